@@ -1,0 +1,71 @@
+//! From a hook's caller to the slot that names its stack in the log.
+//!
+//! `memo` recognises a stack that the stream has seen before. Failing that, `walk` unwinds it with the cached `rules`
+//! of the loaded `modules`, and `slots` logs it if it is new.
+
+mod elf;
+mod memo;
+pub mod modules;
+mod rules;
+mod slots;
+mod walk;
+
+use crate::log::Writer;
+use core::sync::atomic::Ordering::Acquire;
+use memprof_trace::log::event::StackSlot;
+use memprof_trace::log::{MAX_STACK_DEPTH, TRUNCATED_FRAME};
+use memprof_unwind::Frame;
+
+/// One stream's caches. All zeros is empty.
+#[repr(C)]
+pub struct Stacks {
+    /// The value of [`modules::GENERATION`] for which they hold.
+    generation: u32,
+    walker: walk::Walker,
+    slots: slots::Slots,
+    memo: memo::Memo,
+}
+
+impl Stacks {
+    #[inline(always)]
+    pub fn slot(&mut self, frame: Frame, writer: &mut Writer) -> StackSlot {
+        if self.generation != modules::GENERATION.load(Acquire) {
+            self.forget_all();
+        }
+        match self.memo.recall(frame, crate::thread::local().stack()) {
+            Ok(known) if self.slots.holds(known) => known.slot,
+            recalled => self.unwind(frame, recalled.err(), writer),
+        }
+    }
+
+    #[inline(never)]
+    fn unwind(&mut self, frame: Frame, vacancy: Option<memo::Vacancy>, writer: &mut Writer) -> StackSlot {
+        self.walker.walk(frame, frame.ip.wrapping_sub(1), MAX_STACK_DEPTH, writer);
+        let known = self.slots.define(self.walker.frames(), writer);
+        if let (Some(vacancy), Some(evidence)) = (vacancy, self.walker.evidence()) {
+            self.memo.remember(vacancy, evidence, known);
+        }
+        known.slot
+    }
+
+    pub fn callers(&mut self, interrupted: Frame, out: &mut [u64], writer: &mut Writer) {
+        self.walker.walk(interrupted, interrupted.ip, out.len() + 1, writer);
+        out.iter_mut().zip(self.walker.frames().iter().skip(1)).for_each(|(to, from)| *to = *from);
+    }
+
+    /// A library has been unloaded, so the same addresses may now be other code.
+    #[cold]
+    fn forget_all(&mut self) {
+        self.generation = modules::GENERATION.load(Acquire);
+        self.slots.clear();
+        self.memo.clear();
+    }
+}
+
+const _: () = assert!(TRUNCATED_FRAME != 0, "0 ends a signal sample's callers");
+
+#[inline(always)]
+fn mix(first: u64, second: u64) -> u64 {
+    let product = u128::from(first ^ 0x243f_6a88_85a3_08d3) * u128::from(second ^ 0x9e37_79b9_7f4a_7c15);
+    product as u64 ^ (product >> 64) as u64
+}

@@ -1,0 +1,22 @@
+//! The recording: a folder of files that can be read while they grow. `docs/format.md` describes the bytes.
+//!
+//! Records are encoded by position, so a released type changes only with a new [`FORMAT_VERSION`].
+#![forbid(unsafe_code)]
+
+mod error;
+pub mod folder;
+pub mod frames;
+mod ids;
+pub mod joined;
+pub mod log;
+pub mod sample;
+pub mod settings;
+pub mod symbols;
+pub mod topology;
+
+pub use error::{Error, Result};
+pub use ids::*;
+
+/// The version that this build writes. It reads this one and every earlier one.
+pub const FORMAT_VERSION: u32 = 1;
+pub const PAGE_SIZE: u64 = 4096;

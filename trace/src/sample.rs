@@ -1,0 +1,231 @@
+//! The `samples` file: what the recorder learnt from the kernel, in time order.
+
+use crate::topology::Topology;
+use crate::{Address, ClockPoint, CpuId, NodeId, Pid, Tid, Time};
+use serde::{Deserialize, Serialize};
+
+/// One frame: every record since the last batch, up to `until`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Batch {
+    pub until: ClockPoint,
+    pub records: Vec<(Time, Record)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Record {
+    Note(Note),
+    Access(Task, Access),
+    Fault(Task, Fault),
+    /// A new thread, or a new process if the pids differ.
+    Spawn {
+        parent: Pid,
+        pid: Pid,
+        tid: Tid,
+    },
+    Exec {
+        pid: Pid,
+        name: String,
+    },
+    Command {
+        pid: Pid,
+        arguments: Vec<String>,
+    },
+    ThreadName {
+        pid: Pid,
+        tid: Tid,
+        name: String,
+    },
+    Gone(Pid),
+    /// A mapping as the kernel names it: a path, `[heap]`, `[stack]`, or nothing.
+    Mapping {
+        pid: Pid,
+        start: Address,
+        length: u64,
+        name: String,
+    },
+    Module(Pid, LoadedModule),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Task {
+    pub pid: Pid,
+    pub tid: Tid,
+    pub cpu: Option<CpuId>,
+}
+
+/// Facts about the whole run, which the join passes on unchanged.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Note {
+    Setup(Box<Setup>),
+    LostSamples(u64),
+    /// Something that the user should know, though nothing was lost.
+    Warning(String),
+    /// Something was lost or cut short.
+    Incomplete(String),
+    Counters(Vec<CounterReading>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    pub host: String,
+    pub topology: Topology,
+    pub source: Source,
+    /// The events that were opened, as their PMU names them.
+    pub events: Vec<String>,
+    /// Why each better source was passed over.
+    pub fallback_reasons: Vec<String>,
+    pub frequency: Option<u32>,
+    pub records_faults: bool,
+    pub numa_balancing: bool,
+    pub huge_pages: bool,
+    pub rank: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Source {
+    #[default]
+    None,
+    Signal,
+    Timer,
+    Pebs,
+    Ibs,
+    Import,
+}
+
+impl Source {
+    pub fn name(self) -> &'static str {
+        match self {
+            Source::None => "none",
+            Source::Signal => "signal",
+            Source::Timer => "timer",
+            Source::Pebs => "pebs",
+            Source::Ibs => "ibs",
+            Source::Import => "import",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Access {
+    /// The instruction, then return addresses outward.
+    pub stack: Vec<u64>,
+    /// What one sample stands for: nanoseconds of CPU time, or hardware events.
+    pub period: u64,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    Data(Data),
+    NoAddress,
+    /// In a spin-wait, or just back from a system call.
+    Waiting,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Data {
+    pub address: Address,
+    pub write: bool,
+    pub evidence: Evidence,
+    /// The page's node, and when the kernel said so.
+    pub placement: Option<(NodeId, Time)>,
+}
+
+/// How the address is known.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Evidence {
+    /// A timer fired just as this access finished.
+    Stalled,
+    /// A timer fired shortly before it.
+    Upcoming,
+    Hardware(Measured),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Measured {
+    pub level: Level,
+    pub latency_cycles: Option<u32>,
+    /// Another core held the line modified.
+    pub hitm: bool,
+    pub tlb_miss: bool,
+}
+
+/// What served an access.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    L1,
+    Lfb,
+    L2,
+    L3,
+    LocalDram,
+    RemoteDram,
+    RemoteCache,
+    Cxl,
+    Pmem,
+    #[default]
+    Other,
+}
+
+impl Level {
+    pub const ALL: [Level; 10] = {
+        use Level::*;
+        [L1, Lfb, L2, L3, LocalDram, RemoteDram, RemoteCache, Cxl, Pmem, Other]
+    };
+
+    pub fn name(self) -> &'static str {
+        ["l1", "lfb", "l2", "l3", "local_dram", "remote_dram", "remote_cache", "cxl", "pmem", "other"][self as usize]
+    }
+
+    /// Whether the access stayed within the caches of the CPU's own node.
+    pub fn is_near_cache(self) -> bool {
+        self <= Level::L3
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    pub address: Address,
+    pub kind: FaultKind,
+    /// The instruction, then (for [`FaultKind::Stack`]) return addresses outward.
+    pub stack: Vec<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum FaultKind {
+    Minor,
+    Major,
+    /// The call stack of a fault that is counted by a record of its own. It stands for `period` faults.
+    Stack {
+        period: u32,
+    },
+}
+
+/// An ELF file's identity.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Module {
+    pub path: String,
+    pub build_id: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LoadedModule {
+    pub module: Module,
+    pub start: Address,
+    pub end: Address,
+    /// A run-time address minus the address in the file's own tables.
+    pub bias: u64,
+}
+
+/// How far one counter advanced in the interval that ends at the note's time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CounterReading {
+    pub name: String,
+    /// Set for a counter that sees the whole socket and not only the program.
+    pub socket: Option<u32>,
+    pub interval_ns: u64,
+    /// `None` if the counter was never on the hardware in this interval.
+    pub value: Option<u64>,
+    /// It shared the hardware with others, and the value is scaled up.
+    pub scaled: bool,
+}

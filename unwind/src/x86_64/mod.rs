@@ -1,0 +1,5 @@
+mod rule;
+mod tables;
+
+pub use rule::{Frame, Rule, Step};
+pub use tables::{Context, Tables};
