@@ -16,7 +16,8 @@ pub fn pointer() -> *mut *mut c_char {
 pub fn entries() -> impl Iterator<Item = *mut c_char> {
     let list = pointer();
     // SAFETY: the list ends with a null entry, where the iteration stops.
-    (0..).map_while(move |index| (!list.is_null()).then(|| unsafe { *list.add(index) }).filter(|entry| !entry.is_null()))
+    (0..)
+        .map_while(move |index| (!list.is_null()).then(|| unsafe { *list.add(index) }).filter(|entry| !entry.is_null()))
 }
 
 pub fn value_of(entry: *mut c_char, name: &str) -> Option<&'static [u8]> {

@@ -111,12 +111,14 @@ fn spawn(header: Header) -> Result<(), &'static str> {
 /// # Safety
 /// Only for a forked child: it closes every descriptor and edits the environment in place.
 unsafe fn become_recorder(header: Header, arguments: [&CStr; 4]) {
-    let list: [*const c_char; 5] = core::array::from_fn(|index| arguments.get(index).map_or(core::ptr::null(), |text| text.as_ptr()));
+    let list: [*const c_char; 5] =
+        core::array::from_fn(|index| arguments.get(index).map_or(core::ptr::null(), |text| text.as_ptr()));
     // SAFETY: this process ends or execs here, and the lists are null-terminated.
     unsafe {
         // Holding one of the program's pipes would keep its reader waiting.
         if sys::call(libc::SYS_close_range, [0, u32::MAX as usize, 0]).is_err() {
-            (0..sys::soft_limit(libc::RLIMIT_NOFILE).min(65_536) as usize).for_each(|descriptor| drop(File(descriptor)));
+            (0..sys::soft_limit(libc::RLIMIT_NOFILE).min(65_536) as usize)
+                .for_each(|descriptor| drop(File(descriptor)));
         }
         for _ in 0..3 {
             _ = sys::call(libc::SYS_open, [c"/dev/null".as_ptr() as usize, libc::O_RDWR as usize]);

@@ -80,7 +80,8 @@ pub fn install_handler() {
 
 pub fn warn_if_displaced(stream: &mut Stream) {
     if period().is_some() && installed_handler() != on_signal as Handler as usize {
-        let text = b"signal sampling stopped early because the C library started a thread of its own; use the timer source";
+        let text =
+            b"signal sampling stopped early because the C library started a thread of its own; use the timer source";
         stream.rare(&Rare::Warning { text, loses_data: true });
     }
 }

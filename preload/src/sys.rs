@@ -105,7 +105,8 @@ impl Drop for File {
 pub fn read_file<'a>(path: &CStr, buffer: &'a mut [u8]) -> &'a [u8] {
     let (start, length) = (buffer.as_mut_ptr() as usize, buffer.len());
     // SAFETY: the kernel writes at most the buffer's length.
-    let read = File::open(path, libc::O_RDONLY).and_then(|file| unsafe { call(libc::SYS_read, [file.0, start, length]) });
+    let read =
+        File::open(path, libc::O_RDONLY).and_then(|file| unsafe { call(libc::SYS_read, [file.0, start, length]) });
     buffer.get(..read.unwrap_or(0)).unwrap_or_default()
 }
 
@@ -153,7 +154,8 @@ pub fn is_readable(address: u64) -> bool {
 /// Sleeps until another process wakes `word`, if its low half still equals that of `seen`.
 pub fn wait_for_change(word: &AtomicU64, seen: u64, nanoseconds: i64) {
     let timeout = libc::timespec { tv_sec: 0, tv_nsec: nanoseconds };
-    let arguments = [word.as_ptr() as usize, libc::FUTEX_WAIT as usize, seen as u32 as usize, &raw const timeout as usize];
+    let arguments =
+        [word.as_ptr() as usize, libc::FUTEX_WAIT as usize, seen as u32 as usize, &raw const timeout as usize];
     _ = call_plain(libc::SYS_futex, arguments);
 }
 

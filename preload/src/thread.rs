@@ -135,7 +135,8 @@ impl Local {
         self.life.set(Life::Running);
         stream.set_writer(self.tid.get());
         let (stack_low, stack_high) = (Address(self.stack_low.get()), Address(self.stack_high.get()));
-        stream.rare(&Rare::ThreadStart { stack_low, stack_high, created_at });
+        let thread_pointer = Address(arch::thread_pointer());
+        stream.rare(&Rare::ThreadStart { stack_low, stack_high, thread_pointer, created_at });
         log_name(stream, self.tid.get());
         compiler_fence(SeqCst);
         self.stream.set(Some(stream.into()));

@@ -1,0 +1,26 @@
+//! Everything that asks the kernel: perf events, page nodes, counters and topology.
+//!
+//! A sample is planned from sysfs (`plan`, pure), read from a ring (`events`), decoded (`decode`, pure), given an
+//! address if it came from a timer (`recover`, pure), turned into a record (`interpret`), and located (`locate`).
+#![deny(unsafe_code)]
+
+mod affinity;
+pub mod code;
+mod counters;
+pub mod decode;
+mod elf_file;
+mod events;
+pub mod import;
+mod interpret;
+pub mod locate;
+pub mod plan;
+pub mod procfs;
+pub mod recover;
+mod sampler;
+pub mod sources;
+#[allow(unsafe_code)]
+pub mod sys;
+mod sysfs;
+pub mod topology;
+
+pub use sampler::{ProgramFacts, Sampler};

@@ -1,8 +1,7 @@
 //! The files of a recording.
 
 use crate::{Error, Result};
-use std::fs::{File, OpenOptions, TryLockError};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
 pub const LIFETIMES: &str = "lifetimes";
@@ -54,9 +53,4 @@ impl Folder {
     pub fn program_is_running(&self) -> bool {
         File::open(self.file(LIFETIMES)).is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
     }
-}
-
-/// Creates or empties a file that only its owner can read.
-pub fn create_private(path: &Path) -> Result<File> {
-    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path).map_err(Error::io(path))
 }

@@ -1,11 +1,11 @@
 //! An append-only file of checksummed, compressed values. A reader sees only whole frames.
 
-use crate::{Error, FORMAT_VERSION, Result, folder};
+use crate::{Error, FORMAT_VERSION, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::fs::File;
 use std::marker::PhantomData;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 const MAGIC: &[u8; 8] = b"memprof\x01";
@@ -23,7 +23,15 @@ pub struct FrameWriter<T: ?Sized> {
 
 impl<T: Serialize + ?Sized> FrameWriter<T> {
     pub fn create(path: &Path) -> Result<Self> {
-        let file = folder::create_private(path)?;
+        let writer = Self::overwrite(path)?;
+        writer.file.set_len(writer.length).map_err(Error::io(path))?;
+        Ok(writer)
+    }
+
+    /// Writes over the file's start and leaves the rest. Emptying it first makes ext4 flush it when it is closed.
+    pub fn overwrite(path: &Path) -> Result<Self> {
+        let mut options = File::options();
+        let file = options.write(true).create(true).mode(0o600).open(path).map_err(Error::io(path))?;
         let mut writer = FrameWriter { file, path: path.to_owned(), length: 0, value: PhantomData };
         writer.write(&[&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat())?;
         Ok(writer)
@@ -41,11 +49,6 @@ impl<T: Serialize + ?Sized> FrameWriter<T> {
     /// Marks the file as whole.
     pub fn finish(&mut self) -> Result<()> {
         self.write(&frame(&[], 0))
-    }
-
-    /// Starts again at the first frame, keeping the file's blocks.
-    pub fn rewind(&mut self) {
-        self.length = FILE_HEADER_BYTES;
     }
 
     pub fn position(&self) -> u64 {

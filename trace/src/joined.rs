@@ -27,6 +27,7 @@ pub enum Joined {
         start: Time,
     },
     ThreadName(ThreadId, String),
+    Affinity(ThreadId, Vec<CpuId>),
     Sample(Sample),
     Interval(Interval),
     /// The program named the phase that starts here.
@@ -98,7 +99,11 @@ pub struct Sample {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Subject {
-    Data { data: Data, instance: Option<Instance>, first_touch: Option<FirstTouch> },
+    Data {
+        data: Data,
+        instance: Option<Instance>,
+        first_touch: Option<FirstTouch>,
+    },
     NoAddress,
     Waiting,
     /// The thread was running the profiler's own code.

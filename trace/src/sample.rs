@@ -35,6 +35,8 @@ pub enum Record {
         tid: Tid,
         name: String,
     },
+    /// The CPUs that a thread may now run on.
+    Affinity(Task, Vec<CpuId>),
     Gone(Pid),
     /// A mapping as the kernel names it: a path, `[heap]`, `[stack]`, or nothing.
     Mapping {
@@ -74,6 +76,8 @@ pub struct Setup {
     pub events: Vec<String>,
     /// Why each better source was passed over.
     pub fallback_reasons: Vec<String>,
+    /// Why each counter that the machine has could not be read.
+    pub absent_counters: Vec<String>,
     pub frequency: Option<u32>,
     pub records_faults: bool,
     pub numa_balancing: bool,
@@ -125,6 +129,8 @@ pub enum Outcome {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Data {
     pub address: Address,
+    /// False for a gather or scatter, whose address is only the array's base.
+    pub is_exact: bool,
     pub write: bool,
     pub evidence: Evidence,
     /// The page's node, and when the kernel said so.

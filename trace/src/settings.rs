@@ -9,6 +9,9 @@ pub const MIN_SIZE: &str = "MEMPROF_MIN_SIZE";
 pub const FAULTS: &str = "MEMPROF_FAULTS";
 pub const FOLD: &str = "MEMPROF_FOLD";
 pub const MIN_LATENCY: &str = "MEMPROF_MIN_LATENCY";
+pub const L3_MISS_ONLY: &str = "MEMPROF_L3_MISS_ONLY";
+/// A folder to read in place of `/sys/bus/event_source/devices`.
+pub const PMU_DIR: &str = "MEMPROF_PMU_DIR";
 /// Set for descendants: the absolute path of the recording that they join.
 pub const RECORDING: &str = "MEMPROF_RECORDING";
 /// Set for the self-test's workload, the one case in which the library records `memprof` itself.

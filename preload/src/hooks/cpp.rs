@@ -35,7 +35,9 @@ fn stand_in_for_new(form: &NewForm, [size, second, third]: [usize; 3], caller: C
         (false, false) => heap::on_malloc(size.max(1), caller),
         (false, true) => heap::on_memalign(second, size.max(1), caller),
         // SAFETY: plain calls to the program's own allocator.
-        (true, aligned) => unsafe { if aligned { libc::memalign(second, size.max(1)) } else { libc::malloc(size.max(1)) } },
+        (true, aligned) => unsafe {
+            if aligned { libc::memalign(second, size.max(1)) } else { libc::malloc(size.max(1)) }
+        },
     };
     // Only the real operator can run the new-handler and throw.
     match block.is_null().then(|| late_operator(form.name)).flatten() {

@@ -68,7 +68,8 @@ fn log_file_map(start: Memory, length: u64, descriptor: c_int) {
 #[unsafe(no_mangle)]
 extern "C" fn mmap(hint: Memory, length: usize, protection: c_int, flags: c_int, file: c_int, offset: off_t) -> Memory {
     let arguments = [hint as usize, length, protection as usize, flags as usize, file as usize, offset as usize];
-    let start = forward!(MMAP(hint, length, protection, flags, file, offset), direct(libc::SYS_mmap, arguments) as Memory);
+    let start =
+        forward!(MMAP(hint, length, protection, flags, file, offset), direct(libc::SYS_mmap, arguments) as Memory);
     match (start == MAP_FAILED, flags & libc::MAP_ANONYMOUS != 0) {
         (true, _) => {}
         (false, true) => log_map(start, whole_pages(length), MapKind::Anonymous, b""),
@@ -78,7 +79,14 @@ extern "C" fn mmap(hint: Memory, length: usize, protection: c_int, flags: c_int,
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn mmap64(hint: Memory, length: usize, protection: c_int, flags: c_int, file: c_int, offset: off_t) -> Memory {
+extern "C" fn mmap64(
+    hint: Memory,
+    length: usize,
+    protection: c_int,
+    flags: c_int,
+    file: c_int,
+    offset: off_t,
+) -> Memory {
     mmap(hint, length, protection, flags, file, offset)
 }
 

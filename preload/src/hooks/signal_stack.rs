@@ -38,7 +38,9 @@ impl SignalStack {
         if self.ours.get() == 0 {
             let Some(memory) = sys::map_private(BYTES) else { return false };
             // SAFETY: the lowest page of our new mapping becomes its guard.
-            _ = unsafe { sys::call(libc::SYS_mprotect, [memory.as_ptr() as usize, sys::PAGE, libc::PROT_NONE as usize]) };
+            _ = unsafe {
+                sys::call(libc::SYS_mprotect, [memory.as_ptr() as usize, sys::PAGE, libc::PROT_NONE as usize])
+            };
             self.ours.set(memory.as_ptr() as usize);
         }
         self.replace_if_small();

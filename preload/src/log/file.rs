@@ -85,7 +85,8 @@ pub fn reserve(start: usize, length: usize) -> Result<(), Errno> {
         // Before Linux 5.14, have the kernel make the first write to each page: it fails with EFAULT.
         Err(Errno(libc::EINVAL)) => (start..start + length).step_by(PAGE).try_for_each(|page| {
             const ADD_NOTHING: usize = 1 << 28;
-            let arguments = [page, libc::FUTEX_WAKE_OP as usize | libc::FUTEX_PRIVATE_FLAG as usize, 0, 0, page, ADD_NOTHING];
+            let arguments =
+                [page, libc::FUTEX_WAKE_OP as usize | libc::FUTEX_PRIVATE_FLAG as usize, 0, 0, page, ADD_NOTHING];
             // SAFETY: it atomically adds 0 to a word of the log.
             unsafe { sys::call(libc::SYS_futex, arguments) }.map(drop)
         }),

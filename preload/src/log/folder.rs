@@ -43,7 +43,10 @@ pub fn create_recording(program: &[u8]) -> bool {
             Ok(()) => return FOLDER.set(folder).is_ok(),
             Err(Errno(libc::EEXIST)) => continue,
             Err(cause) => {
-                warn(format_args!("not recording: cannot write {folder}: {cause}; set {} to another folder", settings::OUTPUT));
+                warn(format_args!(
+                    "not recording: cannot write {folder}: {cause}; set {} to another folder",
+                    settings::OUTPUT
+                ));
                 return false;
             }
         }
@@ -98,13 +101,22 @@ fn make_sparse(file: &File) -> Result<u64, Errno> {
 fn initialise(header: Header, bytes: u64) -> bool {
     let min_size = environment::text(settings::MIN_SIZE).map_or(0, |text| {
         settings::parse_size(text).unwrap_or_else(|| {
-            warn(format_args!("{}={text} is not a size such as 4096, 4k or 1MiB; tracking every block", settings::MIN_SIZE));
+            warn(format_args!(
+                "{}={text} is not a size such as 4096, 4k or 1MiB; tracking every block",
+                settings::MIN_SIZE
+            ));
             0
         })
     });
     let uses_tsc = clock::tsc_is_usable();
     clock::USES_TSC.store(uses_tsc, Relaxed);
-    header.initialise(&NewLog { bytes, uses_tsc, now: clock::point(), min_size, pid_namespace: process::pid_namespace() });
+    header.initialise(&NewLog {
+        bytes,
+        uses_tsc,
+        now: clock::point(),
+        min_size,
+        pid_namespace: process::pid_namespace(),
+    });
     true
 }
 

@@ -41,7 +41,8 @@ pub struct Writer {
 impl Stream {
     pub fn acquire(image: u32, tid: Tid) -> Option<NonNull<Stream>> {
         let header = file::header()?;
-        let Some(mut stream) = Self::reuse().or_else(|| Self::create(header.increment(Field::LastStream) as u32, image))
+        let Some(mut stream) =
+            Self::reuse().or_else(|| Self::create(header.increment(Field::LastStream) as u32, image))
         else {
             header.increment(Field::LostEvents);
             return None;

@@ -15,7 +15,10 @@ impl Image {
     pub fn of_program(bias: u64) -> Image {
         // SAFETY: the kernel or the loader has put the program's headers there for good.
         let headers = unsafe {
-            core::slice::from_raw_parts(libc::getauxval(libc::AT_PHDR) as *const _, libc::getauxval(libc::AT_PHNUM) as usize)
+            core::slice::from_raw_parts(
+                libc::getauxval(libc::AT_PHDR) as *const _,
+                libc::getauxval(libc::AT_PHNUM) as usize,
+            )
         };
         Image { bias, headers }
     }
@@ -55,7 +58,8 @@ impl Image {
     fn segment_around(self, address: u64) -> Option<(u64, &'static [u8])> {
         let segment = self.segments(libc::PT_LOAD).find(|segment| segment.contains(&address))?;
         // SAFETY: a segment with tables or notes in it is readable, and stays mapped while its code is on our stack.
-        let bytes = unsafe { core::slice::from_raw_parts(segment.start as *const u8, (segment.end - segment.start) as usize) };
+        let bytes =
+            unsafe { core::slice::from_raw_parts(segment.start as *const u8, (segment.end - segment.start) as usize) };
         Some((segment.start, bytes))
     }
 

@@ -24,7 +24,8 @@ pub struct Check(u64);
 impl Check {
     #[inline(always)]
     pub fn new(offset: u64, value: u64) -> Option<Check> {
-        (value >> VALUE_BITS == 0 && offset >> (64 - VALUE_BITS + 3) == 0).then_some(Check(offset / 8 << VALUE_BITS | value))
+        (value >> VALUE_BITS == 0 && offset >> (64 - VALUE_BITS + 3) == 0)
+            .then_some(Check(offset / 8 << VALUE_BITS | value))
     }
 }
 
@@ -72,7 +73,9 @@ impl Memo {
                 break;
             }
             // An entry's first check is unique to it until the memo is cleared, so it stands for all of them.
-            let branch = |position: usize, value: u64| mix(place.key ^ (position as u64) << 48 ^ u64::from(entry.first) << 32, value);
+            let branch = |position: usize, value: u64| {
+                mix(place.key ^ (position as u64) << 48 ^ u64::from(entry.first) << 32, value)
+            };
             if entry.bp != 0 && entry.bp != frame.bp {
                 place.key = branch(u16::MAX.into(), frame.bp);
                 continue;

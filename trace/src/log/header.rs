@@ -50,8 +50,6 @@ pub enum Field {
     /// A process maps nothing during an exec, so the recorder stays on for a moment after one starts.
     ExecsPending,
     LatestExec,
-    /// 1 if the recorder writes `joined` and reuses chunks.
-    Folds,
     /// 1 if the recorder asks for page nodes, which it can do only while a process lives.
     WantsFlushes,
 }

@@ -161,7 +161,8 @@ impl LogReader {
 
     /// After reading everything: whether part of the log was cut off or made no sense.
     pub fn found_damage(&self) -> bool {
-        let has_gap = |stream: &Stream| !stream.chunks.is_empty() && !stream.chunks.contains_key(&stream.cursor.sequence);
+        let has_gap =
+            |stream: &Stream| !stream.chunks.is_empty() && !stream.chunks.contains_key(&stream.cursor.sequence);
         self.log.damaged || self.streams.values().any(|stream| has_gap(stream))
     }
 }

@@ -79,6 +79,11 @@ impl<'a> SignalRing<'a> {
         self.header.get(Field::SignalsWritten).saturating_sub(self.header.get(Field::SignalsRead))
     }
 
+    pub fn is_stuck(self) -> bool {
+        let position = self.header.get(Field::SignalsRead);
+        self.backlog() > 0 && self.slot(position)[0].load(Acquire) != position.wrapping_add(1)
+    }
+
     /// Gives up on the oldest sample, whose writer was killed or stopped half-way.
     pub fn skip(self) {
         self.header.increment(Field::SignalsRead);

@@ -1,0 +1,129 @@
+//! Reads the planned counters at intervals.
+
+use crate::events::Subjects;
+use crate::plan::counters::CounterPart;
+use crate::plan::{self, Permissions};
+use crate::sys::perf::{Event, Target};
+use memprof_trace::Time;
+use memprof_trace::sample::CounterReading;
+use memprof_trace::topology::Topology;
+use std::collections::BTreeMap;
+
+const INTERVAL_NS: u64 = 250_000_000;
+
+struct Part {
+    event: Event,
+    scale: u64,
+    previous: [u64; 3],
+}
+
+pub struct Counters {
+    /// By name and socket.
+    parts: BTreeMap<(String, Option<u32>), Vec<Part>>,
+    read_at: Time,
+}
+
+impl Counters {
+    /// Opens what it can, and says why it could not open the rest.
+    pub fn open(
+        planned: &[CounterPart],
+        subjects: &Subjects,
+        topology: &Topology,
+        permissions: Permissions,
+    ) -> (Counters, Vec<String>) {
+        let (mut parts, mut refusals) = (BTreeMap::<_, Vec<Part>>::new(), BTreeMap::new());
+        for CounterPart { spec, scale } in planned {
+            let on_cpu = |&cpu| Target { task: None, cpu: Some(cpu), from_exec: false };
+            let on_thread = |&tid| Target { task: Some(tid), cpu: None, from_exec: subjects.from_exec };
+            let targets: Vec<Target> = match spec.system_wide {
+                true => spec.cpus.iter().flatten().map(on_cpu).collect(),
+                false => subjects.threads.iter().map(on_thread).collect(),
+            };
+            for target in targets {
+                let socket = target.cpu.map(|cpu| {
+                    topology
+                        .nodes
+                        .iter()
+                        .find(|node| node.cpus.contains(&cpu))
+                        .and_then(|node| node.socket)
+                        .unwrap_or(0)
+                });
+                match Event::open(spec, target, None) {
+                    Ok(event) => parts.entry((spec.name.clone(), socket)).or_default().push(Part {
+                        event,
+                        scale: *scale,
+                        previous: [0; 3],
+                    }),
+                    Err(error) => {
+                        _ = refusals.insert(
+                            spec.name.clone(),
+                            plan::explain(spec, error.raw_os_error().unwrap_or(0), permissions),
+                        )
+                    }
+                }
+            }
+        }
+        // A sum that lacks a part would look like a measurement.
+        parts.retain(|(name, _), _| !refusals.contains_key(name));
+        (Counters { parts, read_at: crate::sys::now() }, refusals.into_values().collect())
+    }
+
+    pub fn read(&mut self, now: Time, is_last: bool) -> Option<Vec<CounterReading>> {
+        let interval_ns = Some(now.since(self.read_at))
+            .filter(|&elapsed| !self.parts.is_empty() && (is_last || elapsed >= INTERVAL_NS))?;
+        self.read_at = now;
+        let reading = |((name, socket), parts): (&(String, Option<u32>), &mut Vec<Part>)| {
+            let changes: Vec<_> = parts.iter_mut().map(Part::change).collect();
+            let (value, scaled) = if socket.is_some() { sum_of_boxes(&changes) } else { sum_of_core_kinds(&changes) };
+            CounterReading { name: name.clone(), socket: *socket, interval_ns, value, scaled }
+        };
+        Some(self.parts.iter_mut().map(reading).collect())
+    }
+}
+
+impl Part {
+    fn change(&mut self) -> [u64; 3] {
+        let current = self.event.count().unwrap_or(self.previous);
+        let [count, enabled, running] =
+            std::array::from_fn(|index| current[index].saturating_sub(self.previous[index]));
+        self.previous = current;
+        [count.saturating_mul(self.scale), enabled, running]
+    }
+}
+
+/// Scales a count up for the time in which other events had the hardware.
+fn estimate([count, enabled, running]: [u64; 3]) -> Option<u64> {
+    if running >= enabled {
+        Some(count)
+    } else {
+        (u128::from(count) * u128::from(enabled)).checked_div(running.into()).map(|count| count as u64)
+    }
+}
+
+/// Memory controllers all count at once, so each is scaled by itself.
+fn sum_of_boxes(changes: &[[u64; 3]]) -> (Option<u64>, bool) {
+    (changes.iter().copied().map(estimate).sum(), changes.iter().any(|[_, enabled, running]| running < enabled))
+}
+
+/// A thread runs on one kind of core at a time, so their running times add up to the time that it ran.
+fn sum_of_core_kinds(changes: &[[u64; 3]]) -> (Option<u64>, bool) {
+    let total = |index: usize| changes.iter().map(|change| change[index]).sum();
+    sum_of_boxes(&[[total(0), changes.iter().map(|change| change[1]).max().unwrap_or(0), total(2)]])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shared_counter_is_scaled_and_one_that_never_ran_is_absent() {
+        assert_eq!(sum_of_boxes(&[[100, 10, 10], [100, 10, 10]]), (Some(200), false));
+        assert_eq!(sum_of_boxes(&[[100, 10, 10], [100, 10, 5]]), (Some(300), true));
+        assert_eq!(sum_of_boxes(&[[100, 10, 10], [0, 10, 0]]), (None, true));
+    }
+
+    #[test]
+    fn time_on_the_other_kind_of_core_is_not_scaled_for() {
+        assert_eq!(sum_of_core_kinds(&[[70, 10, 7], [30, 10, 3]]), (Some(100), false));
+    }
+}

@@ -1,0 +1,73 @@
+//! Picks where accesses come from: the best source that opens.
+
+use crate::events::{Events, Subjects};
+use crate::plan::{self, EventSpec, Permissions, Role, Tuning};
+use crate::topology;
+use memprof_trace::Tid;
+use memprof_trace::sample::Source;
+use std::path::{Path, PathBuf};
+
+/// Best first.
+pub const PERF_SOURCES: [Source; 3] = [Source::Pebs, Source::Ibs, Source::Timer];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Faults {
+    #[default]
+    FirstTouch,
+    Full,
+    Off,
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// `None` is the best that opens.
+    pub source: Option<Source>,
+    pub tuning: Tuning,
+    pub faults: Faults,
+    pub pmu_folder: PathBuf,
+}
+
+pub fn plan_source(source: Source, pmu_folder: &Path, tuning: Tuning) -> Result<Vec<EventSpec>, String> {
+    match source {
+        Source::Pebs => plan::pebs(pmu_folder, tuning),
+        Source::Ibs => plan::ibs(pmu_folder, tuning),
+        _ => Ok(plan::timer(tuning)),
+    }
+}
+
+pub(crate) struct Opened {
+    pub events: Events,
+    pub specs: Vec<EventSpec>,
+    /// Why an event that the source can do without is missing.
+    pub shortcomings: Vec<String>,
+}
+
+pub(crate) fn open(
+    source: Source,
+    options: &Options,
+    subjects: &Subjects,
+    permissions: Permissions,
+) -> Result<Opened, String> {
+    let planned = plan_source(source, &options.pmu_folder, options.tuning)?;
+    let mut opened =
+        Opened { events: Events::open(subjects.clone(), permissions)?, specs: Vec::new(), shortcomings: Vec::new() };
+    let faults = if options.faults == Faults::Off { Vec::new() } else { plan::faults(options.faults == Faults::Full) };
+    for spec in planned.into_iter().chain(faults) {
+        let is_essential = matches!(spec.role, Role::Load | Role::Ibs | Role::Timer);
+        match opened.events.add(spec) {
+            Ok(spec) => opened.specs.push(spec),
+            Err(reason) if is_essential => return Err(reason),
+            Err(reason) => opened.shortcomings.push(reason),
+        }
+    }
+    Ok(opened)
+}
+
+/// Opens a source on this process and closes it again. Returns the events that it would use, or why it cannot.
+pub fn try_source(source: Source, options: &Options) -> Result<Vec<String>, String> {
+    let cpus = topology::read(Path::new("/")).cpu_nodes().map(|(cpu, _)| cpu).collect();
+    let subjects = Subjects { threads: vec![Tid(std::process::id())], cpus, from_exec: true };
+    let options = Options { faults: Faults::Off, ..options.clone() };
+    open(source, &options, &subjects, Permissions::read(Path::new("/")))
+        .map(|opened| opened.specs.into_iter().map(|spec| spec.name).collect())
+}
