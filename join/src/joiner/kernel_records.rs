@@ -1,0 +1,93 @@
+//! What the recorder's records do to the join.
+
+use super::Joiner;
+use super::process::Ending;
+use super::space::{KernelMapping, span};
+use memprof_trace::joined::{Joined, OriginKind};
+use memprof_trace::sample::{Note, Record};
+use memprof_trace::{Pid, StackId, Tid, Time};
+
+impl Joiner {
+    pub fn record(&mut self, time: Time, record: Record) {
+        self.advance(time);
+        let (now, machine) = (self.now, self.machine);
+        match record {
+            Record::Note(note) => {
+                if let Note::Setup(setup) = &note {
+                    (self.machine.numa_balancing, self.machine.huge_pages) = (setup.numa_balancing, setup.huge_pages);
+                }
+                self.catalog.output.push(Joined::Note(now, note));
+            }
+            Record::Access(task, access) => {
+                self.with_process(task.pid, |process, catalog| process.access(now, task, &access, machine, catalog))
+            }
+            Record::Fault(task, fault) => {
+                self.with_process(task.pid, |process, catalog| process.fault(now, task, &fault, machine, catalog))
+            }
+            Record::Spawn { parent, pid, tid } => self.spawn(parent, pid, tid),
+            Record::Exec { pid, name } => {
+                self.end_process(pid, Ending::Replaced);
+                self.with_process(pid, |process, catalog| {
+                    let thread = process.thread(Tid(pid.0), now, catalog);
+                    catalog.output.push(Joined::ThreadName(thread, name.clone()));
+                    (process.command, process.began_with_exec) = (vec![name], true);
+                });
+            }
+            Record::Command { pid, arguments } => self.with_process(pid, |process, _| process.command = arguments),
+            Record::ThreadName { pid, tid, name } => self.with_process(pid, |process, catalog| {
+                if process.command.is_empty() && tid.0 == pid.0 {
+                    process.command.push(name.clone());
+                }
+                let thread = process.thread(tid, now, catalog);
+                catalog.output.push(Joined::ThreadName(thread, name));
+            }),
+            Record::Affinity(task, cpus) => self.with_process(task.pid, |process, catalog| {
+                let thread = process.thread(task.tid, now, catalog);
+                catalog.output.push(Joined::Affinity(thread, cpus));
+            }),
+            Record::Gone(pid) => self.end_process(pid, Ending::Gone),
+            Record::Mapping { pid, start, length, name } => self.with_process(pid, |process, catalog| {
+                let (kind, label) = match name.as_str() {
+                    "[stack]" => (OriginKind::Stack, ""),
+                    path if path.starts_with('/') && !path.starts_with("/dev/zero") => (OriginKind::File, path),
+                    other => (OriginKind::Anonymous, other),
+                };
+                let may_be_arena = name.is_empty() || name == "[heap]" || name.starts_with("[anon:");
+                let (origin, range) = (catalog.origin(kind, StackId::default(), label), span(start.0, length));
+                process
+                    .space
+                    .kernel_mappings
+                    .insert(range.clone(), KernelMapping { origin, start: range.start, end: range.end, may_be_arena });
+            }),
+            Record::Module(pid, loaded) => self.with_process(pid, |process, catalog| {
+                let id = process.space.load(loaded, catalog);
+                process.executable.get_or_insert(id);
+            }),
+        }
+    }
+
+    fn spawn(&mut self, parent: Pid, pid: Pid, tid: Tid) {
+        let now = self.now;
+        if pid != parent {
+            self.end_process(pid, Ending::Gone);
+            // The heap comes with the library's own word of the fork. A vfork child never gets one.
+            let layout = self.process_of(self.by_pid.get(&parent)).map(|parent| {
+                (
+                    parent.space.modules.clone(),
+                    parent.space.kernel_mappings.clone(),
+                    parent.command.clone(),
+                    parent.executable,
+                )
+            });
+            if let Some(layout) = layout {
+                self.with_process(pid, |child, _| {
+                    (child.space.modules, child.space.kernel_mappings, child.command, child.executable) = layout
+                });
+            }
+        }
+        self.with_process(pid, |process, catalog| {
+            process.threads.remove(&tid);
+            process.thread(tid, now, catalog);
+        });
+    }
+}

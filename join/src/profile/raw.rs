@@ -1,0 +1,153 @@
+//! One recording's join, gathered up and not yet named.
+
+use super::Filter;
+use crate::replay::{Replay, latest_checkpoint};
+use crate::symbols::{self, Symbolizer};
+use memprof_trace::folder::{Folder, JOINED, LIFETIMES, SYMBOLS};
+use memprof_trace::frames::FrameReader;
+use memprof_trace::joined::*;
+use memprof_trace::log::header::{HeaderCopy, Stage};
+use memprof_trace::sample::{Module, Note};
+use memprof_trace::symbols::ModuleSymbols;
+use memprof_trace::{OriginId, Pid, Result, StackId, ThreadId, Time};
+use rustc_hash::FxHashMap;
+
+/// Times here already count from the recording's start.
+#[derive(Default)]
+pub struct Raw {
+    start: Time,
+    pub end: Time,
+    pub notes: Vec<(Time, Note)>,
+    modules: Vec<Module>,
+    pub symbols: Vec<ModuleSymbols>,
+    pub stacks: Vec<(StackId, Location)>,
+    pub origins: Vec<Origin>,
+    pub processes: Vec<(Pid, Time, Option<ProcessEnd>)>,
+    pub threads: Vec<super::Thread>,
+    pub samples: Vec<Sample>,
+    pub sites: FxHashMap<(OriginId, ThreadId), super::Allocated>,
+    pub faults: FxHashMap<FaultSite, u64>,
+    pub heap: Vec<(Time, HeapLevel)>,
+    pub phases: Vec<(Time, String)>,
+}
+
+impl Raw {
+    pub fn read(folder: &Folder, filter: &Filter) -> Result<Raw> {
+        let _unchanging = folder.hold_for_reading();
+        let header = HeaderCopy::open(&folder.file(LIFETIMES))?;
+        let stage = header.view().stage();
+        let (saved, has_all_names) = symbols::read_saved(folder)?;
+        let mut symbolizer = Symbolizer::default();
+        symbolizer.is_idle = has_all_names;
+        let mut raw = Raw { start: header.view().origin().time, ..Raw::default() };
+        let mut sink = |records: Vec<Joined>| {
+            for record in records {
+                symbolizer.observe(&record);
+                raw.add(record, filter);
+            }
+        };
+        let is_whole = if stage == Stage::Folded {
+            read_joined(folder, None, &mut sink)?
+        } else {
+            read_unfolded(folder, &mut sink)?
+        };
+        let cut_short = |name| {
+            (raw.end, Note::Incomplete(format!("{} is cut short, damaged or missing", folder.file(name).display())))
+        };
+        let lacks_names = !has_all_names && matches!(stage, Stage::Finished | Stage::Folded);
+        raw.notes.extend(
+            [(!is_whole).then(|| cut_short(JOINED)), lacks_names.then(|| cut_short(SYMBOLS))].into_iter().flatten(),
+        );
+        let found_here = symbolizer.resolve();
+        raw.symbols =
+            raw.modules.iter().map(|module| symbols::combine(module, saved.iter().chain(&found_here))).collect();
+        Ok(raw)
+    }
+
+    pub fn relative(&self, time: Time) -> Time {
+        Time(time.since(self.start))
+    }
+
+    fn add(&mut self, record: Joined, filter: &Filter) {
+        match record {
+            Joined::Note(time, note) => self.notes.push((self.relative(time), note)),
+            Joined::Module(module) => self.modules.push(module),
+            Joined::Stack { caller, location } => self.stacks.push((caller, location)),
+            Joined::Origin(origin) => self.origins.push(origin),
+            Joined::Process { pid, start } => self.processes.push((pid, self.relative(start), None)),
+            Joined::ProcessEnd(mut end) => {
+                (end.end, end.peak_time) = (self.relative(end.end), self.relative(end.peak_time));
+                self.end = self.end.max(end.end);
+                if let Some((_, _, place)) = self.processes.get_mut(end.process.index()) {
+                    *place = Some(end);
+                }
+            }
+            Joined::Thread { process, tid, start } => {
+                self.threads.push(super::Thread { process, tid, start: self.relative(start), ..Default::default() })
+            }
+            Joined::ThreadName(thread, name) => {
+                self.threads.get_mut(thread.index()).into_iter().for_each(|thread| thread.name.clone_from(&name))
+            }
+            Joined::Affinity(thread, cpus) => self
+                .threads
+                .get_mut(thread.index())
+                .into_iter()
+                .for_each(|thread| thread.allowed_cpus.clone_from(&cpus)),
+            Joined::Sample(sample) => {
+                let time = self.relative(sample.time);
+                self.end = self.end.max(time);
+                self.samples.extend(filter.time(time).then_some(Sample { time, ..sample }));
+            }
+            Joined::Interval(interval) => self.add_interval(interval, filter),
+            Joined::Phase(time, name) => self.phases.push((self.relative(time), name)),
+        }
+    }
+
+    /// An interval is inside a time filter if its middle is.
+    fn add_interval(&mut self, interval: Interval, filter: &Filter) {
+        let (middle, end) =
+            (self.relative(Time(interval.start.0.midpoint(interval.end.0))), self.relative(interval.end));
+        let (is_inside, is_past) = (filter.time(middle), filter.to.is_some_and(|to| middle >= to));
+        for site in interval.sites.iter().filter(|_| !is_past) {
+            let total = self.sites.entry((site.origin, site.thread)).or_default();
+            let unfreed_bytes = site.bytes.wrapping_sub(site.freed_bytes);
+            let inside = super::Allocated {
+                count: site.allocations,
+                bytes: site.bytes,
+                unfreed_bytes,
+                peak_bytes: 0,
+                lifetimes: site.lifetimes,
+            };
+            total.add(if is_inside { inside } else { super::Allocated { unfreed_bytes, ..Default::default() } });
+        }
+        if is_inside {
+            for (site, count) in interval.faults {
+                let total = self.faults.entry(site).or_default();
+                *total = total.saturating_add(count);
+            }
+            self.heap.extend(interval.heaps.into_iter().map(|level| (end, level)));
+        }
+    }
+}
+
+/// Reads up to `limit`, or else to the end, and returns whether it got there.
+fn read_joined(folder: &Folder, limit: Option<u64>, sink: &mut dyn FnMut(Vec<Joined>)) -> Result<bool> {
+    let Some(mut reader) = FrameReader::open(&folder.file(JOINED))? else { return Ok(false) };
+    while limit.is_none_or(|limit| reader.position() < limit) {
+        let Some(records) = reader.read()? else { return Ok(reader.is_finished()) };
+        sink(records);
+    }
+    Ok(true)
+}
+
+fn read_unfolded(folder: &Folder, sink: &mut dyn FnMut(Vec<Joined>)) -> Result<bool> {
+    let checkpoint = latest_checkpoint(folder)?;
+    // What follows a checkpoint refers to everything before it.
+    if let Some(checkpoint) = &checkpoint
+        && !read_joined(folder, Some(checkpoint.joined_bytes), sink)?
+    {
+        return Ok(false);
+    }
+    let is_over = !folder.program_is_running() && !folder.recorder_is_running();
+    Replay::open(folder, checkpoint)?.finish(is_over, sink).map(|()| true)
+}
