@@ -1,0 +1,9 @@
+//! The two commands, `memprof` and `memreport`: arguments, progress, exit statuses and wiring.
+#![forbid(unsafe_code)]
+
+pub mod commands;
+mod library;
+pub mod memreport;
+mod output;
+mod recorder;
+mod settings;

@@ -1,0 +1,80 @@
+//! The `memprof` command.
+
+mod doctor;
+mod import;
+mod record;
+mod self_test;
+
+use crate::output::{say, to_stdout};
+use crate::{library, memreport, recorder};
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Parser, Subcommand};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// Finds which objects a program reaches on the wrong NUMA node or memory tier. Read a recording with `memreport`.
+#[derive(Parser)]
+#[command(name = "memprof", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a program and record its objects and accesses
+    Record(record::Arguments),
+    /// Turn a perf.data file into a recording, or add it to one
+    Import(import::Arguments),
+    /// Show this machine's nodes, and which sources of samples work
+    Doctor(doctor::Arguments),
+    /// Print the path of libmemprof.so, for LD_PRELOAD
+    LibPath,
+    /// Print shell completions for memprof and memreport
+    Completions {
+        shell: clap_complete::Shell,
+        #[arg(value_parser = ["memprof", "memreport"], default_value = "memprof")]
+        program: String,
+    },
+    /// Write the manual pages into a folder
+    Man { folder: PathBuf },
+    #[command(hide = true)]
+    Recorder(recorder::Arguments),
+    #[command(hide = true)]
+    SelfTestWorkload,
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match Arguments::parse().command {
+        Command::Record(arguments) => return record::run(arguments),
+        Command::Import(arguments) => import::run(arguments),
+        Command::Doctor(arguments) => doctor::run(arguments),
+        Command::LibPath => library::path().and_then(|path| to_stdout(|out| writeln!(out, "{}", path.display()))),
+        Command::Completions { shell, program } => completions(shell, &program),
+        Command::Man { folder } => manuals(&folder),
+        Command::Recorder(arguments) => recorder::run(arguments),
+        Command::SelfTestWorkload => self_test::workload(),
+    };
+    outcome.map_or_else(
+        |error| {
+            say("memprof", format_args!("{error:#}"));
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn completions(shell: clap_complete::Shell, program: &str) -> Result<()> {
+    let (mut command, mut script) =
+        (if program == "memprof" { Arguments::command() } else { memreport::Arguments::command() }, Vec::new());
+    clap_complete::generate(shell, &mut command, program, &mut script);
+    to_stdout(|out| out.write_all(&script))
+}
+
+fn manuals(folder: &std::path::Path) -> Result<()> {
+    let write = |command| std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(command, folder));
+    [Arguments::command(), memreport::Arguments::command()]
+        .into_iter()
+        .try_for_each(write)
+        .with_context(|| format!("cannot write to {}", folder.display()))
+}

@@ -1,0 +1,168 @@
+//! `memprof record`: starts the recorder, then the program, and stays out of the way.
+
+use crate::library;
+use crate::output::say;
+use crate::settings::{self, Sampling};
+use anyhow::{Context, Result, anyhow, bail};
+use memprof_sampler::procfs;
+use memprof_sampler::sys::SharedLog;
+use memprof_sampler::sys::process::{self, HeldChild};
+use memprof_trace::Pid;
+use memprof_trace::folder::{self, Folder};
+use memprof_trace::log::header::{Field, Stage};
+use memprof_trace::settings::{self as names, OutputName};
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitCode, Stdio};
+use std::time::{Duration, Instant};
+
+const OUR_FAILURE: u8 = 125;
+const CANNOT_EXECUTE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+/// How long the program's descendants get to end before they are left to it.
+const DESCENDANT_WAIT: Duration = Duration::from_millis(1500);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The recording's folder; %p is the pid, %h the host and %r the MPI rank [default: memprof.<program>.<pid>]
+    #[arg(short, long, env = names::OUTPUT, value_name = "DIR")]
+    output: Option<String>,
+    /// Track only blocks of at least this size, such as 4096, 4k or 1MiB
+    #[arg(long, env = names::MIN_SIZE, value_name = "SIZE", default_value = "0", value_parser = settings::size)]
+    min_size: u64,
+    #[command(flatten)]
+    sampling: Sampling,
+    /// Print nothing unless there is a problem
+    #[arg(short, long)]
+    quiet: bool,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = clap::ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
+
+struct Session {
+    name: String,
+    folder: Folder,
+    log: SharedLog,
+    recorder: Child,
+}
+
+pub fn run(arguments: Arguments) -> ExitCode {
+    let fail = |status, error: anyhow::Error| {
+        say("memprof", format_args!("{error:#}"));
+        ExitCode::from(status)
+    };
+    let prepared = library::path().and_then(|library| {
+        let child = HeldChild::fork(&arguments.command).context("cannot start a process")?;
+        Ok((library, Session::start(&arguments, child.pid())?, child))
+    });
+    let (library, session, child) = match prepared {
+        Ok(prepared) => prepared,
+        Err(error) => return fail(OUR_FAILURE, error),
+    };
+    // Ours comes first, so that an allocator that is preloaded too serves the program through us.
+    let mut preload = library.into_os_string();
+    std::env::var_os("LD_PRELOAD").into_iter().for_each(|others| preload.extend([OsString::from(":"), others]));
+    let status = match child.release(&[("LD_PRELOAD", &preload), (names::RECORDING, session.folder.path().as_os_str())])
+    {
+        Ok(running) => running.wait(),
+        Err(error) => {
+            discard(session.folder.path());
+            let status = if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE };
+            return fail(
+                status,
+                anyhow!("cannot run {}: {error}; check its path and permissions", arguments.command[0].display()),
+            );
+        }
+    };
+    process::take_signals_again();
+    session.finish(arguments.quiet);
+    process::exit_like(status)
+}
+
+fn folder_name(arguments: &Arguments, pid: Pid) -> String {
+    let program = Path::new(&arguments.command[0]).file_name().unwrap_or_default().to_string_lossy();
+    let (rank, mut name) = (names::RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()), String::new());
+    let parts = OutputName { program: &program, pid: pid.0, host: &procfs::host_name(), rank: rank.as_deref() };
+    _ = parts.write(arguments.output.as_deref().filter(|pattern| !pattern.is_empty()), &mut name);
+    name
+}
+
+pub fn create_log(path: &Path, min_size: u64) -> Result<SharedLog> {
+    SharedLog::create(path, min_size).map_err(|error| match error.kind() {
+        ErrorKind::AlreadyExists if path.is_dir() => {
+            anyhow!("{} already holds a recording; delete it, or name another folder with -o", path.display())
+        }
+        _ => anyhow!("cannot record into {}: {error}; name another folder with -o", path.display()),
+    })
+}
+
+/// Removes a recording that never began, and nothing else that is in its folder.
+pub fn discard(path: &Path) {
+    [folder::LIFETIMES, folder::SAMPLES, folder::JOINED, folder::SYMBOLS]
+        .iter()
+        .for_each(|name| _ = std::fs::remove_file(path.join(name)));
+    _ = std::fs::remove_dir(path);
+}
+
+impl Session {
+    fn start(arguments: &Arguments, pid: Pid) -> Result<Session> {
+        let name = folder_name(arguments, pid);
+        let log = create_log(Path::new(&name), arguments.min_size)?;
+        let path: PathBuf = std::fs::canonicalize(&name)?;
+        let recorder = start_recorder(arguments, &path, pid, &log).inspect_err(|_| discard(&path))?;
+        Ok(Session { name, folder: Folder::open(&path)?, log, recorder })
+    }
+
+    fn finish(mut self, quiet: bool) {
+        self.log.header().increment(Field::FlushesWanted);
+        self.log.wake(Field::FlushesWanted);
+        let (name, started) = (&self.name, Instant::now());
+        loop {
+            let has_died = !matches!(self.recorder.try_wait(), Ok(None));
+            match self.log.header().stage() {
+                _ if self.log.is_deleted() => {
+                    return say("memprof", format_args!("{name} was deleted during the run, so there is no recording"));
+                }
+                Stage::Finished | Stage::Folded if quiet => return,
+                Stage::Finished | Stage::Folded => {
+                    return say("memprof", format_args!("recorded {name}; read it with `memreport {name}`"));
+                }
+                _ if has_died => {
+                    return say(
+                        "memprof",
+                        format_args!(
+                            "the recorder died, so {name} is incomplete; `memreport {name}` reads what there is"
+                        ),
+                    );
+                }
+                Stage::Recording if started.elapsed() > DESCENDANT_WAIT => {
+                    return say(
+                        "memprof",
+                        format_args!(
+                            "processes that the program started are still running, and go on recording into {name}"
+                        ),
+                    );
+                }
+                stage => self.log.wait(Field::Stage, stage as u64, Duration::from_millis(20)),
+            }
+        }
+    }
+}
+
+fn start_recorder(arguments: &Arguments, path: &Path, pid: Pid, log: &SharedLog) -> Result<Child> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg("recorder").arg(path).args([&pid.to_string(), "--before-exec"]);
+    command.envs(arguments.sampling.to_environment()).env_remove("LD_PRELOAD");
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut recorder = process::detach(&mut command).spawn().context("cannot start the recorder")?;
+    while log.header().stage() == Stage::Starting && recorder.try_wait()?.is_none() {
+        log.wait(Field::Stage, Stage::Starting as u64, Duration::from_millis(50));
+    }
+    match log.header().stage() {
+        Stage::Starting => bail!("the recorder died as it started; run `memprof doctor`"),
+        Stage::LifetimesOnly => bail!(log.header().message()),
+        _ => Ok(recorder),
+    }
+}

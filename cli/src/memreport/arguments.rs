@@ -1,0 +1,118 @@
+use clap::{ArgGroup, Parser};
+use memprof_join::profile::{Filter, ObjectKind, Options};
+use memprof_report::Gate;
+use memprof_trace::{NodeId, Time};
+use std::path::PathBuf;
+
+/// Reports which objects a recorded program reached on the wrong NUMA node or memory tier, and what to do about it.
+#[derive(Parser)]
+#[command(name = "memreport", version, group = ArgGroup::new("format"))]
+pub struct Arguments {
+    /// Recordings, which are merged by site [default: the newest in the current folder]
+    #[arg(value_name = "DIR")]
+    pub recordings: Vec<PathBuf>,
+    /// Write one self-contained page, memreport.html
+    #[arg(long, group = "format")]
+    pub html: bool,
+    /// Print JSON
+    #[arg(long, group = "format")]
+    pub json: bool,
+    /// Print the objects as CSV
+    #[arg(long, group = "format")]
+    pub csv: bool,
+    /// Print folded stacks, for flame graph tools
+    #[arg(long, group = "format")]
+    pub folded: bool,
+    /// Write charts and flame graphs into memreport-svg/
+    #[arg(long, group = "format")]
+    pub svg: bool,
+    /// Write memreport.pb.gz, for pprof
+    #[arg(long, group = "format")]
+    pub pprof: bool,
+    /// Tell one object's story, given its id or part of its name
+    #[arg(long, group = "format", value_name = "NAME")]
+    pub object: Option<String>,
+    /// Where the output goes instead; - is standard output
+    #[arg(short, long, value_name = "PATH")]
+    pub output: Option<PathBuf>,
+    /// What --folded counts
+    #[arg(long, requires = "folded", default_value = "accesses", value_parser = memprof_report::flame::Metric::ALL.map(|metric| metric.name()))]
+    pub metric: String,
+    /// How many objects the terminal summary lists
+    #[arg(long, value_name = "N", default_value_t = 15)]
+    pub top: usize,
+    /// Add a placement predicted for N nodes, or `off`
+    #[arg(long, value_name = "N", value_parser = nodes)]
+    pub predict: Option<u16>,
+    /// Exit with 3 if a share is exceeded: remote=20%, tiered=5% or non-local=25%
+    #[arg(long, value_name = "WHAT=PERCENT")]
+    pub fail_above: Vec<Gate>,
+    /// Name sites for this function's callers, as for malloc's
+    #[arg(long, value_name = "FUNCTION", value_delimiter = ',')]
+    alloc_fn: Vec<String>,
+
+    /// Only these processes: pids, or parts of a program's name
+    #[arg(long, value_delimiter = ',', help_heading = "Filters")]
+    process: Vec<String>,
+    /// Only these threads: tids, or parts of a name
+    #[arg(long, value_delimiter = ',', help_heading = "Filters")]
+    thread: Vec<String>,
+    /// Only accesses from CPUs of these nodes
+    #[arg(long, value_delimiter = ',', help_heading = "Filters")]
+    node: Vec<u16>,
+    /// Only from this long after the start, such as 1.5s or 200ms
+    #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Filters")]
+    from: Option<Time>,
+    /// Only up to this long after the start
+    #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Filters")]
+    to: Option<Time>,
+    /// Only objects of these kinds
+    #[arg(long, value_delimiter = ',', value_parser = ObjectKind::ALL.map(ObjectKind::name), help_heading = "Filters")]
+    kind: Vec<String>,
+    /// Only accesses with this function, or part of a name, on their stack
+    #[arg(long, help_heading = "Filters")]
+    function: Vec<String>,
+    /// Only loads, or only stores
+    #[arg(long, value_parser = ["load", "store"], help_heading = "Filters")]
+    access: Option<String>,
+    /// Only accesses whose measured latency is at least this
+    #[arg(long, value_name = "CYCLES", help_heading = "Filters")]
+    min_latency: Option<u32>,
+}
+
+/// `off` is 0.
+fn nodes(text: &str) -> Result<u16, String> {
+    let count = if text == "off" { Some(0) } else { text.parse().ok().filter(|count| (2..=64).contains(count)) };
+    count.ok_or("give a number of nodes from 2 to 64, or `off`".into())
+}
+
+fn time(text: &str) -> Result<Time, String> {
+    let (number, unit) = text.trim().split_at(text.trim().find(char::is_alphabetic).unwrap_or(text.trim().len()));
+    let units = [("", 1e9), ("s", 1e9), ("ms", 1e6), ("us", 1e3), ("m", 60e9), ("min", 60e9), ("h", 3600e9)];
+    let scale = units.into_iter().find(|(name, _)| *name == unit).map(|(_, scale)| scale);
+    let value = number.trim().parse::<f64>().ok().filter(|value| *value >= 0.0);
+    value
+        .zip(scale)
+        .map(|(value, scale)| Time((value * scale) as u64))
+        .ok_or("give a time such as 1.5s, 200ms or 2min".into())
+}
+
+impl Arguments {
+    pub fn options(&self) -> Options {
+        let filter = Filter {
+            processes: self.process.clone(),
+            threads: self.thread.clone(),
+            from: self.from,
+            to: self.to,
+            kinds: ObjectKind::ALL
+                .into_iter()
+                .filter(|kind| self.kind.iter().any(|name| name == kind.name()))
+                .collect(),
+            nodes: self.node.iter().copied().map(NodeId).collect(),
+            functions: self.function.clone(),
+            writes: self.access.as_deref().map(|access| access == "store"),
+            min_latency: self.min_latency,
+        };
+        Options { filter, allocation_functions: self.alloc_fn.clone() }
+    }
+}

@@ -1,0 +1,142 @@
+//! The `memreport` command.
+
+mod arguments;
+
+pub use arguments::Arguments;
+
+use crate::output::{say, to_file};
+use anyhow::{Context, Result, anyhow};
+use clap::{CommandFactory, Parser};
+use indicatif::ProgressBar;
+use memprof_join::profile::Profile;
+use memprof_report::flame::Metric;
+use memprof_report::{Prediction, Report, csv, flame, html, json, pprof, svg, text};
+use memprof_trace::folder::{Folder, LIFETIMES};
+use memprof_trace::log::header::{Field, HeaderCopy, Stage};
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+const GATE_FAILED: u8 = 3;
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let filter = arguments.options().filter;
+    if filter.from.zip(filter.to).is_some_and(|(from, to)| from >= to) {
+        Arguments::command().error(clap::error::ErrorKind::ValueValidation, "--from must be earlier than --to").exit();
+    }
+    run(&arguments).unwrap_or_else(|error| {
+        say("memreport", format_args!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let paths = if arguments.recordings.is_empty() { vec![newest_recording()?] } else { arguments.recordings.clone() };
+    let folders = paths.iter().map(|path| Folder::open(path)).collect::<Result<Vec<_>, _>>()?;
+    let (options, progress) =
+        (arguments.options(), ProgressBar::new_spinner().with_message("waiting for the recorder"));
+    progress.enable_steady_tick(Duration::from_millis(100));
+    folders.iter().for_each(wait_for_recorder);
+    progress.set_message("reading the recording");
+    let profile = Profile::load(&folders, &options).inspect_err(|_| progress.finish_and_clear())?;
+    progress.set_message("looking for patterns");
+    let is_for_people = !(arguments.json || arguments.csv || arguments.folded || arguments.pprof || arguments.svg);
+    let prediction = match arguments.predict {
+        None if is_for_people => Prediction::IfOneNode,
+        None | Some(0) => Prediction::Off,
+        Some(nodes) => Prediction::Nodes(nodes),
+    };
+    let report = Report::new(&profile, &options.filter, prediction);
+    progress.finish_and_clear();
+    write(arguments, &report)?;
+    let mut status = ExitCode::SUCCESS;
+    for gate in &arguments.fail_above {
+        if let Some(failure) =
+            gate.check(&report, arguments.predict.is_some_and(|nodes| nodes > 0)).map_err(|reason| anyhow!(reason))?
+        {
+            say("memreport", failure);
+            status = ExitCode::from(GATE_FAILED);
+        }
+    }
+    Ok(status)
+}
+
+fn write(arguments: &Arguments, report: &Report) -> Result<()> {
+    let emit = |default: &str, write: &dyn Fn(&mut dyn Write) -> io::Result<()>| {
+        let path = arguments.output.as_deref().unwrap_or(Path::new(default));
+        to_file(path, write).inspect(|()| {
+            _ = (path != Path::new("-")).then(|| say("memreport", format_args!("wrote {}", path.display())))
+        })
+    };
+    let style = terminal_style(arguments.output.is_none());
+    let is_export = arguments.csv || arguments.folded || arguments.svg || arguments.pprof;
+    // These formats have no place to say what is missing.
+    report.profile.warnings.iter().filter(|_| is_export).for_each(|warning| say("memreport", warning));
+    match arguments {
+        Arguments { html: true, .. } => emit("memreport.html", &|out| html::write(report, out)),
+        Arguments { json: true, .. } => emit("-", &|out| json::write(report, out)),
+        Arguments { csv: true, .. } => emit("-", &|out| csv::write(report, out)),
+        Arguments { pprof: true, .. } => emit("memreport.pb.gz", &|out| pprof::write(report, out)),
+        Arguments { folded: true, metric, .. } => {
+            let metric =
+                Metric::ALL.into_iter().find(|known| known.name() == metric).context("there is no such metric")?;
+            emit("-", &|out| flame::write_folded(report, metric, out))
+        }
+        Arguments { svg: true, .. } => {
+            let folder = arguments.output.as_deref().unwrap_or(Path::new("memreport-svg"));
+            std::fs::create_dir_all(folder)
+                .with_context(|| format!("cannot make the folder {}; name another with -o", folder.display()))?;
+            let pictures = svg::render(report)?;
+            pictures
+                .iter()
+                .try_for_each(|(name, picture)| to_file(&folder.join(name), |out| out.write_all(picture.as_bytes())))?;
+            say("memreport", format_args!("wrote {} pictures into {}", pictures.len(), folder.display()));
+            Ok(())
+        }
+        Arguments { object: Some(name), .. } => {
+            let object = report.find_object(name).map_err(|reason| anyhow!(reason))?;
+            emit("-", &|out| text::write_story(report, object, style, out))
+        }
+        _ => emit("-", &|out| text::write_summary(report, arguments.top, style, out)),
+    }
+}
+
+fn terminal_style(goes_to_stdout: bool) -> text::Style {
+    let is_terminal = goes_to_stdout && io::stdout().is_terminal();
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let measured = terminal_size::terminal_size().filter(|_| is_terminal).map(|(width, _)| width.0.into());
+    text::Style {
+        width: variable("COLUMNS").and_then(|columns| columns.parse().ok()).or(measured).unwrap_or(120).clamp(30, 160),
+        colour: is_terminal && variable("NO_COLOR").is_none() && variable("TERM").as_deref() != Some("dumb"),
+    }
+}
+
+fn newest_recording() -> Result<PathBuf> {
+    let entries = std::fs::read_dir(".").context("cannot list the current folder")?.flatten();
+    let started = |path: &Path| {
+        let metadata = std::fs::metadata(path.join(LIFETIMES)).ok()?;
+        metadata.created().or_else(|_| metadata.modified()).ok()
+    };
+    let newest = entries.filter_map(|entry| Some((started(&entry.path())?, entry.file_name()))).max();
+    newest
+        .map(|(_, name)| name.into())
+        .context("there is no recording in this folder; name one, or make one with `memprof record -- ./app`")
+}
+
+/// Waits for a recorder whose program has ended. One whose program is still running is read as it stands.
+pub fn wait_for_recorder(folder: &Folder) {
+    const TIME_TO_NOTICE: Duration = Duration::from_secs(3);
+    const STOPPED_NS: u64 = 5_000_000_000;
+    let started = Instant::now();
+    let is_worth_waiting = || {
+        let header = HeaderCopy::open(&folder.file(LIFETIMES)).ok()?;
+        let is_alive = memprof_sampler::sys::now().0.saturating_sub(header.view().get(Field::Heartbeat)) < STOPPED_NS;
+        let is_finishing = !matches!(header.view().stage(), Stage::Starting | Stage::Recording);
+        Some(is_alive && (is_finishing || !folder.program_is_running() && started.elapsed() < TIME_TO_NOTICE))
+    };
+    while folder.recorder_is_running() && is_worth_waiting() == Some(true) {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}

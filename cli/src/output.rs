@@ -1,0 +1,40 @@
+//! Writing for a reader who may have gone away.
+
+use anyhow::{Context, Result};
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+/// To stderr, which unlike `eprintln!` does not panic if that is closed.
+pub fn say(program: &str, message: impl std::fmt::Display) {
+    _ = writeln!(io::stderr(), "{program}: {}", memprof_report::printable(&message.to_string()));
+}
+
+/// A closed pipe is no error: `head` has seen enough.
+pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
+        _ => Ok(()),
+    }
+}
+
+/// `-` is stdout. An earlier file is replaced only by a whole new one.
+pub fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    if path == Path::new("-") {
+        return to_stdout(write);
+    }
+    let attempt = || {
+        if std::fs::symlink_metadata(path).is_ok_and(|existing| !existing.is_file()) {
+            let mut out = BufWriter::new(std::fs::File::create(path)?);
+            return write(&mut out).and_then(|()| out.flush());
+        }
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let like_any_file = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+        let mut out = BufWriter::new(tempfile::Builder::new().permissions(like_any_file).tempfile_in(folder)?);
+        write(&mut out)?;
+        out.into_inner()?.persist(path).map(drop).map_err(io::Error::from)
+    };
+    attempt().map_err(|error| {
+        anyhow::anyhow!("cannot write {}: {}; name another place with -o", path.display(), error.kind())
+    })
+}

@@ -1,0 +1,140 @@
+//! How to sample: flags for `memprof record`, and the variables that the bare library's recorder reads.
+
+use clap::{Args, ValueEnum};
+use memprof_sampler::plan::{PMU_FOLDER, Tuning};
+use memprof_sampler::sources::{Faults, Options};
+use memprof_trace::sample::Source;
+use memprof_trace::settings as names;
+use std::path::PathBuf;
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum SourceChoice {
+    /// The best that opens
+    #[default]
+    Auto,
+    Pebs,
+    Ibs,
+    Timer,
+    Signal,
+    /// Lifetimes only
+    None,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum FaultChoice {
+    /// Every fault's address, and a few stacks
+    #[default]
+    FirstTouch,
+    /// Every fault's address and stack
+    Full,
+    Off,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Sampling {
+    /// Where accesses come from
+    #[arg(long, env = names::SOURCE, value_enum, default_value_t, ignore_case = true)]
+    pub source: SourceChoice,
+    /// Samples a second for each thread
+    #[arg(short = 'F', long, env = names::FREQUENCY, value_name = "HZ", value_parser = frequency)]
+    pub frequency: Option<u32>,
+    /// Which page faults to record
+    #[arg(long, env = names::FAULTS, value_enum, default_value_t, ignore_case = true)]
+    pub faults: FaultChoice,
+    /// With PEBS or IBS, sample only loads that took at least this long
+    #[arg(long, env = names::MIN_LATENCY, value_name = "CYCLES", value_parser = cycles)]
+    pub min_latency: Option<u16>,
+    /// With IBS, sample only accesses that missed the L3 cache
+    #[arg(long, env = names::L3_MISS_ONLY, value_parser = switch)]
+    pub l3_miss_only: bool,
+    /// Keep every block's lifetime, as `import --into` needs [env: MEMPROF_FOLD=0]
+    #[arg(long)]
+    pub no_fold: bool,
+}
+
+fn frequency(text: &str) -> Result<u32, String> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|hertz| (1..=100_000).contains(hertz))
+        .ok_or("give a whole number from 1 to 100000".into())
+}
+
+fn cycles(text: &str) -> Result<u16, String> {
+    text.trim().parse().map_err(|_| "give a whole number of cycles up to 65535".into())
+}
+
+fn switch(text: &str) -> Result<bool, String> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "0" | "false" | "no" | "off" => Ok(false),
+        _ => Err("give 0 or 1".into()),
+    }
+}
+
+fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
+    let names = || T::value_variants().iter().map(name_of).collect::<Vec<_>>().join(", ");
+    T::from_str(text.trim(), true).map_err(|_| format!("give one of {}", names()))
+}
+
+fn name_of(value: &impl ValueEnum) -> String {
+    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}
+
+pub fn size(text: &str) -> Result<u64, String> {
+    names::parse_size(text).ok_or("give a size such as 4096, 4k or 1MiB".into())
+}
+
+fn variable<T>(name: &str, parse: fn(&str) -> Result<T, String>, problems: &mut Vec<String>) -> Option<T> {
+    let text = std::env::var_os(name).filter(|text| !text.is_empty())?.to_string_lossy().into_owned();
+    parse(&text).map_err(|remedy| problems.push(format!("{name}={text} is not valid: {remedy}"))).ok()
+}
+
+impl Sampling {
+    /// A bad value must not stop the program, so it gives way to the default and is added to `problems`.
+    pub fn from_environment(problems: &mut Vec<String>) -> Sampling {
+        Sampling {
+            source: variable(names::SOURCE, choice, problems).unwrap_or_default(),
+            frequency: variable(names::FREQUENCY, frequency, problems),
+            faults: variable(names::FAULTS, choice, problems).unwrap_or_default(),
+            min_latency: variable(names::MIN_LATENCY, cycles, problems),
+            l3_miss_only: variable(names::L3_MISS_ONLY, switch, problems).unwrap_or(false),
+            no_fold: variable(names::FOLD, switch, problems) == Some(false),
+        }
+    }
+
+    pub fn to_environment(&self) -> Vec<(&'static str, String)> {
+        let always = [
+            (names::SOURCE, name_of(&self.source)),
+            (names::FREQUENCY, self.frequency.map(|hertz| hertz.to_string()).unwrap_or_default()),
+            (names::FAULTS, name_of(&self.faults)),
+            (names::MIN_LATENCY, self.min_latency.map(|cycles| cycles.to_string()).unwrap_or_default()),
+            (names::L3_MISS_ONLY, self.l3_miss_only.to_string()),
+        ];
+        always.into_iter().chain(self.no_fold.then(|| (names::FOLD, "0".into()))).collect()
+    }
+
+    pub fn options(&self) -> Options {
+        Options {
+            source: match self.source {
+                SourceChoice::Auto => None,
+                SourceChoice::Pebs => Some(Source::Pebs),
+                SourceChoice::Ibs => Some(Source::Ibs),
+                SourceChoice::Timer => Some(Source::Timer),
+                SourceChoice::Signal => Some(Source::Signal),
+                SourceChoice::None => Some(Source::None),
+            },
+            faults: match self.faults {
+                FaultChoice::FirstTouch => Faults::FirstTouch,
+                FaultChoice::Full => Faults::Full,
+                FaultChoice::Off => Faults::Off,
+            },
+            tuning: Tuning {
+                frequency: self.frequency,
+                min_latency: self.min_latency,
+                l3_miss_only: self.l3_miss_only,
+            },
+            pmu_folder: std::env::var_os(names::PMU_DIR).map_or(PMU_FOLDER.into(), PathBuf::from),
+        }
+    }
+}

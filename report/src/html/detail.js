@@ -1,0 +1,62 @@
+// One object: who touched which part when, where its pages were, and its source lines.
+const MAP_COLUMNS = 64;
+const MAP_THREADS = 32;
+
+function offsetByTime(maps, colouring) {
+  const key = ([, , thread, node]) => (colouring === "node" ? node : thread);
+  const colour = colouring === "node" ? nodeColour : seriesColour;
+  const name = colouring === "node" ? nodeName : (thread) => data.threads[thread]?.label ?? "other threads";
+  const chart = plot({ title: "Offset by time", height: 220, yLabel: (up) => bytes(up * maps.blockBytes) }, (box) =>
+    maps.dots.map((dot) => box(dot[0] / 1000, 0.988 * (1 - dot[1] / 1000), 0.005, 0.012, colour(key(dot)), null, 0.75)));
+  const keys = [...new Set(maps.dots.map(key))].sort((left, right) => left - right).slice(0, 16);
+  return [chart, legend(keys.map((each) => [colour(each), name(each)]))];
+}
+
+function pageByThread(maps) {
+  const threads = [...new Set(maps.dots.map((dot) => dot[2]))].sort((left, right) => left - right).slice(0, MAP_THREADS);
+  const columns = Math.max(1, Math.min(MAP_COLUMNS, Math.ceil(maps.blockBytes / 8)));
+  const grid = threads.map(() => Array(columns).fill(0));
+  for (const [, offset, thread] of maps.dots) {
+    if (threads.includes(thread)) grid[threads.indexOf(thread)][Math.floor((offset * columns) / 1000)] += 1;
+  }
+  const rows = threads.map((thread) => data.threads[thread]?.label ?? "others");
+  return heatMap({ title: "Pages by thread", left: 150, rows, xLabel: (across) => bytes(across * maps.blockBytes) }, grid, (row) => seriesColour(threads[row]));
+}
+
+function mapsView(object) {
+  const maps = object.maps;
+  if (!maps) return note(object.samples ? "Only the most costly objects have maps. memreport --object tells any object's story." : "No access to this object was sampled.");
+  const scatter = html("div", {}, offsetByTime(maps, "thread"));
+  const recolour = (colouring) => scatter.replaceChildren(...offsetByTime(maps, colouring));
+  const homes = stackedBars({ title: "Where its sampled pages were", height: 110 }, count, maps.homes.map(([node, bins]) => [nodeColour(node), bins]));
+  return [
+    html("div", { class: "columns" },
+      html("div", {}, scatter, choice("Colour by", [["thread", "thread"], ["node", "the thread's node"]], recolour)),
+      html("div", {}, pageByThread(maps), homes, legend(maps.homes.map(([node]) => [nodeColour(node), nodeName(node)]))),
+      maps.latency && latencyCharts(maps.latency)),
+    maps.blocks > 1 && note(`${count(maps.blocks)} sampled blocks are laid over one another, each stretched to the size of the largest.`),
+  ];
+}
+
+function detailView(object) {
+  const mix = (entries) => entries.filter(([, part]) => part).map(([name, part]) => `${percent(part, object.samples)} ${name}`).join(", ");
+  const { latency, levels, predicted } = object;
+  const tags = [object.kind, object.pattern, object.cache_resident && "cache-resident", object.false_sharing && "false-sharing"].filter(Boolean);
+  return card(
+    html("h3", {}, object.name),
+    html("p", {}, tags.map((tag) => html("span", { class: "tag" }, tag)), html("span", { class: "faint small" }, `id ${object.id}`)),
+    definitions([
+      ["Samples", object.samples ? [`${count(object.samples)}: ${mix(PLACES.map((place) => [place, object[place]]))}; ${percent(object.write_share, 1)} writes`] : []],
+      ["Predicted", predicted && object.samples ? [`${percent(predicted.remote, object.samples)} remote, ${predicted.pattern}`] : []],
+      ["Served by", levels && [`${mix(Object.entries(levels))}; ${count(object.hitm)} HITM, ${count(object.tlb_misses)} TLB misses`]],
+      ["Latency", latency && [`median ${count(latency.p50)} cycles, 90% ${count(latency.p90)}, 99% ${count(latency.p99)}`]],
+      ["Allocated", object.bytes === null ? [] : [`${bytes(object.bytes)} in ${count(object.allocations)} ${object.allocations === 1 ? "block" : "blocks"}`]],
+      ["Page faults", object.minor_faults === null ? [] : [`${count(object.minor_faults)} minor, ${count(object.major_faults)} major`]],
+    ]),
+    mapsView(object),
+    definitions([
+      ["Accessed at", object.accessedAt.map(([line, samples]) => sourceLine(line, `${percent(samples, object.samples)} `))],
+      ["First touched at", object.firstTouchedAt.map((line) => sourceLine(line))],
+      ["Allocation stack", folded(object.stack.map((line) => sourceLine(line)), 6)],
+    ]));
+}
