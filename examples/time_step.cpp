@@ -8,16 +8,13 @@
 
 constexpr size_t CELLS = 120000;
 
-static bool fixed;
-
-// In the fixed form this leaves new elements alone, so that `resize` touches no page.
-template <class T> struct FieldAllocator : std::allocator<T> {
-    template <class U> struct rebind { using other = FieldAllocator<U>; };
-    void construct(T *place) { if (!fixed) *place = T(); }
+// Leaves new elements alone, so that `resize` touches no page.
+template <class T> struct Uninitialised : std::allocator<T> {
+    template <class U> struct rebind { using other = Uninitialised<U>; };
+    void construct(T *) {}
 };
-using Field = std::vector<double, FieldAllocator<double>>;
 
-struct Mesh {
+template <class Field> struct Mesh {
     Field position_x, position_y, position_z, velocity_x, velocity_y, velocity_z;
     Field acceleration_x, acceleration_y, acceleration_z, force_x, force_y, force_z;
     Field strain_x, strain_y, strain_z, stress_x, stress_y, stress_z;
@@ -68,7 +65,7 @@ struct Mesh {
 
 template <class T> T *Allocate(size_t count) { return static_cast<T *>(malloc(count * sizeof(T))); }
 
-static void step(const std::vector<Field *> &fields) {
+template <class Field> static void step(const std::vector<Field *> &fields) {
     double *gradient = Allocate<double>(CELLS);
     double *flux = Allocate<double>(CELLS);
 #pragma omp parallel
@@ -86,19 +83,23 @@ static void step(const std::vector<Field *> &fields) {
     free(gradient);
 }
 
-int main(int argc, char **argv) {
-    fixed = wants_fixed_form(argc, argv);
-    omp_set_num_threads(SOCKETS);
-    run_on_socket(0);
-#pragma omp parallel
-    run_on_socket(omp_get_thread_num());
-
-    Mesh mesh;
+template <class Field> static void simulate() {
+    Mesh<Field> mesh;
     std::vector<Field *> fields = mesh.fields();
-    // This looks like a parallel first touch, but unless the fields are fixed, `resize` has been there already.
+    // This looks like a parallel first touch, but a plain `resize` has been there already.
     for (Field *field : fields) {
 #pragma omp parallel for schedule(static)
         for (size_t i = 0; i < CELLS; i++) (*field)[i] = 1;
     }
     FOR_SECONDS(1.5) step(fields);
+}
+
+int main(int argc, char **argv) {
+    bool fixed = wants_fixed_form(argc, argv);
+    omp_set_num_threads(SOCKETS);
+    run_on_socket(0);
+#pragma omp parallel
+    run_on_socket(omp_get_thread_num());
+
+    fixed ? simulate<std::vector<double, Uninitialised<double>>>() : simulate<std::vector<double>>();
 }

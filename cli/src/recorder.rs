@@ -19,6 +19,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
 
+const RESERVED_DESCRIPTORS: usize = 16;
 const BATCH_INTERVAL_NS: u64 = 15_000_000;
 const IDLE_BATCH_INTERVAL_NS: u64 = 1_000_000_000;
 /// From an exec to the library's start in the new program.
@@ -73,6 +74,9 @@ fn start(arguments: &Arguments, folder: &Folder, log: &Arc<SharedLog>) -> Result
         return Err(anyhow!(problems.join("; ")));
     }
     let samples = FrameWriter::create(&folder.file(SAMPLES))?;
+    let (folding, alarm) = (Folding::start(folder, symbols, !sampling.no_fold)?, listen(log.clone())?);
+    // Events must not take the descriptors that reading the program's files will need.
+    let _reserve: Vec<_> = (0..RESERVED_DESCRIPTORS).map(|_| alarm.try_clone()).collect();
     let open = |options: &Options| Sampler::start(log.clone(), options, root, arguments.before_exec);
     let sampler = open(&sampling.options()).or_else(|reason| {
         problems.push(format!("{reason}; using the best source that opens"));
@@ -89,7 +93,7 @@ fn start(arguments: &Arguments, folder: &Folder, log: &Arc<SharedLog>) -> Result
         pending,
         written_at: Time(0),
     };
-    Ok((recorder, Folding::start(folder, symbols, !sampling.no_fold)?, listen(log.clone())?))
+    Ok((recorder, folding, alarm))
 }
 
 /// Keeps the heartbeat, and makes the result readable whenever a process asks for a flush.
@@ -201,7 +205,8 @@ fn fold(
                 .send(ProgramFacts { pids: folding.live_pids(), thread_pointers: folding.take_thread_pointers() });
         }
     }
-    if !log.is_deleted() {
+    // If the sampler has failed, the program is still running, and cutting the log would give it SIGBUS.
+    if log.header().stage() == Stage::Finishing && !log.is_deleted() {
         let is_folded = folding.finish().unwrap_or(false);
         close(folder, log, is_folded);
     }

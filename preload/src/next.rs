@@ -38,9 +38,12 @@ impl<F: Copy> Next<F> {
         }
     }
 
-    /// Looks the function up, and notes whether it is in the same library as the real malloc.
-    pub fn note_owner(&self) {
+    /// Looks the function up, and withdraws our hook for it unless it is in the same library as the real malloc.
+    pub fn keep_hook_if_the_allocators(&self) {
         self.is_the_allocators.store(self.address().is_some_and(crate::hooks::heap::is_in_allocator), Relaxed);
+        if !self.is_the_allocators() {
+            crate::hooks::withdraw::withdraw(self.name);
+        }
     }
 
     #[inline(always)]
@@ -58,6 +61,11 @@ fn look_up(name: &CStr, cache: &AtomicUsize) -> Option<usize> {
     let address = find(libc::RTLD_NEXT, name);
     local.in_dlsym.set(false);
     cache.store(address.unwrap_or(MISSING), Relaxed);
+    // A look-up later on would clear an error that the program has yet to fetch with `dlerror`.
+    static IS_FIRST: AtomicBool = AtomicBool::new(true);
+    if IS_FIRST.swap(false, Relaxed) {
+        crate::hooks::resolve_memory_functions();
+    }
     address
 }
 

@@ -151,6 +151,16 @@ pub fn is_readable(address: u64) -> bool {
     address != 0 && call_plain(libc::SYS_rt_sigprocmask, probe) == Err(Errno(libc::EINVAL))
 }
 
+/// Returns the mask that was there.
+pub fn replace_signal_mask(mask: u64) -> u64 {
+    let mut old = 0u64;
+    // SAFETY: the kernel reads one word and writes one.
+    _ = unsafe {
+        call(libc::SYS_rt_sigprocmask, [libc::SIG_SETMASK as usize, &raw const mask as usize, &raw mut old as usize, 8])
+    };
+    old
+}
+
 /// Sleeps until another process wakes `word`, if its low half still equals that of `seen`.
 pub fn wait_for_change(word: &AtomicU64, seen: u64, nanoseconds: i64) {
     let timeout = libc::timespec { tv_sec: 0, tv_nsec: nanoseconds };

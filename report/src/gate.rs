@@ -36,7 +36,8 @@ impl Gate {
     pub fn check(&self, report: &Report, use_prediction: bool) -> Result<Option<String>, String> {
         let predicted = report.predicted.as_ref().filter(|_| use_prediction);
         let places = predicted.unwrap_or(&report.measured).places;
-        let judged = places.known() + places.cached;
+        // Cache hits are left out: how many are sampled depends on the events, not on the placement.
+        let judged = places.known();
         if judged == 0 || places.unknown > judged {
             return Err("--fail-above cannot be checked: too few samples have a known node; record for longer, and see `memprof doctor`".into());
         }

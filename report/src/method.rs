@@ -31,6 +31,16 @@ fn meaning(source: Source) -> &'static str {
     }
 }
 
+fn hardware_caveats(events: &[String]) -> String {
+    let events: Vec<String> = events.iter().filter(|event| !event.contains("faults")).cloned().collect();
+    format!(
+        "Levels and latencies are those of the sampled accesses only, which a threshold (ldlat, l3missonly) limits to the slow ones{}{}. \
+         That also overstates the share of writes. Many CPUs give a store no latency, level or snoop: it then adds no cost, and counts by its page's node.",
+        if events.is_empty() { "" } else { ": " },
+        units::listed(&events, 6)
+    )
+}
+
 impl Report<'_> {
     /// The command, or the most telling one.
     pub(crate) fn title(&self) -> String {
@@ -57,6 +67,22 @@ impl Report<'_> {
             self.source_name(),
             if self.is_filtered { "; filtered" } else { "" },
         )
+    }
+
+    fn counter_caveats(&self, has_pmu: bool) -> impl Iterator<Item = String> {
+        let counters = self.counters();
+        let has = |start: &str| counters.iter().any(|counter| counter.name.starts_with(start));
+        let kinds =
+            [("dram", "DRAM bandwidth"), ("cxl", "CXL traffic"), ("llc", "cache misses"), ("dtlb", "TLB misses")];
+        let absent: Vec<String> =
+            kinds.iter().filter(|(start, _)| has_pmu && !has(start)).map(|(_, name)| name.to_string()).collect();
+        let cxl = "CXL bytes are estimates, at 64 for each packet counted, and a zero does not prove that there was no traffic.";
+        [
+            (!absent.is_empty()).then(|| format!("Not counted: {}.", units::listed(&absent, 4))),
+            has("cxl").then(|| cxl.into()),
+        ]
+        .into_iter()
+        .flatten()
     }
 
     pub(crate) fn method(&self) -> Vec<String> {
@@ -86,6 +112,9 @@ impl Report<'_> {
                 units::percent(share)
             ));
         }
+        if self.tallies.keys().any(|&object| self.measured.is_assumed_cached(object)) {
+            notes.push("\"Likely cached\" is inferred, not measured: all that the thread was using fits in its cache. Such an object is given no cost.".into());
+        }
         if profile.runs.iter().any(|run| run.setup.numa_balancing) {
             notes.push(
                 "Automatic NUMA balancing was on, so the kernel may have moved pages and threads during the run."
@@ -94,7 +123,9 @@ impl Report<'_> {
         }
         if let Some(setup) = profile.runs.first().map(|run| &run.setup) {
             notes.extend(setup.fallback_reasons.iter().map(|reason| format!("Not used, {reason}.")));
-            notes.extend(setup.absent_counters.iter().take(1).map(|reason| format!("Counters are absent: {reason}.")));
+            notes.extend(setup.absent_counters.iter().map(|reason| format!("Counters are absent: {reason}.")));
+            notes.extend(self.has_hardware_samples().then(|| hardware_caveats(&setup.events)));
+            notes.extend(self.counter_caveats(matches!(setup.source, Source::Pebs | Source::Ibs)));
         }
         notes
     }

@@ -101,7 +101,7 @@ impl Tally {
             };
             tally.samples += 1;
             tally.stalled += u64::from(sample.evidence == Evidence::Stalled);
-            tally.cost = tally.cost.saturating_add(if is_non_local(sample.locality) { cost } else { 0 });
+            tally.cost = tally.cost.saturating_add(if is_non_local(sample.locality_for_cost) { cost } else { 0 });
         }
         tally.write_share = write_share(samples.clone());
         tally.hardware = Hardware::of(samples.filter_map(|sample| Some((sample.measured()?, sample.period))));

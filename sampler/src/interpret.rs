@@ -166,6 +166,15 @@ impl Interpreter {
         if sample.in_kernel && self.is_live {
             return None;
         }
+        let ibs = (meaning.role == Role::Ibs).then(|| ibs::decode(&sample.raw, self.has_erratum_1293)).flatten();
+        let operation = ibs.map_or_else(
+            || data_source::classify(sample.data_source.unwrap_or(0), sample.latency),
+            |ibs| ibs.operation,
+        );
+        // Most of what IBS tags is arithmetic.
+        if meaning.role == Role::Ibs && !operation.is_load && !operation.is_store {
+            return None;
+        }
         let registers = Registers::from_perf(&sample.registers, meaning.layout.user_registers);
         let mut stack = match registers {
             Some(registers) if !sample.stack.is_empty() => {
@@ -174,7 +183,7 @@ impl Interpreter {
             _ => user_call_chain(sample),
         };
         let fault = |kind, stack| Some(Record::Fault(task, Fault { address: Address(sample.address), kind, stack }));
-        let (ip, address, operation) = match meaning.role {
+        let (ip, address) = match meaning.role {
             Role::Tasks | Role::Counter => return None,
             Role::MinorFault => return fault(FaultKind::Minor, stack),
             Role::MajorFault => return fault(FaultKind::Major, stack),
@@ -186,17 +195,9 @@ impl Interpreter {
                 });
                 return Some(Record::Access(task, Access { stack, period, outcome }));
             }
-            Role::Ibs if !sample.raw.is_empty() => {
-                let decoded = ibs::decode(&sample.raw, self.has_erratum_1293)?;
-                (decoded.ip.unwrap_or(sample.ip), decoded.address.unwrap_or(0), decoded.operation)
-            }
-            _ => (sample.ip, sample.address, data_source::classify(sample.data_source.unwrap_or(0), sample.latency)),
+            _ => ibs.map_or((sample.ip, sample.address), |ibs| (ibs.ip.unwrap_or(sample.ip), ibs.address.unwrap_or(0))),
         };
-        let Operation { is_load, is_store, measured } = operation;
-        // Most of what IBS tags is arithmetic.
-        if meaning.role == Role::Ibs && !is_load && !is_store {
-            return None;
-        }
+        let Operation { is_store, measured, .. } = operation;
         // The registers are from the interrupt, a little after the access. Older kernels call some stores loads.
         stack[0] = ip;
         let write = meaning.role == Role::Store || meaning.role != Role::Load && is_store;

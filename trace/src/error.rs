@@ -29,7 +29,9 @@ impl Error {
 }
 
 fn remedy(cause: &io::Error) -> &'static str {
+    const TOO_MANY_OPEN_FILES: i32 = 24;
     match cause.kind() {
+        _ if cause.raw_os_error() == Some(TOO_MANY_OPEN_FILES) => "; raise `ulimit -n`",
         io::ErrorKind::PermissionDenied => "; a recording is open to its owner only, so run as that user or chown it",
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "; free some space, or record to another disk",
         _ => "",

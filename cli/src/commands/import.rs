@@ -80,7 +80,7 @@ fn merge(path: &Path, imported: Imported) -> Result<()> {
     let run = header.view().origin().time..=header.view().latest().time;
     if !imported.records.iter().any(|(time, _)| run.contains(time)) {
         bail!(
-            "it has nothing from the time of {}; record both in one run: `perf mem record -k mono -- memprof record --no-fold -- ./app`",
+            "it has nothing from the time of {}; record both in one run: `perf mem record -k mono --sample-cpu -- memprof record --no-fold -- ./app`",
             path.display()
         );
     }

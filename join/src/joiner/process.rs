@@ -175,7 +175,7 @@ impl Process {
         } else if vanished {
             catalog.warn(
                 now,
-                format!("{name} was killed or crashed; every call that had returned was recorded"),
+                format!("{name} was killed, crashed, or exited behind the C library's back; every call that had returned was recorded"),
                 false,
             );
         }

@@ -6,7 +6,7 @@ use super::raw::Raw;
 use super::*;
 use memprof_trace::joined::{self, Subject};
 use memprof_trace::sample::{Data, FaultKind, Level, Note, Source};
-use memprof_trace::topology::Topology;
+use memprof_trace::topology::{NodeKind, Topology};
 use rustc_hash::FxHashMap;
 
 pub struct Builder<'a> {
@@ -265,6 +265,9 @@ impl Adding<'_> {
             evidence,
             page_node,
             locality,
+            locality_for_cost: as_if_dram(&self.topology, cpu_node, page_node)
+                .filter(|_| locality == Locality::Tiered)
+                .unwrap_or(locality),
             first_touch,
         };
         let kind = self.objects.list[self.profile.instance_of(&sample).object].kind;
@@ -314,7 +317,15 @@ impl Unmatched {
 /// The page's node decides the tier, because PEBS never says CXL. The hardware's word is used for cache hits, and
 /// where the node is not known.
 fn locality(topology: &Topology, cpu_node: Option<NodeId>, page_node: Option<NodeId>, evidence: Evidence) -> Locality {
-    let level = if let Evidence::Hardware(measured) = evidence { measured.level } else { Level::Other };
+    /// A load that waited this long for a line on its way was waiting for memory.
+    const LONGER_THAN_ANY_CACHE: u32 = 150;
+    let level = match evidence {
+        Evidence::Hardware(Measured { level: Level::Lfb, latency_cycles: Some(LONGER_THAN_ANY_CACHE..), .. }) => {
+            Level::Other
+        }
+        Evidence::Hardware(measured) => measured.level,
+        Evidence::Stalled | Evidence::Upcoming => Level::Other,
+    };
     match (topology.locality(cpu_node, page_node), level) {
         (_, level) if level.is_near_cache() => Locality::Cached,
         (_, Level::RemoteCache) => Locality::Remote,
@@ -323,4 +334,17 @@ fn locality(topology: &Topology, cpu_node: Option<NodeId>, page_node: Option<Nod
         (Locality::Unknown, Level::Cxl | Level::Pmem) => Locality::Tiered,
         (by_page, _) => by_page,
     }
+}
+
+/// Only for a page in high-bandwidth memory.
+fn as_if_dram(topology: &Topology, cpu_node: Option<NodeId>, page_node: Option<NodeId>) -> Option<Locality> {
+    let is_fast = |id: NodeId| topology.node(id).is_some_and(|node| node.kind == NodeKind::Hbm);
+    let page_node = page_node.filter(|&id| is_fast(id))?;
+    let Some(cpu_node) = cpu_node.and_then(|id| topology.node(id)) else { return Some(Locality::Unknown) };
+    let nearest = cpu_node
+        .distances
+        .iter()
+        .filter(|(id, _)| is_fast(*id))
+        .min_by_key(|(id, distance)| (*distance, *id != page_node));
+    Some(if nearest.is_some_and(|(id, _)| *id == page_node) { Locality::Local } else { Locality::Remote })
 }

@@ -167,6 +167,8 @@ pub struct Sample {
     pub evidence: Evidence,
     pub page_node: Option<NodeId>,
     pub locality: Locality,
+    /// The same, except that high-bandwidth memory is no slow tier: the nearest is local, and the rest remote.
+    pub locality_for_cost: Locality,
     pub first_touch: Option<FirstTouch>,
 }
 

@@ -1,8 +1,8 @@
 //! C++ `new` and `delete`.
 //!
-//! The standard library's operators call malloc and free, so they are left to do that. Those of jemalloc, tcmalloc
-//! and mimalloc do not, so they are logged here. Where C++ arrives only later, through `dlopen`, there is no next
-//! operator to call, and these stand in for it.
+//! Those of jemalloc, tcmalloc and mimalloc do not call malloc, so they are logged here. With any other allocator
+//! these hooks are withdrawn at start-up, or they would take the place of a plugin's own operators. They still serve
+//! whatever was bound to them before that.
 
 use super::heap::{self, Block};
 use crate::arch::Caller;
@@ -97,8 +97,8 @@ macro_rules! operators {
         })*
 
         pub fn resolve() {
-            $($new::FORM.next.note_owner();)*
-            $($delete::NEXT.note_owner();)*
+            $($new::FORM.next.keep_hook_if_the_allocators();)*
+            $($delete::NEXT.keep_hook_if_the_allocators();)*
         }
     };
 }

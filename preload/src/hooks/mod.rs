@@ -8,6 +8,7 @@ mod mappings;
 mod processes;
 pub mod signal_stack;
 pub mod threads;
+pub mod withdraw;
 
 use crate::log::Stream;
 use crate::next;
@@ -15,10 +16,15 @@ use crate::stack::modules;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use memprof_trace::log::event::Rare;
 
-pub fn resolve_all() {
+/// These always exist, so looking them up does not allocate.
+pub fn resolve_memory_functions() {
     heap::resolve();
-    cpp::resolve();
     mappings::resolve();
+}
+
+pub fn resolve_all() {
+    resolve_memory_functions();
+    cpp::resolve();
     processes::resolve_all();
     threads::resolve();
     HAS_OWN_ALLOCATOR.store(!malloc_is_ours(), Relaxed);
@@ -39,15 +45,15 @@ pub fn check_interposition(stream: &mut Stream) {
 }
 
 fn malloc_is_ours() -> bool {
-    /// `RTLD_DL_SYMENT`
-    const WANT_SYMBOL: i32 = 1;
     let Some(malloc) = next::find(libc::RTLD_DEFAULT, c"malloc") else { return false };
-    let (mut info, mut symbol) = (core::mem::MaybeUninit::uninit(), core::ptr::null_mut());
-    // SAFETY: it writes one `Dl_info`, and a pointer to a symbol of a module that stays loaded.
-    let is_stub = unsafe {
-        libc::dladdr1(malloc as *const _, info.as_mut_ptr(), &mut symbol, WANT_SYMBOL) != 0
-            && symbol.cast::<libc::Elf64_Sym>().as_ref().is_some_and(|symbol| symbol.st_shndx == 0)
-    };
     // An executable that takes malloc's address has an undefined symbol for it, at a stub that leads to us.
+    // SAFETY: the symbol is in a module that stays loaded.
+    let is_stub = withdraw::symbol_at(malloc).is_some_and(|(symbol, _)| unsafe { (*symbol).st_shndx } == 0);
     is_stub || modules::same_module(malloc, malloc_is_ours as *const () as usize)
+}
+
+/// AddressSanitizer would otherwise refuse to start behind a preloaded library.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const core::ffi::c_char {
+    c"verify_asan_link_order=0".as_ptr()
 }

@@ -7,8 +7,13 @@ use libc::{SS_DISABLE, c_int, stack_t};
 
 /// Large, because a handler of the program's own that asks for `SA_ONSTACK` runs here too. Only what is used is resident.
 const BYTES: usize = 1 << 20;
-/// A signal frame with every register state, and our handler.
-const ENOUGH_BYTES: usize = 20 << 10;
+
+/// Room for a handler of the program's with ours on top of it, each with a frame of every register.
+fn enough_bytes() -> usize {
+    const AT_MINSIGSTKSZ: u64 = 51;
+    // SAFETY: it only reads the auxiliary vector.
+    2 * (sys::keeping_errno(|| unsafe { libc::getauxval(AT_MINSIGSTKSZ) }) as usize).max(3584) + (8 << 10)
+}
 
 /// All zeros is a thread that has no stack of ours.
 pub struct SignalStack {
@@ -49,7 +54,7 @@ impl SignalStack {
 
     fn replace_if_small(&self) {
         let current = current();
-        if current.ss_size < ENOUGH_BYTES && set(stack(self.ours.get(), BYTES)) {
+        if current.ss_size < enough_bytes() && set(stack(self.ours.get(), BYTES)) {
             self.hidden.set((current.ss_sp as usize, current.ss_size));
         }
     }

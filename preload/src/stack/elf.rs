@@ -50,6 +50,12 @@ impl Image {
         whole.unwrap_or(0..0)
     }
 
+    pub fn is_read_only(self, address: u64) -> bool {
+        let mut loaded =
+            self.headers.iter().filter(|header| header.p_type == libc::PT_LOAD && header.p_flags == libc::PF_R);
+        loaded.any(|header| address.wrapping_sub(self.bias).wrapping_sub(header.p_vaddr) < header.p_memsz)
+    }
+
     pub fn thread_local_bytes(self) -> u64 {
         self.segments(libc::PT_TLS).map(|segment| (segment.end - segment.start).next_multiple_of(64)).sum()
     }

@@ -3,11 +3,12 @@
 //! `memo` recognises a stack that the stream has seen before. Failing that, `walk` unwinds it with the cached `rules`
 //! of the loaded `modules`, and `slots` logs it if it is new.
 
-mod elf;
+pub mod elf;
 mod memo;
 pub mod modules;
 mod rules;
 mod slots;
+mod spare_stack;
 mod walk;
 
 use crate::log::Writer;

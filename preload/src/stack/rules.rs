@@ -1,8 +1,9 @@
 //! Unwind rules by address, shared by all threads. An entry is one word, so it needs no lock.
 
 use super::modules;
+use super::spare_stack::SpareStack;
 use crate::log::Writer;
-use core::mem::MaybeUninit;
+
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use memprof_unwind::{Context, Rule};
 
@@ -10,29 +11,8 @@ const INDEX_BITS: u32 = 16;
 /// The address's upper bits and a set bit, then its rule.
 static CACHE: [AtomicU64; 1 << INDEX_BITS] = [const { AtomicU64::new(0) }; 1 << INDEX_BITS];
 
-/// Room to read unwind tables in, which a small stack may not have.
-pub struct Scratch {
-    is_ready: bool,
-    context: MaybeUninit<Context>,
-}
-
-impl Scratch {
-    fn context(&mut self) -> &mut Context {
-        if !core::mem::replace(&mut self.is_ready, true) {
-            self.initialise();
-        }
-        // SAFETY: it was initialised just now or earlier.
-        unsafe { self.context.assume_init_mut() }
-    }
-
-    #[inline(never)]
-    fn initialise(&mut self) {
-        self.context.write(Context::default());
-    }
-}
-
 #[inline(always)]
-pub fn at(instruction: u64, scratch: &mut Scratch, writer: &mut Writer) -> Rule {
+pub fn at(instruction: u64, spare: &mut SpareStack, writer: &mut Writer) -> Rule {
     let upper = instruction >> INDEX_BITS;
     // Neighbouring call sites share cache lines and pages, so a small program touches little of the table.
     let entry = &CACHE[usize::from((instruction as u16).rotate_right(2) ^ (upper as u16).wrapping_mul(0x9e37))];
@@ -40,7 +20,7 @@ pub fn at(instruction: u64, scratch: &mut Scratch, writer: &mut Writer) -> Rule 
     if cached >> 32 == tag {
         return Rule(cached as u32);
     }
-    let rule = look_up(instruction, scratch, writer);
+    let rule = look_up(instruction, spare, writer);
     if tag >> 32 == 0 {
         entry.store(tag << 32 | u64::from(rule.0), Relaxed);
     }
@@ -48,8 +28,13 @@ pub fn at(instruction: u64, scratch: &mut Scratch, writer: &mut Writer) -> Rule 
 }
 
 #[cold]
-fn look_up(instruction: u64, scratch: &mut Scratch, writer: &mut Writer) -> Rule {
-    modules::tables_at(instruction, writer).map_or(Rule::END, |tables| tables.rule(scratch.context(), instruction))
+fn look_up(instruction: u64, spare: &mut SpareStack, writer: &mut Writer) -> Rule {
+    let mut rule = Rule::END;
+    spare.run(|| {
+        rule = modules::tables_at(instruction, writer)
+            .map_or(Rule::END, |tables| tables.rule(&mut Context::default(), instruction))
+    });
+    rule
 }
 
 pub fn forget_all() {

@@ -1,7 +1,8 @@
 //! Unwinds one stack, and notes which stack words decided the result.
 
 use super::memo::{Check, Evidence};
-use super::rules::{self, Scratch};
+use super::rules;
+use super::spare_stack::SpareStack;
 use crate::log::Writer;
 use crate::{sys, thread};
 use core::ops::Range;
@@ -22,7 +23,7 @@ pub struct Walker {
     repeatable: bool,
     frames: [u64; MAX_STACK_DEPTH],
     checks: [Check; MAX_CHECKS],
-    scratch: Scratch,
+    spare_stack: SpareStack,
 }
 
 /// Reads the thread's own stack freely, and any other memory (a coroutine's stack) only once the kernel agrees.
@@ -59,7 +60,7 @@ impl Walker {
         let (mut frame, mut bp_slot, mut bp_is_checked) = (start, None, false);
         loop {
             self.push(frame.ip);
-            let rule = rules::at(instruction, &mut self.scratch, writer);
+            let rule = rules::at(instruction, &mut self.spare_stack, writer);
             if rule.uses_bp() && !core::mem::replace(&mut bp_is_checked, true) {
                 match bp_slot {
                     Some(slot) => self.check(start, slot, frame.bp),

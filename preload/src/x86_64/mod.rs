@@ -112,3 +112,15 @@ pub fn interrupted(context: &libc::ucontext_t) -> ([u64; REGISTERS], Frame) {
 pub extern "C" fn signal_return() {
     naked_asm!("mov rax, 15", "syscall")
 }
+
+/// # Safety
+/// `top` must be the 16-byte-aligned end of memory that nothing else uses, and that is enough for `function`.
+pub unsafe fn call_on_stack<T>(argument: &mut T, function: extern "C" fn(&mut T), top: *mut u8) {
+    // SAFETY: the callee preserves r12, which brings the stack pointer back.
+    unsafe {
+        asm!(
+            "mov r12, rsp", "mov rsp, {top}", "call {function}", "mov rsp, r12",
+            top = in(reg) top, function = in(reg) function, in("rdi") argument, out("r12") _, clobber_abi("C"),
+        );
+    }
+}

@@ -73,7 +73,18 @@ impl WorkingSets {
             share(accesses.iter().filter(|access| test(access)).count() as u64, accesses.len() as u64) >= NEARLY_ALL
         };
         if accesses.iter().any(|access| access.sample.measured().is_some()) {
-            return nearly_all(&|access| access.locality == Locality::Cached);
+            // Unfiltered, even a huge array is mostly hits. What matters is where its waiting was.
+            let wait = |cached: bool| -> f64 {
+                let samples = accesses
+                    .iter()
+                    .filter(|access| (access.locality == Locality::Cached) == cached)
+                    .map(|access| access.sample);
+                samples
+                    .filter_map(|sample| Some(f64::from(sample.measured()?.latency_cycles?) * sample.period as f64))
+                    .sum()
+            };
+            return nearly_all(&|access| access.locality == Locality::Cached)
+                && wait(false) <= (1.0 - NEARLY_ALL) * wait(true);
         }
         !is_written_across_nodes(accesses) && nearly_all(&|access| self.0.contains(&window(access.sample)))
     }

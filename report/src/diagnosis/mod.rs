@@ -46,6 +46,7 @@ pub struct Diagnosis {
     /// The most important first.
     pub findings: Vec<Finding>,
     verdicts: BTreeMap<ObjectIndex, Verdict>,
+    has_unexplained: bool,
 }
 
 /// One sampled object, as the finders see it.
@@ -109,7 +110,10 @@ impl Diagnosis {
             }
         }
         let places = view.accesses.iter().map(|access| access.locality).collect();
-        Diagnosis { assumption: view.assumption, nodes: view.nodes, places, findings, verdicts }
+        let has_unexplained = cases.iter().any(|case| {
+            case.pattern == Pattern::InsufficientData && case.steady_places().non_local() >= ENOUGH_SAMPLES
+        });
+        Diagnosis { has_unexplained, assumption: view.assumption, nodes: view.nodes, places, findings, verdicts }
     }
 
     pub fn verdict(&self, object: ObjectIndex) -> &Verdict {
@@ -126,6 +130,12 @@ impl Diagnosis {
         self.verdict(object).cache_resident && self.verdict(object).places.cached == 0
     }
 
+    pub fn residency(&self, object: ObjectIndex) -> Option<&'static str> {
+        self.verdict(object)
+            .cache_resident
+            .then(|| if self.is_assumed_cached(object) { "likely cached" } else { "cache-resident" })
+    }
+
     /// What to say when there are no findings.
     pub fn all_clear(&self) -> &'static str {
         match (self.places.known() + self.places.cached, self.places.unknown) {
@@ -135,7 +145,10 @@ impl Diagnosis {
             (known, _) if known < 3 * ENOUGH_SAMPLES => {
                 "There are too few samples to judge placement: run for longer, or raise the rate with -F."
             }
-            _ if self.nodes < 2 => "Nothing to fix: this machine has one node, so every access was local.",
+            _ if self.has_unexplained => {
+                "Some objects are not local, but too few samples say which CPU they came from to name a pattern; pass --sample-cpu to perf."
+            }
+            _ if self.nodes == 1 => "Nothing to fix: this machine has one node, so every access was local.",
             _ => "Nothing to fix: no object is reached from the wrong node or tier often enough to matter.",
         }
     }

@@ -62,6 +62,10 @@ pub fn of_site(instances: &[Vec<Access>]) -> Pattern {
     if all.tiered > all.remote {
         return Pattern::SlowTier;
     }
+    // Without the CPU of each sample there is no telling who shares what.
+    if instances.iter().flatten().all(|access| access.node.is_none()) {
+        return Pattern::InsufficientData;
+    }
     let (large, small): (Vec<&[Access]>, Vec<_>) =
         instances.iter().map(Vec::as_slice).partition(|accesses| accesses.len() >= ENOUGH_TO_JUDGE);
     let votes = large.iter().map(|accesses| (of_instance(accesses), places(*accesses).non_local()));

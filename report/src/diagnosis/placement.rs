@@ -9,7 +9,7 @@ use memprof_join::profile::{ObjectKind, Profile};
 use memprof_trace::NodeId;
 use std::collections::BTreeMap;
 
-/// A finding must account for this share of all samples.
+/// A finding must account for this share of the samples that went to memory.
 const NOTICEABLE: f64 = 0.01;
 /// One node that serves this share of the accesses carries the load.
 const CARRIES_THE_LOAD: f64 = 0.75;
@@ -73,7 +73,7 @@ fn of_group(profile: &Profile, view: &View, pattern: Pattern, mut cases: Vec<&Ca
     let evidence = Evidence { meaning, part: places.non_local(), samples: places.known() };
     if places.known() < ENOUGH_SAMPLES
         || evidence.interval()[0] < WORTH_FIXING / 2.0
-        || share(evidence.part, view.accesses.len() as u64) < NOTICEABLE
+        || share(evidence.part, view.in_memory) < NOTICEABLE
     {
         return None;
     }
@@ -121,7 +121,7 @@ impl Group<'_> {
         let homes = by_frequency(self.accesses.iter().filter_map(|access| access.home));
         homes
             .first()
-            .is_some_and(|(_, count)| share(*count, homes.iter().map(|(_, count)| count).sum()) >= CARRIES_THE_LOAD)
+            .is_none_or(|(_, count)| share(*count, homes.iter().map(|(_, count)| count).sum()) >= CARRIES_THE_LOAD)
     }
 
     fn describe(&self, pattern: Pattern, finding: &Finding) -> String {
@@ -194,11 +194,11 @@ impl Group<'_> {
         };
         let lines: Vec<String> =
             finding.first_touched_at.iter().map(|&frame| self.profile.code.frame(frame).label()).collect();
-        format!(
-            " {by} touched the pages first{}{}.",
-            if lines.is_empty() { "" } else { ", at " },
-            units::listed(&lines, 3)
-        )
+        // A balancing fault cannot be told from a first touch.
+        let is_sure = !self.profile.runs.iter().any(|run| run.setup.numa_balancing);
+        let (touched, at) =
+            (if is_sure { "touched" } else { "seems to have touched" }, if lines.is_empty() { "" } else { ", at " });
+        format!(" {by} {touched} the pages first{at}{}.", units::listed(&lines, 3))
     }
 
     fn advise(&self, pattern: Pattern, finding: &mut Finding) {

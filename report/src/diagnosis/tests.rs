@@ -45,6 +45,7 @@ fn diagnose(samples: u64, size: u64, step: impl Fn(u64) -> Step) -> Diagnosis {
             evidence: Evidence::Stalled,
             page_node,
             locality: topology.locality(cpu_node, page_node),
+            locality_for_cost: topology.locality(cpu_node, page_node),
             first_touch: None,
         }
     };

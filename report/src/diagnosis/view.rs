@@ -24,6 +24,8 @@ pub struct Access<'a> {
 
 pub struct View<'a> {
     pub accesses: Vec<Access<'a>>,
+    /// The samples that no cache is known to have served.
+    pub in_memory: u64,
     /// How many have memory.
     pub nodes: usize,
     pub assumption: Option<String>,
@@ -59,7 +61,7 @@ impl<'a> View<'a> {
         let access = |sample: &'a Sample| {
             let node =
                 sample.cpu_node.and_then(|node| profile.setup_of(sample.thread).topology.node(node)?.local_memory);
-            Access { sample, node, home: sample.page_node, locality: sample.locality }
+            Access { sample, node, home: sample.page_node, locality: sample.locality_for_cost }
         };
         let is_unpinned = |&id: &ThreadId| {
             let (thread, topology) = (&profile.threads[id.index()], &profile.setup_of(id).topology);
@@ -75,6 +77,7 @@ impl<'a> View<'a> {
         View {
             accesses: profile.samples.iter().map(access).collect(),
             nodes: profile.runs.iter().map(memory_nodes).max().unwrap_or(0),
+            in_memory: in_memory(profile),
             assumption: None,
             unpinned: (0..profile.threads.len()).map(ThreadId::at).filter(is_unpinned).collect(),
         }
@@ -107,8 +110,12 @@ impl<'a> View<'a> {
             );
         }
         let unpinned = (0..profile.threads.len()).map(ThreadId::at).filter(|id| !seating.pinned.contains(id)).collect();
-        View { accesses, nodes: nodes.into(), assumption: Some(assumption), unpinned }
+        View { accesses, in_memory: in_memory(profile), nodes: nodes.into(), assumption: Some(assumption), unpinned }
     }
+}
+
+fn in_memory(profile: &Profile) -> u64 {
+    profile.samples.iter().filter(|sample| sample.locality != Locality::Cached).count() as u64
 }
 
 fn has_wandered(thread: &Thread) -> bool {

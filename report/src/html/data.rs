@@ -134,6 +134,7 @@ impl Page<'_> {
         (object["advice"], object["predicted"]) = (Value::Null, report.predicted.as_ref().map_or(Value::Null, |predicted| {
             json!({"remote": predicted.verdict(index).places.remote, "pattern": predicted.verdict(index).pattern})
         }));
+        object["residency"] = report.measured.residency(index).into();
         object["stack"] = self.line_numbers(profile.code.frame_ids(profile.objects[index].stack), FRAMES).into();
         object["firstTouchedAt"] =
             self.line_numbers(first_touch_lines(profile, index, samples.iter().copied()).into_iter(), 5).into();

@@ -41,7 +41,7 @@ function mapsView(object) {
 function detailView(object) {
   const mix = (entries) => entries.filter(([, part]) => part).map(([name, part]) => `${percent(part, object.samples)} ${name}`).join(", ");
   const { latency, levels, predicted } = object;
-  const tags = [object.kind, object.pattern, object.cache_resident && "cache-resident", object.false_sharing && "false-sharing"].filter(Boolean);
+  const tags = [object.kind, object.pattern, object.residency, object.false_sharing && "false-sharing"].filter(Boolean);
   return card(
     html("h3", {}, object.name),
     html("p", {}, tags.map((tag) => html("span", { class: "tag" }, tag)), html("span", { class: "faint small" }, `id ${object.id}`)),

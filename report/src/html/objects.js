@@ -60,7 +60,7 @@ function objectsView() {
     any((object) => object.latency) && numberColumn("Median cycles", (object) => object.latency?.p50 ?? null),
     numberColumn("Bytes", (object) => object.bytes, bytes),
     any((object) => object.minor_faults) && numberColumn("Faults", (object) => object.minor_faults + object.major_faults),
-    textColumn("Pattern", (object) => (object.cache_resident ? "cache-resident" : object.pattern)),
+    textColumn("Pattern", (object) => object.residency ?? object.pattern),
   ];
   const omitted = data.objectCount - data.objects.length;
   return card(objectTable("object-table", columns.filter(Boolean), data.objects, 15), placeLegend(data.measured.places),

@@ -83,7 +83,7 @@ pub fn write_story(report: &Report, index: ObjectIndex, style: Style, out: &mut 
 fn facts(report: &Report, index: ObjectIndex) -> Vec<String> {
     let (object, tally, verdict) =
         (&report.profile.objects[index], report.tally(index), report.measured.verdict(index));
-    let resident = if verdict.cache_resident { ", cache-resident" } else { "" };
+    let resident = report.measured.residency(index).map(|words| format!(", {words}")).unwrap_or_default();
     let mut facts = vec![format!(
         "{}, id {}; pattern {}{resident}",
         object.kind.name(),

@@ -76,7 +76,7 @@ fn objects(report: &Report, top: usize, page: &mut Page) -> io::Result<()> {
                 .as_ref()
                 .map(|predicted| percent(share(predicted.verdict(index).places.remote, tally.samples))),
         );
-        let pattern: &str = if verdict.cache_resident { "cache-resident" } else { verdict.pattern.into() };
+        let pattern: &str = report.measured.residency(index).unwrap_or(verdict.pattern.into());
         let bytes = object.allocated.map_or("-".into(), |allocated| units::bytes(allocated.bytes));
         row.extend([bytes, object.kind.name().into(), pattern.into(), object.id_text(), object.name.clone()]);
         row

@@ -15,14 +15,14 @@ use rustc_hash::FxHashMap;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ImportError {
-    #[error("it is not a perf.data file; make one with `perf mem record -k mono -- ./app`")]
+    #[error("it is not a perf.data file; make one with `perf mem record -k mono --sample-cpu -- ./app`")]
     NotPerfData,
     #[error("it was recorded on a big-endian machine, which memprof does not support")]
     BigEndian,
     #[error("it is damaged ({0}); copy it again, or record again")]
     Damaged(&'static str),
     #[error(
-        "none of its {samples} samples has a data address; record with `perf mem record -k mono -- ./app`, \
+        "none of its {samples} samples has a data address; record with `perf mem record -k mono --sample-cpu -- ./app`, \
          or add -d to `perf record`"
     )]
     NoDataAddresses { samples: u64 },

@@ -1,6 +1,5 @@
 //! Intel PEBS and AMD IBS.
 
-use super::software::ACCESS_STACK_BYTES;
 use super::{EventSpec, Pmu, Rate, Role, Tuning};
 use crate::decode::field::{ADDR, DATA_SRC, PERIOD, RAW, WEIGHT_STRUCT};
 use std::path::Path;
@@ -9,6 +8,8 @@ use std::path::Path;
 const PEBS_FREQUENCY: u32 = 3989;
 /// Most IBS samples are not memory operations, so it gets the whole budget in one event.
 const IBS_FREQUENCY: u32 = 7993;
+/// Less than a timer sample takes, because one thread must drain these rates from every CPU.
+const STACK_BYTES: u32 = 1024;
 /// In cycles: slower than any L1 or L2 hit.
 const DEFAULT_MIN_LATENCY: u16 = 30;
 const IBS_MIN_LATENCY: std::ops::RangeInclusive<u16> = 128..=2048;
@@ -35,7 +36,7 @@ fn pebs_events(pmu: &Pmu, tuning: Tuning) -> impl Iterator<Item = EventSpec> {
         cpus: pmu.cpus("cpus"),
         ..EventSpec::new(format!("{}/{name}/", pmu.name), role, pmu.number, config)
             .sampling(rate, ADDR | PERIOD | DATA_SRC | WEIGHT_STRUCT)
-            .with_stack(ACCESS_STACK_BYTES)
+            .with_stack(STACK_BYTES)
     };
     let threshold = tuning.min_latency.unwrap_or(DEFAULT_MIN_LATENCY).max(3);
     let loads = pmu.event("mem-loads").map(|config| EventSpec {
@@ -81,5 +82,5 @@ pub fn ibs(devices: &Path, tuning: Tuning) -> Result<Vec<EventSpec>, String> {
     // The raw registers read the same on every kernel, while the decoded fields have changed with each.
     let event = EventSpec::new(format!("ibs_op/{terms}/"), Role::Ibs, pmu.number, config).sampling(rate, PERIOD | RAW);
     // Without the software filter, any exclusion is refused.
-    Ok(vec![EventSpec { user_only: pmu.has("format/swfilt"), ..event.with_stack(ACCESS_STACK_BYTES) }])
+    Ok(vec![EventSpec { user_only: pmu.has("format/swfilt"), ..event.with_stack(STACK_BYTES) }])
 }

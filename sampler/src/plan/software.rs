@@ -11,7 +11,7 @@ const DUMMY: u64 = 9;
 
 /// Prime, so that it does not fall into step with a program's own timers.
 pub const TIMER_FREQUENCY: u32 = 997;
-pub(super) const ACCESS_STACK_BYTES: u32 = 8192;
+const ACCESS_STACK_BYTES: u32 = 8192;
 const FAULT_STACK_BYTES: u32 = 2048;
 const FAULTS_PER_STACK: u64 = 31;
 

@@ -68,8 +68,12 @@ impl<'a> Tables<'a> {
         }
         let saved_bp = if let RegisterRule::Offset(offset) = row.register(X86_64::RBP) { offset } else { 0 };
         match row.cfa() {
-            CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => Some(Rule::new(Base::Sp, *offset, saved_bp)),
-            CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => Some(Rule::new(Base::Bp, *offset, saved_bp)),
+            CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => {
+                Some(Rule::new(Base::Sp, *offset, saved_bp))
+            }
+            CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => {
+                Some(Rule::new(Base::Bp, *offset, saved_bp))
+            }
             CfaRule::RegisterAndOffset { .. } => None,
             CfaRule::Expression(expression) => expression_rule(expression.get(&section).ok()?.0, address),
         }

@@ -19,6 +19,7 @@ pub struct Operand {
     pub write: bool,
 }
 
+#[derive(Clone)]
 pub struct Machine<'a> {
     pub ip: u64,
     general: [Option<u64>; 16],
@@ -127,6 +128,34 @@ impl<'a> Machine<'a> {
         let operand = self.operand(instruction);
         self.general = after;
         operand
+    }
+
+    /// What is known of the state before an instruction that has just run.
+    pub fn before(&self, instruction: &Instruction) -> Machine<'a> {
+        let mut earlier = self.clone();
+        earlier.execute_unmodelled(instruction);
+        if !earlier.stores.is_empty() {
+            (earlier.stack, earlier.stores) = (&[], Vec::new());
+        }
+        earlier
+    }
+
+    /// Whether no register is known to differ.
+    pub fn agrees_with(&self, other: &Machine) -> bool {
+        self.general
+            .iter()
+            .zip(other.general)
+            .all(|(own, other)| own.zip(other).is_none_or(|(own, other)| own == other))
+    }
+
+    /// For `array[index]` whose index is lost: the array's start. With no scale, either register might be the index.
+    pub fn array_base(&self, instruction: &Instruction) -> Option<u64> {
+        let base = self
+            .before(instruction)
+            .register(instruction.memory_base())
+            .filter(|_| instruction.memory_index_scale() > 1)?;
+        Some(base.wrapping_add(instruction.memory_displacement64()))
+            .filter(|_| instruction.segment_prefix() == Register::None)
     }
 
     fn forget_written_registers(&mut self, instruction: &Instruction) {

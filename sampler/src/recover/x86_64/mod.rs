@@ -1,10 +1,12 @@
 //! A timer's interrupt is taken once the stalled instruction retires, so the culprit is the one before the
-//! instruction pointer. Where that made no access, or destroyed its own address, the code is emulated forward.
+//! instruction pointer. Where that made no access, the code is emulated forward. Where it destroyed its own
+//! address, that is worked out again, or its next execution stands in for it.
 
 mod arithmetic;
 mod function;
 mod machine;
 mod registers;
+mod replay;
 #[cfg(test)]
 mod tests;
 
@@ -43,7 +45,7 @@ pub fn recover(registers: &Registers, stack: &[u8], code: &mut dyn Code) -> Reco
         Some(operand @ Operand { address: Some(_), .. }) => {
             found(with_write_back(operand, machine, code), &culprit, true, None)
         }
-        Some(_) => next_execution(machine, code, &culprit),
+        Some(lost) => after_overwritten_address(lost, machine, code, &culprit),
     }
 }
 
@@ -115,6 +117,18 @@ fn next_access(mut machine: Machine, code: &mut dyn Code) -> Recovered {
         }
         Some(None) => Recovered::Waiting,
         None => Recovered::Nothing,
+    }
+}
+
+fn after_overwritten_address(lost: Operand, machine: Machine, code: &mut dyn Code, culprit: &Instruction) -> Recovered {
+    if let Some(operand) = replay::operand(&machine, culprit, code) {
+        return found(with_write_back(operand, machine, code), culprit, true, None);
+    }
+    match next_execution(machine.clone(), code, culprit) {
+        Recovered::Nothing => {
+            found(Operand { address: machine.array_base(culprit), is_exact: false, ..lost }, culprit, true, None)
+        }
+        next => next,
     }
 }
 

@@ -106,3 +106,16 @@ fn a_loop_that_touches_no_memory_gives_nothing() {
     // top: inc rax; jmp top
     assert_eq!(stopped_at(3, b"\x48\xff\xc0\xeb\xfb"), Recovered::Nothing);
 }
+
+#[test]
+fn a_destroyed_address_is_worked_out_again_from_the_instructions_before() {
+    // lea rax, [rdi+rcx]; mov rax, [rax+8]; ret
+    assert_eq!(access(8, b"\x48\x8d\x04\x0f\x48\x8b\x40\x08\xc3"), (RDI + RCX + 8, false, true));
+}
+
+#[test]
+fn a_lost_index_leaves_the_array_but_no_offset() {
+    // mov eax, [rdi+rax*4]; ret
+    let found = stopped_at(3, b"\x8b\x04\x87\xc3");
+    assert!(matches!(found, Recovered::Access(Found { address: RDI, is_exact: false, .. })), "{found:?}");
+}

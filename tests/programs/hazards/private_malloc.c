@@ -1,0 +1,16 @@
+/* Has its own malloc, which cannot be interposed. */
+#include "hazard.h"
+
+static _Alignas(16) char arena[1 << 22];
+static size_t used;
+
+void *malloc(size_t size) { return arena + __atomic_fetch_add(&used, (size + 16) & ~15ul, __ATOMIC_RELAXED); }
+void *calloc(size_t count, size_t size) { return malloc(count * size); }
+void *realloc(void *old, size_t size) { return old ? memmove(malloc(size), old, size) : malloc(size); }
+void free(void *block) { (void)block; }
+
+int main(void) {
+    char *block = reallocarray(strdup("kept"), 1 << 20, 1);
+    for (int i = 0; i < 60000000; i++) block[8 + i % 1000000]++;
+    puts(block);
+}

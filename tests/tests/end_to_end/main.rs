@@ -1,0 +1,19 @@
+//! The built programs, tested from outside. One executable, so that it links once and the guest boots once.
+
+mod attribution;
+mod commands;
+mod damage;
+mod diagnosis;
+mod faults;
+mod formats;
+mod guest;
+mod hardware;
+mod hazards;
+mod import;
+mod installs;
+mod lifetimes;
+mod outputs;
+mod real_programs;
+mod services;
+mod single_step;
+mod topology;
