@@ -20,7 +20,6 @@ fn main() {
     let status = Command::new(env::var_os("CARGO").expect("cargo sets CARGO"))
         .args(["build", "--release", "--package", "memprof-preload", "--target", &target, "--target-dir"])
         .arg(&target_folder)
-        .env("CARGO_PROFILE_RELEASE_DEBUG", "false")
         .status()
         .expect("cargo runs");
     assert!(status.success(), "libmemprof.so did not build");

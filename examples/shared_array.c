@@ -16,9 +16,10 @@ static long *read_points(int interleave) {
 
 static void *cluster(void *socket) {
     run_on_socket((intptr_t)socket);
+    long *shared = points;
     uint64_t seed = (intptr_t)socket;
     FOR_SECONDS(1) {
-        for (int i = 0; i < 100000; i++) __atomic_fetch_add(&points[random_below(&seed, POINTS)], 1, __ATOMIC_RELAXED);
+        for (int i = 0; i < 100000; i++) __atomic_fetch_add(&shared[random_below(&seed, POINTS)], 1, __ATOMIC_RELAXED);
     }
     return NULL;
 }

@@ -33,7 +33,7 @@ extern "C" fn constructor() {
     if log::header().is_some() {
         // SAFETY: the handlers live as long as the process.
         unsafe { libc::pthread_atfork(Some(process::before_fork), None, Some(process::in_forked_child)) };
-        thread::local().with_stream(|stream| hooks::check_interposition(stream));
+        thread::local().with_stream(hooks::check_interposition);
     }
 }
 

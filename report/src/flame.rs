@@ -57,11 +57,7 @@ fn weights(report: &Report, metric: Metric) -> Vec<Weighted> {
     let profile = report.profile;
     let by_object = |weigh: &dyn Fn(ObjectIndex) -> u64| {
         let entry = |&index: &ObjectIndex| {
-            (
-                profile.objects[index].stack,
-                Some(index).filter(|_| profile.objects[index].kind != ObjectKind::Heap),
-                weigh(index),
-            )
+            (profile.objects[index].stack, Some(index).filter(|_| metric.unit() == "samples"), weigh(index))
         };
         report.ranking.iter().map(entry).filter(|(_, _, weight)| *weight > 0).collect()
     };

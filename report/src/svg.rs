@@ -9,6 +9,7 @@ use plotters::prelude::*;
 use std::io;
 
 type Canvas<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+type Chart = fn(&Report, &Canvas) -> Drawn;
 type Drawn = Result<(), DrawingAreaErrorKind<io::Error>>;
 
 /// From Okabe and Ito's palette, in the order of [`Places::NAMES`].
@@ -28,7 +29,7 @@ const FLAME_NODES: usize = 20_000;
 pub fn render(report: &Report) -> io::Result<Vec<(String, String)>> {
     let mut pictures = Vec::new();
     let has_samples = report.total.samples > 0;
-    let charts: [(&str, bool, fn(&Report, &Canvas) -> Drawn); 4] = [
+    let charts: [(&str, bool, Chart); 4] = [
         ("objects", has_samples, objects),
         ("accesses-over-time", has_samples, accesses),
         ("node-matrix", has_samples, matrix),

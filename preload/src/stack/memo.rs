@@ -25,7 +25,7 @@ impl Check {
     #[inline(always)]
     pub fn new(offset: u64, value: u64) -> Option<Check> {
         (value >> VALUE_BITS == 0 && offset >> (64 - VALUE_BITS + 3) == 0)
-            .then_some(Check(offset / 8 << VALUE_BITS | value))
+            .then_some(Check((offset / 8) << VALUE_BITS | value))
     }
 }
 

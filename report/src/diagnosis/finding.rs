@@ -108,11 +108,19 @@ impl Finding {
     }
 }
 
+/// The function that more than two frames are all in.
+pub fn common_function(profile: &Profile, frames: impl Iterator<Item = Option<FrameId>>) -> Option<String> {
+    let functions: Vec<String> =
+        frames.map(|frame| Some(profile.code.frame(frame?).function())).collect::<Option<_>>()?;
+    functions.get(2).filter(|third| functions.iter().all(|function| function == *third)).cloned()
+}
+
 /// The subject of a sentence, and whether it is plural.
 pub fn subject(profile: &Profile, objects: &[ObjectIndex]) -> (String, bool) {
     let names: Vec<String> = objects.iter().map(|&object| profile.objects[object].name.clone()).collect();
-    match &names[..] {
-        [only] => (only.clone(), false),
+    match (&names[..], common_function(profile, objects.iter().map(|&object| profile.objects[object].site))) {
+        ([only], _) => (only.clone(), false),
+        (_, Some(function)) => (format!("{} objects allocated in {function}", names.len()), true),
         _ => (format!("{} objects, {},", names.len(), units::listed(&names, 2)), true),
     }
 }

@@ -1,31 +1,43 @@
 //! Findings about where objects lie: one for each cause, however many objects it misplaces.
 
-use super::finding::{Evidence, Finding, Topic, subject};
+use super::finding::{Evidence, Finding, Topic, common_function, subject};
 use super::pattern::WORTH_FIXING;
 use super::{Access, Case, ENOUGH_SAMPLES, Pattern, View, cache, first_touch_lines};
 use crate::tally::{Places, by_frequency, by_weight, is_non_local, most_frequent};
 use crate::units::{self, share};
-use memprof_join::profile::{ObjectKind, Profile};
-use memprof_trace::NodeId;
+use memprof_join::profile::{ObjectIndex, ObjectKind, Profile};
+use memprof_trace::{NodeId, PAGE_SIZE};
 use std::collections::BTreeMap;
 
 /// A finding must account for this share of the samples that went to memory.
 const NOTICEABLE: f64 = 0.01;
+/// A tiny object matters only if nodes fight over it in this share of all samples.
+const HOT: f64 = 0.1;
 /// One node that serves this share of the accesses carries the load.
 const CARRIES_THE_LOAD: f64 = 0.75;
 /// A hot object no larger than this stays in a core's own cache whatever else streams past.
 const TINY_BYTES: u64 = 64 << 10;
 
-fn is_worth_placing(profile: &Profile, case: &Case) -> bool {
-    let instances = by_frequency(case.steady.iter().map(|access| access.sample.instance));
+fn is_tiny(profile: &Profile, object: ObjectIndex, accesses: &[Access]) -> bool {
+    let object = &profile.objects[object];
+    if object.kind == ObjectKind::Stack {
+        return by_frequency(accesses.iter().map(|access| access.sample.address.page())).len() as u64 * PAGE_SIZE
+            <= TINY_BYTES;
+    }
+    let instances = by_frequency(accesses.iter().map(|access| access.sample.instance));
     let bytes =
         instances.iter().map(|&(instance, _)| profile.instances[instance as usize].size).fold(0, u64::saturating_add);
-    let object = &profile.objects[case.object];
-    let is_tiny = bytes.max(object.allocated.map_or(0, |allocated| allocated.peak_bytes)) <= TINY_BYTES;
-    let is_harmless = is_tiny
-        && !cache::is_written_across_nodes(&case.steady)
-        && case.steady.iter().all(|access| access.sample.measured().is_none());
-    !(case.cache_resident || is_harmless || matches!(object.kind, ObjectKind::Allocator | ObjectKind::Binary))
+    bytes.max(object.allocated.map_or(0, |allocated| allocated.peak_bytes)) <= TINY_BYTES
+}
+
+fn is_worth_placing(profile: &Profile, case: &Case) -> bool {
+    let is_fought_over = cache::is_written_across_nodes(&case.steady)
+        && share(case.steady.len() as u64, profile.samples.len() as u64) >= HOT;
+    let is_timed = case.steady.iter().all(|access| access.sample.measured().is_none());
+    let is_harmless = is_timed && !is_fought_over && is_tiny(profile, case.object, &case.steady);
+    !(case.cache_resident
+        || is_harmless
+        || matches!(profile.objects[case.object].kind, ObjectKind::Allocator | ObjectKind::Binary))
 }
 
 /// The function that placed an object: the one that first touched it, or else the one that allocated it.
@@ -192,8 +204,11 @@ impl Group<'_> {
             }
             _ => units::counted(touchers.len(), "thread"),
         };
-        let lines: Vec<String> =
-            finding.first_touched_at.iter().map(|&frame| self.profile.code.frame(frame).label()).collect();
+        let lines: Vec<String> = match common_function(self.profile, finding.first_touched_at.iter().copied().map(Some))
+        {
+            Some(function) => vec![format!("{} lines of {function}", finding.first_touched_at.len())],
+            None => finding.first_touched_at.iter().map(|&frame| self.profile.code.frame(frame).label()).collect(),
+        };
         // A balancing fault cannot be told from a first touch.
         let is_sure = !self.profile.runs.iter().any(|run| run.setup.numa_balancing);
         let (touched, at) =
@@ -219,6 +234,9 @@ impl Group<'_> {
                 finding.advise("migrate", "Or, if each turn is long, move the pages to the next node as its turn begins.");
             }
             Pattern::ConcurrentReadMostly => finding.advise("replicate", "After set-up, give each node its own copy, and have each thread read the copy on its node."),
+            Pattern::ConcurrentReadWrite if is_tiny(self.profile, finding.objects[0], &self.accesses) => {
+                finding.advise("pin-threads", "It is too small to spread out, so run the threads that share it on one node.");
+            }
             Pattern::ConcurrentReadWrite if self.one_node_carries_the_load() => {
                 finding.advise("interleave", "Interleave the pages over the nodes (numa_alloc_interleaved, or mbind with MPOL_INTERLEAVE). The remote share will stay, but one node will no longer serve everything.");
             }

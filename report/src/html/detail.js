@@ -6,8 +6,9 @@ function offsetByTime(maps, colouring) {
   const key = ([, , thread, node]) => (colouring === "node" ? node : thread);
   const colour = colouring === "node" ? nodeColour : seriesColour;
   const name = colouring === "node" ? nodeName : (thread) => data.threads[thread]?.label ?? "other threads";
+  const size = maps.dots.length < 400 ? 0.024 : 0.012;
   const chart = plot({ title: "Offset by time", height: 220, yLabel: (up) => bytes(up * maps.blockBytes) }, (box) =>
-    maps.dots.map((dot) => box(dot[0] / 1000, 0.988 * (1 - dot[1] / 1000), 0.005, 0.012, colour(key(dot)), null, 0.75)));
+    maps.dots.map((dot) => box(dot[0] / 1000, (1 - size) * (1 - dot[1] / 1000), size / 2.1, size, colour(key(dot)), null, 0.75)));
   const keys = [...new Set(maps.dots.map(key))].sort((left, right) => left - right).slice(0, 16);
   return [chart, legend(keys.map((each) => [colour(each), name(each)]))];
 }

@@ -184,3 +184,17 @@ fn an_exec_that_drops_the_library_is_reported() {
     assert!(timer.warns_of("ran without the library") && count(&timer.named("table")["samples"]) > 100);
     assert!(signal.warns_of("nothing after that was recorded") && signal["complete"] == false);
 }
+
+#[test]
+#[ignore = "writes gigabytes; `tests/run --long` runs it"]
+fn long_runs_do_not_exhaust_the_reports_memory() {
+    for (name, blocks, data_limit) in
+        [("churn", 204_800_000, "--data=200000000"), ("many_live", 20_000_000, "--data=2000000000")]
+    {
+        let scratch = Scratch::default();
+        succeed(&mut scratch.recording(&["--no-fold"], &[&program(name), &blocks.to_string()]));
+        let report =
+            Report::parse(&succeed(&mut scratch.command(&["prlimit", data_limit, &built("memreport"), "--json"])));
+        assert!(report.sum("allocations", |object| object["kind"] == "heap").abs_diff(blocks) <= 1, "{name}");
+    }
+}

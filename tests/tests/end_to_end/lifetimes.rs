@@ -97,7 +97,8 @@ fn folding_changes_no_total_and_leaves_a_small_recording() {
         )
     };
     let ((folded, folded_bytes), (whole, whole_bytes)) = (heap(&[]), heap(&["--no-fold"]));
-    assert_eq!((folded.len(), folded.iter().map(|site| site.1[0]).sum::<u64>()), (16, 4_096_000));
+    // The last is the buffer of stdout.
+    assert_eq!((folded.len(), folded.iter().map(|site| site.1[0]).sum::<u64>()), (16 + 1, 4_096_000 + 1));
     assert_eq!(folded, whole);
     assert!(folded_bytes < 1 << 20 && whole_bytes < 8 * 2 * 4_096_000, "{folded_bytes} and {whole_bytes} bytes");
 }

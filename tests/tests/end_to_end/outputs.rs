@@ -93,7 +93,7 @@ fn filters_narrow_the_report() {
     assert_eq!(sampled(&["--thread", "stack-user"]), [false, true, false]);
     assert_eq!(sampled(&["--function", "work"]), [false, true, false]);
     assert_eq!(sampled(&["--kind", "file,heap"]), [true, false, true]);
-    assert_eq!(sampled(&["--to", &format!("{}us", count(&all["duration_ns"]) / 4000)])[2], false);
+    assert!(!sampled(&["--to", &format!("{}us", count(&all["duration_ns"]) / 4000)])[2]);
     assert_eq!((sampled(&["--access", "store"]), sampled(&["--node", "999"])), ([false; 3], [false; 3]));
 }
 
