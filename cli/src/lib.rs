@@ -5,5 +5,6 @@ pub mod commands;
 mod library;
 pub mod memreport;
 mod output;
+mod plan;
 mod recorder;
 mod settings;

@@ -1,7 +1,8 @@
 //! Writing for a reader who may have gone away.
 
 use anyhow::{Context, Result};
-use std::io::{self, BufWriter, Write};
+use memprof_report::text::Style;
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 
 /// To stderr, which unlike `eprintln!` does not panic if that is closed.
@@ -37,4 +38,14 @@ pub fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>
     attempt().map_err(|error| {
         anyhow::anyhow!("cannot write {}: {}; name another place with -o", path.display(), error.kind())
     })
+}
+
+pub fn terminal_style(goes_to_stdout: bool) -> Style {
+    let is_terminal = goes_to_stdout && io::stdout().is_terminal();
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let measured = terminal_size::terminal_size().filter(|_| is_terminal).map(|(width, _)| width.0.into());
+    Style {
+        width: variable("COLUMNS").and_then(|columns| columns.parse().ok()).or(measured).unwrap_or(120).clamp(30, 160),
+        colour: is_terminal && variable("NO_COLOR").is_none() && variable("TERM").as_deref() != Some("dumb"),
+    }
 }

@@ -1,12 +1,13 @@
 //! The recorder: the detached process beside the program. One thread samples, one folds, and one listens.
 
+use crate::plan::Plan;
 use crate::settings::Sampling;
 use anyhow::{Result, anyhow};
 use memprof_join::Folding;
 use memprof_sampler::sources::Options;
 use memprof_sampler::sys::{self, SharedLog};
 use memprof_sampler::{ProgramFacts, Sampler, procfs};
-use memprof_trace::folder::{CHECKPOINTS, Folder, SAMPLES};
+use memprof_trace::folder::{CHECKPOINTS, Folder, PLAN, SAMPLES};
 use memprof_trace::frames::FrameWriter;
 use memprof_trace::log::header::{Field, Stage};
 use memprof_trace::sample::{Batch, Note, Record};
@@ -41,6 +42,8 @@ struct Recorder {
     samples: FrameWriter<Batch>,
     pending: Batch,
     written_at: Time,
+    /// With the file in which the program notes what became of each rule.
+    plan: Option<(Plan, std::fs::File)>,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
@@ -70,6 +73,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
 fn start(arguments: &Arguments, folder: &Folder, log: &Arc<SharedLog>) -> Result<(Recorder, Folding, UnixStream)> {
     let (symbols, mut problems) = (Folding::claim(folder)?, Vec::new());
     let (sampling, root) = (Sampling::from_environment(&mut problems), Pid(arguments.pid));
+    let compile =
+        |path: PathBuf| Plan::read(&path).and_then(|plan| plan.compile_to(&folder.file(PLAN)).map(|file| (plan, file)));
+    let plan = std::env::var_os(memprof_trace::settings::PLAN).filter(|path| !path.is_empty()).map(PathBuf::from);
+    let plan = plan
+        .and_then(|path| compile(path).map_err(|error| problems.push(format!("no plan is applied: {error:#}"))).ok());
     if arguments.before_exec && !problems.is_empty() {
         return Err(anyhow!(problems.join("; ")));
     }
@@ -92,6 +100,7 @@ fn start(arguments: &Arguments, folder: &Folder, log: &Arc<SharedLog>) -> Result
         samples,
         pending,
         written_at: Time(0),
+        plan,
     };
     Ok((recorder, folding, alarm))
 }
@@ -126,6 +135,9 @@ impl Recorder {
             facts.try_iter().for_each(|facts| self.sampler.learn(facts));
             let (wanted, is_over) = (log.header().get(Field::FlushesWanted), self.is_over());
             let is_flush = wanted != log.header().get(Field::FlushesDone);
+            if is_over {
+                self.note_plan_problems();
+            }
             if let Some(batch) = self.sampler.round(is_flush || is_over)
                 && self.store(batch, is_flush || is_over)
             {
@@ -143,6 +155,14 @@ impl Recorder {
         if self.pending.records.is_empty() {
             _ = self.samples.finish();
         }
+    }
+
+    fn note_plan_problems(&mut self) {
+        let problems =
+            self.plan.iter().flat_map(|(plan, file)| plan.verdicts(file)).filter(|verdict| verdict.is_problem);
+        self.pending
+            .records
+            .extend(problems.map(|problem| (self.written_at, Record::Note(Note::Warning(problem.text)))));
     }
 
     /// Returns whether a batch was written.
@@ -220,6 +240,7 @@ fn close(folder: &Folder, log: &SharedLog, is_folded: bool) {
     let no_readers =
         (0..3000).find_map(|_| folder.try_exclude_readers().ok_or_else(|| std::thread::sleep(READER_WAIT)).ok());
     let is_folded = is_folded && no_readers.is_some();
+    _ = std::fs::remove_file(folder.file(PLAN));
     log.header().set_stage(if is_folded { Stage::Folded } else { Stage::Finished });
     _ = log.trim(!is_folded);
     if is_folded {

@@ -3,9 +3,11 @@
 use clap::{Args, ValueEnum};
 use memprof_sampler::plan::{PMU_FOLDER, Tuning};
 use memprof_sampler::sources::{Faults, Options};
+use memprof_trace::Time;
 use memprof_trace::sample::Source;
 use memprof_trace::settings as names;
 use std::path::PathBuf;
+use std::time::Duration;
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub enum SourceChoice {
@@ -83,6 +85,22 @@ fn name_of(value: &impl ValueEnum) -> String {
 
 pub fn size(text: &str) -> Result<u64, String> {
     names::parse_size(text).ok_or("give a size such as 4096, 4k or 1MiB".into())
+}
+
+pub fn time(text: &str) -> Result<Time, String> {
+    let (number, unit) = text.trim().split_at(text.trim().find(char::is_alphabetic).unwrap_or(text.trim().len()));
+    let units = [("", 1e9), ("s", 1e9), ("ms", 1e6), ("us", 1e3), ("m", 60e9), ("min", 60e9), ("h", 3600e9)];
+    let scale = units.into_iter().find(|(name, _)| *name == unit).map(|(_, scale)| scale);
+    let value = number.trim().parse::<f64>().ok().filter(|value| *value >= 0.0);
+    value
+        .zip(scale)
+        .map(|(value, scale)| Time((value * scale) as u64))
+        .ok_or("give a time such as 1.5s, 200ms or 2min".into())
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let nanoseconds = time(text)?.0.min(1 << 62);
+    if nanoseconds < 1_000_000 { Err("give at least 1ms".into()) } else { Ok(Duration::from_nanos(nanoseconds)) }
 }
 
 fn variable<T>(name: &str, parse: fn(&str) -> Result<T, String>, problems: &mut Vec<String>) -> Option<T> {

@@ -47,5 +47,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         write_log(&file(LIFETIMES), Stage::Finished, events);
         FrameWriter::create(&file(SAMPLES)).unwrap().append(&batch).unwrap();
     }
-    _ = Profile::load(&[Folder::open(folder.path()).unwrap()], &Options::default());
+    _ = Profile::load(
+        &[Folder::open(folder.path()).unwrap()],
+        &Options { saved_names_only: true, ..Options::default() },
+    );
 });

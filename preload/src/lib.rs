@@ -12,6 +12,7 @@ mod environment;
 mod hooks;
 mod log;
 mod next;
+mod placement;
 mod process;
 mod recorder;
 mod signal_source;

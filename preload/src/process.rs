@@ -29,8 +29,13 @@ pub fn current() -> Option<&'static Process> {
 
 /// Begins the image of a program that has just been executed, and returns its pid as the log knows it.
 pub fn begin() -> Option<Pid> {
+    prepare()?.become_image(new_image()?)
+}
+
+/// All that a process needs if it is not being recorded.
+pub fn prepare() -> Option<&'static Process> {
     PROCESS.store(sys::map_wiped_on_fork(size_of::<Process>())?.as_ptr().cast(), Release);
-    current()?.become_image(new_image()?)
+    current()
 }
 
 fn new_image() -> Option<u32> {

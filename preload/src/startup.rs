@@ -1,14 +1,14 @@
 //! Starting to record: at the first hook after libc is ready, or else in our constructor.
 
 use crate::stack::modules;
-use crate::text::{file_name, warn};
-use crate::{arch, environment, hooks, log, process, recorder, sys, thread};
+use crate::text::{Path, file_name, warn};
+use crate::{arch, environment, hooks, log, placement, process, recorder, sys, thread};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{AcqRel, Acquire};
 use memprof_trace::log::codec::MAX_TEXT_BYTES;
 use memprof_trace::log::event::{MapKind, Rare};
 use memprof_trace::log::header::Field;
-use memprof_trace::{Address, Pid, settings};
+use memprof_trace::{Address, Pid, folder, settings};
 
 static STARTED: AtomicBool = AtomicBool::new(false);
 
@@ -30,6 +30,16 @@ extern "C" fn constructor() {
     if let Some(folder) = log::folder() {
         environment::set(settings::RECORDING, folder.bytes());
     }
+    if placement::is_active() {
+        // SAFETY: the handlers live as long as the process.
+        unsafe {
+            libc::pthread_atfork(
+                Some(placement::mappings::before_fork),
+                Some(placement::mappings::after_fork_in_parent),
+                None,
+            )
+        };
+    }
     if log::header().is_some() {
         // SAFETY: the handlers live as long as the process.
         unsafe { libc::pthread_atfork(Some(process::before_fork), None, Some(process::in_forked_child)) };
@@ -50,12 +60,35 @@ pub fn ensure_started() {
 #[cold]
 #[inline(never)]
 fn start() {
+    if let Some(plan) =
+        environment::bytes(settings::PLACING).filter(|_| environment::bytes(settings::RECORDING).is_none())
+    {
+        hooks::heap::stop_tracking();
+        return start_placing(plan);
+    }
     let started = open_recording().then(process::begin).flatten().zip(log::header());
     let Some((pid, header)) = started else { return hooks::heap::stop_tracking() };
     _ = header.word(Field::ExecsPending).fetch_update(AcqRel, Acquire, |pending| pending.checked_sub(1));
     hooks::heap::track_from(header.get(Field::MinSize) as usize);
     thread::watch_thread_ends();
     log_start(pid);
+    let folder = log::folder().map(Path::bytes).or_else(|| environment::bytes(settings::RECORDING));
+    placement::start(&Path::of(&[folder.unwrap_or_default(), b"/", folder::PLAN.as_bytes()]));
+}
+
+fn start_placing(plan: &[u8]) {
+    process::prepare();
+    note_main_stack();
+    log::Stream::with_closed(|stream| _ = modules::log_all(stream.writer()));
+    placement::start(&Path::of(&[plan]));
+}
+
+fn note_main_stack() {
+    if sys::tid().0 == sys::pid() {
+        // SAFETY: the loader sets it before any other code runs.
+        let top = unsafe { __libc_stack_end }.next_multiple_of(sys::PAGE as u64);
+        thread::local().set_stack(top - sys::soft_limit(libc::RLIMIT_STACK).min(1 << 30)..top);
+    }
 }
 
 fn open_recording() -> bool {
@@ -73,7 +106,7 @@ fn open_recording() -> bool {
     let created = log::create_recording(program);
     if let Some(header) = log::header() {
         recorder::launch(header);
-        let mut message = crate::text::Path::new();
+        let mut message = Path::new();
         header.message_bytes().for_each(|byte| message.push(&[byte]));
         if !message.bytes().is_empty() {
             warn(format_args!("{message}"));
@@ -85,13 +118,8 @@ fn open_recording() -> bool {
 fn log_start(pid: Pid) {
     /// The part of glibc's thread control block that lies above the thread pointer.
     const CONTROL_BLOCK_BYTES: u64 = 2304;
-    let local = thread::local();
-    if sys::tid().0 == sys::pid() {
-        // SAFETY: the loader sets it before any other code runs.
-        let top = unsafe { __libc_stack_end }.next_multiple_of(sys::PAGE as u64);
-        local.set_stack(top - sys::soft_limit(libc::RLIMIT_STACK).min(1 << 30)..top);
-    }
-    local.with_stream(|stream| {
+    note_main_stack();
+    thread::local().with_stream(|stream| {
         let mut command = [0; MAX_TEXT_BYTES];
         stream.rare(&Rare::Start { pid, command: sys::read_file(c"/proc/self/cmdline", &mut command) });
         let below = modules::log_all(stream.writer());

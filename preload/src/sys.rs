@@ -52,6 +52,14 @@ pub fn tid() -> Tid {
     Tid(call_plain(libc::SYS_gettid, []).unwrap_or(0) as u32)
 }
 
+/// The node of the CPU that this thread is on.
+pub fn current_node() -> usize {
+    let mut node = 0u32;
+    // SAFETY: the kernel writes one int.
+    _ = unsafe { call(libc::SYS_getcpu, [0, &raw mut node as usize]) };
+    node as usize
+}
+
 pub fn make_private_folder(path: &CStr) -> Result<usize, Errno> {
     call_plain(libc::SYS_mkdirat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, 0o700])
 }
@@ -82,6 +90,14 @@ impl File {
 
     pub fn set_length(&self, length: u64) -> Result<usize, Errno> {
         call_plain(libc::SYS_ftruncate, [self.0, length as usize])
+    }
+
+    pub fn length(&self) -> Option<usize> {
+        call_plain(libc::SYS_lseek, [self.0, 0, libc::SEEK_END as usize]).ok()
+    }
+
+    pub fn map_for_reading(&self, length: usize) -> Result<usize, Errno> {
+        call_plain(libc::SYS_mmap, [0, length, libc::PROT_READ as usize, libc::MAP_PRIVATE as usize, self.0, 0])
     }
 
     /// The lock lasts for as long as any mapping of this file does.
@@ -131,6 +147,16 @@ pub fn map_private(length: usize) -> Option<NonNull<u8>> {
     NonNull::new(call_plain(libc::SYS_mmap, [0, length, protection, flags, usize::MAX, 0]).ok()? as *mut u8)
 }
 
+/// Keeps up to `most` items in memory of their own.
+pub fn collect_for_ever<T>(most: usize, items: impl Iterator<Item = T>) -> Option<&'static mut [T]> {
+    let memory = map_private(most.checked_mul(size_of::<T>())?.max(1))?.cast::<T>();
+    // SAFETY: the mapping is aligned, has room for `most`, and is never unmapped. The slice covers what was written.
+    unsafe {
+        let count = items.take(most).enumerate().map(|(index, item)| memory.add(index).write(item)).count();
+        Some(core::slice::from_raw_parts_mut(memory.as_ptr(), count))
+    }
+}
+
 /// Fresh zeroed memory that is zero again in a forked child, however it was forked.
 pub fn map_wiped_on_fork(length: usize) -> Option<NonNull<u8>> {
     let memory = map_private(length)?;
@@ -173,6 +199,11 @@ pub fn wake(word: &AtomicU64) {
     _ = call_plain(libc::SYS_futex, [word.as_ptr() as usize, libc::FUTEX_WAKE as usize, i32::MAX as usize]);
 }
 
+pub fn errno() -> i32 {
+    // SAFETY: libc returns this thread's own variable.
+    unsafe { *libc::__errno_location() }
+}
+
 pub fn set_errno(value: i32) {
     // SAFETY: libc returns this thread's own variable.
     unsafe { *libc::__errno_location() = value };
@@ -180,8 +211,7 @@ pub fn set_errno(value: i32) {
 
 /// Runs libc calls of our own without the program seeing their `errno`.
 pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: libc returns this thread's own variable.
-    let saved = unsafe { *libc::__errno_location() };
+    let saved = errno();
     let result = work();
     set_errno(saved);
     result

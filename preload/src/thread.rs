@@ -26,6 +26,7 @@ pub struct Local {
     stack_high: Cell<u64>,
     /// The image reserved for the child of a fork that this thread is making.
     pub forking: Cell<u32>,
+    pub pinned_by: Cell<Option<&'static crate::placement::Rule>>,
     pub sampler: signal_source::ThreadSampler,
 }
 

@@ -143,12 +143,21 @@ impl Builder {
 
 impl Tree {
     pub fn new(report: &Report, metric: Metric) -> Tree {
+        Tree::naming(report, metric, |name| name)
+    }
+
+    /// For comparing two builds, in which lines may have moved.
+    pub fn without_lines(report: &Report, metric: Metric) -> Tree {
+        Tree::naming(report, metric, |name| name.rsplit_once(" (").map_or(name, |(function, _)| function))
+    }
+
+    fn naming(report: &Report, metric: Metric, shorten: fn(&str) -> &str) -> Tree {
         let mut builder = Builder { nodes: vec![Node::default()], ..Builder::default() };
         builder.name("all".into());
         for (stack, object, weight) in weights(report, metric) {
             let mut node = builder.node(report, stack);
             if let Some(object) = object {
-                let name = builder.name(format!("[{}]", report.profile.objects[object].name));
+                let name = builder.name(format!("[{}]", shorten(&report.profile.objects[object].name)));
                 node = builder.child(node, name);
             }
             builder.nodes[node].total = builder.nodes[node].total.saturating_add(weight);
@@ -183,8 +192,12 @@ impl Tree {
         Tree { names: names.into_iter().map(|(name, _)| name).collect(), nodes }
     }
 
-    /// `outer;inner weight`, for each node that has weight of its own.
     pub fn folded(&self) -> impl Iterator<Item = String> {
+        self.paths().map(|(path, weight)| format!("{path} {weight}"))
+    }
+
+    /// `outer;inner` for each node that has weight of its own, and that weight.
+    pub fn paths(&self) -> impl Iterator<Item = (String, u64)> {
         let mut own: Vec<u64> = self.nodes.iter().map(|node| node.total).collect();
         self.nodes.iter().skip(1).for_each(|node| own[node.parent] = own[node.parent].saturating_sub(node.total));
         let names: Vec<String> = self.names.iter().map(|name| printable(name).replace(';', ":")).collect();
@@ -194,11 +207,15 @@ impl Tree {
             });
             let mut path: Vec<&str> = path.map(|index| names[self.nodes[index].name].as_str()).collect();
             path.reverse();
-            format!("{} {weight}", path.join(";"))
+            (path.join(";"), weight)
         })
     }
 }
 
 pub fn write_folded(report: &Report, metric: Metric, out: &mut dyn Write) -> io::Result<()> {
-    Tree::new(report, metric).folded().try_for_each(|line| writeln!(out, "{line}"))
+    let write = |line| writeln!(out, "{line}");
+    match &report.diff {
+        Some(diff) => diff.folded().try_for_each(write),
+        None => Tree::new(report, metric).folded().try_for_each(write),
+    }
 }

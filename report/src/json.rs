@@ -11,7 +11,9 @@ use std::io::{self, Write};
 
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     // Objects are written one by one, because there can be a million.
-    let head = format!("{:#}", summary(report));
+    let mut head = summary(report);
+    head["diff"] = json!(report.diff);
+    let head = format!("{head:#}");
     write!(out, "{},\n  \"objects\": [", head.strip_suffix("\n}").unwrap_or(&head))?;
     for (position, &index) in report.ranking.iter().enumerate() {
         write!(out, "{}\n    {}", if position == 0 { "" } else { "," }, object(report, index, true))?;
@@ -61,6 +63,7 @@ pub(crate) fn summary(report: &Report) -> Value {
         "counters": (!counters.is_empty()).then_some(counters),
         "findings": findings(report, &report.measured),
         "predicted": report.predicted.as_ref().map(prediction),
+        "tiering": report.tiering,
     })
 }
 

@@ -2,13 +2,16 @@
 //! renderer formats the resulting [`Report`].
 #![forbid(unsafe_code)]
 
+pub mod comparison;
 pub mod csv;
 mod diagnosis;
+mod diff;
 pub mod flame;
 mod gate;
 pub mod html;
 pub mod json;
 mod method;
+pub mod plan;
 pub mod pprof;
 mod series;
 pub mod svg;
@@ -16,6 +19,7 @@ mod tally;
 pub mod text;
 pub mod units;
 
+pub use diff::Diff;
 pub use gate::Gate;
 
 use diagnosis::{Diagnosis, View};
@@ -35,6 +39,8 @@ pub enum Prediction {
 
 pub struct Report<'a> {
     pub profile: &'a Profile,
+    pub diff: Option<Diff>,
+    pub tiering: Option<plan::Tiering>,
     is_filtered: bool,
     /// Each sampled object's samples, in time order.
     samples: HashMap<ObjectIndex, Vec<&'a Sample>>,
@@ -68,6 +74,8 @@ impl<'a> Report<'a> {
             .for_each(|(_, tally)| tally.cost = 0);
         let mut report = Report {
             profile,
+            diff: None,
+            tiering: None,
             is_filtered: filter.is_active(),
             total: Tally::of(profile.samples.iter()),
             predicted: nodes.map(|nodes| Diagnosis::new(profile, View::predicted(profile, nodes))),

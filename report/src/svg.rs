@@ -29,10 +29,11 @@ const FLAME_NODES: usize = 20_000;
 pub fn render(report: &Report) -> io::Result<Vec<(String, String)>> {
     let mut pictures = Vec::new();
     let has_samples = report.total.samples > 0;
-    let charts: [(&str, bool, Chart); 4] = [
+    let charts: [(&str, bool, Chart); 5] = [
         ("objects", has_samples, objects),
         ("accesses-over-time", has_samples, accesses),
         ("node-matrix", has_samples, matrix),
+        ("fast-capacity", report.tiering.is_some(), fast_capacity),
         ("heap", !report.profile.heap.is_empty(), heap),
     ];
     for (name, _, draw) in charts.into_iter().filter(|(_, has_data, _)| *has_data) {
@@ -47,17 +48,60 @@ pub fn render(report: &Report) -> io::Result<Vec<(String, String)>> {
         pictures.push((format!("{name}.svg"), text));
     }
     for metric in Metric::ALL {
-        let lines: Vec<String> = Tree::new(report, metric).pruned(FLAME_NODES).folded().collect();
-        if !lines.is_empty() {
-            let (mut options, mut bytes) = (inferno::flamegraph::Options::default(), Vec::new());
-            (options.title, options.count_name, options.deterministic) =
-                (metric.title().into(), metric.unit().into(), true);
-            inferno::flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut bytes)
-                .map_err(io::Error::other)?;
-            pictures.push((format!("flame-{}.svg", metric.name()), String::from_utf8_lossy(&bytes).into_owned()));
-        }
+        let lines = Tree::new(report, metric).pruned(FLAME_NODES).folded().collect();
+        pictures.extend(flame(metric.name(), metric.title(), metric, false, lines)?);
+    }
+    if let Some(diff) = &report.diff {
+        // A frame is as wide as its second count, so what has vanished shows only when they are swapped.
+        let swapped = diff.stacks.iter().map(|(path, [before, after])| format!("{path} {after} {before}")).collect();
+        let title = |side| format!("{} {side}; red grew and blue shrank", diff.metric.title());
+        pictures.extend(flame("diff-before", &title("before"), diff.metric, true, swapped)?);
+        pictures.extend(flame("diff-after", &title("after"), diff.metric, false, diff.folded().collect())?);
     }
     Ok(pictures)
+}
+
+fn flame(
+    name: &str,
+    title: &str,
+    metric: Metric,
+    is_swapped: bool,
+    lines: Vec<String>,
+) -> io::Result<Option<(String, String)>> {
+    if lines.iter().all(|line| line.ends_with(" 0")) {
+        return Ok(None);
+    }
+    let (mut options, mut bytes) = (inferno::flamegraph::Options::default(), Vec::new());
+    (options.title, options.count_name) = (title.into(), metric.unit().into());
+    (options.deterministic, options.negate_differentials) = (true, is_swapped);
+    inferno::flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut bytes)
+        .map_err(io::Error::other)?;
+    Ok(Some((format!("flame-{name}.svg"), String::from_utf8_lossy(&bytes).into_owned())))
+}
+
+fn fast_capacity(report: &Report, canvas: &Canvas) -> Drawn {
+    let points = report
+        .tiering
+        .iter()
+        .flat_map(|tiering| &tiering.points)
+        .map(|point| (point.fast_capacity.min(1 << 60), point.predicted_fast_share));
+    let mut builder = ChartBuilder::on(canvas);
+    builder
+        .caption("Accesses predicted to stay in DRAM", TITLE_FONT)
+        .margin(20)
+        .x_label_area_size(40)
+        .y_label_area_size(60);
+    let mut chart =
+        builder.build_cartesian_2d(0..points.clone().map(|(bytes, _)| bytes).max().unwrap_or(0).max(1), 0.0..1.0)?;
+    chart
+        .configure_mesh()
+        .disable_mesh()
+        .x_desc("DRAM")
+        .label_style(FONT)
+        .x_label_formatter(&|bytes| units::bytes(*bytes))
+        .y_label_formatter(&|share| units::percent(*share))
+        .draw()?;
+    chart.draw_series(LineSeries::new(points, COLOURS[0].filled().stroke_width(2)).point_size(3)).map(drop)
 }
 
 fn legend(canvas: &Canvas) -> Drawn {

@@ -82,6 +82,14 @@ pub fn huge_pages_are_possible() -> bool {
     sysfs::text("/sys/kernel/mm/transparent_hugepage/enabled").is_some_and(|modes| !modes.contains("[never]"))
 }
 
+/// A node's free memory, and the file cache that it could drop.
+pub fn available_bytes(node: NodeId) -> Option<u64> {
+    let text =
+        sysfs::text(format!("/sys/devices/system/node/node{node}/meminfo")).or_else(|| sysfs::text("/proc/meminfo"))?;
+    let kilobytes = |name| text.split_once(name)?.1.split_whitespace().next()?.parse::<u64>().ok();
+    Some((kilobytes("MemFree:")? + kilobytes("Inactive(file):")?) << 10)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -68,6 +68,15 @@ const scenarios = {
     await page.getByLabel("Show").selectOption("allocated");
     assert.ok((await page.locator("#flame-graph button").count()) > 100);
   },
+  async changes() {
+    assert.match(await text("#diff"), /Not local[^]*read_points/);
+    assert.ok((await page.locator("#diff-graph button").count()) > 2);
+    assert.ok((await page.locator("#tiering rect").count()) > 10);
+  },
+  async comparison() {
+    assert.match(await text("#times"), /same.*no significant difference\s+slow.*more time\s+<b>broken.*not timed/);
+    assert.ok((await page.locator("#times rect").count()) > 30);
+  },
   async hostile() {
     await page.locator("#object-table td a", { hasText: "onerror" }).click();
     await page.locator("#detail h3", { hasText: "<img src=x onerror=alert(1)></script>" }).waitFor();

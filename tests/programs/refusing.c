@@ -1,5 +1,5 @@
 /* Runs a command with one system call refused, as a container's seccomp filter does.
- * Usage: refusing perf_event_open|move_pages ERRNO COMMAND... */
+ * Usage: refusing perf_event_open|move_pages|mbind ERRNO COMMAND... */
 #include "common.h"
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -9,7 +9,7 @@ int main(int argc, char **argv) {
     if (argc < 4) return 2;
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, strcmp(argv[1], "move_pages") == 0 ? SYS_move_pages : SYS_perf_event_open, 0, 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, strcmp(argv[1], "move_pages") == 0 ? SYS_move_pages : strcmp(argv[1], "mbind") == 0 ? SYS_mbind : SYS_perf_event_open, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | atoi(argv[2])),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };

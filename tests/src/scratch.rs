@@ -68,6 +68,12 @@ impl Scratch {
         self.report(&[])
     }
 
+    /// Runs one of the scenarios in `tests/browser/check.mjs` on a page.
+    #[track_caller]
+    pub fn browse(&self, scenario: &str, page: &str) {
+        succeed(self.command(&["node"]).arg(crate::root().join("tests/browser/check.mjs")).args([scenario, page]));
+    }
+
     /// Asserts that a command fails with this status, and returns its complaint.
     #[track_caller]
     pub fn failure(&self, mut command: Command, status: i32) -> String {

@@ -8,6 +8,8 @@ pub const LIFETIMES: &str = "lifetimes";
 pub const SAMPLES: &str = "samples";
 pub const JOINED: &str = "joined";
 pub const SYMBOLS: &str = "symbols";
+/// The compiled plan, while a run that has one lasts.
+pub const PLAN: &str = "plan";
 /// Written in turn, so that one is whole whenever the recorder dies.
 pub const CHECKPOINTS: [&str; 2] = ["checkpoint.0", "checkpoint.1"];
 

@@ -9,6 +9,7 @@ pub mod frames;
 mod ids;
 pub mod joined;
 pub mod log;
+pub mod plan;
 pub mod sample;
 pub mod settings;
 pub mod symbols;

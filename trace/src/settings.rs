@@ -8,6 +8,10 @@ pub const FREQUENCY: &str = "MEMPROF_FREQUENCY";
 pub const MIN_SIZE: &str = "MEMPROF_MIN_SIZE";
 pub const FAULTS: &str = "MEMPROF_FAULTS";
 pub const FOLD: &str = "MEMPROF_FOLD";
+pub const PLAN: &str = "MEMPROF_PLAN";
+/// Set by `memprof run`: the compiled plan to apply, with no recording.
+pub const PLACING: &str = "MEMPROF_PLACING";
+pub const PAUSED: &str = "MEMPROF_PAUSED";
 pub const MIN_LATENCY: &str = "MEMPROF_MIN_LATENCY";
 pub const L3_MISS_ONLY: &str = "MEMPROF_L3_MISS_ONLY";
 /// A folder to read in place of `/sys/bus/event_source/devices`.

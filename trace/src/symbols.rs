@@ -26,6 +26,8 @@ pub struct SourceFrame {
     pub text: Option<String>,
     /// The size of the function's code; `None` if it is inlined or has no symbol.
     pub code_bytes: Option<u64>,
+    /// The function's name in the binary's own symbol table, and its start; `None` if it is inlined or has none.
+    pub symbol: Option<(String, u64)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +35,8 @@ pub struct Extent {
     pub start: u64,
     pub size: u64,
     pub name: String,
+    /// A variable's name in the binary's own symbol table.
+    pub symbol: Option<String>,
 }
 
 impl Extent {

@@ -1,8 +1,12 @@
 //! The `memprof` command.
 
+mod bandwidth;
+mod compare;
 mod doctor;
 mod import;
+mod launch;
 mod record;
+mod run;
 mod self_test;
 
 use crate::output::{say, to_stdout};
@@ -24,6 +28,12 @@ struct Arguments {
 enum Command {
     /// Run a program and record its objects and accesses
     Record(record::Arguments),
+    /// Run a program under a placement plan, with no profiling
+    Run(run::Arguments),
+    /// Time a program under several placements
+    Compare(compare::Arguments),
+    /// Measure latency and bandwidth from each node's CPUs to each node's memory
+    Bandwidth(bandwidth::Arguments),
     /// Turn a perf.data file into a recording, or add it to one
     Import(import::Arguments),
     /// Show this machine's nodes, and which sources of samples work
@@ -47,6 +57,9 @@ enum Command {
 pub fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Record(arguments) => return record::run(arguments),
+        Command::Run(arguments) => return run::run(arguments),
+        Command::Compare(arguments) => compare::run(arguments),
+        Command::Bandwidth(arguments) => bandwidth::run(arguments),
         Command::Import(arguments) => import::run(arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::LibPath => library::path().and_then(|path| to_stdout(|out| writeln!(out, "{}", path.display()))),

@@ -1,7 +1,9 @@
 //! `memprof record`: starts the recorder, then the program, and stays out of the way.
 
+use super::launch;
 use crate::library;
 use crate::output::say;
+use crate::plan::Plan;
 use crate::settings::{self, Sampling};
 use anyhow::{Context, Result, anyhow, bail};
 use memprof_sampler::procfs;
@@ -17,9 +19,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
-const OUR_FAILURE: u8 = 125;
-const CANNOT_EXECUTE: u8 = 126;
-const NOT_FOUND: u8 = 127;
 /// How long the program's descendants get to end before they are left to it.
 const DESCENDANT_WAIT: Duration = Duration::from_millis(1500);
 
@@ -33,6 +32,9 @@ pub struct Arguments {
     min_size: u64,
     #[command(flatten)]
     sampling: Sampling,
+    /// Apply a placement plan, as `memreport --plan` writes it
+    #[arg(long, env = names::PLAN, value_name = "FILE")]
+    plan: Option<PathBuf>,
     /// Print nothing unless there is a problem
     #[arg(short, long)]
     quiet: bool,
@@ -49,36 +51,29 @@ struct Session {
 }
 
 pub fn run(arguments: Arguments) -> ExitCode {
-    let fail = |status, error: anyhow::Error| {
-        say("memprof", format_args!("{error:#}"));
-        ExitCode::from(status)
-    };
-    let prepared = library::path().and_then(|library| {
+    let prepare = || {
+        let (plan, library) = (arguments.plan.as_deref().map(Plan::read).transpose()?, library::path()?);
         let child = HeldChild::fork(&arguments.command).context("cannot start a process")?;
-        Ok((library, Session::start(&arguments, child.pid())?, child))
-    });
-    let (library, session, child) = match prepared {
+        Ok((plan, library, Session::start(&arguments, child.pid())?, child))
+    };
+    let (plan, library, session, child) = match prepare() {
         Ok(prepared) => prepared,
-        Err(error) => return fail(OUR_FAILURE, error),
+        Err(error) => return launch::fail(error),
     };
-    // Ours comes first, so that an allocator that is preloaded too serves the program through us.
-    let mut preload = library.into_os_string();
-    std::env::var_os("LD_PRELOAD").into_iter().for_each(|others| preload.extend([OsString::from(":"), others]));
-    let status = match child.release(&[("LD_PRELOAD", &preload), (names::RECORDING, session.folder.path().as_os_str())])
+    // The recorder has written this, and deletes it when it is done.
+    let compiled = std::fs::File::open(session.folder.file(folder::PLAN)).ok();
+    match launch::run(child, &arguments.command[0], &library, &[(names::RECORDING, session.folder.path().as_os_str())])
     {
-        Ok(running) => running.wait(),
-        Err(error) => {
-            discard(session.folder.path());
-            let status = if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE };
-            return fail(
-                status,
-                anyhow!("cannot run {}: {error}; check its path and permissions", arguments.command[0].display()),
-            );
+        Ok(status) => {
+            plan.zip(compiled).into_iter().for_each(|(plan, compiled)| plan.report(&compiled, arguments.quiet));
+            session.finish(arguments.quiet);
+            process::exit_like(status)
         }
-    };
-    process::take_signals_again();
-    session.finish(arguments.quiet);
-    process::exit_like(status)
+        Err(code) => {
+            discard(session.folder.path());
+            code
+        }
+    }
 }
 
 fn folder_name(arguments: &Arguments, pid: Pid) -> String {
@@ -100,7 +95,7 @@ pub fn create_log(path: &Path, min_size: u64) -> Result<SharedLog> {
 
 /// Removes a recording that never began, and nothing else that is in its folder.
 pub fn discard(path: &Path) {
-    [folder::LIFETIMES, folder::SAMPLES, folder::JOINED, folder::SYMBOLS]
+    [folder::LIFETIMES, folder::SAMPLES, folder::JOINED, folder::SYMBOLS, folder::PLAN]
         .iter()
         .for_each(|name| _ = std::fs::remove_file(path.join(name)));
     _ = std::fs::remove_dir(path);
@@ -155,6 +150,7 @@ fn start_recorder(arguments: &Arguments, path: &Path, pid: Pid, log: &SharedLog)
     let mut command = Command::new(std::env::current_exe()?);
     command.arg("recorder").arg(path).args([&pid.to_string(), "--before-exec"]);
     command.envs(arguments.sampling.to_environment()).env_remove("LD_PRELOAD");
+    command.envs(arguments.plan.as_ref().map(|plan| (names::PLAN, plan)));
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     let mut recorder = process::detach(&mut command).spawn().context("cannot start the recorder")?;
     while log.header().stage() == Stage::Starting && recorder.try_wait()?.is_none() {

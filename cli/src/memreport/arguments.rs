@@ -1,6 +1,8 @@
+use crate::settings::{size, time};
 use clap::{ArgGroup, Parser};
 use memprof_join::profile::{Filter, ObjectKind, Options};
 use memprof_report::Gate;
+use memprof_report::plan::Capacities;
 use memprof_trace::{NodeId, Time};
 use std::path::PathBuf;
 
@@ -29,6 +31,9 @@ pub struct Arguments {
     /// Write memreport.pb.gz, for pprof
     #[arg(long, group = "format")]
     pub pprof: bool,
+    /// Write a placement plan, memprof-plan.toml, for `memprof run --plan`
+    #[arg(long, group = "format")]
+    pub plan: bool,
     /// Tell one object's story, given its id or part of its name
     #[arg(long, group = "format", value_name = "NAME")]
     pub object: Option<String>,
@@ -44,6 +49,15 @@ pub struct Arguments {
     /// Add a placement predicted for N nodes, or `off`
     #[arg(long, value_name = "N", value_parser = nodes)]
     pub predict: Option<u16>,
+    /// Predict which objects keep DRAM if there is only this much: a size, several with commas, or `sweep`
+    #[arg(long, value_name = "SIZE", value_parser = capacities)]
+    pub fast_capacity: Option<Capacities>,
+    /// Where a plan puts the rest [default: the recorded machine's slow tiers]
+    #[arg(long, value_name = "NODE", value_delimiter = ',', requires_all = ["fast_capacity", "plan"])]
+    pub slow_nodes: Vec<u16>,
+    /// Show each object's change since this recording; repeat it for the ranks of a job
+    #[arg(long, value_name = "BEFORE", conflicts_with_all = ["csv", "pprof", "plan", "object"])]
+    pub diff: Vec<PathBuf>,
     /// Exit with 3 if a share is exceeded: remote=20%, tiered=5% or non-local=25%
     #[arg(long, value_name = "WHAT=PERCENT")]
     pub fail_above: Vec<Gate>,
@@ -86,15 +100,17 @@ fn nodes(text: &str) -> Result<u16, String> {
     count.ok_or("give a number of nodes from 2 to 64, or `off`".into())
 }
 
-fn time(text: &str) -> Result<Time, String> {
-    let (number, unit) = text.trim().split_at(text.trim().find(char::is_alphabetic).unwrap_or(text.trim().len()));
-    let units = [("", 1e9), ("s", 1e9), ("ms", 1e6), ("us", 1e3), ("m", 60e9), ("min", 60e9), ("h", 3600e9)];
-    let scale = units.into_iter().find(|(name, _)| *name == unit).map(|(_, scale)| scale);
-    let value = number.trim().parse::<f64>().ok().filter(|value| *value >= 0.0);
-    value
-        .zip(scale)
-        .map(|(value, scale)| Time((value * scale) as u64))
-        .ok_or("give a time such as 1.5s, 200ms or 2min".into())
+fn capacities(text: &str) -> Result<Capacities, String> {
+    if text.trim().eq_ignore_ascii_case("sweep") {
+        return Ok(Capacities::Sweep);
+    }
+    let mut sizes: Vec<u64> = text
+        .split(',')
+        .map(size)
+        .collect::<Result<_, _>>()
+        .map_err(|remedy| format!("{remedy}, several with commas, or `sweep`"))?;
+    sizes.sort_unstable();
+    Ok(Capacities::Given(sizes))
 }
 
 impl Arguments {
@@ -113,6 +129,11 @@ impl Arguments {
             writes: self.access.as_deref().map(|access| access == "store"),
             min_latency: self.min_latency,
         };
-        Options { filter, allocation_functions: self.alloc_fn.clone() }
+        Options {
+            filter,
+            allocation_functions: self.alloc_fn.clone(),
+            for_planning: self.plan || self.fast_capacity.is_some(),
+            ..Options::default()
+        }
     }
 }

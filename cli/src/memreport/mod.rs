@@ -4,16 +4,17 @@ mod arguments;
 
 pub use arguments::Arguments;
 
-use crate::output::{say, to_file};
+use crate::output::{say, terminal_style, to_file};
 use anyhow::{Context, Result, anyhow};
 use clap::{CommandFactory, Parser};
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, ProgressFinish};
 use memprof_join::profile::Profile;
 use memprof_report::flame::Metric;
-use memprof_report::{Prediction, Report, csv, flame, html, json, pprof, svg, text};
+use memprof_report::plan::{self, Capacities, TierRequest, Tiering};
+use memprof_report::{Diff, Prediction, Report, csv, flame, html, json, pprof, svg, text};
 use memprof_trace::folder::{Folder, LIFETIMES};
 use memprof_trace::log::header::{Field, HeaderCopy, Stage};
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -26,6 +27,14 @@ pub fn main() -> ExitCode {
     if filter.from.zip(filter.to).is_some_and(|(from, to)| from >= to) {
         Arguments::command().error(clap::error::ErrorKind::ValueValidation, "--from must be earlier than --to").exit();
     }
+    if arguments.plan && arguments.fast_capacity.is_some() && tier_request(&arguments).is_none() {
+        Arguments::command()
+            .error(
+                clap::error::ErrorKind::ValueValidation,
+                "a plan is for one --fast-capacity; sweep without --plan to choose it",
+            )
+            .exit();
+    }
     run(&arguments).unwrap_or_else(|error| {
         say("memreport", format_args!("{error:#}"));
         ExitCode::FAILURE
@@ -34,22 +43,35 @@ pub fn main() -> ExitCode {
 
 fn run(arguments: &Arguments) -> Result<ExitCode> {
     let paths = if arguments.recordings.is_empty() { vec![newest_recording()?] } else { arguments.recordings.clone() };
-    let folders = paths.iter().map(|path| Folder::open(path)).collect::<Result<Vec<_>, _>>()?;
-    let (options, progress) =
-        (arguments.options(), ProgressBar::new_spinner().with_message("waiting for the recorder"));
+    let (options, progress) = (arguments.options(), ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear));
     progress.enable_steady_tick(Duration::from_millis(100));
-    folders.iter().for_each(wait_for_recorder);
-    progress.set_message("reading the recording");
-    let profile = Profile::load(&folders, &options).inspect_err(|_| progress.finish_and_clear())?;
+    let load = |paths: &[PathBuf]| {
+        let folders = paths.iter().map(|path| Folder::open(path)).collect::<Result<Vec<_>, _>>()?;
+        progress.set_message("waiting for the recorder");
+        folders.iter().for_each(wait_for_recorder);
+        progress.set_message("reading the recording");
+        Profile::load(&folders, &options)
+    };
+    let (profile, before) = (load(&paths)?, (!arguments.diff.is_empty()).then(|| load(&arguments.diff)).transpose()?);
+
     progress.set_message("looking for patterns");
-    let is_for_people = !(arguments.json || arguments.csv || arguments.folded || arguments.pprof || arguments.svg);
+    let is_for_programs =
+        arguments.json || arguments.csv || arguments.folded || arguments.pprof || arguments.svg || arguments.plan;
     let prediction = match arguments.predict {
-        None if is_for_people => Prediction::IfOneNode,
+        None if !is_for_programs && before.is_none() => Prediction::IfOneNode,
         None | Some(0) => Prediction::Off,
         Some(nodes) => Prediction::Nodes(nodes),
     };
-    let report = Report::new(&profile, &options.filter, prediction);
+    let mut report = Report::new(&profile, &options.filter, prediction);
+    report.diff = before.map(|before| Diff::new(&Report::new(&before, &options.filter, prediction), &report));
+    report.tiering = arguments
+        .fast_capacity
+        .as_ref()
+        .map(|capacities| Tiering::new(&report, capacities))
+        .transpose()
+        .map_err(|reason| anyhow!(reason))?;
     progress.finish_and_clear();
+
     write(arguments, &report)?;
     let mut status = ExitCode::SUCCESS;
     for gate in &arguments.fail_above {
@@ -63,6 +85,12 @@ fn run(arguments: &Arguments) -> Result<ExitCode> {
     Ok(status)
 }
 
+fn tier_request(arguments: &Arguments) -> Option<TierRequest> {
+    let Some(Capacities::Given(sizes)) = &arguments.fast_capacity else { return None };
+    let slow_nodes = arguments.slow_nodes.iter().copied().map(memprof_trace::NodeId).collect();
+    (sizes.len() == 1).then(|| TierRequest { capacity: sizes[0], slow_nodes })
+}
+
 fn write(arguments: &Arguments, report: &Report) -> Result<()> {
     let emit = |default: &str, write: &dyn Fn(&mut dyn Write) -> io::Result<()>| {
         let path = arguments.output.as_deref().unwrap_or(Path::new(default));
@@ -71,10 +99,15 @@ fn write(arguments: &Arguments, report: &Report) -> Result<()> {
         })
     };
     let style = terminal_style(arguments.output.is_none());
-    let is_export = arguments.csv || arguments.folded || arguments.svg || arguments.pprof;
+    let is_export = arguments.csv || arguments.folded || arguments.svg || arguments.pprof || arguments.plan;
     // These formats have no place to say what is missing.
     report.profile.warnings.iter().filter(|_| is_export).for_each(|warning| say("memreport", warning));
     match arguments {
+        Arguments { plan: true, .. } => {
+            let plan = plan::make(report, tier_request(arguments).as_ref()).map_err(|reason| anyhow!(reason))?;
+            plan.remarks.iter().for_each(|remark| say("memreport", remark));
+            emit("memprof-plan.toml", &|out| out.write_all(plan.text.as_bytes()))
+        }
         Arguments { html: true, .. } => emit("memreport.html", &|out| html::write(report, out)),
         Arguments { json: true, .. } => emit("-", &|out| json::write(report, out)),
         Arguments { csv: true, .. } => emit("-", &|out| csv::write(report, out)),
@@ -100,16 +133,6 @@ fn write(arguments: &Arguments, report: &Report) -> Result<()> {
             emit("-", &|out| text::write_story(report, object, style, out))
         }
         _ => emit("-", &|out| text::write_summary(report, arguments.top, style, out)),
-    }
-}
-
-fn terminal_style(goes_to_stdout: bool) -> text::Style {
-    let is_terminal = goes_to_stdout && io::stdout().is_terminal();
-    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-    let measured = terminal_size::terminal_size().filter(|_| is_terminal).map(|(width, _)| width.0.into());
-    text::Style {
-        width: variable("COLUMNS").and_then(|columns| columns.parse().ok()).or(measured).unwrap_or(120).clamp(30, 160),
-        colour: is_terminal && variable("NO_COLOR").is_none() && variable("TERM").as_deref() != Some("dumb"),
     }
 }
 

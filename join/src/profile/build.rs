@@ -1,12 +1,13 @@
 //! Adds recordings to a profile, applying the filter.
 
 use super::code::stable_hash;
+use super::locality::{as_if_dram, locality};
 use super::objects::{Objects, Translation};
 use super::raw::Raw;
 use super::*;
 use memprof_trace::joined::{self, Subject};
-use memprof_trace::sample::{Data, FaultKind, Level, Note, Source};
-use memprof_trace::topology::{NodeKind, Topology};
+use memprof_trace::sample::{Data, FaultKind, Note, Source};
+use memprof_trace::topology::Topology;
 use rustc_hash::FxHashMap;
 
 pub struct Builder<'a> {
@@ -52,6 +53,7 @@ impl<'a> Builder<'a> {
         adding.add_tasks();
         adding.add_allocations();
         adding.add_faults();
+        adding.add_planning_facts();
         raw.samples.iter().for_each(|sample| _ = adding.add_sample(sample));
         self.profile.duration = self.profile.duration.max(raw.end);
         self.profile.phases.extend(raw.phases);
@@ -132,6 +134,8 @@ impl Adding<'_> {
                 ..Process::default()
             };
             if let Some(end) = end {
+                let executable = end.executable.and_then(|module| self.raw.symbols.get(module.index()));
+                process.program = executable.and_then(|names| names.module.path.rsplit('/').next()).map(str::to_owned);
                 (process.command, process.end, process.usage, process.tracked) =
                     (end.command.clone(), end.end, end.usage, end.tracked);
                 (process.peak_bytes, process.peak_time) =
@@ -196,6 +200,20 @@ impl Adding<'_> {
         {
             if let Some(object) = self.wanted_thread(thread).and_then(|_| self.object(origin, 0)) {
                 self.objects.list[object].allocated.get_or_insert_default().add(allocated);
+            }
+        }
+    }
+
+    fn add_planning_facts(&mut self) {
+        for (&(origin, thread), levels) in self.raw.levels.iter().flatten() {
+            let Some((thread, object)) = self.wanted_thread(thread).zip(self.object(origin, 0)) else { continue };
+            let (object, end) = (&mut self.objects.list[object], self.profile.process_of(thread).end);
+            planning::add_levels(object.footprint.get_or_insert_with(|| Box::new([0; _])), levels, end, self.raw.end);
+            if levels.iter().any(|level| level.highest >= memprof_trace::PAGE_SIZE) {
+                let site = self.raw.machine_site(self.raw.origins[origin.index()].stack);
+                if !site.is_empty() && !object.machine_sites.contains(&site) {
+                    object.machine_sites.push(site);
+                }
             }
         }
     }
@@ -312,39 +330,4 @@ impl Unmatched {
             Subject::Profiler => self.profiler += 1,
         }
     }
-}
-
-/// The page's node decides the tier, because PEBS never says CXL. The hardware's word is used for cache hits, and
-/// where the node is not known.
-fn locality(topology: &Topology, cpu_node: Option<NodeId>, page_node: Option<NodeId>, evidence: Evidence) -> Locality {
-    /// A load that waited this long for a line on its way was waiting for memory.
-    const LONGER_THAN_ANY_CACHE: u32 = 150;
-    let level = match evidence {
-        Evidence::Hardware(Measured { level: Level::Lfb, latency_cycles: Some(LONGER_THAN_ANY_CACHE..), .. }) => {
-            Level::Other
-        }
-        Evidence::Hardware(measured) => measured.level,
-        Evidence::Stalled | Evidence::Upcoming => Level::Other,
-    };
-    match (topology.locality(cpu_node, page_node), level) {
-        (_, level) if level.is_near_cache() => Locality::Cached,
-        (_, Level::RemoteCache) => Locality::Remote,
-        (Locality::Unknown, Level::LocalDram) => Locality::Local,
-        (Locality::Unknown, Level::RemoteDram) => Locality::Remote,
-        (Locality::Unknown, Level::Cxl | Level::Pmem) => Locality::Tiered,
-        (by_page, _) => by_page,
-    }
-}
-
-/// Only for a page in high-bandwidth memory.
-fn as_if_dram(topology: &Topology, cpu_node: Option<NodeId>, page_node: Option<NodeId>) -> Option<Locality> {
-    let is_fast = |id: NodeId| topology.node(id).is_some_and(|node| node.kind == NodeKind::Hbm);
-    let page_node = page_node.filter(|&id| is_fast(id))?;
-    let Some(cpu_node) = cpu_node.and_then(|id| topology.node(id)) else { return Some(Locality::Unknown) };
-    let nearest = cpu_node
-        .distances
-        .iter()
-        .filter(|(id, _)| is_fast(*id))
-        .min_by_key(|(id, distance)| (*distance, *id != page_node));
-    Some(if nearest.is_some_and(|(id, _)| *id == page_node) { Locality::Local } else { Locality::Remote })
 }

@@ -3,13 +3,16 @@
 mod build;
 mod code;
 mod filter;
+mod locality;
 mod naming;
 mod objects;
+mod planning;
 mod raw;
 
 pub use code::{Code, Frame, FrameId};
 pub use filter::Filter;
 pub use naming::short_function;
+pub use planning::{Call, Footprint, MachineSite};
 
 use memprof_trace::folder::Folder;
 use memprof_trace::joined::{Lifetimes, Usage};
@@ -53,6 +56,8 @@ pub struct Process {
     pub run: usize,
     pub pid: Pid,
     pub command: Vec<String>,
+    /// The file name of its executable.
+    pub program: Option<String>,
     pub start: Time,
     pub end: Time,
     pub usage: Option<Usage>,
@@ -122,6 +127,12 @@ pub struct Object {
     pub allocated: Option<Allocated>,
     pub minor_faults: u64,
     pub major_faults: u64,
+    /// A static's name in its binary's own symbol table.
+    pub symbol: Option<String>,
+    /// Only with [`Options::for_planning`]. The compiler may have made several calls of one line.
+    pub machine_sites: Vec<MachineSite>,
+    /// Only with [`Options::for_planning`].
+    pub footprint: Option<Box<Footprint>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -222,6 +233,10 @@ pub struct Options {
     pub filter: Filter,
     /// More functions to look past when naming a site.
     pub allocation_functions: Vec<String>,
+    /// Also work out what only a placement plan needs.
+    pub for_planning: bool,
+    /// Use only the names that the recording saved, and open no other file.
+    pub saved_names_only: bool,
 }
 
 impl Profile {
@@ -229,7 +244,7 @@ impl Profile {
     pub fn load(folders: &[Folder], options: &Options) -> Result<Profile> {
         let mut builder = build::Builder::new(options);
         for folder in folders {
-            builder.add(raw::Raw::read(folder, &options.filter)?);
+            builder.add(raw::Raw::read(folder, options)?);
         }
         Ok(builder.finish())
     }

@@ -59,7 +59,7 @@ fn frames_at(location: Location, symbols: &[ModuleSymbols]) -> Vec<Frame> {
     };
     let module = names.map_or("[unknown]", |names| file_name(&names.module.path));
     let frame = |source: &SourceFrame| Frame {
-        source: source.clone(),
+        source: SourceFrame { symbol: None, ..source.clone() },
         module: module.to_owned(),
         address: source.line.is_none().then_some(address),
     };
@@ -147,6 +147,7 @@ impl<'a> Translation<'a> {
                 name,
                 stable_hash(extent.map_or(0, |extent| extent.start), file.as_bytes()),
             );
+            objects.list[object].symbol = extent.and_then(|extent| extent.symbol.clone());
             objects.list[object].allocated =
                 extent.map(|extent| Allocated { count: 1, bytes: extent.size, ..Allocated::default() });
             object

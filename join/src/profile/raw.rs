@@ -1,6 +1,7 @@
 //! One recording's join, gathered up and not yet named.
 
-use super::Filter;
+use super::planning::Level;
+use super::{Filter, Options};
 use crate::replay::{Replay, latest_checkpoint};
 use crate::symbols::{self, Symbolizer};
 use memprof_trace::folder::{Folder, JOINED, LIFETIMES, SYMBOLS};
@@ -26,24 +27,29 @@ pub struct Raw {
     pub threads: Vec<super::Thread>,
     pub samples: Vec<Sample>,
     pub sites: FxHashMap<(OriginId, ThreadId), super::Allocated>,
+    pub levels: Option<FxHashMap<(OriginId, ThreadId), Vec<Level>>>,
     pub faults: FxHashMap<FaultSite, u64>,
     pub heap: Vec<(Time, HeapLevel)>,
     pub phases: Vec<(Time, String)>,
 }
 
 impl Raw {
-    pub fn read(folder: &Folder, filter: &Filter) -> Result<Raw> {
+    pub fn read(folder: &Folder, options: &Options) -> Result<Raw> {
         let _unchanging = folder.hold_for_reading();
         let header = HeaderCopy::open(&folder.file(LIFETIMES))?;
         let stage = header.view().stage();
         let (saved, has_all_names) = symbols::read_saved(folder)?;
         let mut symbolizer = Symbolizer::default();
-        symbolizer.is_idle = has_all_names;
-        let mut raw = Raw { start: header.view().origin().time, ..Raw::default() };
+        symbolizer.is_idle = has_all_names || options.saved_names_only;
+        let mut raw = Raw {
+            start: header.view().origin().time,
+            levels: options.for_planning.then(FxHashMap::default),
+            ..Raw::default()
+        };
         let mut sink = |records: Vec<Joined>| {
             for record in records {
                 symbolizer.observe(&record);
-                raw.add(record, filter);
+                raw.add(record, &options.filter);
             }
         };
         let is_whole = if stage == Stage::Folded {
@@ -118,6 +124,17 @@ impl Raw {
                 peak_bytes: 0,
                 lifetimes: site.lifetimes,
             };
+            if let Some(levels) = &mut self.levels {
+                // Blocks that come and go within an interval take at least the room of one.
+                let one_more =
+                    total.unfreed_bytes.saturating_add(site.bytes.checked_div(site.allocations).unwrap_or(0));
+                let last = total.unfreed_bytes.wrapping_add(unfreed_bytes);
+                levels.entry((site.origin, site.thread)).or_default().push(Level {
+                    time: middle,
+                    highest: one_more.max(last),
+                    last,
+                });
+            }
             total.add(if is_inside { inside } else { super::Allocated { unfreed_bytes, ..Default::default() } });
         }
         if is_inside {

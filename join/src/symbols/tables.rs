@@ -33,11 +33,11 @@ impl Tables {
         let data = ReadCache::new(file);
         let Ok(elf) = Elf::parse(&data) else { return tables };
         tables.add_sections(&elf);
-        tables.add_symbols(&elf);
+        tables.add_symbols(&elf, true);
         if elf.has_debug_symbols() {
             tables.debug_file = file.try_clone().ok();
         } else if let Some(separate) = files::open_debug_file(&elf, module) {
-            Elf::parse(&ReadCache::new(&separate)).iter().for_each(|elf| tables.add_symbols(elf));
+            Elf::parse(&ReadCache::new(&separate)).iter().for_each(|elf| tables.add_symbols(elf, false));
             tables.debug_file = Some(separate);
         }
         for symbols in [&mut tables.functions, &mut tables.variables] {
@@ -57,6 +57,7 @@ impl Tables {
                 start: section.address(),
                 size: section.size(),
                 name: section.name().unwrap_or("").to_owned(),
+                symbol: None,
             };
             if sh_flags & u64::from(object::elf::SHF_WRITE) != 0 {
                 self.writable_sections.push(extent.clone());
@@ -69,7 +70,8 @@ impl Tables {
         self.writable_sections.sort_by_key(|section| section.start);
     }
 
-    fn add_symbols(&mut self, elf: &Elf) {
+    /// A plan can use only the symbols of the binary itself, and not those of its debug file.
+    fn add_symbols(&mut self, elf: &Elf, is_own: bool) {
         for symbol in
             elf.symbols().chain(elf.dynamic_symbols()).filter(|symbol| symbol.size() > 0 && !symbol.is_undefined())
         {
@@ -80,7 +82,13 @@ impl Tables {
                 continue;
             };
             if matches!(symbol.kind(), SymbolKind::Text | SymbolKind::Data) {
-                list.push(Extent { start: symbol.address(), size: symbol.size(), name: name.to_owned() });
+                let own_name = name.split('@').next().filter(|_| is_own).map(str::to_owned);
+                list.push(Extent {
+                    start: symbol.address(),
+                    size: symbol.size(),
+                    name: name.to_owned(),
+                    symbol: own_name,
+                });
             }
         }
     }
@@ -94,7 +102,7 @@ impl Tables {
         wanted
             .into_iter()
             .map(|index| &self.variables[index])
-            .map(|symbol| Extent { name: demangle(&symbol.name), ..*symbol })
+            .map(|symbol| Extent { name: demangle(&symbol.name), ..symbol.clone() })
             .collect()
     }
 
@@ -111,13 +119,14 @@ impl Tables {
                     text: file.zip(line).and_then(|(file, line)| source_text.line(file, line, self.built?)),
                     file: file.map(str::to_owned),
                     line,
-                    code_bytes: None,
+                    ..SourceFrame::default()
                 });
             }
         }
         let mut outermost = frames.pop().unwrap_or_default();
         if let Some(symbol) = Extent::find(&self.functions, address).map(|index| &self.functions[index]) {
             outermost.code_bytes = Some(symbol.size);
+            outermost.symbol = symbol.symbol.clone().map(|name| (name, symbol.start));
             // The debug information has only the bare name of a C++ function that is not exported.
             if outermost.function.is_none() || symbol.name.starts_with("_Z") {
                 outermost.function = Some(demangle(&symbol.name));

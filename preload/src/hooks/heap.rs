@@ -6,7 +6,7 @@ use super::bootstrap;
 use crate::arch::Caller;
 use crate::next::next_functions;
 use crate::stack::modules;
-use crate::{sys, thread};
+use crate::{placement, sys, thread};
 use core::ffi::c_void;
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -54,6 +54,10 @@ pub fn is_in_allocator(function: usize) -> bool {
     MALLOC.address().is_some_and(|malloc| modules::same_module(malloc, function))
 }
 
+pub fn is_glibcs() -> bool {
+    is_in_allocator(libc::gnu_get_libc_version as *const () as usize)
+}
+
 /// Makes the real call and logs its block, unless the allocator itself is the caller.
 #[inline(always)]
 pub fn allocating(size: usize, caller: Caller, real: impl FnOnce() -> Block) -> Block {
@@ -63,6 +67,9 @@ pub fn allocating(size: usize, caller: Caller, real: impl FnOnce() -> Block) -> 
     drop(inside);
     if size >= MIN_SIZE.load(Relaxed) && !nested && !block.is_null() {
         log_allocation(block, size, caller);
+    }
+    if size >= placement::min_size() && !nested && !block.is_null() {
+        placement::blocks::allocated(block as usize, size, caller.frame());
     }
     block
 }
@@ -78,6 +85,9 @@ fn log_allocation(block: Block, size: usize, caller: Caller) {
 /// Logs the end of a block that is about to go back to the allocator. Returns whether it did.
 #[inline(always)]
 pub fn before_free(block: Block) -> bool {
+    if placement::min_size() != usize::MAX && placement::blocks::may_be_placed(block as usize) {
+        placement::blocks::freeing(block as usize);
+    }
     let is_tracked = || match MIN_FREED_SIZE.load(Relaxed) {
         0 => true,
         NOT_TRACKING => false,
@@ -138,11 +148,18 @@ extern "C" fn on_realloc(old: Block, size: usize, caller: Caller) -> Block {
         // SAFETY: the old block is the arena's, and the new one has this size.
         return unsafe { bootstrap::copy_out(old, on_malloc(size, caller), size) };
     }
+    let placed = placement::blocks::resizing(old as usize);
     let logged_free = before_free(old);
     let first_block = || if old.is_null() { bootstrap::allocate(size) } else { null_mut() };
     let new = allocating(size, caller, || forward!(REALLOC(old, size), first_block()));
     if logged_free && new.is_null() && size != 0 {
         thread::local().log(Rare::Undo);
+    }
+    // It is still the object that the plan placed, wherever the call that resized it is.
+    match placed {
+        Some((rule, old_size)) if new.is_null() && size != 0 => placement::blocks::place(rule, old as usize, old_size),
+        Some((rule, _)) if !new.is_null() => placement::blocks::place(rule, new as usize, size),
+        _ => {}
     }
     new
 }

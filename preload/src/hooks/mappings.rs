@@ -3,8 +3,9 @@
 use super::heap::forward;
 use crate::next::next_functions;
 use crate::text::Text;
-use crate::{arch, sys, thread};
+use crate::{arch, placement, sys, thread};
 use core::ffi::c_void;
+use core::ops::Range;
 use libc::{MAP_FAILED, c_int, off_t};
 use memprof_trace::Address;
 use memprof_trace::log::event::{MapKind, Rare};
@@ -48,6 +49,17 @@ pub fn log_map(start: Memory, length: u64, kind: MapKind, label: &[u8]) {
     });
 }
 
+fn log_and_place(start: Memory, length: u64, label: &[u8]) {
+    log_map(start, length, MapKind::Anonymous, label);
+    if length as usize >= placement::min_size() && !thread::local().in_allocator.get() {
+        placement::mappings::mapped(start as usize, length as usize);
+    }
+}
+
+fn span(start: Memory, length: usize) -> Range<usize> {
+    start as usize..(start as usize).saturating_add(whole_pages(length) as usize)
+}
+
 /// An allocator that is still setting itself up is no place to start the recording from.
 fn log_unless_starting(event: Rare) {
     if crate::process::current().is_some() {
@@ -68,11 +80,14 @@ fn log_file_map(start: Memory, length: u64, descriptor: c_int) {
 #[unsafe(no_mangle)]
 extern "C" fn mmap(hint: Memory, length: usize, protection: c_int, flags: c_int, file: c_int, offset: off_t) -> Memory {
     let arguments = [hint as usize, length, protection as usize, flags as usize, file as usize, offset as usize];
+    if flags & libc::MAP_FIXED != 0 {
+        placement::mappings::unmapping(span(hint, length));
+    }
     let start =
         forward!(MMAP(hint, length, protection, flags, file, offset), direct(libc::SYS_mmap, arguments) as Memory);
     match (start == MAP_FAILED, flags & libc::MAP_ANONYMOUS != 0) {
         (true, _) => {}
-        (false, true) => log_map(start, whole_pages(length), MapKind::Anonymous, b""),
+        (false, true) => log_and_place(start, whole_pages(length), b""),
         (false, false) => log_file_map(start, whole_pages(length), file),
     }
     start
@@ -99,6 +114,7 @@ fn is_unmappable(start: Memory, length: usize) -> bool {
 extern "C" fn munmap(start: Memory, length: usize) -> c_int {
     if is_unmappable(start, length) {
         log_unmap(start, whole_pages(length));
+        placement::mappings::unmapping(span(start, length));
     }
     forward!(MUNMAP(start, length), direct(libc::SYS_munmap, [start as usize, length]) as c_int)
 }
@@ -110,7 +126,15 @@ extern "C" fn mremap(old: Memory, old_length: usize, length: usize, flags: c_int
         log_unmap(old, whole_pages(old_length));
     }
     let arguments = [old as usize, old_length, length, flags as usize, wanted as usize];
-    let new = forward!(MREMAP(old, old_length, length, flags, wanted), direct(libc::SYS_mremap, arguments) as Memory);
+    let remap =
+        || forward!(MREMAP(old, old_length, length, flags, wanted), direct(libc::SYS_mremap, arguments) as Memory);
+    let (rule, mut new) = (placement::mappings::unmapping(span(old, old_length)), remap());
+    if new == MAP_FAILED && placement::mappings::remap_was_refused(span(old, old_length)) {
+        new = remap();
+    }
+    if let Some(rule) = rule {
+        placement::mappings::place(rule, if new == MAP_FAILED { span(old, old_length) } else { span(new, length) });
+    }
     match (new == MAP_FAILED, vacates) {
         (false, true) => log_map(new, whole_pages(length), MapKind::Remapped, b""),
         (false, false) => log_map(new, whole_pages(length), MapKind::Anonymous, b""),
@@ -130,7 +154,7 @@ extern "C" fn shmat(segment: c_int, hint: Memory, flags: c_int) -> Memory {
             _ = sys::call(libc::SYS_shmctl, [segment as usize, libc::IPC_STAT as usize, &raw mut status as usize]);
             status.shm_segsz
         };
-        log_map(start, whole_pages(bytes), MapKind::Anonymous, b"System V shared memory");
+        log_and_place(start, whole_pages(bytes), b"System V shared memory");
     }
     start
 }
@@ -138,6 +162,7 @@ extern "C" fn shmat(segment: c_int, hint: Memory, flags: c_int) -> Memory {
 #[unsafe(no_mangle)]
 extern "C" fn shmdt(start: Memory) -> c_int {
     log_unmap(start, 0);
+    placement::mappings::unmapping(span(start, 1));
     let result = forward!(SHMDT(start), -1);
     if result != 0 {
         log_unless_starting(Rare::Undo);

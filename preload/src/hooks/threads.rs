@@ -3,7 +3,7 @@
 use super::heap::forward;
 use crate::log::Stream;
 use crate::next::next_functions;
-use crate::{arch, process, signal_source, sys, thread};
+use crate::{arch, placement, process, signal_source, sys, thread};
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::mem::MaybeUninit;
 use libc::{pthread_attr_t, pthread_t};
@@ -25,6 +25,7 @@ pub struct Launch {
     stack_top: u64,
     stack_bytes: u64,
     created_at: StackSlot,
+    numbering: (u32, bool),
 }
 
 #[unsafe(no_mangle)]
@@ -34,14 +35,18 @@ extern "C" fn pthread_create(
     routine: Routine,
     argument: *mut c_void,
 ) -> c_int {
-    let Some(mut pointer) = process::image().and_then(|image| Stream::acquire(image, sys::tid())) else {
+    let stream = match process::image() {
+        Some(image) => Stream::acquire(image, sys::tid()),
+        None => placement::is_active().then(Stream::acquire_closed).flatten(),
+    };
+    let Some(mut pointer) = stream else {
         return forward!(CREATE(out, attributes, routine, argument), libc::EAGAIN);
     };
     // SAFETY: the stream is ours until the new thread starts, and again if it never does.
     let stream = unsafe { pointer.as_mut() };
     let (stack_top, stack_bytes) = stack_of(attributes);
-    let created_at = stream.stack(arch::current_frame());
-    stream.launch = Launch { routine: Some(routine), argument, stack_top, stack_bytes, created_at };
+    let (created_at, numbering) = (stream.stack(arch::current_frame()), placement::threads::creating());
+    stream.launch = Launch { routine: Some(routine), argument, stack_top, stack_bytes, created_at, numbering };
     let error = forward!(CREATE(out, attributes, run, pointer.as_ptr().cast()), libc::EAGAIN);
     if error != 0 {
         // SAFETY: as above.
@@ -77,25 +82,57 @@ extern "C-unwind" fn run(stream: *mut c_void) -> *mut c_void {
 fn begin(stream: *mut Stream) -> (Option<Routine>, *mut c_void) {
     // SAFETY: the creating thread has handed it over.
     let (stream, local) = (unsafe { &mut *stream }, thread::local());
-    let Launch { routine, argument, stack_top, stack_bytes, created_at } = stream.launch;
+    let Launch { routine, argument, stack_top, stack_bytes, created_at, numbering } = stream.launch;
     // glibc puts the control block at the top of a stack that it maps itself.
     let top = if stack_top == 0 { arch::thread_pointer().next_multiple_of(sys::PAGE as u64) } else { stack_top };
     local.set_stack(top.saturating_sub(stack_bytes)..top);
-    local.begin(process::image().unwrap_or(0));
-    local.keep(stream, Some(created_at));
+    placement::threads::begin(numbering);
+    match process::image() {
+        Some(image) => {
+            local.begin(image);
+            local.keep(stream, Some(created_at));
+        }
+        None => stream.release(),
+    }
     (routine, argument)
+}
+
+/// The id of a thread's CPU clock is the only public place that holds its tid.
+fn tid_of(target: pthread_t) -> Option<Tid> {
+    let mut clock = 0;
+    // SAFETY: the program has passed this thread to a call that requires a valid one.
+    (unsafe { libc::pthread_getcpuclockid(target, &mut clock) } == 0).then_some(Tid(!(clock >> 3) as u32))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn pthread_setname_np(target: pthread_t, name: *const c_char) -> c_int {
-    let (error, mut clock) = (forward!(SET_NAME(target, name), libc::ENOSYS), 0);
-    // SAFETY: the real call has just accepted this thread and this name.
-    unsafe {
-        if error == 0 && libc::pthread_getcpuclockid(target, &mut clock) == 0 {
-            // The id of a thread's CPU clock is the only public place that holds its tid.
-            let tid = Tid(!(clock >> 3) as u32);
-            thread::local().log(Rare::ThreadName { tid, name: CStr::from_ptr(name).to_bytes() });
-        }
+    let error = forward!(SET_NAME(target, name), libc::ENOSYS);
+    if let Some(tid) = (error == 0).then(|| tid_of(target)).flatten() {
+        // SAFETY: the real call has just accepted this name.
+        thread::local().log(Rare::ThreadName { tid, name: unsafe { CStr::from_ptr(name) }.to_bytes() });
     }
     error
+}
+
+/// Not forwarded, because an older `dlsym` finds the versions of these functions that take no size.
+fn set_affinity(task: usize, bytes: usize, cpus: *const c_void) -> c_int {
+    // SAFETY: these are the program's arguments, and the kernel only reads the mask.
+    let result = unsafe { sys::call(libc::SYS_sched_setaffinity, [task, bytes, cpus as usize]) };
+    placement::threads::affinity_changed();
+    result.map_or_else(|error| error.0, |_| 0)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn sched_setaffinity(task: libc::pid_t, bytes: usize, cpus: *const c_void) -> c_int {
+    let error = set_affinity(task as usize, bytes, cpus);
+    if error == 0 {
+        return 0;
+    }
+    sys::set_errno(error);
+    -1
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pthread_setaffinity_np(target: pthread_t, bytes: usize, cpus: *const c_void) -> c_int {
+    tid_of(target).map_or(libc::ESRCH, |tid| set_affinity(tid.0 as usize, bytes, cpus))
 }

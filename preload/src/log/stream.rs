@@ -52,6 +52,20 @@ impl Stream {
         Some(stream)
     }
 
+    /// A stream that writes nothing, for a process that is placed but not recorded.
+    pub fn acquire_closed() -> Option<NonNull<Stream>> {
+        Self::reuse().or_else(|| Self::create(0, 0))
+    }
+
+    pub fn with_closed(work: impl FnOnce(&mut Stream)) {
+        if let Some(mut stream) = Self::acquire_closed() {
+            // SAFETY: setting `lent` made it ours alone.
+            let stream = unsafe { stream.as_mut() };
+            work(stream);
+            stream.release();
+        }
+    }
+
     fn reuse() -> Option<NonNull<Stream>> {
         let mut candidate = process::current()?.streams.load(Acquire);
         // SAFETY: streams are never unmapped, and these two fields are the only ones that others may read.
@@ -96,6 +110,10 @@ impl Stream {
     #[inline(always)]
     pub fn stack(&mut self, frame: Frame) -> StackSlot {
         self.stacks.slot(frame, &mut self.writer)
+    }
+
+    pub fn frames(&mut self, frame: Frame) -> &[u64] {
+        self.stacks.frames(frame, &mut self.writer)
     }
 
     /// The return addresses above an interrupted instruction.

@@ -11,7 +11,7 @@ mod slots;
 mod spare_stack;
 mod walk;
 
-use crate::log::Writer;
+use crate::log::{Stream, Writer};
 use core::sync::atomic::Ordering::Acquire;
 use memprof_trace::log::event::StackSlot;
 use memprof_trace::log::{MAX_STACK_DEPTH, TRUNCATED_FRAME};
@@ -54,12 +54,26 @@ impl Stacks {
         out.iter_mut().zip(self.walker.frames().iter().skip(1)).for_each(|(to, from)| *to = *from);
     }
 
+    pub fn frames(&mut self, frame: Frame, writer: &mut Writer) -> &[u64] {
+        self.walker.walk(frame, frame.ip.wrapping_sub(1), MAX_STACK_DEPTH, writer);
+        self.walker.frames()
+    }
+
     /// A library has been unloaded, so the same addresses may now be other code.
     #[cold]
     fn forget_all(&mut self) {
         self.generation = modules::GENERATION.load(Acquire);
         self.slots.clear();
         self.memo.clear();
+    }
+}
+
+/// Passes on the return addresses from `frame` outward, whether or not the process is being recorded.
+pub fn with_frames(frame: Frame, visit: impl FnOnce(&[u64])) {
+    if crate::log::header().is_some() {
+        crate::thread::local().with_stream(|stream| visit(stream.frames(frame)));
+    } else {
+        Stream::with_closed(|stream| visit(stream.frames(frame)));
     }
 }
 

@@ -59,6 +59,11 @@ impl Module {
         address.wrapping_sub(self.start.load(Relaxed)) < length
     }
 
+    fn extent(&self) -> Range<u64> {
+        let length = self.length.load(Acquire);
+        self.start.load(Relaxed)..self.start.load(Relaxed).wrapping_add(length)
+    }
+
     fn fill(&self, image: Image) {
         let Range { start, end } = image.extent();
         self.bias.store(image.bias, Relaxed);
@@ -142,6 +147,32 @@ pub fn tables_at(instruction: u64, writer: &mut Writer) -> Option<Tables<'static
     image.tables()
 }
 
+/// A known module, and the way to its file.
+#[derive(Clone, Copy)]
+pub struct Located {
+    pub image: Image,
+    link: u64,
+}
+
+impl Located {
+    /// The module must stay loaded meanwhile.
+    pub fn path(self) -> Path {
+        if self.link == first_link() {
+            return Path::of(&[b"/proc/self/exe"]);
+        }
+        // SAFETY: the loader keeps a loaded module's entry.
+        path_of(self.link, unsafe { *(self.link as *const Link) })
+    }
+}
+
+/// The modules whose extents `is_wanted` accepts, which must stay loaded meanwhile.
+pub fn located(is_wanted: impl Fn(Range<u64>) -> bool) -> impl Iterator<Item = Located> {
+    known().filter(move |module| is_wanted(module.extent())).filter_map(|module| {
+        let link = module.link.load(Acquire);
+        Some(Located { image: image_of(link, module.bias.load(Relaxed))?, link })
+    })
+}
+
 pub fn same_module(first: usize, second: usize) -> bool {
     known().any(|module| module.contains(first as u64) && module.contains(second as u64))
 }
@@ -161,6 +192,7 @@ pub fn is_loader(address: u64) -> bool {
 #[cold]
 pub fn loader_frees(block: u64) {
     for module in known().filter(|module| module.link.load(Acquire) == block) {
+        crate::placement::symbols::forget(module.extent());
         module.length.store(0, Release);
         let start = Address(module.start.load(Relaxed));
         module.link.store(0, Release);

@@ -14,15 +14,14 @@ mod sharing;
 mod tests;
 mod view;
 
-pub use finding::{Advice, Finding};
+pub use finding::{Advice, Finding, Topic};
 pub use first_touch::first_touch_lines;
 pub use pattern::Pattern;
-pub use view::{View, is_worth_predicting};
+pub use view::{Access, View, is_worth_predicting};
 
 use crate::tally::Places;
 use memprof_join::profile::{ObjectIndex, Profile};
 use std::collections::BTreeMap;
-use view::Access;
 
 /// Below this many samples, a share is known no better than to about twenty points.
 const ENOUGH_SAMPLES: u64 = 30;
@@ -69,12 +68,8 @@ impl Case<'_> {
 impl Diagnosis {
     pub fn new(profile: &Profile, view: View) -> Diagnosis {
         let working_sets = cache::WorkingSets::new(profile);
-        let mut by_object: BTreeMap<ObjectIndex, Vec<Access>> = BTreeMap::new();
-        view.accesses
-            .iter()
-            .for_each(|access| by_object.entry(profile.instance_of(access.sample).object).or_default().push(*access));
         let mut cases = Vec::new();
-        for (object, all) in by_object {
+        for (object, all) in view.by_object(profile) {
             let instances = phases::steady_instances(&all);
             let steady = instances.concat();
             let cache_resident = working_sets.holds(&steady);

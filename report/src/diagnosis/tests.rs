@@ -12,7 +12,7 @@ const BYTES: u64 = 64 << 20;
 type Step = (u32, u32, u64, bool);
 
 fn scattered(step: u64) -> u64 {
-    step.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 38
+    fastrand::Rng::with_seed(step.wrapping_mul(0x9e37_79b9_7f4a_7c15)).u64(..BYTES)
 }
 
 fn diagnose(samples: u64, size: u64, step: impl Fn(u64) -> Step) -> Diagnosis {

@@ -2,7 +2,7 @@
 
 use super::first_touch::Inference;
 use crate::units;
-use memprof_join::profile::{Profile, Sample, Thread};
+use memprof_join::profile::{ObjectIndex, Profile, Sample, Thread};
 use memprof_trace::topology::{Locality, NodeKind};
 use memprof_trace::{CpuId, NodeId, ProcessId, ThreadId};
 use std::collections::{BTreeMap, BTreeSet};
@@ -80,6 +80,34 @@ impl<'a> View<'a> {
             in_memory: in_memory(profile),
             assumption: None,
             unpinned: (0..profile.threads.len()).map(ThreadId::at).filter(is_unpinned).collect(),
+        }
+    }
+
+    pub fn by_object(&self, profile: &Profile) -> BTreeMap<ObjectIndex, Vec<Access<'a>>> {
+        let mut by_object: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        self.accesses
+            .iter()
+            .for_each(|access| by_object.entry(profile.instance_of(access.sample).object).or_default().push(*access));
+        by_object
+    }
+
+    /// Without set-up, and grouped by instance.
+    pub fn steady_by_object(&self, profile: &Profile) -> BTreeMap<ObjectIndex, Vec<Access<'a>>> {
+        self.by_object(profile)
+            .into_iter()
+            .map(|(object, all)| (object, super::phases::steady_instances(&all).concat()))
+            .collect()
+    }
+
+    /// The nodes that have both CPUs and memory.
+    pub fn cpu_nodes(&self, profile: &Profile) -> Vec<NodeId> {
+        let nodes = profile.runs.iter().take(1).flat_map(|run| &run.setup.topology.nodes);
+        match self.assumption {
+            Some(_) => (0..self.nodes as u16).map(NodeId).collect(),
+            None => nodes
+                .filter(|node| !node.cpus.is_empty() && node.local_memory == Some(node.id))
+                .map(|node| node.id)
+                .collect(),
         }
     }
 

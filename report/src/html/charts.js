@@ -19,8 +19,8 @@ function placeBar(counts, scale) {
 
 // `draw` gets a function that makes a rectangle from fractions of the plot, counted from its top left.
 // The y axis has either a name for each of `rows`, or a label for a fraction of its height.
-function plot({ title, width = 560, height = 170, left = 70, xLabel = timeAxis, yLabel, rows }, draw) {
-  const inner = { width: width - left - 24, height: rows ? rows.length * 18 : height };
+function plot({ title, width = 560, height = 170, left = 70, xLabel = timeAxis, yLabel, rows, rowHeight = 18 }, draw) {
+  const inner = { width: width - left - 24, height: rows ? rows.length * rowHeight : height };
   const [x, y] = [(fraction) => left + fraction * inner.width, (fraction) => 8 + fraction * inner.height];
   const box = (across, down, wide, tall, colour, tip = null, opacity = 1) => {
     const place = { x: x(across), y: y(down), width: wide * inner.width, height: tall * inner.height };

@@ -64,6 +64,8 @@ pub fn page(report: &Report) -> Value {
         "heap": report.heap_over_time(),
         "latency": latency(report, profile.samples.iter()),
         "flames": Metric::ALL.map(|metric| flame(report, metric)),
+        "tiering": report.tiering.as_ref().map(|tiering| json!({"points": tiering.points, "caveat": tiering.caveat()})),
+        "diff": report.diff.as_ref().map(diff),
         "lines": page.source_lines(),
     })
 }
@@ -226,6 +228,18 @@ fn counters(report: &Report) -> Value {
         json!({"name": counter.name, "socket": counter.socket, "scaled": counter.scaled, "rates": means})
     };
     report.counters().iter().take(LISTED).map(counter).collect()
+}
+
+fn diff(diff: &crate::Diff) -> Value {
+    let mut stacks = Vec::from_iter(&diff.stacks);
+    stacks.sort_by_key(|(_, [before, after])| std::cmp::Reverse(before.max(after)));
+    let stack = |(path, weights): (&String, _)| {
+        json!([path.split(';').take(4 * FRAMES).map(shortened).collect::<Value>(), weights])
+    };
+    json!({
+        "headline": diff.headline(), "warnings": diff.warnings, "objects": diff.objects[..diff.objects.len().min(LISTED)],
+        "title": diff.metric.title(), "unit": diff.metric.unit(), "stacks": stacks.into_iter().take(2 * LISTED).map(stack).collect::<Value>(),
+    })
 }
 
 fn flame(report: &Report, metric: Metric) -> Value {

@@ -1,7 +1,6 @@
 // Building elements and formatting numbers. Strings only ever become text nodes, so no name can become markup.
 const data = JSON.parse(document.getElementById("data").textContent);
 const PLACES = ["local", "remote", "tiered", "cached", "unknown"];
-const objectsById = new Map(data.objects.map((object) => [object.id, object]));
 
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
@@ -19,7 +18,6 @@ const card = (...children) => html("div", { class: "card" }, children);
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const count = (number) => (number === null ? "–" : Math.round(number).toLocaleString("en"));
 const seconds = (value) => (data.seconds < 1 ? `${Math.round(value * 1000)} ms` : `${value.toFixed(1)} s`);
-const objectLink = (object) => html("a", { href: `#object-${object.id}`, title: object.name }, object.name);
 
 function percent(part, whole) {
   if (!whole) return "–";
@@ -31,11 +29,6 @@ function bytes(number) {
   const power = number < 1024 ? 0 : Math.floor(Math.log2(number) / 10);
   const value = number / 1024 ** power;
   return `${value.toFixed(power === 0 || value >= 100 ? 0 : 1)} ${["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power]}`;
-}
-
-function sourceLine(number, lead = "") {
-  const [label, text] = data.lines[number];
-  return html("div", {}, lead, label, text ? [" ", html("code", { class: "faint" }, text)] : null);
 }
 
 // Shows the first few, and the rest on request.
@@ -52,4 +45,22 @@ function definitions(entries) {
 function choice(label, options, onchange) {
   const select = html("select", { onchange: () => onchange(select.value) }, options.map(([value, text]) => html("option", { value }, text)));
   return html("label", {}, `${label} `, select);
+}
+
+// The first column is a name.
+function plainTable(headings, rows) {
+  const row = (tag) => (cells) => html("tr", {}, cells.map((cell, index) => html(tag, { class: index ? null : "name" }, cell)));
+  return html("div", { class: "scroll" }, html("table", {}, html("thead", {}, row("th")(headings)), html("tbody", {}, rows.map(row("td")))));
+}
+
+// Each section is an id, a title and its elements.
+function showPage(sections) {
+  const setTheme = (isDark) => { document.documentElement.dataset.theme = isDark ? "dark" : "light"; };
+  const switchTheme = () => setTheme(document.documentElement.dataset.theme !== "dark");
+  document.title = `memprof: ${data.title}`;
+  setTheme(matchMedia("(prefers-color-scheme: dark)").matches);
+  document.body.append(
+    html("header", {}, html("h1", {}, data.title), html("p", { class: "faint" }, data.headline)),
+    html("nav", {}, html("div", {}, sections.map(([id, title]) => html("a", { href: `#${id}` }, title)), html("button", { onclick: switchTheme }, "Light / dark"))),
+    html("main", {}, sections.map(([id, title, view]) => html("section", { id }, html("h2", {}, title), view))));
 }

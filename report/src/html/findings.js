@@ -1,4 +1,12 @@
 // The findings, measured and predicted.
+const objectsById = new Map(data.objects.map((object) => [object.id, object]));
+const objectLink = (object) => html("a", { href: `#object-${object.id}`, title: object.name }, object.name);
+
+function sourceLine(number, lead = "") {
+  const [label, text] = data.lines[number];
+  return html("div", {}, lead, label, text ? [" ", html("code", { class: "faint" }, text)] : null);
+}
+
 function findingCard(finding, isPredicted) {
   const links = finding.objects.map((id) => objectsById.get(id)).filter(Boolean).map((object) => html("div", {}, objectLink(object)));
   const lines = (numbers) => folded(numbers.map((number) => sourceLine(number)), 3);

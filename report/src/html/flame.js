@@ -3,7 +3,7 @@ const FLAME_ROW = 20;
 const NARROWEST_FRAME = 0.002;
 
 function flameTree(flame) {
-  const nodes = flame.nodes.map(([parent, name, total]) => ({ parent, name: flame.names[name], total, children: [] }));
+  const nodes = flame.nodes.map(([parent, name, total, change]) => ({ parent, name: flame.names[name], total, change, children: [] }));
   nodes.forEach((node, index) => {
     node.parent = index === 0 ? null : nodes[node.parent];
     node.parent?.children.push(node);
@@ -12,15 +12,16 @@ function flameTree(flame) {
   return nodes[0];
 }
 
-function frameColour(name) {
+function frameColour({ name, total, change }) {
+  if (change !== undefined) return `hsl(${change > 0 ? 25 : 203} 85% ${94 - (30 * Math.abs(change)) / total}%)`;
   const hash = [...name].reduce((total, character) => (total * 31 + character.codePointAt(0)) % 997, 0);
   return name.startsWith("[") ? "hsl(320 45% 80%)" : `hsl(${22 + (hash % 26)} 85% ${68 + (hash % 11)}%)`;
 }
 
-function flamesView() {
-  const flames = data.flames.filter((flame) => flame.nodes[0][2] > 0);
+function flamesView(all, id, explanation = "") {
+  const flames = all.filter((flame) => flame.nodes[0][2] > 0);
   if (!flames.length) return card("There are no stacks to draw.");
-  const graph = html("div", { class: "flame", id: "flame-graph" });
+  const graph = html("div", { class: "flame", id });
   const status = html("span", { class: "faint small", role: "status" });
   const search = html("input", { type: "search", placeholder: "Search functions", "aria-label": "Search functions", oninput: () => draw() });
   let flame, root, zoomed;
@@ -39,8 +40,8 @@ function flamesView() {
     let rows = 0;
     const add = (node, row, left, width) => {
       rows = Math.max(rows, row + 1);
-      const style = `top:${row * FLAME_ROW}px;left:${left * 100}%;width:${width * 100}%;background:${frameColour(node.name)}`;
-      const [title, isNarrow] = [`${node.name}: ${amount(node.total)}`, width < 0.02];
+      const style = `top:${row * FLAME_ROW}px;left:${left * 100}%;width:${width * 100}%;background:${frameColour(node)}`;
+      const [title, isNarrow] = [`${node.name}: ${amount(node.total)}${node.change ? `, changed by ${count(node.change)}` : ""}`, width < 0.02];
       const classes = `${matches(node) ? "match" : ""} ${isNarrow ? "narrow" : ""}`;
       buttons.push(html("button", { style, title, "aria-label": title, class: classes, onclick: () => zoom(node) }, isNarrow ? "" : node.name));
     };
@@ -70,5 +71,5 @@ function flamesView() {
   show(flames[0].name);
   graph.addEventListener("keydown", (event) => event.key === "Escape" && zoom(root));
   return card(html("div", { class: "controls" }, choice("Show", flames.map((each) => [each.name, each.title]), show), search, status), graph,
-    note("Choose a frame to zoom in, and a frame above it, or Escape, to zoom out. Names in brackets are objects."));
+    note(explanation, "Choose a frame to zoom in, and a frame above it, or Escape, to zoom out. Names in brackets are objects."));
 }

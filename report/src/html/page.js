@@ -55,10 +55,6 @@ function nodesView() {
   !data.latency && note("Latency was not measured."));
 }
 
-function setTheme(isDark) {
-  document.documentElement.dataset.theme = isDark ? "dark" : "light";
-}
-
 const detail = html("div", { id: "detail-body", tabindex: -1 });
 
 function showLinkedObject() {
@@ -70,25 +66,21 @@ function showLinkedObject() {
 }
 
 const sections = [
+  data.diff && ["diff", "Change", diffView(data.diff)],
   ["findings", "Findings", findingsView()],
+  data.tiering && ["tiering", "Slow tier", tieringView(data.tiering)],
   ["objects", "Objects", objectsView()],
   ["detail", "One object", detail],
   ["threads", "Threads", threadsView()],
   ["nodes", "Nodes", nodesView()],
-  ["flames", "Flame graphs", flamesView()],
+  ["flames", "Flame graphs", flamesView(data.flames, "flame-graph")],
   ["heap", "Heap", heapView()],
   ["method", "How this was measured", card(html("ul", {}, data.method.map((text) => html("li", {}, text))))],
 ];
-const switchTheme = () => setTheme(document.documentElement.dataset.theme !== "dark");
 const firstFinding = [...data.measured.findings, ...(data.predicted?.findings ?? [])].find((finding) => finding.objects.length);
 const firstObject = objectsById.get(firstFinding?.objects[0]) ?? data.objects[0];
 
-document.title = `memprof: ${data.title}`;
-setTheme(matchMedia("(prefers-color-scheme: dark)").matches);
 detail.append(firstObject ? detailView(firstObject) : card("No objects were recorded."));
-document.body.append(
-  html("header", {}, html("h1", {}, data.title), html("p", { class: "faint" }, data.headline)),
-  html("nav", {}, html("div", {}, sections.map(([id, title]) => html("a", { href: `#${id}` }, title)), html("button", { onclick: switchTheme }, "Light / dark"))),
-  html("main", {}, sections.map(([id, title, view]) => html("section", { id }, html("h2", {}, title), view))));
+showPage(sections.filter(Boolean));
 addEventListener("hashchange", showLinkedObject);
 showLinkedObject();

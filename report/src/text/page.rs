@@ -62,12 +62,18 @@ impl Page<'_> {
         for row in &rows {
             let cells: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:>width$}  ")).collect();
             let name = shortened(&printable(&row[row.len() - 1]), self.style.width.saturating_sub(used(&widths)));
-            writeln!(self.out, "  {cells}{name}")?;
+            writeln!(self.out, "{}", format!("  {cells}{name}").trim_end())?;
         }
         Ok(())
     }
 
-    pub fn source_lines(&mut self, report: &Report, what: &str, frames: &[FrameId], most: usize) -> io::Result<()> {
+    pub(crate) fn source_lines(
+        &mut self,
+        report: &Report,
+        what: &str,
+        frames: &[FrameId],
+        most: usize,
+    ) -> io::Result<()> {
         for frame in frames.iter().take(most).map(|&id| report.profile.code.frame(id)) {
             let text = frame.source.text.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
             self.paragraph(&format!("     {what:<15}"), &format!("{}{text}", frame.label()))?;
@@ -76,7 +82,11 @@ impl Page<'_> {
         if more > 0 { self.paragraph(&" ".repeat(20), &format!("and {more} more")) } else { Ok(()) }
     }
 
-    pub fn findings<'f>(&mut self, report: &Report, findings: impl Iterator<Item = &'f Finding>) -> io::Result<()> {
+    pub(crate) fn findings<'f>(
+        &mut self,
+        report: &Report,
+        findings: impl Iterator<Item = &'f Finding>,
+    ) -> io::Result<()> {
         for (number, finding) in (1..).zip(findings) {
             self.paragraph(
                 &format!("{number:>3}. "),

@@ -16,6 +16,10 @@ pub fn write_summary(report: &Report, top: usize, style: Style, out: &mut dyn Wr
         page.heading(if report.profile.complete { "Warnings" } else { "This recording is incomplete" })?;
         report.profile.warnings.iter().try_for_each(|warning| page.paragraph("  ! ", warning))?;
     }
+    if let Some(diff) = &report.diff {
+        return super::changes::diff(diff, top, &mut page);
+    }
+    report.tiering.iter().try_for_each(|tiering| super::changes::tiering(tiering, &mut page))?;
     page.heading("Findings")?;
     findings(report, &report.measured, &mut page)?;
     if let Some(predicted) = &report.predicted {

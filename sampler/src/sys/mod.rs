@@ -3,6 +3,7 @@
 mod mapping;
 pub mod memory;
 pub mod perf;
+pub mod policy;
 pub mod process;
 mod shared_log;
 

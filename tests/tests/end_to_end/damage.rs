@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 fn open(folder: &Path) -> Result<Profile, String> {
     Folder::open(folder)
-        .and_then(|folder| Profile::load(&[folder], &Options::default()))
+        .and_then(|folder| Profile::load(&[folder], &Options { saved_names_only: true, ..Options::default() }))
         .map_err(|error| error.to_string())
 }
 

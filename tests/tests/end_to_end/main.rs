@@ -13,6 +13,7 @@ mod import;
 mod installs;
 mod lifetimes;
 mod outputs;
+mod plans;
 mod real_programs;
 mod services;
 mod single_step;

@@ -4,12 +4,7 @@ use memprof_tests::*;
 
 fn browse(scratch: &Scratch, scenario: &str) {
     succeed(&mut scratch.memreport(&["--html"]));
-    succeed(&mut scratch.command(&[
-        "node",
-        root().join("tests/browser/check.mjs").to_str().unwrap(),
-        scenario,
-        "memreport.html",
-    ]));
+    scratch.browse(scenario, "memreport.html");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Tests that need three nodes. `tests/run` runs them inside `tests/guest/run`.
 
+mod plans;
+
 use crate::diagnosis::{EXAMPLES, SHAPES, actions};
 use memprof_tests::*;
 use serde_json::Value;

@@ -1,0 +1,42 @@
+// What has changed since another recording, and what would change with less DRAM.
+
+// A frame is as wide as the larger of its two weights, so that what has vanished still shows.
+function differentialFlame({ title, unit, stacks }) {
+  const [names, nodes, children] = [["all"], [[0, 0, 0, 0]], new Map()];
+  for (const [path, [before, after]] of stacks) {
+    const add = (index) => { nodes[index][2] += Math.max(before, after); nodes[index][3] += after - before; return index; };
+    path.reduce((parent, name) => {
+      const key = `${parent};${name}`;
+      if (!children.has(key)) children.set(key, nodes.push([parent, names.push(name) - 1, 0, 0]) - 1);
+      return add(children.get(key));
+    }, add(0));
+  }
+  return { name: "diff", title: `Change in: ${title}`, unit, names, nodes };
+}
+
+function diffView({ headline, warnings, objects }) {
+  const both = (change, text) => {
+    const [before, after] = [change.before, change.after].map((side) => (side ? text(side) : "–"));
+    return before === after ? after : `${before} → ${after}`;
+  };
+  const notLocal = (side) => percent(side.remote + side.tiered, side.local + side.remote + side.tiered);
+  const row = (change) => {
+    const [object, share] = [objectsById.get(change.after?.id), both(change, notLocal)];
+    return [object ? objectLink(object) : change.name, change.significant ? html("strong", {}, share) : share,
+      both(change, (side) => count(side.samples)), both(change, (side) => bytes(side.bytes)), both(change, (side) => side.pattern)];
+  };
+  return [
+    card(html("p", {}, headline), warnings.map((warning) => note(warning)),
+      plainTable(["Object", "Not local", "Samples", "Bytes", "Pattern"], objects.slice(0, 20).map(row)),
+      note("The greatest changes come first. Bold is more than sampling explains.")),
+    flamesView([differentialFlame(data.diff)], "diff-graph", "Orange grew and blue shrank. The earlier run is scaled to the same number of samples. "),
+  ];
+}
+
+function tieringView({ points, caveat }) {
+  const label = (across) => bytes(points[Math.min(points.length - 1, Math.floor(across * points.length))].fast_capacity);
+  const tip = (point) => `${bytes(point.fast_capacity)} of DRAM: ${percent(point.predicted_fast_share, 1)}, with ${bytes(point.slow_bytes)} in the slow tier`;
+  const chart = plot({ title: "Accesses predicted to stay in DRAM, by its capacity", width: 1150, xLabel: label, yLabel: (up) => percent(up, 1) }, (box) =>
+    points.map((point, index) => box(index / points.length, 1 - point.predicted_fast_share, 0.9 / points.length, point.predicted_fast_share, "var(--local)", tip(point))));
+  return card(chart, note(caveat));
+}
