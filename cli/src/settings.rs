@@ -27,7 +27,7 @@ pub enum FaultChoice {
     /// Every fault's address, and a few stacks
     #[default]
     FirstTouch,
-    /// Every fault's address and stack
+    /// Every fault's address, stack and latency
     Full,
     Off,
 }
@@ -52,9 +52,12 @@ pub struct Sampling {
     /// Keep every block's lifetime, as `import --into` needs [env: MEMPROF_FOLD=0]
     #[arg(long)]
     pub no_fold: bool,
+    /// Track allocations from the start, but sample only after `memprof resume` or during `record -p`
+    #[arg(long, env = names::PAUSED, value_parser = switch)]
+    pub paused: bool,
 }
 
-fn frequency(text: &str) -> Result<u32, String> {
+pub fn frequency(text: &str) -> Result<u32, String> {
     text.trim()
         .parse()
         .ok()
@@ -117,6 +120,7 @@ impl Sampling {
             faults: variable(names::FAULTS, choice, problems).unwrap_or_default(),
             min_latency: variable(names::MIN_LATENCY, cycles, problems),
             l3_miss_only: variable(names::L3_MISS_ONLY, switch, problems).unwrap_or(false),
+            paused: variable(names::PAUSED, switch, problems).unwrap_or(false),
             no_fold: variable(names::FOLD, switch, problems) == Some(false),
         }
     }
@@ -128,6 +132,7 @@ impl Sampling {
             (names::FAULTS, name_of(&self.faults)),
             (names::MIN_LATENCY, self.min_latency.map(|cycles| cycles.to_string()).unwrap_or_default()),
             (names::L3_MISS_ONLY, self.l3_miss_only.to_string()),
+            (names::PAUSED, self.paused.to_string()),
         ];
         always.into_iter().chain(self.no_fold.then(|| (names::FOLD, "0".into()))).collect()
     }
@@ -152,6 +157,8 @@ impl Sampling {
                 min_latency: self.min_latency,
                 l3_miss_only: self.l3_miss_only,
             },
+            starts_paused: self.paused,
+            watches: Vec::new(),
             pmu_folder: std::env::var_os(names::PMU_DIR).map_or(PMU_FOLDER.into(), PathBuf::from),
         }
     }

@@ -13,3 +13,4 @@ mod symbols;
 
 pub use fold::Folding;
 pub use merge::{merge_into, write_imported};
+pub use symbols::find_variables;

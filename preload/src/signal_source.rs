@@ -136,6 +136,7 @@ fn take_sample(overruns: u32, context: &libc::ucontext_t) -> Option<()> {
         // SAFETY: the timer is ours.
         return unsafe { sys::call(libc::SYS_timer_delete, [timer]) }.ok().map(drop);
     };
+    log::header().filter(|header| header.get(Field::Paused) == 0)?;
     let (registers, frame) = arch::interrupted(context);
     let process = process::current()?;
     // SAFETY: it has no arguments, and is safe in a signal handler.

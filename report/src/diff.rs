@@ -58,7 +58,7 @@ impl Report<'_> {
             places: verdict.places,
             cost: self.tally(index).cost,
             bytes: object.allocated.map(|allocated| allocated.bytes),
-            minor_faults: self.has_faults().then_some(object.minor_faults),
+            minor_faults: self.has_faults().then_some(object.faults.minor),
             pattern: verdict.pattern.into(),
         }
     }

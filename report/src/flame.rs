@@ -30,7 +30,7 @@ impl Metric {
             Metric::Accesses => ["accesses", "All accesses by allocation stack", "samples"],
             Metric::Remote => ["remote", "Remote and tiered accesses by allocation stack", "samples"],
             Metric::RemoteByAccess => ["remote-by-access", "Remote and tiered accesses by accessing stack", "samples"],
-            Metric::Faults => ["faults", "Page faults by faulting stack, scaled up from sampled stacks", "faults"],
+            Metric::Faults => ["faults", "Page faults by faulting stack, scaled up unless --faults was full", "faults"],
             Metric::Allocated => ["allocated", "Heap bytes allocated", "bytes"],
             Metric::Peak => ["peak", "Heap bytes at each process's peak", "bytes"],
             Metric::Unfreed => ["unfreed", "Heap bytes never freed", "bytes"],
@@ -78,7 +78,9 @@ fn weights(report: &Report, metric: Metric) -> Vec<Weighted> {
             .filter(|sample| is_non_local(sample.locality))
             .map(|sample| (sample.stack, Some(profile.instance_of(sample).object), 1))
             .collect(),
-        Metric::Faults => profile.fault_stacks.iter().map(|fault| (fault.stack, fault.object, fault.faults)).collect(),
+        Metric::Faults => {
+            profile.kernel.fault_stacks.iter().map(|fault| (fault.stack, fault.object, fault.faults)).collect()
+        }
         Metric::Allocated => heap(|allocated| allocated.bytes),
         Metric::Peak => heap(|allocated| allocated.peak_bytes),
         Metric::Unfreed => heap(|allocated| allocated.unfreed_bytes),

@@ -2,8 +2,10 @@
 
 use crate::Report;
 use crate::diagnosis::{Diagnosis, Finding};
+use crate::kernel::{balancing, faults, moves};
+use crate::ranks::{self, Ranks};
 use crate::tally::Hardware;
-use memprof_join::profile::{FrameId, ObjectIndex, ObjectKind};
+use memprof_join::profile::{FrameId, ObjectIndex, ObjectKind, Profile};
 use memprof_trace::sample::Source;
 use memprof_trace::topology::Node;
 use serde_json::{Value, json};
@@ -64,13 +66,28 @@ pub(crate) fn summary(report: &Report) -> Value {
         "findings": findings(report, &report.measured),
         "predicted": report.predicted.as_ref().map(prediction),
         "tiering": report.tiering,
+        "attached": profile.runs.first().and_then(|run| run.setup.attached.as_ref()),
+        "faults": faults::json(report),
+        "balancing": balancing::Summary::new(profile),
+        "job": Ranks::new(report),
     })
 }
 
 fn threads(report: &Report) -> Value {
-    let profile = report.profile;
-    let sampled = profile.threads.iter().filter(|thread| !thread.positions.is_empty());
-    sampled.map(|thread| json!({"pid": profile.processes[thread.process.index()].pid, "tid": thread.tid, "name": thread.name, "samples": thread.positions.len()})).collect()
+    let (profile, migrations) = (report.profile, balancing::migrations(report.profile));
+    let thread = |(index, thread): (usize, &memprof_join::profile::Thread)| {
+        let (id, [cpu_moves, node_moves]) = (memprof_trace::ThreadId::at(index), moves::of_thread(thread));
+        json!({
+            "pid": profile.process_of(id).pid,
+            "tid": thread.tid,
+            "name": thread.name,
+            "samples": thread.positions.len(),
+            "cpu_moves": cpu_moves,
+            "node_moves": node_moves,
+            "balancer_moves": migrations.as_ref().and_then(|counts| counts.get(&id)),
+        })
+    };
+    profile.threads.iter().enumerate().filter(|(_, thread)| !thread.positions.is_empty()).map(thread).collect()
 }
 
 fn samples(report: &Report) -> Value {
@@ -87,14 +104,14 @@ fn samples(report: &Report) -> Value {
     samples
 }
 
-pub(crate) fn frame(report: &Report, id: FrameId) -> Value {
-    let frame = report.profile.code.frame(id);
+pub(crate) fn frame(profile: &Profile, id: FrameId) -> Value {
+    let frame = profile.code.frame(id);
     let function = frame.source.function.clone().unwrap_or_else(|| frame.function());
     json!({"function": function, "file": frame.source.file, "line": frame.source.line, "module": frame.module, "text": frame.source.text})
 }
 
 fn findings(report: &Report, diagnosis: &Diagnosis) -> Value {
-    let frames = |frames: &[FrameId]| frames.iter().map(|&id| frame(report, id)).collect::<Value>();
+    let frames = |frames: &[FrameId]| frames.iter().map(|&id| frame(report.profile, id)).collect::<Value>();
     let finding = |finding: &Finding| {
         json!({
             "pattern": finding.name(),
@@ -124,7 +141,7 @@ pub(crate) fn object(report: &Report, index: ObjectIndex, with_stack: bool) -> V
     };
     json!({
         "id": object.id_text(), "name": object.name, "kind": object.kind,
-        "stack": report.profile.code.frame_ids(object.stack).filter(|_| with_stack).map(|id| frame(report, id)).collect::<Value>(),
+        "stack": report.profile.code.frame_ids(object.stack).filter(|_| with_stack).map(|id| frame(report.profile, id)).collect::<Value>(),
         "allocations": object.allocated.map(|allocated| allocated.count),
         "bytes": object.allocated.map(|allocated| allocated.bytes),
         "unfreed_bytes": freeable.map(|allocated| allocated.unfreed_bytes),
@@ -136,8 +153,13 @@ pub(crate) fn object(report: &Report, index: ObjectIndex, with_stack: bool) -> V
         "write_share": (tally.samples > 0).then_some(tally.write_share),
         "levels": hardware.map(|hardware| &hardware.levels), "latency": hardware.map(|hardware| &hardware.latency),
         "hitm": hardware.map(|hardware| hardware.hitm), "tlb_misses": hardware.map(|hardware| hardware.tlb_misses),
-        "minor_faults": faults(object.minor_faults), "major_faults": faults(object.major_faults),
-        "pattern": verdict.pattern, "cache_resident": verdict.cache_resident, "false_sharing": verdict.false_sharing,
+        "minor_faults": faults(object.faults.minor), "major_faults": faults(object.faults.major),
+        "system_call_faults": faults::sees_kernel(report.profile).then_some(object.faults.in_kernel),
+        "huge_page_share": object.faults.huge_page_share(),
+        "page_moves": report.page_moves.get(&index),
+        "ranks": ranks::parts(report, index).filter(|_| with_stack),
+        "pattern": verdict.pattern,
+        "cache_resident": verdict.cache_resident, "false_sharing": verdict.false_sharing,
         "advice": report.measured.advice(index),
         "predicted": report.predicted.as_ref().map(predicted),
     })

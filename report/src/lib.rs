@@ -10,9 +10,13 @@ pub mod flame;
 mod gate;
 pub mod html;
 pub mod json;
+mod kernel;
+pub mod live;
 mod method;
 pub mod plan;
 pub mod pprof;
+mod ranks;
+pub mod section;
 mod series;
 pub mod svg;
 mod tally;
@@ -46,6 +50,7 @@ pub struct Report<'a> {
     samples: HashMap<ObjectIndex, Vec<&'a Sample>>,
     tallies: HashMap<ObjectIndex, Tally>,
     total: Tally,
+    page_moves: std::collections::BTreeMap<ObjectIndex, kernel::moves::PageMoves>,
     measured: Diagnosis,
     predicted: Option<Diagnosis>,
     /// Most costly first.
@@ -76,6 +81,7 @@ impl<'a> Report<'a> {
             profile,
             diff: None,
             tiering: None,
+            page_moves: kernel::moves::of_objects(profile),
             is_filtered: filter.is_active(),
             total: Tally::of(profile.samples.iter()),
             predicted: nodes.map(|nodes| Diagnosis::new(profile, View::predicted(profile, nodes))),
@@ -132,6 +138,12 @@ impl<'a> Report<'a> {
 
     fn has_faults(&self) -> bool {
         self.profile.runs.iter().all(|run| run.setup.records_faults)
+    }
+
+    fn kernel_sections(&self) -> impl Iterator<Item = section::Section> {
+        [kernel::faults::section(self), Some(kernel::balancing::section(self)), kernel::moves::section(self)]
+            .into_iter()
+            .flatten()
     }
 
     fn sample_count(&self) -> u64 {

@@ -115,6 +115,15 @@ impl Report<'_> {
         if self.tallies.keys().any(|&object| self.measured.is_assumed_cached(object)) {
             notes.push("\"Likely cached\" is inferred, not measured: all that the thread was using fits in its cache. Such an object is given no cost.".into());
         }
+        let paused = |run: &memprof_join::profile::Run| {
+            run.pauses.iter().map(|pause| pause.end.since(pause.start)).fold(0, u64::saturating_add)
+        };
+        if let Some(nanoseconds @ 1..) = profile.runs.iter().map(paused).max() {
+            notes.push(format!(
+                "Sampling was paused for {} of the run. Allocations were recorded throughout.",
+                units::seconds(nanoseconds)
+            ));
+        }
         if profile.runs.iter().any(|run| run.setup.numa_balancing) {
             notes.push(
                 "Automatic NUMA balancing was on, so the kernel may have moved pages and threads during the run."

@@ -103,7 +103,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     for &index in &report.ranking {
         let (object, tally) = (&profile.objects[index], report.tally(index));
         let heap = object.allocated.filter(|_| object.kind == ObjectKind::Heap).unwrap_or_default();
-        let faults = object.minor_faults.saturating_add(object.major_faults);
+        let faults = object.faults.minor.saturating_add(object.faults.major);
         let values = [
             tally.samples,
             tally.places.remote,

@@ -40,6 +40,12 @@ impl Files {
     }
 }
 
+/// The executable and the libraries of a process that is running now.
+pub fn modules(pid: Pid) -> Vec<LoadedModule> {
+    let (mut code, mut files) = (ProcessCode { pid: Some(pid), ..Default::default() }, Files::default());
+    crate::procfs::mappings(pid).iter().filter_map(|mapping| code.map(mapping, &mut files)).collect()
+}
+
 #[derive(Clone)]
 struct Placed {
     file: Rc<ElfFile>,

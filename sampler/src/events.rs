@@ -3,8 +3,9 @@
 use crate::decode::{self, Bytes, PerfRecord};
 use crate::interpret::Meaning;
 use crate::plan::{self, EventSpec, Permissions, Rate, Role};
-use crate::sys::perf::{Event, Ring, Target};
-use memprof_trace::{CpuId, PAGE_SIZE, Tid, Time};
+use crate::scope::Subjects;
+use crate::sys::perf::{Event, Ring, Start, Target, Who};
+use memprof_trace::{CpuId, PAGE_SIZE, Time};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::io;
@@ -15,20 +16,14 @@ const ALL_RINGS_BYTES: usize = 256 << 20;
 /// Room for a few samples with their stacks.
 const SMALLEST_RING_BYTES: usize = 8 * PAGE_SIZE as usize;
 
-/// What is to be sampled: these threads, and all that they go on to create.
-#[derive(Clone)]
-pub struct Subjects {
-    pub threads: Vec<Tid>,
-    pub cpus: Vec<CpuId>,
-    pub from_exec: bool,
-}
-
 pub struct Events {
     subjects: Subjects,
     permissions: Permissions,
+    /// Events are opened switched off.
+    is_paused: bool,
     /// An inherited event can be mapped only if it is tied to a CPU, so each CPU has a ring that its events share.
     rings: BTreeMap<CpuId, (Ring, Event)>,
-    events: Vec<Event>,
+    events: Vec<(Role, Event)>,
     /// Events that hang up when a thread and all its descendants have gone.
     watched: Vec<RawFd>,
     meanings: FxHashMap<u64, Meaning>,
@@ -36,19 +31,18 @@ pub struct Events {
 
 impl Events {
     /// Maps the rings, and starts the reports of mappings, threads and execs.
-    pub fn open(subjects: Subjects, permissions: Permissions) -> Result<Events, String> {
+    pub fn open(subjects: Subjects, permissions: Permissions, is_paused: bool) -> Result<Events, String> {
         let tasks = plan::tasks();
-        let explain = |error: io::Error| plan::explain(&tasks, error.raw_os_error().unwrap_or(0), permissions);
         let (rings, others, watched, meanings) = Default::default();
-        let mut events = Events { subjects, permissions, rings, events: others, watched, meanings };
-        let opened = events.open_everywhere(&tasks).map_err(explain)?;
+        let mut events = Events { subjects, permissions, is_paused, rings, events: others, watched, meanings };
+        let opened = events.open_everywhere(&tasks).map_err(|error| events.explain(&tasks, &error))?;
         events.watched = opened.iter().map(|(_, event)| event.descriptor()).collect();
         let mut owners = BTreeMap::new();
         let others: Vec<_> =
             opened.into_iter().filter_map(|(cpu, event)| Some((cpu, owners.insert(cpu, event)?))).collect();
         let rings = map_rings(&owners)?;
         events.rings = owners.into_iter().zip(rings).map(|((cpu, owner), ring)| (cpu, (ring, owner))).collect();
-        events.adopt(&tasks, others).map_err(explain)?;
+        events.adopt(&tasks, others).map_err(|error| events.explain(&tasks, &error))?;
         Ok(events)
     }
 
@@ -59,25 +53,25 @@ impl Events {
                 return Ok(spec);
             };
             let errno = error.raw_os_error().unwrap_or(0);
-            spec = plan::retry(&spec, errno, self.permissions)
-                .ok_or_else(|| plan::explain(&spec, errno, self.permissions))?;
+            spec = plan::retry(&spec, errno, self.permissions).ok_or_else(|| self.explain(&spec, &error))?;
         }
     }
 
     fn open_everywhere(&self, spec: &EventSpec) -> io::Result<Vec<(CpuId, Event)>> {
-        let tasks: Vec<_> =
-            if spec.system_wide { vec![None] } else { self.subjects.threads.iter().copied().map(Some).collect() };
+        let everyone =
+            if spec.system_wide && !self.subjects.are_cpus() { &[Who::Everyone][..] } else { &self.subjects.who };
+        let start = if self.is_paused && spec.role != Role::Tasks { Start::OnRequest } else { self.subjects.start };
         let mut opened = Vec::new();
         for &cpu in self.subjects.cpus.iter().filter(|cpu| spec.cpus.as_ref().is_none_or(|own| own.contains(cpu))) {
-            for &task in &tasks {
-                let target = Target { task, cpu: Some(cpu), from_exec: self.subjects.from_exec };
+            for who in everyone {
+                let target = Target { who, cpu: Some(cpu), start };
                 let open = || {
                     let leader = spec.leader().map(|leader| Event::open(&leader, target, None)).transpose()?;
                     Ok([Some(Event::open(spec, target, leader.as_ref())?), leader])
                 };
                 match open() {
                     Ok(events) => opened.extend(events.into_iter().flatten().map(|event| (cpu, event))),
-                    Err(error) if io::Error::raw_os_error(&error) == Some(libc::ESRCH) && tasks.len() > 1 => {}
+                    Err(error) if io::Error::raw_os_error(&error) == Some(libc::ESRCH) && everyone.len() > 1 => {}
                     Err(error) => return Err(error),
                 }
             }
@@ -85,16 +79,34 @@ impl Events {
         Ok(opened)
     }
 
+    fn explain(&self, spec: &EventSpec, error: &io::Error) -> String {
+        if matches!(self.subjects.who[..], [Who::Cgroup(_)]) && spec.role == Role::Tasks && error.kind() == io::ErrorKind::NotFound {
+return "that cgroup has no perf_event controller; with version 1, name one under /sys/fs/cgroup/perf_event".into();
+}
+        let spec = EventSpec { system_wide: spec.system_wide || self.subjects.are_cpus(), ..spec.clone() };
+        plan::explain(&spec, error.raw_os_error().unwrap_or(0), self.permissions)
+    }
+
+    /// Mappings, threads and execs go on being reported.
+    pub fn set_paused(&mut self, is_paused: bool) {
+        self.events.iter().filter(|(role, _)| *role != Role::Tasks).for_each(|(_, event)| event.switch(!is_paused));
+    }
+
     fn adopt(&mut self, spec: &EventSpec, opened: Vec<(CpuId, Event)>) -> io::Result<()> {
         let period = if let Rate::Every(period) = spec.rate { period } else { 1 };
         for (cpu, event) in &opened {
             self.meanings.insert(
                 event.id()?,
-                Meaning { role: spec.role, layout: spec.layout, period, system_wide: spec.system_wide },
+                Meaning {
+                    role: spec.role,
+                    layout: spec.layout,
+                    period,
+                    system_wide: spec.system_wide && !self.subjects.are_cpus(),
+                },
             );
             self.rings.get(cpu).map_or(Ok(()), |(_, owner)| event.write_to_ring_of(owner))?;
         }
-        self.events.extend(opened.into_iter().map(|(_, event)| event));
+        self.events.extend(opened.into_iter().map(|(_, event)| (spec.role, event)));
         Ok(())
     }
 

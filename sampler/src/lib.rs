@@ -13,14 +13,21 @@ mod events;
 pub mod import;
 mod interpret;
 pub mod locate;
+mod page_watch;
 pub mod plan;
 pub mod procfs;
 pub mod recover;
 mod sampler;
+mod scope;
+mod signals;
 pub mod sources;
+pub mod stat;
 #[allow(unsafe_code)]
 pub mod sys;
 mod sysfs;
 pub mod topology;
+mod vmstat;
 
 pub use sampler::{ProgramFacts, Sampler};
+pub use scope::Scope;
+pub use sysfs::parse_list;

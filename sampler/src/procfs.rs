@@ -2,7 +2,9 @@
 
 use crate::sysfs;
 use memprof_trace::{NodeId, Pid, Tid};
+use std::fs::File;
 use std::ops::Range;
+use std::path::Path;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Mapping {
@@ -50,6 +52,38 @@ fn parse_single_node(line: &str) -> Option<(u64, NodeId)> {
 
 pub fn threads(pid: Pid) -> Vec<Tid> {
     sysfs::numbered(format!("/proc/{pid}/task"), "").into_iter().map(Tid).collect()
+}
+
+pub fn process_of(tid: Tid) -> Option<Pid> {
+    sysfs::text(format!("/proc/{tid}/status"))?
+        .split_once("\nTgid:")?
+        .1
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
+        .map(Pid)
+}
+
+pub fn thread_name(pid: Pid, tid: Tid) -> Option<String> {
+    sysfs::text(format!("/proc/{pid}/task/{tid}/comm"))
+}
+
+/// The folder itself, or a name as in `/proc/PID/cgroup`. Version 1 has a hierarchy for perf events alone.
+pub fn open_cgroup(path: &Path) -> Option<File> {
+    let below = |root: &str| Path::new(root).join(path.strip_prefix("/").unwrap_or(path));
+    let roots = ["/sys/fs/cgroup/perf_event", "/sys/fs/cgroup", "/sys/fs/cgroup/unified"];
+    File::open(
+        [path.to_owned()].into_iter().chain(roots.map(below)).find(|folder| folder.join("cgroup.procs").exists())?,
+    )
+    .ok()
+}
+
+/// The minor and major faults of a process, with those of the children that it has waited for.
+pub fn faults(pid: Pid) -> Option<[u64; 2]> {
+    let stat = sysfs::text(format!("/proc/{pid}/stat"))?;
+    let field = |index: usize| stat.rsplit(')').next()?.split_whitespace().nth(index)?.parse::<u64>().ok();
+    Some([field(7)? + field(8)?, field(9)? + field(10)?])
 }
 
 pub fn command(pid: Pid) -> Option<Vec<String>> {

@@ -1,10 +1,11 @@
 //! Picks where accesses come from: the best source that opens.
 
-use crate::events::{Events, Subjects};
+use crate::events::Events;
 use crate::plan::{self, EventSpec, Permissions, Role, Tuning};
+use crate::scope::{Scope, Subjects};
 use crate::topology;
-use memprof_trace::Tid;
 use memprof_trace::sample::Source;
+use memprof_trace::{Address, Pid};
 use std::path::{Path, PathBuf};
 
 /// Best first.
@@ -25,6 +26,9 @@ pub struct Options {
     pub tuning: Tuning,
     pub faults: Faults,
     pub pmu_folder: PathBuf,
+    pub starts_paused: bool,
+    /// Addresses and lengths to take every access to, in place of sampling.
+    pub watches: Vec<(Address, u64)>,
 }
 
 pub fn plan_source(source: Source, pmu_folder: &Path, tuning: Tuning) -> Result<Vec<EventSpec>, String> {
@@ -48,13 +52,19 @@ pub(crate) fn open(
     subjects: &Subjects,
     permissions: Permissions,
 ) -> Result<Opened, String> {
-    let planned = plan_source(source, &options.pmu_folder, options.tuning)?;
-    let mut opened =
-        Opened { events: Events::open(subjects.clone(), permissions)?, specs: Vec::new(), shortcomings: Vec::new() };
+    let planned = match &options.watches[..] {
+        [] => plan_source(source, &options.pmu_folder, options.tuning)?,
+        watches => watches.iter().flat_map(|&(address, bytes)| plan::watch(address, bytes)).collect(),
+    };
+    let mut opened = Opened {
+        events: Events::open(subjects.clone(), permissions, options.starts_paused)?,
+        specs: Vec::new(),
+        shortcomings: Vec::new(),
+    };
     let faults = if options.faults == Faults::Off { Vec::new() } else { plan::faults(options.faults == Faults::Full) };
     for spec in planned.into_iter().chain(faults) {
-        let is_essential = matches!(spec.role, Role::Load | Role::Ibs | Role::Timer);
-        match opened.events.add(spec) {
+        let is_essential = matches!(spec.role, Role::Load | Role::Ibs | Role::Timer | Role::Watch { .. });
+        match opened.events.add(if subjects.are_cpus() { plan::on_cpus(spec) } else { spec }) {
             Ok(spec) => opened.specs.push(spec),
             Err(reason) if is_essential => return Err(reason),
             Err(reason) => opened.shortcomings.push(reason),
@@ -65,8 +75,8 @@ pub(crate) fn open(
 
 /// Opens a source on this process and closes it again. Returns the events that it would use, or why it cannot.
 pub fn try_source(source: Source, options: &Options) -> Result<Vec<String>, String> {
-    let cpus = topology::read(Path::new("/")).cpu_nodes().map(|(cpu, _)| cpu).collect();
-    let subjects = Subjects { threads: vec![Tid(std::process::id())], cpus, from_exec: true };
+    let subjects =
+        Scope::Program { pid: Pid(std::process::id()), from_exec: true }.subjects(&topology::read(Path::new("/")))?;
     let options = Options { faults: Faults::Off, ..options.clone() };
     open(source, &options, &subjects, Permissions::read(Path::new("/")))
         .map(|opened| opened.specs.into_iter().map(|spec| spec.name).collect())

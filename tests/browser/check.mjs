@@ -77,6 +77,12 @@ const scenarios = {
     assert.match(await text("#times"), /same.*no significant difference\s+slow.*more time\s+<b>broken.*not timed/);
     assert.ok((await page.locator("#times rect").count()) > 30);
   },
+  async faults() {
+    assert.match(await text("#kernel"), /cold-file[^]*Faults over time[^]*Latency of minor faults[^]*Latency of major faults[^]*this machine has one node/);
+  },
+  async ranks() {
+    assert.match(await text("#ranks"), /make_table .* allocates 32\.0 MiB against 4\.0 MiB\s+3/);
+  },
   async hostile() {
     await page.locator("#object-table td a", { hasText: "onerror" }).click();
     await page.locator("#detail h3", { hasText: "<img src=x onerror=alert(1)></script>" }).waitFor();

@@ -38,6 +38,8 @@ $(OUT)/hazards/static_program: busy.c
 $(OUT)/hazards/cgo: hazards/cgo.go
 	GOCACHE=$(abspath $(OUT))/go-cache go build -buildvcs=false -o $@ $<
 
+$(OUT)/mpi_ranks: mpi_ranks.c
+	mpicc $(FLAGS) -O2 -o $@ $<
 $(OUT)/shares_native: shares.c
 	$(CC) $(FLAGS) -O3 -march=native -o $@ $<
 $(OUT)/annotated_no_pie: annotated.c

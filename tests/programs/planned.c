@@ -14,7 +14,7 @@ static long *handed, *halves, *promoted, *bystander;
 
 static void note(const char *name, void *start, size_t bytes) {
     long on_node[3] = {0};
-    for (char *page = start; page < (char *)start + bytes; page += 8 * 4096) {
+    for (char *page = start; page < (char *)start + bytes; page += 7 * 4096) {
         int node = -1;
         syscall(SYS_move_pages, 0, 1, &page, NULL, &node, 0);
         if (node >= 0) on_node[node]++;
@@ -40,7 +40,7 @@ static void *work(void *argument) {
     pthread_barrier_wait(&barrier);
     read_at_random(table, WORDS, 0.4);
     FOR_SECONDS(0.4) sweep(halves + socket * WORDS / 2, WORDS / 2);
-    read_at_random(socket ? handed : promoted, WORDS, 0.4);
+    read_at_random(socket ? handed : promoted, WORDS, 1.2);
     if (socket == 0) read_at_random(bystander, WORDS, 0.2);
     return NULL;
 }

@@ -1,8 +1,10 @@
 //! What the end-to-end tests share. They drive the release build and the programs that `tests/run` has made.
 
+mod background;
 mod report;
 mod scratch;
 
+pub use background::Background;
 pub use report::{Report, count};
 pub use scratch::{Scratch, succeed};
 
@@ -34,6 +36,19 @@ pub fn program(name: &str) -> String {
 pub fn fixture(name: &str) -> PathBuf {
     Path::new(&std::env::var_os("MEMPROF_FIXTURES").expect("MEMPROF_FIXTURES names the folder of public test data"))
         .join(name)
+}
+
+/// One event's count in what `perf stat -x,` wrote.
+#[track_caller]
+pub fn perf_count(text: &str, event: &str) -> u64 {
+    text.lines()
+        .find(|line| line.contains(event))
+        .and_then(|line| line.split(',').next()?.parse().ok())
+        .unwrap_or_else(|| panic!("no {event} in {text}"))
+}
+
+pub fn json_lines(text: &str) -> Vec<serde_json::Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {

@@ -26,6 +26,10 @@ pub fn succeed(command: &mut Command) -> String {
 }
 
 impl Scratch {
+    pub fn inside(folder: &str) -> Scratch {
+        Scratch(tempfile::tempdir_in(folder).unwrap())
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

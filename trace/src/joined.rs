@@ -2,7 +2,8 @@
 //!
 //! Modules, stacks, origins, processes and threads are numbered in order of appearance, each before its first use.
 
-use crate::sample::{Data, FaultKind, Module, Note};
+use crate::balancing::{Balancing, PageMove};
+use crate::sample::{Data, FaultDetail, FaultKind, Module, Note};
 use crate::{Address, CpuId, ModuleId, OriginId, Pid, ProcessId, StackId, ThreadId, Tid, Time};
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +33,13 @@ pub enum Joined {
     Interval(Interval),
     /// The program named the phase that starts here.
     Phase(Time, String),
+    /// With the object, if a skipped range is mostly one.
+    Balancing(Time, ThreadId, Balancing, Option<Spot>),
+    PageMove(Time, PageMove, Spot),
 }
+
+/// An object: its origin, and an offset that decides the symbol if that is a module.
+pub type Spot = (OriginId, u64);
 
 /// An address inside an instruction: return addresses have had one subtracted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -120,6 +127,8 @@ pub struct Interval {
     pub sites: Vec<SiteActivity>,
     pub faults: Vec<(FaultSite, u64)>,
     pub heaps: Vec<HeapLevel>,
+    /// Faults that the library took itself, which are in no site.
+    pub profiler_faults: u64,
 }
 
 /// What became, in one interval, of the blocks that one thread allocates at one site.
@@ -141,6 +150,7 @@ pub struct FaultSite {
     pub thread: ThreadId,
     pub stack: StackId,
     pub kind: FaultKind,
+    pub detail: FaultDetail,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

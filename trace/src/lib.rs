@@ -3,6 +3,7 @@
 //! Records are encoded by position, so a released type changes only with a new [`FORMAT_VERSION`].
 #![forbid(unsafe_code)]
 
+pub mod balancing;
 mod error;
 pub mod folder;
 pub mod frames;

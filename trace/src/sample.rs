@@ -1,8 +1,12 @@
 //! The `samples` file: what the recorder learnt from the kernel, in time order.
 
+use crate::balancing::{Balancing, PageMove, SystemCounts, Tracepoint};
 use crate::topology::Topology;
 use crate::{Address, ClockPoint, CpuId, NodeId, Pid, Tid, Time};
 use serde::{Deserialize, Serialize};
+
+/// Our name for a mapping in which a thread of a process without the library was seen to have its stack.
+pub const THREAD_STACK: &str = "[thread stack]";
 
 /// One frame: every record since the last batch, up to `until`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,7 +42,7 @@ pub enum Record {
     /// The CPUs that a thread may now run on.
     Affinity(Task, Vec<CpuId>),
     Gone(Pid),
-    /// A mapping as the kernel names it: a path, `[heap]`, `[stack]`, or nothing.
+    /// A mapping as the kernel names it: a path, `[heap]`, `[stack]`, or nothing; or else [`THREAD_STACK`].
     Mapping {
         pid: Pid,
         start: Address,
@@ -46,6 +50,8 @@ pub enum Record {
         name: String,
     },
     Module(Pid, LoadedModule),
+    Balancing(Task, Balancing),
+    PageMove(Pid, PageMove),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,6 +71,9 @@ pub enum Note {
     /// Something was lost or cut short.
     Incomplete(String),
     Counters(Vec<CounterReading>),
+    System(SystemCounts),
+    /// Whether accesses and faults go unsampled from here on.
+    Paused(bool),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -83,6 +92,15 @@ pub struct Setup {
     pub numa_balancing: bool,
     pub huge_pages: bool,
     pub rank: Option<u32>,
+    /// What the ranks of one job have in common, where the launcher says.
+    pub job: Option<String>,
+    pub job_size: Option<u32>,
+    /// What was attached to, if the program was already running.
+    pub attached: Option<String>,
+    /// Faults taken inside system calls are recorded too.
+    pub records_kernel_faults: bool,
+    /// Each that was tried, with the reason if it did not open.
+    pub tracepoints: Vec<(Tracepoint, Option<String>)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -193,8 +211,19 @@ impl Level {
 pub struct Fault {
     pub address: Address,
     pub kind: FaultKind,
-    /// The instruction, then (for [`FaultKind::Stack`]) return addresses outward.
+    /// The program's instruction, then any return addresses outward.
     pub stack: Vec<u64>,
+    pub detail: FaultDetail,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FaultDetail {
+    /// It was taken inside a system call.
+    pub in_kernel: bool,
+    /// The size of the page that it left there, as a power of two.
+    pub page_power: Option<u8>,
+    /// Its nanoseconds, rounded down to a power of two.
+    pub latency_power: Option<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -23,6 +23,10 @@ pub const RECORD_SELF: &str = "MEMPROF_RECORD_SELF";
 /// Where Open MPI, MPICH, PMIx and Slurm put a process's rank.
 pub const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"];
 
+/// Where they put the number of ranks, and something that tells one job from another.
+pub const JOB_SIZE_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
+pub const JOB_VARIABLES: [&str; 4] = ["PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "SLURM_JOB_ID", "SLURM_STEP_ID"];
+
 /// Reads `4096`, `4k`, `1MiB` or `1.5 gb`. Every unit is a power of 1,024.
 pub fn parse_size(text: &str) -> Option<u64> {
     let text = text.trim();

@@ -30,11 +30,15 @@ pub fn run(
     library: &Path,
     settings: &[(&str, &OsStr)],
 ) -> Result<ExitStatus, ExitCode> {
-    let running =
-        child.release(&[&[("LD_PRELOAD", preload_list(library).as_os_str())], settings].concat()).map_err(|error| {
-            say("memprof", format_args!("cannot run {}: {error}; check its path and permissions", program.display()));
-            ExitCode::from(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE })
-        })?;
+    run_alone(child, program, &[&[("LD_PRELOAD", preload_list(library).as_os_str())], settings].concat())
+}
+
+/// The same, without the library.
+pub fn run_alone(child: HeldChild, program: &OsStr, settings: &[(&str, &OsStr)]) -> Result<ExitStatus, ExitCode> {
+    let running = child.release(settings).map_err(|error| {
+        say("memprof", format_args!("cannot run {}: {error}; check its path and permissions", program.display()));
+        ExitCode::from(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE })
+    })?;
     let status = running.wait();
     process::take_signals_again();
     Ok(status)

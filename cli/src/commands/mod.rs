@@ -5,9 +5,13 @@ mod compare;
 mod doctor;
 mod import;
 mod launch;
+mod pause;
 mod record;
 mod run;
 mod self_test;
+mod stat;
+mod top;
+mod watch;
 
 use crate::output::{say, to_stdout};
 use crate::{library, memreport, recorder};
@@ -26,8 +30,18 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a program and record its objects and accesses
+    /// Record the objects and accesses of a program, or of what is already running
     Record(record::Arguments),
+    /// Stop sampling a program that is being recorded; its allocations are still tracked
+    Pause(pause::Arguments),
+    /// Sample it again
+    Resume(pause::Arguments),
+    /// Show objects, threads and nodes live
+    Top(top::Arguments),
+    /// Print faults, migrations, balancing and counters for each interval
+    Stat(stat::Arguments),
+    /// Show which threads, nodes and stacks touch one variable
+    Watch(watch::Arguments),
     /// Run a program under a placement plan, with no profiling
     Run(run::Arguments),
     /// Time a program under several placements
@@ -58,6 +72,14 @@ pub fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Record(arguments) => return record::run(arguments),
         Command::Run(arguments) => return run::run(arguments),
+        Command::Pause(arguments) => pause::run(arguments, true),
+        Command::Resume(arguments) => pause::run(arguments, false),
+        Command::Top(arguments) => top::run(arguments),
+        Command::Stat(arguments) => match stat::run(arguments) {
+            Ok(code) => return code,
+            Err(error) => Err(error),
+        },
+        Command::Watch(arguments) => watch::run(arguments),
         Command::Compare(arguments) => compare::run(arguments),
         Command::Bandwidth(arguments) => bandwidth::run(arguments),
         Command::Import(arguments) => import::run(arguments),

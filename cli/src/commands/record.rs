@@ -1,14 +1,16 @@
 //! `memprof record`: starts the recorder, then the program, and stays out of the way.
 
-use super::launch;
+use super::{launch, pause};
+use crate::attach::{self, Attach};
 use crate::library;
 use crate::output::say;
 use crate::plan::Plan;
+use crate::recorder::Started;
 use crate::settings::{self, Sampling};
-use anyhow::{Context, Result, anyhow, bail};
-use memprof_sampler::procfs;
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use memprof_sampler::sys::SharedLog;
 use memprof_sampler::sys::process::{self, HeldChild};
+use memprof_sampler::{Scope, procfs};
 use memprof_trace::Pid;
 use memprof_trace::folder::{self, Folder};
 use memprof_trace::log::header::{Field, Stage};
@@ -39,8 +41,10 @@ pub struct Arguments {
     #[arg(short, long)]
     quiet: bool,
     /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = clap::ValueHint::CommandWithArguments)]
+    #[arg(required_unless_present = "target", conflicts_with_all = ["target", "duration"], trailing_var_arg = true, value_name = "PROGRAM", value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    attach: Attach,
 }
 
 struct Session {
@@ -51,6 +55,9 @@ struct Session {
 }
 
 pub fn run(arguments: Arguments) -> ExitCode {
+    if let Some(scope) = arguments.attach.scope() {
+        return attach_to(&arguments, &scope).map_or_else(launch::fail, |()| ExitCode::SUCCESS);
+    }
     let prepare = || {
         let (plan, library) = (arguments.plan.as_deref().map(Plan::read).transpose()?, library::path()?);
         let child = HeldChild::fork(&arguments.command).context("cannot start a process")?;
@@ -76,10 +83,51 @@ pub fn run(arguments: Arguments) -> ExitCode {
     }
 }
 
-fn folder_name(arguments: &Arguments, pid: Pid) -> String {
-    let program = Path::new(&arguments.command[0]).file_name().unwrap_or_default().to_string_lossy();
+fn attach_to(arguments: &Arguments, scope: &Scope) -> Result<()> {
+    ensure!(
+        arguments.plan.is_none(),
+        "a plan needs the library from the program's start; use `memprof record --plan FILE -- PROGRAM`"
+    );
+    ensure!(!arguments.sampling.paused, "--paused is for a program that memprof starts; leave it out when attaching");
+    let tell = |message: String| _ = (!arguments.quiet).then(|| say("memprof", message));
+    attach::prepare();
+    if let Some(folder) = arguments.attach.own_recording() {
+        let name = folder.path().display();
+        if pause::is_paused(&folder)? {
+            ensure!(
+                arguments.output.is_none(),
+                "that process is recording into {name}, and its samples go there; leave out -o"
+            );
+            tell(format!("sampling into {name}, which that process is already making"));
+            return pause::resume_for(&folder, arguments.attach.duration)
+                .map(|()| tell(format!("paused again; read it with `memreport {name}`")));
+        }
+        tell(format!("that process is also recording into {name}, which has its heap objects"));
+    }
+    let (program, pid) = match scope {
+        Scope::Processes(pids) => {
+            (procfs::thread_name(pids[0], memprof_trace::Tid(pids[0].0)).unwrap_or_default(), pids[0])
+        }
+        _ => ("attached".into(), Pid(std::process::id())),
+    };
+    // An earlier attach to the same process has the same default name.
+    let wanted =
+        folder_name(arguments, &program.replace(|c: char| c == '/' || c.is_whitespace() || c.is_control(), "_"), pid);
+    let names = [wanted.clone()].into_iter().chain((1..).map(|suffix| format!("{wanted}.{suffix}")));
+    let name =
+        names.into_iter().find(|name| arguments.output.is_some() || !Path::new(name).exists()).unwrap_or_default();
+    let (log, folder) = (create_log(Path::new(&name), 0)?, Folder::open(Path::new(&name))?);
+    let started =
+        Started::attached(&folder, log, &arguments.sampling, scope).inspect_err(|_| discard(folder.path()))?;
+    tell(format!("attached to {}; Ctrl-C stops", scope.attached().unwrap_or_default()));
+    started.record_until(attach::stopwatch(arguments.attach.duration));
+    tell(format!("recorded {name}; read it with `memreport {name}`"));
+    Ok(())
+}
+
+fn folder_name(arguments: &Arguments, program: &str, pid: Pid) -> String {
     let (rank, mut name) = (names::RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()), String::new());
-    let parts = OutputName { program: &program, pid: pid.0, host: &procfs::host_name(), rank: rank.as_deref() };
+    let parts = OutputName { program, pid: pid.0, host: &procfs::host_name(), rank: rank.as_deref() };
     _ = parts.write(arguments.output.as_deref().filter(|pattern| !pattern.is_empty()), &mut name);
     name
 }
@@ -87,7 +135,10 @@ fn folder_name(arguments: &Arguments, pid: Pid) -> String {
 pub fn create_log(path: &Path, min_size: u64) -> Result<SharedLog> {
     SharedLog::create(path, min_size).map_err(|error| match error.kind() {
         ErrorKind::AlreadyExists if path.is_dir() => {
-            anyhow!("{} already holds a recording; delete it, or name another folder with -o", path.display())
+            anyhow!(
+                "{} already holds a recording; delete it, or name another folder with -o (under MPI, with %r in it)",
+                path.display()
+            )
         }
         _ => anyhow!("cannot record into {}: {error}; name another folder with -o", path.display()),
     })
@@ -103,7 +154,11 @@ pub fn discard(path: &Path) {
 
 impl Session {
     fn start(arguments: &Arguments, pid: Pid) -> Result<Session> {
-        let name = folder_name(arguments, pid);
+        let name = folder_name(
+            arguments,
+            &Path::new(&arguments.command[0]).file_name().unwrap_or_default().to_string_lossy(),
+            pid,
+        );
         let log = create_log(Path::new(&name), arguments.min_size)?;
         let path: PathBuf = std::fs::canonicalize(&name)?;
         let recorder = start_recorder(arguments, &path, pid, &log).inspect_err(|_| discard(&path))?;

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 #[derive(Parser)]
 #[command(name = "memreport", version, group = ArgGroup::new("format"))]
 pub struct Arguments {
-    /// Recordings, which are merged by site [default: the newest in the current folder]
+    /// Recordings, which are merged by site [default: the newest in the current folder, or the newest MPI job]
     #[arg(value_name = "DIR")]
     pub recordings: Vec<PathBuf>,
     /// Write one self-contained page, memreport.html

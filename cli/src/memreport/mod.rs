@@ -1,8 +1,10 @@
 //! The `memreport` command.
 
 mod arguments;
+mod recordings;
 
 pub use arguments::Arguments;
+pub use recordings::{newest_recordings, wait_for_recorder};
 
 use crate::output::{say, terminal_style, to_file};
 use anyhow::{Context, Result, anyhow};
@@ -12,12 +14,11 @@ use memprof_join::profile::Profile;
 use memprof_report::flame::Metric;
 use memprof_report::plan::{self, Capacities, TierRequest, Tiering};
 use memprof_report::{Diff, Prediction, Report, csv, flame, html, json, pprof, svg, text};
-use memprof_trace::folder::{Folder, LIFETIMES};
-use memprof_trace::log::header::{Field, HeaderCopy, Stage};
+use memprof_trace::folder::Folder;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const GATE_FAILED: u8 = 3;
 
@@ -42,7 +43,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let paths = if arguments.recordings.is_empty() { vec![newest_recording()?] } else { arguments.recordings.clone() };
+    let paths = if arguments.recordings.is_empty() { newest_recordings()? } else { arguments.recordings.clone() };
     let (options, progress) = (arguments.options(), ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear));
     progress.enable_steady_tick(Duration::from_millis(100));
     let load = |paths: &[PathBuf]| {
@@ -133,33 +134,5 @@ fn write(arguments: &Arguments, report: &Report) -> Result<()> {
             emit("-", &|out| text::write_story(report, object, style, out))
         }
         _ => emit("-", &|out| text::write_summary(report, arguments.top, style, out)),
-    }
-}
-
-fn newest_recording() -> Result<PathBuf> {
-    let entries = std::fs::read_dir(".").context("cannot list the current folder")?.flatten();
-    let started = |path: &Path| {
-        let metadata = std::fs::metadata(path.join(LIFETIMES)).ok()?;
-        metadata.created().or_else(|_| metadata.modified()).ok()
-    };
-    let newest = entries.filter_map(|entry| Some((started(&entry.path())?, entry.file_name()))).max();
-    newest
-        .map(|(_, name)| name.into())
-        .context("there is no recording in this folder; name one, or make one with `memprof record -- ./app`")
-}
-
-/// Waits for a recorder whose program has ended. One whose program is still running is read as it stands.
-pub fn wait_for_recorder(folder: &Folder) {
-    const TIME_TO_NOTICE: Duration = Duration::from_secs(3);
-    const STOPPED_NS: u64 = 5_000_000_000;
-    let started = Instant::now();
-    let is_worth_waiting = || {
-        let header = HeaderCopy::open(&folder.file(LIFETIMES)).ok()?;
-        let is_alive = memprof_sampler::sys::now().0.saturating_sub(header.view().get(Field::Heartbeat)) < STOPPED_NS;
-        let is_finishing = !matches!(header.view().stage(), Stage::Starting | Stage::Recording);
-        Some(is_alive && (is_finishing || !folder.program_is_running() && started.elapsed() < TIME_TO_NOTICE))
-    };
-    while folder.recorder_is_running() && is_worth_waiting() == Some(true) {
-        std::thread::sleep(Duration::from_millis(5));
     }
 }

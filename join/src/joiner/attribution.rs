@@ -5,9 +5,10 @@ use super::blocks::Block;
 use super::catalog::Catalog;
 use super::process::Process;
 use super::space::{Holder, pages, span};
-use memprof_trace::joined::{FaultSite, FirstTouch, Instance, Joined, OriginKind, Sample, Subject};
+use memprof_trace::balancing::{Balancing, PageMove};
+use memprof_trace::joined::{FaultSite, FirstTouch, Instance, Joined, OriginKind, Sample, Spot, Subject};
 use memprof_trace::sample::{Access, Fault, FaultKind, Outcome, Task};
-use memprof_trace::{Address, StackId, ThreadId, Time};
+use memprof_trace::{Address, PAGE_SIZE, StackId, ThreadId, Time};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -73,18 +74,20 @@ impl Process {
     pub fn fault(&mut self, now: Time, task: Task, fault: &Fault, machine: Machine, catalog: &mut Catalog) {
         if fault.stack.first().is_some_and(|&ip| self.space.is_profiler(ip)) || self.space.is_profiler(fault.address.0)
         {
+            self.profiler_faults += u64::from(!matches!(fault.kind, FaultKind::Stack { .. }));
             return;
         }
         let (thread, stack) = (self.thread(task.tid, now, catalog), self.space.stack(&fault.stack, catalog));
         let (instance, is_early) = self.attribute(fault.address, machine, catalog);
         let owner = instance.filter(|_| !is_early).map(|instance| (instance.origin, instance.born));
-        let page = span(fault.address.page(), 1);
+        let count = fault.detail.page_power.and_then(|power| 1u64.checked_shl(power.into())).map_or(1, |bytes| bytes.div_ceil(PAGE_SIZE));
+let page = span(fault.address.page() / count * count, count);
         // A balancing fault looks like any other, so there only a new owner's fault counts as placing the page again.
         let is_placed = |touch: FirstTouch| machine.numa_balancing && (touch.owner == owner || touch.owner.is_none());
         if !matches!(fault.kind, FaultKind::Stack { .. })
-            && !self.space.first_touches.get(page.start).is_some_and(is_placed)
+            && !self.space.first_touches.get(fault.address.page()).is_some_and(is_placed)
         {
-            if self.space.first_touches.get(page.start).is_some() {
+            if self.space.first_touches.get(fault.address.page()).is_some() {
                 self.doubt_answers(page.clone(), now);
             }
             self.space.first_touches.insert(page, FirstTouch { thread, cpu: task.cpu, code: stack, owner });
@@ -97,11 +100,38 @@ impl Process {
             thread,
             stack,
             kind: fault.kind,
+            detail: fault.detail,
         };
         if is_early {
             self.hold(thread, Early::Fault(now, fault.address, site), catalog)
         } else {
             *self.faults.entry(site).or_default() += 1
+        }
+    }
+
+    fn spot(&self, instance: Instance, address: Address) -> Spot {
+        (instance.origin, self.space.module_offset(instance, address.0).unwrap_or(0))
+    }
+
+    pub fn balancing(&mut self, now: Time, task: Task, event: Balancing, machine: Machine, catalog: &mut Catalog) {
+        let mut skipped = None;
+        if let Balancing::Skipped { start, length, .. } = event {
+            let middle = Address(start.0.wrapping_add(length / 2));
+            // A module's instance has no size.
+            let fills_it = |instance: &Instance| instance.size == 0 || instance.size >= length / 2;
+            skipped =
+                self.attribute(middle, machine, catalog).0.filter(fills_it).map(|instance| self.spot(instance, middle));
+        }
+        let thread = self.thread(task.tid, now, catalog);
+        catalog.output.push(Joined::Balancing(now, thread, event, skipped));
+    }
+
+    /// A page of an object that is younger than the last look is another page, and has not moved.
+    pub fn page_move(&mut self, now: Time, moved: PageMove, machine: Machine, catalog: &mut Catalog) {
+        if let Some(instance) =
+            self.attribute(moved.address, machine, catalog).0.filter(|instance| instance.born <= moved.since)
+        {
+            catalog.output.push(Joined::PageMove(now, moved, self.spot(instance, moved.address)));
         }
     }
 

@@ -4,8 +4,11 @@ use super::Joiner;
 use super::process::Ending;
 use super::space::{KernelMapping, span};
 use memprof_trace::joined::{Joined, OriginKind};
-use memprof_trace::sample::{Note, Record};
+use memprof_trace::sample::{Note, Record, THREAD_STACK};
 use memprof_trace::{Pid, StackId, Tid, Time};
+
+/// With no allocation stacks to go by, a mapping of this size is an object by itself.
+const NAMED_MAPPING_BYTES: u64 = 1 << 20;
 
 impl Joiner {
     pub fn record(&mut self, time: Time, record: Record) {
@@ -15,6 +18,7 @@ impl Joiner {
             Record::Note(note) => {
                 if let Note::Setup(setup) = &note {
                     (self.machine.numa_balancing, self.machine.huge_pages) = (setup.numa_balancing, setup.huge_pages);
+                    self.machine.is_attached = setup.attached.is_some();
                 }
                 self.catalog.output.push(Joined::Note(now, note));
             }
@@ -24,13 +28,20 @@ impl Joiner {
             Record::Fault(task, fault) => {
                 self.with_process(task.pid, |process, catalog| process.fault(now, task, &fault, machine, catalog))
             }
+            Record::Balancing(task, event) => {
+                self.with_process(task.pid, |process, catalog| process.balancing(now, task, event, machine, catalog))
+            }
+            Record::PageMove(pid, moved) if self.by_pid.contains_key(&pid) => {
+                self.with_process(pid, |process, catalog| process.page_move(now, moved, machine, catalog))
+            }
+            Record::PageMove(..) => {}
             Record::Spawn { parent, pid, tid } => self.spawn(parent, pid, tid),
             Record::Exec { pid, name } => {
                 self.end_process(pid, Ending::Replaced);
                 self.with_process(pid, |process, catalog| {
                     let thread = process.thread(Tid(pid.0), now, catalog);
                     catalog.output.push(Joined::ThreadName(thread, name.clone()));
-                    (process.command, process.began_with_exec) = (vec![name], true);
+                    (process.command, process.began_with_exec) = (vec![name], !machine.is_attached);
                 });
             }
             Record::Command { pid, arguments } => self.with_process(pid, |process, _| process.command = arguments),
@@ -47,7 +58,12 @@ impl Joiner {
             }),
             Record::Gone(pid) => self.end_process(pid, Ending::Gone),
             Record::Mapping { pid, start, length, name } => self.with_process(pid, |process, catalog| {
+                let by_address = format!("anonymous mapping at {:#x}", start.0);
                 let (kind, label) = match name.as_str() {
+                    THREAD_STACK => (OriginKind::Stack, THREAD_STACK),
+                    "" if machine.is_attached && length >= NAMED_MAPPING_BYTES => {
+                        (OriginKind::Anonymous, by_address.as_str())
+                    }
                     "[stack]" => (OriginKind::Stack, ""),
                     path if path.starts_with('/') && !path.starts_with("/dev/zero") => (OriginKind::File, path),
                     other => (OriginKind::Anonymous, other),

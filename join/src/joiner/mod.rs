@@ -54,6 +54,7 @@ struct Machine {
     skips_small_blocks: bool,
     numa_balancing: bool,
     huge_pages: bool,
+    is_attached: bool,
 }
 
 impl Joiner {
@@ -100,9 +101,16 @@ impl Joiner {
         self.close_interval(Interval { start, end, ..Interval::default() });
     }
 
+    /// Passes on the totals so far, without waiting for the interval's end.
+    pub fn flush(&mut self, now: Time) {
+        self.now = self.now.max(now);
+        self.interval.end = self.now;
+        self.next_interval();
+    }
+
     fn close_interval(&mut self, next: Interval) {
         let closed = std::mem::replace(&mut self.interval, next);
-        if !(closed.sites.is_empty() && closed.faults.is_empty()) {
+        if !(closed.sites.is_empty() && closed.faults.is_empty() && closed.profiler_faults == 0) {
             self.catalog.output.push(Joined::Interval(closed));
         }
     }

@@ -54,6 +54,7 @@ pub struct Process {
     /// Samples whose node was asked for later than now. If the page goes first, the answer is about another.
     pub unanswered: Vec<Sample>,
     pub faults: FxHashMap<FaultSite, u64>,
+    pub profiler_faults: u64,
 }
 
 impl Process {
@@ -150,6 +151,7 @@ impl Process {
     pub fn report(&mut self, interval: &mut Interval) {
         self.ledger.report(self.id, interval);
         interval.faults.extend(self.faults.drain());
+        interval.profiler_faults = interval.profiler_faults.saturating_add(std::mem::take(&mut self.profiler_faults));
     }
 
     pub fn end(self, now: Time, how: Ending, catalog: &mut Catalog) {

@@ -6,7 +6,7 @@ use super::objects::{Objects, Translation};
 use super::raw::Raw;
 use super::*;
 use memprof_trace::joined::{self, Subject};
-use memprof_trace::sample::{Data, FaultKind, Note, Source};
+use memprof_trace::sample::{Data, Note, Source};
 use memprof_trace::topology::Topology;
 use rustc_hash::FxHashMap;
 
@@ -14,49 +14,58 @@ pub struct Builder<'a> {
     options: &'a Options,
     profile: Profile,
     objects: Objects,
+    recordings: usize,
 }
 
 /// The state of adding one recording.
-struct Adding<'a> {
+pub(super) struct Adding<'a> {
     filter: &'a Filter,
-    profile: &'a mut Profile,
-    objects: &'a mut Objects,
-    raw: &'a Raw,
-    translation: Translation<'a>,
+    pub profile: &'a mut Profile,
+    pub objects: &'a mut Objects,
+    pub raw: &'a Raw,
+    pub translation: Translation<'a>,
     topology: Topology,
     cpu_nodes: FxHashMap<CpuId, NodeId>,
     first_process: usize,
+    is_one_of_several: bool,
     /// For each of the recording's threads: its id in the profile, and whether the filter lets it through.
     threads: Vec<Option<(ThreadId, bool)>>,
     instances: FxHashMap<(ObjectIndex, ProcessId, Address, Time), u32>,
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(options: &'a Options) -> Builder<'a> {
-        Builder { options, profile: Profile { complete: true, ..Profile::default() }, objects: Objects::default() }
+    pub fn new(options: &'a Options, recordings: usize) -> Builder<'a> {
+        Builder {
+            options,
+            profile: Profile { complete: true, ..Profile::default() },
+            objects: Objects::default(),
+            recordings,
+        }
     }
 
-    pub fn add(&mut self, raw: Raw) {
-        let run = self.read_notes(&raw);
+    pub fn add(&mut self, raw: &Raw) {
+        let run = self.read_notes(raw);
         let mut adding = Adding {
             filter: &self.options.filter,
-            translation: Translation::new(&raw, &mut self.profile.code),
+            translation: Translation::new(raw, &mut self.profile.code),
             topology: run.setup.topology.clone(),
             cpu_nodes: run.setup.topology.cpu_nodes().collect(),
             first_process: self.profile.processes.len(),
+            is_one_of_several: self.recordings > 1,
             profile: &mut self.profile,
             objects: &mut self.objects,
-            raw: &raw,
+            raw,
             threads: Vec::new(),
             instances: FxHashMap::default(),
         };
         adding.add_tasks();
         adding.add_allocations();
         adding.add_faults();
+        adding.add_balancing();
         adding.add_planning_facts();
         raw.samples.iter().for_each(|sample| _ = adding.add_sample(sample));
         self.profile.duration = self.profile.duration.max(raw.end);
-        self.profile.phases.extend(raw.phases);
+        self.profile.phases.extend_from_slice(&raw.phases);
         self.profile.runs.push(run);
     }
 
@@ -71,14 +80,23 @@ impl<'a> Builder<'a> {
                 Note::Counters(readings) if self.options.filter.time(*time) => {
                     run.counters.extend(readings.iter().map(|reading| (*time, reading.clone())))
                 }
-                Note::Counters(_) => {}
+                Note::System(counts) if self.options.filter.time(*time) => {
+                    for (total, count) in run.system.get_or_insert_default().iter_mut().zip(counts) {
+                        *total = count.map(|count| count.saturating_add(total.unwrap_or(0)));
+                    }
+                }
+                Note::Paused(true) => run.pauses.push(*time..raw.end.max(*time)),
+                Note::Paused(false) => run.pauses.last_mut().into_iter().for_each(|pause| pause.end = *time),
+                Note::Counters(_) | Note::System(_) => {}
             }
         }
         if lost > 0 {
             profile.warn(format!("{lost} samples or page faults were lost because the recorder fell behind; lower -F, or pass --faults off"), true);
             profile.unmatched.lost = profile.unmatched.lost.saturating_add(lost);
         }
-        if raw.processes.is_empty() && run.setup.source != Source::Import {
+        if let Some(target) = &run.setup.attached {
+            profile.warn(format!("attached to {target} without the library, so objects are only mappings, stacks and statics; for heap objects, start the program with `memprof record --paused`"), false);
+        } else if raw.processes.is_empty() && run.setup.source != Source::Import {
             profile.warn(
                 "no process was recorded: a static or setuid program ignores the library, and needs the timer source"
                     .into(),
@@ -183,11 +201,11 @@ impl Adding<'_> {
         self.threads.get(thread.index())?.map(|(id, _)| id)
     }
 
-    fn wanted_thread(&self, thread: ThreadId) -> Option<ThreadId> {
+    pub fn wanted_thread(&self, thread: ThreadId) -> Option<ThreadId> {
         self.threads.get(thread.index())?.filter(|(_, passes)| *passes).map(|(id, _)| id)
     }
 
-    fn object(&mut self, origin: memprof_trace::OriginId, offset: u64) -> Option<ObjectIndex> {
+    pub fn object(&mut self, origin: memprof_trace::OriginId, offset: u64) -> Option<ObjectIndex> {
         self.translation.object(origin, offset, self.objects, &self.profile.code).map(|(object, _)| object)
     }
 
@@ -199,7 +217,15 @@ impl Adding<'_> {
             self.raw.sites.iter().map(|(&(origin, thread), &total)| (origin, thread, total)).chain(peaks)
         {
             if let Some(object) = self.wanted_thread(thread).and_then(|_| self.object(origin, 0)) {
-                self.objects.list[object].allocated.get_or_insert_default().add(allocated);
+                let (object, run) = (&mut self.objects.list[object], self.profile.runs.len());
+                object.allocated.get_or_insert_default().add(allocated);
+                if self.is_one_of_several {
+                    object.by_run.resize(run + 1, [0; 2]);
+                    object.by_run[run] = [
+                        object.by_run[run][0].saturating_add(allocated.count),
+                        object.by_run[run][1].saturating_add(allocated.bytes),
+                    ];
+                }
             }
         }
     }
@@ -213,27 +239,6 @@ impl Adding<'_> {
                 let site = self.raw.machine_site(self.raw.origins[origin.index()].stack);
                 if !site.is_empty() && !object.machine_sites.contains(&site) {
                     object.machine_sites.push(site);
-                }
-            }
-        }
-    }
-
-    fn add_faults(&mut self) {
-        for (site, &count) in &self.raw.faults {
-            if self.wanted_thread(site.thread).is_none() {
-                continue;
-            }
-            let object = site.origin.and_then(|origin| self.object(origin, site.module_offset));
-            let (minor, major) = match object.map(|object| &mut self.objects.list[object]) {
-                Some(object) => (&mut object.minor_faults, &mut object.major_faults),
-                None => (&mut self.profile.unmatched.minor_faults, &mut self.profile.unmatched.major_faults),
-            };
-            match site.kind {
-                FaultKind::Minor => *minor = minor.saturating_add(count),
-                FaultKind::Major => *major = major.saturating_add(count),
-                FaultKind::Stack { period } => {
-                    let (stack, faults) = (self.translation.stack(site.stack), count.saturating_mul(period.into()));
-                    self.profile.fault_stacks.push(FaultStack { object, stack, faults });
                 }
             }
         }

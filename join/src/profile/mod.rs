@@ -3,6 +3,8 @@
 mod build;
 mod code;
 mod filter;
+mod kernel;
+mod live;
 mod locality;
 mod naming;
 mod objects;
@@ -11,8 +13,11 @@ mod raw;
 
 pub use code::{Code, Frame, FrameId};
 pub use filter::Filter;
+pub use kernel::{FaultStack, Faults, Kernel};
+pub use live::Live;
 pub use naming::short_function;
 pub use planning::{Call, Footprint, MachineSite};
+pub use raw::read_setup;
 
 use memprof_trace::folder::Folder;
 use memprof_trace::joined::{Lifetimes, Usage};
@@ -39,8 +44,7 @@ pub struct Profile {
     /// In time order.
     pub samples: Vec<Sample>,
     pub unmatched: Unmatched,
-    /// Page faults by the sampled stack that took them, scaled up by the sampling period.
-    pub fault_stacks: Vec<FaultStack>,
+    pub kernel: Kernel,
     pub heap: Vec<HeapPoint>,
     pub phases: Vec<(Time, String)>,
 }
@@ -49,6 +53,10 @@ pub struct Profile {
 pub struct Run {
     pub setup: Setup,
     pub counters: Vec<(Time, CounterReading)>,
+    /// The whole machine's, over the run.
+    pub system: Option<memprof_trace::balancing::SystemCounts>,
+    /// When neither accesses nor faults were sampled.
+    pub pauses: Vec<std::ops::Range<Time>>,
 }
 
 #[derive(Default)]
@@ -125,8 +133,9 @@ pub struct Object {
     pub site: Option<FrameId>,
     /// `None` for memory whose allocation was not seen.
     pub allocated: Option<Allocated>,
-    pub minor_faults: u64,
-    pub major_faults: u64,
+    /// Allocations and bytes in each run, if there are several. Later runs that have none are left out.
+    pub by_run: Vec<[u64; 2]>,
+    pub faults: Faults,
     /// A static's name in its binary's own symbol table.
     pub symbol: Option<String>,
     /// Only with [`Options::for_planning`]. The compiler may have made several calls of one line.
@@ -209,15 +218,6 @@ pub struct Unmatched {
     pub lost: u64,
     /// What the hardware said of the unattributed ones.
     pub measured: Vec<Measured>,
-    pub minor_faults: u64,
-    pub major_faults: u64,
-}
-
-#[derive(Clone, Copy)]
-pub struct FaultStack {
-    pub object: Option<ObjectIndex>,
-    pub stack: StackId,
-    pub faults: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -242,9 +242,19 @@ pub struct Options {
 impl Profile {
     /// Reads recordings and merges their objects by site.
     pub fn load(folders: &[Folder], options: &Options) -> Result<Profile> {
-        let mut builder = build::Builder::new(options);
-        for folder in folders {
-            builder.add(raw::Raw::read(folder, options)?);
+        let mut builder = build::Builder::new(options, folders.len());
+        for group in folders.chunks(std::thread::available_parallelism().map_or(1, usize::from)) {
+            std::thread::scope(|scope| {
+                let others: Vec<_> =
+                    group[1..].iter().map(|folder| scope.spawn(|| raw::Raw::read(folder, options))).collect();
+                let joined = others
+                    .into_iter()
+                    .map(|reader| reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+                [raw::Raw::read(&group[0], options)]
+                    .into_iter()
+                    .chain(joined)
+                    .try_for_each(|raw| raw.map(|raw| builder.add(&raw)))
+            })?;
         }
         Ok(builder.finish())
     }

@@ -114,6 +114,7 @@ impl<'a> Translation<'a> {
             (OriginKind::File, path) => (ObjectKind::File, file_name(path)),
             (OriginKind::ThreadLocals, _) => (ObjectKind::Static, "thread-local variables of the main thread"),
             (OriginKind::Stack, "") => (ObjectKind::Stack, unless_seen("stack of the main thread")),
+            (OriginKind::Stack, memprof_trace::sample::THREAD_STACK) => (ObjectKind::Stack, "stacks of other threads"),
             (OriginKind::Stack, _) => (ObjectKind::Stack, "stacks of ended threads"),
             (OriginKind::Pool, label) => (ObjectKind::Pool, label),
             (OriginKind::SmallBlocks, _) => (ObjectKind::SmallBlocks, "blocks below --min-size"),

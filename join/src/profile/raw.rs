@@ -4,22 +4,24 @@ use super::planning::Level;
 use super::{Filter, Options};
 use crate::replay::{Replay, latest_checkpoint};
 use crate::symbols::{self, Symbolizer};
-use memprof_trace::folder::{Folder, JOINED, LIFETIMES, SYMBOLS};
+use memprof_trace::balancing::{Balancing, PageMove};
+use memprof_trace::folder::{Folder, JOINED, LIFETIMES, SAMPLES, SYMBOLS};
 use memprof_trace::frames::FrameReader;
 use memprof_trace::joined::*;
 use memprof_trace::log::header::{HeaderCopy, Stage};
-use memprof_trace::sample::{Module, Note};
+use memprof_trace::sample::{Batch, FaultKind, Module, Note, Record, Setup};
 use memprof_trace::symbols::ModuleSymbols;
 use memprof_trace::{OriginId, Pid, Result, StackId, ThreadId, Time};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 /// Times here already count from the recording's start.
 #[derive(Default)]
 pub struct Raw {
-    start: Time,
+    pub start: Time,
     pub end: Time,
     pub notes: Vec<(Time, Note)>,
-    modules: Vec<Module>,
+    pub modules: Vec<Module>,
     pub symbols: Vec<ModuleSymbols>,
     pub stacks: Vec<(StackId, Location)>,
     pub origins: Vec<Origin>,
@@ -29,6 +31,10 @@ pub struct Raw {
     pub sites: FxHashMap<(OriginId, ThreadId), super::Allocated>,
     pub levels: Option<FxHashMap<(OriginId, ThreadId), Vec<Level>>>,
     pub faults: FxHashMap<FaultSite, u64>,
+    pub fault_intervals: Vec<(Range<Time>, ThreadId, FaultKind, u64)>,
+    pub profiler_faults: u64,
+    pub balancing: Vec<(ThreadId, Balancing, Option<Spot>)>,
+    pub page_moves: Vec<(Time, PageMove, Spot)>,
     pub heap: Vec<(Time, HeapLevel)>,
     pub phases: Vec<(Time, String)>,
 }
@@ -74,7 +80,7 @@ impl Raw {
         Time(time.since(self.start))
     }
 
-    fn add(&mut self, record: Joined, filter: &Filter) {
+    pub fn add(&mut self, record: Joined, filter: &Filter) {
         match record {
             Joined::Note(time, note) => self.notes.push((self.relative(time), note)),
             Joined::Module(module) => self.modules.push(module),
@@ -105,6 +111,12 @@ impl Raw {
                 self.samples.extend(filter.time(time).then_some(Sample { time, ..sample }));
             }
             Joined::Interval(interval) => self.add_interval(interval, filter),
+            Joined::Balancing(time, thread, event, spot) => {
+                self.balancing.extend(filter.time(self.relative(time)).then_some((thread, event, spot)))
+            }
+            Joined::PageMove(time, moved, spot) => {
+                self.page_moves.extend(Some((self.relative(time), moved, spot)).filter(|(time, ..)| filter.time(*time)))
+            }
             Joined::Phase(time, name) => self.phases.push((self.relative(time), name)),
         }
     }
@@ -138,13 +150,40 @@ impl Raw {
             total.add(if is_inside { inside } else { super::Allocated { unfreed_bytes, ..Default::default() } });
         }
         if is_inside {
+            let mut by_thread = FxHashMap::default();
             for (site, count) in interval.faults {
-                let total = self.faults.entry(site).or_default();
-                *total = total.saturating_add(count);
+                for total in
+                    [self.faults.entry(site).or_default(), by_thread.entry((site.thread, site.kind)).or_default()]
+                {
+                    *total = count.saturating_add(*total);
+                }
             }
+            let span = self.relative(interval.start)..end;
+            self.fault_intervals
+                .extend(by_thread.into_iter().map(|((thread, kind), count)| (span.clone(), thread, kind, count)));
+            self.profiler_faults = self.profiler_faults.saturating_add(interval.profiler_faults);
             self.heap.extend(interval.heaps.into_iter().map(|level| (end, level)));
         }
     }
+}
+
+/// How a recording was made, without reading the rest of it.
+pub fn read_setup(folder: &Folder) -> Option<Setup> {
+    let of_note = |note| if let Note::Setup(setup) = note { Some(*setup) } else { None };
+    let unfolded = || {
+        let batch: Batch = FrameReader::open(&folder.file(SAMPLES)).ok()??.read().ok()??;
+        batch
+            .records
+            .into_iter()
+            .find_map(|(_, record)| if let Record::Note(note) = record { of_note(note) } else { None })
+    };
+    let folded = || {
+        let mut reader = FrameReader::<Vec<Joined>>::open(&folder.file(JOINED)).ok()??;
+        std::iter::from_fn(|| reader.read().ok()?)
+            .flatten()
+            .find_map(|record| if let Joined::Note(_, note) = record { of_note(note) } else { None })
+    };
+    unfolded().or_else(folded)
 }
 
 /// Reads up to `limit`, or else to the end, and returns whether it got there.

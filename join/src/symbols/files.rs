@@ -30,6 +30,7 @@ pub fn open_module(module: &Module, live_pids: &[Pid]) -> Result<File, String> {
     let through_process = |pid| [format!("/proc/{pid}/root{}", module.path), format!("/proc/{pid}/exe")];
     let elsewhere = live_pids
         .iter()
+        .rev()
         .filter(|_| !module.build_id.is_empty() && module.path.starts_with('/'))
         .flat_map(through_process);
     let mut others = elsewhere.chain(by_build_id(module));

@@ -9,7 +9,7 @@ use memprof_trace::folder::{Folder, SYMBOLS};
 use memprof_trace::frames::FrameReader;
 use memprof_trace::joined::{Joined, Location, OriginKind, Subject};
 use memprof_trace::sample::Module;
-use memprof_trace::symbols::ModuleSymbols;
+use memprof_trace::symbols::{Extent, ModuleSymbols};
 use memprof_trace::{ModuleId, OriginId, Pid, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 use source_text::SourceText;
@@ -55,6 +55,10 @@ impl Symbolizer {
                 wants_all_statics: false,
                 has_listed_all_statics: false,
             }),
+            Joined::Process { pid, .. } => self.live_pids.push(*pid),
+            Joined::Balancing(.., Some((origin, offset))) | Joined::PageMove(.., (origin, offset)) => {
+                self.want_data(Some(*origin), *offset)
+            }
             Joined::Stack { location: Location::Module(module, address), .. } => {
                 if let Some(entry) = self.modules.get_mut(module.index()) {
                     entry.new_code.extend(entry.seen_code.insert(*address).then_some(address));
@@ -117,6 +121,11 @@ impl Entry {
         (names.statics, names.sections) = (tables.statics(&data, all_statics), tables.sections.clone());
         Some(names)
     }
+}
+
+/// The variables of a running process's module that have this name, mangled or not.
+pub fn find_variables(module: &Module, pid: Pid, name: &str) -> Vec<Extent> {
+    files::open_module(module, &[pid]).map_or(Vec::new(), |file| Tables::read(&file, module).variables_named(name))
 }
 
 /// The names that the recorder saved, and whether it got to the end.

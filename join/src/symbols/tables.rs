@@ -106,6 +106,14 @@ impl Tables {
             .collect()
     }
 
+    pub fn variables_named(&self, name: &str) -> Vec<Extent> {
+        // A compiler numbers the statics inside functions.
+        let is_it = |symbol: &&Extent| {
+            symbol.name.split(['@', '.']).next() == Some(name) || symbol.name == name || demangle(&symbol.name) == name
+        };
+        self.variables.iter().filter(is_it).cloned().collect()
+    }
+
     pub fn frames(&mut self, address: u64, source_text: &mut SourceText) -> Vec<SourceFrame> {
         if let Some(file) = self.debug_file.take() {
             self.debug_info = Loader::new(format!("/proc/self/fd/{}", file.as_raw_fd())).ok();

@@ -32,13 +32,13 @@ pub fn reallocated(profile: &Profile) -> Option<Finding> {
         let object = &profile.objects[index];
         allocated(object).is_some_and(|Allocated { count, bytes, unfreed_bytes, peak_bytes, .. }| {
             let held = peak_bytes.max(unfreed_bytes).max(bytes / count);
-            count >= 10 && bytes / count >= RETURNED_BYTES && object.minor_faults / 5 >= held / PAGE_SIZE
+            count >= 10 && bytes / count >= RETURNED_BYTES && object.faults.minor / 5 >= held / PAGE_SIZE
         })
     };
     let mut objects: Vec<ObjectIndex> = (0..profile.objects.len()).filter(faults_again).collect();
-    objects.sort_by_key(|&index| std::cmp::Reverse(profile.objects[index].minor_faults));
+    objects.sort_by_key(|&index| std::cmp::Reverse(profile.objects[index].faults.minor));
     let faults = |objects: &mut dyn Iterator<Item = &Object>| {
-        objects.map(|object| object.minor_faults).fold(0, u64::saturating_add)
+        objects.map(|object| object.faults.minor).fold(0, u64::saturating_add)
     };
     let (part, all) =
         (faults(&mut objects.iter().map(|&index| &profile.objects[index])), faults(&mut profile.objects.iter()));
@@ -46,11 +46,7 @@ pub fn reallocated(profile: &Profile) -> Option<Finding> {
     if part < MANY_FAULTS || kernel_share < 0.05 || share(part, all) < 0.25 {
         return None;
     }
-    let evidence = Evidence {
-        meaning: "page faults were on these blocks",
-        part,
-        samples: all.saturating_add(profile.unmatched.minor_faults),
-    };
+    let evidence = Evidence { meaning: "page faults were on these blocks", part, samples: profile.kernel.faults.minor };
     let mut finding = of_objects(profile, Topic::Reallocated, objects, evidence);
     let (subject, is_plural) = subject(profile, &finding.objects);
     finding.text = format!(
@@ -79,7 +75,7 @@ pub fn cold(profile: &Profile) -> Option<Finding> {
     let is_cold = |&index: &ObjectIndex| {
         let (object, (early, late)) = (&profile.objects[index], (early_use(index), late_use(index)));
         // Address space that was never touched takes no memory.
-        let is_resident = object.minor_faults >= LARGE_BYTES / (2 << 20) || early.0 > 0;
+        let is_resident = object.faults.minor >= LARGE_BYTES / (2 << 20) || early.0 > 0;
         let is_large_and_kept = allocated(object).is_some_and(|allocated| {
             let long_lived: u64 = (1..8)
                 .filter(|&bucket| 100 * 10u64.pow(bucket) >= profile.duration.0 / 10)

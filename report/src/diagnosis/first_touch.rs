@@ -72,6 +72,7 @@ pub fn first_touch_lines<'a>(
 ) -> Vec<FrameId> {
     let code = &profile.code;
     let stacks = profile
+        .kernel
         .fault_stacks
         .iter()
         .filter(|fault| fault.object == Some(object))

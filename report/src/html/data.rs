@@ -66,6 +66,9 @@ pub fn page(report: &Report) -> Value {
         "flames": Metric::ALL.map(|metric| flame(report, metric)),
         "tiering": report.tiering.as_ref().map(|tiering| json!({"points": tiering.points, "caveat": tiering.caveat()})),
         "diff": report.diff.as_ref().map(diff),
+        "faults": summary["faults"],
+        "kernel": report.kernel_sections().collect::<Vec<_>>(),
+        "ranks": crate::ranks::Ranks::new(report).map(|ranks| ranks.section()),
         "lines": page.source_lines(),
     })
 }
@@ -136,6 +139,7 @@ impl Page<'_> {
         (object["advice"], object["predicted"]) = (Value::Null, report.predicted.as_ref().map_or(Value::Null, |predicted| {
             json!({"remote": predicted.verdict(index).places.remote, "pattern": predicted.verdict(index).pattern})
         }));
+        object["page_moves"] = report.page_moves.get(&index).map(|moves| moves.describe()).into();
         object["residency"] = report.measured.residency(index).into();
         object["stack"] = self.line_numbers(profile.code.frame_ids(profile.objects[index].stack), FRAMES).into();
         object["firstTouchedAt"] =

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
 /// One scope, in this order.
-const SCRIPTS: [&str; 8] = [
+const SCRIPTS: [&str; 9] = [
     include_str!("dom.js"),
     include_str!("charts.js"),
     include_str!("findings.js"),
@@ -16,6 +16,7 @@ const SCRIPTS: [&str; 8] = [
     include_str!("detail.js"),
     include_str!("flame.js"),
     include_str!("changes.js"),
+    include_str!("kernel.js"),
     include_str!("page.js"),
 ];
 

@@ -1,6 +1,7 @@
 //! Paragraphs and tables that fit the terminal. Everything passes through `printable` here.
 
 use crate::diagnosis::Finding;
+use crate::section::{Part, Section};
 use crate::{Report, printable, units};
 use memprof_join::profile::FrameId;
 use std::io::{self, Write};
@@ -60,11 +61,29 @@ impl Page<'_> {
             widths.pop();
         }
         for row in &rows {
-            let cells: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:>width$}  ")).collect();
+            let cells: String =
+                row.iter().zip(&widths).map(|(cell, width)| format!("{:>width$}  ", printable(cell))).collect();
             let name = shortened(&printable(&row[row.len() - 1]), self.style.width.saturating_sub(used(&widths)));
             writeln!(self.out, "{}", format!("  {cells}{name}").trim_end())?;
         }
         Ok(())
+    }
+
+    pub fn parts(&mut self, section: &Section) -> io::Result<()> {
+        for (index, part) in section.parts.iter().enumerate() {
+            match part {
+                Part::Text(text) => self.paragraph("  ", text)?,
+                Part::Table { headings, rows } => {
+                    write!(self.out, "{}", if index > 0 { "\n" } else { "" })?;
+                    self.table(headings, rows.clone())?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn section(&mut self, section: &Section) -> io::Result<()> {
+        self.heading(section.title).and_then(|()| self.parts(section))
     }
 
     pub(crate) fn source_lines(

@@ -101,10 +101,17 @@ fn facts(report: &Report, index: ObjectIndex) -> Vec<String> {
     facts.extend(report.has_faults().then(|| {
         format!(
             "{} minor and {} major page faults",
-            units::count(object.minor_faults),
-            units::count(object.major_faults)
+            units::count(object.faults.minor),
+            units::count(object.faults.major)
         )
     }));
+    facts.extend(
+        object
+            .faults
+            .huge_page_share()
+            .map(|share| format!("{} of the bytes that it faulted in were huge pages", percent(share))),
+    );
+    facts.extend(report.page_moves.get(&index).map(|moves| format!("watched pages that moved: {}", moves.describe())));
     facts.push(match tally.samples {
         0 => "no samples".into(),
         all => {

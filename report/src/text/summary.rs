@@ -28,8 +28,10 @@ pub fn write_summary(report: &Report, top: usize, style: Style, out: &mut dyn Wr
         page.paragraph("  ", predicted.assumption.as_deref().unwrap_or(""))?;
     }
     objects(report, top, &mut page)?;
+    crate::ranks::Ranks::new(report).iter().try_for_each(|ranks| page.section(&ranks.section()))?;
     nodes(report, &mut page)?;
     heap(report, &mut page)?;
+    report.kernel_sections().try_for_each(|section| page.section(&section))?;
     counters(report, &mut page)?;
     page.heading("How this was measured")?;
     report.method().iter().try_for_each(|note| page.paragraph("  - ", note))

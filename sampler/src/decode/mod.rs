@@ -5,6 +5,7 @@ pub mod data_source;
 pub mod ibs;
 mod record;
 mod sample;
+pub mod tracepoint;
 
 pub(crate) use bytes::Bytes;
 pub use record::{PerfRecord, SAMPLE, decode};

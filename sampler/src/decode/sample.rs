@@ -23,6 +23,9 @@ pub mod field {
     pub const WEIGHT: u64 = 1 << 14;
     pub const DATA_SRC: u64 = 1 << 15;
     pub const IDENTIFIER: u64 = 1 << 16;
+    /// Transactions, interrupt registers, physical addresses and cgroups, which we never ask for.
+    pub const UNREAD: u64 = 0b10111 << 17;
+    pub const DATA_PAGE_SIZE: u64 = 1 << 22;
     pub const WEIGHT_STRUCT: u64 = 1 << 24;
 }
 use field::*;
@@ -51,6 +54,7 @@ pub struct PerfSample {
     /// In cycles; 0 where the event has none.
     pub latency: u32,
     pub data_source: Option<u64>,
+    pub page_bytes: Option<u64>,
 }
 
 impl Layout {
@@ -113,6 +117,7 @@ impl Layout {
             stack: stack.to_vec(),
             latency: weight as u32,
             data_source: self.word(DATA_SRC, &mut bytes)?,
+            page_bytes: self.word(DATA_PAGE_SIZE, &mut bytes)?.filter(|_| !self.has(UNREAD)),
         };
         Some((Time(time?.unwrap_or(0)), sample))
     }

@@ -5,11 +5,13 @@ mod hardware;
 mod pmu;
 mod refusal;
 mod software;
+mod tracepoints;
 
 pub use hardware::{ibs, pebs};
 pub use pmu::{PMU_FOLDER, Pmu};
 pub use refusal::{Permissions, explain, retry};
-pub use software::{TIMER_FREQUENCY, faults, tasks, timer};
+pub use software::{TIMER_FREQUENCY, faults, on_cpus, software_counters, tasks, timer, watch};
+pub use tracepoints::tracepoint;
 
 use crate::decode::Layout;
 use memprof_trace::CpuId;
@@ -28,7 +30,19 @@ pub enum Role {
     MinorFault,
     MajorFault,
     FaultStack,
+    /// Fires before a fault is handled, and so gives its latency.
+    FaultStart,
+    Tracepoint(memprof_trace::balancing::Tracepoint),
+    Watch {
+        writes_only: bool,
+    },
     Counter,
+}
+
+impl Role {
+    pub fn is_fault(self) -> bool {
+        matches!(self, Role::MinorFault | Role::MajorFault | Role::FaultStack | Role::FaultStart)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! What to do when the kernel refuses an event: try a lesser form of it, or say what would help.
 
 use super::{EventSpec, Rate, Role};
-use crate::decode::field::{WEIGHT, WEIGHT_STRUCT};
+use crate::decode::field::{DATA_PAGE_SIZE, WEIGHT, WEIGHT_STRUCT};
 use crate::sysfs;
 use std::path::Path;
 
@@ -36,6 +36,9 @@ pub fn retry(spec: &EventSpec, errno: i32, permissions: Permissions) -> Option<E
         }
         // The kernel lowers its limit by itself when handlers are slow.
         (libc::EINVAL, Rate::PerSecond(rate), Some(limit)) if rate > limit => next.rate = Rate::PerSecond(limit),
+        (libc::EACCES | libc::EPERM, ..) if spec.role.is_fault() && !spec.user_only => next.user_only = true,
+        // Before Linux 5.11.
+        (libc::EINVAL, ..) if spec.layout.fields & DATA_PAGE_SIZE != 0 => next.layout.fields ^= DATA_PAGE_SIZE,
         // Before Linux 5.12.
         (libc::EINVAL, ..) if spec.layout.fields & WEIGHT_STRUCT != 0 => next.layout.fields ^= WEIGHT_STRUCT | WEIGHT,
         (libc::EINVAL | libc::EOPNOTSUPP, ..) if spec.precise > 1 => next.precise -= 1,
@@ -48,7 +51,11 @@ pub fn retry(spec: &EventSpec, errno: i32, permissions: Permissions) -> Option<E
 
 /// The cause, and the command that would remove it.
 pub fn explain(spec: &EventSpec, errno: i32, permissions: Permissions) -> String {
-    let needed = if spec.system_wide { 0 } else { 1 + i32::from(spec.user_only) };
+    let needed = match spec.role {
+        Role::Tracepoint(_) => -1,
+        _ if spec.system_wide => 0,
+        _ => 1 + i32::from(spec.user_only),
+    };
     let cause = match (errno, permissions.paranoid) {
         (libc::EPERM, _) if permissions.has_seccomp_filter => {
             "a seccomp filter forbids perf_event_open, as Docker's does; start the container with `--cap-add PERFMON`"
@@ -69,8 +76,9 @@ pub fn explain(spec: &EventSpec, errno: i32, permissions: Permissions) -> String
             "the kernel did not accept mem-loads-aux as the group's leader; use the timer source".into()
         }
         (libc::EMFILE | libc::ENFILE, _) => {
-            "each CPU needs several descriptors; raise the hard limit, `ulimit -Hn`".into()
+            "each thread needs several descriptors for each CPU; raise the hard limit, `ulimit -Hn`".into()
         }
+        (libc::ENOSPC, _) => "the CPU's debug registers are in use; detach the debugger".into(),
         (libc::EBUSY, _) => "another program has the PMU to itself; stop that profiler".into(),
         (libc::ESRCH, _) => "the process has already ended".into(),
         _ => format!(

@@ -3,7 +3,7 @@
 
 mod x86_64;
 
-pub use x86_64::{Function, PERF_REGISTER_MASK, Registers, recover};
+pub use x86_64::{Function, PERF_IP_MASK, PERF_REGISTER_MASK, Registers, recover};
 
 /// A process's code.
 pub trait Code {

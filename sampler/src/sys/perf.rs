@@ -9,18 +9,35 @@ use perf_event_open_sys::{ioctls, perf_event_open};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// Wakes the reader early, while even the smallest useful ring still has room.
 const WAKE_AT_BYTES: u32 = 128 << 10;
 
+#[derive(Clone)]
+pub enum Who {
+    /// If it inherits, with its future threads and children.
+    Thread {
+        tid: Tid,
+        inherits: bool,
+    },
+    Cgroup(Arc<File>),
+    Everyone,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Start {
+    Now,
+    AtExec,
+    OnRequest,
+}
+
 #[derive(Clone, Copy)]
-pub struct Target {
-    /// With its future threads and children. `None` is every task.
-    pub task: Option<Tid>,
+pub struct Target<'a> {
+    pub who: &'a Who,
     pub cpu: Option<CpuId>,
-    /// Stay off until the task execs.
-    pub from_exec: bool,
+    pub start: Start,
 }
 
 pub struct Event(File);
@@ -29,9 +46,15 @@ fn attributes(spec: &EventSpec, target: Target) -> perf_event_attr {
     let mut attr = perf_event_attr { type_: spec.pmu_type, config: spec.config[0], ..Default::default() };
     attr.size = size_of::<perf_event_attr>() as u32;
     (attr.__bindgen_anon_3.config1, attr.__bindgen_anon_4.config2) = (spec.config[1], spec.config[2]);
-    attr.set_inherit(target.task.is_some().into());
-    attr.set_disabled((target.from_exec && target.task.is_some()).into());
-    attr.set_enable_on_exec(attr.disabled());
+    let waits_for_exec = target.start == Start::AtExec && matches!(target.who, Who::Thread { .. });
+    attr.set_inherit(matches!(target.who, Who::Thread { inherits: true, .. }).into());
+    attr.set_disabled((waits_for_exec || target.start == Start::OnRequest).into());
+    attr.set_enable_on_exec(waits_for_exec.into());
+    attr.bp_type = match spec.role {
+        Role::Watch { writes_only: true } => bindings::HW_BREAKPOINT_W,
+        Role::Watch { writes_only: false } => bindings::HW_BREAKPOINT_RW,
+        _ => 0,
+    };
     attr.set_exclude_kernel(spec.user_only.into());
     attr.set_exclude_hv(spec.user_only.into());
     attr.set_precise_ip(spec.precise.into());
@@ -65,8 +88,13 @@ fn attributes(spec: &EventSpec, target: Target) -> perf_event_attr {
 
 impl Event {
     pub fn open(spec: &EventSpec, target: Target, leader: Option<&Event>) -> io::Result<Event> {
-        let (task, cpu) = (target.task.map_or(-1, |tid| tid.0 as i32), target.cpu.map_or(-1, |cpu| cpu.0 as i32));
-        let (leader, flags) = (leader.map_or(-1, Event::descriptor), bindings::PERF_FLAG_FD_CLOEXEC.into());
+        let (task, flags) = match target.who {
+            Who::Thread { tid, .. } => (tid.0 as i32, 0),
+            Who::Cgroup(folder) => (folder.as_raw_fd(), bindings::PERF_FLAG_PID_CGROUP),
+            Who::Everyone => (-1, 0),
+        };
+        let (cpu, leader) = (target.cpu.map_or(-1, |cpu| cpu.0 as i32), leader.map_or(-1, Event::descriptor));
+        let flags = (flags | bindings::PERF_FLAG_FD_CLOEXEC).into();
         // SAFETY: the attributes are initialised, and the new descriptor is ours alone.
         unsafe {
             check(perf_event_open(&mut attributes(spec, target), task, cpu, leader, flags))
@@ -83,6 +111,12 @@ impl Event {
         let mut id = 0;
         // SAFETY: the kernel writes one word.
         check(unsafe { ioctls::ID(self.descriptor(), &mut id) }).map(|_| id)
+    }
+
+    /// Its inherited copies follow.
+    pub fn switch(&self, is_on: bool) {
+        // SAFETY: the descriptor is a perf event.
+        unsafe { if is_on { ioctls::ENABLE(self.descriptor(), 0) } else { ioctls::DISABLE(self.descriptor(), 0) } };
     }
 
     pub fn write_to_ring_of(&self, owner: &Event) -> io::Result<()> {

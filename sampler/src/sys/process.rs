@@ -91,6 +91,8 @@ impl HeldChild {
         for (name, value) in environment {
             self.go.write_all(&[name.as_bytes(), b"\0", value.as_bytes(), b"\0"].concat())?;
         }
+        // Even with no settings, the child must read something.
+        self.go.write_all(b".")?;
         drop(self.go);
         let mut errno = [0; 4];
         match self.exec_error.read_exact(&mut errno) {
@@ -122,6 +124,39 @@ impl RunningChild {
             }
         }
     }
+}
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// From now on Ctrl-C, a hang-up or a polite kill only makes [`was_interrupted`] true.
+pub fn catch_interrupts() {
+    extern "C" fn note(_: i32) {
+        INTERRUPTED.store(true, Relaxed);
+    }
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        // SAFETY: the handler only stores to an atomic. A hang-up that `nohup` has us ignore stays ignored.
+        unsafe {
+            if libc::signal(signal, note as *const () as usize) == libc::SIG_IGN && signal == libc::SIGHUP {
+                libc::signal(signal, libc::SIG_IGN);
+            }
+        }
+    }
+}
+
+pub fn was_interrupted() -> bool {
+    INTERRUPTED.load(Relaxed)
+}
+
+/// This process's CPU time in nanoseconds, and the most memory that it has held.
+pub fn own_usage() -> (u64, u64) {
+    // SAFETY: zero is valid for the struct, and the kernel writes one.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        usage
+    };
+    let nanoseconds = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
+    (nanoseconds(usage.ru_utime) + nanoseconds(usage.ru_stime), usage.ru_maxrss as u64 * 1024)
 }
 
 pub fn take_signals_again() {

@@ -1,5 +1,6 @@
 //! The built programs, tested from outside. One executable, so that it links once and the guest boots once.
 
+mod attach;
 mod attribution;
 mod commands;
 mod damage;
@@ -12,7 +13,9 @@ mod hazards;
 mod import;
 mod installs;
 mod lifetimes;
+mod mpi;
 mod outputs;
+mod page_faults;
 mod plans;
 mod real_programs;
 mod services;

@@ -110,7 +110,9 @@ fn hazards_run_unharmed_under_a_plan() {
         "loader_lock",
     ] {
         let path = program(&format!("hazards/{name}"));
-        assert_eq!(succeed(&mut run(&scratch, &plan, &[&path])), succeed(&mut scratch.command(&[&path])), "{name}");
+        let [placed, alone] =
+            [run(&scratch, &plan, &[&path]), scratch.command(&[&path])].map(|mut command| command.output().unwrap());
+        assert_eq!((placed.status, placed.stdout), (alone.status, alone.stdout), "{name}");
     }
 }
 

@@ -52,6 +52,8 @@ pub enum Field {
     LatestExec,
     /// 1 if the recorder asks for page nodes, which it can do only while a process lives.
     WantsFlushes,
+    /// 1 while accesses and faults are not to be sampled.
+    Paused,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,7 +11,7 @@ mod replay;
 mod tests;
 
 pub use function::Function;
-pub use registers::{PERF_REGISTER_MASK, Registers};
+pub use registers::{PERF_IP_MASK, PERF_REGISTER_MASK, Registers};
 
 use super::{Code, Found, Recovered};
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};

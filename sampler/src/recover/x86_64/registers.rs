@@ -3,6 +3,7 @@ use memprof_unwind::Frame;
 
 /// ax, bx, cx, dx, si, di, bp, sp, ip and flags, then r8 to r15.
 pub const PERF_REGISTER_MASK: u64 = 0x00ff_03ff;
+pub const PERF_IP_MASK: u64 = 1 << 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Registers {

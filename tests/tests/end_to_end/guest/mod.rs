@@ -1,5 +1,6 @@
 //! Tests that need three nodes. `tests/run` runs them inside `tests/guest/run`.
 
+mod kernel;
 mod plans;
 
 use crate::diagnosis::{EXAMPLES, SHAPES, actions};

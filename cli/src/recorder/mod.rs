@@ -1,13 +1,15 @@
 //! The recorder: the detached process beside the program. One thread samples, one folds, and one listens.
 
+mod folding;
+
 use crate::plan::Plan;
 use crate::settings::Sampling;
 use anyhow::{Result, anyhow};
 use memprof_join::Folding;
 use memprof_sampler::sources::Options;
 use memprof_sampler::sys::{self, SharedLog};
-use memprof_sampler::{ProgramFacts, Sampler, procfs};
-use memprof_trace::folder::{CHECKPOINTS, Folder, PLAN, SAMPLES};
+use memprof_sampler::{ProgramFacts, Sampler, Scope, procfs};
+use memprof_trace::folder::{Folder, PLAN, SAMPLES};
 use memprof_trace::frames::FrameWriter;
 use memprof_trace::log::header::{Field, Stage};
 use memprof_trace::sample::{Batch, Note, Record};
@@ -37,7 +39,6 @@ pub struct Arguments {
 
 struct Recorder {
     log: Arc<SharedLog>,
-    root: Pid,
     sampler: Sampler,
     samples: FrameWriter<Batch>,
     pending: Batch,
@@ -50,7 +51,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     sys::process::prepare_to_record();
     let folder = Folder::open(&arguments.folder)?;
     let log = Arc::new(SharedLog::open(&folder)?);
-    let started = start(&arguments, &folder, &log);
+    let started = start_for_program(&arguments, &folder, &log);
     if let Err(error) = &started {
         let prefix = if arguments.before_exec { "" } else { "recording lifetimes only, with no accesses: " };
         log.header().set_message(format!("{prefix}{error:#}").as_bytes());
@@ -59,20 +60,16 @@ pub fn run(arguments: Arguments) -> Result<()> {
     log.header().set(Field::Heartbeat, sys::now().0);
     log.header().set_stage(if started.is_ok() { Stage::Recording } else { Stage::LifetimesOnly });
     log.wake(Field::Stage);
-    let (mut recorder, folding, alarm) = started?;
+    let started = started?;
     // Staying would keep the program's file system from being unmounted.
     _ = std::env::set_current_dir("/");
-    let ((tell_folder, batches), (tell_sampler, facts)) = (mpsc::sync_channel(1), mpsc::channel());
-    std::thread::scope(|scope| {
-        scope.spawn(|| fold(folding, batches, tell_sampler, &folder, &log));
-        recorder.sample(alarm, tell_folder, facts);
-    });
+    started.record(&|recorder| recorder.program_has_ended(Pid(arguments.pid)));
     Ok(())
 }
 
-fn start(arguments: &Arguments, folder: &Folder, log: &Arc<SharedLog>) -> Result<(Recorder, Folding, UnixStream)> {
-    let (symbols, mut problems) = (Folding::claim(folder)?, Vec::new());
-    let (sampling, root) = (Sampling::from_environment(&mut problems), Pid(arguments.pid));
+fn start_for_program(arguments: &Arguments, folder: &Folder, log: &Arc<SharedLog>) -> Result<Started> {
+    let mut problems = Vec::new();
+    let sampling = Sampling::from_environment(&mut problems);
     let compile =
         |path: PathBuf| Plan::read(&path).and_then(|plan| plan.compile_to(&folder.file(PLAN)).map(|file| (plan, file)));
     let plan = std::env::var_os(memprof_trace::settings::PLAN).filter(|path| !path.is_empty()).map(PathBuf::from);
@@ -81,28 +78,76 @@ fn start(arguments: &Arguments, folder: &Folder, log: &Arc<SharedLog>) -> Result
     if arguments.before_exec && !problems.is_empty() {
         return Err(anyhow!(problems.join("; ")));
     }
-    let samples = FrameWriter::create(&folder.file(SAMPLES))?;
-    let (folding, alarm) = (Folding::start(folder, symbols, !sampling.no_fold)?, listen(log.clone())?);
-    // Events must not take the descriptors that reading the program's files will need.
-    let _reserve: Vec<_> = (0..RESERVED_DESCRIPTORS).map(|_| alarm.try_clone()).collect();
-    let open = |options: &Options| Sampler::start(log.clone(), options, root, arguments.before_exec);
-    let sampler = open(&sampling.options()).or_else(|reason| {
-        problems.push(format!("{reason}; using the best source that opens"));
-        if arguments.before_exec { Err(reason) } else { open(&Options { source: None, ..sampling.options() }) }
-    });
+    let scope = Scope::Program { pid: Pid(arguments.pid), from_exec: arguments.before_exec };
+    let open = |options: &Options| Sampler::start(Some(log.clone()), options, &scope);
+    let mut started = Started::new(folder, log, !sampling.no_fold, || {
+        open(&sampling.options()).or_else(|reason| {
+            problems.push(format!("{reason}; using the best source that opens"));
+            if arguments.before_exec { Err(reason) } else { open(&Options { source: None, ..sampling.options() }) }
+        })
+    })?;
     log.header().set_message(problems.join("; ").as_bytes());
-    let records = problems.into_iter().map(|problem| (sys::now(), Record::Note(Note::Warning(problem)))).collect();
-    let pending = Batch { records, ..Batch::default() };
-    let recorder = Recorder {
-        log: log.clone(),
-        root,
-        sampler: sampler.map_err(|reason| anyhow!(reason))?,
-        samples,
-        pending,
-        written_at: Time(0),
-        plan,
-    };
-    Ok((recorder, folding, alarm))
+    started
+        .recorder
+        .pending
+        .records
+        .extend(problems.into_iter().map(|problem| (sys::now(), Record::Note(Note::Warning(problem)))));
+    started.recorder.plan = plan;
+    Ok(started)
+}
+
+/// A recorder whose events are open.
+pub struct Started {
+    recorder: Recorder,
+    folder: Folder,
+    folding: Folding,
+    alarm: UnixStream,
+}
+
+impl Started {
+    fn new(
+        folder: &Folder,
+        log: &Arc<SharedLog>,
+        folds: bool,
+        open: impl FnOnce() -> Result<Sampler, String>,
+    ) -> Result<Started> {
+        let (symbols, samples) = (Folding::claim(folder)?, FrameWriter::create(&folder.file(SAMPLES))?);
+        let (folding, alarm) = (Folding::start(folder, symbols, folds)?, listen(log.clone())?);
+        // Events must not take the descriptors that reading the program's files will need.
+        let _reserve: Vec<_> = (0..RESERVED_DESCRIPTORS).map(|_| alarm.try_clone()).collect();
+        let sampler = open().map_err(|reason| anyhow!(reason))?;
+        let recorder =
+            Recorder { log: log.clone(), sampler, samples, pending: Batch::default(), written_at: Time(0), plan: None };
+        Ok(Started { recorder, folder: folder.clone(), folding, alarm })
+    }
+
+    /// In this process, and not in one of its own: there is no program of ours for it to outlive.
+    pub fn attached(folder: &Folder, log: SharedLog, sampling: &Sampling, scope: &Scope) -> Result<Started> {
+        let log = Arc::new(log);
+        let started = Started::new(folder, &log, !sampling.no_fold, || {
+            Sampler::start(Some(log.clone()), &sampling.options(), scope)
+        })?;
+        log.header().set_stage(Stage::Recording);
+        Ok(started)
+    }
+
+    pub fn record_until(self, should_stop: impl Fn() -> bool) {
+        self.record(&|recorder| {
+            let is_over = should_stop() || recorder.sampler.all_tasks_have_ended();
+            is_over.then(|| recorder.log.header().set_stage(Stage::Finishing)).is_some()
+        });
+    }
+
+    /// `is_over` sets the stage to `Finishing` before it says yes.
+    fn record(self, is_over: &dyn Fn(&Recorder) -> bool) {
+        let Started { mut recorder, folder, folding, alarm } = self;
+        let ((tell_folder, batches), (tell_sampler, facts), log) =
+            (mpsc::sync_channel(1), mpsc::channel(), recorder.log.clone());
+        std::thread::scope(|scope| {
+            scope.spawn(|| folding::fold(folding, batches, tell_sampler, &folder, &log));
+            recorder.sample(alarm, tell_folder, facts, is_over);
+        });
+    }
 }
 
 /// Keeps the heartbeat, and makes the result readable whenever a process asks for a flush.
@@ -124,7 +169,13 @@ fn listen(log: Arc<SharedLog>) -> Result<UnixStream> {
 }
 
 impl Recorder {
-    fn sample(&mut self, mut alarm: UnixStream, tell_folder: SyncSender<()>, facts: Receiver<ProgramFacts>) {
+    fn sample(
+        &mut self,
+        mut alarm: UnixStream,
+        tell_folder: SyncSender<()>,
+        facts: Receiver<ProgramFacts>,
+        is_over: &dyn Fn(&Recorder) -> bool,
+    ) {
         let log = self.log.clone();
         let mut flushed_at = Time(0);
         loop {
@@ -133,7 +184,7 @@ impl Recorder {
                 .wait(alarm.as_raw_fd(), if sys::now().since(flushed_at) < BATCH_INTERVAL_NS { 1 } else { i32::MAX });
             _ = alarm.read(&mut [0; 256]);
             facts.try_iter().for_each(|facts| self.sampler.learn(facts));
-            let (wanted, is_over) = (log.header().get(Field::FlushesWanted), self.is_over());
+            let (wanted, is_over) = (log.header().get(Field::FlushesWanted), self.was_deleted() || is_over(self));
             let is_flush = wanted != log.header().get(Field::FlushesDone);
             if is_over {
                 self.note_plan_problems();
@@ -187,19 +238,23 @@ impl Recorder {
         written.is_ok()
     }
 
-    fn is_over(&self) -> bool {
-        let header = self.log.header();
-        if self.log.is_deleted() {
+    fn was_deleted(&self) -> bool {
+        let (header, is_deleted) = (self.log.header(), self.log.is_deleted());
+        if is_deleted {
             // Nobody can read it, so the program should not go on filling the disk with it.
             header.set(Field::CapacityChunks, 0);
             header.set(Field::SignalPeriod, 0);
             header.set_stage(Stage::Finishing);
-            return true;
         }
+        is_deleted
+    }
+
+    fn program_has_ended(&self, root: Pid) -> bool {
+        let header = self.log.header();
         let is_mid_exec = header.get(Field::ExecsPending) > 0
             && sys::now().since(Time(header.get(Field::LatestExec))) < EXEC_GRACE_NS;
         let is_quiet = self.sampler.all_tasks_have_ended() && (self.sampler.follows_every_task() || !is_mid_exec);
-        if !is_quiet || self.log.is_in_use() || !procfs::is_gone(self.root) {
+        if !is_quiet || self.log.is_in_use() || !procfs::is_gone(root) {
             return false;
         }
         // A process takes its lock and then reads the stage, so one of us sees the other.
@@ -209,41 +264,5 @@ impl Recorder {
             header.set_stage(Stage::Recording);
         }
         !was_joined
-    }
-}
-
-fn fold(
-    mut folding: Folding,
-    batches: Receiver<()>,
-    tell_sampler: mpsc::Sender<ProgramFacts>,
-    folder: &Folder,
-    log: &SharedLog,
-) {
-    for () in batches {
-        while folding.step(|chunk| log.recycle(chunk)).unwrap_or(false) {
-            _ = tell_sampler
-                .send(ProgramFacts { pids: folding.live_pids(), thread_pointers: folding.take_thread_pointers() });
-        }
-    }
-    // If the sampler has failed, the program is still running, and cutting the log would give it SIGBUS.
-    if log.header().stage() == Stage::Finishing && !log.is_deleted() {
-        let is_folded = folding.finish().unwrap_or(false);
-        close(folder, log, is_folded);
-    }
-    // Readers wait for the lock that this holds, and `record` for the stage.
-    folding.release();
-    log.wake(Field::Stage);
-}
-
-fn close(folder: &Folder, log: &SharedLog, is_folded: bool) {
-    const READER_WAIT: Duration = Duration::from_millis(20);
-    let no_readers =
-        (0..3000).find_map(|_| folder.try_exclude_readers().ok_or_else(|| std::thread::sleep(READER_WAIT)).ok());
-    let is_folded = is_folded && no_readers.is_some();
-    _ = std::fs::remove_file(folder.file(PLAN));
-    log.header().set_stage(if is_folded { Stage::Folded } else { Stage::Finished });
-    _ = log.trim(!is_folded);
-    if is_folded {
-        [SAMPLES].iter().chain(&CHECKPOINTS).for_each(|name| _ = std::fs::remove_file(folder.file(name)));
     }
 }

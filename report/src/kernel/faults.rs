@@ -1,0 +1,102 @@
+//! Page faults: how many, when, on what, and how slow.
+
+use crate::Report;
+use crate::section::Section;
+use crate::series::TIME_BINS;
+use crate::units::{self, count, percent};
+use memprof_join::profile::{Object, Profile};
+use serde_json::{Value, json};
+
+/// Why the counts are too low, if they are.
+fn shortfall(profile: &Profile) -> Option<&'static str> {
+    let was_paused = profile.runs.iter().any(|run| !run.pauses.is_empty());
+    (profile.unmatched.lost > 0)
+        .then_some("some were lost")
+        .or(was_paused.then_some("sampling was paused for part of the run"))
+}
+
+pub fn sees_kernel(profile: &Profile) -> bool {
+    profile.runs.iter().all(|run| run.setup.records_kernel_faults)
+}
+
+/// Minor and major faults in each time bin. An interval's are spread over its bins.
+pub fn over_time(report: &Report) -> [Vec<u64>; 2] {
+    let mut bins = [vec![0u64; TIME_BINS], vec![0; TIME_BINS]];
+    for (span, _, is_major, faults) in &report.profile.kernel.fault_intervals {
+        let first = report.time_bin(span.start);
+        let covered = &mut bins[usize::from(*is_major)][first..report.time_bin(span.end).max(first + 1)];
+        let length = covered.len() as u64;
+        (0..)
+            .zip(covered)
+            .for_each(|(index, bin)| *bin = bin.saturating_add(faults / length + u64::from(index < faults % length)));
+    }
+    bins
+}
+
+/// Each power of two of nanoseconds from the quickest to the slowest, with its minor and major faults.
+fn latencies(profile: &Profile) -> Vec<(u64, [u64; 2])> {
+    let measured = &profile.kernel.fault_latencies;
+    let powers = || measured.keys().map(|(_, power)| *power);
+    let row =
+        |power: u8| (1 << power, [false, true].map(|is_major| measured.get(&(is_major, power)).copied().unwrap_or(0)));
+    powers().min().zip(powers().max()).map_or(Vec::new(), |(least, most)| (least..=most).map(row).collect())
+}
+
+pub fn json(report: &Report) -> Option<Value> {
+    let (profile, [minor, major]) = (report.profile, over_time(report));
+    let (faults, latencies) = (profile.kernel.faults, latencies(profile));
+    let bucket =
+        |(from_ns, [minor, major]): &(u64, [u64; 2])| json!({"from_ns": from_ns, "minor": minor, "major": major});
+    report.has_faults().then(|| {
+        json!({
+            "minor": faults.minor,
+            "major": faults.major,
+            "in_system_calls": sees_kernel(profile).then_some(faults.in_kernel),
+            "profiler": profile.kernel.profiler_faults,
+            "exact": shortfall(profile).is_none(),
+            "over_time": {"minor": minor, "major": major},
+            "latency": (!latencies.is_empty()).then(|| latencies.iter().map(bucket).collect::<Value>()),
+        })
+    })
+}
+
+pub fn section(report: &Report) -> Option<Section> {
+    let (profile, mut section) = (report.profile, Section::new("Page faults"));
+    let faults = report.has_faults().then_some(profile.kernel.faults)?;
+    section.text(format!(
+        "{} minor and {} major, {}. {}{}",
+        count(faults.minor),
+        count(faults.major),
+        shortfall(profile).map_or("counted exactly".into(), |why| format!("at least: {why}")),
+        match sees_kernel(profile) {
+            true => format!("{} were inside system calls.", count(faults.in_kernel)),
+            false => "Those inside system calls are left out; they need kernel.perf_event_paranoid 1, or root.".into(),
+        },
+        if profile.runs.iter().any(|run| run.setup.numa_balancing) {
+            " The balancer's hinting faults count as minor."
+        } else {
+            ""
+        },
+    ));
+    let mut objects: Vec<&Object> =
+        report.ranking.iter().map(|&index| &profile.objects[index]).filter(|object| object.faults.all() > 0).collect();
+    objects.sort_by_key(|object| std::cmp::Reverse((object.faults.major, object.faults.minor)));
+    let row = |object: &&Object| {
+        [
+            count(object.faults.minor),
+            count(object.faults.major),
+            object.faults.huge_page_share().map_or("-".into(), percent),
+            object.name.clone(),
+        ]
+    };
+    section.table(["minor", "major", "in huge pages", "object"], objects.iter().take(5).map(row));
+
+    let latencies = latencies(profile);
+    let most = latencies.iter().map(|(_, [minor, major])| minor.saturating_add(*major)).max().unwrap_or(0);
+    let row = |(from_ns, [minor, major]): (u64, [u64; 2])| {
+        let bar = "#".repeat((30.0 * units::share(minor.saturating_add(major), most)).ceil() as usize);
+        [format!("{:.1} us", from_ns as f64 / 1e3), count(minor), count(major), bar]
+    };
+    section.long_table(64, ["took at least", "minor", "major", ""], latencies.into_iter().map(row));
+    Some(section)
+}

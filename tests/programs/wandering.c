@@ -1,0 +1,47 @@
+/* For the three-node guest with balancing on: gives the kernel pages and threads to move. */
+#include "common.h"
+
+#define WORDS (2 * MIB)
+#define BYTES (WORDS * sizeof(long))
+
+#define BLOCK(name) SEPARATE static long *name(void) { return filled(malloc(BYTES), BYTES); }
+BLOCK(make_stranded) BLOCK(make_bounced) BLOCK(make_private)
+
+static volatile int is_over;
+
+/* Its memory cannot follow it, so the kernel can only bring it back. */
+static void *displaced(void *argument) {
+    intptr_t home = (intptr_t)argument % 2;
+    long *block = make_private();
+    syscall(SYS_mbind, (uintptr_t)block & -4096, BYTES, MPOL_BIND | MPOL_F_NUMA_BALANCING, &(long){1 << home}, 64, MPOL_MF_MOVE);
+    while (!is_over) {
+        syscall(SYS_sched_setaffinity, 0, 8, &(long){12 >> 2 * home});
+        syscall(SYS_sched_setaffinity, 0, 8, &(long){-1});
+        read_at_random(block, WORDS, 0.1);
+    }
+    return NULL;
+}
+
+static int node_of(void *page) {
+    int node = -1;
+    syscall(SYS_move_pages, 0, 1, &page, NULL, &node, 0);
+    return node;
+}
+
+int main(void) {
+    run_on_socket(0);
+    long *stranded = make_stranded();
+    run_on_socket(1);
+    pthread_t threads[3];
+    for (intptr_t i = 0; i < 3; i++) pthread_create(&threads[i], NULL, displaced, (void *)i);
+    for (int round = 0; round < 200 && node_of(stranded + WORDS / 2) != 1; round++) read_at_random(stranded, WORDS, 0.1);
+    read_at_random(stranded, WORDS, 4);
+    is_over = 1;
+    for (int i = 0; i < 3; i++) pthread_join(threads[i], NULL);
+
+    long *bounced = make_bounced();
+    for (int turn = 0; turn < 4; turn++) {
+        syscall(SYS_mbind, (uintptr_t)bounced & -4096, BYTES, MPOL_BIND, &(long){turn % 2 ? 4 : 2}, 64, MPOL_MF_MOVE);
+        read_at_random(bounced, WORDS, 0.4);
+    }
+}
