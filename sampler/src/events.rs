@@ -80,9 +80,12 @@ impl Events {
     }
 
     fn explain(&self, spec: &EventSpec, error: &io::Error) -> String {
-        if matches!(self.subjects.who[..], [Who::Cgroup(_)]) && spec.role == Role::Tasks && error.kind() == io::ErrorKind::NotFound {
-return "that cgroup has no perf_event controller; with version 1, name one under /sys/fs/cgroup/perf_event".into();
-}
+        if matches!(self.subjects.who[..], [Who::Cgroup(_)])
+            && spec.role == Role::Tasks
+            && error.kind() == io::ErrorKind::NotFound
+        {
+            return "that cgroup has no perf_event controller; with version 1, name one under /sys/fs/cgroup/perf_event".into();
+        }
         let spec = EventSpec { system_wide: spec.system_wide || self.subjects.are_cpus(), ..spec.clone() };
         plan::explain(&spec, error.raw_os_error().unwrap_or(0), self.permissions)
     }

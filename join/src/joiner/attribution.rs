@@ -80,8 +80,12 @@ impl Process {
         let (thread, stack) = (self.thread(task.tid, now, catalog), self.space.stack(&fault.stack, catalog));
         let (instance, is_early) = self.attribute(fault.address, machine, catalog);
         let owner = instance.filter(|_| !is_early).map(|instance| (instance.origin, instance.born));
-        let count = fault.detail.page_power.and_then(|power| 1u64.checked_shl(power.into())).map_or(1, |bytes| bytes.div_ceil(PAGE_SIZE));
-let page = span(fault.address.page() / count * count, count);
+        let count = fault
+            .detail
+            .page_power
+            .and_then(|power| 1u64.checked_shl(power.into()))
+            .map_or(1, |bytes| bytes.div_ceil(PAGE_SIZE));
+        let page = span(fault.address.page() / count * count, count);
         // A balancing fault looks like any other, so there only a new owner's fault counts as placing the page again.
         let is_placed = |touch: FirstTouch| machine.numa_balancing && (touch.owner == owner || touch.owner.is_none());
         if !matches!(fault.kind, FaultKind::Stack { .. })

@@ -212,7 +212,7 @@ impl Group<'_> {
         // A balancing fault cannot be told from a first touch.
         let is_sure = !self.profile.runs.iter().any(|run| run.setup.numa_balancing);
         let (touched, at) =
-            (if is_sure { "touched" } else { "seems to have touched" }, if lines.is_empty() { "" } else { ", at " });
+            (if is_sure { "touched" } else { "probably touched" }, if lines.is_empty() { "" } else { ", at " });
         format!(" {by} {touched} the pages first{at}{}.", units::listed(&lines, 3))
     }
 

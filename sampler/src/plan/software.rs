@@ -57,7 +57,8 @@ pub fn faults(in_full: bool) -> Vec<EventSpec> {
         });
     let third = match in_full {
         true => fault("page-faults", Role::FaultStart, PAGE_FAULTS, 1, 0),
-        false => fault("minor-faults (stacks)", Role::FaultStack, MINOR_FAULTS, FAULTS_PER_STACK, 0)
+        // Not on minor faults: Linux 6.12 gives two samples of one software event the same event id.
+        false => fault("page-faults (stacks)", Role::FaultStack, PAGE_FAULTS, FAULTS_PER_STACK, 0)
             .with_stack(FAULT_STACK_BYTES),
     };
     handled.into_iter().chain([third]).collect()

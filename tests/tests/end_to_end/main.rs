@@ -20,4 +20,5 @@ mod plans;
 mod real_programs;
 mod services;
 mod single_step;
+mod stacks;
 mod topology;

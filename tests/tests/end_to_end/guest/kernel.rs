@@ -110,7 +110,13 @@ fn a_zero_comes_with_its_reason() {
 #[ignore = "needs the guest"]
 fn faults_in_system_calls_and_huge_pages_are_seen() {
     let report = Scratch::default().profile(&[], &[&program("faulting")]);
-    assert_eq!(report.named("in_system_call")["system_call_faults"], 3000, "{} {}", report["warnings"], report["faults"]);
+    assert_eq!(
+        report.named("in_system_call")["system_call_faults"],
+        3000,
+        "{} {}",
+        report["warnings"],
+        report["faults"]
+    );
     assert!(report.named("huge (")["huge_page_share"].as_f64() > Some(0.9), "{}", report.named("huge ("));
 }
 
