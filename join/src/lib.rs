@@ -4,6 +4,7 @@
 //! result (`fold`); `profile` reads what was stored, replays whatever is left, and names it with `symbols`.
 #![forbid(unsafe_code)]
 
+mod clock;
 mod fold;
 mod joiner;
 mod merge;

@@ -1,5 +1,6 @@
 //! Feeds a recording's raw files to the joiner in time order.
 
+use crate::clock::Segment;
 use crate::joiner::Joiner;
 use memprof_trace::folder::{CHECKPOINTS, Folder, LIFETIMES, SAMPLES};
 use memprof_trace::frames::FrameReader;
@@ -7,7 +8,7 @@ use memprof_trace::joined::Joined;
 use memprof_trace::log::header::{Field, Header, Stage};
 use memprof_trace::log::{LogPosition, LogReader};
 use memprof_trace::sample::{Batch, Note};
-use memprof_trace::{ClockPoint, Result, Ticks, Time};
+use memprof_trace::{ClockPoint, Result, Ticks};
 use serde::{Deserialize, Serialize};
 
 /// Output is handed over in lots of about this many records, so that it never piles up.
@@ -30,38 +31,6 @@ pub struct Replay {
     samples: Option<FrameReader<Batch>>,
     /// Everything up to here has been joined.
     clock: ClockPoint,
-}
-
-/// Converts between the clocks along the straight line through two points.
-#[derive(Clone, Copy)]
-struct Segment {
-    from: ClockPoint,
-    /// Nanoseconds for each tick, in units of 2⁻³².
-    rate: u64,
-}
-
-impl Segment {
-    fn new(from: ClockPoint, first: ClockPoint, second: ClockPoint) -> Segment {
-        let rate = (u128::from(second.time.since(first.time)) << 32)
-            .checked_div(second.ticks.0.saturating_sub(first.ticks.0).into());
-        Segment { from, rate: rate.map_or(1 << 32, |rate| rate as u64).max(1) }
-    }
-
-    #[inline(always)]
-    fn time(self, ticks: Ticks) -> Time {
-        self.from
-            .time
-            .plus(((u128::from(ticks.0.saturating_sub(self.from.ticks.0)) * u128::from(self.rate)) >> 32) as u64)
-    }
-
-    fn ticks(self, time: Time) -> Ticks {
-        Ticks(
-            self.from
-                .ticks
-                .0
-                .saturating_add(((u128::from(time.since(self.from.time)) << 32) / u128::from(self.rate)) as u64),
-        )
-    }
 }
 
 /// The checkpoint that reaches furthest, of those that are whole.
@@ -131,8 +100,8 @@ impl Replay {
 
     fn read_log(&mut self, segment: Segment, limit: Ticks, sink: &mut dyn FnMut(Vec<Joined>)) {
         let joiner = &mut self.joiner;
-        self.log.read_until(limit, |stream, ticks, event| {
-            joiner.event(stream, segment.time(ticks), event);
+        self.log.read_until(limit, |stream, turn| {
+            joiner.turn(stream, turn, segment);
             if joiner.output().len() > LOT {
                 sink(std::mem::take(joiner.output()));
             }

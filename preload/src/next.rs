@@ -29,6 +29,14 @@ impl<F: Copy> Next<F> {
         self.address().map(|address| unsafe { core::mem::transmute_copy(&address) })
     }
 
+    /// The same, but only if it has already been found.
+    #[inline(always)]
+    pub fn known(&self) -> Option<F> {
+        let address = self.address.load(Relaxed);
+        // SAFETY: as in `get`.
+        (address > MISSING).then(|| unsafe { core::mem::transmute_copy(&address) })
+    }
+
     #[inline(always)]
     pub fn address(&self) -> Option<usize> {
         match self.address.load(Relaxed) {

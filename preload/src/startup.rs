@@ -27,6 +27,7 @@ unsafe extern "C" {
 extern "C" fn constructor() {
     ensure_started();
     hooks::resolve_all();
+    hooks::heap::pass_small_calls_through();
     if let Some(folder) = log::folder() {
         environment::set(settings::RECORDING, folder.bytes());
     }

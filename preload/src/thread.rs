@@ -98,6 +98,18 @@ impl Local {
         }
     }
 
+    /// The busiest hooks' way: only with the thread's own stream, which may be closed. Returns whether `write` did its work.
+    #[inline(always)]
+    pub fn try_own_stream(&self, write: impl FnOnce(&mut Stream) -> bool) -> bool {
+        let Some(mut own) = self.stream.take() else { return false };
+        compiler_fence(SeqCst);
+        // SAFETY: streams are never unmapped, and taking ours out of the cell made this the only reference.
+        let is_done = write(unsafe { own.as_mut() });
+        compiler_fence(SeqCst);
+        self.stream.set(Some(own));
+        is_done
+    }
+
     pub fn log(&self, event: Rare) {
         self.with_stream(|stream| stream.rare(&event));
     }

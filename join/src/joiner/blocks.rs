@@ -8,6 +8,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 /// A block up to this size is found by trying each address below the one in question.
 const PROBED_BYTES: u64 = 4096 + 512;
 const ALIGNMENT: u64 = 8;
+const SHARDS: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Block {
@@ -19,7 +20,8 @@ pub struct Block {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Blocks {
-    by_start: HashMap<u64, Block, BuildHasherDefault<NeighbourHasher>>,
+    /// A table that grows is briefly there twice, so there are several, which grow one at a time.
+    by_start: [HashMap<u64, Block, BuildHasherDefault<NeighbourHasher>>; SHARDS],
     /// The starts of the blocks that probing would miss.
     ordered: BTreeSet<u64>,
 }
@@ -46,6 +48,11 @@ impl Hasher for NeighbourHasher {
     }
 }
 
+#[inline(always)]
+fn shard(start: u64) -> usize {
+    (start >> 16) as usize % SHARDS
+}
+
 fn needs_order(start: u64, block: Block) -> bool {
     block.size > PROBED_BYTES || !start.is_multiple_of(ALIGNMENT)
 }
@@ -54,7 +61,7 @@ impl Blocks {
     /// Returns a block that was already there, whose free was never seen.
     #[inline]
     pub fn insert(&mut self, start: u64, block: Block) -> Option<Block> {
-        let displaced = self.by_start.insert(start, block);
+        let displaced = self.by_start[shard(start)].insert(start, block);
         if needs_order(start, block) {
             self.ordered.insert(start);
         } else if displaced.is_some() {
@@ -65,18 +72,20 @@ impl Blocks {
 
     #[inline]
     pub fn remove(&mut self, start: u64) -> Option<Block> {
-        self.by_start.remove(&start).inspect(|&block| _ = needs_order(start, block) && self.ordered.remove(&start))
+        self.by_start[shard(start)]
+            .remove(&start)
+            .inspect(|&block| _ = needs_order(start, block) && self.ordered.remove(&start))
     }
 
     /// The start and the block that holds `address`.
     pub fn find(&self, address: u64) -> Option<(u64, Block)> {
-        let at = |start: u64| Some((start, *self.by_start.get(&start)?));
+        let at = |start: u64| Some((start, *self.by_start[shard(start)].get(&start)?));
         let holds = |(start, block): &(u64, Block)| address - start < block.size;
         let probe = || {
             let starts = (0..PROBED_BYTES / ALIGNMENT).map_while(|step| (address / ALIGNMENT).checked_sub(step));
             starts.map(|unit| unit * ALIGNMENT).find_map(at).filter(holds)
         };
         let ordered = self.ordered.range(..=address).next_back().and_then(|&start| at(start)).filter(holds);
-        ordered.or_else(|| (!self.by_start.is_empty()).then(probe)?)
+        ordered.or_else(|| self.by_start.iter().any(|shard| !shard.is_empty()).then(probe)?)
     }
 }

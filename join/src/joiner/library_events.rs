@@ -5,9 +5,10 @@ use super::blocks::Block;
 use super::catalog::Catalog;
 use super::process::{Ending, Process};
 use super::space::{KernelMapping, Region, span};
+use crate::clock::Segment;
 use memprof_trace::joined::{Joined, OriginKind};
-use memprof_trace::log::event::{Event, FOREIGN_PID, MapKind, Rare, StackSlot};
-use memprof_trace::log::{MAX_STACK_DEPTH, STACK_SLOTS};
+use memprof_trace::log::event::{Common, Event, FOREIGN_PID, MapKind, Rare, StackSlot};
+use memprof_trace::log::{MAX_STACK_DEPTH, STACK_SLOTS, Turn};
 use memprof_trace::sample::{LoadedModule, Module};
 use memprof_trace::{Address, Pid, ProcessId, StackId, ThreadId, Tid, Time};
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,15 @@ struct Slot {
     heap_site: Option<(ThreadId, u32)>,
 }
 
+impl Slot {
+    #[cold]
+    fn find_site(&mut self, thread: ThreadId, process: &mut Process, catalog: &mut Catalog) -> u32 {
+        self.heap_site
+            .insert((thread, process.ledger.site(catalog.origin(OriginKind::Heap, self.stack, ""), thread, true)))
+            .1
+    }
+}
+
 fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
@@ -48,19 +58,34 @@ struct Writer<'a> {
 }
 
 impl Joiner {
-    #[inline]
+    pub fn turn(&mut self, stream: u32, turn: &mut Turn, clock: Segment) {
+        /// Streams that take turns after every event or two would gain nothing from the tight loop.
+        const SHORT_TURN: usize = 2;
+        let mut taken = 0;
+        while let Some((ticks, event)) = turn.next() {
+            self.event(stream, clock.time(ticks), event);
+            taken += 1;
+            if taken > SHORT_TURN {
+                self.common_events(stream, turn, clock);
+            }
+        }
+    }
+
+    /// The join's inner loop: allocations and frees up to the interval's end, with their writer found only once.
+    fn common_events(&mut self, stream: u32, turn: &mut Turn, clock: Segment) {
+        let limit = clock.ticks(Time(self.interval.end.0.saturating_sub(1)));
+        let (Some(mut writer), mut rest) = (self.writer(stream), *turn) else { return };
+        while let Some((ticks, event)) = rest.next_common(limit) {
+            writer.now = writer.now.max(clock.time(ticks));
+            writer.common(stream, event);
+        }
+        (self.now, *turn) = (writer.now, rest);
+    }
+
     pub fn event(&mut self, stream: u32, time: Time, event: Event) {
         self.advance(time);
         match event {
-            Event::Allocate { address, size, stack } => {
-                _ = self.writer(stream).map(|writer| writer.allocate(stream, address, size, stack))
-            }
-            Event::Free { address } => {
-                if let Some(Writer { stream: state, process, now, .. }) = self.writer(stream) {
-                    state.last_unmapped.clear();
-                    state.last_freed = process.free(address.0, stream, now).map(|block| (address.0, block, now));
-                }
-            }
+            Event::Common(event) => _ = self.writer(stream).map(|mut writer| writer.common(stream, event)),
             Event::Rare(event) => self.rare(stream, event),
         }
     }
@@ -144,21 +169,28 @@ impl Joiner {
 
 impl Writer<'_> {
     #[inline(always)]
-    fn allocate(self, stream: u32, address: Address, size: u64, slot: StackSlot) {
-        let Writer { stream: state, process, thread, catalog, now } = self;
-        let Some(slot) = state.slots.get_mut(usize::from(slot)) else { return };
-        let site = match slot.heap_site {
-            Some((owner, site)) if owner == thread => site,
-            _ => {
-                slot.heap_site
-                    .insert((
-                        thread,
-                        process.ledger.site(catalog.origin(OriginKind::Heap, slot.stack, ""), thread, true),
-                    ))
-                    .1
+    fn common(&mut self, stream: u32, event: Common) {
+        match event {
+            Common::Allocate { address, size, stack } => {
+                let Some(slot) = self.stream.slots.get_mut(usize::from(stack)) else { return };
+                let site = match slot.heap_site {
+                    Some((owner, site)) if owner == self.thread => site,
+                    _ => slot.find_site(self.thread, self.process, self.catalog),
+                };
+                self.process.allocate(
+                    address.0,
+                    Block { size, born: self.now, site },
+                    stream,
+                    self.thread,
+                    self.catalog,
+                );
             }
-        };
-        process.allocate(address.0, Block { size, born: now, site }, stream, thread, catalog);
+            Common::Free { address } => {
+                self.stream.last_unmapped.clear();
+                self.stream.last_freed =
+                    self.process.free(address.0, stream, self.now).map(|block| (address.0, block, self.now));
+            }
+        }
     }
 
     fn new_block(&mut self, kind: OriginKind, slot: Option<StackSlot>, label: &str, size: u64) -> Block {

@@ -2,7 +2,7 @@
 
 use super::Joiner;
 use memprof_trace::joined::*;
-use memprof_trace::log::event::{Event, MapKind, Rare};
+use memprof_trace::log::event::{Common, Event, MapKind, Rare};
 use memprof_trace::sample::*;
 use memprof_trace::*;
 
@@ -37,11 +37,11 @@ impl Run {
     }
 
     fn allocate(&mut self, stream: u32, offset: u64, size: u64, stack: u16) {
-        self.event(stream, Event::Allocate { address: Address(BASE + offset), size, stack });
+        self.event(stream, Event::Common(Common::Allocate { address: Address(BASE + offset), size, stack }));
     }
 
     fn free(&mut self, stream: u32, offset: u64) {
-        self.event(stream, Event::Free { address: Address(BASE + offset) });
+        self.event(stream, Event::Common(Common::Free { address: Address(BASE + offset) }));
     }
 
     fn map(&mut self, length: u64) {

@@ -38,7 +38,10 @@ impl Tables {
             tables.debug_file = file.try_clone().ok();
         } else if let Some(separate) = files::open_debug_file(&elf, module) {
             Elf::parse(&ReadCache::new(&separate)).iter().for_each(|elf| tables.add_symbols(elf, false));
-            tables.debug_file = Some(separate);
+            // Unpacking the C library's lines takes a tenth of a second, and no site is named for them.
+            let name = module.path.rsplit('/').next().unwrap_or("");
+            tables.debug_file =
+                Some(separate).filter(|_| !["libc.so", "ld-linux"].iter().any(|start| name.starts_with(start)));
         }
         for symbols in [&mut tables.functions, &mut tables.variables] {
             // Of several names for one address, the public one has the fewest leading underscores.

@@ -33,6 +33,33 @@ static MIN_SIZE: AtomicUsize = AtomicUsize::new(0);
 /// Frees of blocks below this are not logged. It stays 0 unless the allocator can be asked for a block's size.
 static MIN_FREED_SIZE: AtomicUsize = AtomicUsize::new(0);
 
+/// Calls for smaller blocks concern neither the log nor a plan, and go straight to glibc. It stays 0 for any other
+/// allocator, which may call our other hooks and must then be known to be the caller.
+static PASS_BELOW: AtomicUsize = AtomicUsize::new(0);
+
+/// Call once the limits are set and the real functions known.
+pub fn pass_small_calls_through() {
+    let are_glibcs = is_glibcs()
+        && [FREE.address(), CALLOC.address(), REALLOC.address()]
+            .into_iter()
+            .all(|next| next.is_some_and(is_in_allocator));
+    if are_glibcs {
+        PASS_BELOW.store(MIN_SIZE.load(Relaxed).min(placement::min_size()), Relaxed);
+    }
+}
+
+/// Whether a block that the program is giving back is too small to have been logged or placed.
+#[inline(always)]
+fn passes(block: Block) -> bool {
+    const FLAGS: usize = 7;
+    let limit = PASS_BELOW.load(Relaxed);
+    // SAFETY: the allocator is glibc, which keeps a block's size, with its header's, in the word before it.
+    limit != 0
+        && !block.is_null()
+        && !bootstrap::owns(block)
+        && unsafe { block.cast::<usize>().sub(1).read() } & !FLAGS < limit
+}
+
 pub fn track_from(min_size: usize) {
     MIN_SIZE.store(min_size, Relaxed);
 }
@@ -66,7 +93,11 @@ pub fn allocating(size: usize, caller: Caller, real: impl FnOnce() -> Block) -> 
     let (block, nested) = (real(), inside.nested);
     drop(inside);
     if size >= MIN_SIZE.load(Relaxed) && !nested && !block.is_null() {
-        log_allocation(block, size, caller);
+        let is_logged =
+            local.try_own_stream(|stream| stream.try_allocate(Address(block as u64), size as u64, caller.frame()));
+        if !is_logged {
+            log_allocation(block, size, caller);
+        }
     }
     if size >= placement::min_size() && !nested && !block.is_null() {
         placement::blocks::allocated(block as usize, size, caller.frame());
@@ -74,6 +105,7 @@ pub fn allocating(size: usize, caller: Caller, real: impl FnOnce() -> Block) -> 
     block
 }
 
+#[cold]
 #[inline(never)]
 fn log_allocation(block: Block, size: usize, caller: Caller) {
     thread::local().with_stream(|stream| {
@@ -95,12 +127,13 @@ pub fn before_free(block: Block) -> bool {
         min_size => USABLE_SIZE.get().is_none_or(|usable_size| unsafe { usable_size(block) } >= min_size),
     };
     let logs = !block.is_null() && !thread::local().in_allocator.get() && is_tracked();
-    if logs {
+    if logs && !thread::local().try_own_stream(|stream| stream.try_free(Address(block as u64))) {
         log_free(block);
     }
     logs
 }
 
+#[cold]
 #[inline(never)]
 fn log_free(block: Block) {
     thread::local().with_stream(|stream| stream.free(Address(block as u64)));
@@ -118,19 +151,48 @@ macro_rules! forward {
 }
 pub(crate) use forward;
 
+// Each of the four busiest hooks is split in two, so that passing a call on needs no stack frame.
+
 hook_with_caller!(malloc, 1, on_malloc);
 pub extern "C" fn on_malloc(size: usize, caller: Caller) -> Block {
+    match MALLOC.known().filter(|_| size < PASS_BELOW.load(Relaxed)) {
+        // SAFETY: this is the program's argument.
+        Some(real) => unsafe { real(size) },
+        None => followed_malloc(size, caller),
+    }
+}
+
+#[inline(never)]
+extern "C" fn followed_malloc(size: usize, caller: Caller) -> Block {
     allocating(size, caller, || forward!(MALLOC(size), bootstrap::allocate(size)))
 }
 
 hook_with_caller!(calloc, 2, on_calloc);
 extern "C" fn on_calloc(count: usize, each: usize, caller: Caller) -> Block {
+    match CALLOC.known().filter(|_| count.saturating_mul(each) < PASS_BELOW.load(Relaxed)) {
+        // SAFETY: these are the program's arguments.
+        Some(real) => unsafe { real(count, each) },
+        None => followed_calloc(count, each, caller),
+    }
+}
+
+#[inline(never)]
+extern "C" fn followed_calloc(count: usize, each: usize, caller: Caller) -> Block {
     let size = count.saturating_mul(each);
     allocating(size, caller, || forward!(CALLOC(count, each), bootstrap::allocate(size)))
 }
 
 hook_with_caller!(free, 1, on_free);
 pub extern "C" fn on_free(block: Block, caller: Caller) {
+    match FREE.known().filter(|_| passes(block) && !modules::is_loader(caller.frame().ip)) {
+        // SAFETY: this is the program's argument.
+        Some(real) => unsafe { real(block) },
+        None => followed_free(block, caller),
+    }
+}
+
+#[inline(never)]
+extern "C" fn followed_free(block: Block, caller: Caller) {
     if block.is_null() || bootstrap::owns(block) {
         return;
     }
@@ -144,6 +206,15 @@ pub extern "C" fn on_free(block: Block, caller: Caller) {
 
 hook_with_caller!(realloc, 2, on_realloc);
 extern "C" fn on_realloc(old: Block, size: usize, caller: Caller) -> Block {
+    match REALLOC.known().filter(|_| size < PASS_BELOW.load(Relaxed) && passes(old)) {
+        // SAFETY: these are the program's arguments.
+        Some(real) => unsafe { real(old, size) },
+        None => followed_realloc(old, size, caller),
+    }
+}
+
+#[inline(never)]
+extern "C" fn followed_realloc(old: Block, size: usize, caller: Caller) -> Block {
     if bootstrap::owns(old) {
         // SAFETY: the old block is the arena's, and the new one has this size.
         return unsafe { bootstrap::copy_out(old, on_malloc(size, caller), size) };

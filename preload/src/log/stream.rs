@@ -121,14 +121,33 @@ impl Stream {
         self.stacks.callers(interrupted, out, &mut self.writer);
     }
 
+    /// Does nothing, and returns false, unless the stack is a known one and the chunk has room.
     #[inline(always)]
+    pub fn try_allocate(&mut self, address: Address, size: u64, frame: Frame) -> bool {
+        let Some(stack) = self.stacks.recall(frame) else { return false };
+        let room = self.writer.room(COMMON_ROOM);
+        room.map(|room| {
+            self.writer
+                .fill(room, |previous, out| Some(previous.encode_allocate(out, clock::ticks(), address, size, stack)))
+        })
+        .is_some()
+    }
+
+    #[inline(always)]
+    pub fn try_free(&mut self, address: Address) -> bool {
+        let room = self.writer.room(COMMON_ROOM);
+        room.map(|room| {
+            self.writer.fill(room, |previous, out| Some(previous.encode_free(out, clock::ticks(), address)))
+        })
+        .is_some()
+    }
+
     pub fn allocate(&mut self, address: Address, size: u64, stack: StackSlot) {
         self.writer.append::<COMMON_ROOM>(|previous, out| {
             Some(previous.encode_allocate(out, clock::ticks(), address, size, stack))
         });
     }
 
-    #[inline(always)]
     pub fn free(&mut self, address: Address) {
         self.writer.append::<COMMON_ROOM>(|previous, out| Some(previous.encode_free(out, clock::ticks(), address)));
     }
@@ -155,10 +174,19 @@ impl Writer {
         self.append::<RARE_ROOM>(|previous, out| previous.encode_rare(out, clock::ticks(), event));
     }
 
+    fn append<const ROOM: usize>(&mut self, encode: impl FnOnce(&mut Previous, &mut [u8; ROOM]) -> Option<usize>) {
+        if let Some(room) = self.room(ROOM).or_else(|| self.make_room(ROOM)) {
+            self.fill(room, encode);
+        }
+    }
+
     /// Publishes the event by raising the chunk's count, so a reader never sees half of one.
     #[inline(always)]
-    fn append<const ROOM: usize>(&mut self, encode: impl FnOnce(&mut Previous, &mut [u8; ROOM]) -> Option<usize>) {
-        let Some((chunk, used)) = self.room(ROOM).or_else(|| self.make_room(ROOM)) else { return };
+    fn fill<const ROOM: usize>(
+        &mut self,
+        (chunk, used): (*mut u8, usize),
+        encode: impl FnOnce(&mut Previous, &mut [u8; ROOM]) -> Option<usize>,
+    ) {
         // SAFETY: `room` has checked that these bytes are reserved, and only this stream writes them.
         let (out, [_, count]) = unsafe { (&mut *chunk.add(used).cast(), chunk_header(chunk)) };
         if let Some(length) = encode(&mut self.previous, out) {

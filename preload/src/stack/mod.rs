@@ -29,24 +29,22 @@ pub struct Stacks {
 
 impl Stacks {
     #[inline(always)]
-    pub fn slot(&mut self, frame: Frame, writer: &mut Writer) -> StackSlot {
-        if self.generation != modules::GENERATION.load(Acquire) {
-            self.forget_all();
-        }
-        match self.memo.recall(frame, crate::thread::local().stack()) {
-            Ok(known) if self.slots.holds(known) => known.slot,
-            recalled => self.unwind(frame, recalled.err(), writer),
-        }
+    pub fn recall(&self, frame: Frame) -> Option<StackSlot> {
+        (self.generation == modules::GENERATION.load(Acquire))
+            .then(|| self.memo.recall(frame, crate::thread::local().stack()).ok())?
     }
 
     #[inline(never)]
-    fn unwind(&mut self, frame: Frame, vacancy: Option<memo::Vacancy>, writer: &mut Writer) -> StackSlot {
-        self.walker.walk(frame, frame.ip.wrapping_sub(1), MAX_STACK_DEPTH, writer);
-        let known = self.slots.define(self.walker.frames(), writer);
-        if let (Some(vacancy), Some(evidence)) = (vacancy, self.walker.evidence()) {
-            self.memo.remember(vacancy, evidence, known);
+    pub fn slot(&mut self, frame: Frame, writer: &mut Writer) -> StackSlot {
+        if self.generation != modules::GENERATION.load(Acquire) || self.slots.are_full() {
+            self.forget_all();
         }
-        known.slot
+        self.memo.recall(frame, crate::thread::local().stack()).unwrap_or_else(|vacancy| {
+            self.walker.walk(frame, frame.ip.wrapping_sub(1), MAX_STACK_DEPTH, writer);
+            let slot = self.slots.define(self.walker.frames(), writer);
+            self.walker.evidence().into_iter().for_each(|evidence| self.memo.remember(vacancy, evidence, slot));
+            slot
+        })
     }
 
     pub fn callers(&mut self, interrupted: Frame, out: &mut [u64], writer: &mut Writer) {
@@ -59,7 +57,7 @@ impl Stacks {
         self.walker.frames()
     }
 
-    /// A library has been unloaded, so the same addresses may now be other code.
+    /// Needed too once a library has been unloaded, since the same addresses may then be other code.
     #[cold]
     fn forget_all(&mut self) {
         self.generation = modules::GENERATION.load(Acquire);

@@ -92,7 +92,7 @@ fn predicted_remote_shares_match_those_measured_in_the_guest() {
         format!("{} record -q {} && {} --json && echo ====", built("memprof"), command.join(" "), built("memreport"))
     };
     let script = format!(
-        "cd /tmp; ({}) >reports; gzip <reports | base64; echo .",
+        "cd /tmp; ({}) >reports 2>errors; cat errors; gzip <reports | base64; echo .",
         cases.iter().map(in_guest).collect::<Vec<_>>().join(" && ")
     );
     let boot = format!(

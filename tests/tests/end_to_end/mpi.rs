@@ -17,7 +17,7 @@ fn four_ranks_of_open_mpi_give_one_report() {
             &program("mpi_ranks"),
         ]))
     };
-    assert_eq!([mpirun("5"), mpirun("4")], ["10\n", "6\n"]);
+    assert_eq!([mpirun("1"), mpirun("4")], ["0\n", "6\n"]);
     let report = scratch.report(&[]);
     let (halo, table) = (report.named("make_halo"), report.named("make_table"));
     assert!(

@@ -110,8 +110,8 @@ fn hazards_run_unharmed_under_a_plan() {
         "loader_lock",
     ] {
         let path = program(&format!("hazards/{name}"));
-        let [placed, alone] =
-            [run(&scratch, &plan, &[&path]), scratch.command(&[&path])].map(|mut command| command.output().unwrap());
+        let [placed, alone] = [run(&scratch, &plan, &[&path]), scratch.command(&[&path])]
+            .map(|mut command| command.env("HAZARD_BRIEF", "1").output().unwrap());
         assert_eq!((placed.status, placed.stdout), (alone.status, alone.stdout), "{name}");
     }
 }

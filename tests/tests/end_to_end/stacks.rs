@@ -3,7 +3,7 @@
 use crate::real_programs::{PYTHON, command_for};
 use memprof_tests::*;
 use memprof_trace::Ticks;
-use memprof_trace::log::event::{Event, Rare};
+use memprof_trace::log::event::{Common, Event, Rare};
 use memprof_trace::log::{LogPosition, LogReader};
 use std::collections::HashMap;
 
@@ -26,22 +26,32 @@ fn check(name: &str) {
     let (mut paths, mut slots) = (HashMap::<u32, Vec<u64>>::new(), HashMap::new());
     let mut log = LogReader::open(&scratch.path("recording/lifetimes"), LogPosition::default()).unwrap();
     log.refresh().unwrap();
-    log.read_until(Ticks(u64::MAX), |stream, _, event| match event {
-        Event::Rare(Rare::Stack { slot, kept, frames }) => {
-            let path = paths.entry(stream).or_default();
-            path.truncate(kept.into());
-            path.extend(words(frames).rev());
-            let hash = path.iter().rev().take(MOST_FRAMES).fold(0u64, |hash, &frame| hash.wrapping_mul(1_000_003).wrapping_add(frame));
-            slots.insert((stream, slot), [path.len().min(MOST_FRAMES) as u64, hash]);
-        }
-        Event::Allocate { address, size, stack } => {
-            let same_block = expected.next_if(|record| record[..2] == [address.0, size]);
-            wrong += usize::from(same_block.is_some_and(|record| record[2..] != slots[&(stream, stack)]));
-        }
-        _ => {}
+    log.read_until(Ticks(u64::MAX), |stream, turn| {
+        turn.for_each(|(_, event)| match event {
+            Event::Rare(Rare::Stack { slot, kept, frames }) => {
+                let path = paths.entry(stream).or_default();
+                path.truncate(kept.into());
+                path.extend(words(frames).rev());
+                let hash = path
+                    .iter()
+                    .rev()
+                    .take(MOST_FRAMES)
+                    .fold(0u64, |hash, &frame| hash.wrapping_mul(1_000_003).wrapping_add(frame));
+                slots.insert((stream, slot), [path.len().min(MOST_FRAMES) as u64, hash]);
+            }
+            Event::Common(Common::Allocate { address, size, stack }) => {
+                let same_block = expected.next_if(|record| record[..2] == [address.0, size]);
+                wrong += usize::from(same_block.is_some_and(|record| record[2..] != slots[&(stream, stack)]));
+            }
+            _ => {}
+        })
     });
     println!("{name}: {wrong} of {} stacks differ", oracle.len() / 4);
-    assert!(wrong == 0 && expected.len() == 0 && oracle.len() / 4 > 3000, "{wrong} wrong, {} not in the log", expected.len());
+    assert!(
+        wrong == 0 && expected.len() == 0 && oracle.len() / 4 > 3000,
+        "{wrong} wrong, {} not in the log",
+        expected.len()
+    );
 }
 
 #[test]

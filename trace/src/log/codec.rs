@@ -1,23 +1,36 @@
-//! The bytes of an event. A tag gives the width of each field, so neither side branches on a value.
+//! The bytes of an event. Nearly all fit a short form, which is one word to write and one to read.
 //!
 //! ```text
-//! allocate  10ssaatt  ticks  address  size  slot:2
-//! free      0100aatt  ticks  address
-//! rare      00000001  ticks:8  length:2  postcard bytes
+//! bits   allocate  01  ticks:11  address:28  size:11  slot:12
+//!        free      10  ticks:18  address:28
+//! bytes  rare       3  ticks:8   length:2    postcard bytes
+//!        allocate   7  ticks:8   address:8   size:8   slot:2
+//!        free      11  ticks:8   address:8
 //! ```
 //!
-//! Ticks and addresses are differences from the stream's previous event; the address difference is zigzag-coded.
+//! Ticks count from the stream's previous event. A short form's address is the signed distance, in units of eight
+//! bytes, from the previous allocation or free.
 
-use super::event::{Event, Rare, StackSlot};
+use super::STACK_SLOTS;
+use super::event::{Common, Event, Rare, StackSlot};
 use crate::{Address, Ticks};
 use serde::{Deserialize, Serialize};
 
-const ALLOCATE: u8 = 0x80;
-const FREE: u8 = 0x40;
-const RARE: u8 = 1;
+const SHORT_ALLOCATE: u64 = 1;
+const SHORT_FREE: u64 = 2;
+const RARE: u8 = 3;
+const ALLOCATE: u8 = 7;
+const FREE: u8 = 11;
+
+const ALLOCATE_TICK_BITS: u32 = 11;
+const FREE_TICK_BITS: u32 = 18;
+const STEP_BITS: u32 = 28;
+const SIZE_BITS: u32 = 11;
+const SIZE_AT: u32 = 2 + ALLOCATE_TICK_BITS + STEP_BITS;
+const _: () = assert!(STACK_SLOTS == 1 << (64 - SIZE_AT - SIZE_BITS));
+/// Makes a step's field unsigned.
+const STEP_BIAS: u64 = 8 << (STEP_BITS - 1);
 const RARE_HEADER_BYTES: usize = 11;
-const NUMBER_WIDTHS: [u8; 4] = [1, 2, 4, 8];
-const ADDRESS_WIDTHS: [u8; 4] = [2, 3, 4, 8];
 
 /// Room that an allocate or free event needs, though it keeps only a few of these bytes.
 pub const COMMON_ROOM: usize = 32;
@@ -33,45 +46,54 @@ pub struct Previous {
 }
 
 #[inline(always)]
-fn put(out: &mut [u8; COMMON_ROOM], at: &mut usize, value: u64, widths: [u8; 4]) -> u8 {
-    let exceeds = |width: u8| u8::from(value >> (8 * width) != 0);
-    let code = exceeds(widths[0]) + exceeds(widths[1]) + exceeds(widths[2]);
-    if let Some(field) = out.get_mut(*at..*at + 8) {
-        field.copy_from_slice(&value.to_le_bytes());
-    }
-    *at += width(code, widths);
-    code
+fn field(word: u64, at: u32, bits: u32) -> u64 {
+    word >> at & ((1 << bits) - 1)
 }
 
 #[inline(always)]
-fn width(code: u8, widths: [u8; 4]) -> usize {
-    (u32::from_le_bytes(widths) >> (8 * (code & 3)) & 0xf) as usize
-}
-
-#[inline(always)]
-fn take(bytes: &[u8], at: &mut usize, width: usize) -> Option<u64> {
-    let word = u64::from_le_bytes(*bytes.get(*at..)?.first_chunk()?);
-    *at += width;
-    Some(word & u64::MAX >> (64 - 8 * width))
+fn word_at(bytes: &[u8], at: usize) -> Option<u64> {
+    Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
 }
 
 impl Previous {
     /// Time never runs backwards in a stream, even if two CPUs' counters differ a little.
-    #[inline(always)]
     fn advance(&mut self, now: Ticks) -> u64 {
         let elapsed = now.0.saturating_sub(self.ticks);
-        self.ticks = self.ticks.wrapping_add(elapsed);
+        self.ticks += elapsed;
         elapsed
     }
 
+    /// The time and the address in their places, if both fit and `excess` is 0.
     #[inline(always)]
-    fn put_time_and_address(&mut self, out: &mut [u8; COMMON_ROOM], at: &mut usize, now: Ticks, to: Address) -> u8 {
-        let step = to.0.wrapping_sub(std::mem::replace(&mut self.address, to.0)) as i64;
-        let ticks = put(out, at, self.advance(now), NUMBER_WIDTHS);
-        ticks | put(out, at, (step << 1 ^ step >> 63) as u64, ADDRESS_WIDTHS) << 2
+    fn short(&mut self, now: Ticks, address: Address, tick_bits: u32, excess: u64) -> Option<u64> {
+        // Rotating moves the bits of a misaligned step to where they do not fit.
+        let (elapsed, step) = (
+            now.0.wrapping_sub(self.ticks),
+            address.0.wrapping_sub(self.address).wrapping_add(STEP_BIAS).rotate_right(3),
+        );
+        (elapsed >> tick_bits | step >> STEP_BITS | excess == 0).then(|| {
+            *self = Previous { ticks: now.0, address: address.0 };
+            elapsed << 2 | step << (2 + tick_bits)
+        })
     }
 
-    /// Returns the event's length, as the other encoders do.
+    #[cold]
+    fn long(
+        &mut self,
+        out: &mut [u8; COMMON_ROOM],
+        now: Ticks,
+        address: Address,
+        block: Option<(u64, StackSlot)>,
+    ) -> usize {
+        let (size, stack) = block.unwrap_or_default();
+        self.address = address.0;
+        out[0] = if block.is_some() { ALLOCATE } else { FREE };
+        out[1..25].copy_from_slice([self.advance(now), address.0, size].map(u64::to_le_bytes).as_flattened());
+        out[25..27].copy_from_slice(&stack.to_le_bytes());
+        if block.is_some() { 27 } else { 17 }
+    }
+
+    /// Returns the event's length, as the other encoders do. `stack` must be below [`STACK_SLOTS`].
     #[inline(always)]
     pub fn encode_allocate(
         &mut self,
@@ -81,20 +103,20 @@ impl Previous {
         size: u64,
         stack: StackSlot,
     ) -> usize {
-        let mut at = 1;
-        let widths = self.put_time_and_address(out, &mut at, now, address);
-        out[0] = ALLOCATE | widths | put(out, &mut at, size, NUMBER_WIDTHS) << 4;
-        if let Some(field) = out.get_mut(at..at + 2) {
-            field.copy_from_slice(&stack.to_le_bytes());
-        }
-        at + 2
+        let Some(word) = self.short(now, address, ALLOCATE_TICK_BITS, size >> SIZE_BITS) else {
+            return self.long(out, now, address, Some((size, stack)));
+        };
+        out[..8].copy_from_slice(
+            &(SHORT_ALLOCATE | word | size << SIZE_AT | u64::from(stack) << (SIZE_AT + SIZE_BITS)).to_le_bytes(),
+        );
+        8
     }
 
     #[inline(always)]
     pub fn encode_free(&mut self, out: &mut [u8; COMMON_ROOM], now: Ticks, address: Address) -> usize {
-        let mut at = 1;
-        out[0] = FREE | self.put_time_and_address(out, &mut at, now, address);
-        at
+        let Some(word) = self.short(now, address, FREE_TICK_BITS, 0) else { return self.long(out, now, address, None) };
+        out[..8].copy_from_slice(&(SHORT_FREE | word).to_le_bytes());
+        6
     }
 
     /// `None` if the event does not fit.
@@ -110,36 +132,60 @@ impl Previous {
     /// The time of the event that starts `bytes`. Readers pad their input with [`COMMON_ROOM`] zeros.
     #[inline(always)]
     pub fn peek(&self, bytes: &[u8]) -> Option<Ticks> {
-        let tag = *bytes.first()?;
-        let width = if tag == RARE { 8 } else { width(tag, NUMBER_WIDTHS) };
-        Some(Ticks(self.ticks.saturating_add(take(bytes, &mut 1, width)?)))
+        let word = word_at(bytes, 0)?;
+        let elapsed = match word & 3 {
+            SHORT_ALLOCATE => field(word, 2, ALLOCATE_TICK_BITS),
+            SHORT_FREE => field(word, 2, FREE_TICK_BITS),
+            _ => word_at(bytes, 1)?,
+        };
+        Some(Ticks(self.ticks.saturating_add(elapsed)))
+    }
+
+    /// The time of the event that was decoded last.
+    #[inline(always)]
+    pub fn ticks(&self) -> Ticks {
+        Ticks(self.ticks)
+    }
+
+    #[inline(always)]
+    fn step(&mut self, word: u64, tick_bits: u32) -> Address {
+        self.ticks = self.ticks.saturating_add(field(word, 2, tick_bits));
+        self.address = self.address.wrapping_add(field(word, 2 + tick_bits, STEP_BITS) << 3).wrapping_sub(STEP_BIAS);
+        Address(self.address)
+    }
+
+    /// The allocation or free that starts `bytes`, and its length.
+    #[inline(always)]
+    pub fn decode_common(&mut self, bytes: &[u8]) -> Option<(Common, usize)> {
+        let word = word_at(bytes, 0)?;
+        if word & 3 == SHORT_ALLOCATE {
+            let (size, stack) = (field(word, SIZE_AT, SIZE_BITS), (word >> (SIZE_AT + SIZE_BITS)) as StackSlot);
+            return Some((Common::Allocate { address: self.step(word, ALLOCATE_TICK_BITS), size, stack }, 8));
+        }
+        if word & 3 == SHORT_FREE {
+            return Some((Common::Free { address: self.step(word, FREE_TICK_BITS) }, 6));
+        }
+        let address = Address(word_at(bytes, 9)?);
+        let decoded = match word as u8 {
+            ALLOCATE => {
+                (Common::Allocate { address, size: word_at(bytes, 17)?, stack: word_at(bytes, 25)? as StackSlot }, 27)
+            }
+            FREE => (Common::Free { address }, 17),
+            _ => return None,
+        };
+        *self = Previous { ticks: self.peek(bytes)?.0, address: address.0 };
+        Some(decoded)
     }
 
     /// The event that starts `bytes`, and its length.
-    #[inline(always)]
     pub fn decode<'a>(&mut self, bytes: &'a [u8]) -> Option<(Event<'a>, usize)> {
+        if *bytes.first()? != RARE {
+            return self.decode_common(bytes).map(|(event, length)| (Event::Common(event), length));
+        }
         self.ticks = self.peek(bytes)?.0;
-        let tag = *bytes.first()?;
-        if tag < FREE {
-            return decode_rare(bytes).filter(|_| tag == RARE);
-        }
-        let mut at = 1 + width(tag, NUMBER_WIDTHS);
-        let zigzag = take(bytes, &mut at, width(tag >> 2, ADDRESS_WIDTHS))?;
-        self.address = self.address.wrapping_add(zigzag >> 1 ^ (zigzag & 1).wrapping_neg());
-        let address = Address(self.address);
-        if tag < ALLOCATE {
-            return Some((Event::Free { address }, at));
-        }
-        let size = take(bytes, &mut at, width(tag >> 4, NUMBER_WIDTHS))?;
-        let stack = take(bytes, &mut at, 2)? as StackSlot;
-        Some((Event::Allocate { address, size, stack }, at))
+        let end = RARE_HEADER_BYTES + usize::from(word_at(bytes, 9)? as u16);
+        Some((Event::Rare(postcard::from_bytes(bytes.get(RARE_HEADER_BYTES..end)?).ok()?), end))
     }
-}
-
-#[cold]
-fn decode_rare(bytes: &[u8]) -> Option<(Event<'_>, usize)> {
-    let end = RARE_HEADER_BYTES + take(bytes, &mut 9, 2)? as usize;
-    Some((Event::Rare(postcard::from_bytes(bytes.get(RARE_HEADER_BYTES..end)?).ok()?), end))
 }
 
 #[cfg(test)]
@@ -148,7 +194,9 @@ mod tests {
     use proptest::prelude::*;
 
     fn any_width() -> impl Strategy<Value = u64> {
-        (any::<u64>(), 0..64u32).prop_map(|(value, shift)| value >> shift)
+        (any::<u64>(), 0..64u32, any::<bool>()).prop_map(|(value, shift, is_small)| {
+            if is_small { value >> 54 << 3 >> (shift % 4 / 3) } else { value >> shift }
+        })
     }
 
     proptest! {
@@ -159,12 +207,12 @@ mod tests {
             let (mut writer, mut reader, mut now) = (Previous::default(), Previous::default(), Ticks(0));
             for (kind, gap, address, size) in events {
                 now.0 += gap >> 8;
-                let (address, stack, mut bytes) = (Address(address), size as u16, [0; RARE_ROOM]);
+                let (address, stack, mut bytes) = (Address(address), size as u16 % 4096, [0; RARE_ROOM]);
                 let common = bytes.first_chunk_mut().unwrap();
                 let rare = Rare::Unmap { start: address, length: size };
                 let written = match kind {
-                    0 => (Event::Free { address }, writer.encode_free(common, now, address)),
-                    1 => (Event::Allocate { address, size, stack }, writer.encode_allocate(common, now, address, size, stack)),
+                    0 => (Event::Common(Common::Free { address }), writer.encode_free(common, now, address)),
+                    1 => (Event::Common(Common::Allocate { address, size, stack }), writer.encode_allocate(common, now, address, size, stack)),
                     _ => (Event::Rare(rare), writer.encode_rare(&mut bytes, now, &rare).unwrap()),
                 };
                 prop_assert_eq!(reader.peek(&bytes), Some(now));

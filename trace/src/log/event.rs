@@ -9,12 +9,17 @@ pub type StackSlot = u16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Event<'a> {
-    Allocate { address: Address, size: u64, stack: StackSlot },
-    Free { address: Address },
+    Common(Common),
     Rare(Rare<'a>),
 }
 
-/// Everything but the two events that make up nearly all of a log.
+/// The two events that make up nearly all of a log.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Common {
+    Allocate { address: Address, size: u64, stack: StackSlot },
+    Free { address: Address },
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Rare<'a> {
     /// Who writes the stream from here on. An image is one process between two execs.

@@ -5,9 +5,8 @@
 //! depends on a late event can have been read before it.
 
 use super::codec::{COMMON_ROOM, Previous};
-use super::event::Event;
 use super::header::{Field, HeaderCopy};
-use super::{CHUNK_BYTES, CHUNK_HEADER_BYTES, FIRST_CHUNK, MAX_LOG_BYTES, SEALED};
+use super::{CHUNK_BYTES, CHUNK_HEADER_BYTES, FIRST_CHUNK, MAX_LOG_BYTES, SEALED, Turn};
 use crate::{Error, Result, Ticks};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -108,29 +107,23 @@ impl LogReader {
         Ok(())
     }
 
-    /// Passes on, in time order, each event up to `limit` with the id of its stream.
-    #[inline]
-    pub fn read_until(&mut self, limit: Ticks, mut visit: impl FnMut(u32, Ticks, Event)) {
-        while let Some(&Reverse((mut ticks, id))) = self.queue.peek().filter(|next| next.0.0 <= limit) {
+    /// Passes on the events up to `limit` in time order, one stream's turn at a time. `visit` must take them all.
+    pub fn read_until(&mut self, limit: Ticks, mut visit: impl FnMut(u32, &mut Turn)) {
+        while let Some(&Reverse((_, id))) = self.queue.peek().filter(|next| next.0.0 <= limit) {
             self.queue.pop();
             let Some(stream) = self.streams.get_mut(&id) else { continue };
-            let turn_ends = self.queue.peek().map_or(limit, |next| next.0.0.min(limit));
-            loop {
-                match stream.cursor.previous.decode(&stream.buffer[stream.next..]) {
-                    Some((event, length)) if stream.next + length <= stream.end => {
-                        visit(id, ticks, event);
-                        stream.next += length;
-                        stream.cursor.offset += length;
-                    }
-                    _ => stream.abandon(&mut self.log),
-                }
-                let Some(next) = stream.peek(&mut self.log) else { break };
-                if next > turn_ends {
-                    self.queue.push(Reverse((next, id)));
-                    break;
-                }
-                ticks = next;
+            let (limit, bytes) =
+                (self.queue.peek().map_or(limit, |next| next.0.0.min(limit)), &stream.buffer[stream.next..]);
+            let mut turn = Turn { bytes, previous: stream.cursor.previous, limit };
+            visit(id, &mut turn);
+            let length = bytes.len() - turn.bytes.len();
+            (stream.cursor.previous, stream.cursor.offset, stream.next) =
+                (turn.previous, stream.cursor.offset + length, stream.next + length);
+            // Its first event was due, so it can only have been one that makes no sense.
+            if length == 0 {
+                stream.abandon(&mut self.log);
             }
+            self.queue.extend(stream.peek(&mut self.log).map(|next| Reverse((next, id))));
         }
     }
 

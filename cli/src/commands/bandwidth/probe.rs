@@ -15,6 +15,9 @@ const STRIDE_WORDS: usize = 128 << 10;
 /// A chase stays within this much at a time, so that it measures memory and not the page walk.
 const WINDOW_LINES: usize = 16 << 10;
 
+/// The allocator maps a block of this size afresh, and so cannot hand back pages that lie on another node.
+const FRESH_BYTES: u64 = 128 << 20;
+
 /// Memory that has been seen to lie on one node.
 pub struct Buffer {
     words: Vec<usize>,
@@ -36,7 +39,11 @@ impl Buffer {
     /// With no node given, the machine has only one.
     pub fn new(node: Option<NodeId>, bytes: u64, time: Duration) -> Result<Buffer> {
         let memory = node.map_or(Memory::Unchanged, |node| Memory::Bind(vec![node]));
-        let words = on_thread(Policy { memory, ..Policy::default() }, || vec![1; bytes as usize / 8])?;
+        let words = on_thread(Policy { memory, ..Policy::default() }, || {
+            let mut words = Vec::with_capacity(bytes.max(FRESH_BYTES) as usize / 8);
+            words.resize(bytes as usize / 8, 1);
+            words
+        })?;
         if let Some(node) = node {
             let pages: Vec<Address> =
                 words.chunks(16 * PAGE_WORDS).map(|chunk| Address(chunk.as_ptr() as u64)).collect();
