@@ -15,6 +15,8 @@ const MIN_SPENT_BYTES: u64 = 1 << 20;
 const SPENT_PER_CHECKPOINT_BYTE: u64 = 8;
 /// However large the checkpoint, the log stays within a gigabyte.
 const MAX_SPENT_BYTES: u64 = 512 << 20;
+/// Names are looked up soon and then ever less often, so that debug information is loaded while the program runs.
+const FIRST_NAMING: Duration = Duration::from_millis(50);
 const NAMING_INTERVAL: Duration = Duration::from_secs(3);
 
 pub struct Folding {
@@ -22,6 +24,7 @@ pub struct Folding {
     replay: Replay,
     store: Store,
     symbols: FrameWriter<ModuleSymbols>,
+    started: Instant,
     named_at: Instant,
     checkpoints_written: usize,
     checkpoint_bytes: u64,
@@ -51,6 +54,7 @@ impl Folding {
             replay,
             store,
             symbols,
+            started: Instant::now(),
             named_at: Instant::now(),
             checkpoints_written: 0,
             checkpoint_bytes: 0,
@@ -72,7 +76,7 @@ impl Folding {
                 Err(_) => self.store.joined = None,
             }
         }
-        if self.named_at.elapsed() > NAMING_INTERVAL {
+        if self.named_at.elapsed() > ((self.named_at - self.started) / 4).clamp(FIRST_NAMING, NAMING_INTERVAL) {
             _ = self.save_names();
         }
         Ok(batches > 0)

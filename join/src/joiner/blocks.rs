@@ -59,7 +59,7 @@ fn needs_order(start: u64, block: Block) -> bool {
 
 impl Blocks {
     /// Returns a block that was already there, whose free was never seen.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, start: u64, block: Block) -> Option<Block> {
         let displaced = self.by_start[shard(start)].insert(start, block);
         if needs_order(start, block) {
@@ -70,7 +70,7 @@ impl Blocks {
         displaced
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, start: u64) -> Option<Block> {
         self.by_start[shard(start)]
             .remove(&start)

@@ -3,6 +3,7 @@
 mod demangle;
 mod files;
 mod source_text;
+mod symbol_list;
 mod tables;
 
 use memprof_trace::folder::{Folder, SYMBOLS};

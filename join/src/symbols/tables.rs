@@ -3,10 +3,11 @@
 use super::demangle::demangle;
 use super::files::{self, Elf};
 use super::source_text::SourceText;
+use super::symbol_list::{self, SymbolList};
 use addr2line::Loader;
 use memprof_trace::sample::Module;
 use memprof_trace::symbols::{Extent, SourceFrame};
-use object::{Object, ObjectSection, ObjectSymbol, ReadCache, SectionFlags, SectionKind, SymbolKind};
+use object::{Object, ObjectSection, ReadCache, SectionFlags, SectionKind};
 use rustc_hash::FxHashSet;
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -17,9 +18,8 @@ use std::time::SystemTime;
 pub struct Tables {
     pub sections: Vec<Extent>,
     writable_sections: Vec<Extent>,
-    /// Both with mangled names.
-    functions: Vec<Extent>,
-    variables: Vec<Extent>,
+    functions: SymbolList,
+    variables: SymbolList,
     /// The file with the debug information, which is slow to load and so waits until code needs naming.
     debug_file: Option<File>,
     debug_info: Option<Loader>,
@@ -42,11 +42,6 @@ impl Tables {
             let name = module.path.rsplit('/').next().unwrap_or("");
             tables.debug_file =
                 Some(separate).filter(|_| !["libc.so", "ld-linux"].iter().any(|start| name.starts_with(start)));
-        }
-        for symbols in [&mut tables.functions, &mut tables.variables] {
-            // Of several names for one address, the public one has the fewest leading underscores.
-            symbols.sort_by_key(|symbol| (symbol.start, symbol.name.len() - symbol.name.trim_start_matches('_').len()));
-            symbols.dedup_by_key(|symbol| symbol.start);
         }
         tables
     }
@@ -73,48 +68,29 @@ impl Tables {
         self.writable_sections.sort_by_key(|section| section.start);
     }
 
-    /// A plan can use only the symbols of the binary itself, and not those of its debug file.
     fn add_symbols(&mut self, elf: &Elf, is_own: bool) {
-        for symbol in
-            elf.symbols().chain(elf.dynamic_symbols()).filter(|symbol| symbol.size() > 0 && !symbol.is_undefined())
-        {
-            let (list, Ok(name)) = (
-                if symbol.kind() == SymbolKind::Text { &mut self.functions } else { &mut self.variables },
-                symbol.name(),
-            ) else {
-                continue;
-            };
-            if matches!(symbol.kind(), SymbolKind::Text | SymbolKind::Data) {
-                let own_name = name.split('@').next().filter(|_| is_own).map(str::to_owned);
-                list.push(Extent {
-                    start: symbol.address(),
-                    size: symbol.size(),
-                    name: name.to_owned(),
-                    symbol: own_name,
-                });
-            }
-        }
+        symbol_list::read(elf, is_own, [&mut self.functions, &mut self.variables]);
     }
 
     /// The variables that hold any of `addresses`, and with `all` every writable one.
     pub fn statics(&self, addresses: &FxHashSet<u64>, all: bool) -> Vec<Extent> {
         let mut wanted: BTreeSet<usize> =
-            addresses.iter().filter_map(|&address| Extent::find(&self.variables, address)).collect();
-        let is_writable = |index: &usize| Extent::find(&self.writable_sections, self.variables[*index].start).is_some();
-        wanted.extend((0..if all { self.variables.len() } else { 0 }).filter(is_writable));
+            addresses.iter().filter_map(|&address| self.variables.find(address)).collect();
+        let is_writable = |(_, start): &(usize, u64)| Extent::find(&self.writable_sections, *start).is_some();
+        wanted.extend(self.variables.starts().take_while(|_| all).filter(is_writable).map(|(index, _)| index));
         wanted
             .into_iter()
-            .map(|index| &self.variables[index])
-            .map(|symbol| Extent { name: demangle(&symbol.name), ..symbol.clone() })
+            .map(|index| self.variables.get(index))
+            .map(|symbol| Extent { name: demangle(&symbol.name), ..symbol })
             .collect()
     }
 
     pub fn variables_named(&self, name: &str) -> Vec<Extent> {
         // A compiler numbers the statics inside functions.
-        let is_it = |symbol: &&Extent| {
+        let is_it = |symbol: &Extent| {
             symbol.name.split(['@', '.']).next() == Some(name) || symbol.name == name || demangle(&symbol.name) == name
         };
-        self.variables.iter().filter(is_it).cloned().collect()
+        self.variables.starts().map(|(index, _)| self.variables.get(index)).filter(is_it).collect()
     }
 
     pub fn frames(&mut self, address: u64, source_text: &mut SourceText) -> Vec<SourceFrame> {
@@ -135,7 +111,7 @@ impl Tables {
             }
         }
         let mut outermost = frames.pop().unwrap_or_default();
-        if let Some(symbol) = Extent::find(&self.functions, address).map(|index| &self.functions[index]) {
+        if let Some(symbol) = self.functions.find(address).map(|index| self.functions.get(index)) {
             outermost.code_bytes = Some(symbol.size);
             outermost.symbol = symbol.symbol.clone().map(|name| (name, symbol.start));
             // The debug information has only the bare name of a C++ function that is not exported.
