@@ -12,20 +12,21 @@ void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(voi
 
 static FILE *out;
 static int is_busy;
+static void *interposed[2];
+
+static void *module_of(void *address) {
+    struct dl_find_object found;
+    return _dl_find_object(address, &found) == 0 ? found.dlfo_link_map : NULL;
+}
 
 __attribute__((constructor)) static void begin(void) {
     void *frame;
     backtrace(&frame, 1);
+    interposed[0] = module_of(begin), interposed[1] = module_of(dlsym(RTLD_DEFAULT, "memprof_v1_phase"));
     out = fopen("oracle", "w");
 }
 
-static int is_interposed(void *address) {
-    struct dl_find_object found;
-    static void *ours[2];
-    if (!ours[0] && _dl_find_object(begin, &found) == 0) ours[0] = found.dlfo_link_map;
-    if (!ours[1] && _dl_find_object(dlsym(RTLD_DEFAULT, "memprof_v1_phase"), &found) == 0) ours[1] = found.dlfo_link_map;
-    return _dl_find_object(address, &found) == 0 && (found.dlfo_link_map == ours[0] || found.dlfo_link_map == ours[1]);
-}
+static int is_interposed(void *address) { return module_of(address) == interposed[0] || module_of(address) == interposed[1]; }
 
 static void *noted(void *block, size_t size) {
     /* By value and not by count, so that the test can tell which of the log's allocations these are. */
