@@ -84,6 +84,7 @@ fn fast_capacity(report: &Report, canvas: &Canvas) -> Drawn {
         .tiering
         .iter()
         .flat_map(|tiering| &tiering.points)
+        .filter(|point| point.fits)
         .map(|point| (point.fast_capacity.min(1 << 60), point.predicted_fast_share));
     let mut builder = ChartBuilder::on(canvas);
     builder

@@ -4,6 +4,7 @@ use crate::decode::{self, Bytes, PerfRecord};
 use crate::interpret::Meaning;
 use crate::plan::{self, EventSpec, Permissions, Rate, Role};
 use crate::scope::Subjects;
+use crate::sources::{Faults, Options};
 use crate::sys::perf::{Event, Ring, Start, Target, Who};
 use memprof_trace::{CpuId, PAGE_SIZE, Time};
 use rustc_hash::FxHashMap;
@@ -12,6 +13,8 @@ use std::io;
 use std::os::fd::RawFd;
 
 const LARGEST_RING_BYTES: usize = 4 << 20;
+/// With every fault's stack, a thread can write two gigabytes a second.
+const FULL_FAULTS_RING_BYTES: usize = 64 << 20;
 const ALL_RINGS_BYTES: usize = 256 << 20;
 /// Room for a few samples with their stacks.
 const SMALLEST_RING_BYTES: usize = 8 * PAGE_SIZE as usize;
@@ -31,8 +34,8 @@ pub struct Events {
 
 impl Events {
     /// Maps the rings, and starts the reports of mappings, threads and execs.
-    pub fn open(subjects: Subjects, permissions: Permissions, is_paused: bool) -> Result<Events, String> {
-        let tasks = plan::tasks();
+    pub fn open(subjects: Subjects, permissions: Permissions, options: &Options) -> Result<Events, String> {
+        let (tasks, is_paused) = (plan::tasks(), options.starts_paused);
         let (rings, others, watched, meanings) = Default::default();
         let mut events = Events { subjects, permissions, is_paused, rings, events: others, watched, meanings };
         let opened = events.open_everywhere(&tasks).map_err(|error| events.explain(&tasks, &error))?;
@@ -40,7 +43,10 @@ impl Events {
         let mut owners = BTreeMap::new();
         let others: Vec<_> =
             opened.into_iter().filter_map(|(cpu, event)| Some((cpu, owners.insert(cpu, event)?))).collect();
-        let rings = map_rings(&owners)?;
+        let rings = map_rings(
+            &owners,
+            if options.faults == Faults::Full { FULL_FAULTS_RING_BYTES } else { LARGEST_RING_BYTES },
+        )?;
         events.rings = owners.into_iter().zip(rings).map(|((cpu, owner), ring)| (cpu, (ring, owner))).collect();
         events.adopt(&tasks, others).map_err(|error| events.explain(&tasks, &error))?;
         Ok(events)
@@ -144,8 +150,8 @@ impl Events {
 }
 
 /// Rings count as locked memory, so take the largest size at which every CPU gets one.
-fn map_rings(owners: &BTreeMap<CpuId, Event>) -> Result<Vec<Ring>, String> {
-    let mut bytes = LARGEST_RING_BYTES.min(ALL_RINGS_BYTES / owners.len().next_power_of_two());
+fn map_rings(owners: &BTreeMap<CpuId, Event>, largest: usize) -> Result<Vec<Ring>, String> {
+    let mut bytes = largest.min(ALL_RINGS_BYTES / owners.len().next_power_of_two());
     while bytes >= SMALLEST_RING_BYTES {
         if let Ok(rings) = owners.values().map(|owner| Ring::map(owner, bytes)).collect() {
             return Ok(rings);

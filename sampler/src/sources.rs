@@ -57,7 +57,7 @@ pub(crate) fn open(
         watches => watches.iter().flat_map(|&(address, bytes)| plan::watch(address, bytes)).collect(),
     };
     let mut opened = Opened {
-        events: Events::open(subjects.clone(), permissions, options.starts_paused)?,
+        events: Events::open(subjects.clone(), permissions, options)?,
         specs: Vec::new(),
         shortcomings: Vec::new(),
     };

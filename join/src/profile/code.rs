@@ -6,6 +6,9 @@ use rustc_hash::FxHashMap;
 
 pub type FrameId = u32;
 
+/// Stands as the module of the frames past a limit.
+pub(super) const TRUNCATED: &str = "[deeper frames not recorded]";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub source: SourceFrame,
@@ -93,7 +96,9 @@ impl Code {
 
     /// The innermost frame that is not the standard library's, or else the innermost.
     pub fn user_frame(&self, stack: StackId) -> Option<FrameId> {
-        self.frame_ids(stack).find(|&id| !self.frame(id).is_library()).or(self.frame_ids(stack).next())
+        self.frame_ids(stack)
+            .find(|&id| !self.frame(id).is_library() && self.frame(id).module != TRUNCATED)
+            .or(self.frame_ids(stack).next())
     }
 
     /// A hash of each stack that does not depend on addresses, paths or the order of discovery.

@@ -54,7 +54,7 @@ fn frames_at(location: Location, symbols: &[ModuleSymbols]) -> Vec<Frame> {
     let unnamed = |module: &str| vec![Frame { module: module.to_owned(), ..Frame::default() }];
     let (names, address) = match location {
         Location::Anonymous => return unnamed("[generated code]"),
-        Location::Truncated => return unnamed("[deeper frames not recorded]"),
+        Location::Truncated => return unnamed(super::code::TRUNCATED),
         Location::Module(module, address) => (symbols.get(module.index()), address),
     };
     let module = names.map_or("[unknown]", |names| file_name(&names.module.path));

@@ -37,6 +37,6 @@ function tieringView({ points, caveat }) {
   const label = (across) => bytes(points[Math.min(points.length - 1, Math.floor(across * points.length))].fast_capacity);
   const tip = (point) => `${bytes(point.fast_capacity)} of DRAM: ${percent(point.predicted_fast_share, 1)}, with ${bytes(point.slow_bytes)} in the slow tier`;
   const chart = plot({ title: "Accesses predicted to stay in DRAM, by its capacity", width: 1150, xLabel: label, yLabel: (up) => percent(up, 1) }, (box) =>
-    points.map((point, index) => box(index / points.length, 1 - point.predicted_fast_share, 0.9 / points.length, point.predicted_fast_share, "var(--local)", tip(point))));
-  return card(chart, note(caveat));
+    points.map((point, index) => box(index / points.length, 1 - point.predicted_fast_share, 0.9 / points.length, point.predicted_fast_share, point.fits ? "var(--local)" : "var(--unknown)", tip(point))));
+  return card(chart, points.some((point) => !point.fits) && legend([["var(--unknown)", "what cannot move already needs more than this"]]), note(caveat));
 }

@@ -11,9 +11,10 @@ const sectionView = (section, ...charts) => card(section.parts.map(partView), ch
 
 function faultCharts({ over_time, latency }) {
   const kinds = [["minor", seriesColour(0)], ["major", seriesColour(1)]];
-  const microseconds = (across) => `${((latency[0].from_ns * 2 ** (across * latency.length)) / 1000).toLocaleString("en", { maximumFractionDigits: 1 })} µs`;
+  const duration = (micros) => (micros < 995 ? `${Number(micros.toPrecision(2))} µs` : `${Number((micros / 1000).toPrecision(2))} ms`);
+  const label = (across) => duration((latency[0].from_ns * 2 ** (across * latency.length)) / 1000);
   const histogram = ([kind, colour]) => latency.some((bucket) => bucket[kind]) &&
-    stackedBars({ title: `Latency of ${kind} faults, on a log scale`, height: 110, xLabel: microseconds }, count, [[colour, latency.map((bucket) => bucket[kind])]]);
+    stackedBars({ title: `Latency of ${kind} faults, on a log scale`, height: 110, xLabel: label }, count, [[colour, latency.map((bucket) => bucket[kind])]]);
   return html("div", { class: "columns" },
     html("div", {}, stackedBars({ title: "Faults over time", height: 110 }, count, kinds.map(([kind, colour]) => [colour, over_time[kind]])),
       legend(kinds.map(([kind, colour]) => [colour, kind]))),

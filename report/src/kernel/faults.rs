@@ -7,6 +7,9 @@ use crate::units::{self, count, percent};
 use memprof_join::profile::{Object, Profile};
 use serde_json::{Value, json};
 
+/// For ordering only: about how many minor faults take as long as one read from a disk.
+const MAJOR_WEIGHT: u64 = 50;
+
 /// Why the counts are too low, if they are.
 fn shortfall(profile: &Profile) -> Option<&'static str> {
     let was_paused = profile.runs.iter().any(|run| !run.pauses.is_empty());
@@ -23,12 +26,13 @@ pub fn sees_kernel(profile: &Profile) -> bool {
 pub fn over_time(report: &Report) -> [Vec<u64>; 2] {
     let mut bins = [vec![0u64; TIME_BINS], vec![0; TIME_BINS]];
     for (span, _, is_major, faults) in &report.profile.kernel.fault_intervals {
-        let first = report.time_bin(span.start);
-        let covered = &mut bins[usize::from(*is_major)][first..report.time_bin(span.end).max(first + 1)];
-        let length = covered.len() as u64;
-        (0..)
-            .zip(covered)
-            .for_each(|(index, bin)| *bin = bin.saturating_add(faults / length + u64::from(index < faults % length)));
+        let bin_ns = report.profile.duration.0.max(1) as f64 / TIME_BINS as f64;
+        let (first, last, mut dealt) = (report.time_bin(span.start), report.time_bin(span.end.max(span.start)), 0);
+        for (index, bin) in bins[usize::from(*is_major)].iter_mut().enumerate().take(last + 1).skip(first) {
+            let passed = ((index + 1) as f64 * bin_ns - span.start.0 as f64) / span.end.since(span.start).max(1) as f64;
+            let so_far = if index == last { *faults } else { ((*faults as f64 * passed) as u64).clamp(dealt, *faults) };
+            *bin = bin.saturating_add(so_far - std::mem::replace(&mut dealt, so_far));
+        }
     }
     bins
 }
@@ -69,7 +73,7 @@ pub fn section(report: &Report) -> Option<Section> {
         count(faults.major),
         shortfall(profile).map_or("counted exactly".into(), |why| format!("at least: {why}")),
         match sees_kernel(profile) {
-            true => format!("{} were inside system calls.", count(faults.in_kernel)),
+            true => format!("System calls took {} of them.", count(faults.in_kernel)),
             false => "Those inside system calls are left out; they need kernel.perf_event_paranoid 1, or root.".into(),
         },
         if profile.runs.iter().any(|run| run.setup.numa_balancing) {
@@ -80,7 +84,9 @@ pub fn section(report: &Report) -> Option<Section> {
     ));
     let mut objects: Vec<&Object> =
         report.ranking.iter().map(|&index| &profile.objects[index]).filter(|object| object.faults.all() > 0).collect();
-    objects.sort_by_key(|object| std::cmp::Reverse((object.faults.major, object.faults.minor)));
+    objects.sort_by_key(|object| {
+        std::cmp::Reverse(object.faults.major.saturating_mul(MAJOR_WEIGHT).saturating_add(object.faults.minor))
+    });
     let row = |object: &&Object| {
         [
             count(object.faults.minor),

@@ -27,6 +27,8 @@ pub struct Point {
     pub fast_bytes: u64,
     pub slow_bytes: u64,
     pub predicted_fast_share: f64,
+    /// False if what cannot move exceeds the capacity by itself.
+    pub fits: bool,
     #[serde(skip)]
     demoted: BTreeSet<ObjectIndex>,
 }
@@ -106,6 +108,7 @@ impl Demand {
             fast_bytes: highest(&fast),
             slow_bytes: highest(&slow),
             predicted_fast_share,
+            fits: highest(&self.fixed) <= capacity,
             demoted,
         }
     }

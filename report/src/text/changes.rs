@@ -11,7 +11,10 @@ const BAR_WIDTH: f64 = 40.0;
 pub fn tiering(tiering: &Tiering, page: &mut Page) -> io::Result<()> {
     page.heading("How much can live in a slow tier (predicted)")?;
     let rows = tiering.points.iter().map(|point| {
-        let bar = "#".repeat((point.predicted_fast_share * BAR_WIDTH).round() as usize);
+        let bar = match point.fits {
+            true => "#".repeat((point.predicted_fast_share * BAR_WIDTH).round() as usize),
+            false => "what cannot move needs more".into(),
+        };
         vec![
             units::bytes(point.fast_capacity),
             units::bytes(point.slow_bytes),

@@ -7,7 +7,9 @@ use memprof_trace::log::event::{Common, Event, Rare};
 use memprof_trace::log::{LogPosition, LogReader};
 use std::collections::HashMap;
 
+/// Both as in `stack_oracle.c`.
 const MOST_FRAMES: usize = 200;
+const EVERY: u64 = 31;
 
 fn words(bytes: &[u8]) -> impl DoubleEndedIterator<Item = u64> {
     bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes)
@@ -22,7 +24,7 @@ fn check(name: &str) {
     assert_eq!(scratch.report(&[])["complete"], true);
 
     let oracle: Vec<u64> = words(&std::fs::read(scratch.path("oracle")).unwrap()).collect();
-    let (mut expected, mut wrong) = (oracle.as_chunks::<4>().0.iter().peekable(), 0);
+    let (mut expected, mut wrong, mut since_mark) = (oracle.as_chunks::<4>().0.iter(), 0, None);
     let (mut paths, mut slots) = (HashMap::<u32, Vec<u64>>::new(), HashMap::new());
     let mut log = LogReader::open(&scratch.path("recording/lifetimes"), LogPosition::default()).unwrap();
     log.refresh().unwrap();
@@ -39,16 +41,23 @@ fn check(name: &str) {
                     .fold(0u64, |hash, &frame| hash.wrapping_mul(1_000_003).wrapping_add(frame));
                 slots.insert((stream, slot), [path.len().min(MOST_FRAMES) as u64, hash]);
             }
-            Event::Common(Common::Allocate { address, size, stack }) => {
-                let same_block = expected.next_if(|record| record[..2] == [address.0, size]);
-                wrong += usize::from(same_block.is_some_and(|record| record[2..] != slots[&(stream, stack)]));
+            Event::Rare(Rare::Phase { .. }) => since_mark = Some(0..),
+            Event::Common(Common::Allocate { address, size, stack })
+                if since_mark
+                    .as_mut()
+                    .and_then(Iterator::next)
+                    .is_some_and(|count: u64| count.is_multiple_of(EVERY)) =>
+            {
+                let [depth, hash] = slots[&(stream, stack)];
+                // What is allocated after the oracle's file has been flushed for the last time is not in it.
+                wrong += usize::from(expected.next().is_some_and(|record| *record != [address.0, size, depth, hash]));
             }
             _ => {}
         })
     });
     println!("{name}: {wrong} of {} stacks differ", oracle.len() / 4);
     assert!(
-        wrong == 0 && expected.len() == 0 && oracle.len() / 4 > 3000,
+        wrong == 0 && expected.len() == 0 && oracle.len() / 4 > 30_000,
         "{wrong} wrong, {} not in the log",
         expected.len()
     );

@@ -1,4 +1,4 @@
-/* Preloaded behind libmemprof.so, it unwinds some allocations with libgcc. For each it writes four words to `oracle`:
+/* Preloaded behind libmemprof.so, it unwinds one allocation in 31 with libgcc. For each it writes four words to `oracle`:
  * the block, its size, and the depth and a hash of its stack. For programs with one thread. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -9,6 +9,10 @@
 void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
 
 #define MOST_FRAMES 200
+#define FIRST 1000
+#define EVERY 31
+
+void memprof_v1_phase(const char *);
 
 static FILE *out;
 static int is_busy;
@@ -22,15 +26,18 @@ static void *module_of(void *address) {
 __attribute__((constructor)) static void begin(void) {
     void *frame;
     backtrace(&frame, 1);
-    interposed[0] = module_of(begin), interposed[1] = module_of(dlsym(RTLD_DEFAULT, "memprof_v1_phase"));
+    interposed[0] = module_of(begin), interposed[1] = module_of(memprof_v1_phase);
     out = fopen("oracle", "w");
 }
 
 static int is_interposed(void *address) { return module_of(address) == interposed[0] || module_of(address) == interposed[1]; }
 
 static void *noted(void *block, size_t size) {
-    /* By value and not by count, so that the test can tell which of the log's allocations these are. */
-    if (!out || is_busy || ((uint64_t)block + size) * 0x9e3779b97f4a7c15 >> 59 != 0) return block;
+    static long calls;
+    if (!out || is_busy || !block || ++calls < FIRST) return block;
+    /* The mark in the log from which the test counts. */
+    if (calls == FIRST) memprof_v1_phase("oracle");
+    if ((calls - FIRST) % EVERY != 0) return block;
     is_busy = 1;
     void *frames[MOST_FRAMES + 16];
     int count = backtrace(frames, MOST_FRAMES + 16), first = 0;
