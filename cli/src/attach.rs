@@ -57,6 +57,17 @@ impl Attach {
         }
     }
 
+    /// Ends with a usage error if there is a time limit. A program that we start is never cut short.
+    pub fn refuse_duration(&self) {
+        if self.duration.is_some() {
+            clap::Error::raw(
+                clap::error::ErrorKind::ArgumentConflict,
+                "--duration is for attaching; to limit a program, run `timeout 10s PROGRAM` under memprof\n",
+            )
+            .exit();
+        }
+    }
+
     /// The recording that the one chosen process is already making.
     pub fn own_recording(&self) -> Option<Folder> {
         if let [pid] = self.pid[..] { recording_of(Pid(pid)) } else { None }

@@ -141,12 +141,24 @@ impl Diff {
             let size = (
                 moved(|side| side.places.non_local(), scale),
                 moved(|side| side.samples, scale),
+                change.after.as_ref().map_or(0, |side| side.samples),
                 moved(|side| side.bytes.unwrap_or(0), 1.0),
             );
             (std::cmp::Reverse(size), change.name.clone())
         });
         let mut warnings: Vec<String> =
             before.profile.warnings.iter().map(|warning| format!("before: {warning}")).collect();
+        let programs = |report: &Report| {
+            report
+                .profile
+                .processes
+                .iter()
+                .filter_map(|process| process.program.clone())
+                .collect::<std::collections::BTreeSet<_>>()
+        };
+        if programs(before).is_disjoint(&programs(after)) {
+            warnings.push("the two recordings have no program in common".into());
+        }
         if before.source_name() != after.source_name() {
             warnings.push(format!(
                 "the sources differ ({} before, {} after), so their samples mean different things",
@@ -185,8 +197,11 @@ impl Diff {
                 format!("{} of {}", units::percent(places.non_local_share()), units::counted(known as usize, "sample"))
             }
         });
-        let verdict =
-            if intervals_are_apart(self.before, self.after) { "" } else { " That is no significant difference." };
+        let verdict = match intervals_are_apart(self.before, self.after) {
+            true => "",
+            false if self.before.known().min(self.after.known()) < 30 => " That is too few samples to tell.",
+            false => " That is no significant difference.",
+        };
         format!(
             "{}: {before} before, {after} after.{verdict}",
             if self.predicted { "Predicted to be remote" } else { "Not local" }

@@ -92,6 +92,11 @@ impl<'a> Report<'a> {
             tallies,
             measured,
         };
+        report
+            .predicted
+            .iter_mut()
+            .chain([&mut report.measured])
+            .for_each(|diagnosis| diagnosis.is_filtered = filter.is_active());
         report.rank();
         report
     }

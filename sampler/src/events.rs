@@ -64,11 +64,14 @@ impl Events {
     }
 
     fn open_everywhere(&self, spec: &EventSpec) -> io::Result<Vec<(CpuId, Event)>> {
-        let everyone =
-            if spec.system_wide && !self.subjects.are_cpus() { &[Who::Everyone][..] } else { &self.subjects.who };
+        let (everyone, cpus) = match spec.role {
+            Role::Tasks => (&self.subjects.mappers.0[..], &self.subjects.mappers.1),
+            _ if spec.system_wide && !self.subjects.are_cpus() => (&[Who::Everyone][..], &self.subjects.cpus),
+            _ => (&self.subjects.who[..], &self.subjects.cpus),
+        };
         let start = if self.is_paused && spec.role != Role::Tasks { Start::OnRequest } else { self.subjects.start };
         let mut opened = Vec::new();
-        for &cpu in self.subjects.cpus.iter().filter(|cpu| spec.cpus.as_ref().is_none_or(|own| own.contains(cpu))) {
+        for &cpu in cpus.iter().filter(|cpu| spec.cpus.as_ref().is_none_or(|own| own.contains(cpu))) {
             for who in everyone {
                 let target = Target { who, cpu: Some(cpu), start };
                 let open = || {

@@ -12,6 +12,8 @@ pub struct Mapping {
     pub file_offset: u64,
     pub inode: u64,
     pub is_code: bool,
+    /// It can be neither read, written nor run.
+    pub is_guard: bool,
     pub name: String,
 }
 
@@ -23,13 +25,14 @@ fn parse_mapping(line: &str) -> Option<Mapping> {
     let mut fields = line.splitn(6, ' ');
     let hex = |text| u64::from_str_radix(text, 16).ok();
     let (start, end) = fields.next()?.split_once('-')?;
-    let (is_code, file_offset) = (fields.next()?.contains('x'), hex(fields.next()?)?);
+    let (protection, file_offset) = (fields.next()?, hex(fields.next()?)?);
     let inode = fields.nth(1)?.parse().ok()?;
     Some(Mapping {
         range: hex(start)?..hex(end)?,
         file_offset,
         inode,
-        is_code,
+        is_code: protection.contains('x'),
+        is_guard: protection.starts_with("---"),
         name: fields.next().unwrap_or("").trim().into(),
     })
 }
@@ -136,6 +139,7 @@ mod tests {
             file_offset: 0x2000,
             inode: 77,
             is_code: true,
+            is_guard: false,
             name: "/opt/my app/lib.so".into(),
         };
         assert_eq!(mapping, expected);

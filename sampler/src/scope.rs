@@ -28,6 +28,8 @@ pub struct Subjects {
     pub who: Vec<Who>,
     pub cpus: Vec<CpuId>,
     pub start: Start,
+    /// Whose mappings to hear of, and on which CPUs: a thread uses those that others make, and that it makes elsewhere.
+    pub mappers: (Vec<Who>, Vec<CpuId>),
 }
 
 impl Subjects {
@@ -58,7 +60,8 @@ impl Scope {
     }
 
     pub fn subjects(&self, topology: &Topology) -> Result<Subjects, String> {
-        let mut cpus: Vec<CpuId> = topology.cpu_nodes().map(|(cpu, _)| cpu).collect();
+        let online: Vec<CpuId> = topology.cpu_nodes().map(|(cpu, _)| cpu).collect();
+        let mut cpus = online.clone();
         let threads_of = |&pid: &Pid| match procfs::process_of(Tid(pid.0)) {
             Some(process) if process != pid => {
                 Err(format!("{pid} is a thread of process {process}; pass -p {process}, or -t {pid}"))
@@ -89,7 +92,16 @@ impl Scope {
                 vec![Who::Everyone]
             }
         };
+        let mappers = match self {
+            Scope::Threads(tids) => {
+                let processes: std::collections::BTreeSet<Pid> =
+                    tids.iter().filter_map(|&tid| procfs::process_of(tid)).collect();
+                processes.iter().map(threads_of).collect::<Result<Vec<Vec<_>>, _>>()?.concat()
+            }
+            _ => who.clone(),
+        };
         Ok(Subjects {
+            mappers: (mappers, online),
             who,
             cpus,
             start: if matches!(self, Scope::Program { from_exec: true, .. }) { Start::AtExec } else { Start::Now },

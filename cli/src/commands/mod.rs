@@ -66,6 +66,11 @@ enum Command {
     Recorder(recorder::Arguments),
     #[command(hide = true)]
     SelfTestWorkload,
+    #[command(hide = true, disable_help_flag = true)]
+    Report {
+        #[arg(allow_hyphen_values = true)]
+        _arguments: Vec<String>,
+    },
 }
 
 pub fn main() -> ExitCode {
@@ -88,6 +93,7 @@ pub fn main() -> ExitCode {
         Command::Completions { shell, program } => completions(shell, &program),
         Command::Man { folder } => manuals(&folder),
         Command::Recorder(arguments) => recorder::run(arguments),
+        Command::Report { .. } => Err(anyhow::anyhow!("reports are a command of their own; run `memreport`")),
         Command::SelfTestWorkload => self_test::workload(),
     };
     outcome.map_or_else(

@@ -41,7 +41,7 @@ pub struct Arguments {
     #[arg(short, long)]
     quiet: bool,
     /// The program and its arguments
-    #[arg(required_unless_present = "target", conflicts_with_all = ["target", "duration"], trailing_var_arg = true, value_name = "PROGRAM", value_hint = clap::ValueHint::CommandWithArguments)]
+    #[arg(required_unless_present = "target", conflicts_with = "target", trailing_var_arg = true, value_name = "PROGRAM", value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
     #[command(flatten)]
     attach: Attach,
@@ -58,6 +58,7 @@ pub fn run(arguments: Arguments) -> ExitCode {
     if let Some(scope) = arguments.attach.scope() {
         return attach_to(&arguments, &scope).map_or_else(launch::fail, |()| ExitCode::SUCCESS);
     }
+    arguments.attach.refuse_duration();
     let prepare = || {
         let (plan, library) = (arguments.plan.as_deref().map(Plan::read).transpose()?, library::path()?);
         let child = HeldChild::fork(&arguments.command).context("cannot start a process")?;

@@ -38,7 +38,12 @@ pub struct Arguments {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// A program to run, and its arguments
-    #[arg(required_unless_present = "target", conflicts_with_all = ["target", "duration"], trailing_var_arg = true, value_name = "PROGRAM")]
+    #[arg(
+        required_unless_present = "target",
+        conflicts_with = "target",
+        trailing_var_arg = true,
+        value_name = "PROGRAM"
+    )]
     command: Vec<OsString>,
     #[command(flatten)]
     attach: Attach,
@@ -59,6 +64,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         let (stat, should_stop) = (start(&scope)?, attach::stopwatch(arguments.attach.duration));
         return follow(&arguments, stat, out, || should_stop() || has_ended(&scope)).map(|()| ExitCode::SUCCESS);
     }
+    arguments.attach.refuse_duration();
     let child = HeldChild::fork(&arguments.command).context("cannot start a process")?;
     let (stat, has_ended) = (start(&Scope::Program { pid: child.pid(), from_exec: true })?, std::sync::OnceLock::new());
     std::thread::scope(|scope| {

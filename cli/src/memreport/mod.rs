@@ -14,13 +14,13 @@ use memprof_join::profile::Profile;
 use memprof_report::flame::Metric;
 use memprof_report::plan::{self, Capacities, TierRequest, Tiering};
 use memprof_report::{Diff, Prediction, Report, csv, flame, html, json, pprof, svg, text};
-use memprof_trace::folder::Folder;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 const GATE_FAILED: u8 = 3;
+const PLAN: &str = "memprof-plan.toml";
 
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
@@ -47,11 +47,11 @@ fn run(arguments: &Arguments) -> Result<ExitCode> {
     let (options, progress) = (arguments.options(), ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear));
     progress.enable_steady_tick(Duration::from_millis(100));
     let load = |paths: &[PathBuf]| {
-        let folders = paths.iter().map(|path| Folder::open(path)).collect::<Result<Vec<_>, _>>()?;
+        let folders = paths.iter().map(|path| recordings::open(path)).collect::<Result<Vec<_>, _>>()?;
         progress.set_message("waiting for the recorder");
         folders.iter().for_each(wait_for_recorder);
         progress.set_message("reading the recording");
-        Profile::load(&folders, &options)
+        anyhow::Ok(Profile::load(&folders, &options)?)
     };
     let (profile, before) = (load(&paths)?, (!arguments.diff.is_empty()).then(|| load(&arguments.diff)).transpose()?);
 
@@ -92,6 +92,22 @@ fn tier_request(arguments: &Arguments) -> Option<TierRequest> {
     (sizes.len() == 1).then(|| TierRequest { capacity: sizes[0], slow_nodes })
 }
 
+/// A plan that is already there may have been edited.
+fn set_aside(path: &Path, new_text: &str) -> Result<()> {
+    if path.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() > 0)
+        && std::fs::read(path).is_ok_and(|old| old != new_text.as_bytes())
+    {
+        let kept = (1..)
+            .map(|number| format!("{}.{number}", path.display()))
+            .find(|name| !Path::new(name).exists())
+            .unwrap_or_default();
+        std::fs::rename(path, &kept)
+            .with_context(|| format!("cannot keep the earlier plan as {kept}; name another place with -o"))?;
+        say("memreport", format_args!("kept the earlier plan as {kept}"));
+    }
+    Ok(())
+}
+
 fn write(arguments: &Arguments, report: &Report) -> Result<()> {
     let emit = |default: &str, write: &dyn Fn(&mut dyn Write) -> io::Result<()>| {
         let path = arguments.output.as_deref().unwrap_or(Path::new(default));
@@ -107,7 +123,8 @@ fn write(arguments: &Arguments, report: &Report) -> Result<()> {
         Arguments { plan: true, .. } => {
             let plan = plan::make(report, tier_request(arguments).as_ref()).map_err(|reason| anyhow!(reason))?;
             plan.remarks.iter().for_each(|remark| say("memreport", remark));
-            emit("memprof-plan.toml", &|out| out.write_all(plan.text.as_bytes()))
+            set_aside(arguments.output.as_deref().unwrap_or(Path::new(PLAN)), &plan.text)?;
+            emit(PLAN, &|out| out.write_all(plan.text.as_bytes()))
         }
         Arguments { html: true, .. } => emit("memreport.html", &|out| html::write(report, out)),
         Arguments { json: true, .. } => emit("-", &|out| json::write(report, out)),

@@ -35,6 +35,19 @@ pub fn newest_recordings() -> Result<Vec<PathBuf>> {
     Ok(all.iter().filter_map(rank).collect::<BTreeMap<_, _>>().into_values().collect())
 }
 
+pub fn open(path: &Path) -> Result<Folder> {
+    let is_like_an_output = path
+        .extension()
+        .is_some_and(|ending| ["html", "json", "csv", "toml", "gz"].iter().any(|known| ending == *known));
+    Folder::open(path).map_err(|error| {
+        if is_like_an_output {
+            anyhow::anyhow!("{error}; to write there, pass -o {}", path.display())
+        } else {
+            error.into()
+        }
+    })
+}
+
 /// Waits for a recorder whose program has ended. One whose program is still running is read as it stands.
 pub fn wait_for_recorder(folder: &Folder) {
     const TIME_TO_NOTICE: Duration = Duration::from_secs(3);

@@ -60,6 +60,9 @@ impl Plan {
 
     /// Tells the user what became of each rule, or only of those that fell short.
     pub fn report(&self, compiled: &File, quiet: bool) {
+        if self.rules.is_empty() {
+            crate::output::say("memprof", format_args!("{} has no rules, so nothing was placed", self.path.display()));
+        }
         let verdicts = self.verdicts(compiled).into_iter().filter(|verdict| verdict.is_problem || !quiet);
         verdicts.for_each(|verdict| crate::output::say("memprof", verdict.text));
     }
@@ -76,11 +79,14 @@ fn success(rule: &Rule, outcome: [u64; OUTCOME_WORDS]) -> Option<String> {
 }
 
 fn problems(rule: &Rule, outcome: [u64; OUTCOME_WORDS]) -> Vec<String> {
-    if outcome == [0; _] {
+    if outcome[..Outcome::Programs as usize].iter().all(|&count| count == 0) {
         let program = rule.program.as_ref().map_or("the program".into(), |name| format!("a program called {name}"));
         let remedy = match &rule.subject {
+            _ if outcome[Outcome::Programs as usize] == 0 => format!(
+                "{program} did not run with the library; check its name, and that it is neither static nor setuid"
+            ),
             Subject::Sites { min_size, .. } => format!(
-                "{program} allocated no block of {} or more there; if that code has changed, record and plan again",
+                "{program} allocated no block of {} or more there that an earlier rule did not take; if that code has changed, record and plan again",
                 units::bytes(*min_size)
             ),
             Subject::Variable(symbol) => format!("{program} did not start with a variable whose symbol is {symbol}"),
@@ -99,7 +105,10 @@ fn problems(rule: &Rule, outcome: [u64; OUTCOME_WORDS]) -> Vec<String> {
         (_, Action::Prefer) if rule.nodes.len() > 1 => "before Linux 5.15, prefer one node",
         _ => "check that the process's cpuset allows those nodes",
     };
+    let named = if let Subject::Threads(threads) = &rule.subject { threads.len() as u64 } else { 0 };
+    let unseen = named.saturating_sub(outcome[Outcome::Applied as usize] + outcome[Outcome::Refused as usize]);
     let problems = [
+        (unseen > 0).then(|| format!("{unseen} of its threads never started, or belong to an earlier rule")),
         counted(Outcome::Refused).map(|count| format!("the kernel refused {count}: {error}; {remedy}")),
         counted(Outcome::TooSmall)
             .map(|count| format!("too small to place, since a policy applies to whole pages: {count}")),

@@ -91,7 +91,7 @@ impl<'a> Builder<'a> {
             }
         }
         if lost > 0 {
-            profile.warn(format!("{lost} samples or page faults were lost because the recorder fell behind; lower -F, or pass --faults off"), true);
+            profile.warn(format!("{lost} records of samples or page faults were lost because the recorder fell behind; lower -F, choose a lesser --faults, or allow larger buffers with `ulimit -l`"), true);
             profile.unmatched.lost = profile.unmatched.lost.saturating_add(lost);
         }
         if let Some(target) = &run.setup.attached {

@@ -88,6 +88,11 @@ pub fn is_glibcs() -> bool {
 /// Makes the real call and logs its block, unless the allocator itself is the caller.
 #[inline(always)]
 pub fn allocating(size: usize, caller: Caller, real: impl FnOnce() -> Block) -> Block {
+    logged(size, caller, true, real)
+}
+
+#[inline(always)]
+fn logged(size: usize, caller: Caller, needs_a_rule: bool, real: impl FnOnce() -> Block) -> Block {
     let local = thread::local();
     let inside = local.enter_allocator();
     let (block, nested) = (real(), inside.nested);
@@ -99,7 +104,7 @@ pub fn allocating(size: usize, caller: Caller, real: impl FnOnce() -> Block) -> 
             log_allocation(block, size, caller);
         }
     }
-    if size >= placement::min_size() && !nested && !block.is_null() {
+    if size >= placement::min_size() && needs_a_rule && !nested && !block.is_null() {
         placement::blocks::allocated(block as usize, size, caller.frame());
     }
     block
@@ -219,17 +224,16 @@ extern "C" fn followed_realloc(old: Block, size: usize, caller: Caller) -> Block
         // SAFETY: the old block is the arena's, and the new one has this size.
         return unsafe { bootstrap::copy_out(old, on_malloc(size, caller), size) };
     }
-    let placed = placement::blocks::resizing(old as usize);
+    let placed = placement::blocks::resizing(old as usize, size);
     let logged_free = before_free(old);
     let first_block = || if old.is_null() { bootstrap::allocate(size) } else { null_mut() };
-    let new = allocating(size, caller, || forward!(REALLOC(old, size), first_block()));
+    let new = logged(size, caller, placed.is_none(), || forward!(REALLOC(old, size), first_block()));
     if logged_free && new.is_null() && size != 0 {
         thread::local().log(Rare::Undo);
     }
-    // It is still the object that the plan placed, wherever the call that resized it is.
     match placed {
-        Some((rule, old_size)) if new.is_null() && size != 0 => placement::blocks::place(rule, old as usize, old_size),
-        Some((rule, _)) if !new.is_null() => placement::blocks::place(rule, new as usize, size),
+        Some(former) if new.is_null() && size != 0 => placement::blocks::resized(&former, former.block.clone()),
+        Some(former) if !new.is_null() => placement::blocks::resized(&former, new as usize..new as usize + size),
         _ => {}
     }
     new

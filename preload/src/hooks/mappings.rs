@@ -126,14 +126,17 @@ extern "C" fn mremap(old: Memory, old_length: usize, length: usize, flags: c_int
         log_unmap(old, whole_pages(old_length));
     }
     let arguments = [old as usize, old_length, length, flags as usize, wanted as usize];
-    let remap =
-        || forward!(MREMAP(old, old_length, length, flags, wanted), direct(libc::SYS_mremap, arguments) as Memory);
-    let (rule, mut new) = (placement::mappings::unmapping(span(old, old_length)), remap());
-    if new == MAP_FAILED && placement::mappings::remap_was_refused(span(old, old_length)) {
-        new = remap();
+    let placed = placement::mappings::remapping(span(old, old_length));
+    if flags & libc::MREMAP_FIXED != 0 {
+        placement::mappings::unmapping(span(wanted, length));
     }
-    if let Some(rule) = rule {
-        placement::mappings::place(rule, if new == MAP_FAILED { span(old, old_length) } else { span(new, length) });
+    let new = forward!(MREMAP(old, old_length, length, flags, wanted), direct(libc::SYS_mremap, arguments) as Memory);
+    if let Some(former) = placed {
+        placement::mappings::place(
+            former.rule,
+            if new == MAP_FAILED { span(old, old_length) } else { span(new, length) },
+            Some(&former),
+        );
     }
     match (new == MAP_FAILED, vacates) {
         (false, true) => log_map(new, whole_pages(length), MapKind::Remapped, b""),
@@ -162,7 +165,7 @@ extern "C" fn shmat(segment: c_int, hint: Memory, flags: c_int) -> Memory {
 #[unsafe(no_mangle)]
 extern "C" fn shmdt(start: Memory) -> c_int {
     log_unmap(start, 0);
-    placement::mappings::unmapping(span(start, 1));
+    placement::mappings::detaching(start as usize);
     let result = forward!(SHMDT(start), -1);
     if result != 0 {
         log_unless_starting(Rare::Undo);

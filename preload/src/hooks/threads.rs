@@ -25,7 +25,7 @@ pub struct Launch {
     stack_top: u64,
     stack_bytes: u64,
     created_at: StackSlot,
-    numbering: (u32, bool),
+    number: u32,
 }
 
 #[unsafe(no_mangle)]
@@ -45,9 +45,11 @@ extern "C" fn pthread_create(
     // SAFETY: the stream is ours until the new thread starts, and again if it never does.
     let stream = unsafe { pointer.as_mut() };
     let (stack_top, stack_bytes) = stack_of(attributes);
-    let (created_at, numbering) = (stream.stack(arch::current_frame()), placement::threads::creating());
-    stream.launch = Launch { routine: Some(routine), argument, stack_top, stack_bytes, created_at, numbering };
-    let error = forward!(CREATE(out, attributes, run, pointer.as_ptr().cast()), libc::EAGAIN);
+    let created_at = stream.stack(arch::current_frame());
+    let error = placement::threads::creating(|number| {
+        stream.launch = Launch { routine: Some(routine), argument, stack_top, stack_bytes, created_at, number };
+        forward!(CREATE(out, attributes, run, pointer.as_ptr().cast()), libc::EAGAIN)
+    });
     if error != 0 {
         // SAFETY: as above.
         unsafe { pointer.as_mut() }.release();
@@ -82,11 +84,11 @@ extern "C-unwind" fn run(stream: *mut c_void) -> *mut c_void {
 fn begin(stream: *mut Stream) -> (Option<Routine>, *mut c_void) {
     // SAFETY: the creating thread has handed it over.
     let (stream, local) = (unsafe { &mut *stream }, thread::local());
-    let Launch { routine, argument, stack_top, stack_bytes, created_at, numbering } = stream.launch;
+    let Launch { routine, argument, stack_top, stack_bytes, created_at, number } = stream.launch;
     // glibc puts the control block at the top of a stack that it maps itself.
     let top = if stack_top == 0 { arch::thread_pointer().next_multiple_of(sys::PAGE as u64) } else { stack_top };
     local.set_stack(top.saturating_sub(stack_bytes)..top);
-    placement::threads::begin(numbering);
+    placement::threads::begin(number);
     match process::image() {
         Some(image) => {
             local.begin(image);

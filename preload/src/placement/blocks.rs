@@ -1,10 +1,11 @@
 //! Heap blocks. The allocator will reuse their pages, so each is remembered until it is freed.
 
-use super::policy::{self, Pages};
+use super::policy::{self, Pages, Placed};
 use super::table::Entry;
 use super::{Rule, sites};
 use crate::hooks::heap;
 use crate::sys::PAGE;
+use core::ops::Range;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use memprof_trace::plan::compiled::Outcome;
 use memprof_unwind::Frame;
@@ -21,29 +22,22 @@ fn bucket(start: usize) -> usize {
     start.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - BUCKETS.ilog2())
 }
 
-fn find(start: usize) -> Option<&'static Entry> {
-    PLACED[bucket(start)].iter().find(|entry| entry.get().is_some_and(|(_, block)| block.start == start))
-}
-
 #[inline(never)]
 pub fn allocated(start: usize, size: usize, caller: Frame) {
     if let Some(rule) = sites::rule_for(caller, size) {
-        place(rule, start, size);
+        place(rule, start..start + size, None);
     }
 }
 
-pub fn place(rule: &'static Rule, start: usize, size: usize) {
-    if find(start).is_some() {
-        return;
-    }
-    let Some(entry) = PLACED[bucket(start)].iter().find(|entry| entry.claim()) else {
+fn place(rule: &'static Rule, block: Range<usize>, former: Option<&Placed>) {
+    // An earlier block here was freed by a call that we do not see.
+    release(block.start, |_| Pages::Stay);
+    let Some(claim) = PLACED[bucket(block.start)].iter().find_map(Entry::claim) else {
         return rule.count(Outcome::TooMany, 1);
     };
-    if policy::apply(rule, start..start + size) {
-        entry.fill(rule, start..start + size);
-        COUNTS[bucket(start)].fetch_add(1, Relaxed);
-    } else {
-        entry.vacate();
+    if let Some(placed) = policy::apply(rule, block, former) {
+        COUNTS[bucket(placed.block.start)].fetch_add(1, Relaxed);
+        claim.fill(placed);
     }
 }
 
@@ -54,22 +48,40 @@ pub fn may_be_placed(start: usize) -> bool {
 
 /// The next user of these addresses must find neither the policy nor the pages that it placed.
 pub fn freeing(start: usize) {
-    release(start, Pages::Discard);
+    release(start, |_| Pages::MoveBack);
 }
 
-/// Returns the block's rule and size, so that it can be placed again.
-pub fn resizing(start: usize) -> Option<(&'static Rule, usize)> {
-    may_be_placed(start).then(|| release(start, Pages::MoveBack))?
+/// Returns what to pass to [`resized`].
+#[inline(always)]
+pub fn resizing(start: usize, size: usize) -> Option<Placed> {
+    // Moving every page back and forth for each small step would take quadratic time.
+    let is_small_step = |placed: &Placed| size.abs_diff(placed.block.len()) < placed.block.len() / 8;
+    may_be_placed(start)
+        .then(|| release(start, |placed| if is_small_step(placed) { Pages::Stay } else { Pages::MoveBack }))?
+}
+
+/// It is still the object that the plan placed, wherever the call that resized it is. The free of a smaller block
+/// than any rule's would not be looked at.
+#[cold]
+pub fn resized(former: &Placed, block: Range<usize>) {
+    if block.len() as u64 >= former.rule.spec.min_size {
+        place(former.rule, block, Some(former));
+    }
 }
 
 #[cold]
-fn release(start: usize, fate: Pages) -> Option<(&'static Rule, usize)> {
-    let entry = find(start)?;
-    let (rule, block) = entry.get()?;
-    entry.vacate();
+fn release(start: usize, fate: impl Fn(&Placed) -> Pages) -> Option<Placed> {
+    let (_vacated, placed) =
+        PLACED[bucket(start)].iter().find_map(|entry| entry.take_if(|block| block.start == start))?;
     COUNTS[bucket(start)].fetch_sub(1, Relaxed);
-    policy::undo(rule, block.clone(), if has_own_mapping(start) { Pages::Stay } else { fate });
-    Some((rule, block.len()))
+    if placed.is_in_force() {
+        policy::clear(
+            &policy::whole_pages(&placed.block),
+            if has_own_mapping(start) { Pages::Stay } else { fate(&placed) },
+        );
+    }
+    placed.forget();
+    Some(placed)
 }
 
 /// The pages of such a block go with it, so nobody else gets them.

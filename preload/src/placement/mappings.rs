@@ -1,72 +1,101 @@
-//! Anonymous mappings. One policy for a whole mapping moves and ends with it. Several cut it into pieces, and
-//! `mremap` refuses those, so such a mapping is remembered and made whole again first.
+//! Anonymous mappings. A policy keeps a mapping from joining its neighbours, and several cut it into pieces, which
+//! `mremap` refuses. So each is remembered, and made whole again first.
 
-use super::policy::{self, Pages};
-use super::table::Entry;
+use super::policy::{self, Pages, Placed};
+use super::table::{Claim, Entry};
 use super::{Rule, sites};
 use crate::{arch, sys};
 use core::ops::Range;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use memprof_trace::plan::compiled::Outcome;
 
-static CUT: [Entry; 256] = [const { Entry::vacant() }; 256];
+static PLACED: [Entry; 4096] = [const { Entry::vacant() }; 4096];
+/// No later entry has ever been used.
+static USED: AtomicUsize = AtomicUsize::new(0);
+
+fn claim() -> Option<Claim> {
+    let (index, claim) = PLACED.iter().enumerate().find_map(|(index, entry)| Some((index, entry.claim()?)))?;
+    USED.fetch_max(index + 1, Relaxed);
+    Some(claim)
+}
+
+fn take(is_wanted: impl Fn(Range<usize>) -> bool) -> impl Iterator<Item = (Claim, Placed)> {
+    PLACED.iter().take(USED.load(Relaxed)).filter_map(move |entry| entry.take_if(&is_wanted))
+}
 
 #[inline(never)]
 pub fn mapped(start: usize, length: usize) {
     if let Some(rule) = sites::rule_for(arch::current_frame(), length) {
-        place(rule, start..start + length);
+        place(rule, start..start + length, None);
     }
 }
 
-pub fn place(rule: &'static Rule, pages: Range<usize>) {
-    if !rule.cuts_blocks() {
-        if policy::apply(rule, pages.clone()) {
-            policy::forget(rule, pages);
-        }
-        return;
-    }
+pub fn place(rule: &'static Rule, pages: Range<usize>, former: Option<&Placed>) {
+    let Some(claim) = claim() else { return rule.count(Outcome::TooMany, 1) };
     // Pieces join up again only if they come from a mapping that had already been written to.
     // SAFETY: populating changes no contents.
-    let written = unsafe { sys::call(libc::SYS_madvise, [pages.start, sys::PAGE, libc::MADV_POPULATE_WRITE as usize]) };
-    if let Err(cause) = written {
-        return rule.note(Err(cause), 0);
-    }
-    match CUT.iter().find(|entry| entry.claim()) {
-        Some(entry) if policy::apply(rule, pages.clone()) => entry.fill(rule, pages),
-        Some(entry) => entry.vacate(),
-        None => rule.count(Outcome::TooMany, 1),
+    let write =
+        || unsafe { sys::call(libc::SYS_madvise, [pages.start, sys::PAGE, libc::MADV_POPULATE_WRITE as usize]) };
+    match rule.cuts_blocks().then(write) {
+        Some(Err(cause)) => rule.note(Err(cause), 0),
+        _ => _ = policy::apply(rule, pages, former).map(|placed| claim.fill(placed)),
     }
 }
 
-/// Makes whole every mapping that `pages` overlaps, leaving its pages where they are. Returns the rule of one.
-pub fn unmapping(pages: Range<usize>) -> Option<&'static Rule> {
-    let mut found = None;
-    for entry in CUT.iter().take_while(|_| super::is_active()) {
-        if let Some((rule, cut)) = entry.get().filter(|(_, cut)| cut.start < pages.end && pages.start < cut.end) {
-            entry.vacate();
-            policy::undo(rule, cut, Pages::Stay);
-            found = Some(rule);
+/// Forgets these pages, after showing each placed part of them to `visit`. What is left of a mapping keeps its policy.
+fn remove(pages: &Range<usize>, mut visit: impl FnMut(Placed)) {
+    for (entry, placed) in take(|block| block.start < pages.end && pages.start < block.end) {
+        let Range { start, end } = placed.block;
+        visit(placed.part(start.max(pages.start)..end.min(pages.end)));
+        let mut rest = [start..pages.start, pages.end..end].into_iter().filter(|side| !side.is_empty());
+        match rest.next() {
+            Some(block) => entry.fill(placed.shrunk_to(block)),
+            None => placed.forget(),
+        }
+        if let Some((block, entry)) = rest.next().and_then(|block| Some((block, claim()?))) {
+            entry.fill(placed.part(block));
         }
     }
-    found
 }
 
-/// Neighbouring mappings would have been one without us. Returns whether the call is worth trying again.
-pub fn remap_was_refused(pages: Range<usize>) -> bool {
-    let is_ours = super::is_active() && sys::errno() == libc::EFAULT;
-    is_ours.then(|| policy::clear(&pages)).is_some()
+pub fn unmapping(pages: Range<usize>) {
+    remove(&pages, |_| {});
+}
+
+/// A shared memory segment goes whole.
+pub fn detaching(start: usize) {
+    take(|block| block.start == start).for_each(|(_, placed)| placed.forget());
+}
+
+/// Takes our policies off the pages, and leaves them where they are. Returns what to place again afterwards.
+pub fn remapping(pages: Range<usize>) -> Option<Placed> {
+    let mut whole = None;
+    remove(&pages, |part| {
+        if part.is_in_force() {
+            policy::clear(&part.block, Pages::Stay);
+            whole = Some(part).filter(|part| part.block == pages);
+        }
+    });
+    whole
 }
 
 /// In a child the pieces could never join up, so it gets each mapping whole.
 pub extern "C" fn before_fork() {
-    CUT.iter().filter_map(Entry::get).for_each(|(_, pages)| policy::clear(&pages));
+    for (entry, placed) in take(|_| true) {
+        if !placed.is_in_force() {
+            placed.forget();
+            continue;
+        }
+        if placed.rule.cuts_blocks() {
+            policy::clear(&placed.block, Pages::Stay);
+        }
+        entry.fill(placed);
+    }
 }
 
 pub extern "C" fn after_fork_in_parent() {
-    for (entry, (rule, pages)) in CUT.iter().filter_map(|entry| Some((entry, entry.get()?))) {
-        _ = rule.bind(&pages);
-        // Another thread may have unmapped it meanwhile.
-        if entry.get().is_none_or(|(_, now)| now != pages) {
-            policy::clear(&pages);
-        }
+    for (entry, placed) in take(|_| true) {
+        _ = placed.rule.cuts_blocks().then(|| placed.bind());
+        entry.fill(placed);
     }
 }

@@ -60,9 +60,10 @@ impl Rule {
 pub fn start(path: &Path) -> Option<()> {
     let rules = load(path)?;
     RULES.set(rules).ok()?;
+    rules.iter().for_each(|rule| rule.count(Outcome::Programs, 1));
     sites::prepare(rules)?;
     policy::find_limit();
-    symbols::for_each_variable(|rule, range| _ = policy::apply(rule, range));
+    symbols::for_each_variable(|rule, range| _ = policy::apply(rule, range, None));
     threads::start();
     MIN_SIZE.store(rules.iter().map(|rule| rule.spec.min_size as usize).min()?, Relaxed);
     Some(())

@@ -9,6 +9,7 @@ use memprof_trace::plan::{Action, MAX_PARTS};
 
 const MPOL_PREFERRED_MANY: i32 = 5;
 const MPOL_WEIGHTED_INTERLEAVE: i32 = 6;
+const MPOL_F_ADDR: usize = 2;
 const MPOL_MF_MOVE: usize = 2;
 const HUGE_PAGE: usize = 2 << 20;
 
@@ -67,23 +68,15 @@ impl Rule {
         parts.filter(|(part, _)| !part.is_empty())
     }
 
-    pub fn bind(&self, pages: &Range<usize>) -> Result<(), Errno> {
-        let (mut nodes, turn) = (self.spec.places.iter(), self.turn.fetch_add(1, Relaxed));
-        let prefer = |pages: &Range<usize>, node: Option<u32>| mbind(pages, libc::MPOL_PREFERRED, node, MPOL_MF_MOVE);
-        split_huge_pages_at_ends(pages);
-        let mode = match self.spec.action {
-            _ if self.cuts_blocks() => {
-                return self.parts(pages.clone()).try_for_each(|(part, node)| prefer(&part, Some(node)));
-            }
-            Action::Local => return prefer(pages, nodes.nth(sys::current_node())),
-            Action::InTurn => return prefer(pages, nodes.nth(turn % nodes.len().max(1))),
-            Action::Prefer if nodes.len() == 1 => libc::MPOL_PREFERRED,
-            Action::Prefer => MPOL_PREFERRED_MANY,
+    fn mode(&self) -> i32 {
+        match self.spec.action {
+            _ if self.cuts_blocks() => libc::MPOL_PREFERRED,
+            Action::Prefer if self.spec.places.iter().len() > 1 => MPOL_PREFERRED_MANY,
+            Action::Prefer | Action::Local | Action::InTurn | Action::Split => libc::MPOL_PREFERRED,
             Action::Interleave => libc::MPOL_INTERLEAVE,
             Action::WeightedInterleave => MPOL_WEIGHTED_INTERLEAVE,
-            Action::Bind | Action::Split | Action::Pin => libc::MPOL_BIND,
-        };
-        mbind(pages, mode, nodes, MPOL_MF_MOVE)
+            Action::Bind | Action::Pin => libc::MPOL_BIND,
+        }
     }
 
     /// The most that placing these pages adds to the process's count of mappings.
@@ -92,49 +85,96 @@ impl Rule {
     }
 }
 
-/// Returns whether the block was placed. It then counts against the limit on mappings until it is [`undo`]ne.
-pub fn apply(rule: &Rule, block: Range<usize>) -> bool {
+/// A block that has a rule's policy. It counts against the limit on mappings until it is [`Placed::forget`]ten.
+#[derive(Clone)]
+pub struct Placed {
+    pub rule: &'static Rule,
+    pub block: Range<usize>,
+    /// Which of the rule's nodes is this block's, where it gets only one.
+    choice: usize,
+    pieces: isize,
+}
+
+/// `former` is what the block was before it was resized, if it had been placed then.
+pub fn apply(rule: &'static Rule, block: Range<usize>, former: Option<&Placed>) -> Option<Placed> {
     let pages = whole_pages(&block);
     if pages.is_empty() {
         rule.count(Outcome::TooSmall, 1);
-        return false;
+        return None;
     }
     let pieces = rule.pieces(&pages);
     if SPARE_PIECES.fetch_update(Relaxed, Relaxed, |spare| (spare >= pieces).then(|| spare - pieces)).is_err() {
         rule.count(Outcome::TooMany, 1);
-        return false;
+        return None;
     }
-    let result = rule.bind(&pages);
-    rule.note(result, pages.len());
+    let choose = || match rule.spec.action {
+        Action::Local => sys::current_node(),
+        _ => rule.turn.fetch_add(1, Relaxed) % rule.spec.places.iter().len().max(1),
+    };
+    let placed = Placed { rule, block, choice: former.map_or_else(choose, |former| former.choice), pieces };
+    let result = placed.bind();
+    match (result, former) {
+        (Ok(()), Some(former)) => {
+            rule.count(Outcome::Bytes, pages.len().saturating_sub(whole_pages(&former.block).len()) as u64)
+        }
+        _ => rule.note(result, pages.len()),
+    }
     if result.is_err() {
-        undo(rule, block, Pages::Stay);
+        clear(&pages, Pages::Stay);
+        placed.forget();
     }
-    result.is_ok()
+    result.ok().map(|()| placed)
 }
 
-/// What becomes of the pages that a policy has placed.
+impl Placed {
+    pub fn bind(&self) -> Result<(), Errno> {
+        let (rule, pages) = (self.rule, whole_pages(&self.block));
+        let mut nodes = rule.spec.places.iter();
+        split_huge_pages_at_ends(&pages);
+        match rule.spec.action {
+            _ if rule.cuts_blocks() => {
+                rule.parts(pages).try_for_each(|(part, node)| mbind(&part, rule.mode(), [node], MPOL_MF_MOVE))
+            }
+            Action::Local | Action::InTurn => mbind(&pages, rule.mode(), nodes.nth(self.choice), MPOL_MF_MOVE),
+            _ => mbind(&pages, rule.mode(), nodes, MPOL_MF_MOVE),
+        }
+    }
+
+    /// False once the program has set another kind of policy of its own there.
+    pub fn is_in_force(&self) -> bool {
+        let mut mode = -1i32;
+        // SAFETY: the kernel writes one int.
+        _ = unsafe {
+            sys::call(
+                libc::SYS_get_mempolicy,
+                [&raw mut mode as usize, 0, 0, whole_pages(&self.block).start, MPOL_F_ADDR],
+            )
+        };
+        mode == self.rule.mode()
+    }
+
+    /// A part of it, whose pieces the rest goes on paying for.
+    pub fn part(&self, block: Range<usize>) -> Placed {
+        Placed { block, pieces: 0, ..*self }
+    }
+
+    pub fn shrunk_to(&self, block: Range<usize>) -> Placed {
+        Placed { block, ..*self }
+    }
+
+    pub fn forget(&self) {
+        SPARE_PIECES.fetch_add(self.pieces, Relaxed);
+    }
+}
+
+/// What becomes of the pages that a policy has placed. They are never dropped: a block may have been freed behind our
+/// back and its pages be another's by now, and a network card may have them pinned.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pages {
     Stay,
     MoveBack,
-    /// Their contents are dead.
-    Discard,
 }
 
-pub fn undo(rule: &Rule, block: Range<usize>, fate: Pages) {
-    let pages = whole_pages(&block);
-    // SAFETY: the program has given these bytes up, and the allocator has not yet got them back.
-    let discard = || unsafe { sys::call(libc::SYS_madvise, [pages.start, pages.len(), libc::MADV_DONTNEED as usize]) };
-    let moves = fate == Pages::MoveBack || fate == Pages::Discard && discard().is_err();
-    _ = mbind(&pages, libc::MPOL_DEFAULT, None, if moves { MPOL_MF_MOVE } else { 0 });
-    forget(rule, block);
-}
-
-/// The block's mapping has gone, and its policy with it.
-pub fn forget(rule: &Rule, block: Range<usize>) {
-    SPARE_PIECES.fetch_add(rule.pieces(&whole_pages(&block)), Relaxed);
-}
-
-pub fn clear(pages: &Range<usize>) {
-    _ = mbind(pages, libc::MPOL_DEFAULT, None, 0);
+pub fn clear(pages: &Range<usize>, fate: Pages) {
+    _ = mbind(pages, libc::MPOL_DEFAULT, None, if fate == Pages::MoveBack { MPOL_MF_MOVE } else { 0 });
 }

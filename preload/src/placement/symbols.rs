@@ -16,6 +16,8 @@ use object::read::elf::{FileHeader, Sym};
 const MAX_FOUND: usize = 4096;
 /// The name of an entry that says only that a module has been searched.
 const SEARCHED: u64 = 1;
+/// And of one whose module has gone. No hash is either.
+const FORGOTTEN: u64 = 4;
 
 struct Found {
     /// Written last; 0 until then.
@@ -41,14 +43,16 @@ fn entries() -> impl Iterator<Item = &'static Found> {
 fn holding(instruction: u64) -> impl Iterator<Item = (u64, u64)> {
     entries().filter_map(move |found| {
         let (name, start) = (found.name.load(Acquire), found.start.load(Relaxed));
-        (name != 0 && (start..found.end.load(Relaxed)).contains(&instruction)).then_some((name, start))
+        (name != 0 && name != FORGOTTEN && (start..found.end.load(Relaxed)).contains(&instruction))
+            .then_some((name, start))
     })
 }
 
 fn add(name: u64, range: Range<u64>) {
+    let reuse = |found: &&Found| found.name.compare_exchange(FORGOTTEN, 0, AcqRel, Relaxed).is_ok();
     // Threads may search one module at once, and a symbol can be in both of its tables.
     if !holding(range.start).any(|known| known == (name, range.start))
-        && let Some(found) = FOUND.get(FOUND_COUNT.fetch_add(1, AcqRel))
+        && let Some(found) = entries().find(reuse).or_else(|| FOUND.get(FOUND_COUNT.fetch_add(1, AcqRel)))
     {
         found.start.store(range.start, Relaxed);
         found.end.store(range.end, Relaxed);
@@ -60,7 +64,7 @@ fn add(name: u64, range: Range<u64>) {
 pub fn forget(extent: Range<u64>) {
     entries()
         .filter(|found| extent.contains(&found.start.load(Relaxed)))
-        .for_each(|found| found.name.store(0, Release));
+        .for_each(|found| _ = found.name.fetch_update(AcqRel, Acquire, |name| (name != 0).then_some(FORGOTTEN)));
 }
 
 /// Each of the `wanted` functions that a return address is in, and its offset there.

@@ -1,41 +1,69 @@
-//! What has been placed, and by which rule. Only the thread that owns a block adds or removes it, so it needs no lock.
+//! What has been placed, and by which rule. An entry belongs to whoever has taken it, so it needs no lock.
 
-use super::Rule;
+use super::policy::Placed;
+use core::cell::UnsafeCell;
+use core::mem::MaybeUninit;
 use core::ops::Range;
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
-const CLAIMED: usize = 1;
+const VACANT: usize = 0;
+const TAKEN: usize = 1;
 
 pub struct Entry {
-    /// 0 if it is vacant.
     start: AtomicUsize,
     end: AtomicUsize,
-    rule: AtomicPtr<Rule>,
+    placed: UnsafeCell<MaybeUninit<Placed>>,
 }
+
+// SAFETY: only the thread that has set `start` to `TAKEN` touches `placed`.
+unsafe impl Sync for Entry {}
+
+/// Vacates its entry when dropped, unless it has been filled.
+pub struct Claim(&'static Entry);
 
 impl Entry {
     pub const fn vacant() -> Entry {
-        Entry { start: AtomicUsize::new(0), end: AtomicUsize::new(0), rule: AtomicPtr::new(core::ptr::null_mut()) }
+        Entry {
+            start: AtomicUsize::new(VACANT),
+            end: AtomicUsize::new(0),
+            placed: UnsafeCell::new(MaybeUninit::uninit()),
+        }
     }
 
-    pub fn claim(&self) -> bool {
-        self.start.load(Relaxed) == 0 && self.start.compare_exchange(0, CLAIMED, AcqRel, Relaxed).is_ok()
+    pub fn claim(&'static self) -> Option<Claim> {
+        (self.start.load(Relaxed) == VACANT && self.start.compare_exchange(VACANT, TAKEN, AcqRel, Relaxed).is_ok())
+            .then(|| Claim(self))
     }
 
-    pub fn fill(&self, rule: &'static Rule, block: Range<usize>) {
-        self.end.store(block.end, Relaxed);
-        self.rule.store(core::ptr::from_ref(rule).cast_mut(), Relaxed);
-        self.start.store(block.start, Release);
+    /// Takes out what it holds, if that is wanted.
+    pub fn take_if(&'static self, is_wanted: impl Fn(Range<usize>) -> bool) -> Option<(Claim, Placed)> {
+        let start = Some(self.start.load(Acquire))
+            .filter(|&start| start > TAKEN && is_wanted(start..self.end.load(Relaxed)))?;
+        self.start.compare_exchange(start, TAKEN, AcqRel, Relaxed).ok()?;
+        // SAFETY: it is ours now, and was filled before `start` was set.
+        let (claim, placed) = (Claim(self), unsafe { (*self.placed.get()).assume_init_read() });
+        // It may have been refilled between our two reads.
+        if is_wanted(placed.block.clone()) {
+            return Some((claim, placed));
+        }
+        claim.fill(placed);
+        None
     }
+}
 
-    pub fn get(&self) -> Option<(&'static Rule, Range<usize>)> {
-        let start = Some(self.start.load(Acquire)).filter(|&start| start > CLAIMED)?;
-        // SAFETY: `fill` stored a reference that lives for ever.
-        Some((unsafe { self.rule.load(Relaxed).as_ref() }?, start..self.end.load(Relaxed)))
+impl Claim {
+    pub fn fill(self, placed: Placed) {
+        let (entry, Range { start, end }) = (core::mem::ManuallyDrop::new(self).0, placed.block.clone());
+        // SAFETY: the claim makes it ours alone.
+        unsafe { (*entry.placed.get()).write(placed) };
+        entry.end.store(end, Relaxed);
+        entry.start.store(start, Release);
     }
+}
 
-    pub fn vacate(&self) {
-        self.start.store(0, Release);
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.0.start.store(VACANT, Release);
     }
 }

@@ -39,19 +39,21 @@ pub fn start() {
     }
 }
 
-/// Returns the new thread's number, and whether it will inherit CPUs that the plan chose.
-pub fn creating() -> (u32, bool) {
-    let number = CREATED.fetch_add(1, Relaxed).wrapping_add(1);
-    if number == 1 && thread::local().pinned_by.get().is_none() {
+/// Runs `create` with the new thread's number. That thread must not inherit CPUs that the plan chose for this one.
+pub fn creating<T>(create: impl FnOnce(u32) -> T) -> T {
+    let (number, pinned_by) = (CREATED.fetch_add(1, Relaxed).wrapping_add(1), &thread::local().pinned_by);
+    if number == 1 && pinned_by.get().is_none() {
         pin(rule_for(0));
     }
-    (number, thread::local().pinned_by.get().is_some())
+    let Some(original) = ORIGINAL.get().filter(|_| pinned_by.get().is_some()) else { return create(number) };
+    let own = allowed();
+    _ = allow(original);
+    let result = create(number);
+    _ = allow(&own);
+    result
 }
 
-pub fn begin((number, inherits_a_pin): (u32, bool)) {
-    if let Some(original) = ORIGINAL.get().filter(|_| inherits_a_pin) {
-        _ = allow(original);
-    }
+pub fn begin(number: u32) {
     pin(rule_for(number));
 }
 

@@ -22,13 +22,22 @@ impl<'a> Inference<'a> {
     pub fn new(profile: &'a Profile) -> Inference<'a> {
         let mut samples: Vec<Vec<&Sample>> = vec![Vec::new(); profile.instances.len()];
         profile.samples.iter().for_each(|sample| samples[sample.instance as usize].push(sample));
+        let is_main = |id: &ThreadId| profile.threads[id.index()].tid.0 == profile.process_of(*id).pid.0;
+        let main_threads: std::collections::HashMap<_, _> = (0..profile.threads.len())
+            .map(ThreadId::at)
+            .filter(is_main)
+            .map(|id| (profile.threads[id.index()].process, id))
+            .collect();
         Inference {
             profile,
             touchers: profile
                 .instances
                 .iter()
                 .zip(samples)
-                .map(|(instance, samples)| infer(instance, &samples))
+                .map(|(instance, samples)| match set_up_went_unseen(profile, instance, &samples) {
+                    true => [instance.allocator.or(main_threads.get(&instance.process).copied()); _],
+                    false => infer(instance, &samples),
+                })
                 .collect(),
         }
     }
@@ -36,6 +45,15 @@ impl<'a> Inference<'a> {
     pub fn toucher(&self, sample: &Sample) -> ThreadId {
         self.touchers[sample.instance as usize][part(self.profile.instance_of(sample), sample)].unwrap_or(sample.thread)
     }
+}
+
+/// Its first samples are then of ordinary use, and say nothing of who filled it.
+fn set_up_went_unseen(profile: &Profile, instance: &Instance, samples: &[&Sample]) -> bool {
+    let run = &profile.runs[profile.processes[instance.process.index()].run];
+    let came_between = |pause: &std::ops::Range<_>| {
+        instance.born < pause.end && samples.first().is_some_and(|first| first.time >= pause.start)
+    };
+    run.setup.attached.is_some() || run.pauses.iter().any(came_between)
 }
 
 fn infer(instance: &Instance, samples: &[&Sample]) -> [Option<ThreadId>; PARTS as usize] {

@@ -46,6 +46,7 @@ pub struct Diagnosis {
     pub findings: Vec<Finding>,
     verdicts: BTreeMap<ObjectIndex, Verdict>,
     has_unexplained: bool,
+    pub is_filtered: bool,
 }
 
 /// One sampled object, as the finders see it.
@@ -108,7 +109,15 @@ impl Diagnosis {
         let has_unexplained = cases.iter().any(|case| {
             case.pattern == Pattern::InsufficientData && case.steady_places().non_local() >= ENOUGH_SAMPLES
         });
-        Diagnosis { has_unexplained, assumption: view.assumption, nodes: view.nodes, places, findings, verdicts }
+        Diagnosis {
+            is_filtered: false,
+            has_unexplained,
+            assumption: view.assumption,
+            nodes: view.nodes,
+            places,
+            findings,
+            verdicts,
+        }
     }
 
     pub fn verdict(&self, object: ObjectIndex) -> &Verdict {
@@ -136,6 +145,9 @@ impl Diagnosis {
         match (self.places.known() + self.places.cached, self.places.unknown) {
             (known, unknown) if unknown > known => {
                 "The nodes of most sampled pages are not known, so placement cannot be judged."
+            }
+            (known, _) if known < 3 * ENOUGH_SAMPLES && self.is_filtered => {
+                "Too few samples pass the filters to judge placement; check their names and times, or leave them out."
             }
             (known, _) if known < 3 * ENOUGH_SAMPLES => {
                 "There are too few samples to judge placement: run for longer, or raise the rate with -F."

@@ -35,7 +35,9 @@ pub struct View<'a> {
 
 pub fn is_worth_predicting(profile: &Profile) -> bool {
     let has_one_node = profile.runs.iter().all(|run| run.setup.topology.only_memory_node().is_some());
-    has_one_node && workers(profile).values().any(|threads| threads.len() > 1)
+    // Attaching shows neither who allocated nor who first touched.
+    let saw_set_up = profile.runs.iter().all(|run| run.setup.attached.is_none());
+    has_one_node && saw_set_up && workers(profile).values().any(|threads| threads.len() > 1)
 }
 
 /// Each process's sampled threads in order of creation, leaving out those that hardly ran.
@@ -43,7 +45,8 @@ fn workers(profile: &Profile) -> BTreeMap<ProcessId, Vec<ThreadId>> {
     let mut workers: BTreeMap<ProcessId, Vec<ThreadId>> = BTreeMap::new();
     let mut threads: Vec<_> =
         profile.threads.iter().enumerate().filter(|(_, thread)| !thread.positions.is_empty()).collect();
-    threads.sort_by_key(|(_, thread)| thread.start);
+    // Tids are handed out in order, but wrap around.
+    threads.sort_by_key(|(_, thread)| thread.tid.0.wrapping_sub(profile.processes[thread.process.index()].pid.0));
     threads
         .into_iter()
         .for_each(|(index, thread)| workers.entry(thread.process).or_default().push(ThreadId::at(index)));
@@ -133,7 +136,7 @@ impl<'a> View<'a> {
             seating.describe(profile) + " Each page is assumed to lie with the thread that touched it first.";
         if let share @ 0.1.. = units::share(inferred, accesses.len() as u64) {
             assumption += &format!(
-                " For {} of samples no page fault was seen, so the first touch is inferred from early samples or the allocating thread.",
+                " For {} of samples no page fault was seen, so the first touch is inferred: from early samples, or else taken to be the allocating or the main thread's.",
                 units::percent(share)
             );
         }

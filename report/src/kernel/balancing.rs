@@ -11,6 +11,7 @@ use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
 const ONE_NODE: &str = "this machine has one node";
+const NONE_SEEN: &str = "it did not happen";
 const IS_OFF: &str = "automatic balancing was off";
 
 /// A count that is absent or zero says why.
@@ -72,7 +73,7 @@ fn why_absent(run: &Run, tracepoint: Tracepoint) -> Option<String> {
 fn counted(profile: &Profile, count: Result<u64, String>, needs_balancing: bool) -> Count {
     let is_off = needs_balancing && profile.runs.iter().all(|run| !run.setup.numa_balancing);
     match count {
-        Ok(0) => Count { count: Some(0), reason: Some(if is_off { IS_OFF } else { "it did not happen" }.into()) },
+        Ok(0) => Count { count: Some(0), reason: Some(if is_off { IS_OFF } else { NONE_SEEN }.into()) },
         Ok(count) => Count { count: Some(count), reason: None },
         Err(reason) => Count { count: None, reason: Some(reason) },
     }
@@ -210,7 +211,11 @@ pub fn section(report: &Report) -> Section {
     if summary.counts().all(|(_, each)| each.count.unwrap_or(0) == 0) {
         let reasons =
             Vec::from_iter(summary.counts().filter_map(|(_, each)| each.reason.clone()).collect::<BTreeSet<_>>());
-        section.text(format!("Nothing was counted: {}.", reasons.join("; ")));
+        let has_cause = reasons.iter().any(|reason| reason != NONE_SEEN);
+        reasons
+            .iter()
+            .filter(|reason| *reason != NONE_SEEN || !has_cause)
+            .for_each(|reason| section.text(format!("Nothing was counted: {reason}.")));
         return section;
     }
     let row = |(words, each): (String, &Count)| {

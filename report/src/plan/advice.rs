@@ -21,6 +21,7 @@ pub struct Advice {
     /// The first finding that needs a thread on a node decides where it runs.
     pub seats: BTreeMap<ThreadId, NodeId>,
     pub remarks: Vec<String>,
+    pub has_cold_objects: bool,
 }
 
 impl Advice {
@@ -88,10 +89,11 @@ impl Advice {
                 Placement::new(Action::Prefer, [node], format!("{reason} Its threads are pinned there too."))
             }
             _ if finding.advice.is_empty() => return,
+            Topic::Cold => return self.has_cold_objects = true,
             _ => {
-                let remedy =
-                    if finding.topic == Topic::Cold { "pass --fast-capacity" } else { "see memreport's advice" };
-                return self.remarks.push(format!("No rule answers the {} finding; {remedy}.", finding.name()));
+                return self
+                    .remarks
+                    .push(format!("No rule answers the {} finding; see memreport's advice.", finding.name()));
             }
         };
         if !for_all.nodes.is_empty() {

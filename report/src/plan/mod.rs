@@ -53,6 +53,10 @@ pub fn make(report: &Report, tiers: Option<&TierRequest>) -> Result<Plan, String
     if let Some(request) = tiers {
         remarks.push(tiers::place(report, request, &mut advice.placements)?);
     }
+    remarks.extend(
+        (advice.has_cold_objects && tiers.is_none())
+            .then(|| "To move cold objects out of DRAM, pass --fast-capacity.".into()),
+    );
     remarks.append(&mut advice.remarks);
     let (subjects, mut rules) = (subjects::Subjects::new(report), Vec::new());
     let placements: BTreeMap<ObjectIndex, Placement> = advice.placements;
@@ -69,6 +73,8 @@ pub fn make(report: &Report, tiers: Option<&TierRequest>) -> Result<Plan, String
     rules.extend(advice::pins(report, &advice.seats));
     if rules.is_empty() && remarks.is_empty() {
         remarks.push(diagnosis.all_clear().into());
+        remarks
+            .extend((diagnosis.nodes == 1).then(|| "To plan for a machine with two nodes, pass --predict 2.".into()));
     }
     Ok(Plan { text: toml::write(&report.title(), &remarks, &rules), rules: rules.len(), remarks })
 }

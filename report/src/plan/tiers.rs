@@ -157,6 +157,11 @@ pub(super) fn place(
         );
     }
     let fast: Vec<NodeId> = of_kinds(&[NodeKind::Dram]).into_iter().filter(|node| !slow.contains(node)).collect();
+    if fast.is_empty() {
+        return Err(
+            "--slow-nodes names every DRAM node of the recorded machine; name only those of the slow tier".into()
+        );
+    }
     let demand = Demand::of(report)?;
     let point = demand.at(request.capacity);
     for Candidate { object, footprint, accesses } in &demand.candidates {
@@ -170,7 +175,7 @@ pub(super) fn place(
                 *object,
                 Placement::new(Action::Prefer, slow.clone(), format!("{facts}, so it gives up DRAM.")),
             );
-        } else if *accesses > 0 && !fast.is_empty() {
+        } else if *accesses > 0 {
             placements
                 .entry(*object)
                 .or_insert_with(|| Placement::new(Action::Prefer, fast.clone(), format!("{facts}, so it keeps DRAM.")));

@@ -58,7 +58,7 @@ pub fn decode(record: &[u8], layout: &Layout) -> Option<(Time, PerfRecord)> {
 fn mapping(mut bytes: Bytes, kind: u32, misc: u16) -> Option<PerfRecord> {
     let (pid, _, start, length, file_offset) =
         (Pid(bytes.u32()?), bytes.u32()?, bytes.u64()?, bytes.u64()?, bytes.u64()?);
-    let (mut inode, mut build_id) = (0, Vec::new());
+    let (mut inode, mut build_id, mut is_guard) = (0, Vec::new(), false);
     if kind == MMAP2 {
         let identity = bytes.take(24)?;
         if misc & MISC_BUILD_ID != 0 {
@@ -66,13 +66,13 @@ fn mapping(mut bytes: Bytes, kind: u32, misc: u16) -> Option<PerfRecord> {
         } else {
             inode = Bytes(&identity[8..]).u64()?;
         }
-        bytes.skip_words(1)?;
+        is_guard = bytes.u64()? as u32 == 0;
     }
     let name = Some(bytes.text()).filter(|name| name != "//anon").unwrap_or_default();
     let range = Some(start..start.checked_add(length)?).filter(|range| !range.is_empty())?;
     Some(PerfRecord::Mapping {
         pid,
-        mapping: Mapping { range, file_offset, inode, is_code: misc & MISC_DATA_OR_EXEC == 0, name },
+        mapping: Mapping { range, file_offset, inode, is_code: misc & MISC_DATA_OR_EXEC == 0, is_guard, name },
         build_id,
     })
 }

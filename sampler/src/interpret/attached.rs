@@ -38,7 +38,9 @@ impl Interpreter {
 
     pub(super) fn track_anonymous(&mut self, pid: Pid, mapping: &Mapping) {
         match self.is_attached.then(|| &mut self.process(pid).anonymous) {
-            Some(anonymous) if mapping.name.is_empty() => anonymous.insert(mapping.range.clone(), mapping.range.start),
+            Some(anonymous) if mapping.name.is_empty() => {
+                anonymous.insert(mapping.range.clone(), (mapping.range.start, mapping.is_guard))
+            }
             Some(anonymous) => anonymous.remove(mapping.range.clone()),
             None => {}
         }
@@ -50,7 +52,7 @@ impl Interpreter {
         let range = anonymous.get_key_value(&stack_pointer)?.0.clone();
         anonymous
             .get_key_value(&range.start.checked_sub(1)?)
-            .filter(|(guard, _)| guard.end - guard.start <= LARGEST_GUARD_BYTES)?;
+            .filter(|(guard, (_, is_guard))| *is_guard && guard.end - guard.start <= LARGEST_GUARD_BYTES)?;
         anonymous.remove(range.clone());
         let mapping = Record::Mapping {
             pid,

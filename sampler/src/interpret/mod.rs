@@ -31,8 +31,8 @@ pub struct Meaning {
 struct Process {
     code: ProcessCode,
     mapped: RangeSet<u64>,
-    /// Only when attached: each nameless mapping, with its start to keep it apart from its neighbours.
-    anonymous: RangeMap<u64, u64>,
+    /// Only when attached: each nameless mapping, with its start to keep it apart from its neighbours, and whether it is a guard.
+    anonymous: RangeMap<u64, (u64, bool)>,
     threads: FxHashSet<Tid>,
     /// When `/proc` was last read, and what it said.
     maps_read: Option<Time>,

@@ -53,7 +53,7 @@ pub fn faults(in_full: bool) -> Vec<EventSpec> {
             let mut spec = fault(name, role, config, 1, DATA_PAGE_SIZE | REGS_USER);
             // A fault inside a system call then still names the program's instruction.
             spec.layout.user_registers = crate::recover::PERF_IP_MASK;
-            if in_full { spec.with_stack(ACCESS_STACK_BYTES) } else { spec }
+            if in_full { spec.with_stack(2 * FAULT_STACK_BYTES) } else { spec }
         });
     let third = match in_full {
         true => fault("page-faults", Role::FaultStart, PAGE_FAULTS, 1, 0),

@@ -6,6 +6,7 @@ pub mod perf;
 pub mod policy;
 pub mod process;
 mod shared_log;
+mod witness;
 
 pub use shared_log::SharedLog;
 

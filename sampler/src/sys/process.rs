@@ -105,7 +105,7 @@ impl HeldChild {
 impl RunningChild {
     /// Passes on signals until the child ends. As PID 1 this also reaps orphans.
     pub fn wait(self) -> ExitStatus {
-        let pid = self.0.0 as i32;
+        let (pid, mut witness) = (self.0.0 as i32, super::witness::Witness::start());
         loop {
             let (mut status, mut info) = (0, MaybeUninit::<libc::siginfo_t>::zeroed());
             // SAFETY: each call writes only the value that it is given.
@@ -117,8 +117,13 @@ impl RunningChild {
                 }
                 let signal = libc::sigwaitinfo(&forwarded_signals(), info.as_mut_ptr());
                 let info = info.assume_init();
+                if signal <= 0 || signal == libc::SIGCHLD {
+                    continue;
+                }
+                let reached_it = witness.as_mut().is_some_and(|witness| witness.also_got(signal))
+                    && libc::getpgid(pid) == libc::getpgrp();
                 // The terminal's signals reach the child by themselves, as do those that it sends to its own group.
-                if signal > 0 && signal != libc::SIGCHLD && info.si_code <= 0 && info.si_pid() != pid {
+                if !reached_it && info.si_code <= 0 && info.si_pid() != pid {
                     libc::kill(pid, signal);
                 }
             }

@@ -158,6 +158,22 @@ fn sampling_can_begin_later_and_stop_again() {
 }
 
 #[test]
+fn a_prediction_does_not_take_late_samples_for_first_touches() {
+    let scratch = Scratch::default();
+    // The workers start once the main thread has filled their tables.
+    let script = format!(
+        "{} & until [ $(ls /proc/$!/task | wc -l) -gt 1 ]; do :; done; {} resume recording; wait",
+        program("private_tables"),
+        built("memprof")
+    );
+    succeed(&mut scratch.recording(&["--paused"], &["sh", "-c", &script]));
+    assert_eq!(
+        scratch.report(&["--predict", "2"]).named("make_table")["predicted"]["pattern"],
+        "remote-after-allocation"
+    );
+}
+
+#[test]
 fn a_watchpoint_tells_the_reader_from_the_writer() {
     let scratch = Scratch::default();
     let (mut server, pid) = serve(&scratch, &[]);

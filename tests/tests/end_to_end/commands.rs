@@ -96,3 +96,16 @@ fn the_self_test_passes() {
     let printed = succeed(&mut Scratch::default().memprof(&["doctor", "--self-test"]));
     assert!(printed.matches("  pass  ").count() >= 7 && !printed.contains("FAIL"), "{printed}");
 }
+
+#[test]
+fn a_signal_arrives_once_whether_it_is_for_memprof_or_its_group() {
+    for sign in ["", "-"] {
+        let scratch = Scratch::default();
+        let script = format!(
+            "setsid {} record {} & until [ -e ready ]; do sleep 0.05; done; sleep 0.1; kill -RTMIN -- {sign}$!; wait $!",
+            built("memprof"),
+            program("counting_signals")
+        );
+        scratch.failure(scratch.command(&["bash", "-c", &script]), 1);
+    }
+}

@@ -117,6 +117,16 @@ fn hazards_run_unharmed_under_a_plan() {
 }
 
 #[test]
+fn a_plan_yields_to_the_program_and_loses_none_of_its_data() {
+    let (scratch, hazard) = (Scratch::default(), program("hazards/placed_blocks"));
+    succeed(&mut scratch.command(&[&hazard]));
+    for action in ["action = 'bind'\nnodes = 0", "action = 'split'\nnodes = [0, 0]"] {
+        let plan = rule(&format!("sites = 'planned'\n{action}\n[[pin]]\nthreads = 0\nnodes = 0"));
+        assert!(scratch.failure(run(&scratch, plan, &[&hazard, "planned"]), 0).contains("too many were alive at once"));
+    }
+}
+
+#[test]
 fn a_plan_and_a_diff_survive_a_rebuild() {
     let scratch = Scratch::default();
     let source = fs::read_to_string(root().join("examples/shared_array.c")).unwrap();
@@ -136,6 +146,8 @@ fn a_plan_and_a_diff_survive_a_rebuild() {
     assert!(scratch.failure(scratch.memreport(&["--plan", "--predict", "2"]), 0).contains("rests on a prediction"));
     let plan = fs::read_to_string(scratch.path("memprof-plan.toml")).unwrap();
     assert!(plan.contains("action = \"interleave\"\nnodes = [0, 1]"), "{plan}");
+
+    assert!(scratch.path("memprof-plan.toml.1").exists(), "the earlier plan is kept");
 
     build(&source.replacen("\n\n", "\n\n__attribute__((hot)) int added(int n) { return printf(\"%d\", n); }\n\n", 1));
     assert!(scratch.failure(run(&scratch, plan.replace("[0, 1]", "[0]"), &["./app"]), 0).contains("placed"));

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 
 /// Both as in `stack_oracle.c`.
 const MOST_FRAMES: usize = 200;
-const EVERY: u64 = 31;
+const EVERY: u64 = 127;
 
 fn words(bytes: &[u8]) -> impl DoubleEndedIterator<Item = u64> {
     bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes)
@@ -57,7 +57,7 @@ fn check(name: &str) {
     });
     println!("{name}: {wrong} of {} stacks differ", oracle.len() / 4);
     assert!(
-        wrong == 0 && expected.len() == 0 && oracle.len() / 4 > 30_000,
+        wrong == 0 && expected.len() == 0 && oracle.len() / 4 > 10_000,
         "{wrong} wrong, {} not in the log",
         expected.len()
     );

@@ -18,9 +18,11 @@ pub enum Outcome {
     TooMany,
     Refused,
     LatestErrno,
+    /// Processes that took the rule up.
+    Programs,
 }
 
-pub const OUTCOME_WORDS: usize = 6;
+pub const OUTCOME_WORDS: usize = 7;
 
 /// A list of numbers that can be read where it lies.
 #[derive(Clone, Copy, Serialize, Deserialize)]

@@ -130,6 +130,9 @@ fn measure(arguments: &Arguments, runner: &Runner, placements: &[Placement]) -> 
             .shares(placement)
             .map_err(|error| trial.notes.push(format!("shares were not measured: {error:#}")))
             .ok();
+        if trial.shares.zip(placement.expected).is_some_and(|(shares, expected)| expected(shares) < 0.85) {
+            trial.notes.push("this placement did not hold: the program sets its own CPUs or policy, or uses files that were already cached".into());
+        }
         progress.inc(1);
     }
     progress.finish_and_clear();

@@ -1,6 +1,7 @@
 //! The placements that are worth timing on a machine.
 
 use crate::plan::Plan;
+use memprof_report::comparison::Shares;
 use memprof_report::units;
 use memprof_sampler::sys::policy::{Memory, Policy};
 use memprof_trace::topology::{Node, NodeKind, Topology};
@@ -15,6 +16,8 @@ pub struct Placement {
     pub plan: Option<(PathBuf, Plan)>,
     /// Why it cannot be tried here.
     pub obstacle: Option<String>,
+    /// The share that is near 1 unless the program overrides the placement.
+    pub expected: Option<fn(Shares) -> f64>,
 }
 
 fn placement(name: impl Into<String>, description: impl Into<String>, cpus: &[CpuId], memory: Memory) -> Placement {
@@ -41,7 +44,8 @@ pub fn standard(topology: &Topology, allowed: &[CpuId], balancing_is_on: bool) -
     }
     for node in &sockets {
         let description = format!("threads and memory on node {}", node.id);
-        all.push(placement(format!("node-{}", node.id), description, &cpus(node), Memory::Bind(vec![node.id])));
+        let bound = placement(format!("node-{}", node.id), description, &cpus(node), Memory::Bind(vec![node.id]));
+        all.push(Placement { expected: Some(|shares| shares.local), ..bound });
     }
     let farthest = |node: &Node| {
         let distance =
@@ -50,7 +54,10 @@ pub fn standard(topology: &Topology, allowed: &[CpuId], balancing_is_on: bool) -
     };
     if let Some((node, far)) = sockets.first().and_then(|node| Some((node, farthest(node)?))) {
         let description = format!("threads on node {} and memory on node {far}: the worst case, on purpose", node.id);
-        all.push(placement("remote", description, &cpus(node), Memory::Bind(vec![far])));
+        all.push(Placement {
+            expected: Some(|shares| shares.remote),
+            ..placement("remote", description, &cpus(node), Memory::Bind(vec![far]))
+        });
     }
     let mut others: Vec<&Node> = of_kind(false).collect();
     others.sort_by_key(|node| (node.tier, node.kind.name()));

@@ -93,7 +93,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
 
 fn open(arguments: &Arguments) -> Result<(String, Feed)> {
     let is_sampling = |folder: &Folder| super::pause::is_paused(folder).is_ok_and(|is_paused| !is_paused);
-    let folder = match (arguments.attach.scope(), arguments.attach.own_recording().filter(is_sampling)) {
+    let folder = match (arguments.attach.scope(), arguments.attach.own_recording()) {
         (_, Some(folder)) => folder,
         (Some(scope), None) => {
             let sampling = Sampling::from_environment(&mut Vec::new());

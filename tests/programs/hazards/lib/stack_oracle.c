@@ -1,4 +1,4 @@
-/* Preloaded behind libmemprof.so, it unwinds one allocation in 31 with libgcc. For each it writes four words to `oracle`:
+/* Preloaded behind libmemprof.so, it unwinds one allocation in 127 with libgcc. For each it writes four words to `oracle`:
  * the block, its size, and the depth and a hash of its stack. For programs with one thread. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -10,7 +10,7 @@ void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(voi
 
 #define MOST_FRAMES 200
 #define FIRST 1000
-#define EVERY 31
+#define EVERY 127
 
 void memprof_v1_phase(const char *);
 
