@@ -21,7 +21,7 @@ fn check(name: &str) {
     let preload = format!("LD_PRELOAD={}:{}", built("libmemprof.so"), program("hazards/lib/libstack_oracle.so"));
     let settings = ["env", "MEMPROF_OUTPUT=recording", "MEMPROF_FOLD=0", "MEMPROF_SOURCE=none", &preload];
     succeed(scratch.command(&settings).args(command).envs(PYTHON));
-    assert_eq!(scratch.report(&[])["complete"], true);
+    assert!(!succeed(&mut scratch.memreport(&[])).contains("incomplete"));
 
     let oracle: Vec<u64> = words(&std::fs::read(scratch.path("oracle")).unwrap()).collect();
     let (mut expected, mut wrong, mut since_mark) = (oracle.as_chunks::<4>().0.iter(), 0, None);
