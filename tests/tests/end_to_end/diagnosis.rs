@@ -92,11 +92,11 @@ fn predicted_remote_shares_match_those_measured_in_the_guest() {
         format!("{} record -q {} && {} --json && echo ====", built("memprof"), command.join(" "), built("memreport"))
     };
     let script = format!(
-        "cd /tmp; ({}) >reports 2>errors; cat errors; gzip <reports | base64; echo .",
+        "cd /tmp; ({}) >reports 2>errors; cat errors; gzip <reports | base64 | sed s/^/@/",
         cases.iter().map(in_guest).collect::<Vec<_>>().join(" && ")
     );
     let boot = format!(
-        "cd / && {} sh -c '{script}' | sed '/^\\.$/,$d' | base64 -d | gunzip",
+        "cd / && {} sh -c '{script}' | sed -n s/^@//p | base64 -d | gunzip",
         root().join("tests/guest/run").display()
     );
     let reports = succeed(&mut scratch.command(&["bash", "-c", &boot]));
