@@ -64,7 +64,7 @@ static void *work(void *argument) {
     if (IS("stripes")) FOR_SECONDS(0.5) for (int stripe = socket; stripe < 8; stripe += 2) scan(subject_static + stripe * WORDS / 8, WORDS / 8);
     if (IS("slow-scan") && socket == 0) FOR_SECONDS(0.4) scan(array, WORDS);
     if (IS("slow-shared")) read_at_random(array, WORDS, 0.4);
-    if (IS("small-table") && socket == 1) read_at_random(array, 512, 0.5);
+    if (IS("small-table") && socket == 1) read_at_random(array, 512, 1.5);
     if (IS("false-sharing")) FOR_SECONDS(0.4) for (int i = 0; i < 50000; i++) subject_counters[socket]++;
     if (IS("true-sharing")) FOR_SECONDS(0.4) for (int i = 0; i < 50000; i++) __atomic_fetch_add(subject_counters, 1, __ATOMIC_RELAXED);
     if (IS("reallocated") && socket == 0) FOR_SECONDS(0.5) free(subject_heap(40 * MIB));

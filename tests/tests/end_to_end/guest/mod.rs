@@ -192,7 +192,8 @@ fn harmless_and_cold_objects_are_told_apart() {
     let report = scratch.profile(&[], &[&program("patterns"), "small-table"]);
     let table = report.named("subject");
     assert!(share(table, "remote") > 0.9 && table["cache_resident"] == true && actions(table).is_empty(), "{table}");
-    assert!(succeed(&mut scratch.memreport(&[])).contains("Nothing to fix"));
+    let summary = succeed(&mut scratch.memreport(&[]));
+    assert!(summary.contains("Nothing to fix"), "{summary}");
     assert!(scratch.failure(scratch.memreport(&["--fail-above", "remote=20%"]), 3).contains("above the limit of 20%"));
     assert_eq!(actions(scratch.profile(&[], &[&program("patterns"), "cold"]).named("subject_heap")), ["demote"]);
 }
