@@ -49,10 +49,19 @@ impl Attach {
     pub fn scope(&self) -> Option<Scope> {
         let distinct = |ids: &[u32]| BTreeSet::from_iter(ids.iter().copied()).into_iter();
         match self {
-            Attach { pid, .. } if !pid.is_empty() => Some(Scope::Processes(distinct(pid).map(Pid).collect())),
-            Attach { tid, .. } if !tid.is_empty() => Some(Scope::Threads(distinct(tid).map(Tid).collect())),
-            Attach { cgroup: Some(path), .. } => Some(Scope::Cgroup(path.clone())),
-            Attach { cpus: Some(Cpus(cpus)), .. } => Some(Scope::Cpus(cpus.clone())),
+            Attach { pid, .. } if !pid.is_empty() => {
+                Some(Scope::Processes(distinct(pid).map(Pid).collect()))
+            }
+            Attach { tid, .. } if !tid.is_empty() => {
+                Some(Scope::Threads(distinct(tid).map(Tid).collect()))
+            }
+            Attach {
+                cgroup: Some(path), ..
+            } => Some(Scope::Cgroup(path.clone())),
+            Attach {
+                cpus: Some(Cpus(cpus)),
+                ..
+            } => Some(Scope::Cpus(cpus.clone())),
             Attach { all, .. } => all.then(|| Scope::Cpus(Vec::new())),
         }
     }
@@ -70,15 +79,23 @@ impl Attach {
 
     /// The recording that the one chosen process is already making.
     pub fn own_recording(&self) -> Option<Folder> {
-        if let [pid] = self.pid[..] { recording_of(Pid(pid)) } else { None }
+        if let [pid] = self.pid[..] {
+            recording_of(Pid(pid))
+        } else {
+            None
+        }
     }
 }
 
 pub fn recording_of(pid: Pid) -> Option<Folder> {
     let mappings = memprof_sampler::procfs::mappings(pid);
-    let folders = mappings.iter().filter_map(|mapping| mapping.name.strip_suffix(LIFETIMES)?.strip_suffix('/'));
+    let folders = mappings
+        .iter()
+        .filter_map(|mapping| mapping.name.strip_suffix(LIFETIMES)?.strip_suffix('/'));
     let paths = folders.flat_map(|folder| [folder.to_owned(), format!("/proc/{pid}/root{folder}")]);
-    paths.filter_map(|path| Folder::open(path.as_ref()).ok()).find(Folder::recorder_is_running)
+    paths
+        .filter_map(|path| Folder::open(path.as_ref()).ok())
+        .find(Folder::recorder_is_running)
 }
 
 /// Says whether it is time to leave: at Ctrl-C, or once `duration` has passed from now.
@@ -86,7 +103,8 @@ pub fn stopwatch(duration: Option<Duration>) -> impl Fn() -> bool {
     let start = sys::now();
     move || {
         process::was_interrupted()
-            || duration.is_some_and(|duration| u128::from(sys::now().since(start)) >= duration.as_nanos())
+            || duration
+                .is_some_and(|duration| u128::from(sys::now().since(start)) >= duration.as_nanos())
     }
 }
 

@@ -1,11 +1,11 @@
 //! How to sample: flags for `memprof record`, and the variables that the bare library's recorder reads.
 
 use clap::{Args, ValueEnum};
-use memprof_sampler::plan::{PMU_FOLDER, Tuning};
-use memprof_sampler::sources::{Faults, Options};
+use memprof_sampler::event_specs::{PMU_FOLDER, Tuning};
+use memprof_sampler::sources::{Faults, SourceOptions};
+use memprof_settings as names;
 use memprof_trace::Time;
 use memprof_trace::sample::Source;
-use memprof_trace::settings as names;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -66,7 +66,9 @@ pub fn frequency(text: &str) -> Result<u32, String> {
 }
 
 fn cycles(text: &str) -> Result<u16, String> {
-    text.trim().parse().map_err(|_| "give a whole number of cycles up to 65535".into())
+    text.trim()
+        .parse()
+        .map_err(|_| "give a whole number of cycles up to 65535".into())
 }
 
 fn switch(text: &str) -> Result<bool, String> {
@@ -78,12 +80,21 @@ fn switch(text: &str) -> Result<bool, String> {
 }
 
 fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
-    let names = || T::value_variants().iter().map(name_of).collect::<Vec<_>>().join(", ");
+    let names = || {
+        T::value_variants()
+            .iter()
+            .map(name_of)
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
     T::from_str(text.trim(), true).map_err(|_| format!("give one of {}", names()))
 }
 
 fn name_of(value: &impl ValueEnum) -> String {
-    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    value
+        .to_possible_value()
+        .map(|value| value.get_name().to_owned())
+        .unwrap_or_default()
 }
 
 pub fn size(text: &str) -> Result<u64, String> {
@@ -91,10 +102,29 @@ pub fn size(text: &str) -> Result<u64, String> {
 }
 
 pub fn time(text: &str) -> Result<Time, String> {
-    let (number, unit) = text.trim().split_at(text.trim().find(char::is_alphabetic).unwrap_or(text.trim().len()));
-    let units = [("", 1e9), ("s", 1e9), ("ms", 1e6), ("us", 1e3), ("m", 60e9), ("min", 60e9), ("h", 3600e9)];
-    let scale = units.into_iter().find(|(name, _)| *name == unit).map(|(_, scale)| scale);
-    let value = number.trim().parse::<f64>().ok().filter(|value| *value >= 0.0);
+    let (number, unit) = text.trim().split_at(
+        text.trim()
+            .find(char::is_alphabetic)
+            .unwrap_or(text.trim().len()),
+    );
+    let units = [
+        ("", 1e9),
+        ("s", 1e9),
+        ("ms", 1e6),
+        ("us", 1e3),
+        ("m", 60e9),
+        ("min", 60e9),
+        ("h", 3600e9),
+    ];
+    let scale = units
+        .into_iter()
+        .find(|(name, _)| *name == unit)
+        .map(|(_, scale)| scale);
+    let value = number
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .filter(|value| *value >= 0.0);
     value
         .zip(scale)
         .map(|(value, scale)| Time((value * scale) as u64))
@@ -103,12 +133,25 @@ pub fn time(text: &str) -> Result<Time, String> {
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     let nanoseconds = time(text)?.0.min(1 << 62);
-    if nanoseconds < 1_000_000 { Err("give at least 1ms".into()) } else { Ok(Duration::from_nanos(nanoseconds)) }
+    if nanoseconds < 1_000_000 {
+        Err("give at least 1ms".into())
+    } else {
+        Ok(Duration::from_nanos(nanoseconds))
+    }
 }
 
-fn variable<T>(name: &str, parse: fn(&str) -> Result<T, String>, problems: &mut Vec<String>) -> Option<T> {
-    let text = std::env::var_os(name).filter(|text| !text.is_empty())?.to_string_lossy().into_owned();
-    parse(&text).map_err(|remedy| problems.push(format!("{name}={text} is not valid: {remedy}"))).ok()
+fn variable<T>(
+    name: &str,
+    parse: fn(&str) -> Result<T, String>,
+    problems: &mut Vec<String>,
+) -> Option<T> {
+    let text = std::env::var_os(name)
+        .filter(|text| !text.is_empty())?
+        .to_string_lossy()
+        .into_owned();
+    parse(&text)
+        .map_err(|remedy| problems.push(format!("{name}={text} is not valid: {remedy}")))
+        .ok()
 }
 
 impl Sampling {
@@ -128,17 +171,30 @@ impl Sampling {
     pub fn to_environment(&self) -> Vec<(&'static str, String)> {
         let always = [
             (names::SOURCE, name_of(&self.source)),
-            (names::FREQUENCY, self.frequency.map(|hertz| hertz.to_string()).unwrap_or_default()),
+            (
+                names::FREQUENCY,
+                self.frequency
+                    .map(|hertz| hertz.to_string())
+                    .unwrap_or_default(),
+            ),
             (names::FAULTS, name_of(&self.faults)),
-            (names::MIN_LATENCY, self.min_latency.map(|cycles| cycles.to_string()).unwrap_or_default()),
+            (
+                names::MIN_LATENCY,
+                self.min_latency
+                    .map(|cycles| cycles.to_string())
+                    .unwrap_or_default(),
+            ),
             (names::L3_MISS_ONLY, self.l3_miss_only.to_string()),
             (names::PAUSED, self.paused.to_string()),
         ];
-        always.into_iter().chain(self.no_fold.then(|| (names::FOLD, "0".into()))).collect()
+        always
+            .into_iter()
+            .chain(self.no_fold.then(|| (names::FOLD, "0".into())))
+            .collect()
     }
 
-    pub fn options(&self) -> Options {
-        Options {
+    pub fn options(&self) -> SourceOptions {
+        SourceOptions {
             source: match self.source {
                 SourceChoice::Auto => None,
                 SourceChoice::Pebs => Some(Source::Pebs),

@@ -14,22 +14,23 @@ impl Segment {
     pub fn new(from: ClockPoint, first: ClockPoint, second: ClockPoint) -> Segment {
         let rate = (u128::from(second.time.since(first.time)) << 32)
             .checked_div(second.ticks.0.saturating_sub(first.ticks.0).into());
-        Segment { from, rate: rate.map_or(1 << 32, |rate| rate as u64).max(1) }
+        Segment {
+            from,
+            rate: rate.map_or(1 << 32, |rate| rate as u64).max(1),
+        }
     }
 
     #[inline(always)]
     pub fn time(self, ticks: Ticks) -> Time {
-        self.from
-            .time
-            .plus(((u128::from(ticks.0.saturating_sub(self.from.ticks.0)) * u128::from(self.rate)) >> 32) as u64)
+        self.from.time.plus(
+            ((u128::from(ticks.0.saturating_sub(self.from.ticks.0)) * u128::from(self.rate)) >> 32)
+                as u64,
+        )
     }
 
     pub fn ticks(self, time: Time) -> Ticks {
-        Ticks(
-            self.from
-                .ticks
-                .0
-                .saturating_add(((u128::from(time.since(self.from.time)) << 32) / u128::from(self.rate)) as u64),
-        )
+        Ticks(self.from.ticks.0.saturating_add(
+            ((u128::from(time.since(self.from.time)) << 32) / u128::from(self.rate)) as u64,
+        ))
     }
 }

@@ -4,8 +4,8 @@ use crate::clock::Segment;
 use crate::joiner::Joiner;
 use memprof_trace::folder::{CHECKPOINTS, Folder, LIFETIMES, SAMPLES};
 use memprof_trace::frames::FrameReader;
-use memprof_trace::joined::Joined;
-use memprof_trace::log::header::{Field, Header, Stage};
+use memprof_trace::joined::JoinedRecord;
+use memprof_trace::log::header::{HeaderField, LogHeader, Stage};
 use memprof_trace::log::{LogPosition, LogReader};
 use memprof_trace::sample::{Batch, Note};
 use memprof_trace::{ClockPoint, Result, Ticks};
@@ -37,8 +37,14 @@ pub struct Replay {
 pub fn latest_checkpoint(folder: &Folder) -> Result<Option<Checkpoint<Joiner>>> {
     let mut latest: Option<Checkpoint<Joiner>> = None;
     for name in CHECKPOINTS {
-        let read = FrameReader::open(&folder.file(name))?.map(|mut reader| reader.read()).transpose()?.flatten();
-        latest = latest.into_iter().chain(read).max_by_key(|checkpoint| checkpoint.clock.time);
+        let read = FrameReader::open(&folder.file(name))?
+            .map(|mut reader| reader.read())
+            .transpose()?
+            .flatten();
+        latest = latest
+            .into_iter()
+            .chain(read)
+            .max_by_key(|checkpoint| checkpoint.clock.time);
     }
     Ok(latest)
 }
@@ -46,19 +52,35 @@ pub fn latest_checkpoint(folder: &Folder) -> Result<Option<Checkpoint<Joiner>>> 
 impl Replay {
     pub fn open(folder: &Folder, checkpoint: Option<Checkpoint<Joiner>>) -> Result<Replay> {
         let mut samples = FrameReader::open(&folder.file(SAMPLES))?;
-        let position = checkpoint.as_ref().map(|checkpoint| checkpoint.log_position.clone());
+        let position = checkpoint
+            .as_ref()
+            .map(|checkpoint| checkpoint.log_position.clone());
         let log = LogReader::open(&folder.file(LIFETIMES), position.unwrap_or_default())?;
         let header = log.header().view();
-        let Some(Checkpoint { samples_position, clock, joiner, .. }) = checkpoint else {
+        let Some(Checkpoint {
+            samples_position,
+            clock,
+            joiner,
+            ..
+        }) = checkpoint
+        else {
             return Ok(Replay {
-                joiner: Joiner::new(header.origin().time, header.get(Field::MinSize)),
+                joiner: Joiner::new(header.origin().time, header.get(HeaderField::MinSize)),
                 clock: header.origin(),
                 log,
                 samples,
             });
         };
-        samples.iter_mut().zip(samples_position).for_each(|(samples, position)| samples.seek(position));
-        Ok(Replay { log, joiner, samples, clock })
+        samples
+            .iter_mut()
+            .zip(samples_position)
+            .for_each(|(samples, position)| samples.seek(position));
+        Ok(Replay {
+            log,
+            joiner,
+            samples,
+            clock,
+        })
     }
 
     /// Call only when the joiner's output has been taken.
@@ -74,9 +96,17 @@ impl Replay {
     }
 
     /// Joins up to `max_batches` of the recorder's batches with the log of the same time. Returns how many there were.
-    pub fn advance(&mut self, max_batches: usize, sink: &mut dyn FnMut(Vec<Joined>)) -> Result<usize> {
+    pub fn advance(
+        &mut self,
+        max_batches: usize,
+        sink: &mut dyn FnMut(Vec<JoinedRecord>),
+    ) -> Result<usize> {
         let mut batches = Vec::new();
-        while let Some(samples) = self.samples.as_mut().filter(|_| batches.len() < max_batches) {
+        while let Some(samples) = self
+            .samples
+            .as_mut()
+            .filter(|_| batches.len() < max_batches)
+        {
             let Some(batch) = samples.read()? else { break };
             batches.push(batch);
         }
@@ -98,7 +128,12 @@ impl Replay {
         Ok(count)
     }
 
-    fn read_log(&mut self, segment: Segment, limit: Ticks, sink: &mut dyn FnMut(Vec<Joined>)) {
+    fn read_log(
+        &mut self,
+        segment: Segment,
+        limit: Ticks,
+        sink: &mut dyn FnMut(Vec<JoinedRecord>),
+    ) {
         let joiner = &mut self.joiner;
         self.log.read_until(limit, |stream, turn| {
             joiner.turn(stream, turn, segment);
@@ -106,31 +141,57 @@ impl Replay {
                 sink(std::mem::take(joiner.output()));
             }
         });
-        joiner.retired_streams.drain(..).for_each(|stream| self.log.retire(stream));
+        joiner
+            .retired_streams
+            .drain(..)
+            .for_each(|stream| self.log.retire(stream));
     }
 
     /// Joins everything that is left, and says what is missing.
-    pub fn finish(&mut self, is_over: bool, sink: &mut dyn FnMut(Vec<Joined>)) -> Result<()> {
+    pub fn finish(&mut self, is_over: bool, sink: &mut dyn FnMut(Vec<JoinedRecord>)) -> Result<()> {
         while self.advance(16, sink)? > 0 {}
         self.log.refresh()?;
         let header = self.log.header().view();
-        let latest = if self.clock.time > header.latest().time { self.clock } else { header.latest() };
-        self.read_log(Segment::new(self.clock, header.origin(), latest), Ticks(u64::MAX), sink);
+        let latest = if self.clock.time > header.latest().time {
+            self.clock
+        } else {
+            header.latest()
+        };
+        self.read_log(
+            Segment::new(self.clock, header.origin(), latest),
+            Ticks(u64::MAX),
+            sink,
+        );
         self.joiner.finish(is_over);
         let samples_are_whole = self.samples.as_ref().is_some_and(FrameReader::is_finished);
-        let gaps = gaps(self.log.header().view(), self.log.found_damage(), samples_are_whole, is_over);
-        self.joiner.output().extend(gaps.into_iter().map(|text| Joined::Note(self.clock.time, Note::Incomplete(text))));
+        let gaps = gaps(
+            self.log.header().view(),
+            self.log.found_damage(),
+            samples_are_whole,
+            is_over,
+        );
+        self.joiner.output().extend(
+            gaps.into_iter()
+                .map(|text| JoinedRecord::Note(self.clock.time, Note::Incomplete(text))),
+        );
         sink(std::mem::take(self.joiner.output()));
         Ok(())
     }
 }
 
-fn gaps(header: Header, log_is_damaged: bool, samples_are_whole: bool, is_over: bool) -> Vec<String> {
+fn gaps(
+    header: LogHeader,
+    log_is_damaged: bool,
+    samples_are_whole: bool,
+    is_over: bool,
+) -> Vec<String> {
     let mut gaps = Vec::new();
     if log_is_damaged {
-        gaps.push(format!("the `{LIFETIMES}` file is cut short or damaged, so some allocations are missing"));
+        gaps.push(format!(
+            "the `{LIFETIMES}` file is cut short or damaged, so some allocations are missing"
+        ));
     }
-    if let lost @ 1.. = header.get(Field::LostEvents) {
+    if let lost @ 1.. = header.get(HeaderField::LostEvents) {
         gaps.push(format!(
             "{lost} allocations and frees were not logged: the disk was full, or `ulimit -f` or `-v` is too low"
         ));

@@ -16,18 +16,26 @@ pub fn pointer() -> *mut *mut c_char {
 pub fn entries() -> impl Iterator<Item = *mut c_char> {
     let list = pointer();
     // SAFETY: the list ends with a null entry, where the iteration stops.
-    (0..)
-        .map_while(move |index| (!list.is_null()).then(|| unsafe { *list.add(index) }).filter(|entry| !entry.is_null()))
+    (0..).map_while(move |index| {
+        (!list.is_null())
+            .then(|| unsafe { *list.add(index) })
+            .filter(|entry| !entry.is_null())
+    })
 }
 
 pub fn value_of(entry: *mut c_char, name: &str) -> Option<&'static [u8]> {
     // SAFETY: entries are C strings, and we use them only during start-up, before the program can change them.
-    unsafe { CStr::from_ptr(entry) }.to_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"=")
+    unsafe { CStr::from_ptr(entry) }
+        .to_bytes()
+        .strip_prefix(name.as_bytes())?
+        .strip_prefix(b"=")
 }
 
 /// An empty value counts as unset.
 pub fn bytes(name: &str) -> Option<&'static [u8]> {
-    entries().find_map(|entry| value_of(entry, name)).filter(|value| !value.is_empty())
+    entries()
+        .find_map(|entry| value_of(entry, name))
+        .filter(|value| !value.is_empty())
 }
 
 pub fn text(name: &str) -> Option<&'static str> {
@@ -37,13 +45,20 @@ pub fn text(name: &str) -> Option<&'static str> {
 /// Gives the process a copy of its environment in which `name` is `value`.
 pub fn set(name: &str, value: &[u8]) {
     let list_bytes = (entries().count() + 2) * size_of::<usize>();
-    let Some(memory) = sys::map_private(list_bytes + name.len() + value.len() + 2) else { return };
+    let Some(memory) = sys::map_private(list_bytes + name.len() + value.len() + 2) else {
+        return;
+    };
     let list = memory.as_ptr().cast::<*mut c_char>();
     // SAFETY: the zeroed mapping holds the list with one more entry and its null, then the new string and its NUL.
     // Constructors run before the program's threads, so nothing else is changing `environ`.
     unsafe {
         let added = memory.as_ptr().add(list_bytes);
-        for (index, byte) in name.bytes().chain([b'=']).chain(value.iter().copied()).enumerate() {
+        for (index, byte) in name
+            .bytes()
+            .chain([b'='])
+            .chain(value.iter().copied())
+            .enumerate()
+        {
             added.add(index).write(byte);
         }
         let kept = entries().filter(|&entry| value_of(entry, name).is_none());

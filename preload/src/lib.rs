@@ -2,7 +2,10 @@
 //!
 //! All of this runs in other people's `malloc` calls and signal handlers. So nothing may call the allocator, wait
 //! for a lock, panic, change `errno`, or keep a descriptor open.
-#![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+#![cfg_attr(
+    not(test),
+    deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)
+)]
 
 #[macro_use]
 mod x86_64;

@@ -19,14 +19,20 @@ impl<F: Copy> Next<F> {
     /// # Safety
     /// `F` must be the type of the C function called `name`.
     pub const unsafe fn new(name: &'static CStr) -> Self {
-        Next { name, address: AtomicUsize::new(0), is_the_allocators: AtomicBool::new(false), function: PhantomData }
+        Next {
+            name,
+            address: AtomicUsize::new(0),
+            is_the_allocators: AtomicBool::new(false),
+            function: PhantomData,
+        }
     }
 
     /// `None` if there is no such function, or if `dlsym` itself has called back into a hook.
     #[inline(always)]
     pub fn get(&self) -> Option<F> {
         // SAFETY: `new` requires that `F` is this function's pointer type.
-        self.address().map(|address| unsafe { core::mem::transmute_copy(&address) })
+        self.address()
+            .map(|address| unsafe { core::mem::transmute_copy(&address) })
     }
 
     /// The same, but only if it has already been found.
@@ -48,7 +54,11 @@ impl<F: Copy> Next<F> {
 
     /// Looks the function up, and withdraws our hook for it unless it is in the same library as the real malloc.
     pub fn keep_hook_if_the_allocators(&self) {
-        self.is_the_allocators.store(self.address().is_some_and(crate::hooks::heap::is_in_allocator), Relaxed);
+        self.is_the_allocators.store(
+            self.address()
+                .is_some_and(crate::hooks::heap::is_in_allocator),
+            Relaxed,
+        );
         if !self.is_the_allocators() {
             crate::hooks::withdraw::withdraw(self.name);
         }

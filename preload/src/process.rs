@@ -6,8 +6,8 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use memprof_trace::Pid;
 use memprof_trace::joined::Usage;
-use memprof_trace::log::event::{FOREIGN_PID, Rare};
-use memprof_trace::log::header::Field;
+use memprof_trace::log::event::{FOREIGN_PID, RareEvent};
+use memprof_trace::log::header::HeaderField;
 
 /// Kept in memory that the kernel zeroes in a forked child, so that even a raw `clone` is noticed.
 pub struct Process {
@@ -34,12 +34,17 @@ pub fn begin() -> Option<Pid> {
 
 /// All that a process needs if it is not being recorded.
 pub fn prepare() -> Option<&'static Process> {
-    PROCESS.store(sys::map_wiped_on_fork(size_of::<Process>())?.as_ptr().cast(), Release);
+    PROCESS.store(
+        sys::map_wiped_on_fork(size_of::<Process>())?
+            .as_ptr()
+            .cast(),
+        Release,
+    );
     current()
 }
 
 fn new_image() -> Option<u32> {
-    Some(log::header()?.increment(Field::LastImage) as u32)
+    Some(log::header()?.increment(HeaderField::LastImage) as u32)
 }
 
 /// `None` if the process is not being recorded.
@@ -53,16 +58,32 @@ pub fn image() -> Option<u32> {
 
 pub fn pid_namespace() -> u64 {
     let mut link = [0; 32];
-    let digits = sys::read_link(c"/proc/self/ns/pid", &mut link).iter().filter(|byte| byte.is_ascii_digit());
-    digits.fold(0, |number, digit| number.wrapping_mul(10).wrapping_add(u64::from(digit - b'0')))
+    let digits = sys::read_link(c"/proc/self/ns/pid", &mut link)
+        .iter()
+        .filter(|byte| byte.is_ascii_digit());
+    digits.fold(0, |number, digit| {
+        number
+            .wrapping_mul(10)
+            .wrapping_add(u64::from(digit - b'0'))
+    })
 }
 
 impl Process {
     /// `None` if another thread got there first.
     fn become_image(&self, image: u32) -> Option<Pid> {
-        let (pid, ours, recorders) = (sys::pid(), pid_namespace(), log::header()?.get(Field::PidNamespace));
-        let logged_pid = if ours == recorders || ours == 0 || recorders == 0 { pid } else { FOREIGN_PID | image };
-        self.image.compare_exchange(0, image, AcqRel, Acquire).ok()?;
+        let (pid, ours, recorders) = (
+            sys::pid(),
+            pid_namespace(),
+            log::header()?.get(HeaderField::PidNamespace),
+        );
+        let logged_pid = if ours == recorders || ours == 0 || recorders == 0 {
+            pid
+        } else {
+            FOREIGN_PID | image
+        };
+        self.image
+            .compare_exchange(0, image, AcqRel, Acquire)
+            .ok()?;
         self.pid.store(pid, Relaxed);
         self.logged_pid.store(logged_pid, Relaxed);
         LATEST_IMAGE.store(image, Relaxed);
@@ -82,7 +103,7 @@ impl Process {
 fn begin_child(image: u32) -> Option<u32> {
     let (process, parent) = (current()?, LATEST_IMAGE.load(Relaxed));
     if let Some(pid) = process.become_image(image) {
-        thread::local().log(Rare::Forked { pid, parent });
+        thread::local().log(RareEvent::Forked { pid, parent });
     }
     Some(process.image.load(Acquire))
 }
@@ -91,11 +112,13 @@ pub extern "C" fn before_fork() {
     let local = thread::local();
     let child = new_image().unwrap_or(0);
     local.forking.set(child);
-    local.log(Rare::Forking { child });
+    local.log(RareEvent::Forking { child });
 }
 
 pub extern "C" fn in_forked_child() {
-    let (local, Some(process)) = (thread::local(), current()) else { return };
+    let (local, Some(process)) = (thread::local(), current()) else {
+        return;
+    };
     if process.is_this_process() {
         return;
     }
@@ -104,24 +127,30 @@ pub extern "C" fn in_forked_child() {
     process.has_exited.store(false, Relaxed);
     process.image.store(0, Release);
     local.begin(0);
-    if let Some(image) = Some(local.forking.take()).filter(|&image| image != 0).or_else(new_image) {
+    if let Some(image) = Some(local.forking.take())
+        .filter(|&image| image != 0)
+        .or_else(new_image)
+    {
         begin_child(image);
     }
 }
 
 pub fn before_exec() {
     let Some(header) = log::header() else { return };
-    header.set(Field::LatestExec, clock::time().0);
-    header.increment(Field::ExecsPending);
+    header.set(HeaderField::LatestExec, clock::time().0);
+    header.increment(HeaderField::ExecsPending);
     if current().is_some_and(Process::is_this_process) {
-        thread::local().log(Rare::Exec);
+        thread::local().log(RareEvent::Exec);
         recorder::flush(false);
     }
 }
 
 /// Other threads and later destructors may still allocate, so logging goes on.
 pub fn before_exit() {
-    let (Some(process), Some(header)) = (current().filter(|process| process.is_this_process()), log::header()) else {
+    let (Some(process), Some(header)) = (
+        current().filter(|process| process.is_this_process()),
+        log::header(),
+    ) else {
         return;
     };
     if process.has_exited.swap(true, AcqRel) {
@@ -131,7 +160,7 @@ pub fn before_exit() {
     local.with_stream(|stream| {
         thread::log_name(stream, local.tid());
         signal_source::warn_if_displaced(stream);
-        stream.rare(&Rare::Exit(usage()));
+        stream.rare(&RareEvent::Exit(usage()));
     });
     header.note_time(clock::point());
     // In a container the recorder dies with the first process, so that one always waits.
@@ -142,7 +171,16 @@ pub fn before_exit() {
 fn usage() -> Usage {
     let mut words = [0u64; size_of::<libc::rusage>() / 8];
     // SAFETY: the kernel writes one `rusage`, which starts with the user and system `timeval`s.
-    _ = unsafe { sys::call(libc::SYS_getrusage, [libc::RUSAGE_SELF as usize, words.as_mut_ptr() as usize]) };
-    let nanoseconds = |seconds: u64, microseconds: u64| seconds * 1_000_000_000 + microseconds * 1000;
-    Usage { user_ns: nanoseconds(words[0], words[1]), kernel_ns: nanoseconds(words[2], words[3]) }
+    _ = unsafe {
+        sys::call(
+            libc::SYS_getrusage,
+            [libc::RUSAGE_SELF as usize, words.as_mut_ptr() as usize],
+        )
+    };
+    let nanoseconds =
+        |seconds: u64, microseconds: u64| seconds * 1_000_000_000 + microseconds * 1000;
+    Usage {
+        user_ns: nanoseconds(words[0], words[1]),
+        kernel_ns: nanoseconds(words[2], words[3]),
+    }
 }

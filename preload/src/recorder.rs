@@ -7,7 +7,7 @@ use crate::{clock, environment, log};
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::Ordering::Acquire;
 use memprof_trace::Time;
-use memprof_trace::log::header::{Field, Header, Stage};
+use memprof_trace::log::header::{HeaderField, LogHeader, Stage};
 
 const START_LIMIT_NS: u64 = 5_000_000_000;
 const FLUSH_LIMIT_NS: u64 = 500_000_000;
@@ -16,22 +16,36 @@ const STALLED_NS: u64 = 1_000_000_000;
 /// After this long it is taken for dead.
 const DEAD_NS: u64 = 5_000_000_000;
 
-pub fn launch(header: Header) {
+pub fn launch(header: LogHeader) {
     if let Err(reason) = spawn(header) {
         give_up(header, reason);
     }
-    if !wait_until(header, Field::Stage, START_LIMIT_NS, |stage| stage != Stage::Starting as u64) {
-        header.set_message(b"the recorder has not started within 5 seconds, so early accesses will be missing");
+    if !wait_until(header, HeaderField::Stage, START_LIMIT_NS, |stage| {
+        stage != Stage::Starting as u64
+    }) {
+        header.set_message(
+            b"the recorder has not started within 5 seconds, so early accesses will be missing",
+        );
     }
 }
 
-fn give_up(header: Header, reason: &str) {
-    header.set_message(Path::format(format_args!("recording lifetimes only, with no accesses: {reason}")).bytes());
+fn give_up(header: LogHeader, reason: &str) {
+    header.set_message(
+        Path::format(format_args!(
+            "recording lifetimes only, with no accesses: {reason}"
+        ))
+        .bytes(),
+    );
     header.set_stage(Stage::LifetimesOnly);
-    sys::wake(header.word(Field::Stage));
+    sys::wake(header.word(HeaderField::Stage));
 }
 
-fn wait_until(header: Header, field: Field, limit_ns: u64, is_done: impl Fn(u64) -> bool) -> bool {
+fn wait_until(
+    header: LogHeader,
+    field: HeaderField,
+    limit_ns: u64,
+    is_done: impl Fn(u64) -> bool,
+) -> bool {
     let start = clock::time();
     loop {
         let value = header.word(field).load(Acquire);
@@ -42,8 +56,8 @@ fn wait_until(header: Header, field: Field, limit_ns: u64, is_done: impl Fn(u64)
     }
 }
 
-fn silence(header: Header) -> u64 {
-    clock::time().since(Time(header.get(Field::Heartbeat)))
+fn silence(header: LogHeader) -> u64 {
+    clock::time().since(Time(header.get(HeaderField::Heartbeat)))
 }
 
 pub fn is_alive() -> bool {
@@ -53,22 +67,29 @@ pub fn is_alive() -> bool {
 /// Lets the recorder ask about this process's pages while it still has them.
 pub fn flush(always: bool) {
     let Some(header) = log::header() else { return };
-    if silence(header) < STALLED_NS && (always || header.get(Field::WantsFlushes) == 1) {
-        let ticket = header.increment(Field::FlushesWanted);
-        sys::wake(header.word(Field::FlushesWanted));
-        wait_until(header, Field::FlushesDone, FLUSH_LIMIT_NS, |done| done >= ticket);
+    if silence(header) < STALLED_NS && (always || header.get(HeaderField::WantsFlushes) == 1) {
+        let ticket = header.increment(HeaderField::FlushesWanted);
+        sys::wake(header.word(HeaderField::FlushesWanted));
+        wait_until(header, HeaderField::FlushesDone, FLUSH_LIMIT_NS, |done| {
+            done >= ticket
+        });
     }
 }
 
 fn find_memprof() -> Option<Path> {
-    let in_folder = |parts: &[&[u8]]| Some(Path::of(parts)).filter(|path| sys::is_executable(path.c_str()));
+    let in_folder =
+        |parts: &[&[u8]]| Some(Path::of(parts)).filter(|path| sys::is_executable(path.c_str()));
     let near_library = modules::own_path().and_then(|library| {
         let folder = library.bytes().strip_suffix(file_name(library.bytes()))?;
         in_folder(&[folder, b"memprof"]).or_else(|| in_folder(&[folder, b"../bin/memprof"]))
     });
     let on_path = || {
-        let folders = environment::bytes("PATH").unwrap_or(b"/usr/local/bin:/usr/bin").split(|&byte| byte == b':');
-        folders.filter(|folder| folder.starts_with(b"/")).find_map(|folder| in_folder(&[folder, b"/memprof"]))
+        let folders = environment::bytes("PATH")
+            .unwrap_or(b"/usr/local/bin:/usr/bin")
+            .split(|&byte| byte == b':');
+        folders
+            .filter(|folder| folder.starts_with(b"/"))
+            .find_map(|folder| in_folder(&[folder, b"/memprof"]))
     };
     near_library.or_else(on_path)
 }
@@ -77,15 +98,26 @@ fn find_memprof() -> Option<Path> {
 fn adopts_orphans() -> bool {
     let mut is_subreaper = 0i32;
     // SAFETY: the kernel writes one int.
-    _ = unsafe { sys::call(libc::SYS_prctl, [libc::PR_GET_CHILD_SUBREAPER as usize, &raw mut is_subreaper as usize]) };
+    _ = unsafe {
+        sys::call(
+            libc::SYS_prctl,
+            [
+                libc::PR_GET_CHILD_SUBREAPER as usize,
+                &raw mut is_subreaper as usize,
+            ],
+        )
+    };
     sys::pid() == 1 || is_subreaper != 0
 }
 
-fn spawn(header: Header) -> Result<(), &'static str> {
+fn spawn(header: LogHeader) -> Result<(), &'static str> {
     if adopts_orphans() {
-        return Err("this process is PID 1 or a subreaper; run it under `memprof record --` instead");
+        return Err(
+            "this process is PID 1 or a subreaper; run it under `memprof record --` instead",
+        );
     }
-    let program = find_memprof().ok_or("`memprof` is not beside the library, in ../bin or on PATH; add it to PATH")?;
+    let program = find_memprof()
+        .ok_or("`memprof` is not beside the library, in ../bin or on PATH; add it to PATH")?;
     let folder = log::folder().ok_or("there is no folder")?;
     let pid = Text::<16>::format(format_args!("{}", sys::pid()));
     let arguments = [program.c_str(), c"recorder", folder.c_str(), pid.c_str()];
@@ -103,16 +135,21 @@ fn spawn(header: Header) -> Result<(), &'static str> {
             }
             _ = sys::call(libc::SYS_exit_group, [0]);
         }
-        while sys::call(libc::SYS_wait4, [go_between, 0, libc::__WALL as usize]) == Err(sys::Errno(libc::EINTR)) {}
+        while sys::call(libc::SYS_wait4, [go_between, 0, libc::__WALL as usize])
+            == Err(sys::Errno(libc::EINTR))
+        {}
     }
     Ok(())
 }
 
 /// # Safety
 /// Only for a forked child: it closes every descriptor and edits the environment in place.
-unsafe fn become_recorder(header: Header, arguments: [&CStr; 4]) {
-    let list: [*const c_char; 5] =
-        core::array::from_fn(|index| arguments.get(index).map_or(core::ptr::null(), |text| text.as_ptr()));
+unsafe fn become_recorder(header: LogHeader, arguments: [&CStr; 4]) {
+    let list: [*const c_char; 5] = core::array::from_fn(|index| {
+        arguments
+            .get(index)
+            .map_or(core::ptr::null(), |text| text.as_ptr())
+    });
     // SAFETY: this process ends or execs here, and the lists are null-terminated.
     unsafe {
         // Holding one of the program's pipes would keep its reader waiting.
@@ -121,12 +158,24 @@ unsafe fn become_recorder(header: Header, arguments: [&CStr; 4]) {
                 .for_each(|descriptor| drop(File(descriptor)));
         }
         for _ in 0..3 {
-            _ = sys::call(libc::SYS_open, [c"/dev/null".as_ptr() as usize, libc::O_RDWR as usize]);
+            _ = sys::call(
+                libc::SYS_open,
+                [c"/dev/null".as_ptr() as usize, libc::O_RDWR as usize],
+            );
         }
-        for entry in environment::entries().filter(|&entry| environment::value_of(entry, "LD_PRELOAD").is_some()) {
+        for entry in environment::entries()
+            .filter(|&entry| environment::value_of(entry, "LD_PRELOAD").is_some())
+        {
             entry.write(b'_' as c_char);
         }
-        _ = sys::call(libc::SYS_execve, [list[0] as usize, list.as_ptr() as usize, environment::pointer() as usize]);
+        _ = sys::call(
+            libc::SYS_execve,
+            [
+                list[0] as usize,
+                list.as_ptr() as usize,
+                environment::pointer() as usize,
+            ],
+        );
     }
     give_up(header, "`memprof` could not be executed; reinstall it");
 }

@@ -5,10 +5,11 @@ use crate::text::{Path, file_name, warn};
 use crate::{arch, environment, hooks, log, placement, process, recorder, sys, thread};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{AcqRel, Acquire};
+use memprof_settings as settings;
 use memprof_trace::log::codec::MAX_TEXT_BYTES;
-use memprof_trace::log::event::{MapKind, Rare};
-use memprof_trace::log::header::Field;
-use memprof_trace::{Address, Pid, folder, settings};
+use memprof_trace::log::event::{MapKind, RareEvent};
+use memprof_trace::log::header::HeaderField;
+use memprof_trace::{Address, Pid, folder};
 
 static STARTED: AtomicBool = AtomicBool::new(false);
 
@@ -43,7 +44,13 @@ extern "C" fn constructor() {
     }
     if log::header().is_some() {
         // SAFETY: the handlers live as long as the process.
-        unsafe { libc::pthread_atfork(Some(process::before_fork), None, Some(process::in_forked_child)) };
+        unsafe {
+            libc::pthread_atfork(
+                Some(process::before_fork),
+                None,
+                Some(process::in_forked_child),
+            )
+        };
         thread::local().with_stream(hooks::check_interposition);
     }
 }
@@ -61,20 +68,33 @@ pub fn ensure_started() {
 #[cold]
 #[inline(never)]
 fn start() {
-    if let Some(plan) =
-        environment::bytes(settings::PLACING).filter(|_| environment::bytes(settings::RECORDING).is_none())
+    if let Some(plan) = environment::bytes(settings::PLACING)
+        .filter(|_| environment::bytes(settings::RECORDING).is_none())
     {
         hooks::heap::stop_tracking();
         return start_placing(plan);
     }
-    let started = open_recording().then(process::begin).flatten().zip(log::header());
-    let Some((pid, header)) = started else { return hooks::heap::stop_tracking() };
-    _ = header.word(Field::ExecsPending).fetch_update(AcqRel, Acquire, |pending| pending.checked_sub(1));
-    hooks::heap::track_from(header.get(Field::MinSize) as usize);
+    let started = open_recording()
+        .then(process::begin)
+        .flatten()
+        .zip(log::header());
+    let Some((pid, header)) = started else {
+        return hooks::heap::stop_tracking();
+    };
+    _ = header
+        .word(HeaderField::ExecsPending)
+        .fetch_update(AcqRel, Acquire, |pending| pending.checked_sub(1));
+    hooks::heap::track_from(header.get(HeaderField::MinSize) as usize);
     thread::watch_thread_ends();
     log_start(pid);
-    let folder = log::folder().map(Path::bytes).or_else(|| environment::bytes(settings::RECORDING));
-    placement::start(&Path::of(&[folder.unwrap_or_default(), b"/", folder::PLAN.as_bytes()]));
+    let folder = log::folder()
+        .map(Path::bytes)
+        .or_else(|| environment::bytes(settings::RECORDING));
+    placement::start(&Path::of(&[
+        folder.unwrap_or_default(),
+        b"/",
+        folder::PLAN.as_bytes(),
+    ]));
 }
 
 fn start_placing(plan: &[u8]) {
@@ -95,7 +115,9 @@ fn note_main_stack() {
 fn open_recording() -> bool {
     let mut path = [0; 1024];
     let program = file_name(sys::read_link(c"/proc/self/exe", &mut path));
-    if matches!(program, b"memprof" | b"memreport") && environment::bytes(settings::RECORD_SELF).is_none() {
+    if matches!(program, b"memprof" | b"memreport")
+        && environment::bytes(settings::RECORD_SELF).is_none()
+    {
         return false;
     }
     match environment::bytes(settings::RECORDING).map(log::join_recording) {
@@ -108,7 +130,9 @@ fn open_recording() -> bool {
     if let Some(header) = log::header() {
         recorder::launch(header);
         let mut message = Path::new();
-        header.message_bytes().for_each(|byte| message.push(&[byte]));
+        header
+            .message_bytes()
+            .for_each(|byte| message.push(&[byte]));
         if !message.bytes().is_empty() {
             warn(format_args!("{message}"));
         }
@@ -122,9 +146,21 @@ fn log_start(pid: Pid) {
     note_main_stack();
     thread::local().with_stream(|stream| {
         let mut command = [0; MAX_TEXT_BYTES];
-        stream.rare(&Rare::Start { pid, command: sys::read_file(c"/proc/self/cmdline", &mut command) });
+        stream.rare(&RareEvent::Start {
+            pid,
+            command: sys::read_file(c"/proc/self/cmdline", &mut command),
+        });
         let below = modules::log_all(stream.writer());
-        let (start, length) = (Address(arch::thread_pointer() - below), below + CONTROL_BLOCK_BYTES);
-        stream.rare(&Rare::Map { start, length, kind: MapKind::ThreadLocals, label: b"", stack: None });
+        let (start, length) = (
+            Address(arch::thread_pointer() - below),
+            below + CONTROL_BLOCK_BYTES,
+        );
+        stream.rare(&RareEvent::Map {
+            start,
+            length,
+            kind: MapKind::ThreadLocals,
+            label: b"",
+            stack: None,
+        });
     });
 }

@@ -61,19 +61,40 @@ pub fn current_node() -> usize {
 }
 
 pub fn make_private_folder(path: &CStr) -> Result<usize, Errno> {
-    call_plain(libc::SYS_mkdirat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, 0o700])
+    call_plain(
+        libc::SYS_mkdirat,
+        [libc::AT_FDCWD as usize, path.as_ptr() as usize, 0o700],
+    )
 }
 
 pub fn remove(path: &CStr, flags: i32) {
-    _ = call_plain(libc::SYS_unlinkat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, flags as usize]);
+    _ = call_plain(
+        libc::SYS_unlinkat,
+        [
+            libc::AT_FDCWD as usize,
+            path.as_ptr() as usize,
+            flags as usize,
+        ],
+    );
 }
 
 pub fn truncate(path: &CStr, length: u64) {
-    _ = call_plain(libc::SYS_truncate, [path.as_ptr() as usize, length as usize]);
+    _ = call_plain(
+        libc::SYS_truncate,
+        [path.as_ptr() as usize, length as usize],
+    );
 }
 
 pub fn is_executable(path: &CStr) -> bool {
-    call_plain(libc::SYS_faccessat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, libc::X_OK as usize]).is_ok()
+    call_plain(
+        libc::SYS_faccessat,
+        [
+            libc::AT_FDCWD as usize,
+            path.as_ptr() as usize,
+            libc::X_OK as usize,
+        ],
+    )
+    .is_ok()
 }
 
 pub fn write_to_stderr(bytes: &[u8]) {
@@ -85,7 +106,16 @@ pub struct File(pub usize);
 impl File {
     pub fn open(path: &CStr, flags: i32) -> Result<File, Errno> {
         let flags = (flags | libc::O_CLOEXEC) as usize;
-        call_plain(libc::SYS_openat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, flags, 0o600]).map(File)
+        call_plain(
+            libc::SYS_openat,
+            [
+                libc::AT_FDCWD as usize,
+                path.as_ptr() as usize,
+                flags,
+                0o600,
+            ],
+        )
+        .map(File)
     }
 
     pub fn set_length(&self, length: u64) -> Result<usize, Errno> {
@@ -97,7 +127,17 @@ impl File {
     }
 
     pub fn map_for_reading(&self, length: usize) -> Result<usize, Errno> {
-        call_plain(libc::SYS_mmap, [0, length, libc::PROT_READ as usize, libc::MAP_PRIVATE as usize, self.0, 0])
+        call_plain(
+            libc::SYS_mmap,
+            [
+                0,
+                length,
+                libc::PROT_READ as usize,
+                libc::MAP_PRIVATE as usize,
+                self.0,
+                0,
+            ],
+        )
     }
 
     /// The lock lasts for as long as any mapping of this file does.
@@ -107,7 +147,10 @@ impl File {
 
     pub fn map_shared(&self, length: usize) -> Result<usize, Errno> {
         let protection = (libc::PROT_READ | libc::PROT_WRITE) as usize;
-        call_plain(libc::SYS_mmap, [0, length, protection, libc::MAP_SHARED as usize, self.0, 0])
+        call_plain(
+            libc::SYS_mmap,
+            [0, length, protection, libc::MAP_SHARED as usize, self.0, 0],
+        )
     }
 }
 
@@ -121,13 +164,18 @@ impl Drop for File {
 pub fn read_file<'a>(path: &CStr, buffer: &'a mut [u8]) -> &'a [u8] {
     let (start, length) = (buffer.as_mut_ptr() as usize, buffer.len());
     // SAFETY: the kernel writes at most the buffer's length.
-    let read =
-        File::open(path, libc::O_RDONLY).and_then(|file| unsafe { call(libc::SYS_read, [file.0, start, length]) });
+    let read = File::open(path, libc::O_RDONLY)
+        .and_then(|file| unsafe { call(libc::SYS_read, [file.0, start, length]) });
     buffer.get(..read.unwrap_or(0)).unwrap_or_default()
 }
 
 pub fn read_link<'a>(path: &CStr, buffer: &'a mut [u8]) -> &'a [u8] {
-    let arguments = [libc::AT_FDCWD as usize, path.as_ptr() as usize, buffer.as_mut_ptr() as usize, buffer.len()];
+    let arguments = [
+        libc::AT_FDCWD as usize,
+        path.as_ptr() as usize,
+        buffer.as_mut_ptr() as usize,
+        buffer.len(),
+    ];
     // SAFETY: the kernel writes at most the buffer's length.
     let read = unsafe { call(libc::SYS_readlinkat, arguments) };
     buffer.get(..read.unwrap_or(0)).unwrap_or_default()
@@ -136,7 +184,12 @@ pub fn read_link<'a>(path: &CStr, buffer: &'a mut [u8]) -> &'a [u8] {
 pub fn soft_limit(resource: u32) -> u64 {
     let mut limits = [u64::MAX; 2];
     // SAFETY: the kernel writes two words.
-    _ = unsafe { call(libc::SYS_getrlimit, [resource as usize, &raw mut limits as usize]) };
+    _ = unsafe {
+        call(
+            libc::SYS_getrlimit,
+            [resource as usize, &raw mut limits as usize],
+        )
+    };
     limits[0]
 }
 
@@ -144,15 +197,28 @@ pub fn soft_limit(resource: u32) -> u64 {
 pub fn map_private(length: usize) -> Option<NonNull<u8>> {
     let protection = (libc::PROT_READ | libc::PROT_WRITE) as usize;
     let flags = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE) as usize;
-    NonNull::new(call_plain(libc::SYS_mmap, [0, length, protection, flags, usize::MAX, 0]).ok()? as *mut u8)
+    NonNull::new(
+        call_plain(
+            libc::SYS_mmap,
+            [0, length, protection, flags, usize::MAX, 0],
+        )
+        .ok()? as *mut u8,
+    )
 }
 
 /// Keeps up to `most` items in memory of their own.
-pub fn collect_for_ever<T>(most: usize, items: impl Iterator<Item = T>) -> Option<&'static mut [T]> {
+pub fn collect_for_ever<T>(
+    most: usize,
+    items: impl Iterator<Item = T>,
+) -> Option<&'static mut [T]> {
     let memory = map_private(most.checked_mul(size_of::<T>())?.max(1))?.cast::<T>();
     // SAFETY: the mapping is aligned, has room for `most`, and is never unmapped. The slice covers what was written.
     unsafe {
-        let count = items.take(most).enumerate().map(|(index, item)| memory.add(index).write(item)).count();
+        let count = items
+            .take(most)
+            .enumerate()
+            .map(|(index, item)| memory.add(index).write(item))
+            .count();
         Some(core::slice::from_raw_parts_mut(memory.as_ptr(), count))
     }
 }
@@ -160,7 +226,14 @@ pub fn collect_for_ever<T>(most: usize, items: impl Iterator<Item = T>) -> Optio
 /// Fresh zeroed memory that is zero again in a forked child, however it was forked.
 pub fn map_wiped_on_fork(length: usize) -> Option<NonNull<u8>> {
     let memory = map_private(length)?;
-    _ = call_plain(libc::SYS_madvise, [memory.as_ptr() as usize, length, libc::MADV_WIPEONFORK as usize]);
+    _ = call_plain(
+        libc::SYS_madvise,
+        [
+            memory.as_ptr() as usize,
+            length,
+            libc::MADV_WIPEONFORK as usize,
+        ],
+    );
     Some(memory)
 }
 
@@ -182,21 +255,43 @@ pub fn replace_signal_mask(mask: u64) -> u64 {
     let mut old = 0u64;
     // SAFETY: the kernel reads one word and writes one.
     _ = unsafe {
-        call(libc::SYS_rt_sigprocmask, [libc::SIG_SETMASK as usize, &raw const mask as usize, &raw mut old as usize, 8])
+        call(
+            libc::SYS_rt_sigprocmask,
+            [
+                libc::SIG_SETMASK as usize,
+                &raw const mask as usize,
+                &raw mut old as usize,
+                8,
+            ],
+        )
     };
     old
 }
 
 /// Sleeps until another process wakes `word`, if its low half still equals that of `seen`.
 pub fn wait_for_change(word: &AtomicU64, seen: u64, nanoseconds: i64) {
-    let timeout = libc::timespec { tv_sec: 0, tv_nsec: nanoseconds };
-    let arguments =
-        [word.as_ptr() as usize, libc::FUTEX_WAIT as usize, seen as u32 as usize, &raw const timeout as usize];
+    let timeout = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: nanoseconds,
+    };
+    let arguments = [
+        word.as_ptr() as usize,
+        libc::FUTEX_WAIT as usize,
+        seen as u32 as usize,
+        &raw const timeout as usize,
+    ];
     _ = call_plain(libc::SYS_futex, arguments);
 }
 
 pub fn wake(word: &AtomicU64) {
-    _ = call_plain(libc::SYS_futex, [word.as_ptr() as usize, libc::FUTEX_WAKE as usize, i32::MAX as usize]);
+    _ = call_plain(
+        libc::SYS_futex,
+        [
+            word.as_ptr() as usize,
+            libc::FUTEX_WAKE as usize,
+            i32::MAX as usize,
+        ],
+    );
 }
 
 pub fn errno() -> i32 {

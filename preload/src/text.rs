@@ -15,7 +15,11 @@ pub struct Text<const N: usize> {
 
 impl<const N: usize> Text<N> {
     pub const fn new() -> Self {
-        Text { bytes: [0; N], length: 0, overflowed: false }
+        Text {
+            bytes: [0; N],
+            length: 0,
+            overflowed: false,
+        }
     }
 
     pub fn of(parts: &[&[u8]]) -> Self {
@@ -35,7 +39,8 @@ impl<const N: usize> Text<N> {
         let mut text = Self::new();
         if !path.starts_with(b"/") {
             // SAFETY: the kernel writes at most N bytes, and counts the NUL in its result.
-            let written = unsafe { sys::call(libc::SYS_getcwd, [text.bytes.as_mut_ptr() as usize, N]) };
+            let written =
+                unsafe { sys::call(libc::SYS_getcwd, [text.bytes.as_mut_ptr() as usize, N]) };
             text.length = written.unwrap_or(1).saturating_sub(1);
             text.overflowed = written.is_err();
             text.push(b"/");
@@ -47,7 +52,11 @@ impl<const N: usize> Text<N> {
     pub fn push(&mut self, part: &[u8]) {
         let room = self.bytes.get_mut(self.length..N - 1).unwrap_or_default();
         self.overflowed |= part.len() > room.len();
-        self.length += room.iter_mut().zip(part).map(|(to, from)| *to = *from).count();
+        self.length += room
+            .iter_mut()
+            .zip(part)
+            .map(|(to, from)| *to = *from)
+            .count();
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -68,7 +77,9 @@ impl<const N: usize> Write for Text<N> {
 
 impl<const N: usize> fmt::Display for Text<N> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        self.bytes().utf8_chunks().try_for_each(|chunk| formatter.write_str(chunk.valid()))
+        self.bytes()
+            .utf8_chunks()
+            .try_for_each(|chunk| formatter.write_str(chunk.valid()))
     }
 }
 

@@ -8,7 +8,7 @@ use core::ops::Range;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU32, compiler_fence};
-use memprof_trace::log::event::{Rare, StackSlot};
+use memprof_trace::log::event::{RareEvent, StackSlot};
 use memprof_trace::{Address, Tid};
 
 /// All zeros is a thread that has not yet been seen.
@@ -63,7 +63,10 @@ impl Drop for InAllocator {
 impl Local {
     #[inline(always)]
     pub fn enter_allocator(&'static self) -> InAllocator {
-        InAllocator { local: self, nested: self.in_allocator.replace(true) }
+        InAllocator {
+            local: self,
+            nested: self.in_allocator.replace(true),
+        }
     }
 
     /// The thread's own stack; empty if it is not known.
@@ -88,7 +91,9 @@ impl Local {
         compiler_fence(SeqCst);
         // SAFETY: streams are never unmapped, and taking ours out of the cell made this the only reference.
         let own = own.filter(|stream| unsafe { stream.as_ref() }.is_open());
-        let Some(mut stream) = own.or_else(|| self.borrow_stream()) else { return };
+        let Some(mut stream) = own.or_else(|| self.borrow_stream()) else {
+            return;
+        };
         // SAFETY: as above, or the pool has lent it to us alone.
         write(unsafe { stream.as_mut() });
         compiler_fence(SeqCst);
@@ -101,7 +106,9 @@ impl Local {
     /// The busiest hooks' way: only with the thread's own stream, which may be closed. Returns whether `write` did its work.
     #[inline(always)]
     pub fn try_own_stream(&self, write: impl FnOnce(&mut Stream) -> bool) -> bool {
-        let Some(mut own) = self.stream.take() else { return false };
+        let Some(mut own) = self.stream.take() else {
+            return false;
+        };
         compiler_fence(SeqCst);
         // SAFETY: streams are never unmapped, and taking ours out of the cell made this the only reference.
         let is_done = write(unsafe { own.as_mut() });
@@ -110,7 +117,7 @@ impl Local {
         is_done
     }
 
-    pub fn log(&self, event: Rare) {
+    pub fn log(&self, event: RareEvent) {
         self.with_stream(|stream| stream.rare(&event));
     }
 
@@ -147,9 +154,17 @@ impl Local {
     pub fn keep(&self, stream: &mut Stream, created_at: Option<StackSlot>) {
         self.life.set(Life::Running);
         stream.set_writer(self.tid.get());
-        let (stack_low, stack_high) = (Address(self.stack_low.get()), Address(self.stack_high.get()));
+        let (stack_low, stack_high) = (
+            Address(self.stack_low.get()),
+            Address(self.stack_high.get()),
+        );
         let thread_pointer = Address(arch::thread_pointer());
-        stream.rare(&Rare::ThreadStart { stack_low, stack_high, thread_pointer, created_at });
+        stream.rare(&RareEvent::ThreadStart {
+            stack_low,
+            stack_high,
+            thread_pointer,
+            created_at,
+        });
         log_name(stream, self.tid.get());
         compiler_fence(SeqCst);
         self.stream.set(Some(stream.into()));
@@ -161,15 +176,25 @@ impl Local {
 pub fn log_name(stream: &mut Stream, tid: Tid) {
     let mut name = [0u8; 16];
     // SAFETY: the kernel writes at most 16 bytes.
-    _ = unsafe { sys::call(libc::SYS_prctl, [libc::PR_GET_NAME as usize, name.as_mut_ptr() as usize]) };
-    stream.rare(&Rare::ThreadName { tid, name: name.split(|&byte| byte == 0).next().unwrap_or_default() });
+    _ = unsafe {
+        sys::call(
+            libc::SYS_prctl,
+            [libc::PR_GET_NAME as usize, name.as_mut_ptr() as usize],
+        )
+    };
+    stream.rare(&RareEvent::ThreadName {
+        tid,
+        name: name.split(|&byte| byte == 0).next().unwrap_or_default(),
+    });
 }
 
 pub fn watch_thread_ends() {
     const KEYS_THAT_NEED_NO_ALLOCATION: u32 = 32;
     let mut key = 0;
     // SAFETY: it writes one key, and takes no lock.
-    if unsafe { libc::pthread_key_create(&mut key, Some(thread_ends)) } == 0 && key < KEYS_THAT_NEED_NO_ALLOCATION {
+    if unsafe { libc::pthread_key_create(&mut key, Some(thread_ends)) } == 0
+        && key < KEYS_THAT_NEED_NO_ALLOCATION
+    {
         END_KEY.store(key, Relaxed);
     }
 }
@@ -191,7 +216,7 @@ extern "C" fn thread_ends(round: *mut c_void) {
     local.sampler.stop();
     local.with_stream(|stream| {
         log_name(stream, local.tid());
-        stream.rare(&Rare::ThreadEnd);
+        stream.rare(&RareEvent::ThreadEnd);
     });
     local.life.set(Life::Ended);
     if let Some(mut stream) = local.stream.take() {

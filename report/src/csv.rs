@@ -48,12 +48,20 @@ fn cell(value: Option<&Value>) -> String {
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut writer = csv::Writer::from_writer(out);
     let keep_cause = |error: csv::Error| {
-        if let csv::ErrorKind::Io(cause) = error.kind() { cause.kind().into() } else { io::Error::from(error) }
+        if let csv::ErrorKind::Io(cause) = error.kind() {
+            cause.kind().into()
+        } else {
+            io::Error::from(error)
+        }
     };
-    writer.write_record(COLUMNS.map(|(heading, _)| heading)).map_err(keep_cause)?;
+    writer
+        .write_record(COLUMNS.map(|(heading, _)| heading))
+        .map_err(keep_cause)?;
     for &index in &report.ranking {
         let object = json::object(report, index, false);
-        writer.write_record(COLUMNS.map(|(_, path)| cell(object.pointer(path)))).map_err(keep_cause)?;
+        writer
+            .write_record(COLUMNS.map(|(_, path)| cell(object.pointer(path))))
+            .map_err(keep_cause)?;
     }
     writer.flush()
 }

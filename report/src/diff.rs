@@ -3,7 +3,7 @@
 use crate::flame::{Metric, Tree};
 use crate::tally::Places;
 use crate::{Report, units};
-use memprof_join::profile::ObjectIndex;
+use memprof_profile::ObjectIndex;
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
 
@@ -79,7 +79,11 @@ impl Report<'_> {
                 "{} {:?} {:?}",
                 object.kind.name(),
                 functions(),
-                code.frame(site).source.text.as_ref().filter(|_| looseness == 1)
+                code.frame(site)
+                    .source
+                    .text
+                    .as_ref()
+                    .filter(|_| looseness == 1)
             ),
         }
     }
@@ -91,9 +95,9 @@ fn pair(before: &Report, after: &Report) -> Vec<[Option<ObjectIndex>; 2]> {
     for looseness in 0..3 {
         let mut groups: HashMap<String, [Vec<ObjectIndex>; 2]> = HashMap::new();
         for (side, report) in [before, after].into_iter().enumerate() {
-            unmatched[side]
-                .drain(..)
-                .for_each(|index| groups.entry(report.identity(index, looseness)).or_default()[side].push(index));
+            unmatched[side].drain(..).for_each(|index| {
+                groups.entry(report.identity(index, looseness)).or_default()[side].push(index)
+            });
         }
         for [old, new] in groups.into_values() {
             if let ([old], [new]) = (&old[..], &new[..]) {
@@ -113,8 +117,8 @@ fn pair(before: &Report, after: &Report) -> Vec<[Option<ObjectIndex>; 2]> {
 }
 
 fn intervals_are_apart(before: Places, after: Places) -> bool {
-    let [old, new] =
-        [before, after].map(|places| crate::tally::confidence_interval(places.non_local(), places.known()));
+    let [old, new] = [before, after]
+        .map(|places| crate::tally::confidence_interval(places.non_local(), places.known()));
     before.known().min(after.known()) > 0 && (old[1] < new[0] || new[1] < old[0])
 }
 
@@ -123,19 +127,31 @@ impl Diff {
         let scale = units::share(after.total.samples.max(1), before.total.samples.max(1));
         let change = |[old, new]: [Option<ObjectIndex>; 2]| {
             let name = new
-                .map_or_else(|| &before.profile.objects[old.unwrap_or(0)].name, |new| &after.profile.objects[new].name)
+                .map_or_else(
+                    || &before.profile.objects[old.unwrap_or(0)].name,
+                    |new| &after.profile.objects[new].name,
+                )
                 .clone();
-            let (before, after) = (old.map(|index| before.side(index)), new.map(|index| after.side(index)));
+            let (before, after) = (
+                old.map(|index| before.side(index)),
+                new.map(|index| after.side(index)),
+            );
             let significant = before
                 .as_ref()
                 .zip(after.as_ref())
                 .is_some_and(|(old, new)| intervals_are_apart(old.places, new.places));
-            Change { name, before, after, significant }
+            Change {
+                name,
+                before,
+                after,
+                significant,
+            }
         };
         let mut objects: Vec<Change> = pair(before, after).into_iter().map(change).collect();
         objects.sort_by_cached_key(|change| {
             let moved = |field: fn(&Side) -> u64, scale: f64| {
-                let [old, new] = [&change.before, &change.after].map(|side| side.as_ref().map_or(0, field));
+                let [old, new] =
+                    [&change.before, &change.after].map(|side| side.as_ref().map_or(0, field));
                 ((old as f64 * scale) as u64).abs_diff(new)
             };
             let size = (
@@ -146,8 +162,12 @@ impl Diff {
             );
             (std::cmp::Reverse(size), change.name.clone())
         });
-        let mut warnings: Vec<String> =
-            before.profile.warnings.iter().map(|warning| format!("before: {warning}")).collect();
+        let mut warnings: Vec<String> = before
+            .profile
+            .warnings
+            .iter()
+            .map(|warning| format!("before: {warning}"))
+            .collect();
         let programs = |report: &Report| {
             report
                 .profile
@@ -167,8 +187,10 @@ impl Diff {
             ));
         }
         let any = |count: fn(&Report) -> u64| count(before) + count(after) > 0;
-        let (metric, scale) = match (any(|report| report.total.places.non_local()), any(|report| report.total.samples))
-        {
+        let (metric, scale) = match (
+            any(|report| report.total.places.non_local()),
+            any(|report| report.total.samples),
+        ) {
             (true, _) => (Metric::Remote, scale),
             (false, true) => (Metric::Accesses, scale),
             (false, false) => (Metric::Allocated, 1.0),
@@ -194,22 +216,34 @@ impl Diff {
         let [before, after] = [self.before, self.after].map(|places| match places.known() {
             0 => "not measured".into(),
             known => {
-                format!("{} of {}", units::percent(places.non_local_share()), units::counted(known as usize, "sample"))
+                format!(
+                    "{} of {}",
+                    units::percent(places.non_local_share()),
+                    units::counted(known as usize, "sample")
+                )
             }
         });
         let verdict = match intervals_are_apart(self.before, self.after) {
             true => "",
-            false if self.before.known().min(self.after.known()) < 30 => " That is too few samples to tell.",
+            false if self.before.known().min(self.after.known()) < 30 => {
+                " That is too few samples to tell."
+            }
             false => " That is no significant difference.",
         };
         format!(
             "{}: {before} before, {after} after.{verdict}",
-            if self.predicted { "Predicted to be remote" } else { "Not local" }
+            if self.predicted {
+                "Predicted to be remote"
+            } else {
+                "Not local"
+            }
         )
     }
 
     /// `stack before after`, as differential flame graph tools read it.
     pub fn folded(&self) -> impl Iterator<Item = String> {
-        self.stacks.iter().map(|(path, [before, after])| format!("{path} {before} {after}"))
+        self.stacks
+            .iter()
+            .map(|(path, [before, after])| format!("{path} {before} {after}"))
     }
 }

@@ -25,7 +25,10 @@ impl FromStr for Gate {
                 .filter(|percent| (0.0..=100.0).contains(percent))?;
             ["remote", "tiered", "non-local"]
                 .contains(&name.trim())
-                .then(|| Gate { name: name.trim().into(), limit: percent / 100.0 })
+                .then(|| Gate {
+                    name: name.trim().into(),
+                    limit: percent / 100.0,
+                })
         });
         gate.ok_or("give remote, tiered or non-local and a percentage, as in remote=20%".into())
     }
@@ -46,7 +49,14 @@ impl Gate {
             "tiered" => places.tiered,
             _ => places.non_local(),
         };
-        let (found, verb) = (share(count, judged), if predicted.is_some() { "are predicted to be" } else { "are" });
+        let (found, verb) = (
+            share(count, judged),
+            if predicted.is_some() {
+                "are predicted to be"
+            } else {
+                "are"
+            },
+        );
         Ok((found > self.limit).then(|| {
             format!(
                 "{:.1}% of {} accesses {verb} {}, above the limit of {}%",

@@ -5,7 +5,7 @@ use crate::diagnosis::{Diagnosis, Finding};
 use crate::kernel::{balancing, faults, moves};
 use crate::ranks::{self, Ranks};
 use crate::tally::Hardware;
-use memprof_join::profile::{FrameId, ObjectIndex, ObjectKind, Profile};
+use memprof_profile::{FrameId, ObjectIndex, ObjectKind, Profile};
 use memprof_trace::sample::Source;
 use memprof_trace::topology::Node;
 use serde_json::{Value, json};
@@ -16,9 +16,18 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut head = summary(report);
     head["diff"] = json!(report.diff);
     let head = format!("{head:#}");
-    write!(out, "{},\n  \"objects\": [", head.strip_suffix("\n}").unwrap_or(&head))?;
+    write!(
+        out,
+        "{},\n  \"objects\": [",
+        head.strip_suffix("\n}").unwrap_or(&head)
+    )?;
     for (position, &index) in report.ranking.iter().enumerate() {
-        write!(out, "{}\n    {}", if position == 0 { "" } else { "," }, object(report, index, true))?;
+        write!(
+            out,
+            "{}\n    {}",
+            if position == 0 { "" } else { "," },
+            object(report, index, true)
+        )?;
     }
     writeln!(out, "\n  ]\n}}")
 }
@@ -36,8 +45,12 @@ pub fn node(host: &str, node: &Node) -> Value {
 pub(crate) fn summary(report: &Report) -> Value {
     let profile = report.profile;
     let mut hosts = std::collections::HashSet::new();
-    let setups = profile.runs.iter().map(|run| &run.setup).filter(|setup| hosts.insert(&setup.host));
-    let process = |process: &memprof_join::profile::Process| {
+    let setups = profile
+        .runs
+        .iter()
+        .map(|run| &run.setup)
+        .filter(|setup| hosts.insert(&setup.host));
+    let process = |process: &memprof_profile::Process| {
         json!({
             "host": profile.runs[process.run].setup.host, "pid": process.pid, "command": process.command,
             "rank": profile.runs[process.run].setup.rank,
@@ -75,8 +88,9 @@ pub(crate) fn summary(report: &Report) -> Value {
 
 fn threads(report: &Report) -> Value {
     let (profile, migrations) = (report.profile, balancing::migrations(report.profile));
-    let thread = |(index, thread): (usize, &memprof_join::profile::Thread)| {
-        let (id, [cpu_moves, node_moves]) = (memprof_trace::ThreadId::at(index), moves::of_thread(thread));
+    let thread = |(index, thread): (usize, &memprof_profile::Thread)| {
+        let (id, [cpu_moves, node_moves]) =
+            (memprof_trace::ThreadId::at(index), moves::of_thread(thread));
         json!({
             "pid": profile.process_of(id).pid,
             "tid": thread.tid,
@@ -87,7 +101,13 @@ fn threads(report: &Report) -> Value {
             "balancer_moves": migrations.as_ref().and_then(|counts| counts.get(&id)),
         })
     };
-    profile.threads.iter().enumerate().filter(|(_, thread)| !thread.positions.is_empty()).map(thread).collect()
+    profile
+        .threads
+        .iter()
+        .enumerate()
+        .filter(|(_, thread)| !thread.positions.is_empty())
+        .map(thread)
+        .collect()
 }
 
 fn samples(report: &Report) -> Value {
@@ -96,8 +116,12 @@ fn samples(report: &Report) -> Value {
         "total": report.sample_count(), "attributed": report.total.samples, "unattributed": unmatched.unattributed,
         "no_address": unmatched.no_address, "waiting": unmatched.waiting, "lost": unmatched.lost, "profiler": unmatched.profiler,
     });
-    let measured =
-        report.profile.samples.iter().filter_map(|sample| sample.measured()).chain(unmatched.measured.iter().copied());
+    let measured = report
+        .profile
+        .samples
+        .iter()
+        .filter_map(|sample| sample.measured())
+        .chain(unmatched.measured.iter().copied());
     if let Some(hardware) = Hardware::of(measured.map(|measured| (measured, 1))) {
         (samples["levels"], samples["hitm"]) = (json!(hardware.levels), json!(hardware.hitm));
     }
@@ -106,12 +130,21 @@ fn samples(report: &Report) -> Value {
 
 pub(crate) fn frame(profile: &Profile, id: FrameId) -> Value {
     let frame = profile.code.frame(id);
-    let function = frame.source.function.clone().unwrap_or_else(|| frame.function());
+    let function = frame
+        .source
+        .function
+        .clone()
+        .unwrap_or_else(|| frame.function());
     json!({"function": function, "file": frame.source.file, "line": frame.source.line, "module": frame.module, "text": frame.source.text})
 }
 
 fn findings(report: &Report, diagnosis: &Diagnosis) -> Value {
-    let frames = |frames: &[FrameId]| frames.iter().map(|&id| frame(report.profile, id)).collect::<Value>();
+    let frames = |frames: &[FrameId]| {
+        frames
+            .iter()
+            .map(|&id| frame(report.profile, id))
+            .collect::<Value>()
+    };
     let finding = |finding: &Finding| {
         json!({
             "pattern": finding.name(),
@@ -126,14 +159,25 @@ fn findings(report: &Report, diagnosis: &Diagnosis) -> Value {
 }
 
 pub(crate) fn object(report: &Report, index: ObjectIndex, with_stack: bool) -> Value {
-    let (object, tally, verdict) =
-        (&report.profile.objects[index], report.tally(index), report.measured.verdict(index));
-    let has_accesses = report.profile.runs.iter().any(|run| run.setup.source != Source::None);
-    let (is_timed, faults) =
-        (has_accesses && !report.has_hardware_samples(), |count: u64| report.has_faults().then_some(count));
+    let (object, tally, verdict) = (
+        &report.profile.objects[index],
+        report.tally(index),
+        report.measured.verdict(index),
+    );
+    let has_accesses = report
+        .profile
+        .runs
+        .iter()
+        .any(|run| run.setup.source != Source::None);
+    let (is_timed, faults) = (
+        has_accesses && !report.has_hardware_samples(),
+        |count: u64| report.has_faults().then_some(count),
+    );
     let (hardware, freeable) = (
         tally.hardware.as_ref(),
-        object.allocated.filter(|_| !matches!(object.kind, ObjectKind::Static | ObjectKind::Binary)),
+        object
+            .allocated
+            .filter(|_| !matches!(object.kind, ObjectKind::Static | ObjectKind::Binary)),
     );
     let predicted = |predicted: &Diagnosis| {
         let verdict = predicted.verdict(index);

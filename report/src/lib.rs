@@ -27,7 +27,7 @@ pub use diff::Diff;
 pub use gate::Gate;
 
 use diagnosis::{Diagnosis, View};
-use memprof_join::profile::{Filter, ObjectIndex, Profile, Sample};
+use memprof_profile::{Filter, ObjectIndex, Profile, Sample};
 use memprof_trace::sample::Source;
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -60,12 +60,16 @@ pub struct Report<'a> {
 impl<'a> Report<'a> {
     pub fn new(profile: &'a Profile, filter: &Filter, prediction: Prediction) -> Report<'a> {
         let mut samples: HashMap<ObjectIndex, Vec<&Sample>> = HashMap::new();
-        profile
-            .samples
+        profile.samples.iter().for_each(|sample| {
+            samples
+                .entry(profile.instance_of(sample).object)
+                .or_default()
+                .push(sample)
+        });
+        let mut tallies: HashMap<_, _> = samples
             .iter()
-            .for_each(|sample| samples.entry(profile.instance_of(sample).object).or_default().push(sample));
-        let mut tallies: HashMap<_, _> =
-            samples.iter().map(|(&object, samples)| (object, Tally::of(samples.iter().copied()))).collect();
+            .map(|(&object, samples)| (object, Tally::of(samples.iter().copied())))
+            .collect();
         let measured = Diagnosis::new(profile, View::measured(profile));
         let nodes = match prediction {
             Prediction::Nodes(nodes) => Some(nodes),
@@ -86,7 +90,9 @@ impl<'a> Report<'a> {
             total: Tally::of(profile.samples.iter()),
             predicted: nodes.map(|nodes| Diagnosis::new(profile, View::predicted(profile, nodes))),
             ranking: (0..profile.objects.len())
-                .filter(|&object| filter.kinds.is_empty() || filter.kinds.contains(&profile.objects[object].kind))
+                .filter(|&object| {
+                    filter.kinds.is_empty() || filter.kinds.contains(&profile.objects[object].kind)
+                })
                 .collect(),
             samples,
             tallies,
@@ -104,8 +110,11 @@ impl<'a> Report<'a> {
     fn rank(&mut self) {
         let mut ranking = std::mem::take(&mut self.ranking);
         ranking.sort_by_cached_key(|&index| {
-            let (object, tally, is_resident) =
-                (&self.profile.objects[index], self.tally(index), self.measured.verdict(index).cache_resident);
+            let (object, tally, is_resident) = (
+                &self.profile.objects[index],
+                self.tally(index),
+                self.measured.verdict(index).cache_resident,
+            );
             let bytes = object.allocated.map_or(0, |allocated| allocated.bytes);
             // Sampled objects that live in a cache come after the other sampled ones.
             Reverse((
@@ -134,7 +143,11 @@ impl<'a> Report<'a> {
     fn source_name(&self) -> &'static str {
         let mut names = self.profile.runs.iter().map(|run| run.setup.source.name());
         let first = names.next().unwrap_or(Source::None.name());
-        if names.all(|name| name == first) { first } else { "mixed" }
+        if names.all(|name| name == first) {
+            first
+        } else {
+            "mixed"
+        }
     }
 
     fn has_hardware_samples(&self) -> bool {
@@ -146,9 +159,13 @@ impl<'a> Report<'a> {
     }
 
     fn kernel_sections(&self) -> impl Iterator<Item = section::Section> {
-        [kernel::faults::section(self), Some(kernel::balancing::section(self)), kernel::moves::section(self)]
-            .into_iter()
-            .flatten()
+        [
+            kernel::faults::section(self),
+            Some(kernel::balancing::section(self)),
+            kernel::moves::section(self),
+        ]
+        .into_iter()
+        .flatten()
     }
 
     fn sample_count(&self) -> u64 {
@@ -158,8 +175,11 @@ impl<'a> Report<'a> {
 
     /// The most costly object that has this id or name, or else this in its name.
     pub fn find_object(&self, wanted: &str) -> Result<ObjectIndex, String> {
-        let first = |test: &dyn Fn(&memprof_join::profile::Object) -> bool| {
-            self.ranking.iter().copied().find(|&index| test(&self.profile.objects[index]))
+        let first = |test: &dyn Fn(&memprof_profile::Object) -> bool| {
+            self.ranking
+                .iter()
+                .copied()
+                .find(|&index| test(&self.profile.objects[index]))
         };
         first(&|object| object.name == wanted || wanted.len() >= 6 && object.id_text().starts_with(wanted))
             .or_else(|| first(&|object| object.name.contains(wanted)))
@@ -171,9 +191,14 @@ impl<'a> Report<'a> {
 
 /// Text from the profiled program, with whatever a terminal would obey spelt out.
 pub fn printable(text: &str) -> String {
-    let reorders_text =
-        |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}');
+    let reorders_text = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}');
     text.chars()
-        .map(|c| if c.is_control() || reorders_text(c) { c.escape_default().to_string() } else { c.to_string() })
+        .map(|c| {
+            if c.is_control() || reorders_text(c) {
+                c.escape_default().to_string()
+            } else {
+                c.to_string()
+            }
+        })
         .collect()
 }

@@ -5,7 +5,7 @@ use crate::section::Section;
 use crate::tally::{Places, by_frequency};
 use crate::units::{self, count, percent, share};
 use crate::{Report, json};
-use memprof_join::profile::{ObjectIndex, Profile, Sample};
+use memprof_profile::{ObjectIndex, Profile, Sample};
 use memprof_trace::{Address, NodeId, StackId, ThreadId};
 use serde_json::{Value, json};
 use std::cmp::Reverse;
@@ -19,18 +19,29 @@ pub enum Order {
 }
 
 fn not_local(places: Places) -> String {
-    if places.known() > 0 { percent(places.non_local_share()) } else { "-".into() }
+    if places.known() > 0 {
+        percent(places.non_local_share())
+    } else {
+        "-".into()
+    }
 }
 
 impl Order {
     fn key(self, places: Places, samples: u64, faults: u64) -> Reverse<[u64; 2]> {
-        Reverse([[places.non_local(), samples, faults][self as usize], samples])
+        Reverse([
+            [places.non_local(), samples, faults][self as usize],
+            samples,
+        ])
     }
 }
 
 impl Report<'_> {
     fn fault_text(&self, faults: u64) -> String {
-        if self.has_faults() { count(faults) } else { "-".into() }
+        if self.has_faults() {
+            count(faults)
+        } else {
+            "-".into()
+        }
     }
 
     pub fn status_lines(&self) -> [String; 2] {
@@ -44,7 +55,13 @@ impl Report<'_> {
             self.fault_text(faults.minor),
             self.fault_text(faults.major)
         );
-        [totals, format!("balancing: {}", balancing::Summary::new(self.profile).line())]
+        [
+            totals,
+            format!(
+                "balancing: {}",
+                balancing::Summary::new(self.profile).line()
+            ),
+        ]
     }
 
     pub fn live_objects(&self, order: Order, most: usize) -> Section {
@@ -56,11 +73,18 @@ impl Report<'_> {
             .filter(|&index| self.tally(index).samples + objects[index].faults.all() > 0)
             .collect();
         active.sort_by_key(|&index| {
-            order.key(self.tally(index).places, self.tally(index).samples, objects[index].faults.all())
+            order.key(
+                self.tally(index).places,
+                self.tally(index).samples,
+                objects[index].faults.all(),
+            )
         });
         let row = |index: ObjectIndex| {
-            let (tally, object, moves) =
-                (self.tally(index), &objects[index], self.page_moves.get(&index).map_or(0, |moves| moves.moves));
+            let (tally, object, moves) = (
+                self.tally(index),
+                &objects[index],
+                self.page_moves.get(&index).map_or(0, |moves| moves.moves),
+            );
             [
                 count(tally.samples),
                 not_local(tally.places),
@@ -72,7 +96,14 @@ impl Report<'_> {
         };
         section.long_table(
             most,
-            ["samples", "not local", "faults", "page moves", "kind", "name"],
+            [
+                "samples",
+                "not local",
+                "faults",
+                "page moves",
+                "kind",
+                "name",
+            ],
             active.into_iter().take(most).map(row),
         );
         section
@@ -81,7 +112,13 @@ impl Report<'_> {
     pub fn live_threads(&self, order: Order, most: usize) -> Section {
         let (mut section, profile) = (Section::new("Threads"), self.profile);
         let mut totals: BTreeMap<ThreadId, (Places, u64)> = BTreeMap::new();
-        profile.samples.iter().for_each(|sample| totals.entry(sample.thread).or_default().0.add(sample.locality));
+        profile.samples.iter().for_each(|sample| {
+            totals
+                .entry(sample.thread)
+                .or_default()
+                .0
+                .add(sample.locality)
+        });
         profile
             .kernel
             .fault_intervals
@@ -89,14 +126,22 @@ impl Report<'_> {
             .for_each(|(_, thread, _, faults)| totals.entry(*thread).or_default().1 += faults);
         let mut totals = Vec::from_iter(totals);
         totals.sort_by_key(|(id, (places, faults))| {
-            order.key(*places, profile.threads[id.index()].positions.len() as u64, *faults)
+            order.key(
+                *places,
+                profile.threads[id.index()].positions.len() as u64,
+                *faults,
+            )
         });
         let row = |(id, (places, faults)): (ThreadId, (Places, u64))| {
             let thread = &profile.threads[id.index()];
-            let (node, [cpus, nodes]) =
-                (thread.positions.last().and_then(|position| position.node), moves::of_thread(thread));
-            let (samples, node) =
-                (count(thread.positions.len() as u64), node.map_or("-".into(), |node| node.to_string()));
+            let (node, [cpus, nodes]) = (
+                thread.positions.last().and_then(|position| position.node),
+                moves::of_thread(thread),
+            );
+            let (samples, node) = (
+                count(thread.positions.len() as u64),
+                node.map_or("-".into(), |node| node.to_string()),
+            );
             [
                 samples,
                 not_local(places),
@@ -104,12 +149,25 @@ impl Report<'_> {
                 count(cpus),
                 count(nodes),
                 node,
-                format!("{}/{} {}", profile.process_of(id).pid, thread.tid, thread.name),
+                format!(
+                    "{}/{} {}",
+                    profile.process_of(id).pid,
+                    thread.tid,
+                    thread.name
+                ),
             ]
         };
         section.long_table(
             most,
-            ["samples", "not local", "faults", "CPU moves", "node moves", "node", "pid/tid"],
+            [
+                "samples",
+                "not local",
+                "faults",
+                "CPU moves",
+                "node moves",
+                "node",
+                "pid/tid",
+            ],
             totals.into_iter().take(most).map(row),
         );
         section
@@ -123,7 +181,10 @@ impl Report<'_> {
                 .filter(|sample| sample.cpu_node == Some(node.id))
                 .map(|sample| sample.locality)
                 .collect();
-            let served = samples.iter().filter(|sample| sample.page_node == Some(node.id)).count();
+            let served = samples
+                .iter()
+                .filter(|sample| sample.page_node == Some(node.id))
+                .count();
             let of_all = |part: u64| percent(share(part, samples.len() as u64));
             [
                 node.id.to_string(),
@@ -133,10 +194,21 @@ impl Report<'_> {
                 node.kind.name().into(),
             ]
         };
-        let nodes = self.profile.runs.iter().take(1).flat_map(|run| &run.setup.topology.nodes);
+        let nodes = self
+            .profile
+            .runs
+            .iter()
+            .take(1)
+            .flat_map(|run| &run.setup.topology.nodes);
         section.long_table(
             most,
-            ["node", "accesses made", "not local", "accesses served", "kind"],
+            [
+                "node",
+                "accesses made",
+                "not local",
+                "accesses served",
+                "kind",
+            ],
             nodes.take(most).map(row),
         );
         section
@@ -154,15 +226,26 @@ pub struct Touches<'a> {
 
 impl<'a> Touches<'a> {
     pub fn new(profile: &'a Profile, address: Address) -> Touches<'a> {
-        Touches { profile, samples: profile.samples.iter().filter(|sample| sample.address == address).collect() }
+        Touches {
+            profile,
+            samples: profile
+                .samples
+                .iter()
+                .filter(|sample| sample.address == address)
+                .collect(),
+        }
     }
 
     /// A write sets off both watchpoints, and so is there twice.
     fn by<K: Ord>(&self, key: impl Fn(&Sample) -> K) -> Counts<K> {
         let mut counts: BTreeMap<K, [u64; 2]> = BTreeMap::new();
-        self.samples.iter().for_each(|sample| counts.entry(key(sample)).or_default()[usize::from(sample.write)] += 1);
-        let mut counts: Vec<_> =
-            counts.into_iter().map(|(key, [all, writes])| (key, [all.saturating_sub(writes), writes])).collect();
+        self.samples.iter().for_each(|sample| {
+            counts.entry(key(sample)).or_default()[usize::from(sample.write)] += 1
+        });
+        let mut counts: Vec<_> = counts
+            .into_iter()
+            .map(|(key, [all, writes])| (key, [all.saturating_sub(writes), writes]))
+            .collect();
         counts.sort_by_key(|(_, [reads, writes])| Reverse(reads + writes));
         counts
     }
@@ -189,11 +272,17 @@ impl<'a> Touches<'a> {
     }
 
     pub fn section(&self) -> Section {
-        let (mut section, node) =
-            (Section::new(""), |node: Option<NodeId>| node.map_or("-".into(), |node| node.to_string()));
+        let (mut section, node) = (Section::new(""), |node: Option<NodeId>| {
+            node.map_or("-".into(), |node| node.to_string())
+        });
         let distinct = |writers_only: bool| {
-            by_frequency(self.samples.iter().filter(|sample| sample.write || !writers_only).map(|sample| sample.thread))
-                .len()
+            by_frequency(
+                self.samples
+                    .iter()
+                    .filter(|sample| sample.write || !writers_only)
+                    .map(|sample| sample.thread),
+            )
+            .len()
         };
         section.text(match distinct(false) {
             0 => "Nothing touched it. Accesses by the kernel are not seen.".into(),
@@ -206,17 +295,34 @@ impl<'a> Touches<'a> {
         });
         let row = |((id, on), [reads, writes]): ((ThreadId, _), [u64; 2])| {
             let thread = &self.profile.threads[id.index()];
-            [count(reads), count(writes), node(on), format!("{} {}", thread.tid, thread.name)]
+            [
+                count(reads),
+                count(writes),
+                node(on),
+                format!("{} {}", thread.tid, thread.name),
+            ]
         };
-        section.long_table(64, ["reads", "writes", "node", "thread"], self.threads().into_iter().map(row));
+        section.long_table(
+            64,
+            ["reads", "writes", "node", "thread"],
+            self.threads().into_iter().map(row),
+        );
         let row = |(stack, [reads, writes]): (StackId, [u64; 2])| {
             [
                 count(reads),
                 count(writes),
-                self.profile.code.frames(stack).map(|frame| frame.label()).collect::<Vec<_>>().join(" < "),
+                self.profile
+                    .code
+                    .frames(stack)
+                    .map(|frame| frame.label())
+                    .collect::<Vec<_>>()
+                    .join(" < "),
             ]
         };
-        section.table(["reads", "writes", "stack"], self.stacks().into_iter().map(row));
+        section.table(
+            ["reads", "writes", "stack"],
+            self.stacks().into_iter().map(row),
+        );
         section
     }
 }

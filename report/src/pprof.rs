@@ -2,7 +2,7 @@
 
 use crate::Report;
 use flate2::write::GzEncoder;
-use memprof_join::profile::ObjectKind;
+use memprof_profile::ObjectKind;
 use prost::Message;
 use rustc_hash::FxHashMap;
 use std::io::{self, Write};
@@ -82,27 +82,56 @@ impl Builder {
     }
 
     fn location(&mut self, function: &str, file: &str, line: u32) -> u64 {
-        let (id, name, file) = (self.profile.locations.len() as u64 + 1, self.string(function), self.string(file));
+        let (id, name, file) = (
+            self.profile.locations.len() as u64 + 1,
+            self.string(function),
+            self.string(file),
+        );
         self.profile.functions.push(Function { id, name, file });
-        self.profile.locations.push(Location { id, lines: vec![Line { function: id, line: line.into() }] });
+        self.profile.locations.push(Location {
+            id,
+            lines: vec![Line {
+                function: id,
+                line: line.into(),
+            }],
+        });
         id
     }
 }
 
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let (profile, mut builder, mut locations) = (report.profile, Builder::default(), FxHashMap::default());
+    let (profile, mut builder, mut locations) =
+        (report.profile, Builder::default(), FxHashMap::default());
     builder.string("");
-    let types = ["accesses", "remote", "tiered", "alloc_objects", "alloc_space", "peak_space", "inuse_space", "faults"];
+    let types = [
+        "accesses",
+        "remote",
+        "tiered",
+        "alloc_objects",
+        "alloc_space",
+        "peak_space",
+        "inuse_space",
+        "faults",
+    ];
     // There is no way to say "not measured" but to leave the column out.
     let columns = types.len() - usize::from(!report.has_faults());
     for name in &types[..columns] {
-        let (name, unit) =
-            (builder.string(name), builder.string(if name.ends_with("space") { "bytes" } else { "count" }));
+        let (name, unit) = (
+            builder.string(name),
+            builder.string(if name.ends_with("space") {
+                "bytes"
+            } else {
+                "count"
+            }),
+        );
         builder.profile.sample_types.push(ValueType { name, unit });
     }
     for &index in &report.ranking {
         let (object, tally) = (&profile.objects[index], report.tally(index));
-        let heap = object.allocated.filter(|_| object.kind == ObjectKind::Heap).unwrap_or_default();
+        let heap = object
+            .allocated
+            .filter(|_| object.kind == ObjectKind::Heap)
+            .unwrap_or_default();
         let faults = object.faults.minor.saturating_add(object.faults.major);
         let values = [
             tally.samples,
@@ -118,7 +147,8 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             continue;
         }
         let mut stack = Vec::from_iter(
-            (object.kind != ObjectKind::Heap).then(|| builder.location(&format!("[{}]", object.name), "", 0)),
+            (object.kind != ObjectKind::Heap)
+                .then(|| builder.location(&format!("[{}]", object.name), "", 0)),
         );
         for id in profile.code.frame_ids(object.stack) {
             let frame = profile.code.frame(id);
@@ -131,10 +161,16 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             };
             stack.push(*locations.entry(id).or_insert_with(add));
         }
-        builder.profile.samples.push(Sample { locations: stack, values: values[..columns].to_vec() });
+        builder.profile.samples.push(Sample {
+            locations: stack,
+            values: values[..columns].to_vec(),
+        });
     }
-    builder.profile.default_sample_type =
-        builder.string(if report.total.samples > 0 { "accesses" } else { "alloc_space" });
+    builder.profile.default_sample_type = builder.string(if report.total.samples > 0 {
+        "accesses"
+    } else {
+        "alloc_space"
+    });
     builder.profile.duration_ns = profile.duration.0;
     let mut compressed = GzEncoder::new(out, flate2::Compression::default());
     compressed.write_all(&builder.profile.encode_to_vec())?;

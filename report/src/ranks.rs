@@ -4,7 +4,7 @@ use crate::Report;
 use crate::section::Section;
 use crate::tally::{Places, confidence_interval};
 use crate::units::{self, count, percent};
-use memprof_join::profile::{ObjectIndex, Profile};
+use memprof_profile::{ObjectIndex, Profile};
 use serde::Serialize;
 
 const LARGE_BYTES: u64 = 1 << 20;
@@ -50,7 +50,8 @@ pub fn parts(report: &Report, index: ObjectIndex) -> Option<Vec<Part>> {
     let (profile, object) = (report.profile, &report.profile.objects[index]);
     (profile.runs.len() > 1 && is_job(profile)).then_some(())?;
     let allocated = |run: usize, field: usize| {
-        (!object.by_run.is_empty()).then(|| object.by_run.get(run).map_or(0, |totals| totals[field]))
+        (!object.by_run.is_empty())
+            .then(|| object.by_run.get(run).map_or(0, |totals| totals[field]))
     };
     let part = |run: usize| Part {
         rank: profile.runs[run].setup.rank,
@@ -68,12 +69,23 @@ pub fn parts(report: &Report, index: ObjectIndex) -> Option<Vec<Part>> {
 }
 
 fn is_job(profile: &Profile) -> bool {
-    profile.runs.iter().all(|run| run.setup.rank.is_some()) && (profile.runs.len() > 1 || !missing(profile).is_empty())
+    profile.runs.iter().all(|run| run.setup.rank.is_some())
+        && (profile.runs.len() > 1 || !missing(profile).is_empty())
 }
 
 pub fn missing(profile: &Profile) -> Vec<u32> {
-    let size = profile.runs.iter().filter_map(|run| run.setup.job_size).max().unwrap_or(0).min(1 << 20);
-    let present: std::collections::HashSet<_> = profile.runs.iter().filter_map(|run| run.setup.rank).collect();
+    let size = profile
+        .runs
+        .iter()
+        .filter_map(|run| run.setup.job_size)
+        .max()
+        .unwrap_or(0)
+        .min(1 << 20);
+    let present: std::collections::HashSet<_> = profile
+        .runs
+        .iter()
+        .filter_map(|run| run.setup.rank)
+        .collect();
     (0..size).filter(|rank| !present.contains(rank)).collect()
 }
 
@@ -88,24 +100,54 @@ fn outliers(parts: &[Part]) -> Vec<(Option<u32>, String)> {
     let is_judged = |part: &&Part| part.places.known() >= ENOUGH_SAMPLES;
     let usual_bytes = median(parts.iter().filter_map(|part| part.bytes)).unwrap_or(0);
     let usual_samples = median(parts.iter().map(|part| part.samples)).unwrap_or(0);
-    let usual_share = median(parts.iter().filter(is_judged).map(|part| part.places.non_local_share())).unwrap_or(0.0);
-    let is_far = |own: u64, usual: u64, least: u64| own.abs_diff(usual) >= least.max(own.min(usual) / 2);
+    let usual_share = median(
+        parts
+            .iter()
+            .filter(is_judged)
+            .map(|part| part.places.non_local_share()),
+    )
+    .unwrap_or(0.0);
+    let is_far =
+        |own: u64, usual: u64, least: u64| own.abs_diff(usual) >= least.max(own.min(usual) / 2);
     let ways = |part: &Part| {
-        let (share, [low, high]) =
-            (part.places.non_local_share(), confidence_interval(part.places.non_local(), part.places.known()));
-        let is_misplaced =
-            is_judged(&part) && (share - usual_share).abs() > DIFFERENT_SHARE && !(low..=high).contains(&usual_share);
+        let (share, [low, high]) = (
+            part.places.non_local_share(),
+            confidence_interval(part.places.non_local(), part.places.known()),
+        );
+        let is_misplaced = is_judged(&part)
+            && (share - usual_share).abs() > DIFFERENT_SHARE
+            && !(low..=high).contains(&usual_share);
         let ways = [
             part.bytes
                 .filter(|&bytes| is_far(bytes, usual_bytes, LARGE_BYTES))
-                .map(|bytes| format!("allocates {} against {}", units::bytes(bytes), units::bytes(usual_bytes))),
-            is_misplaced.then(|| format!("is {} not local against {}", percent(share), percent(usual_share))),
-            is_far(part.samples, usual_samples, 3 * ENOUGH_SAMPLES)
-                .then(|| format!("has {} samples against {}", count(part.samples), count(usual_samples))),
+                .map(|bytes| {
+                    format!(
+                        "allocates {} against {}",
+                        units::bytes(bytes),
+                        units::bytes(usual_bytes)
+                    )
+                }),
+            is_misplaced.then(|| {
+                format!(
+                    "is {} not local against {}",
+                    percent(share),
+                    percent(usual_share)
+                )
+            }),
+            is_far(part.samples, usual_samples, 3 * ENOUGH_SAMPLES).then(|| {
+                format!(
+                    "has {} samples against {}",
+                    count(part.samples),
+                    count(usual_samples)
+                )
+            }),
         ];
-        Some(units::listed(&ways.into_iter().flatten().collect::<Vec<_>>(), 3))
-            .filter(|text| !text.is_empty())
-            .map(|text| (part.rank, text))
+        Some(units::listed(
+            &ways.into_iter().flatten().collect::<Vec<_>>(),
+            3,
+        ))
+        .filter(|text| !text.is_empty())
+        .map(|text| (part.rank, text))
     };
     parts.iter().filter_map(ways).collect()
 }
@@ -113,19 +155,21 @@ fn outliers(parts: &[Part]) -> Vec<(Option<u32>, String)> {
 impl Ranks {
     pub fn new(report: &Report) -> Option<Ranks> {
         let profile = Some(report.profile).filter(|profile| is_job(profile))?;
-        let rank = |run: &memprof_join::profile::Run| Rank {
+        let rank = |run: &memprof_profile::Run| Rank {
             rank: run.setup.rank,
             host: run.setup.host.clone(),
             places: Places::default(),
             peak_heap_bytes: 0,
         };
         let mut ranks: Vec<Rank> = profile.runs.iter().map(rank).collect();
-        profile
-            .samples
-            .iter()
-            .for_each(|sample| ranks[profile.process_of(sample.thread).run].places.add(sample.locality));
+        profile.samples.iter().for_each(|sample| {
+            ranks[profile.process_of(sample.thread).run]
+                .places
+                .add(sample.locality)
+        });
         for process in &profile.processes {
-            ranks[process.run].peak_heap_bytes = process.peak_bytes.max(ranks[process.run].peak_heap_bytes);
+            ranks[process.run].peak_heap_bytes =
+                process.peak_bytes.max(ranks[process.run].peak_heap_bytes);
         }
         ranks.sort_by_key(|rank| rank.rank);
         let of_object = |&index: &ObjectIndex| {
@@ -135,7 +179,9 @@ impl Ranks {
                 object: object.id_text(),
                 text: format!("{} {ways}", object.name),
             };
-            outliers(&parts(report, index).unwrap_or_default()).into_iter().map(difference)
+            outliers(&parts(report, index).unwrap_or_default())
+                .into_iter()
+                .map(difference)
         };
         Some(Ranks {
             ranks,
@@ -145,7 +191,9 @@ impl Ranks {
     }
 
     pub fn section(&self) -> Section {
-        let (mut section, number) = (Section::new("Ranks"), |rank: Option<u32>| rank.unwrap_or(0).to_string());
+        let (mut section, number) = (Section::new("Ranks"), |rank: Option<u32>| {
+            rank.unwrap_or(0).to_string()
+        });
         if !self.missing.is_empty() {
             section.text(format!(
                 "Missing from these totals: rank {}. Name their recordings too.",
@@ -153,7 +201,11 @@ impl Ranks {
             ));
         }
         let row = |rank: &Rank| {
-            let share = if rank.places.known() > 0 { percent(rank.places.non_local_share()) } else { "-".into() };
+            let share = if rank.places.known() > 0 {
+                percent(rank.places.non_local_share())
+            } else {
+                "-".into()
+            };
             [
                 number(rank.rank),
                 count(rank.places.counts().iter().sum()),
@@ -162,10 +214,16 @@ impl Ranks {
                 rank.host.clone(),
             ]
         };
-        section.long_table(16, ["rank", "samples", "not local", "peak heap", "host"], self.ranks.iter().map(row));
+        section.long_table(
+            16,
+            ["rank", "samples", "not local", "peak heap", "host"],
+            self.ranks.iter().map(row),
+        );
         section.table(
             ["rank", "differs from the median rank"],
-            self.differences.iter().map(|difference| [number(difference.rank), difference.text.clone()]),
+            self.differences
+                .iter()
+                .map(|difference| [number(difference.rank), difference.text.clone()]),
         );
         if self.differences.is_empty() && self.ranks.len() > 1 {
             section.text("No rank differs much from the others.");

@@ -11,7 +11,10 @@ pub enum Part {
     Text(String),
     /// The last column is a name.
     #[serde(rename = "table")]
-    Table { headings: Vec<&'static str>, rows: Vec<Vec<String>> },
+    Table {
+        headings: Vec<&'static str>,
+        rows: Vec<Vec<String>>,
+    },
 }
 
 #[derive(Serialize)]
@@ -22,7 +25,10 @@ pub struct Section {
 
 impl Section {
     pub fn new(title: &'static str) -> Section {
-        Section { title, parts: Vec::new() }
+        Section {
+            title,
+            parts: Vec::new(),
+        }
     }
 
     pub fn text(&mut self, text: impl Into<String>) {
@@ -30,7 +36,11 @@ impl Section {
     }
 
     /// Keeps the first rows, and is left out if there are none.
-    pub fn table<const N: usize>(&mut self, headings: [&'static str; N], rows: impl IntoIterator<Item = [String; N]>) {
+    pub fn table<const N: usize>(
+        &mut self,
+        headings: [&'static str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) {
         self.long_table(ROWS, headings, rows);
     }
 
@@ -43,7 +53,10 @@ impl Section {
         let mut rows = rows.into_iter().map(Vec::from);
         let (shown, more): (Vec<_>, _) = (rows.by_ref().take(most).collect(), rows.count());
         if !shown.is_empty() {
-            self.parts.push(Part::Table { headings: headings.into(), rows: shown });
+            self.parts.push(Part::Table {
+                headings: headings.into(),
+                rows: shown,
+            });
         }
         if more > 0 {
             self.text(format!("and {more} more"));

@@ -2,7 +2,7 @@
 
 use crate::Report;
 use crate::tally::{Places, by_frequency};
-use memprof_join::profile::Sample;
+use memprof_profile::Sample;
 use memprof_trace::{NodeId, Time};
 use std::collections::{BTreeMap, HashMap};
 
@@ -18,10 +18,14 @@ pub struct Counter<'a> {
 
 impl Report<'_> {
     pub(crate) fn time_bin(&self, time: Time) -> usize {
-        ((time.0 as f64 / self.profile.duration.0.max(1) as f64 * TIME_BINS as f64) as usize).min(TIME_BINS - 1)
+        ((time.0 as f64 / self.profile.duration.0.max(1) as f64 * TIME_BINS as f64) as usize)
+            .min(TIME_BINS - 1)
     }
 
-    pub(crate) fn places_over_time<'s>(&self, samples: impl Iterator<Item = &'s Sample>) -> Vec<Places> {
+    pub(crate) fn places_over_time<'s>(
+        &self,
+        samples: impl Iterator<Item = &'s Sample>,
+    ) -> Vec<Places> {
         let mut bins = vec![Places::default(); TIME_BINS];
         samples.for_each(|sample| bins[self.time_bin(sample.time)].add(sample.locality));
         bins
@@ -40,7 +44,9 @@ impl Report<'_> {
                     .and_modify(|bytes: &mut u64| *bytes = point.highest_bytes.max(*bytes))
                     .or_insert(point.highest_bytes);
             }
-            levels.retain(|process, _| self.time_bin(self.profile.processes[process.index()].end) > bin);
+            levels.retain(|process, _| {
+                self.time_bin(self.profile.processes[process.index()].end) > bin
+            });
             highest.into_values().fold(0, u64::saturating_add)
         };
         (0..TIME_BINS).map(bin).collect()
@@ -48,21 +54,35 @@ impl Report<'_> {
 
     /// Samples by the CPU's node and the page's.
     pub(crate) fn node_matrix(&self) -> BTreeMap<(NodeId, NodeId), u64> {
-        let in_memory =
-            self.profile.samples.iter().filter(|sample| sample.locality != memprof_trace::topology::Locality::Cached);
-        by_frequency(in_memory.filter_map(|sample| sample.cpu_node.zip(sample.page_node))).into_iter().collect()
+        let in_memory = self
+            .profile
+            .samples
+            .iter()
+            .filter(|sample| sample.locality != memprof_trace::topology::Locality::Cached);
+        by_frequency(in_memory.filter_map(|sample| sample.cpu_node.zip(sample.page_node)))
+            .into_iter()
+            .collect()
     }
 
     pub(crate) fn counters(&self) -> Vec<Counter<'_>> {
         let mut counters: BTreeMap<_, Counter> = BTreeMap::new();
         for (index, run) in self.profile.runs.iter().enumerate() {
             for (time, reading) in &run.counters {
-                let new = || Counter { name: &reading.name, socket: reading.socket, scaled: false, rates: Vec::new() };
-                let counter = counters.entry((index, &reading.name, reading.socket)).or_insert_with(new);
+                let new = || Counter {
+                    name: &reading.name,
+                    socket: reading.socket,
+                    scaled: false,
+                    rates: Vec::new(),
+                };
+                let counter = counters
+                    .entry((index, &reading.name, reading.socket))
+                    .or_insert_with(new);
                 counter.scaled |= reading.scaled;
                 counter.rates.push((
                     time.0 as f64 / 1e9,
-                    reading.value.map(|value| value as f64 * 1e9 / reading.interval_ns.max(1) as f64),
+                    reading
+                        .value
+                        .map(|value| value as f64 * 1e9 / reading.interval_ns.max(1) as f64),
                 ));
             }
         }

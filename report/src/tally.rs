@@ -1,7 +1,7 @@
 //! Counting samples.
 
-use memprof_join::profile::Sample;
-use memprof_trace::sample::{Evidence, Level, Measured};
+use memprof_profile::Sample;
+use memprof_trace::sample::{AddressEvidence, HardwareDetail, MemoryLevel};
 use memprof_trace::topology::Locality;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -19,7 +19,13 @@ impl Places {
     pub const NAMES: [&str; 5] = ["local", "remote", "tiered", "cached", "unknown"];
 
     pub fn counts(self) -> [u64; 5] {
-        [self.local, self.remote, self.tiered, self.cached, self.unknown]
+        [
+            self.local,
+            self.remote,
+            self.tiered,
+            self.cached,
+            self.unknown,
+        ]
     }
 
     pub fn add(&mut self, locality: Locality) {
@@ -49,7 +55,9 @@ impl Places {
 impl FromIterator<Locality> for Places {
     fn from_iter<I: IntoIterator<Item = Locality>>(localities: I) -> Places {
         let mut places = Places::default();
-        localities.into_iter().for_each(|locality| places.add(locality));
+        localities
+            .into_iter()
+            .for_each(|locality| places.add(locality));
         places
     }
 }
@@ -72,7 +80,7 @@ pub struct Tally {
 
 #[derive(Default, Serialize)]
 pub struct Hardware {
-    pub levels: BTreeMap<Level, u64>,
+    pub levels: BTreeMap<MemoryLevel, u64>,
     pub hitm: u64,
     pub tlb_misses: u64,
     pub latency: Option<Latency>,
@@ -90,28 +98,46 @@ pub struct Latency {
 
 impl Tally {
     pub fn of<'a>(samples: impl Iterator<Item = &'a Sample> + Clone) -> Tally {
-        let mut tally = Tally { places: samples.clone().map(|sample| sample.locality).collect(), ..Tally::default() };
+        let mut tally = Tally {
+            places: samples.clone().map(|sample| sample.locality).collect(),
+            ..Tally::default()
+        };
         for sample in samples.clone() {
             let cost = match sample.evidence {
-                Evidence::Stalled => sample.period,
-                Evidence::Upcoming => 0,
-                Evidence::Hardware(measured) => {
-                    sample.period.saturating_mul(measured.latency_cycles.unwrap_or(0).into())
-                }
+                AddressEvidence::Stalled => sample.period,
+                AddressEvidence::Upcoming => 0,
+                AddressEvidence::Hardware(measured) => sample
+                    .period
+                    .saturating_mul(measured.latency_cycles.unwrap_or(0).into()),
             };
             tally.samples += 1;
-            tally.stalled += u64::from(sample.evidence == Evidence::Stalled);
-            tally.cost = tally.cost.saturating_add(if is_non_local(sample.locality_for_cost) { cost } else { 0 });
+            tally.stalled += u64::from(sample.evidence == AddressEvidence::Stalled);
+            tally.cost = tally
+                .cost
+                .saturating_add(if is_non_local(sample.locality_for_cost) {
+                    cost
+                } else {
+                    0
+                });
         }
         tally.write_share = write_share(samples.clone());
-        tally.hardware = Hardware::of(samples.filter_map(|sample| Some((sample.measured()?, sample.period))));
+        tally.hardware =
+            Hardware::of(samples.filter_map(|sample| Some((sample.measured()?, sample.period))));
         tally
     }
 }
 
 pub fn write_share<'a>(samples: impl Iterator<Item = &'a Sample>) -> f64 {
     let weigh = |(writes, all), sample: &Sample| {
-        (writes + if sample.write { sample.period as f64 } else { 0.0 }, all + sample.period as f64)
+        (
+            writes
+                + if sample.write {
+                    sample.period as f64
+                } else {
+                    0.0
+                },
+            all + sample.period as f64,
+        )
     };
     let (writes, all) = samples.fold((0.0, 0.0), weigh);
     writes / f64::max(all, 1.0)
@@ -119,19 +145,20 @@ pub fn write_share<'a>(samples: impl Iterator<Item = &'a Sample>) -> f64 {
 
 impl Hardware {
     /// `None` if there are no samples.
-    pub fn of(samples: impl Iterator<Item = (Measured, u64)>) -> Option<Hardware> {
+    pub fn of(samples: impl Iterator<Item = (HardwareDetail, u64)>) -> Option<Hardware> {
         let (mut hardware, mut weights) = (Hardware::default(), BTreeMap::<u32, u128>::new());
         for (measured, period) in samples {
             *hardware.levels.entry(measured.level).or_default() += 1;
             hardware.hitm += u64::from(measured.hitm);
             hardware.tlb_misses += u64::from(measured.tlb_miss);
-            measured
-                .latency_cycles
-                .into_iter()
-                .for_each(|cycles| *weights.entry(cycles).or_default() += u128::from(period.max(1)));
+            measured.latency_cycles.into_iter().for_each(|cycles| {
+                *weights.entry(cycles).or_default() += u128::from(period.max(1))
+            });
         }
         hardware.levels.first_key_value()?;
-        Level::ALL.into_iter().for_each(|level| _ = hardware.levels.entry(level).or_default());
+        MemoryLevel::ALL
+            .into_iter()
+            .for_each(|level| _ = hardware.levels.entry(level).or_default());
         hardware.latency = Latency::of(&weights);
         Some(hardware)
     }
@@ -150,7 +177,10 @@ impl Latency {
                 })
                 .map(|(&cycles, _)| cycles)
         };
-        let total: u128 = weights.iter().map(|(&cycles, weight)| u128::from(cycles) * weight).sum();
+        let total: u128 = weights
+            .iter()
+            .map(|(&cycles, weight)| u128::from(cycles) * weight)
+            .sum();
         Some(Latency {
             p50: percentile(50)?,
             p90: percentile(90)?,
@@ -169,7 +199,10 @@ pub fn by_frequency<T: Ord>(values: impl Iterator<Item = T>) -> Vec<(T, u64)> {
 pub fn by_weight<T: Ord>(values: impl Iterator<Item = (T, u64)>) -> Vec<(T, u64)> {
     let mut totals = BTreeMap::new();
     values.for_each(|(value, weight)| {
-        _ = totals.entry(value).and_modify(|total: &mut u64| *total = total.saturating_add(weight)).or_insert(weight)
+        _ = totals
+            .entry(value)
+            .and_modify(|total: &mut u64| *total = total.saturating_add(weight))
+            .or_insert(weight)
     });
     let mut totals: Vec<_> = totals.into_iter().collect();
     totals.sort_by_key(|(_, total)| std::cmp::Reverse(*total));
@@ -177,15 +210,20 @@ pub fn by_weight<T: Ord>(values: impl Iterator<Item = (T, u64)>) -> Vec<(T, u64)
 }
 
 pub fn most_frequent<T: Ord>(values: impl Iterator<Item = T>) -> Option<T> {
-    by_frequency(values).into_iter().next().map(|(value, _)| value)
+    by_frequency(values)
+        .into_iter()
+        .next()
+        .map(|(value, _)| value)
 }
 
 /// The 95% Wilson interval for a share.
 pub fn confidence_interval(part: u64, whole: u64) -> [f64; 2] {
     const Z: f64 = 1.96;
     let (share, count) = (crate::units::share(part, whole), whole.max(1) as f64);
-    let (centre, spread) =
-        (share + Z * Z / (2.0 * count), Z * (share * (1.0 - share) / count + Z * Z / (4.0 * count * count)).sqrt());
+    let (centre, spread) = (
+        share + Z * Z / (2.0 * count),
+        Z * (share * (1.0 - share) / count + Z * Z / (4.0 * count * count)).sqrt(),
+    );
     [centre - spread, centre + spread].map(|bound| (bound / (1.0 + Z * Z / count)).clamp(0.0, 1.0))
 }
 
@@ -196,13 +234,30 @@ mod tests {
     #[test]
     fn the_interval_matches_a_worked_value() {
         let [low, high] = confidence_interval(50, 100);
-        assert!((low - 0.4038).abs() < 1e-3 && (high - 0.5962).abs() < 1e-3, "{low} {high}");
+        assert!(
+            (low - 0.4038).abs() < 1e-3 && (high - 0.5962).abs() < 1e-3,
+            "{low} {high}"
+        );
     }
 
     #[test]
     fn latency_percentiles_are_weighted_by_period() {
-        let load = |cycles, period| (Measured { latency_cycles: Some(cycles), ..Measured::default() }, period);
-        let latency = Hardware::of([load(10, 95), load(400, 3), load(500, 2)].into_iter()).unwrap().latency.unwrap();
-        assert_eq!((latency.p50, latency.p90, latency.p99, latency.total), (10, 10, 500, 950 + 1200 + 1000));
+        let load = |cycles, period| {
+            (
+                HardwareDetail {
+                    latency_cycles: Some(cycles),
+                    ..HardwareDetail::default()
+                },
+                period,
+            )
+        };
+        let latency = Hardware::of([load(10, 95), load(400, 3), load(500, 2)].into_iter())
+            .unwrap()
+            .latency
+            .unwrap();
+        assert_eq!(
+            (latency.p50, latency.p90, latency.p99, latency.total),
+            (10, 10, 500, 950 + 1200 + 1000)
+        );
     }
 }

@@ -2,9 +2,15 @@
 
 pub fn bytes(bytes: u64) -> String {
     let power = bytes.checked_ilog(1024).unwrap_or(0) as usize;
-    let (value, unit) =
-        (bytes as f64 / 1024f64.powi(power as i32), ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power]);
-    if power == 0 || value >= 100.0 { format!("{value:.0} {unit}") } else { format!("{value:.1} {unit}") }
+    let (value, unit) = (
+        bytes as f64 / 1024f64.powi(power as i32),
+        ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power],
+    );
+    if power == 0 || value >= 100.0 {
+        format!("{value:.0} {unit}")
+    } else {
+        format!("{value:.1} {unit}")
+    }
 }
 
 pub fn count(count: u64) -> String {
@@ -30,11 +36,19 @@ pub fn counted(number: usize, noun: &str) -> String {
 }
 
 pub fn share(part: u64, whole: u64) -> f64 {
-    if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
+    if whole == 0 {
+        0.0
+    } else {
+        part as f64 / whole as f64
+    }
 }
 
 pub fn percent(share: f64) -> String {
-    if share > 0.0 && share < 0.005 { "<1%".into() } else { format!("{:.0}%", share * 100.0) }
+    if share > 0.0 && share < 0.005 {
+        "<1%".into()
+    } else {
+        format!("{:.0}%", share * 100.0)
+    }
 }
 
 pub fn seconds(nanoseconds: u64) -> String {
@@ -48,8 +62,18 @@ pub fn seconds(nanoseconds: u64) -> String {
 /// Ascending numbers as `0-3,8`.
 pub fn ranges(numbers: impl Iterator<Item = u32>) -> String {
     let numbers: Vec<u32> = numbers.collect();
-    let run = |run: &[u32]| if let [first, .., last] = run { format!("{first}-{last}") } else { run[0].to_string() };
-    numbers.chunk_by(|left, right| left.wrapping_add(1) == *right).map(run).collect::<Vec<_>>().join(",")
+    let run = |run: &[u32]| {
+        if let [first, .., last] = run {
+            format!("{first}-{last}")
+        } else {
+            run[0].to_string()
+        }
+    };
+    numbers
+        .chunk_by(|left, right| left.wrapping_add(1) == *right)
+        .map(run)
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 /// `a, b and c`, or `a, b, c and 4 more`.
@@ -58,7 +82,11 @@ pub fn listed(items: &[String], most: usize) -> String {
         [] => String::new(),
         [only] => only.clone(),
         [rest @ .., last] if items.len() <= most => format!("{} and {last}", rest.join(", ")),
-        _ => format!("{} and {} more", items[..most].join(", "), items.len() - most),
+        _ => format!(
+            "{} and {} more",
+            items[..most].join(", "),
+            items.len() - most
+        ),
     }
 }
 
@@ -68,7 +96,10 @@ mod tests {
 
     #[test]
     fn numbers_read_well() {
-        assert_eq!([0, 1023, 1536, 512 << 20].map(bytes), ["0 B", "1023 B", "1.5 KiB", "512 MiB"]);
+        assert_eq!(
+            [0, 1023, 1536, 512 << 20].map(bytes),
+            ["0 B", "1023 B", "1.5 KiB", "512 MiB"]
+        );
         assert_eq!([999, 1_002_003].map(count), ["999", "1,002,003"]);
         assert_eq!([0.0, 0.001, 0.5].map(percent), ["0%", "<1%", "50%"]);
         assert_eq!(ranges([0, 1, 2, 8].into_iter()), "0-2,8");

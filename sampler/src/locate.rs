@@ -1,7 +1,7 @@
 //! Asks which node each sampled page is on. Every sample is asked about afresh, because pages move.
 
 use crate::{procfs, sys};
-use memprof_trace::sample::{Access, Data, Note, Outcome, Record, Task};
+use memprof_trace::sample::{Access, AccessOutcome, DataAccess, KernelRecord, Note, Task};
 use memprof_trace::topology::Topology;
 use memprof_trace::{NodeId, Pid, Time};
 use std::collections::BTreeMap;
@@ -19,7 +19,9 @@ pub enum Locator {
 
 impl Locator {
     pub fn new(topology: &Topology) -> Locator {
-        topology.only_memory_node().map_or(Locator::MovePages, Locator::OneNode)
+        topology
+            .only_memory_node()
+            .map_or(Locator::MovePages, Locator::OneNode)
     }
 
     pub fn asks_the_kernel(&self) -> bool {
@@ -27,24 +29,50 @@ impl Locator {
     }
 
     /// Fills in the placement of each access. Returns false, having done nothing, if it is too soon to ask again.
-    pub fn locate(&mut self, records: &mut [(Time, Record)], is_urgent: bool, notes: &mut Vec<Note>) -> bool {
+    pub fn locate(
+        &mut self,
+        records: &mut [(Time, KernelRecord)],
+        is_urgent: bool,
+        notes: &mut Vec<Note>,
+    ) -> bool {
         if matches!(self, Locator::NumaMaps(next) if !is_urgent && sys::now() < *next) {
             return false;
         }
-        let mut by_process: BTreeMap<Pid, (Task, Vec<&mut Data>)> = BTreeMap::new();
+        let mut by_process: BTreeMap<Pid, (Task, Vec<&mut DataAccess>)> = BTreeMap::new();
         for (time, record) in records {
-            let Record::Access(task, Access { outcome: Outcome::Data(data), .. }) = record else { continue };
+            let KernelRecord::Access(
+                task,
+                Access {
+                    outcome: AccessOutcome::Data(data),
+                    ..
+                },
+            ) = record
+            else {
+                continue;
+            };
             if let Locator::OneNode(node) = self {
-                data.placement = Some((*node, *time));
+                data.page_node = Some(memprof_trace::sample::PageNode {
+                    node: *node,
+                    answered_at: *time,
+                });
             } else if data.is_exact {
-                by_process.entry(task.pid).or_insert((*task, Vec::new())).1.push(data);
+                by_process
+                    .entry(task.pid)
+                    .or_insert((*task, Vec::new()))
+                    .1
+                    .push(data);
             }
         }
         let start = sys::now();
         for (task, accesses) in by_process.into_values() {
             let nodes = self.nodes(task, &accesses, notes);
             let answered = sys::now();
-            accesses.into_iter().zip(nodes).for_each(|(data, node)| data.placement = node.map(|node| (node, answered)));
+            accesses.into_iter().zip(nodes).for_each(|(data, node)| {
+                data.page_node = node.map(|node| memprof_trace::sample::PageNode {
+                    node,
+                    answered_at: answered,
+                })
+            });
         }
         if let Locator::NumaMaps(next) = self {
             *next = start.plus(NUMA_MAPS_INTERVAL_NS.max(sys::now().since(start) * NUMA_MAPS_DUTY));
@@ -52,7 +80,12 @@ impl Locator {
         true
     }
 
-    fn nodes(&mut self, task: Task, accesses: &[&mut Data], notes: &mut Vec<Note>) -> Vec<Option<NodeId>> {
+    fn nodes(
+        &mut self,
+        task: Task,
+        accesses: &[&mut DataAccess],
+        notes: &mut Vec<Note>,
+    ) -> Vec<Option<NodeId>> {
         let addresses: Vec<_> = accesses.iter().map(|data| data.address).collect();
         if let Locator::MovePages = self {
             // The main thread may have ended before the others.
@@ -71,7 +104,10 @@ impl Locator {
                 .get(mappings.partition_point(|(range, _)| range.end <= address))
                 .filter(|(range, _)| range.contains(&address))
         };
-        addresses.iter().map(|address| node(address.0).map(|&(_, node)| node)).collect()
+        addresses
+            .iter()
+            .map(|address| node(address.0).map(|&(_, node)| node))
+            .collect()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::sys;
 use memprof_trace::balancing::PageMove;
-use memprof_trace::sample::{Access, Data, Outcome, Record};
+use memprof_trace::sample::{Access, AccessOutcome, DataAccess, KernelRecord};
 use memprof_trace::{Address, NodeId, PAGE_SIZE, Pid, Time};
 use std::collections::BTreeMap;
 
@@ -28,28 +28,62 @@ pub struct PageWatch {
 
 impl PageWatch {
     /// Takes up the pages of the accesses in `records`, and adds a record for each move that it finds.
-    pub fn update(&mut self, now: Time, is_urgent: bool, records: &mut Vec<(Time, Record)>) {
+    pub fn update(&mut self, now: Time, is_urgent: bool, records: &mut Vec<(Time, KernelRecord)>) {
         for (_, record) in records.iter() {
-            if let Record::Access(
+            if let KernelRecord::Access(
                 task,
-                Access { outcome: Outcome::Data(Data { address, placement: Some((node, seen)), .. }), .. },
+                Access {
+                    outcome:
+                        AccessOutcome::Data(DataAccess {
+                            address,
+                            page_node:
+                                Some(memprof_trace::sample::PageNode {
+                                    node,
+                                    answered_at: seen,
+                                }),
+                            ..
+                        }),
+                    ..
+                },
             ) = *record
             {
-                self.add(task.pid, Page { address, node, seen, former: None });
+                self.add(
+                    task.pid,
+                    Page {
+                        address,
+                        node,
+                        seen,
+                        former: None,
+                    },
+                );
             }
         }
-        if now.since(self.asked) < if is_urgent { INTERVAL_NS / 5 } else { INTERVAL_NS } {
+        if now.since(self.asked)
+            < if is_urgent {
+                INTERVAL_NS / 5
+            } else {
+                INTERVAL_NS
+            }
+        {
             return;
         }
         self.asked = now;
         let mut pages = Vec::from_iter(&mut self.pages);
         for pages in pages.chunk_by_mut(|(left, _), (right, _)| left.0 == right.0) {
-            let (pid, addresses) = (pages[0].0.0, pages.iter().map(|(_, page)| page.address).collect::<Vec<_>>());
-            for ((_, page), node) in
-                pages.iter_mut().zip(sys::memory::page_nodes(pid.0, &addresses).unwrap_or_default())
+            let (pid, addresses) = (
+                pages[0].0.0,
+                pages
+                    .iter()
+                    .map(|(_, page)| page.address)
+                    .collect::<Vec<_>>(),
+            );
+            for ((_, page), node) in pages
+                .iter_mut()
+                .zip(sys::memory::page_nodes(pid.0, &addresses).unwrap_or_default())
             {
                 records.extend(
-                    node.and_then(|node| page.found_on(node, now)).map(|moved| (now, Record::PageMove(pid, moved))),
+                    node.and_then(|node| page.found_on(node, now))
+                        .map(|moved| (now, KernelRecord::PageMove(pid, moved))),
                 );
             }
         }
@@ -61,7 +95,8 @@ impl PageWatch {
             return;
         }
         if self.order.len() == WATCHED {
-            self.pages.remove(&self.order.swap_remove(fastrand::usize(..WATCHED)));
+            self.pages
+                .remove(&self.order.swap_remove(fastrand::usize(..WATCHED)));
         }
         self.pages.insert(key, page);
         self.order.push(key);
@@ -70,7 +105,10 @@ impl PageWatch {
 
 impl Page {
     fn found_on(&mut self, node: NodeId, now: Time) -> Option<PageMove> {
-        let (from, since) = (std::mem::replace(&mut self.node, node), std::mem::replace(&mut self.seen, now));
+        let (from, since) = (
+            std::mem::replace(&mut self.node, node),
+            std::mem::replace(&mut self.seen, now),
+        );
         (from != node).then(|| PageMove {
             address: self.address,
             from,

@@ -34,7 +34,13 @@ pub struct Subjects {
 
 impl Subjects {
     pub fn threads(&self) -> impl Iterator<Item = Tid> {
-        self.who.iter().filter_map(|who| if let Who::Thread { tid, .. } = who { Some(*tid) } else { None })
+        self.who.iter().filter_map(|who| {
+            if let Who::Thread { tid, .. } = who {
+                Some(*tid)
+            } else {
+                None
+            }
+        })
     }
 
     /// Whether events belong to CPUs, and so meet processes that nobody has announced.
@@ -47,7 +53,14 @@ impl Scope {
     /// `None` unless it was running before we came.
     pub fn attached(&self) -> Option<String> {
         let list = |noun: &str, numbers: Vec<u32>| {
-            format!("{noun} {}", numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(","))
+            format!(
+                "{noun} {}",
+                numbers
+                    .iter()
+                    .map(u32::to_string)
+                    .collect::<Vec<_>>()
+                    .join(",")
+            )
         };
         Some(match self {
             Scope::Program { .. } => return None,
@@ -63,30 +76,52 @@ impl Scope {
         let online: Vec<CpuId> = topology.cpu_nodes().map(|(cpu, _)| cpu).collect();
         let mut cpus = online.clone();
         let threads_of = |&pid: &Pid| match procfs::process_of(Tid(pid.0)) {
-            Some(process) if process != pid => {
-                Err(format!("{pid} is a thread of process {process}; pass -p {process}, or -t {pid}"))
-            }
-            Some(_) if !procfs::is_gone(pid) => {
-                Ok(procfs::threads(pid).into_iter().map(|tid| Who::Thread { tid, inherits: true }).collect())
-            }
-            _ => Err(format!("there is no process {pid}; for one in a container, give its pid as seen from here")),
+            Some(process) if process != pid => Err(format!(
+                "{pid} is a thread of process {process}; pass -p {process}, or -t {pid}"
+            )),
+            Some(_) if !procfs::is_gone(pid) => Ok(procfs::threads(pid)
+                .into_iter()
+                .map(|tid| Who::Thread {
+                    tid,
+                    inherits: true,
+                })
+                .collect()),
+            _ => Err(format!(
+                "there is no process {pid}; for one in a container, give its pid as seen from here"
+            )),
         };
         let thread = |&tid: &Tid| {
             procfs::process_of(tid)
-                .map(|_| Who::Thread { tid, inherits: false })
+                .map(|_| Who::Thread {
+                    tid,
+                    inherits: false,
+                })
                 .ok_or(format!("there is no thread {tid}; `ps -L` lists them"))
         };
         let who = match self {
             Scope::Program { pid, .. } => threads_of(pid)?,
-            Scope::Processes(pids) => pids.iter().map(threads_of).collect::<Result<Vec<Vec<_>>, _>>()?.concat(),
+            Scope::Processes(pids) => pids
+                .iter()
+                .map(threads_of)
+                .collect::<Result<Vec<Vec<_>>, _>>()?
+                .concat(),
             Scope::Threads(tids) => tids.iter().map(thread).collect::<Result<_, _>>()?,
             Scope::Cgroup(path) => {
-                let missing = || format!("there is no cgroup {}; /proc/PID/cgroup names a process's", path.display());
-                vec![Who::Cgroup(Arc::new(procfs::open_cgroup(path).ok_or_else(missing)?))]
+                let missing = || {
+                    format!(
+                        "there is no cgroup {}; /proc/PID/cgroup names a process's",
+                        path.display()
+                    )
+                };
+                vec![Who::Cgroup(Arc::new(
+                    procfs::open_cgroup(path).ok_or_else(missing)?,
+                ))]
             }
             Scope::Cpus(wanted) => {
                 if let Some(absent) = wanted.iter().find(|cpu| !cpus.contains(cpu)) {
-                    return Err(format!("CPU {absent} is not online; `memprof doctor` lists each node's CPUs"));
+                    return Err(format!(
+                        "CPU {absent} is not online; `memprof doctor` lists each node's CPUs"
+                    ));
                 }
                 cpus.retain(|cpu| wanted.is_empty() || wanted.contains(cpu));
                 vec![Who::Everyone]
@@ -94,9 +129,15 @@ impl Scope {
         };
         let mappers = match self {
             Scope::Threads(tids) => {
-                let processes: std::collections::BTreeSet<Pid> =
-                    tids.iter().filter_map(|&tid| procfs::process_of(tid)).collect();
-                processes.iter().map(threads_of).collect::<Result<Vec<Vec<_>>, _>>()?.concat()
+                let processes: std::collections::BTreeSet<Pid> = tids
+                    .iter()
+                    .filter_map(|&tid| procfs::process_of(tid))
+                    .collect();
+                processes
+                    .iter()
+                    .map(threads_of)
+                    .collect::<Result<Vec<Vec<_>>, _>>()?
+                    .concat()
             }
             _ => who.clone(),
         };
@@ -104,7 +145,17 @@ impl Scope {
             mappers: (mappers, online),
             who,
             cpus,
-            start: if matches!(self, Scope::Program { from_exec: true, .. }) { Start::AtExec } else { Start::Now },
+            start: if matches!(
+                self,
+                Scope::Program {
+                    from_exec: true,
+                    ..
+                }
+            ) {
+                Start::AtExec
+            } else {
+                Start::Now
+            },
         })
     }
 }

@@ -7,9 +7,15 @@ pub struct Vmstat(SystemCounts);
 
 fn totals(text: &str) -> SystemCounts {
     SYSTEM_COUNTS.map(|(_, wanted)| {
-        let is_wanted = |name: &str| name == wanted || wanted.ends_with('_') && name.starts_with(wanted);
-        let lines = text.lines().filter_map(|line| line.split_once(' ')).filter(|(name, _)| is_wanted(name));
-        lines.filter_map(|(_, value)| value.parse().ok()).reduce(u64::saturating_add)
+        let is_wanted =
+            |name: &str| name == wanted || wanted.ends_with('_') && name.starts_with(wanted);
+        let lines = text
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .filter(|(name, _)| is_wanted(name));
+        lines
+            .filter_map(|(_, value)| value.parse().ok())
+            .reduce(u64::saturating_add)
     })
 }
 
@@ -28,7 +34,11 @@ impl Vmstat {
 mod tests {
     #[test]
     fn demotions_are_summed_and_an_absent_line_is_not_zero() {
-        let text = "numa_hint_faults 10\nnuma_hint_faults_local 4\npgdemote_kswapd 2\npgdemote_direct 3";
-        assert_eq!(super::totals(text), [Some(10), Some(4), None, None, Some(5)]);
+        let text =
+            "numa_hint_faults 10\nnuma_hint_faults_local 4\npgdemote_kswapd 2\npgdemote_direct 3";
+        assert_eq!(
+            super::totals(text),
+            [Some(10), Some(4), None, None, Some(5)]
+        );
     }
 }

@@ -12,8 +12,13 @@ impl Background {
 
     /// Returns once it has said its first line on stderr, which must have these words.
     pub fn start_until(command: &mut Command, words: &str) -> Background {
-        let (mut started, mut line) = (Background::start(command.stderr(Stdio::piped())), String::new());
-        BufReader::new(started.0.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
+        let (mut started, mut line) = (
+            Background::start(command.stderr(Stdio::piped())),
+            String::new(),
+        );
+        BufReader::new(started.0.stderr.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
         assert!(line.contains(words), "{line}");
         started
     }
@@ -44,7 +49,9 @@ impl Drop for Background {
     fn drop(&mut self) {
         if self.is_running() {
             // `timeout` leads a process group.
-            _ = Command::new("kill").args(["-s", "KILL", "--", &format!("-{}", self.0.id())]).status();
+            _ = Command::new("kill")
+                .args(["-s", "KILL", "--", &format!("-{}", self.0.id())])
+                .status();
             _ = self.0.wait();
         }
     }

@@ -5,7 +5,9 @@ pub struct Report(pub Value);
 
 #[track_caller]
 pub fn count(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_else(|| panic!("{value} is not a count"))
+    value
+        .as_u64()
+        .unwrap_or_else(|| panic!("{value} is not a count"))
 }
 
 impl std::ops::Index<&str> for Report {
@@ -20,15 +22,26 @@ impl Report {
     /// Also checks the sums that the schema promises.
     pub fn parse(text: &str) -> Report {
         let report = Report(serde_json::from_str(text).unwrap());
-        let sum = |value: &Value, fields: &[&str]| fields.iter().map(|field| count(&value[field])).sum::<u64>();
+        let sum = |value: &Value, fields: &[&str]| {
+            fields.iter().map(|field| count(&value[field])).sum::<u64>()
+        };
         assert_eq!(
-            sum(&report["samples"], &["attributed", "unattributed", "no_address", "waiting"]),
+            sum(
+                &report["samples"],
+                &["attributed", "unattributed", "no_address", "waiting"]
+            ),
             report.samples("total")
         );
         for object in report.objects() {
-            assert_eq!(sum(object, &["local", "remote", "tiered", "cached", "unknown"]), count(&object["samples"]));
+            assert_eq!(
+                sum(object, &["local", "remote", "tiered", "cached", "unknown"]),
+                count(&object["samples"])
+            );
         }
-        assert_eq!(report.sum("samples", |_| true), report.samples("attributed"));
+        assert_eq!(
+            report.sum("samples", |_| true),
+            report.samples("attributed")
+        );
         report
     }
 
@@ -45,7 +58,11 @@ impl Report {
     }
 
     pub fn sum(&self, field: &str, wanted: impl Fn(&Value) -> bool) -> u64 {
-        self.objects().iter().filter(|object| wanted(object)).filter_map(|object| object[field].as_u64()).sum()
+        self.objects()
+            .iter()
+            .filter(|object| wanted(object))
+            .filter_map(|object| object[field].as_u64())
+            .sum()
     }
 
     #[track_caller]
@@ -66,14 +83,18 @@ impl Report {
     /// The most costly object whose name starts so.
     #[track_caller]
     pub fn named(&self, start: &str) -> &Value {
-        self.find(start, |object| object["name"].as_str().unwrap().starts_with(start))
+        self.find(start, |object| {
+            object["name"].as_str().unwrap().starts_with(start)
+        })
     }
 
     /// The most costly object whose blocks have this size.
     #[track_caller]
     pub fn sized(&self, bytes: u64) -> &Value {
         self.find(&bytes.to_string(), |object| {
-            object["allocations"].as_u64().is_some_and(|blocks| blocks > 0 && object["bytes"] == bytes * blocks)
+            object["allocations"]
+                .as_u64()
+                .is_some_and(|blocks| blocks > 0 && object["bytes"] == bytes * blocks)
         })
     }
 

@@ -13,16 +13,30 @@ pub enum Tracepoint {
 }
 
 impl Tracepoint {
-    pub const ALL: [Tracepoint; 5] =
-        [Tracepoint::Move, Tracepoint::Swap, Tracepoint::Stick, Tracepoint::Skip, Tracepoint::Migrate];
+    pub const ALL: [Tracepoint; 5] = [
+        Tracepoint::Move,
+        Tracepoint::Swap,
+        Tracepoint::Stick,
+        Tracepoint::Skip,
+        Tracepoint::Migrate,
+    ];
 
     pub fn name(self) -> &'static str {
-        ["sched_move_numa", "sched_swap_numa", "sched_stick_numa", "sched_skip_vma_numa", "mm_migrate_pages"]
-            [self as usize]
+        [
+            "sched_move_numa",
+            "sched_swap_numa",
+            "sched_stick_numa",
+            "sched_skip_vma_numa",
+            "mm_migrate_pages",
+        ][self as usize]
     }
 
     pub fn group(self) -> &'static str {
-        if self == Tracepoint::Migrate { "migrate" } else { "sched" }
+        if self == Tracepoint::Migrate {
+            "migrate"
+        } else {
+            "sched"
+        }
     }
 }
 

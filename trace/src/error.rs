@@ -1,10 +1,10 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T> = std::result::Result<T, RecordingError>;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum RecordingError {
     #[error("{}: {cause}{}", path.display(), remedy(cause))]
     Io { path: PathBuf, cause: io::Error },
     #[error("{} is not a recording (it has no `lifetimes` file); name the folder that memprof wrote", .0.display())]
@@ -18,13 +18,19 @@ pub enum Error {
     Newer { path: PathBuf, version: u64 },
 }
 
-impl Error {
-    pub fn io(path: &Path) -> impl Fn(io::Error) -> Error {
-        move |cause| Error::Io { path: path.to_owned(), cause }
+impl RecordingError {
+    pub fn io(path: &Path) -> impl Fn(io::Error) -> RecordingError {
+        move |cause| RecordingError::Io {
+            path: path.to_owned(),
+            cause,
+        }
     }
 
-    pub fn damaged(path: &Path, what: impl Into<String>) -> Error {
-        Error::Damaged { path: path.to_owned(), what: what.into() }
+    pub fn damaged(path: &Path, what: impl Into<String>) -> RecordingError {
+        RecordingError::Damaged {
+            path: path.to_owned(),
+            what: what.into(),
+        }
     }
 }
 
@@ -32,8 +38,12 @@ fn remedy(cause: &io::Error) -> &'static str {
     const TOO_MANY_OPEN_FILES: i32 = 24;
     match cause.kind() {
         _ if cause.raw_os_error() == Some(TOO_MANY_OPEN_FILES) => "; raise `ulimit -n`",
-        io::ErrorKind::PermissionDenied => "; a recording is open to its owner only, so run as that user or chown it",
-        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "; free some space, or record to another disk",
+        io::ErrorKind::PermissionDenied => {
+            "; a recording is open to its owner only, so run as that user or chown it"
+        }
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            "; free some space, or record to another disk"
+        }
         _ => "",
     }
 }

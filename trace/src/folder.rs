@@ -1,6 +1,6 @@
 //! The files of a recording.
 
-use crate::{Error, Result};
+use crate::{RecordingError, Result};
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
@@ -8,6 +8,8 @@ pub const LIFETIMES: &str = "lifetimes";
 pub const SAMPLES: &str = "samples";
 pub const JOINED: &str = "joined";
 pub const SYMBOLS: &str = "symbols";
+/// What the recorder had to say of its own work, as text.
+pub const RECORDER_LOG: &str = "recorder.log";
 /// The compiled plan, while a run that has one lasts.
 pub const PLAN: &str = "plan";
 /// Written in turn, so that one is whole whenever the recorder dies.
@@ -18,11 +20,13 @@ pub struct Folder(PathBuf);
 
 impl Folder {
     pub fn open(path: &Path) -> Result<Folder> {
-        std::fs::metadata(path).map_err(Error::io(path))?;
+        std::fs::metadata(path).map_err(RecordingError::io(path))?;
         match std::fs::metadata(path.join(LIFETIMES)) {
             Ok(_) => Ok(Folder(path.to_owned())),
-            Err(cause) if cause.kind() == std::io::ErrorKind::PermissionDenied => Err(Error::io(path)(cause)),
-            Err(_) => Err(Error::NotARecording(path.to_owned())),
+            Err(cause) if cause.kind() == std::io::ErrorKind::PermissionDenied => {
+                Err(RecordingError::io(path)(cause))
+            }
+            Err(_) => Err(RecordingError::NotARecording(path.to_owned())),
         }
     }
 
@@ -48,11 +52,13 @@ impl Folder {
 
     /// The recorder locks the symbols file for as long as it lives.
     pub fn recorder_is_running(&self) -> bool {
-        File::open(self.file(SYMBOLS)).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        File::open(self.file(SYMBOLS))
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
     /// Each process's mapping of the log keeps a shared lock on it.
     pub fn program_is_running(&self) -> bool {
-        File::open(self.file(LIFETIMES)).is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+        File::open(self.file(LIFETIMES))
+            .is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
     }
 }

@@ -3,18 +3,18 @@
 //! Modules, stacks, origins, processes and threads are numbered in order of appearance, each before its first use.
 
 use crate::balancing::{Balancing, PageMove};
-use crate::sample::{Data, FaultDetail, FaultKind, Module, Note};
+use crate::sample::{DataAccess, FaultDetail, FaultKind, Module, Note};
 use crate::{Address, CpuId, ModuleId, OriginId, Pid, ProcessId, StackId, ThreadId, Tid, Time};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Joined {
+pub enum JoinedRecord {
     Note(Time, Note),
     Module(Module),
     /// A stack that is one frame deeper than `caller`. The first gets id 1.
     Stack {
         caller: StackId,
-        location: Location,
+        location: CodeLocation,
     },
     Origin(Origin),
     Process {
@@ -29,7 +29,7 @@ pub enum Joined {
     },
     ThreadName(ThreadId, String),
     Affinity(ThreadId, Vec<CpuId>),
-    Sample(Sample),
+    Sample(JoinedSample),
     Interval(Interval),
     /// The program named the phase that starts here.
     Phase(Time, String),
@@ -43,7 +43,7 @@ pub type Spot = (OriginId, u64);
 
 /// An address inside an instruction: return addresses have had one subtracted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Location {
+pub enum CodeLocation {
     Module(ModuleId, u64),
     /// Code that is in no file, such as a JIT's.
     Anonymous,
@@ -76,7 +76,7 @@ pub enum OriginKind {
 
 /// One block or mapping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Instance {
+pub struct JoinedInstance {
     pub origin: OriginId,
     pub start: Address,
     pub size: u64,
@@ -86,7 +86,7 @@ pub struct Instance {
 
 /// The page fault that placed a page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FirstTouch {
+pub struct PlacingFault {
     pub thread: ThreadId,
     pub cpu: Option<CpuId>,
     pub code: StackId,
@@ -95,21 +95,21 @@ pub struct FirstTouch {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sample {
+pub struct JoinedSample {
     pub time: Time,
     pub thread: ThreadId,
     pub cpu: Option<CpuId>,
     pub stack: StackId,
     pub period: u64,
-    pub subject: Subject,
+    pub subject: SampleSubject,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Subject {
+pub enum SampleSubject {
     Data {
-        data: Data,
-        instance: Option<Instance>,
-        first_touch: Option<FirstTouch>,
+        data: DataAccess,
+        instance: Option<JoinedInstance>,
+        first_touch: Option<PlacingFault>,
     },
     NoAddress,
     Waiting,

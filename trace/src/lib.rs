@@ -3,6 +3,7 @@
 //! Records are encoded by position, so a released type changes only with a new [`FORMAT_VERSION`].
 #![forbid(unsafe_code)]
 
+pub mod arch;
 pub mod balancing;
 mod error;
 pub mod folder;
@@ -10,13 +11,12 @@ pub mod frames;
 mod ids;
 pub mod joined;
 pub mod log;
-pub mod plan;
+pub mod machine;
 pub mod sample;
-pub mod settings;
 pub mod symbols;
 pub mod topology;
 
-pub use error::{Error, Result};
+pub use error::{RecordingError, Result};
 pub use ids::*;
 
 /// The version that this build writes. It reads this one and every earlier one.

@@ -12,11 +12,11 @@ pub const THREAD_STACK: &str = "[thread stack]";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Batch {
     pub until: ClockPoint,
-    pub records: Vec<(Time, Record)>,
+    pub records: Vec<(Time, KernelRecord)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Record {
+pub enum KernelRecord {
     Note(Note),
     Access(Task, Access),
     Fault(Task, Fault),
@@ -100,7 +100,13 @@ pub struct Setup {
     /// Faults taken inside system calls are recorded too.
     pub records_kernel_faults: bool,
     /// Each that was tried, with the reason if it did not open.
-    pub tracepoints: Vec<(Tracepoint, Option<String>)>,
+    pub tracepoints: Vec<TracepointAttempt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TracepointAttempt {
+    pub tracepoint: Tracepoint,
+    pub refusal: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -133,41 +139,47 @@ pub struct Access {
     pub stack: Vec<u64>,
     /// What one sample stands for: nanoseconds of CPU time, or hardware events.
     pub period: u64,
-    pub outcome: Outcome,
+    pub outcome: AccessOutcome,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Outcome {
-    Data(Data),
+pub enum AccessOutcome {
+    Data(DataAccess),
     NoAddress,
     /// In a spin-wait, or just back from a system call.
     Waiting,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Data {
+pub struct DataAccess {
     pub address: Address,
     /// False for a gather or scatter, whose address is only the array's base.
     pub is_exact: bool,
     pub write: bool,
-    pub evidence: Evidence,
+    pub evidence: AddressEvidence,
     /// The page's node, and when the kernel said so.
-    pub placement: Option<(NodeId, Time)>,
+    pub page_node: Option<PageNode>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PageNode {
+    pub node: NodeId,
+    pub answered_at: Time,
 }
 
 /// How the address is known.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Evidence {
+pub enum AddressEvidence {
     /// A timer fired just as this access finished.
     Stalled,
     /// A timer fired shortly before it.
     Upcoming,
-    Hardware(Measured),
+    Hardware(HardwareDetail),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Measured {
-    pub level: Level,
+pub struct HardwareDetail {
+    pub level: MemoryLevel,
     pub latency_cycles: Option<u32>,
     /// Another core held the line modified.
     pub hitm: bool,
@@ -177,7 +189,7 @@ pub struct Measured {
 /// What served an access.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Level {
+pub enum MemoryLevel {
     L1,
     Lfb,
     L2,
@@ -191,19 +203,41 @@ pub enum Level {
     Other,
 }
 
-impl Level {
-    pub const ALL: [Level; 10] = {
-        use Level::*;
-        [L1, Lfb, L2, L3, LocalDram, RemoteDram, RemoteCache, Cxl, Pmem, Other]
+impl MemoryLevel {
+    pub const ALL: [MemoryLevel; 10] = {
+        use MemoryLevel::*;
+        [
+            L1,
+            Lfb,
+            L2,
+            L3,
+            LocalDram,
+            RemoteDram,
+            RemoteCache,
+            Cxl,
+            Pmem,
+            Other,
+        ]
     };
 
     pub fn name(self) -> &'static str {
-        ["l1", "lfb", "l2", "l3", "local_dram", "remote_dram", "remote_cache", "cxl", "pmem", "other"][self as usize]
+        [
+            "l1",
+            "lfb",
+            "l2",
+            "l3",
+            "local_dram",
+            "remote_dram",
+            "remote_cache",
+            "cxl",
+            "pmem",
+            "other",
+        ][self as usize]
     }
 
     /// Whether the access stayed within the caches of the CPU's own node.
     pub fn is_near_cache(self) -> bool {
-        self <= Level::L3
+        self <= MemoryLevel::L3
     }
 }
 

@@ -42,7 +42,9 @@ pub struct Extent {
 impl Extent {
     /// The index of the extent that holds `address`, in a list sorted by start.
     pub fn find(extents: &[Extent], address: u64) -> Option<usize> {
-        let index = extents.partition_point(|extent| extent.start <= address).checked_sub(1)?;
+        let index = extents
+            .partition_point(|extent| extent.start <= address)
+            .checked_sub(1)?;
         (address.wrapping_sub(extents[index].start) < extents[index].size).then_some(index)
     }
 }

@@ -17,6 +17,11 @@ pub enum NodeKind {
 }
 
 impl NodeKind {
+    /// Whether this memory is slower than DRAM.
+    pub fn is_slow(self) -> bool {
+        matches!(self, NodeKind::Cxl | NodeKind::Pmem | NodeKind::MemoryOnly)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             NodeKind::Dram => "dram",
@@ -84,15 +89,22 @@ impl Topology {
     /// The node of every page, if only one node has memory.
     pub fn only_memory_node(&self) -> Option<NodeId> {
         let mut nodes = self.memory_nodes();
-        nodes.next().filter(|_| nodes.next().is_none()).map(|node| node.id)
+        nodes
+            .next()
+            .filter(|_| nodes.next().is_none())
+            .map(|node| node.id)
     }
 
     pub fn cpu_nodes(&self) -> impl Iterator<Item = (CpuId, NodeId)> {
-        self.nodes.iter().flat_map(|node| node.cpus.iter().map(|&cpu| (cpu, node.id)))
+        self.nodes
+            .iter()
+            .flat_map(|node| node.cpus.iter().map(|&cpu| (cpu, node.id)))
     }
 
     pub fn locality(&self, cpu_node: Option<NodeId>, page_node: Option<NodeId>) -> Locality {
-        let Some(page) = page_node.and_then(|id| self.node(id)) else { return Locality::Unknown };
+        let Some(page) = page_node.and_then(|id| self.node(id)) else {
+            return Locality::Unknown;
+        };
         if self.only_memory_node() == Some(page.id) {
             return Locality::Local;
         }

@@ -6,4 +6,4 @@
 
 mod x86_64;
 
-pub use x86_64::{Context, Frame, Rule, Step, Tables};
+pub use x86_64::{FrameRegisters, UnwindRule, UnwindScratch, UnwindStep, UnwindTables};

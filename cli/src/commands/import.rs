@@ -5,7 +5,7 @@ use crate::output::say;
 use anyhow::{Context, Result, bail};
 use memprof_sampler::import::{self, Imported};
 use memprof_trace::folder::{Folder, JOINED, LIFETIMES};
-use memprof_trace::log::header::{Field, HeaderCopy, NewLog, Stage};
+use memprof_trace::log::header::{HeaderCopy, HeaderField, NewLog, Stage};
 use memprof_trace::{ClockPoint, Ticks};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -35,28 +35,56 @@ pub fn run(arguments: Arguments) -> Result<()> {
     drop(bytes);
     let samples = imported.samples;
     let path = match arguments.into {
-        Some(path) => merge(&path, imported).with_context(context).map(|()| path)?,
+        Some(path) => merge(&path, imported)
+            .with_context(context)
+            .map(|()| path)?,
         None => {
-            let path = arguments.output.unwrap_or_else(|| format!("memprof.import.{}", std::process::id()).into());
+            let path = arguments
+                .output
+                .unwrap_or_else(|| format!("memprof.import.{}", std::process::id()).into());
             create(&path, imported).map(|()| path)?
         }
     };
-    say("memprof", format_args!("imported {samples} samples; read them with `memreport {}`", path.display()));
+    say(
+        "memprof",
+        format_args!(
+            "imported {samples} samples; read them with `memreport {}`",
+            path.display()
+        ),
+    );
     Ok(())
 }
 
 fn create(path: &Path, imported: Imported) -> Result<()> {
-    let (log, time) = (create_log(path, 0)?, imported.records.first().map(|(time, _)| *time).unwrap_or_default());
+    let (log, time) = (
+        create_log(path, 0)?,
+        imported
+            .records
+            .first()
+            .map(|(time, _)| *time)
+            .unwrap_or_default(),
+    );
     // The file's clock is another machine's, or another boot's.
-    [Field::LatestTicks, Field::LatestTime].into_iter().for_each(|field| log.header().set(field, 0));
-    let now = ClockPoint { ticks: Ticks(time.0), time };
-    log.header().initialise(&NewLog { bytes: 0, uses_tsc: false, now, min_size: 0, pid_namespace: 0 });
+    [HeaderField::LatestTicks, HeaderField::LatestTime]
+        .into_iter()
+        .for_each(|field| log.header().set(field, 0));
+    let now = ClockPoint {
+        ticks: Ticks(time.0),
+        time,
+    };
+    log.header().initialise(&NewLog {
+        bytes: 0,
+        uses_tsc: false,
+        now,
+        min_size: 0,
+        pid_namespace: 0,
+        machine: memprof_trace::machine::Machine::default(),
+    });
     log.header().set_stage(Stage::Finished);
     let write = || {
-        anyhow::Ok(
-            log.trim(false)
-                .map(|()| memprof_join::write_imported(&Folder::open(path)?, imported.setup, imported.records))??,
-        )
+        anyhow::Ok(log.trim(false).map(|()| {
+            memprof_recorder::write_imported(&Folder::open(path)?, imported.setup, imported.records)
+        })??)
     };
     write().inspect_err(|_| discard(path))
 }
@@ -66,7 +94,10 @@ fn merge(path: &Path, imported: Imported) -> Result<()> {
     crate::memreport::wait_for_recorder(&folder);
     let header = HeaderCopy::open(&folder.file(LIFETIMES))?;
     if folder.recorder_is_running() {
-        bail!("{} is still being recorded; wait for the program to end", path.display());
+        bail!(
+            "{} is still being recorded; wait for the program to end",
+            path.display()
+        );
     }
     if folder.file(JOINED).exists() {
         bail!(
@@ -84,5 +115,9 @@ fn merge(path: &Path, imported: Imported) -> Result<()> {
             path.display()
         );
     }
-    Ok(memprof_join::merge_into(&folder, imported.setup, imported.records)?)
+    Ok(memprof_recorder::merge_into(
+        &folder,
+        imported.setup,
+        imported.records,
+    )?)
 }

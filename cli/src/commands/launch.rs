@@ -19,7 +19,9 @@ pub fn fail(error: anyhow::Error) -> ExitCode {
 /// Ours comes first, so that an allocator that is preloaded too serves the program through us.
 pub fn preload_list(library: &Path) -> OsString {
     let mut list = library.as_os_str().to_owned();
-    std::env::var_os("LD_PRELOAD").into_iter().for_each(|others| list.extend([OsString::from(":"), others]));
+    std::env::var_os("LD_PRELOAD")
+        .into_iter()
+        .for_each(|others| list.extend([OsString::from(":"), others]));
     list
 }
 
@@ -30,14 +32,36 @@ pub fn run(
     library: &Path,
     settings: &[(&str, &OsStr)],
 ) -> Result<ExitStatus, ExitCode> {
-    run_alone(child, program, &[&[("LD_PRELOAD", preload_list(library).as_os_str())], settings].concat())
+    run_alone(
+        child,
+        program,
+        &[
+            &[("LD_PRELOAD", preload_list(library).as_os_str())],
+            settings,
+        ]
+        .concat(),
+    )
 }
 
 /// The same, without the library.
-pub fn run_alone(child: HeldChild, program: &OsStr, settings: &[(&str, &OsStr)]) -> Result<ExitStatus, ExitCode> {
+pub fn run_alone(
+    child: HeldChild,
+    program: &OsStr,
+    settings: &[(&str, &OsStr)],
+) -> Result<ExitStatus, ExitCode> {
     let running = child.release(settings).map_err(|error| {
-        say("memprof", format_args!("cannot run {}: {error}; check its path and permissions", program.display()));
-        ExitCode::from(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE })
+        say(
+            "memprof",
+            format_args!(
+                "cannot run {}: {error}; check its path and permissions",
+                program.display()
+            ),
+        );
+        ExitCode::from(if error.kind() == ErrorKind::NotFound {
+            NOT_FOUND
+        } else {
+            CANNOT_EXECUTE
+        })
     })?;
     let status = running.wait();
     process::take_signals_again();

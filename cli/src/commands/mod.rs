@@ -89,11 +89,15 @@ pub fn main() -> ExitCode {
         Command::Bandwidth(arguments) => bandwidth::run(arguments),
         Command::Import(arguments) => import::run(arguments),
         Command::Doctor(arguments) => doctor::run(arguments),
-        Command::LibPath => library::path().and_then(|path| to_stdout(|out| writeln!(out, "{}", path.display()))),
+        Command::LibPath => {
+            library::path().and_then(|path| to_stdout(|out| writeln!(out, "{}", path.display())))
+        }
         Command::Completions { shell, program } => completions(shell, &program),
         Command::Man { folder } => manuals(&folder),
         Command::Recorder(arguments) => recorder::run(arguments),
-        Command::Report { .. } => Err(anyhow::anyhow!("reports are a command of their own; run `memreport`")),
+        Command::Report { .. } => Err(anyhow::anyhow!(
+            "reports are a command of their own; run `memreport`"
+        )),
         Command::SelfTestWorkload => self_test::workload(),
     };
     outcome.map_or_else(
@@ -106,14 +110,22 @@ pub fn main() -> ExitCode {
 }
 
 fn completions(shell: clap_complete::Shell, program: &str) -> Result<()> {
-    let (mut command, mut script) =
-        (if program == "memprof" { Arguments::command() } else { memreport::Arguments::command() }, Vec::new());
+    let (mut command, mut script) = (
+        if program == "memprof" {
+            Arguments::command()
+        } else {
+            memreport::Arguments::command()
+        },
+        Vec::new(),
+    );
     clap_complete::generate(shell, &mut command, program, &mut script);
     to_stdout(|out| out.write_all(&script))
 }
 
 fn manuals(folder: &std::path::Path) -> Result<()> {
-    let write = |command| std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(command, folder));
+    let write = |command| {
+        std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(command, folder))
+    };
     [Arguments::command(), memreport::Arguments::command()]
         .into_iter()
         .try_for_each(write)

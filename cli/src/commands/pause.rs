@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use memprof_sampler::sys::SharedLog;
 use memprof_trace::Pid;
 use memprof_trace::folder::Folder;
-use memprof_trace::log::header::Field;
+use memprof_trace::log::header::HeaderField;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -29,29 +29,33 @@ pub fn run(arguments: Arguments, is_paused: bool) -> Result<()> {
         })?,
         None => Folder::open(&arguments.recording.unwrap_or_default())?,
     };
-    ensure!(folder.recorder_is_running(), "{} has ended, so there is nothing to switch", folder.path().display());
+    ensure!(
+        folder.recorder_is_running(),
+        "{} has ended, so there is nothing to switch",
+        folder.path().display()
+    );
     set(&folder, is_paused)
 }
 
 pub fn is_paused(folder: &Folder) -> Result<bool> {
-    Ok(SharedLog::open(folder)?.header().get(Field::Paused) != 0)
+    Ok(SharedLog::open(folder)?.header().get(HeaderField::Paused) != 0)
 }
 
 /// Returns once the recorder has followed.
 fn set(folder: &Folder, is_paused: bool) -> Result<()> {
     let (log, start) = (SharedLog::open(folder)?, Instant::now());
-    log.header().set(Field::Paused, is_paused.into());
-    let ticket = log.header().increment(Field::FlushesWanted);
-    log.wake(Field::FlushesWanted);
-    while let Some(done) =
-        Some(log.header().get(Field::FlushesDone)).filter(|&done| done < ticket && folder.recorder_is_running())
+    log.header().set(HeaderField::Paused, is_paused.into());
+    let ticket = log.header().increment(HeaderField::FlushesWanted);
+    log.wake(HeaderField::FlushesWanted);
+    while let Some(done) = Some(log.header().get(HeaderField::FlushesDone))
+        .filter(|&done| done < ticket && folder.recorder_is_running())
     {
         ensure!(
             start.elapsed() < ANSWER_LIMIT,
             "the recorder of {} does not answer; see whether it has been stopped",
             folder.path().display()
         );
-        log.wait(Field::FlushesDone, done, Duration::from_millis(50));
+        log.wait(HeaderField::FlushesDone, done, Duration::from_millis(50));
     }
     Ok(())
 }

@@ -11,10 +11,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use memprof_sampler::sys::SharedLog;
 use memprof_sampler::sys::process::{self, HeldChild};
 use memprof_sampler::{Scope, procfs};
+use memprof_settings::{self as names, OutputName};
 use memprof_trace::Pid;
 use memprof_trace::folder::{self, Folder};
-use memprof_trace::log::header::{Field, Stage};
-use memprof_trace::settings::{self as names, OutputName};
+use memprof_trace::log::header::{HeaderField, Stage};
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -60,9 +60,17 @@ pub fn run(arguments: Arguments) -> ExitCode {
     }
     arguments.attach.refuse_duration();
     let prepare = || {
-        let (plan, library) = (arguments.plan.as_deref().map(Plan::read).transpose()?, library::path()?);
+        let (plan, library) = (
+            arguments.plan.as_deref().map(Plan::read).transpose()?,
+            library::path()?,
+        );
         let child = HeldChild::fork(&arguments.command).context("cannot start a process")?;
-        Ok((plan, library, Session::start(&arguments, child.pid())?, child))
+        Ok((
+            plan,
+            library,
+            Session::start(&arguments, child.pid())?,
+            child,
+        ))
     };
     let (plan, library, session, child) = match prepare() {
         Ok(prepared) => prepared,
@@ -70,10 +78,16 @@ pub fn run(arguments: Arguments) -> ExitCode {
     };
     // The recorder has written this, and deletes it when it is done.
     let compiled = std::fs::File::open(session.folder.file(folder::PLAN)).ok();
-    match launch::run(child, &arguments.command[0], &library, &[(names::RECORDING, session.folder.path().as_os_str())])
-    {
+    match launch::run(
+        child,
+        &arguments.command[0],
+        &library,
+        &[(names::RECORDING, session.folder.path().as_os_str())],
+    ) {
         Ok(status) => {
-            plan.zip(compiled).into_iter().for_each(|(plan, compiled)| plan.report(&compiled, arguments.quiet));
+            plan.zip(compiled)
+                .into_iter()
+                .for_each(|(plan, compiled)| plan.report(&compiled, arguments.quiet));
             session.finish(arguments.quiet);
             process::exit_like(status)
         }
@@ -89,7 +103,10 @@ fn attach_to(arguments: &Arguments, scope: &Scope) -> Result<()> {
         arguments.plan.is_none(),
         "a plan needs the library from the program's start; use `memprof record --plan FILE -- PROGRAM`"
     );
-    ensure!(!arguments.sampling.paused, "--paused is for a program that memprof starts; leave it out when attaching");
+    ensure!(
+        !arguments.sampling.paused,
+        "--paused is for a program that memprof starts; leave it out when attaching"
+    );
     let tell = |message: String| _ = (!arguments.quiet).then(|| say("memprof", message));
     attach::prepare();
     if let Some(folder) = arguments.attach.own_recording() {
@@ -99,37 +116,74 @@ fn attach_to(arguments: &Arguments, scope: &Scope) -> Result<()> {
                 arguments.output.is_none(),
                 "that process is recording into {name}, and its samples go there; leave out -o"
             );
-            tell(format!("sampling into {name}, which that process is already making"));
+            tell(format!(
+                "sampling into {name}, which that process is already making"
+            ));
             return pause::resume_for(&folder, arguments.attach.duration)
                 .map(|()| tell(format!("paused again; read it with `memreport {name}`")));
         }
-        tell(format!("that process is also recording into {name}, which has its heap objects"));
+        tell(format!(
+            "that process is also recording into {name}, which has its heap objects"
+        ));
     }
     let (program, pid) = match scope {
-        Scope::Processes(pids) => {
-            (procfs::thread_name(pids[0], memprof_trace::Tid(pids[0].0)).unwrap_or_default(), pids[0])
-        }
+        Scope::Processes(pids) => (
+            procfs::thread_name(pids[0], memprof_trace::Tid(pids[0].0)).unwrap_or_default(),
+            pids[0],
+        ),
         _ => ("attached".into(), Pid(std::process::id())),
     };
     // An earlier attach to the same process has the same default name.
-    let wanted =
-        folder_name(arguments, &program.replace(|c: char| c == '/' || c.is_whitespace() || c.is_control(), "_"), pid);
-    let names = [wanted.clone()].into_iter().chain((1..).map(|suffix| format!("{wanted}.{suffix}")));
-    let name =
-        names.into_iter().find(|name| arguments.output.is_some() || !Path::new(name).exists()).unwrap_or_default();
-    let (log, folder) = (create_log(Path::new(&name), 0)?, Folder::open(Path::new(&name))?);
-    let started =
-        Started::attached(&folder, log, &arguments.sampling, scope).inspect_err(|_| discard(folder.path()))?;
-    tell(format!("attached to {}; Ctrl-C stops", scope.attached().unwrap_or_default()));
+    let wanted = folder_name(
+        arguments,
+        &program.replace(
+            |c: char| c == '/' || c.is_whitespace() || c.is_control(),
+            "_",
+        ),
+        pid,
+    );
+    let names = [wanted.clone()]
+        .into_iter()
+        .chain((1..).map(|suffix| format!("{wanted}.{suffix}")));
+    let name = names
+        .into_iter()
+        .find(|name| arguments.output.is_some() || !Path::new(name).exists())
+        .unwrap_or_default();
+    let (log, folder) = (
+        create_log(Path::new(&name), 0)?,
+        Folder::open(Path::new(&name))?,
+    );
+    let started = Started::attached(&folder, log, &arguments.sampling, scope)
+        .inspect_err(|_| discard(folder.path()))?;
+    tell(format!(
+        "attached to {}; Ctrl-C stops",
+        scope.attached().unwrap_or_default()
+    ));
     started.record_until(attach::stopwatch(arguments.attach.duration));
     tell(format!("recorded {name}; read it with `memreport {name}`"));
     Ok(())
 }
 
 fn folder_name(arguments: &Arguments, program: &str, pid: Pid) -> String {
-    let (rank, mut name) = (names::RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()), String::new());
-    let parts = OutputName { program, pid: pid.0, host: &procfs::host_name(), rank: rank.as_deref() };
-    _ = parts.write(arguments.output.as_deref().filter(|pattern| !pattern.is_empty()), &mut name);
+    let (rank, mut name) = (
+        names::RANK_VARIABLES
+            .iter()
+            .find_map(|name| std::env::var(name).ok()),
+        String::new(),
+    );
+    let parts = OutputName {
+        program,
+        pid: pid.0,
+        host: &procfs::host_name(),
+        rank: rank.as_deref(),
+    };
+    _ = parts.write(
+        arguments
+            .output
+            .as_deref()
+            .filter(|pattern| !pattern.is_empty()),
+        &mut name,
+    );
     name
 }
 
@@ -147,9 +201,15 @@ pub fn create_log(path: &Path, min_size: u64) -> Result<SharedLog> {
 
 /// Removes a recording that never began, and nothing else that is in its folder.
 pub fn discard(path: &Path) {
-    [folder::LIFETIMES, folder::SAMPLES, folder::JOINED, folder::SYMBOLS, folder::PLAN]
-        .iter()
-        .for_each(|name| _ = std::fs::remove_file(path.join(name)));
+    [
+        folder::LIFETIMES,
+        folder::SAMPLES,
+        folder::JOINED,
+        folder::SYMBOLS,
+        folder::PLAN,
+    ]
+    .iter()
+    .for_each(|name| _ = std::fs::remove_file(path.join(name)));
     _ = std::fs::remove_dir(path);
 }
 
@@ -157,28 +217,43 @@ impl Session {
     fn start(arguments: &Arguments, pid: Pid) -> Result<Session> {
         let name = folder_name(
             arguments,
-            &Path::new(&arguments.command[0]).file_name().unwrap_or_default().to_string_lossy(),
+            &Path::new(&arguments.command[0])
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy(),
             pid,
         );
         let log = create_log(Path::new(&name), arguments.min_size)?;
         let path: PathBuf = std::fs::canonicalize(&name)?;
-        let recorder = start_recorder(arguments, &path, pid, &log).inspect_err(|_| discard(&path))?;
-        Ok(Session { name, folder: Folder::open(&path)?, log, recorder })
+        let recorder =
+            start_recorder(arguments, &path, pid, &log).inspect_err(|_| discard(&path))?;
+        Ok(Session {
+            name,
+            folder: Folder::open(&path)?,
+            log,
+            recorder,
+        })
     }
 
     fn finish(mut self, quiet: bool) {
-        self.log.header().increment(Field::FlushesWanted);
-        self.log.wake(Field::FlushesWanted);
+        self.log.header().increment(HeaderField::FlushesWanted);
+        self.log.wake(HeaderField::FlushesWanted);
         let (name, started) = (&self.name, Instant::now());
         loop {
             let has_died = !matches!(self.recorder.try_wait(), Ok(None));
             match self.log.header().stage() {
                 _ if self.log.is_deleted() => {
-                    return say("memprof", format_args!("{name} was deleted during the run, so there is no recording"));
+                    return say(
+                        "memprof",
+                        format_args!("{name} was deleted during the run, so there is no recording"),
+                    );
                 }
                 Stage::Finished | Stage::Folded if quiet => return,
                 Stage::Finished | Stage::Folded => {
-                    return say("memprof", format_args!("recorded {name}; read it with `memreport {name}`"));
+                    return say(
+                        "memprof",
+                        format_args!("recorded {name}; read it with `memreport {name}`"),
+                    );
                 }
                 _ if has_died => {
                     return say(
@@ -196,7 +271,9 @@ impl Session {
                         ),
                     );
                 }
-                stage => self.log.wait(Field::Stage, stage as u64, Duration::from_millis(20)),
+                stage => self
+                    .log
+                    .wait(HeaderField::Stage, stage as u64, Duration::from_millis(20)),
             }
         }
     }
@@ -204,13 +281,27 @@ impl Session {
 
 fn start_recorder(arguments: &Arguments, path: &Path, pid: Pid, log: &SharedLog) -> Result<Child> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.arg("recorder").arg(path).args([&pid.to_string(), "--before-exec"]);
-    command.envs(arguments.sampling.to_environment()).env_remove("LD_PRELOAD");
+    command
+        .arg("recorder")
+        .arg(path)
+        .args([&pid.to_string(), "--before-exec"]);
+    command
+        .envs(arguments.sampling.to_environment())
+        .env_remove("LD_PRELOAD");
     command.envs(arguments.plan.as_ref().map(|plan| (names::PLAN, plan)));
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    let mut recorder = process::detach(&mut command).spawn().context("cannot start the recorder")?;
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    let mut recorder = process::detach(&mut command)
+        .spawn()
+        .context("cannot start the recorder")?;
     while log.header().stage() == Stage::Starting && recorder.try_wait()?.is_none() {
-        log.wait(Field::Stage, Stage::Starting as u64, Duration::from_millis(50));
+        log.wait(
+            HeaderField::Stage,
+            Stage::Starting as u64,
+            Duration::from_millis(50),
+        );
     }
     match log.header().stage() {
         Stage::Starting => bail!("the recorder died as it started; run `memprof doctor`"),

@@ -5,7 +5,7 @@ use crate::library;
 use crate::plan::Plan;
 use anyhow::{Context, Result};
 use memprof_sampler::sys::process::{self, HeldChild};
-use memprof_trace::settings as names;
+use memprof_settings as names;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
@@ -38,7 +38,12 @@ fn apply(arguments: &Arguments) -> Result<Result<ExitStatus, ExitCode>> {
         .into_temp_path();
     let compiled = plan.compile_to(&path)?;
     let child = HeldChild::fork(&arguments.command).context("cannot start a process")?;
-    let settings = [(names::PLACING, path.as_os_str()), (names::RECORDING, OsStr::new(""))];
-    Ok(launch::run(child, &arguments.command[0], &library, &settings)
-        .inspect(|_| plan.report(&compiled, arguments.quiet)))
+    let settings = [
+        (names::PLACING, path.as_os_str()),
+        (names::RECORDING, OsStr::new("")),
+    ];
+    Ok(
+        launch::run(child, &arguments.command[0], &library, &settings)
+            .inspect(|_| plan.report(&compiled, arguments.quiet)),
+    )
 }

@@ -21,8 +21,11 @@ use std::time::{Duration, Instant};
 
 const LINES_FOR_EACH_HEADING: usize = 24;
 /// Each count's name in JSON, and its heading.
-const SOFTWARE: [(&str, &str); 3] =
-    [("minor_faults", "minor"), ("major_faults", "major"), ("cpu_migrations", "cpu-moves")];
+const SOFTWARE: [(&str, &str); 3] = [
+    ("minor_faults", "minor"),
+    ("major_faults", "major"),
+    ("cpu_migrations", "cpu-moves"),
+];
 const TRACEPOINT_HEADINGS: [&str; 5] = ["moved", "swapped", "stuck", "skipped", "migrations"];
 const SYSTEM_HEADINGS: [&str; 5] = ["hints*", "local*", "pages*", "promoted*", "demoted*"];
 
@@ -51,27 +54,42 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let out: Box<dyn Write + Send> = match &arguments.output {
-        Some(path) => Box::new(
-            std::fs::File::create(path)
-                .with_context(|| format!("cannot write {}; name another place with -o", path.display()))?,
-        ),
+        Some(path) => Box::new(std::fs::File::create(path).with_context(|| {
+            format!(
+                "cannot write {}; name another place with -o",
+                path.display()
+            )
+        })?),
         None => Box::new(io::stdout()),
     };
-    let start =
-        |scope: &Scope| Stat::start(scope, &Sampling::default().options().pmu_folder).map_err(|reason| anyhow!(reason));
+    let start = |scope: &Scope| {
+        Stat::start(scope, &Sampling::default().options().pmu_folder)
+            .map_err(|reason| anyhow!(reason))
+    };
     if let Some(scope) = arguments.attach.scope() {
         attach::prepare();
         let (stat, should_stop) = (start(&scope)?, attach::stopwatch(arguments.attach.duration));
-        return follow(&arguments, stat, out, || should_stop() || has_ended(&scope)).map(|()| ExitCode::SUCCESS);
+        return follow(&arguments, stat, out, || should_stop() || has_ended(&scope))
+            .map(|()| ExitCode::SUCCESS);
     }
     arguments.attach.refuse_duration();
     let child = HeldChild::fork(&arguments.command).context("cannot start a process")?;
-    let (stat, has_ended) = (start(&Scope::Program { pid: child.pid(), from_exec: true })?, std::sync::OnceLock::new());
+    let (stat, has_ended) = (
+        start(&Scope::Program {
+            pid: child.pid(),
+            from_exec: true,
+        })?,
+        std::sync::OnceLock::new(),
+    );
     std::thread::scope(|scope| {
         let counting = scope.spawn(|| follow(&arguments, stat, out, || has_ended.get().is_some()));
         let outcome = launch::run_alone(child, &arguments.command[0], &[]);
         _ = has_ended.set(());
-        counting.join().into_iter().filter_map(Result::err).for_each(|error| say("memprof", format_args!("{error:#}")));
+        counting
+            .join()
+            .into_iter()
+            .filter_map(Result::err)
+            .for_each(|error| say("memprof", format_args!("{error:#}")));
         Ok(outcome.map_or_else(|code| code, |status| process::exit_like(status)))
     })
 }
@@ -93,9 +111,20 @@ fn follow(
     let (start, mut previous) = (Instant::now(), Duration::ZERO);
     let mut print = |line: usize, is_last: bool| {
         let ((readings, system), now) = (stat.read(), start.elapsed());
-        let interval = Interval { end: now, length: now - std::mem::replace(&mut previous, now), readings, system };
+        let interval = Interval {
+            end: now,
+            length: now - std::mem::replace(&mut previous, now),
+            readings,
+            system,
+        };
         match arguments.json {
-            _ if is_last && line > 0 && interval.length < arguments.interval / 20 && interval.is_empty() => Ok(()),
+            _ if is_last
+                && line > 0
+                && interval.length < arguments.interval / 20
+                && interval.is_empty() =>
+            {
+                Ok(())
+            }
             true => writeln!(out, "{}", interval.json(&stat)),
             false => interval.write(&stat, line, &mut out),
         }
@@ -103,7 +132,10 @@ fn follow(
     for line in 0.. {
         let due = arguments.interval.saturating_mul(line as u32 + 1);
         while !should_stop() && start.elapsed() < due {
-            std::thread::sleep(due.saturating_sub(start.elapsed()).min(Duration::from_millis(10)));
+            std::thread::sleep(
+                due.saturating_sub(start.elapsed())
+                    .min(Duration::from_millis(10)),
+            );
         }
         let is_last = should_stop();
         match print(line, is_last) {
@@ -126,20 +158,32 @@ struct Interval {
 
 /// The counts that are always named, each with its heading.
 fn fixed() -> impl Iterator<Item = (&'static str, &'static str)> {
-    SOFTWARE.into_iter().chain(Tracepoint::ALL.map(Tracepoint::name).into_iter().zip(TRACEPOINT_HEADINGS))
+    SOFTWARE.into_iter().chain(
+        Tracepoint::ALL
+            .map(Tracepoint::name)
+            .into_iter()
+            .zip(TRACEPOINT_HEADINGS),
+    )
 }
 
 impl Interval {
     fn is_empty(&self) -> bool {
-        self.readings.iter().all(|reading| reading.value.unwrap_or(0) == 0)
+        self.readings
+            .iter()
+            .all(|reading| reading.value.unwrap_or(0) == 0)
     }
 
     fn value(&self, name: &str) -> Option<u64> {
-        self.readings.iter().find(|reading| reading.name == name)?.value
+        self.readings
+            .iter()
+            .find(|reading| reading.name == name)?
+            .value
     }
 
     fn hardware(&self) -> impl Iterator<Item = &CounterReading> {
-        self.readings.iter().filter(|reading| fixed().all(|(name, _)| name != reading.name))
+        self.readings
+            .iter()
+            .filter(|reading| fixed().all(|(name, _)| name != reading.name))
     }
 
     fn json(&self, stat: &Stat) -> Value {
@@ -158,30 +202,61 @@ impl Interval {
 
     fn write(&self, stat: &Stat, line: usize, out: &mut dyn Write) -> io::Result<()> {
         let text = |value: Option<u64>| value.map_or("-".into(), units::count);
-        let mut columns = vec![("seconds".to_owned(), format!("{:.2}", self.end.as_secs_f64()))];
-        let is_shown = |(index, (name, _)): &(usize, (&str, _))| *index < SOFTWARE.len() || self.value(name).is_some();
+        let mut columns = vec![(
+            "seconds".to_owned(),
+            format!("{:.2}", self.end.as_secs_f64()),
+        )];
+        let is_shown = |(index, (name, _)): &(usize, (&str, _))| {
+            *index < SOFTWARE.len() || self.value(name).is_some()
+        };
         columns.extend(
-            fixed().enumerate().filter(is_shown).map(|(_, (name, heading))| (heading.into(), text(self.value(name)))),
+            fixed()
+                .enumerate()
+                .filter(is_shown)
+                .map(|(_, (name, heading))| (heading.into(), text(self.value(name)))),
         );
-        columns
-            .extend(SYSTEM_HEADINGS.into_iter().zip(self.system).map(|(heading, value)| (heading.into(), text(value))));
+        columns.extend(
+            SYSTEM_HEADINGS
+                .into_iter()
+                .zip(self.system)
+                .map(|(heading, value)| (heading.into(), text(value))),
+        );
         for reading in self.hardware() {
             let value = reading
                 .value
                 .filter(|_| reading.name.ends_with("bytes"))
                 .map_or_else(|| text(reading.value), units::bytes);
-            let heading =
-                format!("{}{}", reading.name, reading.socket.map(|socket| format!(":{socket}*")).unwrap_or_default());
-            columns.push((heading, format!("{}{value}", if reading.scaled { "~" } else { "" })));
+            let heading = format!(
+                "{}{}",
+                reading.name,
+                reading
+                    .socket
+                    .map(|socket| format!(":{socket}*"))
+                    .unwrap_or_default()
+            );
+            columns.push((
+                heading,
+                format!("{}{value}", if reading.scaled { "~" } else { "" }),
+            ));
         }
         if line == 0 {
             let mut by_reason: std::collections::BTreeMap<&str, Vec<&str>> = Default::default();
-            stat.reasons.iter().for_each(|(name, reason)| by_reason.entry(reason).or_default().push(name));
-            by_reason.iter().try_for_each(|(reason, names)| writeln!(out, "# {}: {reason}", names.join(", ")))?;
-            writeln!(out, "# * is the whole machine's or socket's, and ~ is scaled up from part of the time")?;
+            stat.reasons
+                .iter()
+                .for_each(|(name, reason)| by_reason.entry(reason).or_default().push(name));
+            by_reason.iter().try_for_each(|(reason, names)| {
+                writeln!(out, "# {}: {reason}", names.join(", "))
+            })?;
+            writeln!(
+                out,
+                "# * is the whole machine's or socket's, and ~ is scaled up from part of the time"
+            )?;
         }
         let row = |pick: fn(&(String, String)) -> &String| {
-            columns.iter().map(|column| format!("{:>1$}", pick(column), 1 + column.0.len().max(9))).collect::<String>()
+            columns
+                .iter()
+                .map(|column| format!("{:>1$}", pick(column), 1 + column.0.len().max(9)))
+                .collect::<String>()
         };
         if line.is_multiple_of(LINES_FOR_EACH_HEADING) {
             writeln!(out, "{}", row(|(heading, _)| heading))?;

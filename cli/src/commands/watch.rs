@@ -4,13 +4,13 @@ use crate::attach;
 use crate::output::{say, terminal_style, to_stdout};
 use crate::settings::{self, FaultChoice, Sampling, SourceChoice};
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use memprof_join::profile::{Live, Profile};
+use memprof_profile::{LiveProfile, Profile};
 use memprof_report::live::Touches;
 use memprof_report::text::Page;
 use memprof_report::units;
-use memprof_sampler::sources::Options;
+use memprof_sampler::sources::SourceOptions;
 use memprof_sampler::{Sampler, Scope, code, procfs, sys};
-use memprof_trace::sample::{Access, Data, Outcome, Record};
+use memprof_trace::sample::{Access, AccessOutcome, DataAccess, KernelRecord};
 use memprof_trace::{Address, Pid};
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -43,9 +43,19 @@ pub fn run(arguments: Arguments) -> Result<()> {
         !procfs::mappings(pid).is_empty(),
         "there is no process {pid} that you may look into; check the pid, or run as root"
     );
-    let length = arguments.length.as_ref().and_then(|length| length.parse().ok());
-    let watches = arguments.targets.iter().map(|target| resolve(pid, target, length)).collect::<Result<Vec<_>>>()?;
-    ensure!(watches.len() == 1 || watches[0].0 != watches[1].0, "both are at one address; name it once");
+    let length = arguments
+        .length
+        .as_ref()
+        .and_then(|length| length.parse().ok());
+    let watches = arguments
+        .targets
+        .iter()
+        .map(|target| resolve(pid, target, length))
+        .collect::<Result<Vec<_>>>()?;
+    ensure!(
+        watches.len() == 1 || watches[0].0 != watches[1].0,
+        "both are at one address; name it once"
+    );
     let profile = gather(&arguments, watches.clone())?;
 
     let mut results = arguments
@@ -71,13 +81,22 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if profile.unmatched.lost > 0 {
         say(
             "memprof",
-            format_args!("{} hits were lost, so the counts are too low", units::count(profile.unmatched.lost)),
+            format_args!(
+                "{} hits were lost, so the counts are too low",
+                units::count(profile.unmatched.lost)
+            ),
         );
     }
     to_stdout(|out| {
-        let mut page = Page { style: terminal_style(true), out };
+        let mut page = Page {
+            style: terminal_style(true),
+            out,
+        };
         results.try_for_each(|(name, address, bytes, touches)| {
-            page.heading(&format!("{name}: {} at {address:#x}", units::counted(bytes as usize, "byte")))?;
+            page.heading(&format!(
+                "{name}: {} at {address:#x}",
+                units::counted(bytes as usize, "byte")
+            ))?;
             page.parts(&touches.section())
         })
     })
@@ -85,21 +104,40 @@ pub fn run(arguments: Arguments) -> Result<()> {
 
 fn gather(arguments: &Arguments, watches: Vec<(Address, u64)>) -> Result<Profile> {
     attach::prepare();
-    let options = Options {
+    let options = SourceOptions {
         watches,
-        ..Sampling { source: SourceChoice::Timer, faults: FaultChoice::Off, ..Sampling::default() }.options()
+        ..Sampling {
+            source: SourceChoice::Timer,
+            faults: FaultChoice::Off,
+            ..Sampling::default()
+        }
+        .options()
     };
-    let mut live = Live::new(sys::now());
+    let mut live = LiveProfile::new(sys::now());
     let mut sampler = Sampler::start(None, &options, &Scope::Processes(vec![Pid(arguments.pid)]))
         .map_err(|reason| anyhow!(reason))?;
-    let (should_stop, mut batches, mut hits) = (attach::stopwatch(Some(arguments.duration)), Vec::new(), 0);
-    let is_hit = |(_, record): &&(_, Record)| {
-        matches!(record, Record::Access(_, Access { outcome: Outcome::Data(Data { write: false, .. }), .. }))
+    let (should_stop, mut batches, mut hits) =
+        (attach::stopwatch(Some(arguments.duration)), Vec::new(), 0);
+    let is_hit = |(_, record): &&(_, KernelRecord)| {
+        matches!(
+            record,
+            KernelRecord::Access(
+                _,
+                Access {
+                    outcome: AccessOutcome::Data(DataAccess { write: false, .. }),
+                    ..
+                }
+            )
+        )
     };
     loop {
         sampler.wait(-1, 20);
         let is_last = should_stop() || hits >= arguments.count || sampler.all_tasks_have_ended();
-        batches.extend(sampler.round(is_last).inspect(|batch| hits += batch.records.iter().filter(is_hit).count()));
+        batches.extend(
+            sampler
+                .round(is_last)
+                .inspect(|batch| hits += batch.records.iter().filter(is_hit).count()),
+        );
         if is_last {
             break;
         }
@@ -114,14 +152,20 @@ fn number(text: &str) -> Option<u64> {
     text.trim()
         .to_ascii_lowercase()
         .strip_prefix("0x")
-        .map_or_else(|| text.trim().parse().ok(), |hex| u64::from_str_radix(hex, 16).ok())
+        .map_or_else(
+            || text.trim().parse().ok(),
+            |hex| u64::from_str_radix(hex, 16).ok(),
+        )
 }
 
 /// The address, and as many bytes as the hardware can watch there.
 fn resolve(pid: Pid, target: &str, length: Option<u64>) -> Result<(Address, u64)> {
-    let (address, size) = number(target).map_or_else(|| find_symbol(pid, target), |address| Ok((address, 8)))?;
+    let (address, size) =
+        number(target).map_or_else(|| find_symbol(pid, target), |address| Ok((address, 8)))?;
     ensure!(
-        procfs::mappings(pid).iter().any(|mapping| mapping.range.contains(&address)),
+        procfs::mappings(pid)
+            .iter()
+            .any(|mapping| mapping.range.contains(&address)),
         "process {pid} has nothing mapped at {address:#x}; check the address"
     );
     let bytes = length.unwrap_or(1 << size.clamp(1, 8).ilog2().min(address.trailing_zeros()));
@@ -142,10 +186,12 @@ fn resolve(pid: Pid, target: &str, length: Option<u64>) -> Result<(Address, u64)
 
 /// The address, and how much of the variable lies from there on.
 fn find_symbol(pid: Pid, target: &str) -> Result<(u64, u64)> {
-    let (name, offset) =
-        target.rsplit_once('+').and_then(|(name, offset)| Some((name.trim(), number(offset)?))).unwrap_or((target, 0));
+    let (name, offset) = target
+        .rsplit_once('+')
+        .and_then(|(name, offset)| Some((name.trim(), number(offset)?)))
+        .unwrap_or((target, 0));
     let in_module = |loaded: memprof_trace::sample::LoadedModule| {
-        let variables = memprof_join::find_variables(&loaded.module, pid, name);
+        let variables = memprof_symbols::find_variables(&loaded.module, pid, name);
         (!variables.is_empty()).then(|| {
             variables
                 .iter()

@@ -1,6 +1,6 @@
 use crate::settings::{size, time};
 use clap::{ArgGroup, Parser};
-use memprof_join::profile::{Filter, ObjectKind, Options};
+use memprof_profile::{Filter, LoadOptions, ObjectKind};
 use memprof_report::Gate;
 use memprof_report::plan::Capacities;
 use memprof_trace::{NodeId, Time};
@@ -96,7 +96,11 @@ pub struct Arguments {
 
 /// `off` is 0.
 fn nodes(text: &str) -> Result<u16, String> {
-    let count = if text == "off" { Some(0) } else { text.parse().ok().filter(|count| (2..=64).contains(count)) };
+    let count = if text == "off" {
+        Some(0)
+    } else {
+        text.parse().ok().filter(|count| (2..=64).contains(count))
+    };
     count.ok_or("give a number of nodes from 2 to 64, or `off`".into())
 }
 
@@ -114,7 +118,7 @@ fn capacities(text: &str) -> Result<Capacities, String> {
 }
 
 impl Arguments {
-    pub fn options(&self) -> Options {
+    pub fn options(&self) -> LoadOptions {
         let filter = Filter {
             processes: self.process.clone(),
             threads: self.thread.clone(),
@@ -129,11 +133,11 @@ impl Arguments {
             writes: self.access.as_deref().map(|access| access == "store"),
             min_latency: self.min_latency,
         };
-        Options {
+        LoadOptions {
             filter,
             allocation_functions: self.alloc_fn.clone(),
             for_planning: self.plan || self.fast_capacity.is_some(),
-            ..Options::default()
+            ..LoadOptions::default()
         }
     }
 }

@@ -32,7 +32,9 @@ struct NeighbourHasher(u64);
 
 impl Hasher for NeighbourHasher {
     fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|&byte| self.write_u64(self.0 << 8 | u64::from(byte)));
+        bytes
+            .iter()
+            .for_each(|&byte| self.write_u64(self.0 << 8 | u64::from(byte)));
     }
 
     #[inline]
@@ -82,10 +84,24 @@ impl Blocks {
         let at = |start: u64| Some((start, *self.by_start[shard(start)].get(&start)?));
         let holds = |(start, block): &(u64, Block)| address - start < block.size;
         let probe = || {
-            let starts = (0..PROBED_BYTES / ALIGNMENT).map_while(|step| (address / ALIGNMENT).checked_sub(step));
-            starts.map(|unit| unit * ALIGNMENT).find_map(at).filter(holds)
+            let starts = (0..PROBED_BYTES / ALIGNMENT)
+                .map_while(|step| (address / ALIGNMENT).checked_sub(step));
+            starts
+                .map(|unit| unit * ALIGNMENT)
+                .find_map(at)
+                .filter(holds)
         };
-        let ordered = self.ordered.range(..=address).next_back().and_then(|&start| at(start)).filter(holds);
-        ordered.or_else(|| self.by_start.iter().any(|shard| !shard.is_empty()).then(probe)?)
+        let ordered = self
+            .ordered
+            .range(..=address)
+            .next_back()
+            .and_then(|&start| at(start))
+            .filter(holds);
+        ordered.or_else(|| {
+            self.by_start
+                .iter()
+                .any(|shard| !shard.is_empty())
+                .then(probe)?
+        })
     }
 }

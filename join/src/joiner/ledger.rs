@@ -1,7 +1,7 @@
 //! One process's totals for each site and thread, and its heap's peak.
 
 use super::blocks::Block;
-use memprof_trace::joined::{HeapLevel, Instance, Interval, SiteActivity};
+use memprof_trace::joined::{HeapLevel, Interval, JoinedInstance, SiteActivity};
 use memprof_trace::{Address, OriginId, ProcessId, ThreadId, Time};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -35,17 +35,31 @@ pub struct Ledger {
 impl Ledger {
     pub fn for_child(&self) -> Ledger {
         let inherit = |site: &Site| {
-            let activity =
-                SiteActivity { origin: site.activity.origin, thread: site.activity.thread, ..SiteActivity::default() };
-            Site { activity, is_inherited: true, ..Site::default() }
+            let activity = SiteActivity {
+                origin: site.activity.origin,
+                thread: site.activity.thread,
+                ..SiteActivity::default()
+            };
+            Site {
+                activity,
+                is_inherited: true,
+                ..Site::default()
+            }
         };
-        Ledger { sites: self.sites.iter().map(inherit).collect(), ..Ledger::default() }
+        Ledger {
+            sites: self.sites.iter().map(inherit).collect(),
+            ..Ledger::default()
+        }
     }
 
     pub fn site(&mut self, origin: OriginId, thread: ThreadId, is_heap: bool) -> u32 {
         *self.index.entry((origin, thread)).or_insert_with(|| {
             self.sites.push(Site {
-                activity: SiteActivity { origin, thread, ..SiteActivity::default() },
+                activity: SiteActivity {
+                    origin,
+                    thread,
+                    ..SiteActivity::default()
+                },
                 is_heap,
                 ..Site::default()
             });
@@ -53,14 +67,26 @@ impl Ledger {
         })
     }
 
-    pub fn instance(&self, start: u64, block: Block) -> Option<Instance> {
+    pub fn instance(&self, start: u64, block: Block) -> Option<JoinedInstance> {
         let SiteActivity { origin, thread, .. } = self.sites.get(block.site as usize)?.activity;
-        Some(Instance { origin, start: Address(start), size: block.size, born: block.born, allocator: Some(thread) })
+        Some(JoinedInstance {
+            origin,
+            start: Address(start),
+            size: block.size,
+            born: block.born,
+            allocator: Some(thread),
+        })
     }
 
     #[inline(always)]
     fn change(&mut self, index: u32, bytes: u64, update: impl FnOnce(&mut SiteActivity)) {
-        let Some(site) = self.sites.get_mut(index as usize).filter(|site| !site.is_inherited) else { return };
+        let Some(site) = self
+            .sites
+            .get_mut(index as usize)
+            .filter(|site| !site.is_inherited)
+        else {
+            return;
+        };
         if !std::mem::replace(&mut site.is_active, true) {
             self.active.push(index);
         }
@@ -107,7 +133,9 @@ impl Ledger {
     pub fn restore(&mut self, block: Block, bytes: u64, freed_at: Option<Time>) {
         self.change(block.site, bytes, |activity| {
             activity.freed_bytes = activity.freed_bytes.wrapping_sub(bytes);
-            if let Some(bucket) = freed_at.map(|time| &mut activity.lifetimes[lifetime_bucket(block, time)]) {
+            if let Some(bucket) =
+                freed_at.map(|time| &mut activity.lifetimes[lifetime_bucket(block, time)])
+            {
                 *bucket = bucket.wrapping_sub(1);
             }
         });
@@ -123,23 +151,42 @@ impl Ledger {
             self.highest_lately = self.heap_bytes;
         }
         for index in self.active.drain(..) {
-            let Some(site) = self.sites.get_mut(index as usize) else { continue };
-            let fresh =
-                SiteActivity { origin: site.activity.origin, thread: site.activity.thread, ..SiteActivity::default() };
-            interval.sites.push(std::mem::replace(&mut site.activity, fresh));
+            let Some(site) = self.sites.get_mut(index as usize) else {
+                continue;
+            };
+            let fresh = SiteActivity {
+                origin: site.activity.origin,
+                thread: site.activity.thread,
+                ..SiteActivity::default()
+            };
+            interval
+                .sites
+                .push(std::mem::replace(&mut site.activity, fresh));
             site.is_active = false;
         }
     }
 
     pub fn peak(&self) -> Vec<(OriginId, ThreadId, u64)> {
-        let bytes =
-            |site: &Site| if site.peak_number == self.peak_number { site.bytes_at_peak } else { site.live_bytes };
-        let held = self.sites.iter().filter(|site| site.is_heap && bytes(site) > 0);
-        held.map(|site| (site.activity.origin, site.activity.thread, bytes(site))).collect()
+        let bytes = |site: &Site| {
+            if site.peak_number == self.peak_number {
+                site.bytes_at_peak
+            } else {
+                site.live_bytes
+            }
+        };
+        let held = self
+            .sites
+            .iter()
+            .filter(|site| site.is_heap && bytes(site) > 0);
+        held.map(|site| (site.activity.origin, site.activity.thread, bytes(site)))
+            .collect()
     }
 }
 
 #[inline(always)]
 fn lifetime_bucket(block: Block, now: Time) -> usize {
-    (now.since(block.born) / 100).checked_ilog10().unwrap_or(0).min(7) as usize
+    (now.since(block.born) / 100)
+        .checked_ilog10()
+        .unwrap_or(0)
+        .min(7) as usize
 }

@@ -16,7 +16,7 @@ mod tests;
 
 use catalog::Catalog;
 use library_events::Stream;
-use memprof_trace::joined::{Interval, Joined};
+use memprof_trace::joined::{Interval, JoinedRecord};
 use memprof_trace::log::event::FOREIGN_PID;
 use memprof_trace::{Address, Pid, ProcessId, Tid, Time};
 use process::{Inheritance, Process};
@@ -60,20 +60,31 @@ struct Machine {
 impl Joiner {
     pub fn new(start: Time, min_size: u64) -> Joiner {
         Joiner {
-            machine: Machine { skips_small_blocks: min_size > 0, ..Machine::default() },
+            machine: Machine {
+                skips_small_blocks: min_size > 0,
+                ..Machine::default()
+            },
             start,
             now: start,
-            interval: Interval { start, end: start.plus(SHORTEST_INTERVAL_NS), ..Interval::default() },
+            interval: Interval {
+                start,
+                end: start.plus(SHORTEST_INTERVAL_NS),
+                ..Interval::default()
+            },
             ..Joiner::default()
         }
     }
 
-    pub fn output(&mut self) -> &mut Vec<Joined> {
+    pub fn output(&mut self) -> &mut Vec<JoinedRecord> {
         &mut self.catalog.output
     }
 
     pub fn live_pids(&self) -> Vec<Pid> {
-        self.by_pid.keys().copied().filter(|pid| pid.0 & FOREIGN_PID == 0).collect()
+        self.by_pid
+            .keys()
+            .copied()
+            .filter(|pid| pid.0 & FOREIGN_PID == 0)
+            .collect()
     }
 
     #[inline]
@@ -87,7 +98,8 @@ impl Joiner {
     #[cold]
     fn next_interval(&mut self) {
         let now = self.now;
-        self.unborn.retain(|_, (forked, _)| now.since(*forked) < FORK_LIMIT_NS);
+        self.unborn
+            .retain(|_, (forked, _)| now.since(*forked) < FORK_LIMIT_NS);
         for id in self.by_pid.values() {
             if let Some(Some(process)) = self.processes.get_mut(id.index()) {
                 process.release_held(now, &mut self.catalog);
@@ -96,9 +108,16 @@ impl Joiner {
         }
         let (mut start, mut end) = (self.interval.end, self.interval.end);
         while end <= now && end.0 < u64::MAX {
-            (start, end) = (end, end.plus(SHORTEST_INTERVAL_NS.max(end.since(self.start) / INTERVALS_SO_FAR)));
+            (start, end) = (
+                end,
+                end.plus(SHORTEST_INTERVAL_NS.max(end.since(self.start) / INTERVALS_SO_FAR)),
+            );
         }
-        self.close_interval(Interval { start, end, ..Interval::default() });
+        self.close_interval(Interval {
+            start,
+            end,
+            ..Interval::default()
+        });
     }
 
     /// Passes on the totals so far, without waiting for the interval's end.
@@ -111,7 +130,7 @@ impl Joiner {
     fn close_interval(&mut self, next: Interval) {
         let closed = std::mem::replace(&mut self.interval, next);
         if !(closed.sites.is_empty() && closed.faults.is_empty() && closed.profiler_faults == 0) {
-            self.catalog.output.push(Joined::Interval(closed));
+            self.catalog.output.push(JoinedRecord::Interval(closed));
         }
     }
 
@@ -119,7 +138,10 @@ impl Joiner {
     fn process_id(&mut self, pid: Pid) -> ProcessId {
         *self.by_pid.entry(pid).or_insert_with(|| {
             let id = ProcessId::at(self.processes.len());
-            self.catalog.output.push(Joined::Process { pid, start: self.now });
+            self.catalog.output.push(JoinedRecord::Process {
+                pid,
+                start: self.now,
+            });
             self.processes.push(Some(Box::new(Process::new(id))));
             id
         })
@@ -137,13 +159,20 @@ impl Joiner {
     }
 
     fn end_process(&mut self, pid: Pid, how: process::Ending) {
-        let Some(mut process) = self.by_pid.remove(&pid).and_then(|id| self.processes.get_mut(id.index())?.take())
+        let Some(mut process) = self
+            .by_pid
+            .remove(&pid)
+            .and_then(|id| self.processes.get_mut(id.index())?.take())
         else {
             return;
         };
         if let Some(image) = process.image {
             self.by_image.remove(&image);
-            self.retired_streams.extend(self.streams.extract_if(|_, stream| stream.image == image).map(|(id, _)| id));
+            self.retired_streams.extend(
+                self.streams
+                    .extract_if(|_, stream| stream.image == image)
+                    .map(|(id, _)| id),
+            );
         }
         process.doubt_all_answers(self.now);
         process.release_held(Time(u64::MAX), &mut self.catalog);
@@ -153,10 +182,18 @@ impl Joiner {
 
     /// `is_over` is false if the program may still be running.
     pub fn finish(&mut self, is_over: bool) {
-        let mut pids: Vec<(ProcessId, Pid)> = self.by_pid.iter().map(|(&pid, &id)| (id, pid)).collect();
+        let mut pids: Vec<(ProcessId, Pid)> =
+            self.by_pid.iter().map(|(&pid, &id)| (id, pid)).collect();
         pids.sort_unstable();
         for (_, pid) in pids {
-            self.end_process(pid, if is_over { process::Ending::Gone } else { process::Ending::Unknown });
+            self.end_process(
+                pid,
+                if is_over {
+                    process::Ending::Gone
+                } else {
+                    process::Ending::Unknown
+                },
+            );
         }
         self.interval.end = self.now;
         self.close_interval(Interval::default());

@@ -52,18 +52,25 @@ pub struct Process {
     early_allocations: Unmatched,
     pub early: FxHashMap<ThreadId, Vec<Early>>,
     /// Samples whose node was asked for later than now. If the page goes first, the answer is about another.
-    pub unanswered: Vec<Sample>,
+    pub unanswered: Vec<JoinedSample>,
     pub faults: FxHashMap<FaultSite, u64>,
     pub profiler_faults: u64,
 }
 
 impl Process {
     pub fn new(id: ProcessId) -> Process {
-        Process { id, ..Process::default() }
+        Process {
+            id,
+            ..Process::default()
+        }
     }
 
     pub fn bequeath(&self) -> Inheritance {
-        let Process { executable, has_own_allocator, .. } = *self;
+        let Process {
+            executable,
+            has_own_allocator,
+            ..
+        } = *self;
         Inheritance {
             space: self.space.clone(),
             ledger: self.ledger.for_child(),
@@ -74,17 +81,38 @@ impl Process {
     }
 
     pub fn inherit(&mut self, inheritance: Inheritance) {
-        let Inheritance { space, ledger, command, executable, has_own_allocator } = inheritance;
-        (self.space, self.ledger, self.command, self.executable, self.has_own_allocator) =
-            (space, ledger, command, executable, has_own_allocator);
+        let Inheritance {
+            space,
+            ledger,
+            command,
+            executable,
+            has_own_allocator,
+        } = inheritance;
+        (
+            self.space,
+            self.ledger,
+            self.command,
+            self.executable,
+            self.has_own_allocator,
+        ) = (space, ledger, command, executable, has_own_allocator);
     }
 
     pub fn thread(&mut self, tid: Tid, now: Time, catalog: &mut Catalog) -> ThreadId {
-        *self.threads.entry(tid).or_insert_with(|| catalog.thread(self.id, tid, now))
+        *self
+            .threads
+            .entry(tid)
+            .or_insert_with(|| catalog.thread(self.id, tid, now))
     }
 
     #[inline(always)]
-    pub fn allocate(&mut self, start: u64, block: Block, stream: u32, thread: ThreadId, catalog: &mut Catalog) {
+    pub fn allocate(
+        &mut self,
+        start: u64,
+        block: Block,
+        stream: u32,
+        thread: ThreadId,
+        catalog: &mut Catalog,
+    ) {
         if let Some(displaced) = self.space.heap.insert(start, block) {
             self.ledger.free(displaced, block.born);
             self.early_allocations.add(start, stream, block.born);
@@ -117,7 +145,9 @@ impl Process {
     #[inline(never)]
     fn free_large(&mut self, range: Range<u64>, now: Time) {
         self.remove_overlays(range.clone());
-        if range.end - range.start >= OWN_MAPPING_BYTES && range.start % PAGE_SIZE == OWN_MAPPING_OFFSET {
+        if range.end - range.start >= OWN_MAPPING_BYTES
+            && range.start % PAGE_SIZE == OWN_MAPPING_OFFSET
+        {
             self.lose_pages(&range, now);
         }
     }
@@ -151,17 +181,25 @@ impl Process {
     pub fn report(&mut self, interval: &mut Interval) {
         self.ledger.report(self.id, interval);
         interval.faults.extend(self.faults.drain());
-        interval.profiler_faults = interval.profiler_faults.saturating_add(std::mem::take(&mut self.profiler_faults));
+        interval.profiler_faults = interval
+            .profiler_faults
+            .saturating_add(std::mem::take(&mut self.profiler_faults));
     }
 
     pub fn end(self, now: Time, how: Ending, catalog: &mut Catalog) {
-        let name = self.command.first().map_or("a process", |path| path.rsplit('/').next().unwrap_or(path));
+        let name = self
+            .command
+            .first()
+            .map_or("a process", |path| path.rsplit('/').next().unwrap_or(path));
         let by_mapping = "so its objects are only mappings, stacks and statics";
-        let (tracked, vanished) =
-            (self.image.is_some(), self.image.is_some() && self.usage.is_none() && how == Ending::Gone);
+        let (tracked, vanished) = (
+            self.image.is_some(),
+            self.image.is_some() && self.usage.is_none() && how == Ending::Gone,
+        );
         if self.has_own_allocator {
-            let text =
-                format!("{name} has its own malloc, in the executable or preloaded before libmemprof.so, {by_mapping}");
+            let text = format!(
+                "{name} has its own malloc, in the executable or preloaded before libmemprof.so, {by_mapping}"
+            );
             catalog.warn(now, text, false);
         } else if !tracked && self.began_with_exec {
             let text = format!(
@@ -181,9 +219,20 @@ impl Process {
                 false,
             );
         }
-        let Process { id: process, command, executable, usage, ledger, .. } = self;
-        let (tracked, peak_time, peak) = (tracked && !self.has_own_allocator, ledger.peak_time, ledger.peak());
-        catalog.output.push(Joined::ProcessEnd(ProcessEnd {
+        let Process {
+            id: process,
+            command,
+            executable,
+            usage,
+            ledger,
+            ..
+        } = self;
+        let (tracked, peak_time, peak) = (
+            tracked && !self.has_own_allocator,
+            ledger.peak_time,
+            ledger.peak(),
+        );
+        catalog.output.push(JoinedRecord::ProcessEnd(ProcessEnd {
             process,
             end: now,
             command,

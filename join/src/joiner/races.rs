@@ -31,10 +31,11 @@ impl Unmatched {
     #[cold]
     fn search(&mut self, address: u64, stream: u32, now: Time) -> bool {
         self.0.retain(|&(_, _, time)| now.since(time) < WINDOW_NS);
-        let position = self
-            .0
-            .iter()
-            .position(|&(other_address, other_stream, _)| other_address == address && other_stream != stream);
-        position.and_then(|position| self.0.remove(position)).is_some()
+        let position = self.0.iter().position(|&(other_address, other_stream, _)| {
+            other_address == address && other_stream != stream
+        });
+        position
+            .and_then(|position| self.0.remove(position))
+            .is_some()
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Joiner;
 use memprof_trace::joined::*;
-use memprof_trace::log::event::{Common, Event, MapKind, Rare};
+use memprof_trace::log::event::{HeapEvent, LogEvent, MapKind, RareEvent};
 use memprof_trace::sample::*;
 use memprof_trace::*;
 
@@ -16,55 +16,127 @@ struct Run {
 impl Run {
     /// Process 1 with streams 1 and 2. Slots 0 and 1 hold different stacks.
     fn new() -> Run {
-        let mut run = Run { joiner: Joiner::new(Time(0), 0), now: 0 };
-        run.rare(1, Rare::Writer { image: 1, tid: Tid(1) });
-        run.rare(1, Rare::Start { pid: Pid(1), command: b"app" });
-        run.rare(2, Rare::Writer { image: 1, tid: Tid(2) });
+        let mut run = Run {
+            joiner: Joiner::new(Time(0), 0),
+            now: 0,
+        };
+        run.rare(
+            1,
+            RareEvent::Writer {
+                image: 1,
+                tid: Tid(1),
+            },
+        );
+        run.rare(
+            1,
+            RareEvent::Start {
+                pid: Pid(1),
+                command: b"app",
+            },
+        );
+        run.rare(
+            2,
+            RareEvent::Writer {
+                image: 1,
+                tid: Tid(2),
+            },
+        );
         for stream in [1, 2] {
-            run.rare(stream, Rare::Stack { slot: 0, kept: 0, frames: &[9; 8] });
-            run.rare(stream, Rare::Stack { slot: 1, kept: 1, frames: &[9; 8] });
+            run.rare(
+                stream,
+                RareEvent::Stack {
+                    slot: 0,
+                    kept: 0,
+                    frames: &[9; 8],
+                },
+            );
+            run.rare(
+                stream,
+                RareEvent::Stack {
+                    slot: 1,
+                    kept: 1,
+                    frames: &[9; 8],
+                },
+            );
         }
         run
     }
 
-    fn event(&mut self, stream: u32, event: Event) {
+    fn event(&mut self, stream: u32, event: LogEvent) {
         self.now += 10;
         self.joiner.event(stream, Time(self.now), event);
     }
 
-    fn rare(&mut self, stream: u32, event: Rare) {
-        self.event(stream, Event::Rare(event));
+    fn rare(&mut self, stream: u32, event: RareEvent) {
+        self.event(stream, LogEvent::Rare(event));
     }
 
     fn allocate(&mut self, stream: u32, offset: u64, size: u64, stack: u16) {
-        self.event(stream, Event::Common(Common::Allocate { address: Address(BASE + offset), size, stack }));
+        self.event(
+            stream,
+            LogEvent::Common(HeapEvent::Allocate {
+                address: Address(BASE + offset),
+                size,
+                stack,
+            }),
+        );
     }
 
     fn free(&mut self, stream: u32, offset: u64) {
-        self.event(stream, Event::Common(Common::Free { address: Address(BASE + offset) }));
+        self.event(
+            stream,
+            LogEvent::Common(HeapEvent::Free {
+                address: Address(BASE + offset),
+            }),
+        );
     }
 
     fn map(&mut self, length: u64) {
-        self.rare(1, Rare::Map { start: Address(BASE), length, kind: MapKind::Anonymous, label: b"", stack: Some(0) });
+        self.rare(
+            1,
+            RareEvent::Map {
+                start: Address(BASE),
+                length,
+                kind: MapKind::Anonymous,
+                label: b"",
+                stack: Some(0),
+            },
+        );
     }
 
     /// Its node is answered a microsecond later.
     fn sample(&mut self, pid: u32, offset: u64) {
         self.now += 10;
-        let placement = Some((NodeId(1), Time(self.now + 1000)));
-        let data = Data {
+        let page_node = Some(PageNode {
+            node: NodeId(1),
+            answered_at: Time(self.now + 1000),
+        });
+        let data = DataAccess {
             address: Address(BASE + offset),
             is_exact: true,
             write: false,
-            evidence: Evidence::Stalled,
-            placement,
+            evidence: AddressEvidence::Stalled,
+            page_node,
         };
-        let access = Access { stack: vec![7], period: 1, outcome: Outcome::Data(data) };
-        self.joiner
-            .record(Time(self.now), Record::Access(Task { pid: Pid(pid), tid: Tid(pid + 100), cpu: None }, access));
+        let access = Access {
+            stack: vec![7],
+            period: 1,
+            outcome: AccessOutcome::Data(data),
+        };
+        self.joiner.record(
+            Time(self.now),
+            KernelRecord::Access(
+                Task {
+                    pid: Pid(pid),
+                    tid: Tid(pid + 100),
+                    cpu: None,
+                },
+                access,
+            ),
+        );
     }
 
-    fn finish(mut self) -> Vec<Joined> {
+    fn finish(mut self) -> Vec<JoinedRecord> {
         self.joiner.advance(Time(self.now + 2000));
         self.joiner.finish(true);
         std::mem::take(self.joiner.output())
@@ -72,32 +144,46 @@ impl Run {
 }
 
 /// Each sample's object size and node, in time order.
-fn samples(output: &[Joined]) -> Vec<(Option<u64>, Option<NodeId>)> {
+fn samples(output: &[JoinedRecord]) -> Vec<(Option<u64>, Option<NodeId>)> {
     let mut samples: Vec<_> = output
         .iter()
-        .filter_map(|record| if let Joined::Sample(sample) = record { Some(sample) } else { None })
+        .filter_map(|record| {
+            if let JoinedRecord::Sample(sample) = record {
+                Some(sample)
+            } else {
+                None
+            }
+        })
         .collect();
     samples.sort_by_key(|sample| sample.time);
-    let describe = |sample: &Sample| match sample.subject {
-        Subject::Data { data, instance, .. } => {
-            (instance.map(|instance| instance.size), data.placement.map(|(node, _)| node))
-        }
+    let describe = |sample: &JoinedSample| match sample.subject {
+        SampleSubject::Data { data, instance, .. } => (
+            instance.map(|instance| instance.size),
+            data.page_node.map(|page| page.node),
+        ),
         other => panic!("{other:?}"),
     };
     samples.into_iter().map(describe).collect()
 }
 
-fn sizes(output: &[Joined]) -> Vec<Option<u64>> {
+fn sizes(output: &[JoinedRecord]) -> Vec<Option<u64>> {
     samples(output).into_iter().map(|(size, _)| size).collect()
 }
 
 /// Allocations, and bytes never freed.
-fn totals(output: &[Joined]) -> (u64, u64) {
-    let sites = output
-        .iter()
-        .flat_map(|record| if let Joined::Interval(interval) = record { &interval.sites[..] } else { &[] });
+fn totals(output: &[JoinedRecord]) -> (u64, u64) {
+    let sites = output.iter().flat_map(|record| {
+        if let JoinedRecord::Interval(interval) = record {
+            &interval.sites[..]
+        } else {
+            &[]
+        }
+    });
     sites.fold((0, 0), |(count, live), site| {
-        (count + site.allocations, live.wrapping_add(site.bytes).wrapping_sub(site.freed_bytes))
+        (
+            count + site.allocations,
+            live.wrapping_add(site.bytes).wrapping_sub(site.freed_bytes),
+        )
     })
 }
 
@@ -112,7 +198,10 @@ fn a_sample_goes_to_the_innermost_object_alive_at_its_time() {
         run.free(1, 64);
     }
     run.sample(1, 64);
-    assert_eq!(sizes(&run.finish()), [100, 1 << 20, 50_000, 1 << 20, 1 << 20].map(Some));
+    assert_eq!(
+        sizes(&run.finish()),
+        [100, 1 << 20, 50_000, 1 << 20, 1 << 20].map(Some)
+    );
 }
 
 #[test]
@@ -121,10 +210,19 @@ fn a_partial_unmap_leaves_the_rest_and_voids_a_late_answer() {
     run.map(3 * 4096);
     run.sample(1, 0);
     run.sample(1, 4096);
-    run.rare(1, Rare::Unmap { start: Address(BASE + 4096), length: 4096 });
+    run.rare(
+        1,
+        RareEvent::Unmap {
+            start: Address(BASE + 4096),
+            length: 4096,
+        },
+    );
     run.sample(1, 8192);
     let (output, whole, node) = (run.finish(), Some(3 * 4096), Some(NodeId(1)));
-    assert_eq!(samples(&output), [(whole, node), (whole, None), (whole, node)]);
+    assert_eq!(
+        samples(&output),
+        [(whole, node), (whole, None), (whole, node)]
+    );
     assert_eq!(totals(&output), (1, 2 * 4096));
 }
 
@@ -132,15 +230,30 @@ fn a_partial_unmap_leaves_the_rest_and_voids_a_late_answer() {
 fn a_child_has_the_heap_as_it_was_at_the_fork_and_does_not_count_it_again() {
     let mut run = Run::new();
     run.allocate(1, 0, 100, 0);
-    run.rare(1, Rare::Forking { child: 2 });
+    run.rare(1, RareEvent::Forking { child: 2 });
     run.free(1, 0);
-    run.rare(3, Rare::Writer { image: 2, tid: Tid(5) });
-    run.rare(3, Rare::Forked { pid: Pid(5), parent: 1 });
+    run.rare(
+        3,
+        RareEvent::Writer {
+            image: 2,
+            tid: Tid(5),
+        },
+    );
+    run.rare(
+        3,
+        RareEvent::Forked {
+            pid: Pid(5),
+            parent: 1,
+        },
+    );
     run.sample(5, 50);
     run.sample(1, 50);
     run.free(3, 0);
     let output = run.finish();
-    assert_eq!((sizes(&output), totals(&output)), (vec![Some(100), None], (1, 0)));
+    assert_eq!(
+        (sizes(&output), totals(&output)),
+        (vec![Some(100), None], (1, 0))
+    );
 }
 
 #[test]
@@ -148,10 +261,13 @@ fn a_failed_realloc_leaves_the_block_alive() {
     let mut run = Run::new();
     run.allocate(1, 0, 100, 0);
     run.free(1, 0);
-    run.rare(1, Rare::Undo);
+    run.rare(1, RareEvent::Undo);
     run.sample(1, 50);
     let output = run.finish();
-    assert_eq!((sizes(&output), totals(&output)), (vec![Some(100)], (1, 100)));
+    assert_eq!(
+        (sizes(&output), totals(&output)),
+        (vec![Some(100)], (1, 100))
+    );
 }
 
 #[test]
@@ -172,9 +288,18 @@ fn the_peak_lists_what_was_alive_then() {
     run.allocate(1, 512, 200, 1);
     run.free(1, 512);
     run.allocate(1, 1024, 150, 0);
-    let peak = run
-        .finish()
-        .into_iter()
-        .find_map(|record| if let Joined::ProcessEnd(end) = record { Some(end.peak) } else { None });
-    assert_eq!(peak.unwrap().iter().map(|(_, _, bytes)| *bytes).collect::<Vec<_>>(), [100, 200]);
+    let peak = run.finish().into_iter().find_map(|record| {
+        if let JoinedRecord::ProcessEnd(end) = record {
+            Some(end.peak)
+        } else {
+            None
+        }
+    });
+    assert_eq!(
+        peak.unwrap()
+            .iter()
+            .map(|(_, _, bytes)| *bytes)
+            .collect::<Vec<_>>(),
+        [100, 200]
+    );
 }

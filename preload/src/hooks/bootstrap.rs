@@ -19,8 +19,12 @@ static USED: AtomicUsize = AtomicUsize::new(0);
 /// The block is zeroed.
 #[cold]
 pub fn allocate(size: usize) -> *mut c_void {
-    let end = |used: usize| Some(used + PREFIX + size.min(BYTES).next_multiple_of(PREFIX)).filter(|&end| end < BYTES);
-    let Ok(offset) = USED.fetch_update(Relaxed, Relaxed, end) else { return core::ptr::null_mut() };
+    let end = |used: usize| {
+        Some(used + PREFIX + size.min(BYTES).next_multiple_of(PREFIX)).filter(|&end| end < BYTES)
+    };
+    let Ok(offset) = USED.fetch_update(Relaxed, Relaxed, end) else {
+        return core::ptr::null_mut();
+    };
     // SAFETY: the prefix and the block are inside the arena, aligned, and ours alone.
     unsafe {
         let prefix = ARENA.0.get().byte_add(offset);
@@ -40,7 +44,9 @@ pub fn owns(block: *mut c_void) -> bool {
 pub unsafe fn copy_out(old: *mut c_void, new: *mut c_void, size: usize) -> *mut c_void {
     if !new.is_null() {
         // SAFETY: the prefix holds the old size, and no more than either size is copied.
-        unsafe { new.copy_from_nonoverlapping(old, size.min(old.byte_sub(PREFIX).cast::<usize>().read())) };
+        unsafe {
+            new.copy_from_nonoverlapping(old, size.min(old.byte_sub(PREFIX).cast::<usize>().read()))
+        };
     }
     new
 }

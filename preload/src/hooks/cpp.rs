@@ -23,10 +23,16 @@ struct NewForm {
 #[inline(always)]
 fn new(form: &NewForm, arguments: [usize; 3], caller: Caller) -> Block {
     let [size, second, third] = arguments;
-    let Some(real) = form.next.get() else { return stand_in_for_new(form, arguments, caller) };
+    let Some(real) = form.next.get() else {
+        return stand_in_for_new(form, arguments, caller);
+    };
     // SAFETY: these are the program's arguments. `bad_alloc` unwinds through us, dropping the guard on its way.
     let call = || unsafe { real(size, second, third) };
-    if form.next.is_the_allocators() { heap::allocating(size, caller, call) } else { call() }
+    if form.next.is_the_allocators() {
+        heap::allocating(size, caller, call)
+    } else {
+        call()
+    }
 }
 
 #[cold]
@@ -36,7 +42,11 @@ fn stand_in_for_new(form: &NewForm, [size, second, third]: [usize; 3], caller: C
         (false, true) => heap::on_memalign(second, size.max(1), caller),
         // SAFETY: plain calls to the program's own allocator.
         (true, aligned) => unsafe {
-            if aligned { libc::memalign(second, size.max(1)) } else { libc::malloc(size.max(1)) }
+            if aligned {
+                libc::memalign(second, size.max(1))
+            } else {
+                libc::malloc(size.max(1))
+            }
         },
     };
     // Only the real operator can run the new-handler and throw.
@@ -48,11 +58,14 @@ fn stand_in_for_new(form: &NewForm, [size, second, third]: [usize; 3], caller: C
 }
 
 fn late_operator(name: &CStr) -> Option<usize> {
-    [c"libstdc++.so.6", c"libc++.so.1"].into_iter().find_map(|library| {
-        // SAFETY: with `RTLD_NOLOAD` it only finds a library that is already loaded.
-        let handle = unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-        (!handle.is_null()).then(|| next::find(handle, name))?
-    })
+    [c"libstdc++.so.6", c"libc++.so.1"]
+        .into_iter()
+        .find_map(|library| {
+            // SAFETY: with `RTLD_NOLOAD` it only finds a library that is already loaded.
+            let handle =
+                unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+            (!handle.is_null()).then(|| next::find(handle, name))?
+        })
 }
 
 #[inline(always)]

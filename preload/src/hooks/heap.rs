@@ -11,7 +11,7 @@ use core::ffi::c_void;
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use memprof_trace::Address;
-use memprof_trace::log::event::Rare;
+use memprof_trace::log::event::RareEvent;
 
 pub type Block = *mut c_void;
 
@@ -78,7 +78,9 @@ pub fn skip_small_frees() {
 
 /// Whether a function is in the same library as the real malloc.
 pub fn is_in_allocator(function: usize) -> bool {
-    MALLOC.address().is_some_and(|malloc| modules::same_module(malloc, function))
+    MALLOC
+        .address()
+        .is_some_and(|malloc| modules::same_module(malloc, function))
 }
 
 pub fn is_glibcs() -> bool {
@@ -98,8 +100,9 @@ fn logged(size: usize, caller: Caller, needs_a_rule: bool, real: impl FnOnce() -
     let (block, nested) = (real(), inside.nested);
     drop(inside);
     if size >= MIN_SIZE.load(Relaxed) && !nested && !block.is_null() {
-        let is_logged =
-            local.try_own_stream(|stream| stream.try_allocate(Address(block as u64), size as u64, caller.frame()));
+        let is_logged = local.try_own_stream(|stream| {
+            stream.try_allocate(Address(block as u64), size as u64, caller.frame())
+        });
         if !is_logged {
             log_allocation(block, size, caller);
         }
@@ -129,7 +132,9 @@ pub fn before_free(block: Block) -> bool {
         0 => true,
         NOT_TRACKING => false,
         // SAFETY: the program is about to give this block to the same allocator.
-        min_size => USABLE_SIZE.get().is_none_or(|usable_size| unsafe { usable_size(block) } >= min_size),
+        min_size => USABLE_SIZE
+            .get()
+            .is_none_or(|usable_size| unsafe { usable_size(block) } >= min_size),
     };
     let logs = !block.is_null() && !thread::local().in_allocator.get() && is_tracked();
     if logs && !thread::local().try_own_stream(|stream| stream.try_free(Address(block as u64))) {
@@ -169,12 +174,17 @@ pub extern "C" fn on_malloc(size: usize, caller: Caller) -> Block {
 
 #[inline(never)]
 extern "C" fn followed_malloc(size: usize, caller: Caller) -> Block {
-    allocating(size, caller, || forward!(MALLOC(size), bootstrap::allocate(size)))
+    allocating(size, caller, || {
+        forward!(MALLOC(size), bootstrap::allocate(size))
+    })
 }
 
 hook_with_caller!(calloc, 2, on_calloc);
 extern "C" fn on_calloc(count: usize, each: usize, caller: Caller) -> Block {
-    match CALLOC.known().filter(|_| count.saturating_mul(each) < PASS_BELOW.load(Relaxed)) {
+    match CALLOC
+        .known()
+        .filter(|_| count.saturating_mul(each) < PASS_BELOW.load(Relaxed))
+    {
         // SAFETY: these are the program's arguments.
         Some(real) => unsafe { real(count, each) },
         None => followed_calloc(count, each, caller),
@@ -184,12 +194,17 @@ extern "C" fn on_calloc(count: usize, each: usize, caller: Caller) -> Block {
 #[inline(never)]
 extern "C" fn followed_calloc(count: usize, each: usize, caller: Caller) -> Block {
     let size = count.saturating_mul(each);
-    allocating(size, caller, || forward!(CALLOC(count, each), bootstrap::allocate(size)))
+    allocating(size, caller, || {
+        forward!(CALLOC(count, each), bootstrap::allocate(size))
+    })
 }
 
 hook_with_caller!(free, 1, on_free);
 pub extern "C" fn on_free(block: Block, caller: Caller) {
-    match FREE.known().filter(|_| passes(block) && !modules::is_loader(caller.frame().ip)) {
+    match FREE
+        .known()
+        .filter(|_| passes(block) && !modules::is_loader(caller.frame().ip))
+    {
         // SAFETY: this is the program's argument.
         Some(real) => unsafe { real(block) },
         None => followed_free(block, caller),
@@ -211,7 +226,10 @@ extern "C" fn followed_free(block: Block, caller: Caller) {
 
 hook_with_caller!(realloc, 2, on_realloc);
 extern "C" fn on_realloc(old: Block, size: usize, caller: Caller) -> Block {
-    match REALLOC.known().filter(|_| size < PASS_BELOW.load(Relaxed) && passes(old)) {
+    match REALLOC
+        .known()
+        .filter(|_| size < PASS_BELOW.load(Relaxed) && passes(old))
+    {
         // SAFETY: these are the program's arguments.
         Some(real) => unsafe { real(old, size) },
         None => followed_realloc(old, size, caller),
@@ -226,14 +244,26 @@ extern "C" fn followed_realloc(old: Block, size: usize, caller: Caller) -> Block
     }
     let placed = placement::blocks::resizing(old as usize, size);
     let logged_free = before_free(old);
-    let first_block = || if old.is_null() { bootstrap::allocate(size) } else { null_mut() };
-    let new = logged(size, caller, placed.is_none(), || forward!(REALLOC(old, size), first_block()));
+    let first_block = || {
+        if old.is_null() {
+            bootstrap::allocate(size)
+        } else {
+            null_mut()
+        }
+    };
+    let new = logged(size, caller, placed.is_none(), || {
+        forward!(REALLOC(old, size), first_block())
+    });
     if logged_free && new.is_null() && size != 0 {
-        thread::local().log(Rare::Undo);
+        thread::local().log(RareEvent::Undo);
     }
     match placed {
-        Some(former) if new.is_null() && size != 0 => placement::blocks::resized(&former, former.block.clone()),
-        Some(former) if !new.is_null() => placement::blocks::resized(&former, new as usize..new as usize + size),
+        Some(former) if new.is_null() && size != 0 => {
+            placement::blocks::resized(&former, former.block.clone())
+        }
+        Some(former) if !new.is_null() => {
+            placement::blocks::resized(&former, new as usize..new as usize + size)
+        }
         _ => {}
     }
     new
@@ -254,24 +284,37 @@ extern "C" fn on_reallocarray(old: Block, count: usize, each: usize, caller: Cal
 }
 
 hook_with_caller!(posix_memalign, 3, on_posix_memalign);
-extern "C" fn on_posix_memalign(out: *mut Block, alignment: usize, size: usize, caller: Caller) -> i32 {
+extern "C" fn on_posix_memalign(
+    out: *mut Block,
+    alignment: usize,
+    size: usize,
+    caller: Caller,
+) -> i32 {
     let mut error = 0;
     allocating(size, caller, || {
         error = forward!(POSIX_MEMALIGN(out, alignment, size), libc::ENOMEM);
         // SAFETY: on success the allocator has just written it.
-        if error == 0 { unsafe { *out } } else { null_mut() }
+        if error == 0 {
+            unsafe { *out }
+        } else {
+            null_mut()
+        }
     });
     error
 }
 
 hook_with_caller!(aligned_alloc, 2, on_aligned_alloc);
 extern "C" fn on_aligned_alloc(alignment: usize, size: usize, caller: Caller) -> Block {
-    allocating(size, caller, || forward!(ALIGNED_ALLOC(alignment, size), null_mut()))
+    allocating(size, caller, || {
+        forward!(ALIGNED_ALLOC(alignment, size), null_mut())
+    })
 }
 
 hook_with_caller!(memalign, 2, on_memalign);
 pub extern "C" fn on_memalign(alignment: usize, size: usize, caller: Caller) -> Block {
-    allocating(size, caller, || forward!(MEMALIGN(alignment, size), null_mut()))
+    allocating(size, caller, || {
+        forward!(MEMALIGN(alignment, size), null_mut())
+    })
 }
 
 hook_with_caller!(valloc, 1, on_valloc);
@@ -281,5 +324,9 @@ extern "C" fn on_valloc(size: usize, caller: Caller) -> Block {
 
 hook_with_caller!(pvalloc, 1, on_pvalloc);
 extern "C" fn on_pvalloc(size: usize, caller: Caller) -> Block {
-    allocating(size.checked_next_multiple_of(sys::PAGE).unwrap_or(size), caller, || forward!(PVALLOC(size), null_mut()))
+    allocating(
+        size.checked_next_multiple_of(sys::PAGE).unwrap_or(size),
+        caller,
+        || forward!(PVALLOC(size), null_mut()),
+    )
 }

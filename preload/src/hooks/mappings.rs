@@ -8,7 +8,7 @@ use core::ffi::c_void;
 use core::ops::Range;
 use libc::{MAP_FAILED, c_int, off_t};
 use memprof_trace::Address;
-use memprof_trace::log::event::{MapKind, Rare};
+use memprof_trace::log::event::{MapKind, RareEvent};
 
 type Memory = *mut c_void;
 
@@ -41,11 +41,23 @@ fn whole_pages(length: usize) -> u64 {
 pub fn log_map(start: Memory, length: u64, kind: MapKind, label: &[u8]) {
     let (local, start) = (thread::local(), Address(start as u64));
     if local.in_allocator.get() {
-        return log_unless_starting(Rare::Map { start, length, kind: MapKind::Arena, label: b"", stack: None });
+        return log_unless_starting(RareEvent::Map {
+            start,
+            length,
+            kind: MapKind::Arena,
+            label: b"",
+            stack: None,
+        });
     }
     local.with_stream(|stream| {
         let stack = Some(stream.stack(arch::current_frame()));
-        stream.rare(&Rare::Map { start, length, kind, label, stack });
+        stream.rare(&RareEvent::Map {
+            start,
+            length,
+            kind,
+            label,
+            stack,
+        });
     });
 }
 
@@ -61,30 +73,54 @@ fn span(start: Memory, length: usize) -> Range<usize> {
 }
 
 /// An allocator that is still setting itself up is no place to start the recording from.
-fn log_unless_starting(event: Rare) {
+fn log_unless_starting(event: RareEvent) {
     if crate::process::current().is_some() {
         thread::local().log(event);
     }
 }
 
 fn log_unmap(start: Memory, length: u64) {
-    log_unless_starting(Rare::Unmap { start: Address(start as u64), length });
+    log_unless_starting(RareEvent::Unmap {
+        start: Address(start as u64),
+        length,
+    });
 }
 
 #[inline(never)]
 fn log_file_map(start: Memory, length: u64, descriptor: c_int) {
     let link = Text::<32>::format(format_args!("/proc/self/fd/{descriptor}"));
-    log_map(start, length, MapKind::File, sys::read_link(link.c_str(), &mut [0; 512]));
+    log_map(
+        start,
+        length,
+        MapKind::File,
+        sys::read_link(link.c_str(), &mut [0; 512]),
+    );
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn mmap(hint: Memory, length: usize, protection: c_int, flags: c_int, file: c_int, offset: off_t) -> Memory {
-    let arguments = [hint as usize, length, protection as usize, flags as usize, file as usize, offset as usize];
+extern "C" fn mmap(
+    hint: Memory,
+    length: usize,
+    protection: c_int,
+    flags: c_int,
+    file: c_int,
+    offset: off_t,
+) -> Memory {
+    let arguments = [
+        hint as usize,
+        length,
+        protection as usize,
+        flags as usize,
+        file as usize,
+        offset as usize,
+    ];
     if flags & libc::MAP_FIXED != 0 {
         placement::mappings::unmapping(span(hint, length));
     }
-    let start =
-        forward!(MMAP(hint, length, protection, flags, file, offset), direct(libc::SYS_mmap, arguments) as Memory);
+    let start = forward!(
+        MMAP(hint, length, protection, flags, file, offset),
+        direct(libc::SYS_mmap, arguments) as Memory
+    );
     match (start == MAP_FAILED, flags & libc::MAP_ANONYMOUS != 0) {
         (true, _) => {}
         (false, true) => log_and_place(start, whole_pages(length), b""),
@@ -107,7 +143,9 @@ extern "C" fn mmap64(
 
 /// Whether the kernel will accept the range. It has to be logged first, before another thread can be given it.
 fn is_unmappable(start: Memory, length: usize) -> bool {
-    (start as usize).is_multiple_of(sys::PAGE) && length != 0 && (start as usize).saturating_add(length) < 1 << 56
+    (start as usize).is_multiple_of(sys::PAGE)
+        && length != 0
+        && (start as usize).saturating_add(length) < 1 << 56
 }
 
 #[unsafe(no_mangle)]
@@ -116,32 +154,54 @@ extern "C" fn munmap(start: Memory, length: usize) -> c_int {
         log_unmap(start, whole_pages(length));
         placement::mappings::unmapping(span(start, length));
     }
-    forward!(MUNMAP(start, length), direct(libc::SYS_munmap, [start as usize, length]) as c_int)
+    forward!(
+        MUNMAP(start, length),
+        direct(libc::SYS_munmap, [start as usize, length]) as c_int
+    )
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn mremap(old: Memory, old_length: usize, length: usize, flags: c_int, wanted: Memory) -> Memory {
+extern "C" fn mremap(
+    old: Memory,
+    old_length: usize,
+    length: usize,
+    flags: c_int,
+    wanted: Memory,
+) -> Memory {
     let vacates = is_unmappable(old, old_length) && flags & libc::MREMAP_DONTUNMAP == 0;
     if vacates {
         log_unmap(old, whole_pages(old_length));
     }
-    let arguments = [old as usize, old_length, length, flags as usize, wanted as usize];
+    let arguments = [
+        old as usize,
+        old_length,
+        length,
+        flags as usize,
+        wanted as usize,
+    ];
     let placed = placement::mappings::remapping(span(old, old_length));
     if flags & libc::MREMAP_FIXED != 0 {
         placement::mappings::unmapping(span(wanted, length));
     }
-    let new = forward!(MREMAP(old, old_length, length, flags, wanted), direct(libc::SYS_mremap, arguments) as Memory);
+    let new = forward!(
+        MREMAP(old, old_length, length, flags, wanted),
+        direct(libc::SYS_mremap, arguments) as Memory
+    );
     if let Some(former) = placed {
         placement::mappings::place(
             former.rule,
-            if new == MAP_FAILED { span(old, old_length) } else { span(new, length) },
+            if new == MAP_FAILED {
+                span(old, old_length)
+            } else {
+                span(new, length)
+            },
             Some(&former),
         );
     }
     match (new == MAP_FAILED, vacates) {
         (false, true) => log_map(new, whole_pages(length), MapKind::Remapped, b""),
         (false, false) => log_map(new, whole_pages(length), MapKind::Anonymous, b""),
-        (true, true) => log_unless_starting(Rare::Undo),
+        (true, true) => log_unless_starting(RareEvent::Undo),
         (true, false) => {}
     }
     new
@@ -154,7 +214,14 @@ extern "C" fn shmat(segment: c_int, hint: Memory, flags: c_int) -> Memory {
         // SAFETY: zero is valid for the struct, and the kernel writes one.
         let bytes = unsafe {
             let mut status: libc::shmid_ds = core::mem::zeroed();
-            _ = sys::call(libc::SYS_shmctl, [segment as usize, libc::IPC_STAT as usize, &raw mut status as usize]);
+            _ = sys::call(
+                libc::SYS_shmctl,
+                [
+                    segment as usize,
+                    libc::IPC_STAT as usize,
+                    &raw mut status as usize,
+                ],
+            );
             status.shm_segsz
         };
         log_and_place(start, whole_pages(bytes), b"System V shared memory");
@@ -168,7 +235,7 @@ extern "C" fn shmdt(start: Memory) -> c_int {
     placement::mappings::detaching(start as usize);
     let result = forward!(SHMDT(start), -1);
     if result != 0 {
-        log_unless_starting(Rare::Undo);
+        log_unless_starting(RareEvent::Undo);
     }
     result
 }

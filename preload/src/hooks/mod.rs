@@ -14,7 +14,7 @@ use crate::log::Stream;
 use crate::next;
 use crate::stack::modules;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use memprof_trace::log::event::Rare;
+use memprof_trace::log::event::RareEvent;
 
 /// These always exist, so looking them up does not allocate.
 pub fn resolve_memory_functions() {
@@ -40,15 +40,18 @@ fn has_own_allocator() -> bool {
 pub fn check_interposition(stream: &mut Stream) {
     heap::skip_small_frees();
     if has_own_allocator() {
-        stream.rare(&Rare::OwnAllocator);
+        stream.rare(&RareEvent::OwnAllocator);
     }
 }
 
 fn malloc_is_ours() -> bool {
-    let Some(malloc) = next::find(libc::RTLD_DEFAULT, c"malloc") else { return false };
+    let Some(malloc) = next::find(libc::RTLD_DEFAULT, c"malloc") else {
+        return false;
+    };
     // An executable that takes malloc's address has an undefined symbol for it, at a stub that leads to us.
     // SAFETY: the symbol is in a module that stays loaded.
-    let is_stub = withdraw::symbol_at(malloc).is_some_and(|(symbol, _)| unsafe { (*symbol).st_shndx } == 0);
+    let is_stub =
+        withdraw::symbol_at(malloc).is_some_and(|(symbol, _)| unsafe { (*symbol).st_shndx } == 0);
     is_stub || modules::same_module(malloc, malloc_is_ours as *const () as usize)
 }
 

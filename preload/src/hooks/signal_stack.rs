@@ -12,7 +12,8 @@ const BYTES: usize = 1 << 20;
 fn enough_bytes() -> usize {
     const AT_MINSIGSTKSZ: u64 = 51;
     // SAFETY: it only reads the auxiliary vector.
-    2 * (sys::keeping_errno(|| unsafe { libc::getauxval(AT_MINSIGSTKSZ) }) as usize).max(3584) + (8 << 10)
+    2 * (sys::keeping_errno(|| unsafe { libc::getauxval(AT_MINSIGSTKSZ) }) as usize).max(3584)
+        + (8 << 10)
 }
 
 /// All zeros is a thread that has no stack of ours.
@@ -23,7 +24,11 @@ pub struct SignalStack {
 }
 
 fn stack(start: usize, size: usize) -> stack_t {
-    stack_t { ss_sp: start as *mut _, ss_flags: if size == 0 { SS_DISABLE } else { 0 }, ss_size: size }
+    stack_t {
+        ss_sp: start as *mut _,
+        ss_flags: if size == 0 { SS_DISABLE } else { 0 },
+        ss_size: size,
+    }
 }
 
 fn set(new: stack_t) -> bool {
@@ -41,10 +46,19 @@ fn current() -> stack_t {
 impl SignalStack {
     pub fn install(&self) -> bool {
         if self.ours.get() == 0 {
-            let Some(memory) = sys::map_private(BYTES) else { return false };
+            let Some(memory) = sys::map_private(BYTES) else {
+                return false;
+            };
             // SAFETY: the lowest page of our new mapping becomes its guard.
             _ = unsafe {
-                sys::call(libc::SYS_mprotect, [memory.as_ptr() as usize, sys::PAGE, libc::PROT_NONE as usize])
+                sys::call(
+                    libc::SYS_mprotect,
+                    [
+                        memory.as_ptr() as usize,
+                        sys::PAGE,
+                        libc::PROT_NONE as usize,
+                    ],
+                )
             };
             self.ours.set(memory.as_ptr() as usize);
         }
@@ -71,16 +85,23 @@ impl SignalStack {
 #[unsafe(no_mangle)]
 extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int {
     // SAFETY: these are the program's arguments.
-    if let Err(Errno(error)) = unsafe { sys::call(libc::SYS_sigaltstack, [new as usize, old as usize]) } {
+    if let Err(Errno(error)) =
+        unsafe { sys::call(libc::SYS_sigaltstack, [new as usize, old as usize]) }
+    {
         sys::set_errno(error);
         return -1;
     }
     let state = &thread::local().sampler.stack;
     if state.ours.get() != 0 {
         // SAFETY: the kernel has just written it.
-        if let Some(old) = unsafe { old.as_mut() }.filter(|old| old.ss_sp as usize == state.ours.get()) {
+        if let Some(old) =
+            unsafe { old.as_mut() }.filter(|old| old.ss_sp as usize == state.ours.get())
+        {
             let (start, size) = state.hidden.get();
-            *old = stack_t { ss_flags: if size == 0 { SS_DISABLE } else { old.ss_flags }, ..stack(start, size) };
+            *old = stack_t {
+                ss_flags: if size == 0 { SS_DISABLE } else { old.ss_flags },
+                ..stack(start, size)
+            };
         }
         state.replace_if_small();
     }

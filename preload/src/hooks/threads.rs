@@ -8,7 +8,7 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 use core::mem::MaybeUninit;
 use libc::{pthread_attr_t, pthread_t};
 use memprof_trace::Tid;
-use memprof_trace::log::event::{Rare, StackSlot};
+use memprof_trace::log::event::{RareEvent, StackSlot};
 
 type Routine = extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 
@@ -37,7 +37,9 @@ extern "C" fn pthread_create(
 ) -> c_int {
     let stream = match process::image() {
         Some(image) => Stream::acquire(image, sys::tid()),
-        None => placement::is_active().then(Stream::acquire_closed).flatten(),
+        None => placement::is_active()
+            .then(Stream::acquire_closed)
+            .flatten(),
     };
     let Some(mut pointer) = stream else {
         return forward!(CREATE(out, attributes, routine, argument), libc::EAGAIN);
@@ -47,8 +49,18 @@ extern "C" fn pthread_create(
     let (stack_top, stack_bytes) = stack_of(attributes);
     let created_at = stream.stack(arch::current_frame());
     let error = placement::threads::creating(|number| {
-        stream.launch = Launch { routine: Some(routine), argument, stack_top, stack_bytes, created_at, number };
-        forward!(CREATE(out, attributes, run, pointer.as_ptr().cast()), libc::EAGAIN)
+        stream.launch = Launch {
+            routine: Some(routine),
+            argument,
+            stack_top,
+            stack_bytes,
+            created_at,
+            number,
+        };
+        forward!(
+            CREATE(out, attributes, run, pointer.as_ptr().cast()),
+            libc::EAGAIN
+        )
     });
     if error != 0 {
         // SAFETY: as above.
@@ -60,11 +72,16 @@ extern "C" fn pthread_create(
 
 /// `pthread_getattr_np` would give this from inside the thread, but it allocates.
 fn stack_of(attributes: *const pthread_attr_t) -> (u64, u64) {
-    let (mut defaults, mut low, mut given_bytes, mut bytes) = (MaybeUninit::uninit(), core::ptr::null_mut(), 0, 0);
+    let (mut defaults, mut low, mut given_bytes, mut bytes) =
+        (MaybeUninit::uninit(), core::ptr::null_mut(), 0, 0);
     // SAFETY: the attributes are the program's or freshly initialised, and these calls only read them.
     unsafe {
         libc::pthread_attr_init(defaults.as_mut_ptr());
-        let attributes = if attributes.is_null() { defaults.as_ptr() } else { attributes };
+        let attributes = if attributes.is_null() {
+            defaults.as_ptr()
+        } else {
+            attributes
+        };
         libc::pthread_attr_getstack(attributes, &mut low, &mut given_bytes);
         libc::pthread_attr_getstacksize(attributes, &mut bytes);
     }
@@ -84,9 +101,20 @@ extern "C-unwind" fn run(stream: *mut c_void) -> *mut c_void {
 fn begin(stream: *mut Stream) -> (Option<Routine>, *mut c_void) {
     // SAFETY: the creating thread has handed it over.
     let (stream, local) = (unsafe { &mut *stream }, thread::local());
-    let Launch { routine, argument, stack_top, stack_bytes, created_at, number } = stream.launch;
+    let Launch {
+        routine,
+        argument,
+        stack_top,
+        stack_bytes,
+        created_at,
+        number,
+    } = stream.launch;
     // glibc puts the control block at the top of a stack that it maps itself.
-    let top = if stack_top == 0 { arch::thread_pointer().next_multiple_of(sys::PAGE as u64) } else { stack_top };
+    let top = if stack_top == 0 {
+        arch::thread_pointer().next_multiple_of(sys::PAGE as u64)
+    } else {
+        stack_top
+    };
     local.set_stack(top.saturating_sub(stack_bytes)..top);
     placement::threads::begin(number);
     match process::image() {
@@ -103,7 +131,8 @@ fn begin(stream: *mut Stream) -> (Option<Routine>, *mut c_void) {
 fn tid_of(target: pthread_t) -> Option<Tid> {
     let mut clock = 0;
     // SAFETY: the program has passed this thread to a call that requires a valid one.
-    (unsafe { libc::pthread_getcpuclockid(target, &mut clock) } == 0).then_some(Tid(!(clock >> 3) as u32))
+    (unsafe { libc::pthread_getcpuclockid(target, &mut clock) } == 0)
+        .then_some(Tid(!(clock >> 3) as u32))
 }
 
 #[unsafe(no_mangle)]
@@ -111,7 +140,10 @@ extern "C" fn pthread_setname_np(target: pthread_t, name: *const c_char) -> c_in
     let error = forward!(SET_NAME(target, name), libc::ENOSYS);
     if let Some(tid) = (error == 0).then(|| tid_of(target)).flatten() {
         // SAFETY: the real call has just accepted this name.
-        thread::local().log(Rare::ThreadName { tid, name: unsafe { CStr::from_ptr(name) }.to_bytes() });
+        thread::local().log(RareEvent::ThreadName {
+            tid,
+            name: unsafe { CStr::from_ptr(name) }.to_bytes(),
+        });
     }
     error
 }
@@ -135,6 +167,10 @@ extern "C" fn sched_setaffinity(task: libc::pid_t, bytes: usize, cpus: *const c_
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn pthread_setaffinity_np(target: pthread_t, bytes: usize, cpus: *const c_void) -> c_int {
+extern "C" fn pthread_setaffinity_np(
+    target: pthread_t,
+    bytes: usize,
+    cpus: *const c_void,
+) -> c_int {
     tid_of(target).map_or(libc::ESRCH, |tid| set_affinity(tid.0 as usize, bytes, cpus))
 }

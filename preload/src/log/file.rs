@@ -3,7 +3,7 @@
 use crate::sys::{self, Errno, File, PAGE};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use memprof_trace::log::header::Header;
+use memprof_trace::log::header::LogHeader;
 use memprof_trace::log::signal_ring::{self, SignalRing};
 use memprof_trace::log::{CHUNK_BYTES, MAX_LOG_BYTES};
 
@@ -13,14 +13,15 @@ const SEGMENT_COUNT: usize = (MAX_LOG_BYTES as usize / FIRST_SEGMENT_BYTES).ilog
 static SEGMENTS: [AtomicUsize; SEGMENT_COUNT] = [const { AtomicUsize::new(0) }; SEGMENT_COUNT];
 
 /// Maps the log, and makes it this process's if `accept` agrees.
-pub fn attach(file: &File, accept: impl FnOnce(Header) -> bool) -> Result<bool, Errno> {
+pub fn attach(file: &File, accept: impl FnOnce(LogHeader) -> bool) -> Result<bool, Errno> {
     file.lock_shared();
     let start = file.map_shared(FIRST_SEGMENT_BYTES)?;
     advise(start, FIRST_SEGMENT_BYTES, libc::MADV_DONTDUMP);
     // Read-ahead would fill the page cache with the file's holes.
     advise(start, FIRST_SEGMENT_BYTES, libc::MADV_RANDOM);
     // SAFETY: `reserve` has shown that the page exists, and any bits are valid atomics.
-    let accepted = reserve(start, PAGE).map(|()| accept(Header(unsafe { &*(start as *const _) })));
+    let accepted =
+        reserve(start, PAGE).map(|()| accept(LogHeader(unsafe { &*(start as *const _) })));
     if accepted == Ok(true) {
         SEGMENTS[0].store(start, Release);
     } else {
@@ -30,16 +31,19 @@ pub fn attach(file: &File, accept: impl FnOnce(Header) -> bool) -> Result<bool, 
     accepted
 }
 
-pub fn header() -> Option<Header<'static>> {
+pub fn header() -> Option<LogHeader<'static>> {
     // SAFETY: it is null, or the first page of a mapping that is never unmapped.
-    unsafe { (SEGMENTS[0].load(Acquire) as *const [_; _]).as_ref() }.map(Header)
+    unsafe { (SEGMENTS[0].load(Acquire) as *const [_; _]).as_ref() }.map(LogHeader)
 }
 
 /// Only to be used once the recorder has asked for signal samples, which it does after reserving the ring's space.
 pub fn signal_ring() -> Option<SignalRing<'static>> {
     let header = header()?;
     // SAFETY: the ring lies inside the first segment.
-    Some(SignalRing { header, words: unsafe { &*((header.0.as_ptr() as usize + signal_ring::OFFSET) as *const _) } })
+    Some(SignalRing {
+        header,
+        words: unsafe { &*((header.0.as_ptr() as usize + signal_ring::OFFSET) as *const _) },
+    })
 }
 
 fn segment_bytes(index: usize) -> usize {
@@ -58,16 +62,23 @@ fn segment(index: usize) -> Option<usize> {
     // It is unlocked first, or after an `mlockall` the new mapping would be read in whole.
     let mapped = unsafe {
         _ = sys::call(libc::SYS_munlock, [last_page, PAGE]);
-        sys::call(libc::SYS_mremap, [last_page, 0, length, libc::MREMAP_MAYMOVE as usize]).ok()?
+        sys::call(
+            libc::SYS_mremap,
+            [last_page, 0, length, libc::MREMAP_MAYMOVE as usize],
+        )
+        .ok()?
     };
-    Some(slot.compare_exchange(0, mapped + PAGE, AcqRel, Acquire).map_or_else(
-        |winner| {
-            // SAFETY: another thread's mapping is in use instead of this one.
-            unsafe { sys::unmap(mapped, length) };
-            winner
-        },
-        |_| mapped + PAGE,
-    ))
+    Some(
+        slot.compare_exchange(0, mapped + PAGE, AcqRel, Acquire)
+            .map_or_else(
+                |winner| {
+                    // SAFETY: another thread's mapping is in use instead of this one.
+                    unsafe { sys::unmap(mapped, length) };
+                    winner
+                },
+                |_| mapped + PAGE,
+            ),
+    )
 }
 
 pub fn chunk_address(chunk: u64) -> Option<usize> {
@@ -81,12 +92,23 @@ pub fn chunk_address(chunk: u64) -> Option<usize> {
 /// Gets disk space for whole pages of the log, so that a full disk is an error here and not a SIGBUS later.
 pub fn reserve(start: usize, length: usize) -> Result<(), Errno> {
     // SAFETY: populating changes no contents.
-    match unsafe { sys::call(libc::SYS_madvise, [start, length, libc::MADV_POPULATE_WRITE as usize]) } {
+    match unsafe {
+        sys::call(
+            libc::SYS_madvise,
+            [start, length, libc::MADV_POPULATE_WRITE as usize],
+        )
+    } {
         // Before Linux 5.14, have the kernel make the first write to each page: it fails with EFAULT.
         Err(Errno(libc::EINVAL)) => (start..start + length).step_by(PAGE).try_for_each(|page| {
             const ADD_NOTHING: usize = 1 << 28;
-            let arguments =
-                [page, libc::FUTEX_WAKE_OP as usize | libc::FUTEX_PRIVATE_FLAG as usize, 0, 0, page, ADD_NOTHING];
+            let arguments = [
+                page,
+                libc::FUTEX_WAKE_OP as usize | libc::FUTEX_PRIVATE_FLAG as usize,
+                0,
+                0,
+                page,
+                ADD_NOTHING,
+            ];
             // SAFETY: it atomically adds 0 to a word of the log.
             unsafe { sys::call(libc::SYS_futex, arguments) }.map(drop)
         }),

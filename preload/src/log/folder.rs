@@ -5,10 +5,10 @@ use crate::sys::{self, Errno, File};
 use crate::text::{Path, Text, warn};
 use crate::{clock, environment, process};
 use core::sync::atomic::Ordering::Relaxed;
+use memprof_settings::{self as settings, OutputName};
 use memprof_trace::folder::LIFETIMES;
-use memprof_trace::log::header::{Field, Header, NewLog, Stage};
+use memprof_trace::log::header::{HeaderField, LogHeader, NewLog, Stage};
 use memprof_trace::log::{CHUNK_BYTES, FIRST_CHUNK, MAX_LOG_BYTES};
-use memprof_trace::settings::{self, OutputName};
 use std::sync::OnceLock;
 
 /// Set only during start-up, which one thread runs, so nothing ever waits on it.
@@ -26,8 +26,12 @@ fn log_path(folder: &[u8]) -> Path {
 pub fn join_recording(folder: &[u8]) -> Result<bool, Errno> {
     let file = File::open(log_path(folder).c_str(), libc::O_RDWR)?;
     file::attach(&file, |header| {
-        clock::USES_TSC.store(header.get(Field::UsesTsc) == 1, Relaxed);
-        header.is_this_version() && matches!(header.stage(), Stage::Starting | Stage::LifetimesOnly | Stage::Recording)
+        clock::USES_TSC.store(header.get(HeaderField::UsesTsc) == 1, Relaxed);
+        header.is_this_version()
+            && matches!(
+                header.stage(),
+                Stage::Starting | Stage::LifetimesOnly | Stage::Recording
+            )
     })
 }
 
@@ -51,7 +55,9 @@ pub fn create_recording(program: &[u8]) -> bool {
             }
         }
     }
-    warn(format_args!("not recording: 10,000 recordings are named {wanted}; delete some"));
+    warn(format_args!(
+        "not recording: 10,000 recordings are named {wanted}; delete some"
+    ));
     false
 }
 
@@ -62,7 +68,9 @@ fn output_name(program: &[u8]) -> Path {
         program: core::str::from_utf8(program).unwrap_or("program"),
         pid: sys::pid(),
         host: core::str::from_utf8(host).unwrap_or("host"),
-        rank: settings::RANK_VARIABLES.into_iter().find_map(environment::text),
+        rank: settings::RANK_VARIABLES
+            .into_iter()
+            .find_map(environment::text),
     };
     _ = parts.write(environment::text(settings::OUTPUT), &mut name);
     name
@@ -74,9 +82,16 @@ fn create_in(folder: &Path) -> Result<(), Errno> {
         return Err(Errno(libc::ENAMETOOLONG));
     }
     let made = sys::make_private_folder(folder.c_str());
-    made.or_else(|cause| if cause == Errno(libc::EEXIST) { Ok(0) } else { Err(cause) })?;
+    made.or_else(|cause| {
+        if cause == Errno(libc::EEXIST) {
+            Ok(0)
+        } else {
+            Err(cause)
+        }
+    })?;
     let file = File::open(path.c_str(), libc::O_RDWR | libc::O_CREAT | libc::O_EXCL)?;
-    let attached = make_sparse(&file).and_then(|bytes| file::attach(&file, |header| initialise(header, bytes)));
+    let attached = make_sparse(&file)
+        .and_then(|bytes| file::attach(&file, |header| initialise(header, bytes)));
     if attached.is_err() {
         sys::remove(path.c_str(), 0);
         if made.is_ok() {
@@ -98,7 +113,7 @@ fn make_sparse(file: &File) -> Result<u64, Errno> {
     Err(Errno(libc::EFBIG))
 }
 
-fn initialise(header: Header, bytes: u64) -> bool {
+fn initialise(header: LogHeader, bytes: u64) -> bool {
     let min_size = environment::text(settings::MIN_SIZE).map_or(0, |text| {
         settings::parse_size(text).unwrap_or_else(|| {
             warn(format_args!(
@@ -116,6 +131,7 @@ fn initialise(header: Header, bytes: u64) -> bool {
         now: clock::point(),
         min_size,
         pid_namespace: process::pid_namespace(),
+        machine: memprof_trace::machine::Machine::default(),
     });
     true
 }
@@ -123,10 +139,16 @@ fn initialise(header: Header, bytes: u64) -> bool {
 /// With no recorder to do it, the only process shortens the sparse file, leaving room for its last moments.
 pub fn trim_if_unattended() {
     const SPARE_CHUNKS: u64 = 256;
-    let (Some(header), Some(folder)) = (file::header(), folder()) else { return };
-    if header.stage() == Stage::LifetimesOnly && header.get(Field::LastImage) == 1 {
-        let chunks = (header.get(Field::NextChunk) + SPARE_CHUNKS).min(header.get(Field::CapacityChunks));
-        header.set(Field::CapacityChunks, chunks);
-        sys::truncate(log_path(folder.bytes()).c_str(), chunks * CHUNK_BYTES as u64);
+    let (Some(header), Some(folder)) = (file::header(), folder()) else {
+        return;
+    };
+    if header.stage() == Stage::LifetimesOnly && header.get(HeaderField::LastImage) == 1 {
+        let chunks = (header.get(HeaderField::NextChunk) + SPARE_CHUNKS)
+            .min(header.get(HeaderField::CapacityChunks));
+        header.set(HeaderField::CapacityChunks, chunks);
+        sys::truncate(
+            log_path(folder.bytes()).c_str(),
+            chunks * CHUNK_BYTES as u64,
+        );
     }
 }

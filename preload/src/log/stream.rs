@@ -7,12 +7,12 @@ use crate::{clock, process};
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64};
-use memprof_trace::log::codec::{COMMON_ROOM, Previous, RARE_ROOM};
-use memprof_trace::log::event::{Rare, StackSlot};
-use memprof_trace::log::header::Field;
+use memprof_trace::log::codec::{COMMON_ROOM, EventCodec, RARE_ROOM};
+use memprof_trace::log::event::{RareEvent, StackSlot};
+use memprof_trace::log::header::HeaderField;
 use memprof_trace::log::{CHUNK_BYTES, CHUNK_HEADER_BYTES, SEALED, chunk_label};
 use memprof_trace::{Address, Tid};
-use memprof_unwind::Frame;
+use memprof_unwind::FrameRegisters;
 
 /// Lives in memory that a fork zeroes. All zeros is a closed stream, which writes nothing.
 #[repr(C)]
@@ -31,7 +31,7 @@ pub struct Writer {
     chunk: *mut u8,
     /// How much of the chunk has disk space.
     reserved: usize,
-    previous: Previous,
+    previous: EventCodec,
     id: u32,
     next_sequence: u32,
     /// Later events refer to earlier ones, so after one is lost the stream only counts the rest.
@@ -41,10 +41,10 @@ pub struct Writer {
 impl Stream {
     pub fn acquire(image: u32, tid: Tid) -> Option<NonNull<Stream>> {
         let header = file::header()?;
-        let Some(mut stream) =
-            Self::reuse().or_else(|| Self::create(header.increment(Field::LastStream) as u32, image))
+        let Some(mut stream) = Self::reuse()
+            .or_else(|| Self::create(header.increment(HeaderField::LastStream) as u32, image))
         else {
-            header.increment(Field::LostEvents);
+            header.increment(HeaderField::LostEvents);
             return None;
         };
         // SAFETY: setting `lent` made it ours alone.
@@ -70,7 +70,9 @@ impl Stream {
         let mut candidate = process::current()?.streams.load(Acquire);
         // SAFETY: streams are never unmapped, and these two fields are the only ones that others may read.
         unsafe {
-            while !candidate.is_null() && ((*candidate).lent.load(Relaxed) || (*candidate).lent.swap(true, Acquire)) {
+            while !candidate.is_null()
+                && ((*candidate).lent.load(Relaxed) || (*candidate).lent.swap(true, Acquire))
+            {
                 candidate = (*candidate).next_in_pool;
             }
         }
@@ -102,33 +104,39 @@ impl Stream {
 
     pub fn set_writer(&mut self, tid: Tid) {
         if core::mem::replace(&mut self.tid, tid) != tid {
-            self.rare(&Rare::Writer { image: self.image, tid });
+            self.rare(&RareEvent::Writer {
+                image: self.image,
+                tid,
+            });
         }
     }
 
     /// The slot of the stack that starts at `frame`, whose `ip` is a return address.
     #[inline(always)]
-    pub fn stack(&mut self, frame: Frame) -> StackSlot {
+    pub fn stack(&mut self, frame: FrameRegisters) -> StackSlot {
         self.stacks.slot(frame, &mut self.writer)
     }
 
-    pub fn frames(&mut self, frame: Frame) -> &[u64] {
+    pub fn frames(&mut self, frame: FrameRegisters) -> &[u64] {
         self.stacks.frames(frame, &mut self.writer)
     }
 
     /// The return addresses above an interrupted instruction.
-    pub fn callers(&mut self, interrupted: Frame, out: &mut [u64]) {
+    pub fn callers(&mut self, interrupted: FrameRegisters, out: &mut [u64]) {
         self.stacks.callers(interrupted, out, &mut self.writer);
     }
 
     /// Does nothing, and returns false, unless the stack is a known one and the chunk has room.
     #[inline(always)]
-    pub fn try_allocate(&mut self, address: Address, size: u64, frame: Frame) -> bool {
-        let Some(stack) = self.stacks.recall(frame) else { return false };
+    pub fn try_allocate(&mut self, address: Address, size: u64, frame: FrameRegisters) -> bool {
+        let Some(stack) = self.stacks.recall(frame) else {
+            return false;
+        };
         let room = self.writer.room(COMMON_ROOM);
         room.map(|room| {
-            self.writer
-                .fill(room, |previous, out| Some(previous.encode_allocate(out, clock::ticks(), address, size, stack)))
+            self.writer.fill(room, |previous, out| {
+                Some(previous.encode_allocate(out, clock::ticks(), address, size, stack))
+            })
         })
         .is_some()
     }
@@ -137,7 +145,9 @@ impl Stream {
     pub fn try_free(&mut self, address: Address) -> bool {
         let room = self.writer.room(COMMON_ROOM);
         room.map(|room| {
-            self.writer.fill(room, |previous, out| Some(previous.encode_free(out, clock::ticks(), address)))
+            self.writer.fill(room, |previous, out| {
+                Some(previous.encode_free(out, clock::ticks(), address))
+            })
         })
         .is_some()
     }
@@ -149,10 +159,12 @@ impl Stream {
     }
 
     pub fn free(&mut self, address: Address) {
-        self.writer.append::<COMMON_ROOM>(|previous, out| Some(previous.encode_free(out, clock::ticks(), address)));
+        self.writer.append::<COMMON_ROOM>(|previous, out| {
+            Some(previous.encode_free(out, clock::ticks(), address))
+        });
     }
 
-    pub fn rare(&mut self, event: &Rare) {
+    pub fn rare(&mut self, event: &RareEvent) {
         self.writer.rare(event);
     }
 
@@ -170,11 +182,14 @@ unsafe fn chunk_header(chunk: *mut u8) -> &'static [AtomicU64; 2] {
 
 impl Writer {
     #[inline(never)]
-    pub fn rare(&mut self, event: &Rare) {
+    pub fn rare(&mut self, event: &RareEvent) {
         self.append::<RARE_ROOM>(|previous, out| previous.encode_rare(out, clock::ticks(), event));
     }
 
-    fn append<const ROOM: usize>(&mut self, encode: impl FnOnce(&mut Previous, &mut [u8; ROOM]) -> Option<usize>) {
+    fn append<const ROOM: usize>(
+        &mut self,
+        encode: impl FnOnce(&mut EventCodec, &mut [u8; ROOM]) -> Option<usize>,
+    ) {
         if let Some(room) = self.room(ROOM).or_else(|| self.make_room(ROOM)) {
             self.fill(room, encode);
         }
@@ -185,7 +200,7 @@ impl Writer {
     fn fill<const ROOM: usize>(
         &mut self,
         (chunk, used): (*mut u8, usize),
-        encode: impl FnOnce(&mut Previous, &mut [u8; ROOM]) -> Option<usize>,
+        encode: impl FnOnce(&mut EventCodec, &mut [u8; ROOM]) -> Option<usize>,
     ) {
         // SAFETY: `room` has checked that these bytes are reserved, and only this stream writes them.
         let (out, [_, count]) = unsafe { (&mut *chunk.add(used).cast(), chunk_header(chunk)) };
@@ -212,7 +227,7 @@ impl Writer {
             }
         }
         self.reserved = 0;
-        file::header()?.increment(Field::LostEvents);
+        file::header()?.increment(HeaderField::LostEvents);
         None
     }
 
@@ -230,7 +245,11 @@ impl Writer {
         let header = file::header()?;
         let chunk = file::chunk_address(header.take_chunk()?)?;
         // Most streams never outgrow a page or two.
-        let reserved = if self.next_sequence == 0 { 2 * PAGE } else { CHUNK_BYTES };
+        let reserved = if self.next_sequence == 0 {
+            2 * PAGE
+        } else {
+            CHUNK_BYTES
+        };
         file::reserve(chunk, reserved).ok()?;
         let full = core::mem::replace(&mut self.chunk, chunk as *mut u8);
         // SAFETY: the first page of each is reserved.

@@ -7,8 +7,8 @@ use crate::hooks::heap;
 use crate::sys::PAGE;
 use core::ops::Range;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
-use memprof_trace::plan::compiled::Outcome;
-use memprof_unwind::Frame;
+use memprof_plan::compiled::RuleCounter;
+use memprof_unwind::FrameRegisters;
 
 const BUCKETS: usize = 4096;
 const WAYS: usize = 8;
@@ -23,7 +23,7 @@ fn bucket(start: usize) -> usize {
 }
 
 #[inline(never)]
-pub fn allocated(start: usize, size: usize, caller: Frame) {
+pub fn allocated(start: usize, size: usize, caller: FrameRegisters) {
     if let Some(rule) = sites::rule_for(caller, size) {
         place(rule, start..start + size, None);
     }
@@ -33,7 +33,7 @@ fn place(rule: &'static Rule, block: Range<usize>, former: Option<&Placed>) {
     // An earlier block here was freed by a call that we do not see.
     release(block.start, |_| Pages::Stay);
     let Some(claim) = PLACED[bucket(block.start)].iter().find_map(Entry::claim) else {
-        return rule.count(Outcome::TooMany, 1);
+        return rule.count(RuleCounter::TooMany, 1);
     };
     if let Some(placed) = policy::apply(rule, block, former) {
         COUNTS[bucket(placed.block.start)].fetch_add(1, Relaxed);
@@ -55,9 +55,17 @@ pub fn freeing(start: usize) {
 #[inline(always)]
 pub fn resizing(start: usize, size: usize) -> Option<Placed> {
     // Moving every page back and forth for each small step would take quadratic time.
-    let is_small_step = |placed: &Placed| size.abs_diff(placed.block.len()) < placed.block.len() / 8;
-    may_be_placed(start)
-        .then(|| release(start, |placed| if is_small_step(placed) { Pages::Stay } else { Pages::MoveBack }))?
+    let is_small_step =
+        |placed: &Placed| size.abs_diff(placed.block.len()) < placed.block.len() / 8;
+    may_be_placed(start).then(|| {
+        release(start, |placed| {
+            if is_small_step(placed) {
+                Pages::Stay
+            } else {
+                Pages::MoveBack
+            }
+        })
+    })?
 }
 
 /// It is still the object that the plan placed, wherever the call that resized it is. The free of a smaller block
@@ -71,13 +79,18 @@ pub fn resized(former: &Placed, block: Range<usize>) {
 
 #[cold]
 fn release(start: usize, fate: impl Fn(&Placed) -> Pages) -> Option<Placed> {
-    let (_vacated, placed) =
-        PLACED[bucket(start)].iter().find_map(|entry| entry.take_if(|block| block.start == start))?;
+    let (_vacated, placed) = PLACED[bucket(start)]
+        .iter()
+        .find_map(|entry| entry.take_if(|block| block.start == start))?;
     COUNTS[bucket(start)].fetch_sub(1, Relaxed);
     if placed.is_in_force() {
         policy::clear(
             &policy::whole_pages(&placed.block),
-            if has_own_mapping(start) { Pages::Stay } else { fate(&placed) },
+            if has_own_mapping(start) {
+                Pages::Stay
+            } else {
+                fate(&placed)
+            },
         );
     }
     placed.forget();
@@ -88,5 +101,7 @@ fn release(start: usize, fate: impl Fn(&Placed) -> Pages) -> Option<Placed> {
 fn has_own_mapping(start: usize) -> bool {
     const IS_MMAPPED: usize = 2;
     // SAFETY: the word before the block is in the same page, and glibc keeps its flags there.
-    start % PAGE == 16 && heap::is_glibcs() && unsafe { *((start - 8) as *const usize) } & IS_MMAPPED != 0
+    start % PAGE == 16
+        && heap::is_glibcs()
+        && unsafe { *((start - 8) as *const usize) } & IS_MMAPPED != 0
 }

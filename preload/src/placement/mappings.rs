@@ -7,20 +7,26 @@ use super::{Rule, sites};
 use crate::{arch, sys};
 use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use memprof_trace::plan::compiled::Outcome;
+use memprof_plan::compiled::RuleCounter;
 
 static PLACED: [Entry; 4096] = [const { Entry::vacant() }; 4096];
 /// No later entry has ever been used.
 static USED: AtomicUsize = AtomicUsize::new(0);
 
 fn claim() -> Option<Claim> {
-    let (index, claim) = PLACED.iter().enumerate().find_map(|(index, entry)| Some((index, entry.claim()?)))?;
+    let (index, claim) = PLACED
+        .iter()
+        .enumerate()
+        .find_map(|(index, entry)| Some((index, entry.claim()?)))?;
     USED.fetch_max(index + 1, Relaxed);
     Some(claim)
 }
 
 fn take(is_wanted: impl Fn(Range<usize>) -> bool) -> impl Iterator<Item = (Claim, Placed)> {
-    PLACED.iter().take(USED.load(Relaxed)).filter_map(move |entry| entry.take_if(&is_wanted))
+    PLACED
+        .iter()
+        .take(USED.load(Relaxed))
+        .filter_map(move |entry| entry.take_if(&is_wanted))
 }
 
 #[inline(never)]
@@ -31,11 +37,17 @@ pub fn mapped(start: usize, length: usize) {
 }
 
 pub fn place(rule: &'static Rule, pages: Range<usize>, former: Option<&Placed>) {
-    let Some(claim) = claim() else { return rule.count(Outcome::TooMany, 1) };
+    let Some(claim) = claim() else {
+        return rule.count(RuleCounter::TooMany, 1);
+    };
     // Pieces join up again only if they come from a mapping that had already been written to.
     // SAFETY: populating changes no contents.
-    let write =
-        || unsafe { sys::call(libc::SYS_madvise, [pages.start, sys::PAGE, libc::MADV_POPULATE_WRITE as usize]) };
+    let write = || unsafe {
+        sys::call(
+            libc::SYS_madvise,
+            [pages.start, sys::PAGE, libc::MADV_POPULATE_WRITE as usize],
+        )
+    };
     match rule.cuts_blocks().then(write) {
         Some(Err(cause)) => rule.note(Err(cause), 0),
         _ => _ = policy::apply(rule, pages, former).map(|placed| claim.fill(placed)),
@@ -47,7 +59,9 @@ fn remove(pages: &Range<usize>, mut visit: impl FnMut(Placed)) {
     for (entry, placed) in take(|block| block.start < pages.end && pages.start < block.end) {
         let Range { start, end } = placed.block;
         visit(placed.part(start.max(pages.start)..end.min(pages.end)));
-        let mut rest = [start..pages.start, pages.end..end].into_iter().filter(|side| !side.is_empty());
+        let mut rest = [start..pages.start, pages.end..end]
+            .into_iter()
+            .filter(|side| !side.is_empty());
         match rest.next() {
             Some(block) => entry.fill(placed.shrunk_to(block)),
             None => placed.forget(),

@@ -13,7 +13,7 @@ use crate::sys::{self, Errno, File};
 use crate::text::{Path, file_name};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU64, AtomicUsize};
-use memprof_trace::plan::compiled::{self, CompiledRule, OUTCOME_WORDS, Outcome};
+use memprof_plan::compiled::{self, CompiledRule, OUTCOME_WORDS, RuleCounter};
 use std::sync::OnceLock;
 
 pub struct Rule {
@@ -38,19 +38,19 @@ pub fn min_size() -> usize {
 }
 
 impl Rule {
-    fn count(&self, what: Outcome, amount: u64) {
+    fn count(&self, what: RuleCounter, amount: u64) {
         self.outcome[what as usize].fetch_add(amount, Relaxed);
     }
 
     fn note(&self, result: Result<(), Errno>, bytes: usize) {
         match result {
             Ok(()) => {
-                self.count(Outcome::Applied, 1);
-                self.count(Outcome::Bytes, bytes as u64);
+                self.count(RuleCounter::Applied, 1);
+                self.count(RuleCounter::Bytes, bytes as u64);
             }
             Err(Errno(errno)) => {
-                self.count(Outcome::Refused, 1);
-                self.outcome[Outcome::LatestErrno as usize].store(errno as u64, Relaxed);
+                self.count(RuleCounter::Refused, 1);
+                self.outcome[RuleCounter::LatestErrno as usize].store(errno as u64, Relaxed);
             }
         }
     }
@@ -60,12 +60,17 @@ impl Rule {
 pub fn start(path: &Path) -> Option<()> {
     let rules = load(path)?;
     RULES.set(rules).ok()?;
-    rules.iter().for_each(|rule| rule.count(Outcome::Programs, 1));
+    rules
+        .iter()
+        .for_each(|rule| rule.count(RuleCounter::Programs, 1));
     sites::prepare(rules)?;
     policy::find_limit();
     symbols::for_each_variable(|rule, range| _ = policy::apply(rule, range, None));
     threads::start();
-    MIN_SIZE.store(rules.iter().map(|rule| rule.spec.min_size as usize).min()?, Relaxed);
+    MIN_SIZE.store(
+        rules.iter().map(|rule| rule.spec.min_size as usize).min()?,
+        Relaxed,
+    );
     Some(())
 }
 
@@ -80,7 +85,10 @@ fn load(path: &Path) -> Option<&'static [Rule]> {
     let start = file.map_shared(length).ok()?;
     // SAFETY: the mapping holds at least this word, and is never unmapped.
     let count = unsafe { *(start as *const usize) };
-    let rules_at = count.checked_mul(8 * OUTCOME_WORDS)?.checked_add(8).filter(|&end| end <= length)?;
+    let rules_at = count
+        .checked_mul(8 * OUTCOME_WORDS)?
+        .checked_add(8)
+        .filter(|&end| end <= length)?;
     // SAFETY: both parts lie inside the mapping, and other processes write only to the first, atomically.
     let (outcomes, encoded) = unsafe {
         (
@@ -93,6 +101,10 @@ fn load(path: &Path) -> Option<&'static [Rule]> {
     let ours = compiled::rules(encoded)
         .zip(outcomes)
         .filter(|(spec, _)| spec.program.is_none_or(|name| name.as_bytes() == program))
-        .map(|(spec, outcome)| Rule { spec, outcome, turn: AtomicUsize::new(0) });
+        .map(|(spec, outcome)| Rule {
+            spec,
+            outcome,
+            turn: AtomicUsize::new(0),
+        });
     sys::collect_for_ever(count, ours).map(|rules| &*rules)
 }

@@ -4,8 +4,8 @@ use super::Rule;
 use crate::sys::{self, Errno, PAGE};
 use core::ops::Range;
 use core::sync::atomic::{AtomicIsize, Ordering::Relaxed};
-use memprof_trace::plan::compiled::Outcome;
-use memprof_trace::plan::{Action, MAX_PARTS};
+use memprof_plan::compiled::RuleCounter;
+use memprof_plan::{MAX_PARTS, PlanAction};
 
 const MPOL_PREFERRED_MANY: i32 = 5;
 const MPOL_WEIGHTED_INTERLEAVE: i32 = 6;
@@ -18,18 +18,40 @@ static SPARE_PIECES: AtomicIsize = AtomicIsize::new(0);
 
 pub fn find_limit() {
     let mut text = [0; 16];
-    let limit = core::str::from_utf8(sys::read_file(c"/proc/sys/vm/max_map_count", &mut text).trim_ascii());
-    SPARE_PIECES.store(limit.ok().and_then(|limit| limit.parse().ok()).unwrap_or(65_530) / 4, Relaxed);
+    let limit =
+        core::str::from_utf8(sys::read_file(c"/proc/sys/vm/max_map_count", &mut text).trim_ascii());
+    SPARE_PIECES.store(
+        limit
+            .ok()
+            .and_then(|limit| limit.parse().ok())
+            .unwrap_or(65_530)
+            / 4,
+        Relaxed,
+    );
 }
 
 pub fn whole_pages(block: &Range<usize>) -> Range<usize> {
     block.start.next_multiple_of(PAGE)..block.end & !(PAGE - 1)
 }
 
-fn mbind(pages: &Range<usize>, mode: i32, nodes: impl IntoIterator<Item = u32>, flags: usize) -> Result<(), Errno> {
+fn mbind(
+    pages: &Range<usize>,
+    mode: i32,
+    nodes: impl IntoIterator<Item = u32>,
+    flags: usize,
+) -> Result<(), Errno> {
     let mut mask = [0u64; 16];
-    nodes.into_iter().for_each(|node| mask[node as usize / 64 % 16] |= 1 << (node % 64));
-    let arguments = [pages.start, pages.len(), mode as usize, mask.as_ptr() as usize, 64 * mask.len() + 1, flags];
+    nodes
+        .into_iter()
+        .for_each(|node| mask[node as usize / 64 % 16] |= 1 << (node % 64));
+    let arguments = [
+        pages.start,
+        pages.len(),
+        mode as usize,
+        mask.as_ptr() as usize,
+        64 * mask.len() + 1,
+        flags,
+    ];
     // SAFETY: a policy changes where pages lie, and never what they hold.
     unsafe { sys::call(libc::SYS_mbind, arguments) }.map(drop)
 }
@@ -47,21 +69,36 @@ fn split_huge_pages_at_ends(pages: &Range<usize>) {
 impl Rule {
     /// Whether different parts of one block get different policies.
     pub fn cuts_blocks(&self) -> bool {
-        self.spec.action == Action::Split || !self.spec.weights.is_empty()
+        self.spec.action == PlanAction::Split || !self.spec.weights.is_empty()
     }
 
     /// Each part of `pages`, with its node.
     fn parts(&self, pages: Range<usize>) -> impl Iterator<Item = (Range<usize>, u32)> {
-        let weighted = self.spec.places.iter().zip(self.spec.weights.iter().copied().chain(core::iter::repeat(1)));
-        let round: usize = weighted.clone().map(|(_, weight)| usize::from(weight)).sum();
+        let weighted = self.spec.places.iter().zip(
+            self.spec
+                .weights
+                .iter()
+                .copied()
+                .chain(core::iter::repeat(1)),
+        );
+        let round: usize = weighted
+            .clone()
+            .map(|(_, weight)| usize::from(weight))
+            .sum();
         // The kernel's own weights are a system setting, so given ones are laid out as stripes.
         let rounds = match self.spec.action {
-            Action::Split => 1,
-            _ => (pages.len() / HUGE_PAGE / round.max(1)).min(MAX_PARTS / self.spec.places.iter().len().max(1)).max(1),
+            PlanAction::Split => 1,
+            _ => (pages.len() / HUGE_PAGE / round.max(1))
+                .min(MAX_PARTS / self.spec.places.iter().len().max(1))
+                .max(1),
         };
-        let edge = move |weight: usize| pages.start + pages.len() / PAGE * weight / (round * rounds).max(1) * PAGE;
-        let parts =
-            weighted.cycle().take(rounds * self.spec.places.iter().len()).scan(0, move |sum, (node, weight)| {
+        let edge = move |weight: usize| {
+            pages.start + pages.len() / PAGE * weight / (round * rounds).max(1) * PAGE
+        };
+        let parts = weighted
+            .cycle()
+            .take(rounds * self.spec.places.iter().len())
+            .scan(0, move |sum, (node, weight)| {
                 let start = core::mem::replace(sum, *sum + usize::from(weight));
                 Some((edge(start)..edge(*sum), node))
             });
@@ -71,17 +108,23 @@ impl Rule {
     fn mode(&self) -> i32 {
         match self.spec.action {
             _ if self.cuts_blocks() => libc::MPOL_PREFERRED,
-            Action::Prefer if self.spec.places.iter().len() > 1 => MPOL_PREFERRED_MANY,
-            Action::Prefer | Action::Local | Action::InTurn | Action::Split => libc::MPOL_PREFERRED,
-            Action::Interleave => libc::MPOL_INTERLEAVE,
-            Action::WeightedInterleave => MPOL_WEIGHTED_INTERLEAVE,
-            Action::Bind | Action::Pin => libc::MPOL_BIND,
+            PlanAction::Prefer if self.spec.places.iter().len() > 1 => MPOL_PREFERRED_MANY,
+            PlanAction::Prefer | PlanAction::Local | PlanAction::InTurn | PlanAction::Split => {
+                libc::MPOL_PREFERRED
+            }
+            PlanAction::Interleave => libc::MPOL_INTERLEAVE,
+            PlanAction::WeightedInterleave => MPOL_WEIGHTED_INTERLEAVE,
+            PlanAction::Bind | PlanAction::Pin => libc::MPOL_BIND,
         }
     }
 
     /// The most that placing these pages adds to the process's count of mappings.
     fn pieces(&self, pages: &Range<usize>) -> isize {
-        1 + if self.cuts_blocks() { self.parts(pages.clone()).count() as isize } else { 1 }
+        1 + if self.cuts_blocks() {
+            self.parts(pages.clone()).count() as isize
+        } else {
+            1
+        }
     }
 }
 
@@ -99,24 +142,35 @@ pub struct Placed {
 pub fn apply(rule: &'static Rule, block: Range<usize>, former: Option<&Placed>) -> Option<Placed> {
     let pages = whole_pages(&block);
     if pages.is_empty() {
-        rule.count(Outcome::TooSmall, 1);
+        rule.count(RuleCounter::TooSmall, 1);
         return None;
     }
     let pieces = rule.pieces(&pages);
-    if SPARE_PIECES.fetch_update(Relaxed, Relaxed, |spare| (spare >= pieces).then(|| spare - pieces)).is_err() {
-        rule.count(Outcome::TooMany, 1);
+    if SPARE_PIECES
+        .fetch_update(Relaxed, Relaxed, |spare| {
+            (spare >= pieces).then(|| spare - pieces)
+        })
+        .is_err()
+    {
+        rule.count(RuleCounter::TooMany, 1);
         return None;
     }
     let choose = || match rule.spec.action {
-        Action::Local => sys::current_node(),
+        PlanAction::Local => sys::current_node(),
         _ => rule.turn.fetch_add(1, Relaxed) % rule.spec.places.iter().len().max(1),
     };
-    let placed = Placed { rule, block, choice: former.map_or_else(choose, |former| former.choice), pieces };
+    let placed = Placed {
+        rule,
+        block,
+        choice: former.map_or_else(choose, |former| former.choice),
+        pieces,
+    };
     let result = placed.bind();
     match (result, former) {
-        (Ok(()), Some(former)) => {
-            rule.count(Outcome::Bytes, pages.len().saturating_sub(whole_pages(&former.block).len()) as u64)
-        }
+        (Ok(()), Some(former)) => rule.count(
+            RuleCounter::Bytes,
+            pages.len().saturating_sub(whole_pages(&former.block).len()) as u64,
+        ),
         _ => rule.note(result, pages.len()),
     }
     if result.is_err() {
@@ -132,10 +186,12 @@ impl Placed {
         let mut nodes = rule.spec.places.iter();
         split_huge_pages_at_ends(&pages);
         match rule.spec.action {
-            _ if rule.cuts_blocks() => {
-                rule.parts(pages).try_for_each(|(part, node)| mbind(&part, rule.mode(), [node], MPOL_MF_MOVE))
+            _ if rule.cuts_blocks() => rule
+                .parts(pages)
+                .try_for_each(|(part, node)| mbind(&part, rule.mode(), [node], MPOL_MF_MOVE)),
+            PlanAction::Local | PlanAction::InTurn => {
+                mbind(&pages, rule.mode(), nodes.nth(self.choice), MPOL_MF_MOVE)
             }
-            Action::Local | Action::InTurn => mbind(&pages, rule.mode(), nodes.nth(self.choice), MPOL_MF_MOVE),
             _ => mbind(&pages, rule.mode(), nodes, MPOL_MF_MOVE),
         }
     }
@@ -147,7 +203,13 @@ impl Placed {
         _ = unsafe {
             sys::call(
                 libc::SYS_get_mempolicy,
-                [&raw mut mode as usize, 0, 0, whole_pages(&self.block).start, MPOL_F_ADDR],
+                [
+                    &raw mut mode as usize,
+                    0,
+                    0,
+                    whole_pages(&self.block).start,
+                    MPOL_F_ADDR,
+                ],
             )
         };
         mode == self.rule.mode()
@@ -155,7 +217,11 @@ impl Placed {
 
     /// A part of it, whose pieces the rest goes on paying for.
     pub fn part(&self, block: Range<usize>) -> Placed {
-        Placed { block, pieces: 0, ..*self }
+        Placed {
+            block,
+            pieces: 0,
+            ..*self
+        }
     }
 
     pub fn shrunk_to(&self, block: Range<usize>) -> Placed {
@@ -176,5 +242,14 @@ pub enum Pages {
 }
 
 pub fn clear(pages: &Range<usize>, fate: Pages) {
-    _ = mbind(pages, libc::MPOL_DEFAULT, None, if fate == Pages::MoveBack { MPOL_MF_MOVE } else { 0 });
+    _ = mbind(
+        pages,
+        libc::MPOL_DEFAULT,
+        None,
+        if fate == Pages::MoveBack {
+            MPOL_MF_MOVE
+        } else {
+            0
+        },
+    );
 }

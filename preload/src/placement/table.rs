@@ -32,17 +32,28 @@ impl Entry {
     }
 
     pub fn claim(&'static self) -> Option<Claim> {
-        (self.start.load(Relaxed) == VACANT && self.start.compare_exchange(VACANT, TAKEN, AcqRel, Relaxed).is_ok())
-            .then(|| Claim(self))
+        (self.start.load(Relaxed) == VACANT
+            && self
+                .start
+                .compare_exchange(VACANT, TAKEN, AcqRel, Relaxed)
+                .is_ok())
+        .then(|| Claim(self))
     }
 
     /// Takes out what it holds, if that is wanted.
-    pub fn take_if(&'static self, is_wanted: impl Fn(Range<usize>) -> bool) -> Option<(Claim, Placed)> {
+    pub fn take_if(
+        &'static self,
+        is_wanted: impl Fn(Range<usize>) -> bool,
+    ) -> Option<(Claim, Placed)> {
         let start = Some(self.start.load(Acquire))
             .filter(|&start| start > TAKEN && is_wanted(start..self.end.load(Relaxed)))?;
-        self.start.compare_exchange(start, TAKEN, AcqRel, Relaxed).ok()?;
+        self.start
+            .compare_exchange(start, TAKEN, AcqRel, Relaxed)
+            .ok()?;
         // SAFETY: it is ours now, and was filled before `start` was set.
-        let (claim, placed) = (Claim(self), unsafe { (*self.placed.get()).assume_init_read() });
+        let (claim, placed) = (Claim(self), unsafe {
+            (*self.placed.get()).assume_init_read()
+        });
         // It may have been refilled between our two reads.
         if is_wanted(placed.block.clone()) {
             return Some((claim, placed));
@@ -54,7 +65,8 @@ impl Entry {
 
 impl Claim {
     pub fn fill(self, placed: Placed) {
-        let (entry, Range { start, end }) = (core::mem::ManuallyDrop::new(self).0, placed.block.clone());
+        let (entry, Range { start, end }) =
+            (core::mem::ManuallyDrop::new(self).0, placed.block.clone());
         // SAFETY: the claim makes it ours alone.
         unsafe { (*entry.placed.get()).write(placed) };
         entry.end.store(end, Relaxed);

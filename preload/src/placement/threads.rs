@@ -4,7 +4,7 @@ use super::{Rule, rules};
 use crate::sys::{self, Errno};
 use crate::thread;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use memprof_trace::plan::Action;
+use memprof_plan::PlanAction;
 use std::sync::OnceLock;
 
 type Cpus = [u64; 64];
@@ -14,26 +14,46 @@ static CREATED: AtomicU32 = AtomicU32::new(0);
 static ORIGINAL: OnceLock<Cpus> = OnceLock::new();
 
 fn rule_for(number: u32) -> Option<&'static Rule> {
-    rules().iter().find(|rule| rule.spec.threads.iter().any(|named| named == number))
+    rules()
+        .iter()
+        .find(|rule| rule.spec.threads.iter().any(|named| named == number))
 }
 
 fn allowed() -> Cpus {
     let mut cpus = [0; _];
     // SAFETY: the kernel writes at most the mask's size.
-    _ = unsafe { sys::call(libc::SYS_sched_getaffinity, [0, size_of::<Cpus>(), cpus.as_mut_ptr() as usize]) };
+    _ = unsafe {
+        sys::call(
+            libc::SYS_sched_getaffinity,
+            [0, size_of::<Cpus>(), cpus.as_mut_ptr() as usize],
+        )
+    };
     cpus
 }
 
 fn allow(cpus: &Cpus) -> Result<(), Errno> {
     // SAFETY: the kernel only reads the mask.
-    unsafe { sys::call(libc::SYS_sched_setaffinity, [0, size_of::<Cpus>(), cpus.as_ptr() as usize]) }.map(drop)
+    unsafe {
+        sys::call(
+            libc::SYS_sched_setaffinity,
+            [0, size_of::<Cpus>(), cpus.as_ptr() as usize],
+        )
+    }
+    .map(drop)
 }
 
 pub fn start() {
-    if rules().iter().any(|rule| rule.spec.action == Action::Pin) {
+    if rules()
+        .iter()
+        .any(|rule| rule.spec.action == PlanAction::Pin)
+    {
         _ = ORIGINAL.set(allowed());
         // A program sizes its pool by the CPUs that its main thread may use, so with a pool to come that waits.
-        if rules().iter().flat_map(|rule| rule.spec.threads.iter()).all(|number| number == 0) {
+        if rules()
+            .iter()
+            .flat_map(|rule| rule.spec.threads.iter())
+            .all(|number| number == 0)
+        {
             pin(rule_for(0));
         }
     }
@@ -41,11 +61,16 @@ pub fn start() {
 
 /// Runs `create` with the new thread's number. That thread must not inherit CPUs that the plan chose for this one.
 pub fn creating<T>(create: impl FnOnce(u32) -> T) -> T {
-    let (number, pinned_by) = (CREATED.fetch_add(1, Relaxed).wrapping_add(1), &thread::local().pinned_by);
+    let (number, pinned_by) = (
+        CREATED.fetch_add(1, Relaxed).wrapping_add(1),
+        &thread::local().pinned_by,
+    );
     if number == 1 && pinned_by.get().is_none() {
         pin(rule_for(0));
     }
-    let Some(original) = ORIGINAL.get().filter(|_| pinned_by.get().is_some()) else { return create(number) };
+    let Some(original) = ORIGINAL.get().filter(|_| pinned_by.get().is_some()) else {
+        return create(number);
+    };
     let own = allowed();
     _ = allow(original);
     let result = create(number);
@@ -73,8 +98,17 @@ pub fn affinity_changed() {
 #[inline(never)]
 fn confine(rule: &Rule) -> Result<(), Errno> {
     let mut planned: Cpus = [0; _];
-    rule.spec.places.iter().for_each(|cpu| planned[cpu as usize / 64 % planned.len()] |= 1 << (cpu % 64));
+    rule.spec
+        .places
+        .iter()
+        .for_each(|cpu| planned[cpu as usize / 64 % planned.len()] |= 1 << (cpu % 64));
     let mut both = allowed();
-    both.iter_mut().zip(planned).for_each(|(own, planned)| *own &= planned);
-    allow(if both.iter().any(|&word| word != 0) { &both } else { &planned })
+    both.iter_mut()
+        .zip(planned)
+        .for_each(|(own, planned)| *own &= planned);
+    allow(if both.iter().any(|&word| word != 0) {
+        &both
+    } else {
+        &planned
+    })
 }

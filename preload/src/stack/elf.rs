@@ -3,7 +3,7 @@
 use crate::sys;
 use core::ops::Range;
 use libc::{Elf64_Ehdr, Elf64_Phdr};
-use memprof_unwind::Tables;
+use memprof_unwind::UnwindTables;
 
 #[derive(Clone, Copy)]
 pub struct Image {
@@ -31,56 +31,88 @@ impl Image {
         // SAFETY: the page is readable.
         let header = unsafe { &*(bias as *const Elf64_Ehdr) };
         let (offset, count) = (header.e_phoff as usize, usize::from(header.e_phnum));
-        let fits = offset.is_multiple_of(8) && offset.saturating_add(count * size_of::<Elf64_Phdr>()) <= sys::PAGE;
+        let fits = offset.is_multiple_of(8)
+            && offset.saturating_add(count * size_of::<Elf64_Phdr>()) <= sys::PAGE;
         (header.e_ident.starts_with(b"\x7fELF") && fits).then(|| {
             // SAFETY: the headers are inside that same page.
-            Image { bias, headers: unsafe { core::slice::from_raw_parts((bias as usize + offset) as *const _, count) } }
+            Image {
+                bias,
+                headers: unsafe {
+                    core::slice::from_raw_parts((bias as usize + offset) as *const _, count)
+                },
+            }
         })
     }
 
     fn segments(self, kind: u32) -> impl Iterator<Item = Range<u64>> {
-        self.headers.iter().filter(move |header| header.p_type == kind).map(move |header| {
-            let start = self.bias.wrapping_add(header.p_vaddr);
-            start..start.wrapping_add(header.p_memsz)
-        })
+        self.headers
+            .iter()
+            .filter(move |header| header.p_type == kind)
+            .map(move |header| {
+                let start = self.bias.wrapping_add(header.p_vaddr);
+                start..start.wrapping_add(header.p_memsz)
+            })
     }
 
     pub fn extent(self) -> Range<u64> {
-        let whole = self.segments(libc::PT_LOAD).reduce(|all, one| all.start.min(one.start)..all.end.max(one.end));
+        let whole = self
+            .segments(libc::PT_LOAD)
+            .reduce(|all, one| all.start.min(one.start)..all.end.max(one.end));
         whole.unwrap_or(0..0)
     }
 
     pub fn is_read_only(self, address: u64) -> bool {
-        let mut loaded =
-            self.headers.iter().filter(|header| header.p_type == libc::PT_LOAD && header.p_flags == libc::PF_R);
-        loaded.any(|header| address.wrapping_sub(self.bias).wrapping_sub(header.p_vaddr) < header.p_memsz)
+        let mut loaded = self
+            .headers
+            .iter()
+            .filter(|header| header.p_type == libc::PT_LOAD && header.p_flags == libc::PF_R);
+        loaded.any(|header| {
+            address.wrapping_sub(self.bias).wrapping_sub(header.p_vaddr) < header.p_memsz
+        })
     }
 
     pub fn thread_local_bytes(self) -> u64 {
-        self.segments(libc::PT_TLS).map(|segment| (segment.end - segment.start).next_multiple_of(64)).sum()
+        self.segments(libc::PT_TLS)
+            .map(|segment| (segment.end - segment.start).next_multiple_of(64))
+            .sum()
     }
 
     /// The start and the bytes of the loaded segment that holds `address`.
     fn segment_around(self, address: u64) -> Option<(u64, &'static [u8])> {
-        let segment = self.segments(libc::PT_LOAD).find(|segment| segment.contains(&address))?;
+        let segment = self
+            .segments(libc::PT_LOAD)
+            .find(|segment| segment.contains(&address))?;
         // SAFETY: a segment with tables or notes in it is readable, and stays mapped while its code is on our stack.
-        let bytes =
-            unsafe { core::slice::from_raw_parts(segment.start as *const u8, (segment.end - segment.start) as usize) };
+        let bytes = unsafe {
+            core::slice::from_raw_parts(
+                segment.start as *const u8,
+                (segment.end - segment.start) as usize,
+            )
+        };
         Some((segment.start, bytes))
     }
 
-    pub fn tables(self) -> Option<Tables<'static>> {
+    pub fn tables(self) -> Option<UnwindTables<'static>> {
         let header_address = self.segments(libc::PT_GNU_EH_FRAME).next()?.start;
         let (segment_address, segment) = self.segment_around(header_address)?;
-        Some(Tables { segment, segment_address, header_address })
+        Some(UnwindTables {
+            segment,
+            segment_address,
+            header_address,
+        })
     }
 
     pub fn build_id(self) -> &'static [u8] {
         let in_segment = |notes: Range<u64>| {
             let (start, bytes) = self.segment_around(notes.start)?;
-            find_build_id(bytes.get((notes.start - start) as usize..notes.end.wrapping_sub(start) as usize)?)
+            find_build_id(
+                bytes
+                    .get((notes.start - start) as usize..notes.end.wrapping_sub(start) as usize)?,
+            )
         };
-        self.segments(libc::PT_NOTE).find_map(in_segment).unwrap_or_default()
+        self.segments(libc::PT_NOTE)
+            .find_map(in_segment)
+            .unwrap_or_default()
     }
 }
 

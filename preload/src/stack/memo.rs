@@ -10,7 +10,7 @@
 use super::mix;
 use core::ops::Range;
 use memprof_trace::log::event::StackSlot;
-use memprof_unwind::Frame;
+use memprof_unwind::FrameRegisters;
 
 const ENTRIES: usize = 2048;
 /// Nothing is ever displaced, so two busy stacks cannot fight over one place. A full memo starts again.
@@ -24,7 +24,8 @@ pub struct Check(u64);
 impl Check {
     #[inline(always)]
     pub fn new(offset: u64, value: u64) -> Option<Check> {
-        (value >> 48 == 0 && offset / 8 < u16::MAX.into()).then_some(Check((value << 16) | (offset / 8)))
+        (value >> 48 == 0 && offset / 8 < u16::MAX.into())
+            .then_some(Check((value << 16) | (offset / 8)))
     }
 }
 
@@ -74,10 +75,17 @@ impl Memo {
 
     /// It ends, because each hop's key is made from that of an entry which was stored earlier.
     #[inline(always)]
-    pub fn recall(&self, frame: Frame, stack: Range<u64>) -> Result<StackSlot, Vacancy> {
-        let mut vacancy = Vacancy { key: mix(frame.ip, frame.sp) | 1, passed: 0 };
+    pub fn recall(&self, frame: FrameRegisters, stack: Range<u64>) -> Result<StackSlot, Vacancy> {
+        let mut vacancy = Vacancy {
+            key: mix(frame.ip, frame.sp) | 1,
+            passed: 0,
+        };
         // The stream may last have served a thread whose stack was here, but longer.
-        let readable = if stack.contains(&frame.sp) { (stack.end - frame.sp) / 8 } else { 0 };
+        let readable = if stack.contains(&frame.sp) {
+            (stack.end - frame.sp) / 8
+        } else {
+            0
+        };
         'hops: loop {
             let entry = &self.entries[self.place(vacancy.key)];
             if entry.key == 0 || u64::from(entry.reach) > readable {
@@ -91,7 +99,11 @@ impl Memo {
             for index in usize::from(entry.first)..usize::from(entry.end).min(CHECKS) {
                 let Check(check) = self.checks[index];
                 // SAFETY: the word is within `reach`, and so in the live part of this thread's stack.
-                let value = unsafe { (frame.sp as *const u64).add(usize::from(check as u16)).read_volatile() };
+                let value = unsafe {
+                    (frame.sp as *const u64)
+                        .add(usize::from(check as u16))
+                        .read_volatile()
+                };
                 if value != check >> 16 {
                     vacancy = Vacancy {
                         key: mix(index as u64, value) | 1,
@@ -105,16 +117,30 @@ impl Memo {
     }
 
     pub fn remember(&mut self, vacancy: Vacancy, evidence: Evidence, slot: StackSlot) {
-        let Some(checks) = evidence.checks.get(vacancy.passed..) else { return };
+        let Some(checks) = evidence.checks.get(vacancy.passed..) else {
+            return;
+        };
         // The index at `end` is kept spare, to stand for the check of the frame pointer.
         let (first, end) = (self.checks_used, self.checks_used + checks.len());
         let has_room = end < CHECKS && self.entries_used < MOST_ENTRIES;
-        let Some(room) = self.checks.get_mut(first..end).filter(|_| has_room) else { return self.clear() };
+        let Some(room) = self.checks.get_mut(first..end).filter(|_| has_room) else {
+            return self.clear();
+        };
         room.copy_from_slice(checks);
         (self.checks_used, self.entries_used) = (end + 1, self.entries_used + 1);
-        let reach = checks.iter().map(|check| check.0 as u16 + 1).max().unwrap_or(1);
-        self.entries[self.place(vacancy.key)] =
-            Entry { key: vacancy.key, bp: evidence.bp, slot, first: first as u16, end: end as u16, reach };
+        let reach = checks
+            .iter()
+            .map(|check| check.0 as u16 + 1)
+            .max()
+            .unwrap_or(1);
+        self.entries[self.place(vacancy.key)] = Entry {
+            key: vacancy.key,
+            bp: evidence.bp,
+            slot,
+            first: first as u16,
+            end: end as u16,
+            reach,
+        };
     }
 
     pub fn clear(&mut self) {

@@ -13,8 +13,8 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 use memprof_trace::Address;
-use memprof_trace::log::event::Rare;
-use memprof_unwind::Tables;
+use memprof_trace::log::event::RareEvent;
+use memprof_unwind::UnwindTables;
 
 const MAX_MODULES: usize = 4096;
 
@@ -50,7 +50,12 @@ unsafe extern "C" {
 
 impl Module {
     const fn vacant() -> Module {
-        Module { link: AtomicU64::new(0), bias: AtomicU64::new(0), start: AtomicU64::new(0), length: AtomicU64::new(0) }
+        Module {
+            link: AtomicU64::new(0),
+            bias: AtomicU64::new(0),
+            start: AtomicU64::new(0),
+            length: AtomicU64::new(0),
+        }
     }
 
     #[inline(always)]
@@ -84,7 +89,9 @@ fn first_link() -> u64 {
 /// Another thread may be changing the list, so each entry is probed before it is read.
 fn links() -> impl Iterator<Item = (u64, Link)> {
     let read = |address: u64| {
-        let readable = address.is_multiple_of(8) && sys::is_readable(address) && sys::is_readable(address + 24);
+        let readable = address.is_multiple_of(8)
+            && sys::is_readable(address)
+            && sys::is_readable(address + 24);
         // SAFETY: both ends of the entry are readable.
         readable.then(|| (address, unsafe { (address as *const Link).read_volatile() }))
     };
@@ -92,15 +99,23 @@ fn links() -> impl Iterator<Item = (u64, Link)> {
 }
 
 fn image_of(link: u64, bias: u64) -> Option<Image> {
-    if link == first_link() { Some(Image::of_program(bias)) } else { Image::of_library(bias) }
+    if link == first_link() {
+        Some(Image::of_program(bias))
+    } else {
+        Image::of_library(bias)
+    }
 }
 
 /// Logs the modules that the program starts with, and returns the size of their thread-local variables.
 pub fn log_all(writer: &mut Writer) -> u64 {
-    let images = links().filter_map(|(address, link)| Some((address, link, image_of(address, link.bias)?)));
+    let images =
+        links().filter_map(|(address, link)| Some((address, link, image_of(address, link.bias)?)));
     let log = |(address, link, image): (u64, Link, Image)| {
         // The debugger's variable may have been copied into the program, but this function is the loader's own.
-        if image.extent().contains(&(__tls_get_addr as *const () as u64)) {
+        if image
+            .extent()
+            .contains(&(__tls_get_addr as *const () as u64))
+        {
             LOADER.fill(image);
         }
         add(address, link, image, writer);
@@ -119,8 +134,19 @@ fn add(address: u64, link: Link, image: Image, writer: &mut Writer) {
     let Range { start, end } = image.extent();
     let (start, end) = (Address(start), Address(end));
     // Logged before others can find it, so that no stack refers to it earlier.
-    writer.rare(&Rare::Module { path: path.bytes(), build_id: image.build_id(), start, end, bias: image.bias });
-    let claim = |module: &Module| module.link.compare_exchange(0, address, AcqRel, Relaxed).is_ok();
+    writer.rare(&RareEvent::Module {
+        path: path.bytes(),
+        build_id: image.build_id(),
+        start,
+        end,
+        bias: image.bias,
+    });
+    let claim = |module: &Module| {
+        module
+            .link
+            .compare_exchange(0, address, AcqRel, Relaxed)
+            .is_ok()
+    };
     if let Some((index, module)) = KNOWN.iter().enumerate().find(|(_, module)| claim(module)) {
         module.fill(image);
         KNOWN_COUNT.fetch_max(index as u32 + 1, AcqRel);
@@ -133,16 +159,23 @@ fn path_of(address: u64, link: Link) -> Path {
     }
     // SAFETY: the loader keeps a loaded module's name.
     let name = unsafe { CStr::from_ptr(link.name) }.to_bytes();
-    if name.contains(&b'/') { Path::absolute(name) } else { Path::of(&[name]) }
+    if name.contains(&b'/') {
+        Path::absolute(name)
+    } else {
+        Path::of(&[name])
+    }
 }
 
 /// The unwind tables for an instruction that is on this thread's stack, and whose module therefore stays loaded.
-pub fn tables_at(instruction: u64, writer: &mut Writer) -> Option<Tables<'static>> {
+pub fn tables_at(instruction: u64, writer: &mut Writer) -> Option<UnwindTables<'static>> {
     if let Some(module) = known().find(|module| module.contains(instruction)) {
         return image_of(module.link.load(Relaxed), module.bias.load(Relaxed))?.tables();
     }
-    let (address, link) = links().filter(|(_, link)| link.bias <= instruction).max_by_key(|(_, link)| link.bias)?;
-    let image = image_of(address, link.bias).filter(|image| image.extent().contains(&instruction))?;
+    let (address, link) = links()
+        .filter(|(_, link)| link.bias <= instruction)
+        .max_by_key(|(_, link)| link.bias)?;
+    let image =
+        image_of(address, link.bias).filter(|image| image.extent().contains(&instruction))?;
     add(address, link, image, writer);
     image.tables()
 }
@@ -167,10 +200,15 @@ impl Located {
 
 /// The modules whose extents `is_wanted` accepts, which must stay loaded meanwhile.
 pub fn located(is_wanted: impl Fn(Range<u64>) -> bool) -> impl Iterator<Item = Located> {
-    known().filter(move |module| is_wanted(module.extent())).filter_map(|module| {
-        let link = module.link.load(Acquire);
-        Some(Located { image: image_of(link, module.bias.load(Relaxed))?, link })
-    })
+    known()
+        .filter(move |module| is_wanted(module.extent()))
+        .filter_map(|module| {
+            let link = module.link.load(Acquire);
+            Some(Located {
+                image: image_of(link, module.bias.load(Relaxed))?,
+                link,
+            })
+        })
 }
 
 pub fn same_module(first: usize, second: usize) -> bool {
@@ -180,7 +218,10 @@ pub fn same_module(first: usize, second: usize) -> bool {
 /// Where this library was loaded from.
 pub fn own_path() -> Option<Path> {
     let here = own_path as *const () as u64;
-    links().filter(|(_, link)| link.bias <= here).max_by_key(|(_, link)| link.bias).map(|(at, link)| path_of(at, link))
+    links()
+        .filter(|(_, link)| link.bias <= here)
+        .max_by_key(|(_, link)| link.bias)
+        .map(|(at, link)| path_of(at, link))
 }
 
 #[inline(always)]
@@ -198,6 +239,6 @@ pub fn loader_frees(block: u64) {
         module.link.store(0, Release);
         rules::forget_all();
         GENERATION.fetch_add(1, AcqRel);
-        thread::local().log(Rare::ModuleUnloaded { start });
+        thread::local().log(RareEvent::ModuleUnloaded { start });
     }
 }

@@ -2,7 +2,7 @@
 
 use super::mix;
 use crate::log::Writer;
-use memprof_trace::log::event::{Rare, StackSlot};
+use memprof_trace::log::event::{RareEvent, StackSlot};
 use memprof_trace::log::{MAX_STACK_DEPTH, STACK_SLOTS};
 
 /// Nothing is ever displaced, so a slot that the memo remembers stays right until both are cleared.
@@ -33,13 +33,26 @@ impl Slots {
             slot = (slot + 1) % STACK_SLOTS;
         }
         let latest = self.latest.iter().take(self.latest_depth);
-        let kept = latest.zip(frames.iter().rev()).take_while(|(old, new)| old == new).count();
-        self.latest.iter_mut().zip(frames.iter().rev()).skip(kept).for_each(|(old, new)| *old = *new);
+        let kept = latest
+            .zip(frames.iter().rev())
+            .take_while(|(old, new)| old == new)
+            .count();
+        self.latest
+            .iter_mut()
+            .zip(frames.iter().rev())
+            .skip(kept)
+            .for_each(|(old, new)| *old = *new);
         self.latest_depth = frames.len();
         (self.hashes[slot], self.used) = (hash, self.used + 1);
         // SAFETY: the bytes are those of the first frames, and the machine is little-endian as the format is.
-        let added = unsafe { core::slice::from_raw_parts(frames.as_ptr().cast(), (frames.len() - kept) * 8) };
-        writer.rare(&Rare::Stack { slot: slot as StackSlot, kept: kept as u16, frames: added });
+        let added = unsafe {
+            core::slice::from_raw_parts(frames.as_ptr().cast(), (frames.len() - kept) * 8)
+        };
+        writer.rare(&RareEvent::Stack {
+            slot: slot as StackSlot,
+            kept: kept as u16,
+            frames: added,
+        });
         slot as StackSlot
     }
 

@@ -15,7 +15,13 @@ impl SpareStack {
         }
         let mask = sys::replace_signal_mask(u64::MAX);
         // SAFETY: the memory is aligned and borrowed by us alone, and its top is just past its end.
-        unsafe { arch::call_on_stack(&mut (&mut work as _), call, self.0.as_mut_ptr_range().end.cast()) };
+        unsafe {
+            arch::call_on_stack(
+                &mut (&mut work as _),
+                call,
+                self.0.as_mut_ptr_range().end.cast(),
+            )
+        };
         sys::replace_signal_mask(mask);
     }
 }

@@ -8,7 +8,7 @@ use crate::{sys, thread};
 use core::ops::Range;
 use memprof_trace::PAGE_SIZE;
 use memprof_trace::log::{MAX_STACK_DEPTH, TRUNCATED_FRAME};
-use memprof_unwind::Frame;
+use memprof_unwind::FrameRegisters;
 
 /// A frame can depend on a return address, a saved frame pointer and a saved stack pointer.
 const MAX_CHECKS: usize = 3 * MAX_STACK_DEPTH;
@@ -35,7 +35,8 @@ struct Memory {
 impl Memory {
     #[inline(always)]
     fn read(&mut self, address: u64) -> Option<u64> {
-        let readable = address.is_multiple_of(8) && (self.own_stack.contains(&address) || self.probe(address));
+        let readable =
+            address.is_multiple_of(8) && (self.own_stack.contains(&address) || self.probe(address));
         // SAFETY: the word is in the live part of this thread's stack, or in a page that the kernel could read.
         readable.then(|| unsafe { (address as *const u64).read_volatile() })
     }
@@ -51,10 +52,23 @@ impl Memory {
 
 impl Walker {
     /// `instruction` is an address inside the instruction that `start` is at.
-    pub fn walk(&mut self, start: Frame, mut instruction: u64, max_depth: usize, writer: &mut Writer) {
+    pub fn walk(
+        &mut self,
+        start: FrameRegisters,
+        mut instruction: u64,
+        max_depth: usize,
+        writer: &mut Writer,
+    ) {
         let stack = thread::local().stack();
-        let own_stack = if stack.contains(&start.sp) { start.sp..stack.end } else { 0..0 };
-        let mut memory = Memory { own_stack, probed_page: None };
+        let own_stack = if stack.contains(&start.sp) {
+            start.sp..stack.end
+        } else {
+            0..0
+        };
+        let mut memory = Memory {
+            own_stack,
+            probed_page: None,
+        };
         (self.depth, self.check_count, self.bp, self.repeatable) = (0, 0, 0, true);
         // A frame pointer matters only if a later rule uses it; most code keeps other things in that register.
         let (mut frame, mut bp_slot, mut bp_is_checked) = (start, None, false);
@@ -64,7 +78,9 @@ impl Walker {
             if rule.uses_bp() && !core::mem::replace(&mut bp_is_checked, true) {
                 match bp_slot {
                     Some(slot) => self.check(start, slot, frame.bp),
-                    None => (self.bp, self.repeatable) = (frame.bp, self.repeatable && frame.bp != 0),
+                    None => {
+                        (self.bp, self.repeatable) = (frame.bp, self.repeatable && frame.bp != 0)
+                    }
                 }
             }
             let Some(step) = rule.step(frame, |address| memory.read(address)) else {
@@ -104,9 +120,14 @@ impl Walker {
     }
 
     #[inline(always)]
-    fn check(&mut self, start: Frame, slot: u64, value: u64) {
-        match (Check::new(slot.wrapping_sub(start.sp), value), self.checks.get_mut(self.check_count)) {
-            (Some(check), Some(place)) => (*place, self.check_count) = (check, self.check_count + 1),
+    fn check(&mut self, start: FrameRegisters, slot: u64, value: u64) {
+        match (
+            Check::new(slot.wrapping_sub(start.sp), value),
+            self.checks.get_mut(self.check_count),
+        ) {
+            (Some(check), Some(place)) => {
+                (*place, self.check_count) = (check, self.check_count + 1)
+            }
             _ => self.repeatable = false,
         }
     }
@@ -117,6 +138,12 @@ impl Walker {
     }
 
     pub fn evidence(&self) -> Option<Evidence<'_>> {
-        Some(Evidence { bp: self.bp, checks: self.checks.get(..self.check_count).filter(|_| self.repeatable)? })
+        Some(Evidence {
+            bp: self.bp,
+            checks: self
+                .checks
+                .get(..self.check_count)
+                .filter(|_| self.repeatable)?,
+        })
     }
 }

@@ -4,8 +4,8 @@
 mod entry;
 
 use core::arch::{asm, global_asm, naked_asm};
-use memprof_trace::log::signal_ring::REGISTERS;
-use memprof_unwind::Frame;
+use memprof_trace::arch::REGISTERS;
+use memprof_unwind::FrameRegisters;
 
 pub const THREAD_LOCAL_BYTES: usize = 128;
 
@@ -78,33 +78,48 @@ pub struct Caller {
 
 impl Caller {
     #[inline(always)]
-    pub fn frame(self) -> Frame {
+    pub fn frame(self) -> FrameRegisters {
         // SAFETY: on entry to a function, the stack pointer points at its return address.
-        Frame { ip: unsafe { *self.sp }, sp: self.sp as u64 + 8, bp: self.bp }
+        FrameRegisters {
+            ip: unsafe { *self.sp },
+            sp: self.sp as u64 + 8,
+            bp: self.bp,
+        }
     }
 }
 
 /// The calling function's own frame, for hooks with no argument registers to spare.
 #[inline(always)]
-pub fn current_frame() -> Frame {
+pub fn current_frame() -> FrameRegisters {
     let (ip, sp, bp);
     // SAFETY: it only copies registers.
     unsafe {
         asm!("mov rax, rbp", "mov rcx, rsp", "lea rdx, [rip]", out("rax") bp, out("rcx") sp, out("rdx") ip, options(nomem));
     }
-    Frame { ip, sp, bp }
+    FrameRegisters { ip, sp, bp }
 }
 
 /// The interrupted code's registers, in the signal ring's order, and its frame.
-pub fn interrupted(context: &libc::ucontext_t) -> ([u64; REGISTERS], Frame) {
+pub fn interrupted(context: &libc::ucontext_t) -> ([u64; REGISTERS], FrameRegisters) {
     use libc::*;
     let get = |register: i32| context.uc_mcontext.gregs[register as usize] as u64;
     let order = [
-        REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI, REG_R8, REG_R9, REG_R10, REG_R11,
-        REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP, REG_EFL,
+        REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI, REG_R8, REG_R9,
+        REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP, REG_EFL,
     ];
-    let registers = core::array::from_fn(|index| order.get(index).map_or_else(thread_pointer, |&name| get(name)));
-    (registers, Frame { ip: get(REG_RIP), sp: get(REG_RSP), bp: get(REG_RBP) })
+    let registers = core::array::from_fn(|index| {
+        order
+            .get(index)
+            .map_or_else(thread_pointer, |&name| get(name))
+    });
+    (
+        registers,
+        FrameRegisters {
+            ip: get(REG_RIP),
+            sp: get(REG_RSP),
+            bp: get(REG_RBP),
+        },
+    )
 }
 
 /// Where a signal handler returns to. Debuggers recognise these exact bytes.

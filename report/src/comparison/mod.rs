@@ -23,9 +23,14 @@ pub struct Shares {
 impl Shares {
     pub fn of(report: &Report) -> Option<Shares> {
         let places = report.total.places;
-        let [local, remote, tiered] =
-            [places.local, places.remote, places.tiered].map(|count| units::share(count, places.known()));
-        (places.known() > places.unknown).then_some(Shares { samples: places.known(), local, remote, tiered })
+        let [local, remote, tiered] = [places.local, places.remote, places.tiered]
+            .map(|count| units::share(count, places.known()));
+        (places.known() > places.unknown).then_some(Shares {
+            samples: places.known(),
+            local,
+            remote,
+            tiered,
+        })
     }
 }
 
@@ -62,16 +67,35 @@ pub struct Comparison {
 impl Comparison {
     /// The first trial is the default.
     pub fn new(command: Vec<String>, trials: Vec<Trial>) -> Comparison {
-        let default = trials.first().map(|trial| trial.seconds.clone()).unwrap_or_default();
-        let is_compared = |index: usize, trial: &Trial| index > 0 && !default.is_empty() && !trial.seconds.is_empty();
-        let compared = trials.iter().enumerate().filter(|(index, trial)| is_compared(*index, trial));
-        let p_values: Vec<f64> = compared.map(|(_, trial)| statistics::p_value(&default, &trial.seconds)).collect();
+        let default = trials
+            .first()
+            .map(|trial| trial.seconds.clone())
+            .unwrap_or_default();
+        let is_compared = |index: usize, trial: &Trial| {
+            index > 0 && !default.is_empty() && !trial.seconds.is_empty()
+        };
+        let compared = trials
+            .iter()
+            .enumerate()
+            .filter(|(index, trial)| is_compared(*index, trial));
+        let p_values: Vec<f64> = compared
+            .map(|(_, trial)| statistics::p_value(&default, &trial.seconds))
+            .collect();
         let too_few = statistics::too_few(default.len(), p_values.len());
-        let mut tests = p_values.iter().copied().zip(statistics::significant(&p_values));
+        let mut tests = p_values
+            .iter()
+            .copied()
+            .zip(statistics::significant(&p_values));
         let row = |(index, trial): (usize, Trial)| {
-            let median_seconds = (!trial.seconds.is_empty()).then(|| statistics::median(&trial.seconds));
-            let (p_value, significant) = is_compared(index, &trial).then(|| tests.next()).flatten().unzip();
-            let ratio = p_value.and(median_seconds).map(|median| median / statistics::median(&default));
+            let median_seconds =
+                (!trial.seconds.is_empty()).then(|| statistics::median(&trial.seconds));
+            let (p_value, significant) = is_compared(index, &trial)
+                .then(|| tests.next())
+                .flatten()
+                .unzip();
+            let ratio = p_value
+                .and(median_seconds)
+                .map(|median| median / statistics::median(&default));
             let verdict = match (&trial.problem, ratio) {
                 (Some(problem), _) => problem.clone(),
                 (None, None) => String::new(),
@@ -93,7 +117,10 @@ impl Comparison {
                 verdict,
             }
         };
-        Comparison { command, rows: trials.into_iter().enumerate().map(row).collect() }
+        Comparison {
+            command,
+            rows: trials.into_iter().enumerate().map(row).collect(),
+        }
     }
 
     pub fn json(&self) -> Value {
@@ -116,21 +143,40 @@ impl Comparison {
             let cells = [
                 Some(crate::printable(&row.trial.name)),
                 row.median_seconds.map(|median| format!("{median:.3} s")),
-                row.interval_seconds.map(|[low, high]| format!("{low:.3} to {high:.3}")),
+                row.interval_seconds
+                    .map(|[low, high]| format!("{low:.3} to {high:.3}")),
                 row.trial.shares.map(|shares| units::percent(shares.remote)),
                 row.trial.shares.map(|shares| units::percent(shares.tiered)),
-                Some(if row.trial.problem.is_some() { "not timed; see below" } else { &row.verdict }.into()),
+                Some(
+                    if row.trial.problem.is_some() {
+                        "not timed; see below"
+                    } else {
+                        &row.verdict
+                    }
+                    .into(),
+                ),
             ];
             cells.map(|cell| cell.unwrap_or("-".into())).to_vec()
         };
         page.table(
-            &["placement", "median", "95% interval", "remote", "tiered", "against the default"],
+            &[
+                "placement",
+                "median",
+                "95% interval",
+                "remote",
+                "tiered",
+                "against the default",
+            ],
             self.rows.iter().map(row).collect(),
         )?;
         page.heading("Placements")?;
         for Row { trial, .. } in &self.rows {
             page.paragraph("  ", &format!("{}: {}", trial.name, trial.description))?;
-            trial.problem.iter().chain(&trial.notes).try_for_each(|note| page.paragraph("    ! ", note))?;
+            trial
+                .problem
+                .iter()
+                .chain(&trial.notes)
+                .try_for_each(|note| page.paragraph("    ! ", note))?;
         }
         page.heading("How this was measured")?;
         page.paragraph("  ", METHOD)
@@ -144,16 +190,41 @@ mod tests {
     #[test]
     fn made_up_timings_get_their_verdicts() {
         let trial = |runs: u32, base: f64| Trial {
-            seconds: (0..runs).map(|run| base + f64::from(run % 5) / 100.0).collect(),
+            seconds: (0..runs)
+                .map(|run| base + f64::from(run % 5) / 100.0)
+                .collect(),
             ..Trial::default()
         };
-        let verdicts =
-            |trials| Comparison::new(Vec::new(), trials).rows.into_iter().map(|row| row.verdict).collect::<Vec<_>>();
-        let failed = Trial { problem: Some("it exited with 1".into()), ..Trial::default() };
+        let verdicts = |trials| {
+            Comparison::new(Vec::new(), trials)
+                .rows
+                .into_iter()
+                .map(|row| row.verdict)
+                .collect::<Vec<_>>()
+        };
+        let failed = Trial {
+            problem: Some("it exited with 1".into()),
+            ..Trial::default()
+        };
         assert_eq!(
-            verdicts(vec![trial(10, 0.98), trial(10, 0.78), failed, trial(10, 0.985), trial(10, 1.48)]),
-            ["", "takes 20.0% less time", "it exited with 1", "no significant difference", "takes 50.0% more time"]
+            verdicts(vec![
+                trial(10, 0.98),
+                trial(10, 0.78),
+                failed,
+                trial(10, 0.985),
+                trial(10, 1.48)
+            ]),
+            [
+                "",
+                "takes 20.0% less time",
+                "it exited with 1",
+                "no significant difference",
+                "takes 50.0% more time"
+            ]
         );
-        assert_eq!(verdicts(vec![trial(3, 1.0), trial(3, 9.0)])[1], "too few runs to tell; raise --runs");
+        assert_eq!(
+            verdicts(vec![trial(3, 1.0), trial(3, 9.0)])[1],
+            "too few runs to tell; raise --runs"
+        );
     }
 }

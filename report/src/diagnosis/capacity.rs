@@ -2,7 +2,7 @@
 
 use super::finding::{Evidence, Finding, Topic, subject};
 use crate::units::{self, share};
-use memprof_join::profile::{Allocated, Object, ObjectIndex, ObjectKind, Profile};
+use memprof_profile::{Allocated, Object, ObjectIndex, ObjectKind, Profile};
 use memprof_trace::PAGE_SIZE;
 use memprof_trace::topology::{Locality, NodeKind};
 use std::collections::HashMap;
@@ -16,37 +16,67 @@ const ENOUGH_TO_CALL_COLD: usize = 400;
 
 fn allocated(object: &Object) -> Option<Allocated> {
     object.allocated.filter(|allocated| {
-        allocated.count > 0 && matches!(object.kind, ObjectKind::Heap | ObjectKind::Mmap | ObjectKind::Static)
+        allocated.count > 0
+            && matches!(
+                object.kind,
+                ObjectKind::Heap | ObjectKind::Mmap | ObjectKind::Static
+            )
     })
 }
 
-fn of_objects(profile: &Profile, topic: Topic, objects: Vec<ObjectIndex>, evidence: Evidence) -> Finding {
+fn of_objects(
+    profile: &Profile,
+    topic: Topic,
+    objects: Vec<ObjectIndex>,
+    evidence: Evidence,
+) -> Finding {
     let members: std::collections::HashSet<ObjectIndex> = objects.iter().copied().collect();
-    let samples: Vec<_> =
-        profile.samples.iter().filter(|sample| members.contains(&profile.instance_of(sample).object)).collect();
+    let samples: Vec<_> = profile
+        .samples
+        .iter()
+        .filter(|sample| members.contains(&profile.instance_of(sample).object))
+        .collect();
     Finding::new(profile, topic, objects, evidence, samples.into_iter())
 }
 
 pub fn reallocated(profile: &Profile) -> Option<Finding> {
     let faults_again = |&index: &ObjectIndex| {
         let object = &profile.objects[index];
-        allocated(object).is_some_and(|Allocated { count, bytes, unfreed_bytes, peak_bytes, .. }| {
-            let held = peak_bytes.max(unfreed_bytes).max(bytes / count);
-            count >= 10 && bytes / count >= RETURNED_BYTES && object.faults.minor / 5 >= held / PAGE_SIZE
-        })
+        allocated(object).is_some_and(
+            |Allocated {
+                 count,
+                 bytes,
+                 unfreed_bytes,
+                 peak_bytes,
+                 ..
+             }| {
+                let held = peak_bytes.max(unfreed_bytes).max(bytes / count);
+                count >= 10
+                    && bytes / count >= RETURNED_BYTES
+                    && object.faults.minor / 5 >= held / PAGE_SIZE
+            },
+        )
     };
     let mut objects: Vec<ObjectIndex> = (0..profile.objects.len()).filter(faults_again).collect();
     objects.sort_by_key(|&index| std::cmp::Reverse(profile.objects[index].faults.minor));
     let faults = |objects: &mut dyn Iterator<Item = &Object>| {
-        objects.map(|object| object.faults.minor).fold(0, u64::saturating_add)
+        objects
+            .map(|object| object.faults.minor)
+            .fold(0, u64::saturating_add)
     };
-    let (part, all) =
-        (faults(&mut objects.iter().map(|&index| &profile.objects[index])), faults(&mut profile.objects.iter()));
+    let (part, all) = (
+        faults(&mut objects.iter().map(|&index| &profile.objects[index])),
+        faults(&mut profile.objects.iter()),
+    );
     let kernel_share = crate::method::kernel_share(profile)?;
     if part < MANY_FAULTS || kernel_share < 0.05 || share(part, all) < 0.25 {
         return None;
     }
-    let evidence = Evidence { meaning: "page faults were on these blocks", part, samples: profile.kernel.faults.minor };
+    let evidence = Evidence {
+        meaning: "page faults were on these blocks",
+        part,
+        samples: profile.kernel.faults.minor,
+    };
     let mut finding = of_objects(profile, Topic::Reallocated, objects, evidence);
     let (subject, is_plural) = subject(profile, &finding.objects);
     finding.text = format!(
@@ -60,20 +90,34 @@ pub fn reallocated(profile: &Profile) -> Option<Finding> {
 
 /// Only on a machine that has somewhere slower to put them.
 pub fn cold(profile: &Profile) -> Option<Finding> {
-    let mut nodes = profile.runs.iter().flat_map(|run| &run.setup.topology.nodes);
-    let slow = nodes.find(|node| matches!(node.kind, NodeKind::Cxl | NodeKind::Pmem | NodeKind::MemoryOnly))?;
+    let mut nodes = profile
+        .runs
+        .iter()
+        .flat_map(|run| &run.setup.topology.nodes);
+    let slow = nodes.find(|node| {
+        matches!(
+            node.kind,
+            NodeKind::Cxl | NodeKind::Pmem | NodeKind::MemoryOnly
+        )
+    })?;
     let (earlier, later) = profile.samples.split_at(profile.samples.len() / 2);
-    let count = |samples: &[memprof_join::profile::Sample]| {
+    let count = |samples: &[memprof_profile::Sample]| {
         let mut counts: HashMap<ObjectIndex, (u64, bool)> = HashMap::new();
         for sample in samples {
-            let (count, is_demoted) = counts.entry(profile.instance_of(sample).object).or_default();
-            (*count, *is_demoted) = (*count + 1, *is_demoted || sample.locality == Locality::Tiered);
+            let (count, is_demoted) = counts
+                .entry(profile.instance_of(sample).object)
+                .or_default();
+            (*count, *is_demoted) = (
+                *count + 1,
+                *is_demoted || sample.locality == Locality::Tiered,
+            );
         }
         move |index: ObjectIndex| counts.get(&index).copied().unwrap_or_default()
     };
     let (early_use, late_use) = (count(earlier), count(later));
     let is_cold = |&index: &ObjectIndex| {
-        let (object, (early, late)) = (&profile.objects[index], (early_use(index), late_use(index)));
+        let (object, (early, late)) =
+            (&profile.objects[index], (early_use(index), late_use(index)));
         // Address space that was never touched takes no memory.
         let is_resident = object.faults.minor >= LARGE_BYTES / (2 << 20) || early.0 > 0;
         let is_large_and_kept = allocated(object).is_some_and(|allocated| {
@@ -82,7 +126,9 @@ pub fn cold(profile: &Profile) -> Option<Finding> {
                 .map(|bucket| allocated.lifetimes[bucket as usize])
                 .fold(0, u64::wrapping_add);
             allocated.bytes / allocated.count >= LARGE_BYTES
-                && (object.kind == ObjectKind::Static || allocated.unfreed_bytes > 0 || long_lived > 0)
+                && (object.kind == ObjectKind::Static
+                    || allocated.unfreed_bytes > 0
+                    || long_lived > 0)
         });
         is_resident
             && is_large_and_kept
@@ -118,6 +164,13 @@ pub fn cold(profile: &Profile) -> Option<Finding> {
         units::bytes(bytes),
         if is_plural { "are" } else { "is" }
     );
-    finding.advise("demote", format!("If DRAM is short, bind this memory to node {} ({}).", slow.id, slow.kind.name()));
+    finding.advise(
+        "demote",
+        format!(
+            "If DRAM is short, bind this memory to node {} ({}).",
+            slow.id,
+            slow.kind.name()
+        ),
+    );
     Some(finding)
 }

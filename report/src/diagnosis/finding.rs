@@ -1,7 +1,7 @@
 use super::Pattern;
 use crate::tally::{by_frequency, confidence_interval};
 use crate::units;
-use memprof_join::profile::{FrameId, ObjectIndex, Profile, Sample};
+use memprof_profile::{FrameId, ObjectIndex, Profile, Sample};
 use serde::Serialize;
 
 const MAX_FUNCTIONS: usize = 5;
@@ -51,8 +51,15 @@ impl Evidence {
     }
 
     pub fn sentence(&self) -> String {
-        let ([low, high], share) = (self.interval().map(units::percent), units::percent(self.share()));
-        format!("{share} of {} {} (95% interval: {low} to {high}).", units::count(self.samples), self.meaning)
+        let ([low, high], share) = (
+            self.interval().map(units::percent),
+            units::percent(self.share()),
+        );
+        format!(
+            "{share} of {} {} (95% interval: {low} to {high}).",
+            units::count(self.samples),
+            self.meaning
+        )
     }
 }
 
@@ -67,27 +74,47 @@ impl Finding {
     ) -> Finding {
         let distinct = |frames: Vec<FrameId>| {
             let mut seen = std::collections::HashSet::new();
-            frames.into_iter().filter(|&frame| seen.insert(profile.code.frame(frame).label())).collect()
+            frames
+                .into_iter()
+                .filter(|&frame| seen.insert(profile.code.frame(frame).label()))
+                .collect()
         };
         let touches = |&object: &ObjectIndex| {
             super::first_touch_lines(
                 profile,
                 object,
-                samples.clone().filter(|sample| profile.instance_of(sample).object == object),
+                samples
+                    .clone()
+                    .filter(|sample| profile.instance_of(sample).object == object),
             )
         };
-        let frames = by_frequency(samples.clone().filter_map(|sample| profile.code.user_frame(sample.stack)));
+        let frames = by_frequency(
+            samples
+                .clone()
+                .filter_map(|sample| profile.code.user_frame(sample.stack)),
+        );
         let functions = crate::tally::by_weight(
-            frames.into_iter().map(|(frame, count)| (profile.code.frame(frame).function(), count)),
+            frames
+                .into_iter()
+                .map(|(frame, count)| (profile.code.frame(frame).function(), count)),
         );
         Finding {
             topic,
             text: String::new(),
             advice: Vec::new(),
             evidence,
-            allocated_at: distinct(objects.iter().filter_map(|&object| profile.objects[object].site).collect()),
+            allocated_at: distinct(
+                objects
+                    .iter()
+                    .filter_map(|&object| profile.objects[object].site)
+                    .collect(),
+            ),
             first_touched_at: distinct(objects.iter().flat_map(touches).collect()),
-            accessed_by: functions.into_iter().take(MAX_FUNCTIONS).map(|(name, _)| name).collect(),
+            accessed_by: functions
+                .into_iter()
+                .take(MAX_FUNCTIONS)
+                .map(|(name, _)| name)
+                .collect(),
             objects,
         }
     }
@@ -104,23 +131,48 @@ impl Finding {
     }
 
     pub fn advise(&mut self, action: &'static str, text: impl Into<String>) {
-        self.advice.push(Advice { action, text: text.into() });
+        self.advice.push(Advice {
+            action,
+            text: text.into(),
+        });
     }
 }
 
 /// The function that more than two frames are all in.
-pub fn common_function(profile: &Profile, frames: impl Iterator<Item = Option<FrameId>>) -> Option<String> {
-    let functions: Vec<String> =
-        frames.map(|frame| Some(profile.code.frame(frame?).function())).collect::<Option<_>>()?;
-    functions.get(2).filter(|third| functions.iter().all(|function| function == *third)).cloned()
+pub fn common_function(
+    profile: &Profile,
+    frames: impl Iterator<Item = Option<FrameId>>,
+) -> Option<String> {
+    let functions: Vec<String> = frames
+        .map(|frame| Some(profile.code.frame(frame?).function()))
+        .collect::<Option<_>>()?;
+    functions
+        .get(2)
+        .filter(|third| functions.iter().all(|function| function == *third))
+        .cloned()
 }
 
 /// The subject of a sentence, and whether it is plural.
 pub fn subject(profile: &Profile, objects: &[ObjectIndex]) -> (String, bool) {
-    let names: Vec<String> = objects.iter().map(|&object| profile.objects[object].name.clone()).collect();
-    match (&names[..], common_function(profile, objects.iter().map(|&object| profile.objects[object].site))) {
+    let names: Vec<String> = objects
+        .iter()
+        .map(|&object| profile.objects[object].name.clone())
+        .collect();
+    match (
+        &names[..],
+        common_function(
+            profile,
+            objects.iter().map(|&object| profile.objects[object].site),
+        ),
+    ) {
         ([only], _) => (only.clone(), false),
-        (_, Some(function)) => (format!("{} objects allocated in {function}", names.len()), true),
-        _ => (format!("{} objects, {},", names.len(), units::listed(&names, 2)), true),
+        (_, Some(function)) => (
+            format!("{} objects allocated in {function}", names.len()),
+            true,
+        ),
+        _ => (
+            format!("{} objects, {},", names.len(), units::listed(&names, 2)),
+            true,
+        ),
     }
 }

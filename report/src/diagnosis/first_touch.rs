@@ -1,7 +1,7 @@
 //! Who touched a page first, and from which line.
 
 use crate::tally::{by_weight, most_frequent};
-use memprof_join::profile::{FrameId, Instance, ObjectIndex, Profile, Sample};
+use memprof_profile::{FrameId, Instance, ObjectIndex, Profile, Sample};
 use memprof_trace::ThreadId;
 
 const PARTS: u64 = 16;
@@ -15,14 +15,19 @@ pub struct Inference<'a> {
 }
 
 fn part(instance: &Instance, sample: &Sample) -> usize {
-    (sample.address.0.wrapping_sub(instance.start.0) / instance.size.div_ceil(PARTS).max(1)).min(PARTS - 1) as usize
+    (sample.address.0.wrapping_sub(instance.start.0) / instance.size.div_ceil(PARTS).max(1))
+        .min(PARTS - 1) as usize
 }
 
 impl<'a> Inference<'a> {
     pub fn new(profile: &'a Profile) -> Inference<'a> {
         let mut samples: Vec<Vec<&Sample>> = vec![Vec::new(); profile.instances.len()];
-        profile.samples.iter().for_each(|sample| samples[sample.instance as usize].push(sample));
-        let is_main = |id: &ThreadId| profile.threads[id.index()].tid.0 == profile.process_of(*id).pid.0;
+        profile
+            .samples
+            .iter()
+            .for_each(|sample| samples[sample.instance as usize].push(sample));
+        let is_main =
+            |id: &ThreadId| profile.threads[id.index()].tid.0 == profile.process_of(*id).pid.0;
         let main_threads: std::collections::HashMap<_, _> = (0..profile.threads.len())
             .map(ThreadId::at)
             .filter(is_main)
@@ -34,16 +39,24 @@ impl<'a> Inference<'a> {
                 .instances
                 .iter()
                 .zip(samples)
-                .map(|(instance, samples)| match set_up_went_unseen(profile, instance, &samples) {
-                    true => [instance.allocator.or(main_threads.get(&instance.process).copied()); _],
-                    false => infer(instance, &samples),
-                })
+                .map(
+                    |(instance, samples)| match set_up_went_unseen(profile, instance, &samples) {
+                        true => {
+                            [instance
+                                .allocator
+                                .or(main_threads.get(&instance.process).copied());
+                                _]
+                        }
+                        false => infer(instance, &samples),
+                    },
+                )
                 .collect(),
         }
     }
 
     pub fn toucher(&self, sample: &Sample) -> ThreadId {
-        self.touchers[sample.instance as usize][part(self.profile.instance_of(sample), sample)].unwrap_or(sample.thread)
+        self.touchers[sample.instance as usize][part(self.profile.instance_of(sample), sample)]
+            .unwrap_or(sample.thread)
     }
 }
 
@@ -51,25 +64,49 @@ impl<'a> Inference<'a> {
 fn set_up_went_unseen(profile: &Profile, instance: &Instance, samples: &[&Sample]) -> bool {
     let run = &profile.runs[profile.processes[instance.process.index()].run];
     let came_between = |pause: &std::ops::Range<_>| {
-        instance.born < pause.end && samples.first().is_some_and(|first| first.time >= pause.start)
+        instance.born < pause.end
+            && samples
+                .first()
+                .is_some_and(|first| first.time >= pause.start)
     };
     run.setup.attached.is_some() || run.pauses.iter().any(came_between)
 }
 
 fn infer(instance: &Instance, samples: &[&Sample]) -> [Option<ThreadId>; PARTS as usize] {
-    let Some(first) = samples.first().map(|sample| sample.thread) else { return Default::default() };
-    let (alone, together) =
-        samples.split_at(samples.iter().position(|sample| sample.thread != first).unwrap_or(samples.len()));
-    let in_part = |samples: &[&Sample], index: usize| {
-        samples.iter().filter(|sample| part(instance, sample) == index).map(|sample| sample.thread).collect::<Vec<_>>()
+    let Some(first) = samples.first().map(|sample| sample.thread) else {
+        return Default::default();
     };
-    let is_anothers =
-        |index: usize| most_frequent(in_part(together, index).into_iter()).is_some_and(|owner| owner != first);
+    let (alone, together) = samples.split_at(
+        samples
+            .iter()
+            .position(|sample| sample.thread != first)
+            .unwrap_or(samples.len()),
+    );
+    let in_part = |samples: &[&Sample], index: usize| {
+        samples
+            .iter()
+            .filter(|sample| part(instance, sample) == index)
+            .map(|sample| sample.thread)
+            .collect::<Vec<_>>()
+    };
+    let is_anothers = |index: usize| {
+        most_frequent(in_part(together, index).into_iter()).is_some_and(|owner| owner != first)
+    };
     // It wrote where others were to work, before any of them began: it was filling the whole.
-    let filled_it = (0..PARTS as usize)
-        .any(|index| alone.iter().any(|sample| sample.write && part(instance, sample) == index) && is_anothers(index));
+    let filled_it = (0..PARTS as usize).any(|index| {
+        alone
+            .iter()
+            .any(|sample| sample.write && part(instance, sample) == index)
+            && is_anothers(index)
+    });
     match instance.allocator {
-        _ if filled_it && instance.allocator.is_none_or(|allocator| allocator == first) => [Some(first); _],
+        _ if filled_it
+            && instance
+                .allocator
+                .is_none_or(|allocator| allocator == first) =>
+        {
+            [Some(first); _]
+        }
         Some(allocator) if instance.size < SURELY_SAMPLED_BYTES => [Some(allocator); _],
         _ if alone.len() > 1
             && alone.iter().all(|sample| sample.write)
@@ -100,11 +137,20 @@ pub fn first_touch_lines<'a>(
         .filter_map(|sample| sample.first_touch)
         .filter(|touch| touch.inherited_from.is_none())
         .map(|touch| (touch.code, 1));
-    let line =
-        |(stack, weight)| Some((code.user_frame(stack).filter(|&frame| !code.frame(frame).is_library())?, weight));
+    let line = |(stack, weight)| {
+        Some((
+            code.user_frame(stack)
+                .filter(|&frame| !code.frame(frame).is_library())?,
+            weight,
+        ))
+    };
     let lines = Some(by_weight(stacks.filter_map(line)))
         .filter(|lines| !lines.is_empty())
         .unwrap_or_else(|| by_weight(instructions.filter_map(line)));
     let main = lines.first().map_or(0, |(_, weight)| *weight);
-    lines.into_iter().filter(|(_, weight)| *weight >= main / 10).map(|(frame, _)| frame).collect()
+    lines
+        .into_iter()
+        .filter(|(_, weight)| *weight >= main / 10)
+        .map(|(frame, _)| frame)
+        .collect()
 }

@@ -20,7 +20,7 @@ pub use pattern::Pattern;
 pub use view::{Access, View, is_worth_predicting};
 
 use crate::tally::Places;
-use memprof_join::profile::{ObjectIndex, Profile};
+use memprof_profile::{ObjectIndex, Profile};
 use std::collections::BTreeMap;
 
 /// Below this many samples, a share is known no better than to about twenty points.
@@ -74,16 +74,32 @@ impl Diagnosis {
             let instances = phases::steady_instances(&all);
             let steady = instances.concat();
             let cache_resident = working_sets.holds(&steady);
-            cases.push(Case { object, pattern: pattern::of_site(&instances), all, steady, cache_resident });
+            cases.push(Case {
+                object,
+                pattern: pattern::of_site(&instances),
+                all,
+                steady,
+                cache_resident,
+            });
         }
         let mut findings = placement::find(profile, &view, &cases);
-        findings.extend(placement::overloaded_node(profile, &view, &cases, !findings.is_empty()));
+        findings.extend(placement::overloaded_node(
+            profile,
+            &view,
+            &cases,
+            !findings.is_empty(),
+        ));
         if view.assumption.is_none() {
             findings.extend(sharing::find(profile));
-            findings.extend(capacity::reallocated(profile).into_iter().chain(capacity::cold(profile)));
+            findings.extend(
+                capacity::reallocated(profile)
+                    .into_iter()
+                    .chain(capacity::cold(profile)),
+            );
         }
         let verdict = |case: &Case| Verdict {
-            pattern: if case.steady_places().known() + case.steady_places().cached >= ENOUGH_SAMPLES {
+            pattern: if case.steady_places().known() + case.steady_places().cached >= ENOUGH_SAMPLES
+            {
                 case.pattern
             } else {
                 Pattern::InsufficientData
@@ -92,7 +108,10 @@ impl Diagnosis {
             cache_resident: case.cache_resident,
             ..Verdict::default()
         };
-        let mut verdicts: BTreeMap<_, _> = cases.iter().map(|case| (case.object, verdict(case))).collect();
+        let mut verdicts: BTreeMap<_, _> = cases
+            .iter()
+            .map(|case| (case.object, verdict(case)))
+            .collect();
         for (index, finding) in findings.iter().enumerate() {
             for &object in &finding.objects {
                 let verdict = verdicts.entry(object).or_default();
@@ -100,14 +119,17 @@ impl Diagnosis {
                 match finding.topic {
                     // Objects with one cause pool their samples.
                     finding::Topic::Placement(pattern) => verdict.pattern = pattern,
-                    finding::Topic::FalseSharing => (verdict.false_sharing, verdict.cache_resident) = (true, false),
+                    finding::Topic::FalseSharing => {
+                        (verdict.false_sharing, verdict.cache_resident) = (true, false)
+                    }
                     _ => {}
                 }
             }
         }
         let places = view.accesses.iter().map(|access| access.locality).collect();
         let has_unexplained = cases.iter().any(|case| {
-            case.pattern == Pattern::InsufficientData && case.steady_places().non_local() >= ENOUGH_SAMPLES
+            case.pattern == Pattern::InsufficientData
+                && case.steady_places().non_local() >= ENOUGH_SAMPLES
         });
         Diagnosis {
             is_filtered: false,
@@ -126,7 +148,11 @@ impl Diagnosis {
     }
 
     pub fn advice(&self, object: ObjectIndex) -> Vec<&Advice> {
-        self.verdict(object).findings.iter().flat_map(|&index| &self.findings[index].advice).collect()
+        self.verdict(object)
+            .findings
+            .iter()
+            .flat_map(|&index| &self.findings[index].advice)
+            .collect()
     }
 
     /// A timer cannot see a cache hit, so for such an object it has been reasoned.
@@ -135,14 +161,21 @@ impl Diagnosis {
     }
 
     pub fn residency(&self, object: ObjectIndex) -> Option<&'static str> {
-        self.verdict(object)
-            .cache_resident
-            .then(|| if self.is_assumed_cached(object) { "likely cached" } else { "cache-resident" })
+        self.verdict(object).cache_resident.then(|| {
+            if self.is_assumed_cached(object) {
+                "likely cached"
+            } else {
+                "cache-resident"
+            }
+        })
     }
 
     /// What to say when there are no findings.
     pub fn all_clear(&self) -> &'static str {
-        match (self.places.known() + self.places.cached, self.places.unknown) {
+        match (
+            self.places.known() + self.places.cached,
+            self.places.unknown,
+        ) {
             (known, unknown) if unknown > known => {
                 "The nodes of most sampled pages are not known, so placement cannot be judged."
             }
@@ -155,8 +188,12 @@ impl Diagnosis {
             _ if self.has_unexplained => {
                 "Some objects are not local, but too few samples say which CPU they came from to name a pattern; pass --sample-cpu to perf."
             }
-            _ if self.nodes == 1 => "Nothing to fix: this machine has one node, so every access was local.",
-            _ => "Nothing to fix: no object is reached from the wrong node or tier often enough to matter.",
+            _ if self.nodes == 1 => {
+                "Nothing to fix: this machine has one node, so every access was local."
+            }
+            _ => {
+                "Nothing to fix: no object is reached from the wrong node or tier often enough to matter."
+            }
         }
     }
 }

@@ -63,14 +63,27 @@ pub fn of_site(instances: &[Vec<Access>]) -> Pattern {
         return Pattern::SlowTier;
     }
     // Without the CPU of each sample there is no telling who shares what.
-    if instances.iter().flatten().all(|access| access.node.is_none()) {
+    if instances
+        .iter()
+        .flatten()
+        .all(|access| access.node.is_none())
+    {
         return Pattern::InsufficientData;
     }
-    let (large, small): (Vec<&[Access]>, Vec<_>) =
-        instances.iter().map(Vec::as_slice).partition(|accesses| accesses.len() >= ENOUGH_TO_JUDGE);
-    let votes = large.iter().map(|accesses| (of_instance(accesses), places(*accesses).non_local()));
-    let pooled = (of_small_instances(&small), places(small.iter().copied().flatten()).non_local());
-    by_weight(votes.chain([pooled])).first().map_or(Pattern::InsufficientData, |(pattern, _)| *pattern)
+    let (large, small): (Vec<&[Access]>, Vec<_>) = instances
+        .iter()
+        .map(Vec::as_slice)
+        .partition(|accesses| accesses.len() >= ENOUGH_TO_JUDGE);
+    let votes = large
+        .iter()
+        .map(|accesses| (of_instance(accesses), places(*accesses).non_local()));
+    let pooled = (
+        of_small_instances(&small),
+        places(small.iter().copied().flatten()).non_local(),
+    );
+    by_weight(votes.chain([pooled]))
+        .first()
+        .map_or(Pattern::InsufficientData, |(pattern, _)| *pattern)
 }
 
 fn has_one_user(accesses: &[Access]) -> bool {
@@ -81,12 +94,18 @@ fn has_one_user(accesses: &[Access]) -> bool {
 
 fn concurrent(accesses: &[Access]) -> Pattern {
     let is_written = write_share(accesses.iter().map(|access| access.sample)) > HARDLY_WRITTEN;
-    if is_written { Pattern::ConcurrentReadWrite } else { Pattern::ConcurrentReadMostly }
+    if is_written {
+        Pattern::ConcurrentReadWrite
+    } else {
+        Pattern::ConcurrentReadMostly
+    }
 }
 
 fn of_instance(accesses: &[Access]) -> Pattern {
     // One thread that the scheduler moved about is still one user.
-    let has_one_thread = accesses.iter().all(|access| access.sample.thread == accesses[0].sample.thread);
+    let has_one_thread = accesses
+        .iter()
+        .all(|access| access.sample.thread == accesses[0].sample.thread);
     if has_one_user(accesses) {
         Pattern::RemoteAfterAllocation
     } else if !has_one_thread && has_own_parts(accesses) {
@@ -99,8 +118,14 @@ fn of_instance(accesses: &[Access]) -> Pattern {
 }
 
 fn of_small_instances(instances: &[&[Access]]) -> Pattern {
-    let (all, pairs) = (instances.concat(), instances.iter().flat_map(|accesses| accesses.windows(2)));
-    let mixed = pairs.clone().filter(|pair| pair[0].node != pair[1].node).count() as u64;
+    let (all, pairs) = (
+        instances.concat(),
+        instances.iter().flat_map(|accesses| accesses.windows(2)),
+    );
+    let mixed = pairs
+        .clone()
+        .filter(|pair| pair[0].node != pair[1].node)
+        .count() as u64;
     // With hardly two samples to a block, whether neighbouring blocks have one user must stand in.
     let is_private = match pairs.count() {
         ..ENOUGH_TO_JUDGE => has_own_parts(&all),
@@ -132,26 +157,51 @@ fn sorted_by_time(mut accesses: Vec<Access>) -> Vec<Access> {
 fn exclusivity<T: Ord + Copy>(users: &[T]) -> f64 {
     let (counts, all) = (by_frequency(users.iter().copied()), users.len() as f64);
     let changes = users.windows(2).filter(|pair| pair[0] != pair[1]).count() as f64;
-    let (fewest, by_chance) =
-        (counts.len() as f64 - 1.0, all - counts.iter().map(|&(_, count)| (count * count) as f64).sum::<f64>() / all);
-    if by_chance - fewest < 0.5 { 0.0 } else { (by_chance - changes) / (by_chance - fewest) }
+    let (fewest, by_chance) = (
+        counts.len() as f64 - 1.0,
+        all - counts
+            .iter()
+            .map(|&(_, count)| (count * count) as f64)
+            .sum::<f64>()
+            / all,
+    );
+    if by_chance - fewest < 0.5 {
+        0.0
+    } else {
+        (by_chance - changes) / (by_chance - fewest)
+    }
 }
 
 fn has_own_parts(accesses: &[Access]) -> bool {
-    let mut by_page: Vec<&Access> = accesses.iter().filter(|access| access.sample.is_exact).collect();
+    let mut by_page: Vec<&Access> = accesses
+        .iter()
+        .filter(|access| access.sample.is_exact)
+        .collect();
     // Within a page the order is scrambled, or taking turns on one would look like owning it.
-    by_page
-        .sort_by_key(|access| (access.sample.address.page(), access.sample.time.0.wrapping_mul(0x9e37_79b9_7f4a_7c15)));
+    by_page.sort_by_key(|access| {
+        (
+            access.sample.address.page(),
+            access.sample.time.0.wrapping_mul(0x9e37_79b9_7f4a_7c15),
+        )
+    });
     let by_node = exclusivity(&by_page.iter().map(|access| access.node).collect::<Vec<_>>());
-    by_node.max(exclusivity(&by_page.iter().map(|access| access.sample.thread).collect::<Vec<_>>())) >= EXCLUSIVE
+    by_node.max(exclusivity(
+        &by_page
+            .iter()
+            .map(|access| access.sample.thread)
+            .collect::<Vec<_>>(),
+    )) >= EXCLUSIVE
 }
 
 /// `accesses` are in time order.
 fn takes_turns(accesses: &[Access]) -> bool {
     let duration = |turn: &[Access]| turn[turn.len() - 1].sample.time.since(turn[0].sample.time);
     let turns = accesses.chunk_by(|left, right| left.node == right.node);
-    let in_long_turns: usize =
-        turns.filter(|turn| turn.len() >= 3 && duration(turn) >= SHORTEST_TURN_NS).map(<[_]>::len).sum();
+    let in_long_turns: usize = turns
+        .filter(|turn| turn.len() >= 3 && duration(turn) >= SHORTEST_TURN_NS)
+        .map(<[_]>::len)
+        .sum();
     let nodes: Vec<_> = accesses.iter().map(|access| access.node).collect();
-    share(in_long_turns as u64, accesses.len() as u64) >= EXCLUSIVE && exclusivity(&nodes) >= EXCLUSIVE
+    share(in_long_turns as u64, accesses.len() as u64) >= EXCLUSIVE
+        && exclusivity(&nodes) >= EXCLUSIVE
 }

@@ -13,13 +13,24 @@ pub const HARDLY_WRITTEN: f64 = 0.02;
 /// Each instance's accesses after its set-up, in time order.
 pub fn steady_instances<'a>(accesses: &[Access<'a>]) -> Vec<Vec<Access<'a>>> {
     let mut instances: BTreeMap<u32, Vec<Access>> = BTreeMap::new();
-    accesses.iter().for_each(|access| instances.entry(access.sample.instance).or_default().push(*access));
-    instances.into_values().map(|mut accesses| accesses.split_off(set_up_length(&accesses))).collect()
+    accesses.iter().for_each(|access| {
+        instances
+            .entry(access.sample.instance)
+            .or_default()
+            .push(*access)
+    });
+    instances
+        .into_values()
+        .map(|mut accesses| accesses.split_off(set_up_length(&accesses)))
+        .collect()
 }
 
 fn set_up_length(accesses: &[Access]) -> usize {
-    let leaves_enough = |&length: &usize| (accesses.len() - length) as f64 >= STEADY_SHARE * accesses.len() as f64;
-    let by_one_thread = accesses.iter().position(|access| access.sample.thread != accesses[0].sample.thread);
+    let leaves_enough =
+        |&length: &usize| (accesses.len() - length) as f64 >= STEADY_SHARE * accesses.len() as f64;
+    let by_one_thread = accesses
+        .iter()
+        .position(|access| access.sample.thread != accesses[0].sample.thread);
     // Where the surplus of writes is greatest, the filling ends.
     let surplus = accesses.iter().scan(0.0, |surplus, access| {
         *surplus += f64::from(u8::from(access.sample.write)) - FILLING_WRITE_SHARE;
@@ -30,8 +41,9 @@ fn set_up_length(accesses: &[Access]) -> usize {
         .filter(|(surplus, _)| *surplus > 0.0)
         .max_by(|left, right| left.0.total_cmp(&right.0))
         .map(|(_, length)| length);
-    let then_only_read =
-        |&length: &usize| write_share(accesses[length..].iter().map(|access| access.sample)) <= HARDLY_WRITTEN;
+    let then_only_read = |&length: &usize| {
+        write_share(accesses[length..].iter().map(|access| access.sample)) <= HARDLY_WRITTEN
+    };
     // One thread's reading is use, and not set-up.
     let wrote_alone = |&length: &usize| accesses[..length].iter().any(|access| access.sample.write);
     filling

@@ -5,7 +5,7 @@ use super::pattern::WORTH_FIXING;
 use super::{Access, Case, ENOUGH_SAMPLES, Pattern, View, cache, first_touch_lines};
 use crate::tally::{Places, by_frequency, by_weight, is_non_local, most_frequent};
 use crate::units::{self, share};
-use memprof_join::profile::{ObjectIndex, ObjectKind, Profile};
+use memprof_profile::{ObjectIndex, ObjectKind, Profile};
 use memprof_trace::{NodeId, PAGE_SIZE};
 use std::collections::BTreeMap;
 
@@ -21,68 +21,111 @@ const TINY_BYTES: u64 = 64 << 10;
 fn is_tiny(profile: &Profile, object: ObjectIndex, accesses: &[Access]) -> bool {
     let object = &profile.objects[object];
     if object.kind == ObjectKind::Stack {
-        return by_frequency(accesses.iter().map(|access| access.sample.address.page())).len() as u64 * PAGE_SIZE
+        return by_frequency(accesses.iter().map(|access| access.sample.address.page())).len()
+            as u64
+            * PAGE_SIZE
             <= TINY_BYTES;
     }
     let instances = by_frequency(accesses.iter().map(|access| access.sample.instance));
-    let bytes =
-        instances.iter().map(|&(instance, _)| profile.instances[instance as usize].size).fold(0, u64::saturating_add);
+    let bytes = instances
+        .iter()
+        .map(|&(instance, _)| profile.instances[instance as usize].size)
+        .fold(0, u64::saturating_add);
     bytes.max(object.allocated.map_or(0, |allocated| allocated.peak_bytes)) <= TINY_BYTES
 }
 
 fn is_worth_placing(profile: &Profile, case: &Case) -> bool {
     let is_fought_over = cache::is_written_across_nodes(&case.steady)
         && share(case.steady.len() as u64, profile.samples.len() as u64) >= HOT;
-    let is_timed = case.steady.iter().all(|access| access.sample.measured().is_none());
+    let is_timed = case
+        .steady
+        .iter()
+        .all(|access| access.sample.measured().is_none());
     let is_harmless = is_timed && !is_fought_over && is_tiny(profile, case.object, &case.steady);
     !(case.cache_resident
         || is_harmless
-        || matches!(profile.objects[case.object].kind, ObjectKind::Allocator | ObjectKind::Binary))
+        || matches!(
+            profile.objects[case.object].kind,
+            ObjectKind::Allocator | ObjectKind::Binary
+        ))
 }
 
 /// The function that placed an object: the one that first touched it, or else the one that allocated it.
 fn cause(profile: &Profile, case: &Case) -> String {
     let object = &profile.objects[case.object];
-    let frame = first_touch_lines(profile, case.object, case.all.iter().map(|access| access.sample))
-        .first()
-        .copied()
-        .or(object.site);
-    frame.map_or_else(|| object.name.clone(), |frame| profile.code.frame(frame).function())
+    let frame = first_touch_lines(
+        profile,
+        case.object,
+        case.all.iter().map(|access| access.sample),
+    )
+    .first()
+    .copied()
+    .or(object.site);
+    frame.map_or_else(
+        || object.name.clone(),
+        |frame| profile.code.frame(frame).function(),
+    )
 }
 
 pub fn find(profile: &Profile, view: &View, cases: &[Case]) -> Vec<Finding> {
     let mut by_cause: BTreeMap<String, Vec<&Case>> = BTreeMap::new();
     for case in cases.iter().filter(|case| {
-        !matches!(case.pattern, Pattern::Local | Pattern::InsufficientData) && is_worth_placing(profile, case)
+        !matches!(case.pattern, Pattern::Local | Pattern::InsufficientData)
+            && is_worth_placing(profile, case)
     }) {
         by_cause.entry(cause(profile, case)).or_default().push(case);
     }
     let mut findings = Vec::new();
     for cases in by_cause.into_values() {
         // An object with few samples is easily misread, so it goes with the others of its cause.
-        let usual = by_weight(cases.iter().map(|case| (case.pattern, case.steady.len() as u64)))[0].0;
+        let usual = by_weight(
+            cases
+                .iter()
+                .map(|case| (case.pattern, case.steady.len() as u64)),
+        )[0]
+        .0;
         let mut by_pattern: BTreeMap<Pattern, Vec<&Case>> = BTreeMap::new();
         for case in cases {
             let is_sure = case.steady.len() as u64 >= ENOUGH_SAMPLES
                 || (case.pattern == Pattern::SlowTier) != (usual == Pattern::SlowTier);
-            by_pattern.entry(if is_sure { case.pattern } else { usual }).or_default().push(case);
+            by_pattern
+                .entry(if is_sure { case.pattern } else { usual })
+                .or_default()
+                .push(case);
         }
-        findings.extend(by_pattern.into_iter().filter_map(|(pattern, cases)| of_group(profile, view, pattern, cases)));
+        findings.extend(
+            by_pattern
+                .into_iter()
+                .filter_map(|(pattern, cases)| of_group(profile, view, pattern, cases)),
+        );
     }
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.evidence.part));
     findings
 }
 
-fn of_group(profile: &Profile, view: &View, pattern: Pattern, mut cases: Vec<&Case>) -> Option<Finding> {
+fn of_group(
+    profile: &Profile,
+    view: &View,
+    pattern: Pattern,
+    mut cases: Vec<&Case>,
+) -> Option<Finding> {
     cases.sort_by_cached_key(|case| std::cmp::Reverse(case.steady_places().non_local()));
-    let accesses: Vec<Access> = cases.iter().flat_map(|case| &case.steady).copied().collect();
+    let accesses: Vec<Access> = cases
+        .iter()
+        .flat_map(|case| &case.steady)
+        .copied()
+        .collect();
     let places: Places = accesses.iter().map(|access| access.locality).collect();
     let meaning = match (view.assumption.is_some(), pattern) {
         (true, _) => "samples after set-up are predicted to be remote",
         (false, Pattern::SlowTier) => "samples after set-up were in a slow tier or remote",
         (false, _) => "samples after set-up were not local",
     };
-    let evidence = Evidence { meaning, part: places.non_local(), samples: places.known() };
+    let evidence = Evidence {
+        meaning,
+        part: places.non_local(),
+        samples: places.known(),
+    };
     if places.known() < ENOUGH_SAMPLES
         || evidence.interval()[0] < WORTH_FIXING / 2.0
         || share(evidence.part, view.in_memory) < NOTICEABLE
@@ -97,7 +140,11 @@ fn of_group(profile: &Profile, view: &View, pattern: Pattern, mut cases: Vec<&Ca
         evidence,
         accesses.iter().map(|access| access.sample),
     );
-    let group = Group { profile, view, accesses };
+    let group = Group {
+        profile,
+        view,
+        accesses,
+    };
     finding.text = group.describe(pattern, &finding) + &group.origin_of_placement(&finding);
     group.advise(pattern, &mut finding);
     Some(finding)
@@ -113,27 +160,36 @@ struct Group<'a> {
 /// `node 1` or `nodes 0 and 1`, leaving out those with a trifling share.
 fn name_nodes(nodes: impl Iterator<Item = NodeId>) -> String {
     let counts = by_frequency(nodes);
-    let mut main: Vec<NodeId> =
-        counts.iter().filter(|(_, count)| count * 10 >= counts[0].1).map(|(node, _)| *node).collect();
+    let mut main: Vec<NodeId> = counts
+        .iter()
+        .filter(|(_, count)| count * 10 >= counts[0].1)
+        .map(|(node, _)| *node)
+        .collect();
     main.sort();
     let names: Vec<String> = main.iter().map(NodeId::to_string).collect();
     if names.is_empty() {
         "another node".into()
     } else {
-        format!("{} {}", if names.len() == 1 { "node" } else { "nodes" }, units::listed(&names, 8))
+        format!(
+            "{} {}",
+            if names.len() == 1 { "node" } else { "nodes" },
+            units::listed(&names, 8)
+        )
     }
 }
 
 impl Group<'_> {
     fn misplaced(&self) -> impl Iterator<Item = &Access<'_>> {
-        self.accesses.iter().filter(|access| is_non_local(access.locality))
+        self.accesses
+            .iter()
+            .filter(|access| is_non_local(access.locality))
     }
 
     fn one_node_carries_the_load(&self) -> bool {
         let homes = by_frequency(self.accesses.iter().filter_map(|access| access.home));
-        homes
-            .first()
-            .is_none_or(|(_, count)| share(*count, homes.iter().map(|(_, count)| count).sum()) >= CARRIES_THE_LOAD)
+        homes.first().is_none_or(|(_, count)| {
+            share(*count, homes.iter().map(|(_, count)| count).sum()) >= CARRIES_THE_LOAD
+        })
     }
 
     fn describe(&self, pattern: Pattern, finding: &Finding) -> String {
@@ -156,7 +212,9 @@ impl Group<'_> {
             Pattern::RemoteAfterAllocation => {
                 format!("{subject} {lies} on {far_homes} but {is} used from {far_users}.")
             }
-            Pattern::Alternating => format!("{subject} {is} used by {users} in turn, and {lies} on {homes}."),
+            Pattern::Alternating => {
+                format!("{subject} {is} used by {users} in turn, and {lies} on {homes}.")
+            }
             Pattern::ConcurrentReadMostly => format!(
                 "{subject} {is} read by {users} at once and hardly written after set-up, and {lies} on {homes}."
             ),
@@ -167,9 +225,12 @@ impl Group<'_> {
                 "{subject} {is} split among threads on {users}, each working on its own part, but {it} {lies} on {homes}."
             ),
             _ => {
-                let kind = self
-                    .misplaced()
-                    .find_map(|access| self.profile.setup_of(access.sample.thread).topology.node(access.home?));
+                let kind = self.misplaced().find_map(|access| {
+                    self.profile
+                        .setup_of(access.sample.thread)
+                        .topology
+                        .node(access.home?)
+                });
                 format!(
                     "{subject} {is} hot, but {lies} in slow memory on {far_homes} ({}).",
                     kind.map_or("by the hardware's report", |node| node.kind.name())
@@ -179,10 +240,15 @@ impl Group<'_> {
     }
 
     fn origin_of_placement(&self, finding: &Finding) -> String {
-        let touches: Vec<_> = self.misplaced().filter_map(|access| access.sample.first_touch).collect();
+        let touches: Vec<_> = self
+            .misplaced()
+            .filter_map(|access| access.sample.first_touch)
+            .collect();
         if touches.len() * 2 < self.misplaced().count() {
-            let allocator =
-                most_frequent(self.misplaced().filter_map(|access| self.profile.instance_of(access.sample).allocator));
+            let allocator = most_frequent(
+                self.misplaced()
+                    .filter_map(|access| self.profile.instance_of(access.sample).allocator),
+            );
             let guess = |id: memprof_trace::ThreadId| {
                 format!(
                     " No page fault was seen for these pages, so the first touch is inferred: thread {} allocated them.",
@@ -191,7 +257,8 @@ impl Group<'_> {
             };
             return allocator.map(guess).unwrap_or_default();
         }
-        if let Some(Some(former)) = most_frequent(touches.iter().map(|touch| touch.inherited_from)) {
+        if let Some(Some(former)) = most_frequent(touches.iter().map(|touch| touch.inherited_from))
+        {
             return format!(
                 " The pages were recycled by the allocator, with placement inherited from {}.",
                 self.profile.objects[former as usize].name
@@ -204,23 +271,53 @@ impl Group<'_> {
             }
             _ => units::counted(touchers.len(), "thread"),
         };
-        let lines: Vec<String> = match common_function(self.profile, finding.first_touched_at.iter().copied().map(Some))
-        {
-            Some(function) => vec![format!("{} lines of {function}", finding.first_touched_at.len())],
-            None => finding.first_touched_at.iter().map(|&frame| self.profile.code.frame(frame).label()).collect(),
+        let lines: Vec<String> = match common_function(
+            self.profile,
+            finding.first_touched_at.iter().copied().map(Some),
+        ) {
+            Some(function) => vec![format!(
+                "{} lines of {function}",
+                finding.first_touched_at.len()
+            )],
+            None => finding
+                .first_touched_at
+                .iter()
+                .map(|&frame| self.profile.code.frame(frame).label())
+                .collect(),
         };
         // A balancing fault cannot be told from a first touch.
         let is_sure = !self.profile.runs.iter().any(|run| run.setup.numa_balancing);
-        let (touched, at) =
-            (if is_sure { "touched" } else { "probably touched" }, if lines.is_empty() { "" } else { ", at " });
-        format!(" {by} {touched} the pages first{at}{}.", units::listed(&lines, 3))
+        let (touched, at) = (
+            if is_sure {
+                "touched"
+            } else {
+                "probably touched"
+            },
+            if lines.is_empty() { "" } else { ", at " },
+        );
+        format!(
+            " {by} {touched} the pages first{at}{}.",
+            units::listed(&lines, 3)
+        )
     }
 
     fn advise(&self, pattern: Pattern, finding: &mut Finding) {
-        let (users, code) = (name_nodes(self.misplaced().filter_map(|access| access.node)), &self.profile.code);
-        let unpinned = self.accesses.iter().filter(|access| self.view.unpinned.contains(&access.sample.thread)).count();
+        let (users, code) = (
+            name_nodes(self.misplaced().filter_map(|access| access.node)),
+            &self.profile.code,
+        );
+        let unpinned = self
+            .accesses
+            .iter()
+            .filter(|access| self.view.unpinned.contains(&access.sample.thread))
+            .count();
         if unpinned * 2 > self.accesses.len()
-            && matches!(pattern, Pattern::RemoteAfterAllocation | Pattern::Partitioned | Pattern::ConcurrentReadMostly)
+            && matches!(
+                pattern,
+                Pattern::RemoteAfterAllocation
+                    | Pattern::Partitioned
+                    | Pattern::ConcurrentReadMostly
+            )
         {
             finding.advise("pin-threads", "Pin the threads first (OMP_PROC_BIND=true, pthread_setaffinity_np or numactl --cpunodebind): they may run on any node, and what follows holds only while they stay put.");
         }
@@ -253,8 +350,16 @@ impl Group<'_> {
 }
 
 /// Several nodes are at work, and one node's memory serves nearly all of it.
-pub fn overloaded_node(profile: &Profile, view: &View, cases: &[Case], is_explained: bool) -> Option<Finding> {
-    let cases: Vec<&Case> = cases.iter().filter(|case| is_worth_placing(profile, case)).collect();
+pub fn overloaded_node(
+    profile: &Profile,
+    view: &View,
+    cases: &[Case],
+    is_explained: bool,
+) -> Option<Finding> {
+    let cases: Vec<&Case> = cases
+        .iter()
+        .filter(|case| is_worth_placing(profile, case))
+        .collect();
     let in_memory = || {
         cases
             .iter()
@@ -271,9 +376,17 @@ pub fn overloaded_node(profile: &Profile, view: &View, cases: &[Case], is_explai
     } else {
         "samples went to that node"
     };
-    let (evidence, own) = (Evidence { meaning, part, samples }, users.iter().find(|(user, _)| *user == node)?.1);
-    let is_shared =
-        share(own, samples) <= CARRIES_THE_LOAD && share(own, samples) >= 1.0 - CARRIES_THE_LOAD || users.len() > 2;
+    let (evidence, own) = (
+        Evidence {
+            meaning,
+            part,
+            samples,
+        },
+        users.iter().find(|(user, _)| *user == node)?.1,
+    );
+    let is_shared = share(own, samples) <= CARRIES_THE_LOAD
+        && share(own, samples) >= 1.0 - CARRIES_THE_LOAD
+        || users.len() > 2;
     if samples < 3 * ENOUGH_SAMPLES
         || evidence.interval()[0] < CARRIES_THE_LOAD
         || evidence.share() - share(own, samples) < 0.2
@@ -281,9 +394,18 @@ pub fn overloaded_node(profile: &Profile, view: &View, cases: &[Case], is_explai
     {
         return None;
     }
-    let mut finding =
-        Finding::new(profile, Topic::OverloadedNode, Vec::new(), evidence, in_memory().map(|access| access.sample));
-    let serves = if view.assumption.is_some() { "would serve" } else { "serves" };
+    let mut finding = Finding::new(
+        profile,
+        Topic::OverloadedNode,
+        Vec::new(),
+        evidence,
+        in_memory().map(|access| access.sample),
+    );
+    let serves = if view.assumption.is_some() {
+        "would serve"
+    } else {
+        "serves"
+    };
     finding.text = format!(
         "Node {node}'s memory {serves} nearly every access, while its threads make {} of them.",
         units::percent(share(own, samples))

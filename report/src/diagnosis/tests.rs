@@ -1,8 +1,8 @@
 //! Diagnosis on synthetic profiles: two threads, each on its own node, and one object that lies on node 0.
 
 use super::{Diagnosis, Pattern, View};
-use memprof_join::profile::*;
-use memprof_trace::sample::{Evidence, Setup};
+use memprof_profile::*;
+use memprof_trace::sample::{AddressEvidence, Setup};
 use memprof_trace::topology::{Node, NodeKind, Topology};
 use memprof_trace::*;
 
@@ -27,7 +27,10 @@ fn diagnose(samples: u64, size: u64, step: impl Fn(u64) -> Step) -> Diagnosis {
         distances: Vec::new(),
         firmware: Default::default(),
     };
-    let topology = Topology { nodes: vec![node(0), node(1)], cache_bytes: Some(32 << 20) };
+    let topology = Topology {
+        nodes: vec![node(0), node(1)],
+        cache_bytes: Some(32 << 20),
+    };
     let sample = |index: u64| {
         let (thread, instance, offset, write) = step(index);
         let (cpu_node, page_node) = (Some(NodeId(thread as u16)), Some(NodeId(0)));
@@ -42,7 +45,7 @@ fn diagnose(samples: u64, size: u64, step: impl Fn(u64) -> Step) -> Diagnosis {
             is_exact: true,
             write,
             period: 1,
-            evidence: Evidence::Stalled,
+            evidence: AddressEvidence::Stalled,
             page_node,
             locality: topology.locality(cpu_node, page_node),
             locality_for_cost: topology.locality(cpu_node, page_node),
@@ -51,11 +54,28 @@ fn diagnose(samples: u64, size: u64, step: impl Fn(u64) -> Step) -> Diagnosis {
     };
     let profile = Profile {
         samples: (0..samples).map(sample).collect(),
-        runs: vec![Run { setup: Setup { topology, ..Setup::default() }, ..Run::default() }],
+        runs: vec![Run {
+            setup: Setup {
+                topology,
+                ..Setup::default()
+            },
+            ..Run::default()
+        }],
         processes: vec![Process::default()],
-        threads: (0..2).map(|cpu| Thread { allowed_cpus: vec![CpuId(cpu)], ..Thread::default() }).collect(),
+        threads: (0..2)
+            .map(|cpu| Thread {
+                allowed_cpus: vec![CpuId(cpu)],
+                ..Thread::default()
+            })
+            .collect(),
         objects: vec![Object::default()],
-        instances: (0..2).map(|index| Instance { start: Address(index * size), size, ..Instance::default() }).collect(),
+        instances: (0..2)
+            .map(|index| Instance {
+                start: Address(index * size),
+                size,
+                ..Instance::default()
+            })
+            .collect(),
         ..Profile::default()
     };
     Diagnosis::new(&profile, View::measured(&profile))
@@ -63,14 +83,26 @@ fn diagnose(samples: u64, size: u64, step: impl Fn(u64) -> Step) -> Diagnosis {
 
 fn pattern_and_advice(step: impl Fn(u64) -> Step) -> (Pattern, &'static str) {
     let diagnosis = diagnose(2000, BYTES, step);
-    (diagnosis.verdict(0).pattern, diagnosis.advice(0).first().map_or("", |advice| advice.action))
+    (
+        diagnosis.verdict(0).pattern,
+        diagnosis
+            .advice(0)
+            .first()
+            .map_or("", |advice| advice.action),
+    )
 }
 
 #[test]
 fn each_pattern_gets_its_advice() {
     let both = |step: u64| step as u32 % 2;
-    assert_eq!(pattern_and_advice(|step| (0, 0, scattered(step), true)), (Pattern::Local, ""));
-    assert_eq!(pattern_and_advice(|step| (1, 0, scattered(step), true)), (Pattern::RemoteAfterAllocation, "bind"));
+    assert_eq!(
+        pattern_and_advice(|step| (0, 0, scattered(step), true)),
+        (Pattern::Local, "")
+    );
+    assert_eq!(
+        pattern_and_advice(|step| (1, 0, scattered(step), true)),
+        (Pattern::RemoteAfterAllocation, "bind")
+    );
     assert_eq!(
         pattern_and_advice(|step| (both(step / 100), 0, scattered(step), true)),
         (Pattern::Alternating, "pin-threads")
@@ -83,8 +115,18 @@ fn each_pattern_gets_its_advice() {
         pattern_and_advice(|step| (both(step), 0, scattered(step), step % 7 == 0)),
         (Pattern::ConcurrentReadWrite, "interleave")
     );
-    let own_half = |step: u64| (both(step), 0, step % 2 * BYTES / 2 + scattered(step) / 2, true);
-    assert_eq!(pattern_and_advice(own_half), (Pattern::Partitioned, "parallel-first-touch"));
+    let own_half = |step: u64| {
+        (
+            both(step),
+            0,
+            step % 2 * BYTES / 2 + scattered(step) / 2,
+            true,
+        )
+    };
+    assert_eq!(
+        pattern_and_advice(own_half),
+        (Pattern::Partitioned, "parallel-first-touch")
+    );
 }
 
 #[test]
@@ -106,7 +148,9 @@ fn blocks_that_are_each_private_are_not_shared() {
 #[test]
 fn few_samples_are_insufficient_data() {
     let diagnosis = diagnose(20, BYTES, |step| (1, 0, scattered(step), true));
-    assert!(diagnosis.verdict(0).pattern == Pattern::InsufficientData && diagnosis.findings.is_empty());
+    assert!(
+        diagnosis.verdict(0).pattern == Pattern::InsufficientData && diagnosis.findings.is_empty()
+    );
 }
 
 #[test]
@@ -118,11 +162,13 @@ fn a_small_read_only_table_lives_in_the_cache() {
 #[test]
 fn false_sharing_is_told_from_true() {
     let names = |stride: u64| -> Vec<_> {
-        diagnose(2000, 64, |step| (step as u32 % 2, 0, step % 2 * stride, true))
-            .findings
-            .iter()
-            .map(|finding| finding.name())
-            .collect()
+        diagnose(2000, 64, |step| {
+            (step as u32 % 2, 0, step % 2 * stride, true)
+        })
+        .findings
+        .iter()
+        .map(|finding| finding.name())
+        .collect()
     };
     assert!(names(8).contains(&"false-sharing") && !names(8).contains(&"true-sharing"));
     assert!(names(0).contains(&"true-sharing") && !names(0).contains(&"false-sharing"));

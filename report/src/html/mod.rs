@@ -25,14 +25,20 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// A page whose `script` has the shared helpers before it.
-pub(crate) fn write_with(data: &serde_json::Value, script: &str, out: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn write_with(
+    data: &serde_json::Value,
+    script: &str,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     write_page(data, &[SCRIPTS[0], SCRIPTS[1], script], out)
 }
 
 fn write_page(data: &serde_json::Value, scripts: &[&str], out: &mut dyn Write) -> io::Result<()> {
     // With no `<` in it, nothing that the program named can end the script element.
     let data = data.to_string().replace('<', "\\u003c");
-    let page = PAGE.replace("/*style*/", STYLE).replace("/*script*/", &scripts.concat());
+    let page = PAGE
+        .replace("/*style*/", STYLE)
+        .replace("/*script*/", &scripts.concat());
     let (before, after) = page.split_once("/*data*/").unwrap_or((&page, ""));
     write!(out, "{before}{data}{after}")
 }

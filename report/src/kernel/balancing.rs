@@ -4,7 +4,7 @@ use crate::Report;
 use crate::section::Section;
 use crate::tally::{by_frequency, by_weight};
 use crate::units::{self, count};
-use memprof_join::profile::{Profile, Run};
+use memprof_profile::{Profile, Run};
 use memprof_trace::ThreadId;
 use memprof_trace::balancing::{Balancing, SYSTEM_COUNTS, Swap, Tracepoint};
 use serde::Serialize;
@@ -63,27 +63,53 @@ pub struct Summary {
 }
 
 fn why_absent(run: &Run, tracepoint: Tracepoint) -> Option<String> {
-    match run.setup.tracepoints.iter().find(|(tried, _)| *tried == tracepoint) {
-        Some((_, refusal)) => refusal.clone(),
+    match run
+        .setup
+        .tracepoints
+        .iter()
+        .find(|attempt| attempt.tracepoint == tracepoint)
+    {
+        Some(attempt) => attempt.refusal.clone(),
         None if run.setup.topology.only_memory_node().is_some() => Some(ONE_NODE.into()),
-        None => Some(format!("the {} source opens no tracepoints", run.setup.source.name())),
+        None => Some(format!(
+            "the {} source opens no tracepoints",
+            run.setup.source.name()
+        )),
     }
 }
 
 fn counted(profile: &Profile, count: Result<u64, String>, needs_balancing: bool) -> Count {
     let is_off = needs_balancing && profile.runs.iter().all(|run| !run.setup.numa_balancing);
     match count {
-        Ok(0) => Count { count: Some(0), reason: Some(if is_off { IS_OFF } else { NONE_SEEN }.into()) },
-        Ok(count) => Count { count: Some(count), reason: None },
-        Err(reason) => Count { count: None, reason: Some(reason) },
+        Ok(0) => Count {
+            count: Some(0),
+            reason: Some(if is_off { IS_OFF } else { NONE_SEEN }.into()),
+        },
+        Ok(count) => Count {
+            count: Some(count),
+            reason: None,
+        },
+        Err(reason) => Count {
+            count: None,
+            reason: Some(reason),
+        },
     }
 }
 
 fn tracepoint(profile: &Profile, wanted: Tracepoint) -> Count {
-    let fired = profile.kernel.balancing.iter().filter(|(_, event, _)| event.tracepoint() == wanted).count();
+    let fired = profile
+        .kernel
+        .balancing
+        .iter()
+        .filter(|(_, event, _)| event.tracepoint() == wanted)
+        .count();
     counted(
         profile,
-        profile.runs.iter().find_map(|run| why_absent(run, wanted)).map_or(Ok(fired as u64), Err),
+        profile
+            .runs
+            .iter()
+            .find_map(|run| why_absent(run, wanted))
+            .map_or(Ok(fired as u64), Err),
         wanted != Tracepoint::Migrate,
     )
 }
@@ -100,25 +126,40 @@ fn system_wide(profile: &Profile, index: usize) -> Count {
         Some(_) => "it was not read",
         None => "this kernel has no such counter",
     };
-    let total = by_host.into_values().try_fold(0u64, |total, count| Some(total.saturating_add(count?)));
-    counted(profile, total.ok_or(reason.into()), SYSTEM_COUNTS[index].0 != "demotions")
+    let total = by_host
+        .into_values()
+        .try_fold(0u64, |total, count| Some(total.saturating_add(count?)));
+    counted(
+        profile,
+        total.ok_or(reason.into()),
+        SYSTEM_COUNTS[index].0 != "demotions",
+    )
 }
 
 /// How often the balancer moved each thread, by itself or as another's partner in a swap.
 pub fn migrations(profile: &Profile) -> Option<BTreeMap<ThreadId, u64>> {
-    tracepoint(profile, Tracepoint::Move).count.and(tracepoint(profile, Tracepoint::Swap).count)?;
+    tracepoint(profile, Tracepoint::Move)
+        .count
+        .and(tracepoint(profile, Tracepoint::Swap).count)?;
     let ids = || (0..profile.threads.len()).map(ThreadId::at);
     let key = |id: ThreadId, tid| (profile.process_of(id).run, tid);
-    let by_tid: BTreeMap<_, _> = ids().map(|id| (key(id, profile.threads[id.index()].tid), id)).collect();
-    let mut counts: BTreeMap<_, u64> =
-        ids().filter(|id| !profile.threads[id.index()].positions.is_empty()).map(|id| (id, 0)).collect();
+    let by_tid: BTreeMap<_, _> = ids()
+        .map(|id| (key(id, profile.threads[id.index()].tid), id))
+        .collect();
+    let mut counts: BTreeMap<_, u64> = ids()
+        .filter(|id| !profile.threads[id.index()].positions.is_empty())
+        .map(|id| (id, 0))
+        .collect();
     for (thread, event, _) in &profile.kernel.balancing {
         let partner = match event {
             Balancing::Moved => None,
             Balancing::Swapped(swap) => by_tid.get(&key(*thread, swap.partner)),
             _ => continue,
         };
-        [thread].into_iter().chain(partner).for_each(|&id| *counts.entry(id).or_default() += 1);
+        [thread]
+            .into_iter()
+            .chain(partner)
+            .for_each(|&id| *counts.entry(id).or_default() += 1);
     }
     Some(counts)
 }
@@ -126,43 +167,83 @@ pub fn migrations(profile: &Profile) -> Option<BTreeMap<ThreadId, u64>> {
 fn spread(counts: Vec<u64>) -> Option<Spread> {
     let (max, tasks) = (*counts.iter().max()?, counts.len());
     let mean = counts.iter().sum::<u64>() as f64 / tasks as f64;
-    let variance = counts.iter().map(|&count| (count as f64 - mean).powi(2)).sum::<f64>() / tasks as f64;
-    Some(Spread { tasks, mean, standard_deviation: variance.sqrt(), max })
+    let variance = counts
+        .iter()
+        .map(|&count| (count as f64 - mean).powi(2))
+        .sum::<f64>()
+        / tasks as f64;
+    Some(Spread {
+        tasks,
+        mean,
+        standard_deviation: variance.sqrt(),
+        max,
+    })
 }
 
 impl Summary {
     pub fn new(profile: &Profile) -> Summary {
-        let events = || profile.kernel.balancing.iter().map(|(_, event, object)| (event, *object));
+        let events = || {
+            profile
+                .kernel
+                .balancing
+                .iter()
+                .map(|(_, event, object)| (event, *object))
+        };
         let swaps = |test: fn(&Swap) -> bool| {
-            events().filter(|(event, _)| matches!(event, Balancing::Swapped(swap) if test(swap))).count() as u64
+            events()
+                .filter(|(event, _)| matches!(event, Balancing::Swapped(swap) if test(swap)))
+                .count() as u64
         };
         let skips = events().filter_map(|(event, object)| {
-            if let Balancing::Skipped { reason, .. } = event { Some((reason, object)) } else { None }
+            if let Balancing::Skipped { reason, .. } = event {
+                Some((reason, object))
+            } else {
+                None
+            }
         });
         let skipped = |((reason, object), count): ((&String, Option<usize>), u64)| {
             let object = object.map(|index| &profile.objects[index]);
-            let name = object.map_or("several objects, or none".into(), |object| object.name.clone());
-            Skipped { reason: reason.clone(), object: object.map(|object| object.id_text()), name, count }
+            let name = object.map_or("several objects, or none".into(), |object| {
+                object.name.clone()
+            });
+            Skipped {
+                reason: reason.clone(),
+                object: object.map(|object| object.id_text()),
+                name,
+                count,
+            }
         };
         let mut migrated: BTreeMap<&String, Migrated> = BTreeMap::new();
         for (event, _) in events() {
-            let Balancing::Migrated { reason, pages, failed_pages } = event else { continue };
+            let Balancing::Migrated {
+                reason,
+                pages,
+                failed_pages,
+            } = event
+            else {
+                continue;
+            };
             let total = migrated.entry(reason).or_insert_with(|| Migrated {
                 reason: reason.clone(),
                 pages: 0,
                 failed_pages: 0,
             });
-            (total.pages, total.failed_pages) =
-                (total.pages.saturating_add(*pages), total.failed_pages.saturating_add(*failed_pages));
+            (total.pages, total.failed_pages) = (
+                total.pages.saturating_add(*pages),
+                total.failed_pages.saturating_add(*failed_pages),
+            );
         }
         Summary {
-            tracepoints: Tracepoint::ALL.map(|each| (each.name(), tracepoint(profile, each))).into(),
+            tracepoints: Tracepoint::ALL
+                .map(|each| (each.name(), tracepoint(profile, each)))
+                .into(),
             swaps: tracepoint(profile, Tracepoint::Swap).count.map(|_| Swaps {
                 within_node: swaps(|swap| !swap.crosses_nodes),
                 across_nodes: swaps(|swap| swap.crosses_nodes),
                 within_group: swaps(|swap| swap.within_group),
             }),
-            migrations_per_task: migrations(profile).and_then(|counts| spread(counts.into_values().collect())),
+            migrations_per_task: migrations(profile)
+                .and_then(|counts| spread(counts.into_values().collect())),
             skipped: by_frequency(skips).into_iter().map(skipped).collect(),
             migrated: migrated.into_values().collect(),
             system_wide: SYSTEM_COUNTS
@@ -185,21 +266,33 @@ impl Summary {
             .into_iter()
             .zip(words)
             .map(|(tracepoint, words)| (words.to_owned(), &self.tracepoints[tracepoint.name()]));
-        ours.chain(
-            SYSTEM_COUNTS
-                .iter()
-                .map(|(name, _)| (format!("{}, system-wide", name.replace('_', " ")), &self.system_wide[name])),
-        )
+        ours.chain(SYSTEM_COUNTS.iter().map(|(name, _)| {
+            (
+                format!("{}, system-wide", name.replace('_', " ")),
+                &self.system_wide[name],
+            )
+        }))
     }
 
     /// For a view that has room for one line.
     pub fn line(&self) -> String {
         let known: Vec<String> = self
             .counts()
-            .filter_map(|(words, each)| Some(format!("{} {words}", count(each.count.filter(|&count| count > 0)?))))
+            .filter_map(|(words, each)| {
+                Some(format!(
+                    "{} {words}",
+                    count(each.count.filter(|&count| count > 0)?)
+                ))
+            })
             .collect();
         if known.is_empty() {
-            format!("none: {}", self.tracepoints[Tracepoint::Move.name()].reason.as_deref().unwrap_or(""))
+            format!(
+                "none: {}",
+                self.tracepoints[Tracepoint::Move.name()]
+                    .reason
+                    .as_deref()
+                    .unwrap_or("")
+            )
         } else {
             known.join("; ")
         }
@@ -208,9 +301,16 @@ impl Summary {
 
 pub fn section(report: &Report) -> Section {
     let (summary, mut section) = (Summary::new(report.profile), Section::new("NUMA balancing"));
-    if summary.counts().all(|(_, each)| each.count.unwrap_or(0) == 0) {
-        let reasons =
-            Vec::from_iter(summary.counts().filter_map(|(_, each)| each.reason.clone()).collect::<BTreeSet<_>>());
+    if summary
+        .counts()
+        .all(|(_, each)| each.count.unwrap_or(0) == 0)
+    {
+        let reasons = Vec::from_iter(
+            summary
+                .counts()
+                .filter_map(|(_, each)| each.reason.clone())
+                .collect::<BTreeSet<_>>(),
+        );
         let has_cause = reasons.iter().any(|reason| reason != NONE_SEEN);
         reasons
             .iter()
@@ -221,19 +321,30 @@ pub fn section(report: &Report) -> Section {
     let row = |(words, each): (String, &Count)| {
         [
             each.count.map_or("-".into(), count),
-            each.reason.as_ref().map_or(words.clone(), |reason| format!("{words}: {reason}")),
+            each.reason
+                .as_ref()
+                .map_or(words.clone(), |reason| format!("{words}: {reason}")),
         ]
     };
     section.table(["count", "event"], summary.counts().map(row));
-    if let Some(Swaps { within_node, across_nodes, within_group }) =
-        summary.swaps.filter(|swaps| swaps.within_node + swaps.across_nodes > 0)
+    if let Some(Swaps {
+        within_node,
+        across_nodes,
+        within_group,
+    }) = summary
+        .swaps
+        .filter(|swaps| swaps.within_node + swaps.across_nodes > 0)
     {
         section.text(format!(
             "Swaps: {within_node} within a node, {across_nodes} across nodes, {within_group} within a NUMA group."
         ));
     }
-    if let Some(Spread { tasks, mean, standard_deviation, max }) =
-        summary.migrations_per_task.filter(|spread| spread.max > 0)
+    if let Some(Spread {
+        tasks,
+        mean,
+        standard_deviation,
+        max,
+    }) = summary.migrations_per_task.filter(|spread| spread.max > 0)
     {
         section.text(format!(
             "Migrations for each of {}: mean {mean:.1}, standard deviation {standard_deviation:.1}, most {max}.",
@@ -242,13 +353,33 @@ pub fn section(report: &Report) -> Section {
     }
     section.table(
         ["pages migrated", "failed", "reason"],
-        summary.migrated.iter().map(|each| [count(each.pages), count(each.failed_pages), each.reason.clone()]),
+        summary.migrated.iter().map(|each| {
+            [
+                count(each.pages),
+                count(each.failed_pages),
+                each.reason.clone(),
+            ]
+        }),
     );
-    let by_reason = by_weight(summary.skipped.iter().map(|each| (&each.reason, each.count)));
-    section.table(["skipped", "reason"], by_reason.into_iter().map(|(reason, skips)| [count(skips), reason.clone()]));
+    let by_reason = by_weight(
+        summary
+            .skipped
+            .iter()
+            .map(|each| (&each.reason, each.count)),
+    );
+    section.table(
+        ["skipped", "reason"],
+        by_reason
+            .into_iter()
+            .map(|(reason, skips)| [count(skips), reason.clone()]),
+    );
     section.table(
         ["skipped", "reason", "object"],
-        summary.skipped.iter().take(5).map(|each| [count(each.count), each.reason.clone(), each.name.clone()]),
+        summary
+            .skipped
+            .iter()
+            .take(5)
+            .map(|each| [count(each.count), each.reason.clone(), each.name.clone()]),
     );
     section
 }
@@ -258,6 +389,9 @@ mod tests {
     #[test]
     fn threads_that_never_moved_count_in_the_spread() {
         let spread = super::spread(vec![0, 0, 4, 4]).unwrap();
-        assert_eq!((spread.mean, spread.standard_deviation, spread.max), (2.0, 2.0, 4));
+        assert_eq!(
+            (spread.mean, spread.standard_deviation, spread.max),
+            (2.0, 2.0, 4)
+        );
     }
 }

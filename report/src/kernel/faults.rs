@@ -4,7 +4,7 @@ use crate::Report;
 use crate::section::Section;
 use crate::series::TIME_BINS;
 use crate::units::{self, count, percent};
-use memprof_join::profile::{Object, Profile};
+use memprof_profile::{Object, Profile};
 use serde_json::{Value, json};
 
 /// For ordering only: about how many minor faults take as long as one read from a disk.
@@ -19,7 +19,10 @@ fn shortfall(profile: &Profile) -> Option<&'static str> {
 }
 
 pub fn sees_kernel(profile: &Profile) -> bool {
-    profile.runs.iter().all(|run| run.setup.records_kernel_faults)
+    profile
+        .runs
+        .iter()
+        .all(|run| run.setup.records_kernel_faults)
 }
 
 /// Minor and major faults in each time bin. An interval's are spread over its bins.
@@ -27,10 +30,24 @@ pub fn over_time(report: &Report) -> [Vec<u64>; 2] {
     let mut bins = [vec![0u64; TIME_BINS], vec![0; TIME_BINS]];
     for (span, _, is_major, faults) in &report.profile.kernel.fault_intervals {
         let bin_ns = report.profile.duration.0.max(1) as f64 / TIME_BINS as f64;
-        let (first, last, mut dealt) = (report.time_bin(span.start), report.time_bin(span.end.max(span.start)), 0);
-        for (index, bin) in bins[usize::from(*is_major)].iter_mut().enumerate().take(last + 1).skip(first) {
-            let passed = ((index + 1) as f64 * bin_ns - span.start.0 as f64) / span.end.since(span.start).max(1) as f64;
-            let so_far = if index == last { *faults } else { ((*faults as f64 * passed) as u64).clamp(dealt, *faults) };
+        let (first, last, mut dealt) = (
+            report.time_bin(span.start),
+            report.time_bin(span.end.max(span.start)),
+            0,
+        );
+        for (index, bin) in bins[usize::from(*is_major)]
+            .iter_mut()
+            .enumerate()
+            .take(last + 1)
+            .skip(first)
+        {
+            let passed = ((index + 1) as f64 * bin_ns - span.start.0 as f64)
+                / span.end.since(span.start).max(1) as f64;
+            let so_far = if index == last {
+                *faults
+            } else {
+                ((*faults as f64 * passed) as u64).clamp(dealt, *faults)
+            };
             *bin = bin.saturating_add(so_far - std::mem::replace(&mut dealt, so_far));
         }
     }
@@ -41,16 +58,24 @@ pub fn over_time(report: &Report) -> [Vec<u64>; 2] {
 fn latencies(profile: &Profile) -> Vec<(u64, [u64; 2])> {
     let measured = &profile.kernel.fault_latencies;
     let powers = || measured.keys().map(|(_, power)| *power);
-    let row =
-        |power: u8| (1 << power, [false, true].map(|is_major| measured.get(&(is_major, power)).copied().unwrap_or(0)));
-    powers().min().zip(powers().max()).map_or(Vec::new(), |(least, most)| (least..=most).map(row).collect())
+    let row = |power: u8| {
+        (
+            1 << power,
+            [false, true].map(|is_major| measured.get(&(is_major, power)).copied().unwrap_or(0)),
+        )
+    };
+    powers()
+        .min()
+        .zip(powers().max())
+        .map_or(Vec::new(), |(least, most)| {
+            (least..=most).map(row).collect()
+        })
 }
 
 pub fn json(report: &Report) -> Option<Value> {
     let (profile, [minor, major]) = (report.profile, over_time(report));
     let (faults, latencies) = (profile.kernel.faults, latencies(profile));
-    let bucket =
-        |(from_ns, [minor, major]): &(u64, [u64; 2])| json!({"from_ns": from_ns, "minor": minor, "major": major});
+    let bucket = |(from_ns, [minor, major]): &(u64, [u64; 2])| json!({"from_ns": from_ns, "minor": minor, "major": major});
     report.has_faults().then(|| {
         json!({
             "minor": faults.minor,
@@ -82,10 +107,20 @@ pub fn section(report: &Report) -> Option<Section> {
             ""
         },
     ));
-    let mut objects: Vec<&Object> =
-        report.ranking.iter().map(|&index| &profile.objects[index]).filter(|object| object.faults.all() > 0).collect();
+    let mut objects: Vec<&Object> = report
+        .ranking
+        .iter()
+        .map(|&index| &profile.objects[index])
+        .filter(|object| object.faults.all() > 0)
+        .collect();
     objects.sort_by_key(|object| {
-        std::cmp::Reverse(object.faults.major.saturating_mul(MAJOR_WEIGHT).saturating_add(object.faults.minor))
+        std::cmp::Reverse(
+            object
+                .faults
+                .major
+                .saturating_mul(MAJOR_WEIGHT)
+                .saturating_add(object.faults.minor),
+        )
     });
     let row = |object: &&Object| {
         [
@@ -95,14 +130,31 @@ pub fn section(report: &Report) -> Option<Section> {
             object.name.clone(),
         ]
     };
-    section.table(["minor", "major", "in huge pages", "object"], objects.iter().take(5).map(row));
+    section.table(
+        ["minor", "major", "in huge pages", "object"],
+        objects.iter().take(5).map(row),
+    );
 
     let latencies = latencies(profile);
-    let most = latencies.iter().map(|(_, [minor, major])| minor.saturating_add(*major)).max().unwrap_or(0);
+    let most = latencies
+        .iter()
+        .map(|(_, [minor, major])| minor.saturating_add(*major))
+        .max()
+        .unwrap_or(0);
     let row = |(from_ns, [minor, major]): (u64, [u64; 2])| {
-        let bar = "#".repeat((30.0 * units::share(minor.saturating_add(major), most)).ceil() as usize);
-        [format!("{:.1} us", from_ns as f64 / 1e3), count(minor), count(major), bar]
+        let bar =
+            "#".repeat((30.0 * units::share(minor.saturating_add(major), most)).ceil() as usize);
+        [
+            format!("{:.1} us", from_ns as f64 / 1e3),
+            count(minor),
+            count(major),
+            bar,
+        ]
     };
-    section.long_table(64, ["took at least", "minor", "major", ""], latencies.into_iter().map(row));
+    section.long_table(
+        64,
+        ["took at least", "minor", "major", ""],
+        latencies.into_iter().map(row),
+    );
     Some(section)
 }

@@ -3,7 +3,7 @@
 use crate::Report;
 use crate::section::Section;
 use crate::units::count;
-use memprof_join::profile::{ObjectIndex, Profile, Thread};
+use memprof_profile::{ObjectIndex, Profile, Thread};
 use memprof_trace::NodeId;
 use memprof_trace::topology::NodeKind;
 use serde::Serialize;
@@ -37,8 +37,19 @@ pub struct PageMoves {
 }
 
 pub fn of_objects(profile: &Profile) -> BTreeMap<ObjectIndex, PageMoves> {
-    let kind = |id| profile.runs.first().and_then(|run| run.setup.topology.node(id)).map(|node| node.kind);
-    let is_slow = |id| matches!(kind(id), Some(NodeKind::Cxl | NodeKind::Pmem | NodeKind::MemoryOnly));
+    let kind = |id| {
+        profile
+            .runs
+            .first()
+            .and_then(|run| run.setup.topology.node(id))
+            .map(|node| node.kind)
+    };
+    let is_slow = |id| {
+        matches!(
+            kind(id),
+            Some(NodeKind::Cxl | NodeKind::Pmem | NodeKind::MemoryOnly)
+        )
+    };
     let mut objects: BTreeMap<_, PageMoves> = BTreeMap::new();
     for &(_, moved, object) in &profile.kernel.page_moves {
         let (total, from, to) = (objects.entry(object).or_default(), moved.from, moved.to);
@@ -47,7 +58,11 @@ pub fn of_objects(profile: &Profile) -> BTreeMap<ObjectIndex, PageMoves> {
         total.back_and_forth = total.returns > 1 && total.returns * 10 >= total.moves;
         total.promotions += u64::from(is_slow(from) && !is_slow(to));
         total.demotions += u64::from(is_slow(to) && !is_slow(from));
-        match total.routes.iter_mut().find(|route| (route.from, route.to) == (from, to)) {
+        match total
+            .routes
+            .iter_mut()
+            .find(|route| (route.from, route.to) == (from, to))
+        {
             Some(route) => route.moves += 1,
             None => total.routes.push(Route { from, to, moves: 1 }),
         }
@@ -60,21 +75,48 @@ impl PageMoves {
         let routes: Vec<String> = self
             .routes
             .iter()
-            .map(|route| format!("{} from node {} to {}", count(route.moves), route.from, route.to))
+            .map(|route| {
+                format!(
+                    "{} from node {} to {}",
+                    count(route.moves),
+                    route.from,
+                    route.to
+                )
+            })
             .collect();
-        format!("{}{}", crate::units::listed(&routes, 3), if self.back_and_forth { "; back and forth" } else { "" })
+        format!(
+            "{}{}",
+            crate::units::listed(&routes, 3),
+            if self.back_and_forth {
+                "; back and forth"
+            } else {
+                ""
+            }
+        )
     }
 }
 
 pub fn section(report: &Report) -> Option<Section> {
     let (profile, mut section) = (report.profile, Section::new("Moves"));
-    let mut threads: Vec<_> =
-        profile.threads.iter().map(|thread| (of_thread(thread), thread)).filter(|([cpus, _], _)| *cpus > 0).collect();
+    let mut threads: Vec<_> = profile
+        .threads
+        .iter()
+        .map(|thread| (of_thread(thread), thread))
+        .filter(|([cpus, _], _)| *cpus > 0)
+        .collect();
     threads.sort_by_key(|([cpus, nodes], _)| std::cmp::Reverse((*nodes, *cpus)));
     let row = |([cpus, nodes], thread): &([u64; 2], &Thread)| {
-        [count(*cpus), count(*nodes), format!("{} {}", thread.tid, thread.name)]
+        [
+            count(*cpus),
+            count(*nodes),
+            format!("{} {}", thread.tid, thread.name),
+        ]
     };
-    section.long_table(5, ["between CPUs", "between nodes", "thread"], threads.iter().map(row));
+    section.long_table(
+        5,
+        ["between CPUs", "between nodes", "thread"],
+        threads.iter().map(row),
+    );
 
     let mut objects = Vec::from_iter(&report.page_moves);
     objects.sort_by_key(|(_, moves)| std::cmp::Reverse(moves.moves));
@@ -88,7 +130,16 @@ pub fn section(report: &Report) -> Option<Section> {
             format!("{}: {}", profile.objects[**index].name, moves.describe()),
         ]
     };
-    section.table(["page moves", "promoted", "demoted", "back and forth", "object"], objects.iter().map(row));
+    section.table(
+        [
+            "page moves",
+            "promoted",
+            "demoted",
+            "back and forth",
+            "object",
+        ],
+        objects.iter().map(row),
+    );
     section.parts.first()?;
     section.text(
         "These are lower bounds: a thread is seen at each sample, and some of the sampled pages four times a second.",

@@ -8,23 +8,32 @@ mod toml;
 pub use tiers::{Capacities, Tiering};
 
 use crate::Report;
-use memprof_join::profile::ObjectIndex;
+use memprof_plan::PlanAction;
+use memprof_profile::ObjectIndex;
 use memprof_trace::NodeId;
-use memprof_trace::plan::Action;
 use std::collections::BTreeMap;
 
 /// What to do with one object, and why.
 #[derive(Clone)]
 struct Placement {
-    action: Action,
+    action: PlanAction,
     nodes: Vec<NodeId>,
     weights: Vec<u8>,
     reason: String,
 }
 
 impl Placement {
-    fn new(action: Action, nodes: impl IntoIterator<Item = NodeId>, reason: impl Into<String>) -> Placement {
-        Placement { action, nodes: nodes.into_iter().collect(), weights: Vec::new(), reason: reason.into() }
+    fn new(
+        action: PlanAction,
+        nodes: impl IntoIterator<Item = NodeId>,
+        reason: impl Into<String>,
+    ) -> Placement {
+        Placement {
+            action,
+            nodes: nodes.into_iter().collect(),
+            weights: Vec::new(),
+            reason: reason.into(),
+        }
     }
 }
 
@@ -48,7 +57,9 @@ pub fn make(report: &Report, tiers: Option<&TierRequest>) -> Result<Plan, String
     let mut remarks: Vec<String> = diagnosis
         .assumption
         .iter()
-        .map(|assumption| format!("This plan rests on a prediction, not on a measurement. {assumption}"))
+        .map(|assumption| {
+            format!("This plan rests on a prediction, not on a measurement. {assumption}")
+        })
         .collect();
     if let Some(request) = tiers {
         remarks.push(tiers::place(report, request, &mut advice.placements)?);
@@ -60,21 +71,48 @@ pub fn make(report: &Report, tiers: Option<&TierRequest>) -> Result<Plan, String
     remarks.append(&mut advice.remarks);
     let (subjects, mut rules) = (subjects::Subjects::new(report), Vec::new());
     let placements: BTreeMap<ObjectIndex, Placement> = advice.placements;
-    for (object, placement) in report.ranking.iter().filter_map(|object| Some((*object, placements.get(object)?))) {
+    for (object, placement) in report
+        .ranking
+        .iter()
+        .filter_map(|object| Some((*object, placements.get(object)?)))
+    {
         match subjects.of(object) {
             Ok((program, subject)) => {
-                let Placement { action, nodes, weights, reason } = placement.clone();
+                let Placement {
+                    action,
+                    nodes,
+                    weights,
+                    reason,
+                } = placement.clone();
                 let comment = format!("{}: {reason}", report.profile.objects[object].name);
-                rules.push((comment, memprof_trace::plan::Rule { program, subject, action, nodes, weights }));
+                rules.push((
+                    comment,
+                    memprof_plan::PlanRule {
+                        program,
+                        subject,
+                        action,
+                        nodes,
+                        weights,
+                    },
+                ));
             }
-            Err(why) => remarks.push(format!("{} is left alone: {why}.", report.profile.objects[object].name)),
+            Err(why) => remarks.push(format!(
+                "{} is left alone: {why}.",
+                report.profile.objects[object].name
+            )),
         }
     }
     rules.extend(advice::pins(report, &advice.seats));
     if rules.is_empty() && remarks.is_empty() {
         remarks.push(diagnosis.all_clear().into());
-        remarks
-            .extend((diagnosis.nodes == 1).then(|| "To plan for a machine with two nodes, pass --predict 2.".into()));
+        remarks.extend(
+            (diagnosis.nodes == 1)
+                .then(|| "To plan for a machine with two nodes, pass --predict 2.".into()),
+        );
     }
-    Ok(Plan { text: toml::write(&report.title(), &remarks, &rules), rules: rules.len(), remarks })
+    Ok(Plan {
+        text: toml::write(&report.title(), &remarks, &rules),
+        rules: rules.len(),
+        remarks,
+    })
 }

@@ -3,9 +3,9 @@
 use super::{Placement, subjects};
 use crate::Report;
 use crate::units::{self, share};
-use memprof_join::profile::{Footprint, ObjectIndex, ObjectKind};
+use memprof_plan::PlanAction;
+use memprof_profile::{Footprint, ObjectIndex, ObjectKind};
 use memprof_trace::NodeId;
-use memprof_trace::plan::Action;
 use memprof_trace::topology::{Locality, NodeKind};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -54,7 +54,10 @@ struct Demand {
 }
 
 fn add(total: &mut Footprint, part: &Footprint) {
-    total.iter_mut().zip(part).for_each(|(total, part)| *total = total.saturating_add(*part));
+    total
+        .iter_mut()
+        .zip(part)
+        .for_each(|(total, part)| *total = total.saturating_add(*part));
 }
 
 fn highest(footprint: &Footprint) -> u64 {
@@ -63,24 +66,47 @@ fn highest(footprint: &Footprint) -> u64 {
 
 impl Demand {
     fn of(report: &Report) -> Result<Demand, String> {
-        let mut demand = Demand { candidates: Vec::new(), fixed: [0; _], accesses: 0 };
+        let mut demand = Demand {
+            candidates: Vec::new(),
+            fixed: [0; _],
+            accesses: 0,
+        };
         for &index in &report.ranking {
             let object = &report.profile.objects[index];
-            let in_memory = report.samples_of(index).iter().filter(|sample| sample.locality != Locality::Cached);
-            let accesses = in_memory.map(|sample| sample.period.max(1)).fold(0, u64::saturating_add);
+            let in_memory = report
+                .samples_of(index)
+                .iter()
+                .filter(|sample| sample.locality != Locality::Cached);
+            let accesses = in_memory
+                .map(|sample| sample.period.max(1))
+                .fold(0, u64::saturating_add);
             demand.accesses = demand.accesses.saturating_add(accesses);
             let always = || object.allocated.map(|allocated| [allocated.bytes; _]);
-            let Some(footprint) = object.footprint.as_deref().copied().or_else(always) else { continue };
+            let Some(footprint) = object.footprint.as_deref().copied().or_else(always) else {
+                continue;
+            };
             match subjects::obstacle(report, index) {
-                None => demand.candidates.push(Candidate { object: index, footprint, accesses }),
+                None => demand.candidates.push(Candidate {
+                    object: index,
+                    footprint,
+                    accesses,
+                }),
                 Some(_) if object.kind == ObjectKind::Heap => add(&mut demand.fixed, &footprint),
                 Some(_) => {}
             }
         }
         let density = |candidate: &Candidate| {
-            candidate.accesses as f64 / candidate.footprint.iter().map(|&bytes| bytes as f64).sum::<f64>().max(1.0)
+            candidate.accesses as f64
+                / candidate
+                    .footprint
+                    .iter()
+                    .map(|&bytes| bytes as f64)
+                    .sum::<f64>()
+                    .max(1.0)
         };
-        demand.candidates.sort_by(|left, right| density(right).total_cmp(&density(left)));
+        demand
+            .candidates
+            .sort_by(|left, right| density(right).total_cmp(&density(left)));
         match demand.accesses {
             0 => Err("--fast-capacity needs sampled accesses, and there are none; record for longer, and see `memprof doctor`".into()),
             _ => Ok(demand),
@@ -89,14 +115,21 @@ impl Demand {
 
     fn at(&self, capacity: u64) -> Point {
         // Odds and ends should not push out an object that fits exactly.
-        let mut fast = if highest(&self.fixed) > capacity / 100 { self.fixed } else { [0; _] };
+        let mut fast = if highest(&self.fixed) > capacity / 100 {
+            self.fixed
+        } else {
+            [0; _]
+        };
         let (mut slow, mut demoted, mut lost) = ([0; _], BTreeSet::new(), 0u64);
         for candidate in &self.candidates {
             let fits = fast
                 .iter()
                 .zip(&candidate.footprint)
                 .all(|(used, &more)| more == 0 || used.saturating_add(more) <= capacity);
-            add(if fits { &mut fast } else { &mut slow }, &candidate.footprint);
+            add(
+                if fits { &mut fast } else { &mut slow },
+                &candidate.footprint,
+            );
             if !fits {
                 demoted.insert(candidate.object);
                 lost = lost.saturating_add(candidate.accesses);
@@ -117,16 +150,22 @@ impl Demand {
 impl Tiering {
     pub fn new(report: &Report, capacities: &Capacities) -> Result<Tiering, String> {
         let demand = Demand::of(report)?;
-        let whole = demand.at(u64::MAX).fast_bytes.saturating_add(highest(&demand.fixed));
+        let whole = demand
+            .at(u64::MAX)
+            .fast_bytes
+            .saturating_add(highest(&demand.fixed));
         let capacities = match capacities {
             Capacities::Given(capacities) => capacities.clone(),
-            Capacities::Sweep => {
-                (0..=SWEEP_STEPS).map(|step| whole.div_ceil(SWEEP_STEPS).saturating_mul(step)).collect()
-            }
+            Capacities::Sweep => (0..=SWEEP_STEPS)
+                .map(|step| whole.div_ceil(SWEEP_STEPS).saturating_mul(step))
+                .collect(),
         };
         Ok(Tiering {
             fixed_bytes: highest(&demand.fixed),
-            points: capacities.into_iter().map(|capacity| demand.at(capacity)).collect(),
+            points: capacities
+                .into_iter()
+                .map(|capacity| demand.at(capacity))
+                .collect(),
         })
     }
 
@@ -144,19 +183,33 @@ pub(super) fn place(
     request: &super::TierRequest,
     placements: &mut BTreeMap<ObjectIndex, Placement>,
 ) -> Result<String, String> {
-    let nodes = || report.profile.runs.iter().take(1).flat_map(|run| &run.setup.topology.nodes);
+    let nodes = || {
+        report
+            .profile
+            .runs
+            .iter()
+            .take(1)
+            .flat_map(|run| &run.setup.topology.nodes)
+    };
     let of_kinds = |kinds: &[NodeKind]| {
-        nodes().filter(|node| kinds.contains(&node.kind)).map(|node| node.id).collect::<Vec<NodeId>>()
+        nodes()
+            .filter(|node| kinds.contains(&node.kind))
+            .map(|node| node.id)
+            .collect::<Vec<NodeId>>()
     };
     let slow = Some(request.slow_nodes.clone()).filter(|given| !given.is_empty());
-    let slow = slow.unwrap_or_else(|| of_kinds(&[NodeKind::Cxl, NodeKind::Pmem, NodeKind::MemoryOnly]));
+    let slow =
+        slow.unwrap_or_else(|| of_kinds(&[NodeKind::Cxl, NodeKind::Pmem, NodeKind::MemoryOnly]));
     if slow.is_empty() {
         return Err(
             "the recorded machine has no slow tier; name the nodes of the one that will run the plan with --slow-nodes"
                 .into(),
         );
     }
-    let fast: Vec<NodeId> = of_kinds(&[NodeKind::Dram]).into_iter().filter(|node| !slow.contains(node)).collect();
+    let fast: Vec<NodeId> = of_kinds(&[NodeKind::Dram])
+        .into_iter()
+        .filter(|node| !slow.contains(node))
+        .collect();
     if fast.is_empty() {
         return Err(
             "--slow-nodes names every DRAM node of the recorded machine; name only those of the slow tier".into()
@@ -164,7 +217,12 @@ pub(super) fn place(
     }
     let demand = Demand::of(report)?;
     let point = demand.at(request.capacity);
-    for Candidate { object, footprint, accesses } in &demand.candidates {
+    for Candidate {
+        object,
+        footprint,
+        accesses,
+    } in &demand.candidates
+    {
         let facts = format!(
             "{} with {} of the accesses",
             units::bytes(highest(footprint)),
@@ -173,12 +231,20 @@ pub(super) fn place(
         if point.demoted.contains(object) {
             placements.insert(
                 *object,
-                Placement::new(Action::Prefer, slow.clone(), format!("{facts}, so it gives up DRAM.")),
+                Placement::new(
+                    PlanAction::Prefer,
+                    slow.clone(),
+                    format!("{facts}, so it gives up DRAM."),
+                ),
             );
         } else if *accesses > 0 {
-            placements
-                .entry(*object)
-                .or_insert_with(|| Placement::new(Action::Prefer, fast.clone(), format!("{facts}, so it keeps DRAM.")));
+            placements.entry(*object).or_insert_with(|| {
+                Placement::new(
+                    PlanAction::Prefer,
+                    fast.clone(),
+                    format!("{facts}, so it keeps DRAM."),
+                )
+            });
         }
     }
     Ok(format!(
@@ -186,7 +252,11 @@ pub(super) fn place(
         units::bytes(request.capacity),
         units::percent(point.predicted_fast_share),
         units::bytes(point.slow_bytes),
-        Tiering { fixed_bytes: highest(&demand.fixed), points: Vec::new() }.caveat()
+        Tiering {
+            fixed_bytes: highest(&demand.fixed),
+            points: Vec::new()
+        }
+        .caveat()
     ))
 }
 
@@ -198,12 +268,30 @@ mod tests {
     fn objects_that_are_never_alive_together_share_the_capacity() {
         let during = |object, periods: std::ops::Range<usize>, accesses| Candidate {
             object,
-            footprint: std::array::from_fn(|period| if periods.contains(&period) { 100 } else { 0 }),
+            footprint: std::array::from_fn(
+                |period| if periods.contains(&period) { 100 } else { 0 },
+            ),
             accesses,
         };
-        let candidates = vec![during(0, 0..30, 60), during(1, 30..64, 30), during(2, 0..64, 10)];
-        let point = Demand { candidates, fixed: [0; _], accesses: 100 }.at(150);
-        assert_eq!((point.fast_bytes, point.slow_bytes, point.predicted_fast_share), (100, 100, 0.9));
+        let candidates = vec![
+            during(0, 0..30, 60),
+            during(1, 30..64, 30),
+            during(2, 0..64, 10),
+        ];
+        let point = Demand {
+            candidates,
+            fixed: [0; _],
+            accesses: 100,
+        }
+        .at(150);
+        assert_eq!(
+            (
+                point.fast_bytes,
+                point.slow_bytes,
+                point.predicted_fast_share
+            ),
+            (100, 100, 0.9)
+        );
         assert_eq!(Vec::from_iter(point.demoted), [2]);
     }
 }

@@ -22,20 +22,29 @@ pub fn tiering(tiering: &Tiering, page: &mut Page) -> io::Result<()> {
             bar,
         ]
     });
-    page.table(&["DRAM", "slow tier", "accesses in DRAM", ""], rows.collect())?;
+    page.table(
+        &["DRAM", "slow tier", "accesses in DRAM", ""],
+        rows.collect(),
+    )?;
     page.paragraph("  ", &tiering.caveat())
 }
 
 pub fn diff(diff: &Diff, top: usize, page: &mut Page) -> io::Result<()> {
-    diff.warnings.iter().try_for_each(|warning| page.paragraph("  ! ", warning))?;
+    diff.warnings
+        .iter()
+        .try_for_each(|warning| page.paragraph("  ! ", warning))?;
     page.heading("Change")?;
     page.paragraph("  ", &diff.headline())?;
     page.heading("Objects, the greatest change first")?;
     let row = |change: &Change| {
         let both = |text: &dyn Fn(&Side) -> Option<String>| {
-            let [before, after] =
-                [&change.before, &change.after].map(|side| side.as_ref().and_then(text).unwrap_or("-".into()));
-            if before == after { after } else { format!("{before} -> {after}") }
+            let [before, after] = [&change.before, &change.after]
+                .map(|side| side.as_ref().and_then(text).unwrap_or("-".into()));
+            if before == after {
+                after
+            } else {
+                format!("{before} -> {after}")
+            }
         };
         vec![
             both(&|side| (side.places.known() > 0).then(|| percent(side.places.non_local_share())))
@@ -50,5 +59,8 @@ pub fn diff(diff: &Diff, top: usize, page: &mut Page) -> io::Result<()> {
         &["not local  ", "samples", "bytes", "pattern", "name"],
         diff.objects.iter().take(top).map(row).collect(),
     )?;
-    page.paragraph("  ", "* More than sampling explains: the 95% intervals do not overlap.")
+    page.paragraph(
+        "  ",
+        "* More than sampling explains: the 95% intervals do not overlap.",
+    )
 }

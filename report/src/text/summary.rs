@@ -3,38 +3,64 @@ use crate::Report;
 use crate::diagnosis::Diagnosis;
 use crate::tally::Places;
 use crate::units::{self, percent, share};
-use memprof_join::profile::{ObjectIndex, ObjectKind};
+use memprof_profile::{ObjectIndex, ObjectKind};
 use std::io::{self, Write};
 
 const HEAP_SITES: usize = 5;
 
-pub fn write_summary(report: &Report, top: usize, style: Style, out: &mut dyn Write) -> io::Result<()> {
+pub fn write_summary(
+    report: &Report,
+    top: usize,
+    style: Style,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let mut page = Page { style, out };
     page.title(&report.title())?;
     page.paragraph("", &report.headline())?;
     if !report.profile.warnings.is_empty() {
-        page.heading(if report.profile.complete { "Warnings" } else { "This recording is incomplete" })?;
-        report.profile.warnings.iter().try_for_each(|warning| page.paragraph("  ! ", warning))?;
+        page.heading(if report.profile.complete {
+            "Warnings"
+        } else {
+            "This recording is incomplete"
+        })?;
+        report
+            .profile
+            .warnings
+            .iter()
+            .try_for_each(|warning| page.paragraph("  ! ", warning))?;
     }
     if let Some(diff) = &report.diff {
         return super::changes::diff(diff, top, &mut page);
     }
-    report.tiering.iter().try_for_each(|tiering| super::changes::tiering(tiering, &mut page))?;
+    report
+        .tiering
+        .iter()
+        .try_for_each(|tiering| super::changes::tiering(tiering, &mut page))?;
     page.heading("Findings")?;
     findings(report, &report.measured, &mut page)?;
     if let Some(predicted) = &report.predicted {
-        page.heading(&format!("Predicted for {} nodes, not measured", predicted.nodes))?;
+        page.heading(&format!(
+            "Predicted for {} nodes, not measured",
+            predicted.nodes
+        ))?;
         findings(report, predicted, &mut page)?;
         page.paragraph("  ", predicted.assumption.as_deref().unwrap_or(""))?;
     }
     objects(report, top, &mut page)?;
-    crate::ranks::Ranks::new(report).iter().try_for_each(|ranks| page.section(&ranks.section()))?;
+    crate::ranks::Ranks::new(report)
+        .iter()
+        .try_for_each(|ranks| page.section(&ranks.section()))?;
     nodes(report, &mut page)?;
     heap(report, &mut page)?;
-    report.kernel_sections().try_for_each(|section| page.section(&section))?;
+    report
+        .kernel_sections()
+        .try_for_each(|section| page.section(&section))?;
     counters(report, &mut page)?;
     page.heading("How this was measured")?;
-    report.method().iter().try_for_each(|note| page.paragraph("  - ", note))
+    report
+        .method()
+        .iter()
+        .try_for_each(|note| page.paragraph("  - ", note))
 }
 
 fn findings(report: &Report, diagnosis: &Diagnosis, page: &mut Page) -> io::Result<()> {
@@ -46,8 +72,12 @@ fn findings(report: &Report, diagnosis: &Diagnosis, page: &mut Page) -> io::Resu
 }
 
 fn objects(report: &Report, top: usize, page: &mut Page) -> io::Result<()> {
-    let sampled: Vec<ObjectIndex> =
-        report.ranking.iter().copied().filter(|&index| report.tally(index).samples > 0).collect();
+    let sampled: Vec<ObjectIndex> = report
+        .ranking
+        .iter()
+        .copied()
+        .filter(|&index| report.tally(index).samples > 0)
+        .collect();
     if sampled.is_empty() {
         return Ok(());
     }
@@ -56,11 +86,21 @@ fn objects(report: &Report, top: usize, page: &mut Page) -> io::Result<()> {
         top.min(sampled.len()),
         units::count(sampled.len() as u64)
     ))?;
-    let places: Vec<usize> =
-        (0..Places::NAMES.len()).filter(|&place| place < 2 || report.total.places.counts()[place] > 0).collect();
-    let has_latency = report.total.hardware.as_ref().is_some_and(|hardware| hardware.latency.is_some());
+    let places: Vec<usize> = (0..Places::NAMES.len())
+        .filter(|&place| place < 2 || report.total.places.counts()[place] > 0)
+        .collect();
+    let has_latency = report
+        .total
+        .hardware
+        .as_ref()
+        .is_some_and(|hardware| hardware.latency.is_some());
     let mut headings = vec!["samples"];
-    headings.extend(places.iter().map(|&place| Places::NAMES[place]).chain(has_latency.then_some("p50 cycles")));
+    headings.extend(
+        places
+            .iter()
+            .map(|&place| Places::NAMES[place])
+            .chain(has_latency.then_some("p50 cycles")),
+    );
     headings.extend(
         report
             .predicted
@@ -70,21 +110,41 @@ fn objects(report: &Report, top: usize, page: &mut Page) -> io::Result<()> {
             .chain(["bytes", "kind", "pattern", "id", "name"]),
     );
     let row = |&index: &ObjectIndex| {
-        let (object, tally, verdict) =
-            (&report.profile.objects[index], report.tally(index), report.measured.verdict(index));
-        let latency = tally.hardware.as_ref().and_then(|hardware| hardware.latency.as_ref());
-        let mut row = vec![units::count(tally.samples)];
-        row.extend(places.iter().map(|&place| percent(share(tally.places.counts()[place], tally.samples))));
-        row.extend(has_latency.then(|| latency.map_or("-".into(), |latency| latency.p50.to_string())));
-        row.extend(
-            report
-                .predicted
-                .as_ref()
-                .map(|predicted| percent(share(predicted.verdict(index).places.remote, tally.samples))),
+        let (object, tally, verdict) = (
+            &report.profile.objects[index],
+            report.tally(index),
+            report.measured.verdict(index),
         );
-        let pattern: &str = report.measured.residency(index).unwrap_or(verdict.pattern.into());
-        let bytes = object.allocated.map_or("-".into(), |allocated| units::bytes(allocated.bytes));
-        row.extend([bytes, object.kind.name().into(), pattern.into(), object.id_text(), object.name.clone()]);
+        let latency = tally
+            .hardware
+            .as_ref()
+            .and_then(|hardware| hardware.latency.as_ref());
+        let mut row = vec![units::count(tally.samples)];
+        row.extend(
+            places
+                .iter()
+                .map(|&place| percent(share(tally.places.counts()[place], tally.samples))),
+        );
+        row.extend(
+            has_latency.then(|| latency.map_or("-".into(), |latency| latency.p50.to_string())),
+        );
+        row.extend(report.predicted.as_ref().map(|predicted| {
+            percent(share(predicted.verdict(index).places.remote, tally.samples))
+        }));
+        let pattern: &str = report
+            .measured
+            .residency(index)
+            .unwrap_or(verdict.pattern.into());
+        let bytes = object
+            .allocated
+            .map_or("-".into(), |allocated| units::bytes(allocated.bytes));
+        row.extend([
+            bytes,
+            object.kind.name().into(),
+            pattern.into(),
+            object.id_text(),
+            object.name.clone(),
+        ]);
         row
     };
     page.table(&headings, sampled.iter().take(top).map(row).collect())
@@ -105,7 +165,11 @@ fn nodes(report: &Report, page: &mut Page) -> io::Result<()> {
     let row = |node: &memprof_trace::topology::Node| {
         let sum = |test: &dyn Fn(&(_, _)) -> bool| {
             percent(share(
-                matrix.iter().filter(|(pair, _)| test(pair)).map(|(_, count)| count).sum(),
+                matrix
+                    .iter()
+                    .filter(|(pair, _)| test(pair))
+                    .map(|(_, count)| count)
+                    .sum(),
                 matrix.values().sum(),
             ))
         };
@@ -116,7 +180,10 @@ fn nodes(report: &Report, page: &mut Page) -> io::Result<()> {
             node.kind.name().into(),
         ]
     };
-    page.table(&["node", "accesses made", "accesses served", "kind"], topology.nodes.iter().map(row).collect())
+    page.table(
+        &["node", "accesses made", "accesses served", "kind"],
+        topology.nodes.iter().map(row).collect(),
+    )
 }
 
 fn heap(report: &Report, page: &mut Page) -> io::Result<()> {
@@ -125,7 +192,9 @@ fn heap(report: &Report, page: &mut Page) -> io::Result<()> {
         .iter()
         .map(|&index| &report.profile.objects[index])
         .filter(|object| object.kind == ObjectKind::Heap);
-    let mut sites: Vec<_> = objects.filter_map(|object| Some((object.allocated?, object))).collect();
+    let mut sites: Vec<_> = objects
+        .filter_map(|object| Some((object.allocated?, object)))
+        .collect();
     let Some(largest) = report
         .profile
         .processes
@@ -135,8 +204,11 @@ fn heap(report: &Report, page: &mut Page) -> io::Result<()> {
     else {
         return Ok(());
     };
-    let sum = |field: fn(&memprof_join::profile::Allocated) -> u64| {
-        sites.iter().map(|(allocated, _)| field(allocated)).fold(0, u64::saturating_add)
+    let sum = |field: fn(&memprof_profile::Allocated) -> u64| {
+        sites
+            .iter()
+            .map(|(allocated, _)| field(allocated))
+            .fold(0, u64::saturating_add)
     };
     page.heading("Heap")?;
     let (count, bytes, unfreed) = (
@@ -144,10 +216,13 @@ fn heap(report: &Report, page: &mut Page) -> io::Result<()> {
         units::bytes(sum(|site| site.bytes)),
         units::bytes(sum(|site| site.unfreed_bytes)),
     );
-    let (peak, when) = (units::bytes(largest.peak_bytes), units::seconds(largest.peak_time.0));
+    let (peak, when) = (
+        units::bytes(largest.peak_bytes),
+        units::seconds(largest.peak_time.0),
+    );
     page.paragraph("  ", &format!("{count} allocations of {bytes} in all; {unfreed} never freed. The largest heap peaked at {peak}, after {when}."))?;
     sites.sort_by_key(|(allocated, _)| std::cmp::Reverse((allocated.peak_bytes, allocated.bytes)));
-    let row = |(allocated, object): &(memprof_join::profile::Allocated, &memprof_join::profile::Object)| {
+    let row = |(allocated, object): &(memprof_profile::Allocated, &memprof_profile::Object)| {
         vec![
             units::bytes(allocated.peak_bytes),
             units::count(allocated.count),
@@ -155,7 +230,10 @@ fn heap(report: &Report, page: &mut Page) -> io::Result<()> {
             object.name.clone(),
         ]
     };
-    page.table(&["at peak", "allocations", "unfreed", "site"], sites.iter().take(HEAP_SITES).map(row).collect())
+    page.table(
+        &["at peak", "allocations", "unfreed", "site"],
+        sites.iter().take(HEAP_SITES).map(row).collect(),
+    )
 }
 
 fn counters(report: &Report, page: &mut Page) -> io::Result<()> {
@@ -166,8 +244,14 @@ fn counters(report: &Report, page: &mut Page) -> io::Result<()> {
             (false, true) => units::bytes(rate as u64),
             (false, false) => units::count(rate as u64),
         };
-        let scope = counter.socket.map_or("this program".into(), |socket| format!("all of socket {socket}"));
-        let name = format!("{} ({scope}{})", counter.name, if counter.scaled { ", scaled" } else { "" });
+        let scope = counter.socket.map_or("this program".into(), |socket| {
+            format!("all of socket {socket}")
+        });
+        let name = format!(
+            "{} ({scope}{})",
+            counter.name,
+            if counter.scaled { ", scaled" } else { "" }
+        );
         vec![
             format(rates.iter().sum::<f64>() / rates.len() as f64),
             format(rates.iter().copied().fold(0.0, f64::max)),
@@ -178,6 +262,7 @@ fn counters(report: &Report, page: &mut Page) -> io::Result<()> {
     if rows.is_empty() {
         Ok(())
     } else {
-        page.heading("Counters, each second").and_then(|()| page.table(&["mean", "highest", "counter"], rows))
+        page.heading("Counters, each second")
+            .and_then(|()| page.table(&["mean", "highest", "counter"], rows))
     }
 }

@@ -24,11 +24,20 @@ impl<'a> Bytes<'a> {
     }
 
     pub fn words(&mut self, count: u64) -> Option<Vec<u64>> {
-        Some(self.take(count.checked_mul(8)?)?.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect())
+        Some(
+            self.take(count.checked_mul(8)?)?
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(u64::from_le_bytes)
+                .collect(),
+        )
     }
 
     /// The rest, up to its first NUL.
     pub fn text(self) -> String {
-        String::from_utf8_lossy(self.0.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+        String::from_utf8_lossy(self.0.split(|&byte| byte == 0).next().unwrap_or_default())
+            .into_owned()
     }
 }

@@ -2,7 +2,7 @@
 //! ways that disagree, so neither is enough alone.
 
 use super::Operation;
-use memprof_trace::sample::{Level, Measured};
+use memprof_trace::sample::{HardwareDetail, MemoryLevel};
 
 const OP_LOAD: u64 = 0x2;
 const OP_STORE: u64 = 0x4;
@@ -32,33 +32,54 @@ const TLB_WALKER: u64 = 0x20;
 pub fn classify(source: u64, latency: u32) -> Operation {
     let bits = |first: u32, count: u32| source >> first & ((1 << count) - 1);
     let (flags, number, hops) = (bits(5, 14), bits(33, 4), bits(43, 3));
-    let (hitm, is_remote, forwarded) = (bits(19, 5) & SNOOP_HITM != 0, bits(37, 1) == 1, bits(38, 1) == 1);
+    let (hitm, is_remote, forwarded) = (
+        bits(19, 5) & SNOOP_HITM != 0,
+        bits(37, 1) == 1,
+        bits(38, 1) == 1,
+    );
     let has = |flag: u64| flags & flag != 0;
     let level = match number {
-        _ if has(MISS) => Level::Other,
-        NUMBER_CXL => Level::Cxl,
-        NUMBER_PMEM => Level::Pmem,
-        _ if has(REMOTE_RAM) => Level::RemoteDram,
+        _ if has(MISS) => MemoryLevel::Other,
+        NUMBER_CXL => MemoryLevel::Cxl,
+        NUMBER_PMEM => MemoryLevel::Pmem,
+        _ if has(REMOTE_RAM) => MemoryLevel::RemoteDram,
         _ if has(LOCAL_RAM) || number == NUMBER_RAM => match (is_remote, hitm || forwarded) {
-            (false, _) => Level::LocalDram,
-            (true, false) => Level::RemoteDram,
-            (true, true) => Level::RemoteCache,
+            (false, _) => MemoryLevel::LocalDram,
+            (true, false) => MemoryLevel::RemoteDram,
+            (true, true) => MemoryLevel::RemoteCache,
         },
         // AMD sets the remote bit for another core complex of the same node.
-        _ if has(CACHE_TWO_HOPS) || is_remote && hops != HOPS_SAME_NODE => Level::RemoteCache,
-        _ if has(CACHE_ONE_HOP) => Level::L3,
+        _ if has(CACHE_TWO_HOPS) || is_remote && hops != HOPS_SAME_NODE => MemoryLevel::RemoteCache,
+        _ if has(CACHE_ONE_HOP) => MemoryLevel::L3,
         // 7 is a cache before L1, 5 is L2's miss buffer, and 4 is a cache after L3.
-        1 | 7 => Level::L1,
-        2 => Level::L2,
-        3 | 4 | NUMBER_ANY_CACHE => Level::L3,
-        5 | NUMBER_LFB => Level::Lfb,
+        1 | 7 => MemoryLevel::L1,
+        2 => MemoryLevel::L2,
+        3 | 4 | NUMBER_ANY_CACHE => MemoryLevel::L3,
+        5 | NUMBER_LFB => MemoryLevel::Lfb,
         0 | NUMBER_UNKNOWN => {
-            let by_flag = [(L1, Level::L1), (LFB, Level::Lfb), (L2, Level::L2), (L3, Level::L3)];
-            by_flag.into_iter().find(|(flag, _)| has(*flag)).map_or(Level::Other, |(_, level)| level)
+            let by_flag = [
+                (L1, MemoryLevel::L1),
+                (LFB, MemoryLevel::Lfb),
+                (L2, MemoryLevel::L2),
+                (L3, MemoryLevel::L3),
+            ];
+            by_flag
+                .into_iter()
+                .find(|(flag, _)| has(*flag))
+                .map_or(MemoryLevel::Other, |(_, level)| level)
         }
-        _ => Level::Other,
+        _ => MemoryLevel::Other,
     };
     let tlb_miss = bits(26, 7) & (TLB_MISS | TLB_WALKER) != 0;
-    let measured = Measured { level, latency_cycles: (latency != 0).then_some(latency), hitm, tlb_miss };
-    Operation { is_load: source & OP_LOAD != 0, is_store: source & OP_STORE != 0, measured }
+    let measured = HardwareDetail {
+        level,
+        latency_cycles: (latency != 0).then_some(latency),
+        hitm,
+        tlb_miss,
+    };
+    Operation {
+        is_load: source & OP_LOAD != 0,
+        is_store: source & OP_STORE != 0,
+        measured,
+    }
 }

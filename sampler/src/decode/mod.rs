@@ -11,12 +11,12 @@ pub(crate) use bytes::Bytes;
 pub use record::{PerfRecord, SAMPLE, decode};
 pub use sample::{Layout, PerfSample, field};
 
-use memprof_trace::sample::Measured;
+use memprof_trace::sample::HardwareDetail;
 
 /// What the hardware says of one memory operation.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Operation {
     pub is_load: bool,
     pub is_store: bool,
-    pub measured: Measured,
+    pub measured: HardwareDetail,
 }

@@ -5,10 +5,26 @@ use memprof_trace::{Pid, Tid, Time};
 #[derive(Clone, Debug, PartialEq)]
 pub enum PerfRecord {
     Sample(Box<PerfSample>),
-    Mapping { pid: Pid, mapping: Mapping, build_id: Vec<u8> },
-    Name { pid: Pid, tid: Tid, name: String, is_exec: bool },
-    Spawn { parent: Pid, pid: Pid, tid: Tid },
-    Exit { pid: Pid, tid: Tid },
+    Mapping {
+        pid: Pid,
+        mapping: Mapping,
+        build_id: Vec<u8>,
+    },
+    Name {
+        pid: Pid,
+        tid: Tid,
+        name: String,
+        is_exec: bool,
+    },
+    Spawn {
+        parent: Pid,
+        pid: Pid,
+        tid: Tid,
+    },
+    Exit {
+        pid: Pid,
+        tid: Tid,
+    },
     Lost(u64),
     Throttled,
 }
@@ -41,11 +57,20 @@ pub fn decode(record: &[u8], layout: &Layout) -> Option<(Time, PerfRecord)> {
         MMAP | MMAP2 if misc & MISC_MODE == MODE_USER => mapping(bytes, kind, misc)?,
         COMM => {
             let (pid, tid) = (Pid(bytes.u32()?), Tid(bytes.u32()?));
-            PerfRecord::Name { pid, tid, name: bytes.text(), is_exec: misc & MISC_DATA_OR_EXEC != 0 }
+            PerfRecord::Name {
+                pid,
+                tid,
+                name: bytes.text(),
+                is_exec: misc & MISC_DATA_OR_EXEC != 0,
+            }
         }
         FORK | EXIT => {
             let (pid, parent, tid) = (Pid(bytes.u32()?), Pid(bytes.u32()?), Tid(bytes.u32()?));
-            if kind == FORK { PerfRecord::Spawn { parent, pid, tid } } else { PerfRecord::Exit { pid, tid } }
+            if kind == FORK {
+                PerfRecord::Spawn { parent, pid, tid }
+            } else {
+                PerfRecord::Exit { pid, tid }
+            }
         }
         LOST => PerfRecord::Lost(bytes.u64().and(bytes.u64())?),
         LOST_SAMPLES => PerfRecord::Lost(bytes.u64()?),
@@ -56,8 +81,13 @@ pub fn decode(record: &[u8], layout: &Layout) -> Option<(Time, PerfRecord)> {
 }
 
 fn mapping(mut bytes: Bytes, kind: u32, misc: u16) -> Option<PerfRecord> {
-    let (pid, _, start, length, file_offset) =
-        (Pid(bytes.u32()?), bytes.u32()?, bytes.u64()?, bytes.u64()?, bytes.u64()?);
+    let (pid, _, start, length, file_offset) = (
+        Pid(bytes.u32()?),
+        bytes.u32()?,
+        bytes.u64()?,
+        bytes.u64()?,
+        bytes.u64()?,
+    );
     let (mut inode, mut build_id, mut is_guard) = (0, Vec::new(), false);
     if kind == MMAP2 {
         let identity = bytes.take(24)?;
@@ -68,11 +98,20 @@ fn mapping(mut bytes: Bytes, kind: u32, misc: u16) -> Option<PerfRecord> {
         }
         is_guard = bytes.u64()? as u32 == 0;
     }
-    let name = Some(bytes.text()).filter(|name| name != "//anon").unwrap_or_default();
+    let name = Some(bytes.text())
+        .filter(|name| name != "//anon")
+        .unwrap_or_default();
     let range = Some(start..start.checked_add(length)?).filter(|range| !range.is_empty())?;
     Some(PerfRecord::Mapping {
         pid,
-        mapping: Mapping { range, file_offset, inode, is_code: misc & MISC_DATA_OR_EXEC == 0, is_guard, name },
+        mapping: Mapping {
+            range,
+            file_offset,
+            inode,
+            is_code: misc & MISC_DATA_OR_EXEC == 0,
+            is_guard,
+            name,
+        },
         build_id,
     })
 }

@@ -63,36 +63,58 @@ impl Layout {
     }
 
     fn word(&self, field: u64, bytes: &mut Bytes) -> Option<Option<u64>> {
-        if self.has(field) { bytes.u64().map(Some) } else { Some(None) }
+        if self.has(field) {
+            bytes.u64().map(Some)
+        } else {
+            Some(None)
+        }
     }
 
     /// Which word of a sample's body holds its event's id.
     pub fn id_position(&self) -> Option<u32> {
         match (self.has(IDENTIFIER), self.has(ID)) {
             (true, _) => Some(0),
-            (false, has_id) => has_id.then(|| (self.fields & (IP | TID | TIME | ADDR)).count_ones()),
+            (false, has_id) => {
+                has_id.then(|| (self.fields & (IP | TID | TIME | ADDR)).count_ones())
+            }
         }
     }
 
     /// The time in the fields that follow a record of any other kind.
     pub(super) fn trailing_time(&self, record: &[u8]) -> Option<Time> {
-        let words_from_end = (self.fields & (TIME | ID | STREAM_ID | CPU | IDENTIFIER)).count_ones() as usize;
-        Bytes(record.get(record.len().checked_sub(8 * words_from_end)?..)?).u64().filter(|_| self.has(TIME)).map(Time)
+        let words_from_end =
+            (self.fields & (TIME | ID | STREAM_ID | CPU | IDENTIFIER)).count_ones() as usize;
+        Bytes(record.get(record.len().checked_sub(8 * words_from_end)?..)?)
+            .u64()
+            .filter(|_| self.has(TIME))
+            .map(Time)
     }
 
     pub(super) fn sample(&self, mut bytes: Bytes, in_kernel: bool) -> Option<(Time, PerfSample)> {
         const ABI_64: u64 = 2;
         let [_, ip, ids, time, address, _, _, cpu, period] =
-            [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD].map(|field| self.word(field, &mut bytes));
+            [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD]
+                .map(|field| self.word(field, &mut bytes));
         let (ids, cpu) = (ids?.unwrap_or(0), cpu?.map(|word| CpuId(word as u32)));
         if self.has(READ) {
             self.skip_counts(&mut bytes)?;
         }
-        let call_chain = self.word(CALLCHAIN, &mut bytes)?.map_or(Some(Vec::new()), |count| bytes.words(count))?;
-        let raw = if self.has(RAW) { bytes.u32().and_then(|length| bytes.take(length.into()))? } else { &[] };
+        let call_chain = self
+            .word(CALLCHAIN, &mut bytes)?
+            .map_or(Some(Vec::new()), |count| bytes.words(count))?;
+        let raw = if self.has(RAW) {
+            bytes.u32().and_then(|length| bytes.take(length.into()))?
+        } else {
+            &[]
+        };
         if let Some(count) = self.word(BRANCH_STACK, &mut bytes)? {
-            let (has_index, has_counters) = (self.branch_format >> 17 & 1, self.branch_format >> 19 & 1);
-            bytes.skip_words(count.checked_mul(3 + has_counters)?.checked_add(has_index)?)?;
+            let (has_index, has_counters) =
+                (self.branch_format >> 17 & 1, self.branch_format >> 19 & 1);
+            bytes.skip_words(
+                count
+                    .checked_mul(3 + has_counters)?
+                    .checked_add(has_index)?,
+            )?;
         }
         let registers = match self.word(REGS_USER, &mut bytes)? {
             None | Some(0) => Vec::new(),
@@ -106,7 +128,11 @@ impl Layout {
         };
         let weight = self.word(WEIGHT | WEIGHT_STRUCT, &mut bytes)?.unwrap_or(0);
         let sample = PerfSample {
-            task: Task { pid: Pid(ids as u32), tid: Tid((ids >> 32) as u32), cpu },
+            task: Task {
+                pid: Pid(ids as u32),
+                tid: Tid((ids >> 32) as u32),
+                cpu,
+            },
             in_kernel,
             ip: ip?.unwrap_or(0),
             address: address?.unwrap_or(0),
@@ -117,7 +143,9 @@ impl Layout {
             stack: stack.to_vec(),
             latency: weight as u32,
             data_source: self.word(DATA_SRC, &mut bytes)?,
-            page_bytes: self.word(DATA_PAGE_SIZE, &mut bytes)?.filter(|_| !self.has(UNREAD)),
+            page_bytes: self
+                .word(DATA_PAGE_SIZE, &mut bytes)?
+                .filter(|_| !self.has(UNREAD)),
         };
         Some((Time(time?.unwrap_or(0)), sample))
     }
@@ -126,8 +154,16 @@ impl Layout {
         const TIMES: u64 = 0b11;
         const ID_AND_LOST: u64 = 0b10100;
         const GROUP: u64 = 0b1000;
-        let counters = if self.read_format & GROUP != 0 { bytes.u64()? } else { 1 };
+        let counters = if self.read_format & GROUP != 0 {
+            bytes.u64()?
+        } else {
+            1
+        };
         let each = 1 + u64::from((self.read_format & ID_AND_LOST).count_ones());
-        bytes.skip_words(counters.checked_mul(each)?.checked_add((self.read_format & TIMES).count_ones().into())?)
+        bytes.skip_words(
+            counters
+                .checked_mul(each)?
+                .checked_add((self.read_format & TIMES).count_ones().into())?,
+        )
     }
 }

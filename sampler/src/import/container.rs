@@ -46,7 +46,18 @@ pub fn read(file: &[u8], visit: &mut dyn FnMut(Item)) -> Result<bool, ImportErro
     if header.u64().ok_or(Damaged("its header is cut short"))? == PIPE_HEADER_BYTES {
         return Ok(records(header.0, visit, true));
     }
-    let Some(&[entry_bytes, attributes, attributes_bytes, data, data_bytes, _, _]) = header.words(7).as_deref() else {
+    let Some(
+        &[
+            entry_bytes,
+            attributes,
+            attributes_bytes,
+            data,
+            data_bytes,
+            _,
+            _,
+        ],
+    ) = header.words(7).as_deref()
+    else {
         return Err(Damaged("its header is cut short"));
     };
     let entries = section(file, attributes, attributes_bytes)
@@ -54,9 +65,17 @@ pub fn read(file: &[u8], visit: &mut dyn FnMut(Item)) -> Result<bool, ImportErro
         .ok_or(Damaged("its list of events is missing"))?;
     let mut id_budget = file.len();
     for entry in entries.chunks_exact(entry_bytes as usize) {
-        let (fields, mut ids) = (&entry[..entry.len() - 16], Bytes(&entry[entry.len() - 16..]));
-        let ids = ids.u64().zip(ids.u64()).and_then(|(offset, length)| section(file, offset, length));
-        id_budget = ids.and_then(|ids| id_budget.checked_sub(ids.len())).ok_or(Damaged("its event ids are missing"))?;
+        let (fields, mut ids) = (
+            &entry[..entry.len() - 16],
+            Bytes(&entry[entry.len() - 16..]),
+        );
+        let ids = ids
+            .u64()
+            .zip(ids.u64())
+            .and_then(|(offset, length)| section(file, offset, length));
+        id_budget = ids
+            .and_then(|ids| id_budget.checked_sub(ids.len()))
+            .ok_or(Damaged("its event ids are missing"))?;
         visit(attribute(fields, ids.unwrap_or_default()));
     }
     // perf fills in the size when it ends, so one that was killed leaves 0.
@@ -64,10 +83,17 @@ pub fn read(file: &[u8], visit: &mut dyn FnMut(Item)) -> Result<bool, ImportErro
         records(file.get(data as usize..).unwrap_or_default(), visit, true);
         return Ok(false);
     };
-    let (present, mut table) = (header.u64().unwrap_or(0), Bytes(&file[(data + data_bytes) as usize..]));
+    let (present, mut table) = (
+        header.u64().unwrap_or(0),
+        Bytes(&file[(data + data_bytes) as usize..]),
+    );
     let mut has_all_features = true;
     for number in (0..64).filter(|bit| present >> bit & 1 == 1) {
-        match table.u64().zip(table.u64()).and_then(|(offset, length)| section(file, offset, length)) {
+        match table
+            .u64()
+            .zip(table.u64())
+            .and_then(|(offset, length)| section(file, offset, length))
+        {
             Some(bytes) => visit(Item::Feature(number, bytes)),
             None => has_all_features = false,
         }
@@ -81,17 +107,30 @@ fn section(file: &[u8], offset: u64, length: u64) -> Option<&[u8]> {
 
 /// The structure has grown from 64 bytes to over 128; fields that an older one lacks are 0.
 fn attribute<'a>(fields: &[u8], ids: &[u8]) -> Item<'a> {
-    let word = |offset: usize| fields.get(offset..).and_then(|rest| Bytes(rest).u64()).unwrap_or(0);
+    let word = |offset: usize| {
+        fields
+            .get(offset..)
+            .and_then(|rest| Bytes(rest).u64())
+            .unwrap_or(0)
+    };
     let flag = |bit: u32| word(40) >> bit & 1 == 1;
     let attribute = Attribute {
         pmu_type: word(0) as u32,
         config: word(8),
         period: if flag(10) { 1 } else { word(16) },
-        layout: Layout { fields: word(24), read_format: word(32), branch_format: word(72), user_registers: word(80) },
+        layout: Layout {
+            fields: word(24),
+            read_format: word(32),
+            branch_format: word(72),
+            user_registers: word(80),
+        },
         stamps_all: flag(18),
         is_monotonic: flag(25) && (word(88) >> 32) as i32 == libc::CLOCK_MONOTONIC,
     };
-    Item::Attribute(attribute, Bytes(ids).words(ids.len() as u64 / 8).unwrap_or_default())
+    Item::Attribute(
+        attribute,
+        Bytes(ids).words(ids.len() as u64 / 8).unwrap_or_default(),
+    )
 }
 
 fn records(data: &[u8], visit: &mut dyn FnMut(Item), may_be_compressed: bool) -> bool {
@@ -113,13 +152,18 @@ fn records(data: &[u8], visit: &mut dyn FnMut(Item), may_be_compressed: bool) ->
             TRACING_DATA => _ = rest.take(body.u32()?.into())?,
             AUX_TRACE => _ = rest.take(body.u64()?)?,
             COMPRESSED => compressed.extend(body.0),
-            COMPRESSED_ALIGNED => compressed.extend(body.u64().and_then(|length| body.take(length))?),
+            COMPRESSED_ALIGNED => {
+                compressed.extend(body.u64().and_then(|length| body.take(length))?)
+            }
             _ => {}
         }
         Some(())
     };
-    let is_whole = std::iter::from_fn(|| (!rest.0.is_empty()).then(|| next(&mut rest))).all(|read| read.is_some());
-    is_whole & (compressed.is_empty() || may_be_compressed && records(&decompress(&compressed), visit, false))
+    let is_whole = std::iter::from_fn(|| (!rest.0.is_empty()).then(|| next(&mut rest)))
+        .all(|read| read.is_some());
+    is_whole
+        & (compressed.is_empty()
+            || may_be_compressed && records(&decompress(&compressed), visit, false))
 }
 
 /// perf flushes one endless zstd frame and never closes it, so this adds an empty last block.
@@ -128,7 +172,11 @@ fn decompress(compressed: &[u8]) -> Vec<u8> {
     let (mut input, mut plain) = (compressed.chain(LAST_BLOCK), Vec::new());
     let limit = compressed.len() as u64 * MAX_EXPANSION;
     while let Ok(frame) = ruzstd::decoding::StreamingDecoder::new(&mut input) {
-        if frame.take(limit.saturating_sub(plain.len() as u64)).read_to_end(&mut plain).is_err() {
+        if frame
+            .take(limit.saturating_sub(plain.len() as u64))
+            .read_to_end(&mut plain)
+            .is_err()
+        {
             // Half a record tells the caller that something is missing.
             plain.push(0);
             break;

@@ -2,8 +2,8 @@
 
 use super::container::{Attribute, FEATURE_BUILD_IDS};
 use crate::decode::Bytes;
+use crate::event_specs::Role;
 use crate::interpret::Meaning;
-use crate::plan::Role;
 use crate::sysfs;
 use memprof_trace::sample::Setup;
 use memprof_trace::topology::{Firmware, Node, NodeKind};
@@ -43,7 +43,8 @@ impl Features {
             FEATURE_BUILD_IDS => loop {
                 let length = bytes.take(6).and(bytes.u16())?;
                 let entry = bytes.take(u64::from(length).checked_sub(8)?)?;
-                self.build_ids.insert(Bytes(entry.get(28..)?).text(), entry[4..24].to_vec());
+                self.build_ids
+                    .insert(Bytes(entry.get(28..)?).text(), entry[4..24].to_vec());
             },
             EVENT_NAMES => {
                 let (count, attribute_bytes) = (bytes.u32()?, bytes.u32()?);
@@ -56,8 +57,12 @@ impl Features {
             NODES => {
                 self.setup.topology.nodes.clear();
                 for _ in 0..bytes.u32()?.min(MAX_NODES) {
-                    let (id, kilobytes, _, cpus) = (bytes.u32()?, bytes.u64()?, bytes.u64()?, string(bytes)?);
-                    self.setup.topology.nodes.push(node(NodeId(id as u16), kilobytes, &cpus));
+                    let (id, kilobytes, _, cpus) =
+                        (bytes.u32()?, bytes.u64()?, bytes.u64()?, string(bytes)?);
+                    self.setup
+                        .topology
+                        .nodes
+                        .push(node(NodeId(id as u16), kilobytes, &cpus));
                 }
             }
             PMUS => {
@@ -85,7 +90,12 @@ impl Features {
     }
 
     pub fn meaning(&self, attribute: &Attribute) -> Meaning {
-        Meaning { role: self.role(attribute), layout: attribute.layout, period: attribute.period, system_wide: false }
+        Meaning {
+            role: self.role(attribute),
+            layout: attribute.layout,
+            period: attribute.period,
+            system_wide: false,
+        }
     }
 
     /// Empty if the file does not give one.
@@ -111,7 +121,10 @@ fn node(id: NodeId, kilobytes: u64, cpus: &str) -> Node {
         (_, true) => NodeKind::MemoryOnly,
         (_, false) => NodeKind::Dram,
     };
-    let (memory_bytes, local_memory) = (kilobytes.checked_mul(1024), (kind == NodeKind::Dram).then_some(id));
+    let (memory_bytes, local_memory) = (
+        kilobytes.checked_mul(1024),
+        (kind == NodeKind::Dram).then_some(id),
+    );
     Node {
         id,
         kind,

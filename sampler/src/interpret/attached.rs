@@ -3,15 +3,26 @@
 use super::Interpreter;
 use crate::decode::PerfRecord;
 use crate::procfs::{self, Mapping};
-use memprof_trace::sample::{Record, THREAD_STACK};
+use memprof_trace::sample::{KernelRecord, THREAD_STACK};
 use memprof_trace::{Address, Pid, Tid, Time};
 
 const LARGEST_GUARD_BYTES: u64 = 1 << 20;
 
 impl Interpreter {
     pub fn introduce(&mut self, time: Time, pid: Pid, threads: &[Tid]) {
-        self.records.extend(procfs::command(pid).map(|arguments| (time, Record::Command { pid, arguments })));
-        let name = |&tid: &Tid| Some((time, Record::ThreadName { pid, tid, name: procfs::thread_name(pid, tid)? }));
+        self.records.extend(
+            procfs::command(pid).map(|arguments| (time, KernelRecord::Command { pid, arguments })),
+        );
+        let name = |&tid: &Tid| {
+            Some((
+                time,
+                KernelRecord::ThreadName {
+                    pid,
+                    tid,
+                    name: procfs::thread_name(pid, tid)?,
+                },
+            ))
+        };
         self.records.extend(threads.iter().filter_map(name));
         self.adopt(time, pid, threads, true);
     }
@@ -28,7 +39,9 @@ impl Interpreter {
                 }
                 is_wanted
             }
-            PerfRecord::Name { is_exec: true, .. } | PerfRecord::Lost(_) | PerfRecord::Throttled => true,
+            PerfRecord::Name { is_exec: true, .. }
+            | PerfRecord::Lost(_)
+            | PerfRecord::Throttled => true,
             PerfRecord::Mapping { pid, .. }
             | PerfRecord::Name { pid, .. }
             | PerfRecord::Exit { pid, .. }
@@ -38,9 +51,10 @@ impl Interpreter {
 
     pub(super) fn track_anonymous(&mut self, pid: Pid, mapping: &Mapping) {
         match self.is_attached.then(|| &mut self.process(pid).anonymous) {
-            Some(anonymous) if mapping.name.is_empty() => {
-                anonymous.insert(mapping.range.clone(), (mapping.range.start, mapping.is_guard))
-            }
+            Some(anonymous) if mapping.name.is_empty() => anonymous.insert(
+                mapping.range.clone(),
+                (mapping.range.start, mapping.is_guard),
+            ),
             Some(anonymous) => anonymous.remove(mapping.range.clone()),
             None => {}
         }
@@ -52,9 +66,11 @@ impl Interpreter {
         let range = anonymous.get_key_value(&stack_pointer)?.0.clone();
         anonymous
             .get_key_value(&range.start.checked_sub(1)?)
-            .filter(|(guard, (_, is_guard))| *is_guard && guard.end - guard.start <= LARGEST_GUARD_BYTES)?;
+            .filter(|(guard, (_, is_guard))| {
+                *is_guard && guard.end - guard.start <= LARGEST_GUARD_BYTES
+            })?;
         anonymous.remove(range.clone());
-        let mapping = Record::Mapping {
+        let mapping = KernelRecord::Mapping {
             pid,
             start: Address(range.start),
             length: range.end - range.start,

@@ -6,10 +6,10 @@ mod samples;
 use crate::code::{Files, ProcessCode};
 use crate::decode::tracepoint::Format;
 use crate::decode::{Layout, PerfRecord, ibs};
-use crate::plan::Role;
+use crate::event_specs::Role;
 use crate::procfs::{self, Mapping};
 use memprof_trace::balancing::Tracepoint;
-use memprof_trace::sample::{Note, Record};
+use memprof_trace::sample::{KernelRecord, Note};
 use memprof_trace::{Address, Pid, Tid, Time};
 use rangemap::{RangeMap, RangeSet};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -42,7 +42,7 @@ struct Process {
 
 #[derive(Default)]
 pub struct Interpreter {
-    pub records: Vec<(Time, Record)>,
+    pub records: Vec<(Time, KernelRecord)>,
     pub thread_pointers: FxHashMap<Tid, Address>,
     /// The processes are running on this machine now, so `/proc` speaks of them.
     is_live: bool,
@@ -61,7 +61,10 @@ pub struct Interpreter {
 
 impl Interpreter {
     pub fn live() -> Interpreter {
-        Interpreter { is_live: true, ..Interpreter::default() }
+        Interpreter {
+            is_live: true,
+            ..Interpreter::default()
+        }
     }
 
     pub fn expect_ibs(&mut self, cpuinfo: &str) {
@@ -84,7 +87,7 @@ impl Interpreter {
 
     pub fn forget(&mut self, time: Time, pid: Pid) {
         self.processes.remove(&pid);
-        self.records.push((time, Record::Gone(pid)));
+        self.records.push((time, KernelRecord::Gone(pid)));
     }
 
     fn read_maps(&mut self, time: Time, pid: Pid) {
@@ -92,19 +95,40 @@ impl Interpreter {
         let process = self.process(pid);
         process.maps_read = Some(time);
         let known = std::mem::replace(&mut process.listed, listed.iter().cloned().collect());
-        listed.iter().filter(|mapping| !known.contains(mapping)).for_each(|mapping| self.map(time, pid, mapping, &[]));
+        listed
+            .iter()
+            .filter(|mapping| !known.contains(mapping))
+            .for_each(|mapping| self.map(time, pid, mapping, &[]));
     }
 
     fn map(&mut self, time: Time, pid: Pid, mapping: &Mapping, build_id: &[u8]) {
         self.process(pid).mapped.insert(mapping.range.clone());
         self.track_anonymous(pid, mapping);
-        let module = self.processes.get_mut(&pid).and_then(|process| process.code.map(mapping, &mut self.files));
-        let (start, length) = (Address(mapping.range.start), mapping.range.end - mapping.range.start);
-        self.records.push((time, Record::Mapping { pid, start, length, name: mapping.name.clone() }));
+        let module = self
+            .processes
+            .get_mut(&pid)
+            .and_then(|process| process.code.map(mapping, &mut self.files));
+        let (start, length) = (
+            Address(mapping.range.start),
+            mapping.range.end - mapping.range.start,
+        );
+        self.records.push((
+            time,
+            KernelRecord::Mapping {
+                pid,
+                start,
+                length,
+                name: mapping.name.clone(),
+            },
+        ));
         let is_same_build = |module: &memprof_trace::sample::LoadedModule| {
             build_id.is_empty() || build_id.starts_with(&module.module.build_id)
         };
-        self.records.extend(module.filter(is_same_build).map(|module| (time, Record::Module(pid, module))));
+        self.records.extend(
+            module
+                .filter(is_same_build)
+                .map(|module| (time, KernelRecord::Module(pid, module))),
+        );
     }
 
     /// The kernel does not report `mremap`, and the signal source gets no reports at all.
@@ -112,7 +136,9 @@ impl Interpreter {
         let (is_live, process) = (self.is_live, self.process(pid));
         if is_live
             && !process.mapped.contains(&address)
-            && process.maps_read.is_none_or(|read| time.since(read) > MAPS_INTERVAL_NS)
+            && process
+                .maps_read
+                .is_none_or(|read| time.since(read) > MAPS_INTERVAL_NS)
         {
             self.read_maps(time, pid);
         }
@@ -138,13 +164,13 @@ impl Interpreter {
             PerfRecord::Name { pid, name, is_exec: true, .. } => {
                 self.processes
                     .insert(pid, Process { threads: [Tid(pid.0)].into_iter().collect(), ..Process::default() });
-                self.records.push((time, Record::Exec { pid, name }));
+                self.records.push((time, KernelRecord::Exec { pid, name }));
                 let Some(arguments) = self.is_live.then(|| procfs::command(pid)).flatten() else { return };
-                Record::Command { pid, arguments }
+                KernelRecord::Command { pid, arguments }
             }
             PerfRecord::Name { pid, tid, name, .. } => {
                 self.process(pid).threads.insert(tid);
-                Record::ThreadName { pid, tid, name }
+                KernelRecord::ThreadName { pid, tid, name }
             }
             PerfRecord::Spawn { parent, pid, tid } => {
                 if pid != parent {
@@ -152,7 +178,7 @@ impl Interpreter {
                     self.processes.insert(pid, child);
                 }
                 self.process(pid).threads.insert(tid);
-                Record::Spawn { parent, pid, tid }
+                KernelRecord::Spawn { parent, pid, tid }
             }
             PerfRecord::Exit { pid, tid } => {
                 self.thread_pointers.remove(&tid);
@@ -164,9 +190,9 @@ impl Interpreter {
                 }
                 return;
             }
-            PerfRecord::Lost(count) => Record::Note(Note::LostSamples(count)),
+            PerfRecord::Lost(count) => KernelRecord::Note(Note::LostSamples(count)),
             PerfRecord::Throttled if std::mem::replace(&mut self.was_throttled, true) => return,
-            PerfRecord::Throttled => Record::Note(Note::Warning(
+            PerfRecord::Throttled => KernelRecord::Note(Note::Warning(
                 "the kernel throttled sampling, so busy periods have too few samples; lower the rate with -F".into(),
             )),
         };
@@ -175,6 +201,10 @@ impl Interpreter {
 
     /// Processes whose every known thread has exited.
     pub fn probably_gone(&self) -> Vec<Pid> {
-        self.processes.iter().filter(|(_, process)| process.threads.is_empty()).map(|(&pid, _)| pid).collect()
+        self.processes
+            .iter()
+            .filter(|(_, process)| process.threads.is_empty())
+            .map(|(&pid, _)| pid)
+            .collect()
     }
 }

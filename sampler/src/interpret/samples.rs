@@ -2,20 +2,33 @@
 
 use super::{Interpreter, Meaning, Process};
 use crate::decode::{Operation, PerfSample, data_source, ibs};
-use crate::plan::Role;
+use crate::event_specs::Role;
 use crate::recover::{self, PERF_IP_MASK, Recovered, Registers};
 use memprof_trace::log::TRUNCATED_FRAME;
 use memprof_trace::log::signal_ring::SignalSample;
-use memprof_trace::sample::{Access, Data, Evidence, Fault, FaultDetail, FaultKind, Outcome, Record};
+use memprof_trace::sample::{
+    Access, AccessOutcome, AddressEvidence, DataAccess, Fault, FaultDetail, FaultKind, KernelRecord,
+};
 use memprof_trace::{Address, Pid, Time};
 
 impl Interpreter {
-    pub(super) fn sample(&mut self, time: Time, meaning: Meaning, sample: &PerfSample) -> Option<Record> {
+    pub(super) fn sample(
+        &mut self,
+        time: Time,
+        meaning: Meaning,
+        sample: &PerfSample,
+    ) -> Option<KernelRecord> {
         let (task, period) = (sample.task, sample.period.unwrap_or(meaning.period));
         match meaning.role {
             Role::Tracepoint(tracepoint) => {
-                let (_, format) = self.formats.iter().find(|(known, _)| *known == tracepoint)?;
-                return Some(Record::Balancing(task, format.decode(tracepoint, &sample.raw)?));
+                let (_, format) = self
+                    .formats
+                    .iter()
+                    .find(|(known, _)| *known == tracepoint)?;
+                return Some(KernelRecord::Balancing(
+                    task,
+                    format.decode(tracepoint, &sample.raw)?,
+                ));
             }
             Role::FaultStart => {
                 self.fault_starts.insert(task.tid, (time, sample.address));
@@ -25,7 +38,9 @@ impl Interpreter {
             _ if sample.in_kernel && self.is_live => return None,
             _ => {}
         }
-        let ibs = (meaning.role == Role::Ibs).then(|| ibs::decode(&sample.raw, self.has_erratum_1293)).flatten();
+        let ibs = (meaning.role == Role::Ibs)
+            .then(|| ibs::decode(&sample.raw, self.has_erratum_1293))
+            .flatten();
         let operation = ibs.map_or_else(
             || data_source::classify(sample.data_source.unwrap_or(0), sample.latency),
             |ibs| ibs.operation,
@@ -41,95 +56,186 @@ impl Interpreter {
             Role::Watch { writes_only } => {
                 // The trap comes once the instruction has finished.
                 stack[0] = stack[0].wrapping_sub(1);
-                let data = Data {
+                let data = DataAccess {
                     address: Address(sample.address),
                     is_exact: true,
                     write: writes_only,
-                    evidence: Evidence::Stalled,
-                    placement: None,
+                    evidence: AddressEvidence::Stalled,
+                    page_node: None,
                 };
-                return Some(Record::Access(task, Access { stack, period, outcome: Outcome::Data(data) }));
+                return Some(KernelRecord::Access(
+                    task,
+                    Access {
+                        stack,
+                        period,
+                        outcome: AccessOutcome::Data(data),
+                    },
+                ));
             }
             Role::Timer => {
                 let thread_pointer = self.thread_pointers.get(&task.tid).map(|address| address.0);
-                let outcome = registers.map_or(Outcome::NoAddress, |registers| {
-                    self.recover(time, task.pid, &Registers { thread_pointer, ..registers }, &sample.stack, &mut stack)
+                let outcome = registers.map_or(AccessOutcome::NoAddress, |registers| {
+                    self.recover(
+                        time,
+                        task.pid,
+                        &Registers {
+                            thread_pointer,
+                            ..registers
+                        },
+                        &sample.stack,
+                        &mut stack,
+                    )
                 });
-                return Some(Record::Access(task, Access { stack, period, outcome }));
+                return Some(KernelRecord::Access(
+                    task,
+                    Access {
+                        stack,
+                        period,
+                        outcome,
+                    },
+                ));
             }
-            _ => ibs.map_or((sample.ip, sample.address), |ibs| (ibs.ip.unwrap_or(sample.ip), ibs.address.unwrap_or(0))),
+            _ => ibs.map_or((sample.ip, sample.address), |ibs| {
+                (ibs.ip.unwrap_or(sample.ip), ibs.address.unwrap_or(0))
+            }),
         };
-        let Operation { is_store, measured, .. } = operation;
+        let Operation {
+            is_store, measured, ..
+        } = operation;
         // The registers are from the interrupt, a little after the access. Older kernels call some stores loads.
         stack[0] = ip;
         let write = meaning.role == Role::Store || meaning.role != Role::Load && is_store;
-        let data = Data {
+        let data = DataAccess {
             address: Address(address),
             is_exact: true,
             write,
-            evidence: Evidence::Hardware(measured),
-            placement: None,
+            evidence: AddressEvidence::Hardware(measured),
+            page_node: None,
         };
         if address != 0 {
             self.ensure_mapped(time, task.pid, address);
         }
-        Some(Record::Access(
+        Some(KernelRecord::Access(
             task,
-            Access { stack, period, outcome: if address == 0 { Outcome::NoAddress } else { Outcome::Data(data) } },
+            Access {
+                stack,
+                period,
+                outcome: if address == 0 {
+                    AccessOutcome::NoAddress
+                } else {
+                    AccessOutcome::Data(data)
+                },
+            },
         ))
     }
 
     fn stack(&mut self, sample: &PerfSample, registers: Option<Registers>) -> Vec<u64> {
-        let Some(registers) = registers.filter(|_| !sample.stack.is_empty()) else { return user_call_chain(sample) };
+        let Some(registers) = registers.filter(|_| !sample.stack.is_empty()) else {
+            return user_call_chain(sample);
+        };
         self.notice_stack(sample.task.pid, registers.frame().sp);
-        self.process(sample.task.pid).code.unwind(registers.frame(), &sample.stack)
+        self.process(sample.task.pid)
+            .code
+            .unwind(registers.frame(), &sample.stack)
     }
 
-    fn fault(&mut self, time: Time, meaning: Meaning, sample: &PerfSample) -> Record {
+    fn fault(&mut self, time: Time, meaning: Meaning, sample: &PerfSample) -> KernelRecord {
         let stack = match sample.registers[..] {
             [ip] if meaning.layout.user_registers == PERF_IP_MASK => vec![ip],
-            _ => self.stack(sample, Registers::from_perf(&sample.registers, meaning.layout.user_registers)),
+            _ => self.stack(
+                sample,
+                Registers::from_perf(&sample.registers, meaning.layout.user_registers),
+            ),
         };
-        let mut fault =
-            Fault { address: Address(sample.address), kind: FaultKind::Minor, stack, detail: FaultDetail::default() };
+        let mut fault = Fault {
+            address: Address(sample.address),
+            kind: FaultKind::Minor,
+            stack,
+            detail: FaultDetail::default(),
+        };
         if meaning.role == Role::FaultStack {
-            return Record::Fault(
+            return KernelRecord::Fault(
                 sample.task,
-                Fault { kind: FaultKind::Stack { period: sample.period.unwrap_or(meaning.period) as u32 }, ..fault },
+                Fault {
+                    kind: FaultKind::Stack {
+                        period: sample.period.unwrap_or(meaning.period) as u32,
+                    },
+                    ..fault
+                },
             );
         }
         if !sample.stack.is_empty() {
             self.records.push((
                 time,
-                Record::Fault(sample.task, Fault { kind: FaultKind::Stack { period: 1 }, ..fault.clone() }),
+                KernelRecord::Fault(
+                    sample.task,
+                    Fault {
+                        kind: FaultKind::Stack { period: 1 },
+                        ..fault.clone()
+                    },
+                ),
             ));
         }
-        let started = self.fault_starts.remove(&sample.task.tid).filter(|(_, address)| *address == sample.address);
+        let started = self
+            .fault_starts
+            .remove(&sample.task.tid)
+            .filter(|(_, address)| *address == sample.address);
         let power = |number: u64| number.checked_ilog2().map(|power| power as u8);
-        fault.kind = if meaning.role == Role::MajorFault { FaultKind::Major } else { FaultKind::Minor };
+        fault.kind = if meaning.role == Role::MajorFault {
+            FaultKind::Major
+        } else {
+            FaultKind::Minor
+        };
         fault.detail = FaultDetail {
             in_kernel: sample.in_kernel,
             page_power: sample.page_bytes.and_then(power),
             latency_power: started.and_then(|(start, _)| power(time.since(start))),
         };
-        Record::Fault(sample.task, fault)
+        KernelRecord::Fault(sample.task, fault)
     }
 
     pub fn signal_sample(&mut self, sample: &SignalSample) {
-        let SignalSample { time, task, period, .. } = *sample;
+        let SignalSample {
+            time, task, period, ..
+        } = *sample;
         let registers = Registers::from_signal(&sample.registers);
         if self.process(task.pid).code_generation != sample.code_generation {
-            self.processes.insert(task.pid, Process { code_generation: sample.code_generation, ..Process::default() });
+            self.processes.insert(
+                task.pid,
+                Process {
+                    code_generation: sample.code_generation,
+                    ..Process::default()
+                },
+            );
         }
         self.process(task.pid).threads.insert(task.tid);
         self.ensure_mapped(time, task.pid, registers.ip);
-        let mut stack: Vec<u64> =
-            [registers.ip].into_iter().chain(sample.callers.into_iter().take_while(|&caller| caller != 0)).collect();
+        let mut stack: Vec<u64> = [registers.ip]
+            .into_iter()
+            .chain(sample.callers.into_iter().take_while(|&caller| caller != 0))
+            .collect();
         let outcome = self.recover(time, task.pid, &registers, &[], &mut stack);
-        self.records.push((time, Record::Access(task, Access { stack, period, outcome })));
+        self.records.push((
+            time,
+            KernelRecord::Access(
+                task,
+                Access {
+                    stack,
+                    period,
+                    outcome,
+                },
+            ),
+        ));
     }
 
-    fn recover(&mut self, time: Time, pid: Pid, registers: &Registers, memory: &[u8], stack: &mut [u64]) -> Outcome {
+    fn recover(
+        &mut self,
+        time: Time,
+        pid: Pid,
+        registers: &Registers,
+        memory: &[u8],
+        stack: &mut [u64],
+    ) -> AccessOutcome {
         match recover::recover(registers, memory, &mut self.process(pid).code) {
             Recovered::Access(found) => {
                 self.ensure_mapped(time, pid, found.address);
@@ -137,17 +243,21 @@ impl Interpreter {
                 if found.stalled {
                     stack[0] = found.instruction;
                 }
-                let evidence = if found.stalled { Evidence::Stalled } else { Evidence::Upcoming };
-                Outcome::Data(Data {
+                let evidence = if found.stalled {
+                    AddressEvidence::Stalled
+                } else {
+                    AddressEvidence::Upcoming
+                };
+                AccessOutcome::Data(DataAccess {
                     address: Address(found.address),
                     is_exact: found.is_exact,
                     write: found.write,
                     evidence,
-                    placement: None,
+                    page_node: None,
                 })
             }
-            Recovered::Waiting => Outcome::Waiting,
-            Recovered::Nothing => Outcome::NoAddress,
+            Recovered::Waiting => AccessOutcome::Waiting,
+            Recovered::Nothing => AccessOutcome::NoAddress,
         }
     }
 }
@@ -155,7 +265,13 @@ impl Interpreter {
 /// The sample's instruction, then the user-mode callers from the kernel's own frame-pointer walk, if it made one.
 fn user_call_chain(sample: &PerfSample) -> Vec<u64> {
     const USER_CONTEXT: u64 = -512i64 as u64;
-    let user =
-        sample.call_chain.iter().skip_while(|&&entry| entry != USER_CONTEXT).skip(if sample.in_kernel { 1 } else { 2 });
-    [sample.ip].into_iter().chain(user.copied().filter(|&entry| entry > TRUNCATED_FRAME)).collect()
+    let user = sample
+        .call_chain
+        .iter()
+        .skip_while(|&&entry| entry != USER_CONTEXT)
+        .skip(if sample.in_kernel { 1 } else { 2 });
+    [sample.ip]
+        .into_iter()
+        .chain(user.copied().filter(|&entry| entry > TRUNCATED_FRAME))
+        .collect()
 }

@@ -2,19 +2,20 @@
 
 use super::Sampler;
 use crate::counters::Counters;
+use crate::event_specs::{self, Permissions, Rate, Role};
 use crate::interpret::Interpreter;
 use crate::locate::Locator;
-use crate::plan::{self, Permissions, Rate, Role};
 use crate::scope::{Scope, Subjects};
 use crate::signals::Signals;
-use crate::sources::{self, Opened, Options, PERF_SOURCES};
+use crate::sources::{self, Opened, PERF_SOURCES, SourceOptions};
 use crate::sys::{self, SharedLog};
 use crate::vmstat::Vmstat;
 use crate::{procfs, topology};
+use memprof_settings as settings;
 use memprof_trace::balancing::Tracepoint;
-use memprof_trace::log::header::Field;
-use memprof_trace::sample::{Note, Record, Setup, Source};
-use memprof_trace::{Pid, Tid, settings};
+use memprof_trace::log::header::HeaderField;
+use memprof_trace::sample::{KernelRecord, Note, Setup, Source};
+use memprof_trace::{Pid, Tid};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
@@ -23,7 +24,11 @@ const ATTEMPTS: usize = 5;
 
 impl Sampler {
     /// With a program of our own, this fails only if a source that was asked for by name does.
-    pub fn start(log: Option<Arc<SharedLog>>, options: &Options, scope: &Scope) -> Result<Sampler, String> {
+    pub fn start(
+        log: Option<Arc<SharedLog>>,
+        options: &SourceOptions,
+        scope: &Scope,
+    ) -> Result<Sampler, String> {
         // A thread that appears meanwhile may have inherited some of the events, so the only safe cure is to begin again.
         let mut attempt = 0;
         loop {
@@ -33,10 +38,15 @@ impl Sampler {
             let mut sampler = Sampler::open(log.clone(), options, &subjects, setup)?;
             let known: BTreeSet<Tid> = subjects.threads().collect();
             let has_missed = scope.attached().is_some()
-                && scope.subjects(&topology).is_ok_and(|now| now.threads().any(|tid| !known.contains(&tid)));
+                && scope
+                    .subjects(&topology)
+                    .is_ok_and(|now| now.threads().any(|tid| !known.contains(&tid)));
             if has_missed && attempt == ATTEMPTS {
                 let text = "threads kept appearing during the attach, so a few of those may not be sampled; --cgroup misses none";
-                sampler.interpreter.records.push((sys::now(), Record::Note(Note::Warning(text.into()))));
+                sampler
+                    .interpreter
+                    .records
+                    .push((sys::now(), KernelRecord::Note(Note::Warning(text.into()))));
             }
             if !has_missed || attempt == ATTEMPTS {
                 return Ok(sampler);
@@ -46,7 +56,7 @@ impl Sampler {
 
     fn open(
         log: Option<Arc<SharedLog>>,
-        options: &Options,
+        options: &SourceOptions,
         subjects: &Subjects,
         mut setup: Setup,
     ) -> Result<Sampler, String> {
@@ -56,7 +66,11 @@ impl Sampler {
             events: None,
             signals: None,
             counters: None,
-            vmstat: setup.topology.only_memory_node().is_none().then(Vmstat::start),
+            vmstat: setup
+                .topology
+                .only_memory_node()
+                .is_none()
+                .then(Vmstat::start),
             interpreter: Interpreter::live(),
             locator: Locator::new(&setup.topology),
             page_watch: Default::default(),
@@ -69,35 +83,63 @@ impl Sampler {
         };
         let mut notes = Vec::from_iter(options.starts_paused.then_some(Note::Paused(true)));
         match open_best(options, subjects, permissions, &mut setup)? {
-            Some(opened) => notes.extend(sampler.take_up(opened, &mut setup).into_iter().map(Note::Warning)),
+            Some(opened) => notes.extend(
+                sampler
+                    .take_up(opened, &mut setup)
+                    .into_iter()
+                    .map(Note::Warning),
+            ),
             None if options.source == Some(Source::None) => {}
             None => {
-                let frequency = options.tuning.frequency.unwrap_or(plan::TIMER_FREQUENCY).max(1);
-                sampler.signals = sampler.log.as_ref().map(|log| Signals::start(log, frequency)).transpose()?;
+                let frequency = options
+                    .tuning
+                    .frequency
+                    .unwrap_or(event_specs::TIMER_FREQUENCY)
+                    .max(1);
+                sampler.signals = sampler
+                    .log
+                    .as_ref()
+                    .map(|log| Signals::start(log, frequency))
+                    .transpose()?;
                 (setup.source, setup.frequency) = (Source::Signal, Some(frequency));
             }
         }
         if sampler.events.is_some() && options.watches.is_empty() {
-            let planned = plan::counters::plan(&options.pmu_folder);
-            let (counters, refusals) = Counters::open(&planned, subjects, &setup.topology, permissions);
-            (sampler.counters, setup.absent_counters) = (Some(counters), refusals.into_values().collect());
+            let planned = event_specs::counters::plan(&options.pmu_folder);
+            let (counters, refusals) =
+                Counters::open(&planned, subjects, &setup.topology, permissions);
+            (sampler.counters, setup.absent_counters) =
+                (Some(counters), refusals.into_values().collect());
             sampler.open_tracepoints(&mut setup);
         }
         if let Some(log) = &sampler.log {
-            log.header().set(Field::WantsFlushes, sampler.needs_live_processes().into());
-            log.header().set(Field::Paused, options.starts_paused.into());
+            log.header().set(
+                HeaderField::WantsFlushes,
+                sampler.needs_live_processes().into(),
+            );
+            log.header()
+                .set(HeaderField::Paused, options.starts_paused.into());
         }
-        (sampler.interpreter.is_attached, sampler.interpreter.meets_strangers) =
-            (setup.attached.is_some(), subjects.are_cpus());
+        (
+            sampler.interpreter.is_attached,
+            sampler.interpreter.meets_strangers,
+        ) = (setup.attached.is_some(), subjects.are_cpus());
         notes.insert(0, Note::Setup(Box::new(setup)));
-        sampler.interpreter.records.extend(notes.into_iter().map(|note| (now, Record::Note(note))));
+        sampler.interpreter.records.extend(
+            notes
+                .into_iter()
+                .map(|note| (now, KernelRecord::Note(note))),
+        );
         sampler.meet(subjects, now);
         Ok(sampler)
     }
 
     /// Returns what the source lacks.
     fn take_up(&mut self, opened: Opened, setup: &mut Setup) -> Vec<String> {
-        let faults = opened.specs.iter().find(|spec| spec.role == Role::MinorFault);
+        let faults = opened
+            .specs
+            .iter()
+            .find(|spec| spec.role == Role::MinorFault);
         (setup.records_faults, setup.records_kernel_faults) =
             (faults.is_some(), faults.is_some_and(|spec| !spec.user_only));
         setup.frequency = opened.specs.first().map(|spec| match spec.rate {
@@ -106,26 +148,41 @@ impl Sampler {
         });
         setup.events = opened.specs.into_iter().map(|spec| spec.name).collect();
         if setup.source == Source::Ibs {
-            self.interpreter.expect_ibs(&std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default());
+            self.interpreter
+                .expect_ibs(&std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default());
         }
         self.events = Some(opened.events);
         opened.shortcomings
     }
 
     fn open_tracepoints(&mut self, setup: &mut Setup) {
-        let Some(events) = self.events.as_mut().filter(|_| setup.topology.only_memory_node().is_none()) else { return };
+        let Some(events) = self
+            .events
+            .as_mut()
+            .filter(|_| setup.topology.only_memory_node().is_none())
+        else {
+            return;
+        };
         for tracepoint in Tracepoint::ALL {
-            let opened = plan::tracepoint(Path::new("/"), tracepoint)
+            let opened = event_specs::tracepoint(Path::new("/"), tracepoint)
                 .and_then(|(spec, format)| events.add(spec).map(|_| format));
             setup
                 .tracepoints
-                .push((tracepoint, opened.map(|format| self.interpreter.formats.push((tracepoint, format))).err()));
+                .push(memprof_trace::sample::TracepointAttempt {
+                    tracepoint,
+                    refusal: opened
+                        .map(|format| self.interpreter.formats.push((tracepoint, format)))
+                        .err(),
+                });
         }
     }
 
     fn meet(&mut self, subjects: &Subjects, now: memprof_trace::Time) {
         let mut processes: BTreeMap<Pid, Vec<Tid>> = BTreeMap::new();
-        for (pid, tid) in subjects.threads().filter_map(|tid| Some((procfs::process_of(tid)?, tid))) {
+        for (pid, tid) in subjects
+            .threads()
+            .filter_map(|tid| Some((procfs::process_of(tid)?, tid)))
+        {
             processes.entry(pid).or_default().push(tid);
         }
         for (pid, threads) in processes {
@@ -152,7 +209,10 @@ fn describe_machine(scope: &Scope) -> Setup {
         numa_balancing: procfs::numa_balancing_is_on() && topology.only_memory_node().is_none(),
         huge_pages: procfs::huge_pages_are_possible(),
         rank: number(&settings::RANK_VARIABLES),
-        job: settings::JOB_VARIABLES.iter().filter_map(variable).reduce(|job, part| format!("{job}/{part}")),
+        job: settings::JOB_VARIABLES
+            .iter()
+            .filter_map(variable)
+            .reduce(|job, part| format!("{job}/{part}")),
         job_size: number(&settings::JOB_SIZE_VARIABLES),
         topology,
         attached,
@@ -162,12 +222,15 @@ fn describe_machine(scope: &Scope) -> Setup {
 
 /// `None` leaves it to the library's own timers, which a process that we attach to does not have.
 fn open_best(
-    options: &Options,
+    options: &SourceOptions,
     subjects: &Subjects,
     permissions: Permissions,
     setup: &mut Setup,
 ) -> Result<Option<Opened>, String> {
-    for source in PERF_SOURCES.into_iter().filter(|&source| options.source.is_none_or(|named| named == source)) {
+    for source in PERF_SOURCES
+        .into_iter()
+        .filter(|&source| options.source.is_none_or(|named| named == source))
+    {
         match sources::open(source, options, subjects, permissions) {
             Ok(opened) => {
                 setup.source = source;
@@ -177,13 +240,17 @@ fn open_best(
                 return Err(format!("cannot attach: {reason}"));
             }
             Err(reason) if options.source.is_some() => {
-                return Err(format!("the {} source is not available: {reason}", source.name()));
+                return Err(format!(
+                    "the {} source is not available: {reason}",
+                    source.name()
+                ));
             }
-            Err(reason) => setup.fallback_reasons.push(format!("{}: {reason}", source.name())),
+            Err(reason) => setup
+                .fallback_reasons
+                .push(format!("{}: {reason}", source.name())),
         }
     }
-    setup
-        .attached
-        .as_ref()
-        .map_or(Ok(None), |_| Err("attaching needs perf events; choose auto, timer, pebs or ibs as the source".into()))
+    setup.attached.as_ref().map_or(Ok(None), |_| {
+        Err("attaching needs perf events; choose auto, timer, pebs or ibs as the source".into())
+    })
 }

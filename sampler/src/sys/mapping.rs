@@ -13,9 +13,21 @@ impl Mapping {
     pub fn new(file: &File, length: usize) -> io::Result<Mapping> {
         let protection = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: the kernel picks an unused address.
-        match unsafe { libc::mmap(std::ptr::null_mut(), length, protection, libc::MAP_SHARED, file.as_raw_fd(), 0) } {
+        match unsafe {
+            libc::mmap(
+                std::ptr::null_mut(),
+                length,
+                protection,
+                libc::MAP_SHARED,
+                file.as_raw_fd(),
+                0,
+            )
+        } {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
-            start => Ok(Mapping { start: start as usize, length }),
+            start => Ok(Mapping {
+                start: start as usize,
+                length,
+            }),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::check;
 use super::mapping::Mapping;
-use crate::plan::{EventSpec, Rate, Role};
+use crate::event_specs::{EventSpec, Rate, Role};
 use memprof_trace::{CpuId, PAGE_SIZE, Tid};
 use perf_event_open_sys::bindings::{self, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
@@ -43,9 +43,14 @@ pub struct Target<'a> {
 pub struct Event(File);
 
 fn attributes(spec: &EventSpec, target: Target) -> perf_event_attr {
-    let mut attr = perf_event_attr { type_: spec.pmu_type, config: spec.config[0], ..Default::default() };
+    let mut attr = perf_event_attr {
+        type_: spec.pmu_type,
+        config: spec.config[0],
+        ..Default::default()
+    };
     attr.size = size_of::<perf_event_attr>() as u32;
-    (attr.__bindgen_anon_3.config1, attr.__bindgen_anon_4.config2) = (spec.config[1], spec.config[2]);
+    (attr.__bindgen_anon_3.config1, attr.__bindgen_anon_4.config2) =
+        (spec.config[1], spec.config[2]);
     let waits_for_exec = target.start == Start::AtExec && matches!(target.who, Who::Thread { .. });
     attr.set_inherit(matches!(target.who, Who::Thread { inherits: true, .. }).into());
     attr.set_disabled((waits_for_exec || target.start == Start::OnRequest).into());
@@ -59,7 +64,9 @@ fn attributes(spec: &EventSpec, target: Target) -> perf_event_attr {
     attr.set_exclude_hv(spec.user_only.into());
     attr.set_precise_ip(spec.precise.into());
     if spec.role == Role::Counter {
-        attr.read_format = (bindings::PERF_FORMAT_TOTAL_TIME_ENABLED | bindings::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+        attr.read_format = (bindings::PERF_FORMAT_TOTAL_TIME_ENABLED
+            | bindings::PERF_FORMAT_TOTAL_TIME_RUNNING)
+            .into();
         return attr;
     }
     match spec.rate {
@@ -74,10 +81,18 @@ fn attributes(spec: &EventSpec, target: Target) -> perf_event_attr {
     attr.set_use_clockid(1);
     attr.set_sample_id_all(1);
     if spec.role == Role::Tasks {
-        for set in [perf_event_attr::set_mmap, perf_event_attr::set_mmap2, perf_event_attr::set_mmap_data] {
+        for set in [
+            perf_event_attr::set_mmap,
+            perf_event_attr::set_mmap2,
+            perf_event_attr::set_mmap_data,
+        ] {
             set(&mut attr, 1);
         }
-        for set in [perf_event_attr::set_comm, perf_event_attr::set_comm_exec, perf_event_attr::set_task] {
+        for set in [
+            perf_event_attr::set_comm,
+            perf_event_attr::set_comm_exec,
+            perf_event_attr::set_task,
+        ] {
             set(&mut attr, 1);
         }
         attr.set_watermark(1);
@@ -93,12 +108,21 @@ impl Event {
             Who::Cgroup(folder) => (folder.as_raw_fd(), bindings::PERF_FLAG_PID_CGROUP),
             Who::Everyone => (-1, 0),
         };
-        let (cpu, leader) = (target.cpu.map_or(-1, |cpu| cpu.0 as i32), leader.map_or(-1, Event::descriptor));
+        let (cpu, leader) = (
+            target.cpu.map_or(-1, |cpu| cpu.0 as i32),
+            leader.map_or(-1, Event::descriptor),
+        );
         let flags = (flags | bindings::PERF_FLAG_FD_CLOEXEC).into();
         // SAFETY: the attributes are initialised, and the new descriptor is ours alone.
         unsafe {
-            check(perf_event_open(&mut attributes(spec, target), task, cpu, leader, flags))
-                .map(|fd| Event(File::from_raw_fd(fd)))
+            check(perf_event_open(
+                &mut attributes(spec, target),
+                task,
+                cpu,
+                leader,
+                flags,
+            ))
+            .map(|fd| Event(File::from_raw_fd(fd)))
         }
     }
 
@@ -116,7 +140,13 @@ impl Event {
     /// Its inherited copies follow.
     pub fn switch(&self, is_on: bool) {
         // SAFETY: the descriptor is a perf event.
-        unsafe { if is_on { ioctls::ENABLE(self.descriptor(), 0) } else { ioctls::DISABLE(self.descriptor(), 0) } };
+        unsafe {
+            if is_on {
+                ioctls::ENABLE(self.descriptor(), 0)
+            } else {
+                ioctls::DISABLE(self.descriptor(), 0)
+            }
+        };
     }
 
     pub fn write_to_ring_of(&self, owner: &Event) -> io::Result<()> {
@@ -148,10 +178,14 @@ impl Ring {
     pub fn drain(&mut self, mut visit: impl FnMut(&[u8])) {
         let words = self.0.words();
         let data = &words[Self::DATA..];
-        let (head, mut tail) = (words[Self::HEAD].load(Acquire), words[Self::TAIL].load(Relaxed));
+        let (head, mut tail) = (
+            words[Self::HEAD].load(Acquire),
+            words[Self::TAIL].load(Relaxed),
+        );
         let mut record = Vec::new();
         while tail < head {
-            let word = |index: usize| data[(tail as usize / 8 + index) & (data.len() - 1)].load(Relaxed);
+            let word =
+                |index: usize| data[(tail as usize / 8 + index) & (data.len() - 1)].load(Relaxed);
             let length = ((word(0) >> 48) as usize).max(8);
             record.clear();
             record.extend((0..length / 8).map(|index| word(index).to_ne_bytes()));

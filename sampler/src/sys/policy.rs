@@ -43,9 +43,19 @@ impl Policy {
             Memory::Balanced(nodes) => (libc::MPOL_BIND | MPOL_F_NUMA_BALANCING, nodes),
         };
         let mut mask = [0u64; 16];
-        nodes.iter().for_each(|node| mask[usize::from(node.0) / 64 % 16] |= 1 << (node.0 % 64));
+        nodes
+            .iter()
+            .for_each(|node| mask[usize::from(node.0) / 64 % 16] |= 1 << (node.0 % 64));
         // SAFETY: the kernel only reads the mask.
-        check(unsafe { libc::syscall(libc::SYS_set_mempolicy, mode, mask.as_ptr(), 64 * mask.len() + 1) }).map(drop)
+        check(unsafe {
+            libc::syscall(
+                libc::SYS_set_mempolicy,
+                mode,
+                mask.as_ptr(),
+                64 * mask.len() + 1,
+            )
+        })
+        .map(drop)
     }
 
     /// Whether the kernel accepts it, found out on a thread that then ends.

@@ -19,7 +19,10 @@ static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
 static NOTE_SIGPIPE: extern "C" fn() = {
     extern "C" fn note() {
         // SAFETY: the runtime is about to ignore the signal anyway.
-        SIGPIPE_WAS_IGNORED.store(unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) } == libc::SIG_IGN, Relaxed);
+        SIGPIPE_WAS_IGNORED.store(
+            unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) } == libc::SIG_IGN,
+            Relaxed,
+        );
     }
     note
 };
@@ -39,8 +42,14 @@ fn forwarded_signals() -> libc::sigset_t {
     // SAFETY: the set is initialised before it is read.
     unsafe {
         sigemptyset(set.as_mut_ptr());
-        let named = [SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGABRT, SIGCONT];
-        named.into_iter().chain(SIGRTMIN()..=SIGRTMAX()).for_each(|signal| _ = sigaddset(set.as_mut_ptr(), signal));
+        let named = [
+            SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH,
+            SIGABRT, SIGCONT,
+        ];
+        named
+            .into_iter()
+            .chain(SIGRTMIN()..=SIGRTMAX())
+            .for_each(|signal| _ = sigaddset(set.as_mut_ptr(), signal));
         set.assume_init()
     }
 }
@@ -48,8 +57,10 @@ fn forwarded_signals() -> libc::sigset_t {
 impl HeldChild {
     /// Must be called while this process has only one thread.
     pub fn fork(command: &[OsString]) -> io::Result<HeldChild> {
-        let arguments =
-            command.iter().map(|argument| CString::new(argument.as_bytes())).collect::<Result<Vec<_>, _>>()?;
+        let arguments = command
+            .iter()
+            .map(|argument| CString::new(argument.as_bytes()))
+            .collect::<Result<Vec<_>, _>>()?;
         let ((mut wait, go), (exec_error, mut report)) = (io::pipe()?, io::pipe()?);
         // SAFETY: with one thread, the child may do anything that the parent could.
         let pid = check(unsafe { libc::fork() })?;
@@ -59,24 +70,48 @@ impl HeldChild {
                 libc::sigprocmask(libc::SIG_BLOCK, &forwarded_signals(), std::ptr::null_mut());
                 libc::signal(libc::SIGCHLD, libc::SIG_DFL);
             }
-            return Ok(HeldChild { pid: Pid(pid as u32), go, exec_error });
+            return Ok(HeldChild {
+                pid: Pid(pid as u32),
+                go,
+                exec_error,
+            });
         }
         drop(go);
         let mut settings = Vec::new();
-        let pointers: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).chain([std::ptr::null()]).collect();
+        let pointers: Vec<_> = arguments
+            .iter()
+            .map(|argument| argument.as_ptr())
+            .chain([std::ptr::null()])
+            .collect();
         // SAFETY: this is the only thread, and the argument list is null-terminated.
         unsafe {
-            if wait.read_to_end(&mut settings).is_ok_and(|length| length > 0) {
-                for pair in settings.split(|&byte| byte == 0).map(OsStr::from_bytes).collect::<Vec<_>>().chunks_exact(2)
+            if wait
+                .read_to_end(&mut settings)
+                .is_ok_and(|length| length > 0)
+            {
+                for pair in settings
+                    .split(|&byte| byte == 0)
+                    .map(OsStr::from_bytes)
+                    .collect::<Vec<_>>()
+                    .chunks_exact(2)
                 {
                     std::env::set_var(pair[0], pair[1]);
                 }
                 libc::signal(
                     libc::SIGPIPE,
-                    if SIGPIPE_WAS_IGNORED.load(Relaxed) { libc::SIG_IGN } else { libc::SIG_DFL },
+                    if SIGPIPE_WAS_IGNORED.load(Relaxed) {
+                        libc::SIG_IGN
+                    } else {
+                        libc::SIG_DFL
+                    },
                 );
                 libc::execvp(pointers[0], pointers.as_ptr());
-                _ = report.write_all(&io::Error::last_os_error().raw_os_error().unwrap_or(0).to_ne_bytes());
+                _ = report.write_all(
+                    &io::Error::last_os_error()
+                        .raw_os_error()
+                        .unwrap_or(0)
+                        .to_ne_bytes(),
+                );
             }
             libc::_exit(125)
         }
@@ -89,7 +124,8 @@ impl HeldChild {
     /// Lets the child exec. Dropping it instead ends it.
     pub fn release(mut self, environment: &[(&str, &OsStr)]) -> io::Result<RunningChild> {
         for (name, value) in environment {
-            self.go.write_all(&[name.as_bytes(), b"\0", value.as_bytes(), b"\0"].concat())?;
+            self.go
+                .write_all(&[name.as_bytes(), b"\0", value.as_bytes(), b"\0"].concat())?;
         }
         // Even with no settings, the child must read something.
         self.go.write_all(b".")?;
@@ -120,7 +156,9 @@ impl RunningChild {
                 if signal <= 0 || signal == libc::SIGCHLD {
                     continue;
                 }
-                let reached_it = witness.as_mut().is_some_and(|witness| witness.also_got(signal))
+                let reached_it = witness
+                    .as_mut()
+                    .is_some_and(|witness| witness.also_got(signal))
                     && libc::getpgid(pid) == libc::getpgrp();
                 // The terminal's signals reach the child by themselves, as do those that it sends to its own group.
                 if !reached_it && info.si_code <= 0 && info.si_pid() != pid {
@@ -141,7 +179,9 @@ pub fn catch_interrupts() {
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
         // SAFETY: the handler only stores to an atomic. A hang-up that `nohup` has us ignore stays ignored.
         unsafe {
-            if libc::signal(signal, note as *const () as usize) == libc::SIG_IGN && signal == libc::SIGHUP {
+            if libc::signal(signal, note as *const () as usize) == libc::SIG_IGN
+                && signal == libc::SIGHUP
+            {
                 libc::signal(signal, libc::SIG_IGN);
             }
         }
@@ -160,16 +200,27 @@ pub fn own_usage() -> (u64, u64) {
         libc::getrusage(libc::RUSAGE_SELF, &mut usage);
         usage
     };
-    let nanoseconds = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
-    (nanoseconds(usage.ru_utime) + nanoseconds(usage.ru_stime), usage.ru_maxrss as u64 * 1024)
+    let nanoseconds =
+        |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
+    (
+        nanoseconds(usage.ru_utime) + nanoseconds(usage.ru_stime),
+        usage.ru_maxrss as u64 * 1024,
+    )
 }
 
 pub fn take_signals_again() {
     // SAFETY: it only changes this thread's mask. Signals that the child has had its share of are dropped first.
     unsafe {
-        let no_wait = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        let no_wait = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        };
         while libc::sigtimedwait(&forwarded_signals(), std::ptr::null_mut(), &no_wait) > 0 {}
-        libc::sigprocmask(libc::SIG_UNBLOCK, &forwarded_signals(), std::ptr::null_mut());
+        libc::sigprocmask(
+            libc::SIG_UNBLOCK,
+            &forwarded_signals(),
+            std::ptr::null_mut(),
+        );
     }
 }
 
@@ -178,12 +229,23 @@ pub fn exit_like(status: ExitStatus) -> ! {
     if let Some(signal) = status.signal() {
         // SAFETY: plain calls. Our core would replace the program's.
         unsafe {
-            libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+            libc::setrlimit(
+                libc::RLIMIT_CORE,
+                &libc::rlimit {
+                    rlim_cur: 0,
+                    rlim_max: 0,
+                },
+            );
             libc::signal(signal, libc::SIG_DFL);
             libc::raise(signal);
         }
     }
-    std::process::exit(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(125))
+    std::process::exit(
+        status
+            .code()
+            .or(status.signal().map(|signal| 128 + signal))
+            .unwrap_or(125),
+    )
 }
 
 /// Gives a command its own session and none of our descriptors, so that it can outlive us unnoticed.
@@ -192,7 +254,12 @@ pub fn detach(command: &mut Command) -> &mut Command {
     unsafe {
         command.pre_exec(|| {
             libc::setsid();
-            libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC);
+            libc::syscall(
+                libc::SYS_close_range,
+                3,
+                u32::MAX,
+                libc::CLOSE_RANGE_CLOEXEC,
+            );
             Ok(())
         })
     }
@@ -200,11 +267,20 @@ pub fn detach(command: &mut Command) -> &mut Command {
 
 /// Lets the recorder open an event for each CPU, and get an error and not a signal from a file size limit.
 pub fn prepare_to_record() {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    let mut limit = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
     // SAFETY: the calls touch only the values that they are given.
     unsafe {
         libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
-        libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: limit.rlim_max, ..limit });
+        libc::setrlimit(
+            libc::RLIMIT_NOFILE,
+            &libc::rlimit {
+                rlim_cur: limit.rlim_max,
+                ..limit
+            },
+        );
         libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
         let mut none = MaybeUninit::uninit();
         libc::sigemptyset(none.as_mut_ptr());
@@ -213,7 +289,10 @@ pub fn prepare_to_record() {
 }
 
 pub(super) fn file_size_limit() -> u64 {
-    let mut limit = libc::rlimit { rlim_cur: u64::MAX, rlim_max: u64::MAX };
+    let mut limit = libc::rlimit {
+        rlim_cur: u64::MAX,
+        rlim_max: u64::MAX,
+    };
     // SAFETY: it writes one limit.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
     limit.rlim_cur
@@ -229,18 +308,38 @@ pub fn exists(pid: Pid) -> bool {
 pub fn affinity(tid: Tid) -> Option<Vec<CpuId>> {
     let mut mask = [0u64; MAX_CPUS / 64];
     // SAFETY: the kernel writes at most the mask's size.
-    let bytes =
-        check(unsafe { libc::syscall(libc::SYS_sched_getaffinity, tid.0, size_of_val(&mask), mask.as_mut_ptr()) })
-            .ok()?;
-    Some((0..bytes as u32 * 8).filter(|cpu| mask[*cpu as usize / 64] >> (cpu % 64) & 1 == 1).map(CpuId).collect())
+    let bytes = check(unsafe {
+        libc::syscall(
+            libc::SYS_sched_getaffinity,
+            tid.0,
+            size_of_val(&mask),
+            mask.as_mut_ptr(),
+        )
+    })
+    .ok()?;
+    Some(
+        (0..bytes as u32 * 8)
+            .filter(|cpu| mask[*cpu as usize / 64] >> (cpu % 64) & 1 == 1)
+            .map(CpuId)
+            .collect(),
+    )
 }
 
 /// Keeps the calling thread on these CPUs.
 pub fn set_affinity(cpus: &[CpuId]) -> io::Result<()> {
     let mut mask = [0u64; MAX_CPUS / 64];
-    cpus.iter().for_each(|cpu| mask[cpu.0 as usize % MAX_CPUS / 64] |= 1 << (cpu.0 % 64));
+    cpus.iter()
+        .for_each(|cpu| mask[cpu.0 as usize % MAX_CPUS / 64] |= 1 << (cpu.0 % 64));
     // SAFETY: the kernel only reads the mask.
-    check(unsafe { libc::syscall(libc::SYS_sched_setaffinity, 0, size_of_val(&mask), mask.as_ptr()) }).map(drop)
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_sched_setaffinity,
+            0,
+            size_of_val(&mask),
+            mask.as_ptr(),
+        )
+    })
+    .map(drop)
 }
 
 pub fn user_id() -> u32 {

@@ -14,8 +14,16 @@ pub struct Witness(UnixStream);
 /// Where this process's command line lies.
 fn arguments() -> Option<(usize, usize)> {
     let stat = std::fs::read_to_string("/proc/self/stat").ok()?;
-    let mut fields = stat.rsplit(')').next()?.split_whitespace().skip(45).map(|field| field.parse().ok());
-    fields.next()?.zip(fields.next()?).filter(|(start, end)| 0 < *start && start < end)
+    let mut fields = stat
+        .rsplit(')')
+        .next()?
+        .split_whitespace()
+        .skip(45)
+        .map(|field| field.parse().ok());
+    fields
+        .next()?
+        .zip(fields.next()?)
+        .filter(|(start, end)| 0 < *start && start < end)
 }
 
 impl Witness {
@@ -35,8 +43,12 @@ impl Witness {
             while libc::read(theirs.as_raw_fd(), (&raw mut byte).cast(), 1) == 1 {
                 libc::sigemptyset(set.as_mut_ptr());
                 libc::sigaddset(set.as_mut_ptr(), byte.into());
-                let patience = libc::timespec { tv_sec: 0, tv_nsec: PATIENCE_NS };
-                byte = u8::from(libc::sigtimedwait(set.as_ptr(), std::ptr::null_mut(), &patience) > 0);
+                let patience = libc::timespec {
+                    tv_sec: 0,
+                    tv_nsec: PATIENCE_NS,
+                };
+                byte =
+                    u8::from(libc::sigtimedwait(set.as_ptr(), std::ptr::null_mut(), &patience) > 0);
                 libc::write(theirs.as_raw_fd(), (&raw const byte).cast(), 1);
             }
             libc::_exit(0)
@@ -45,6 +57,10 @@ impl Witness {
 
     pub fn also_got(&mut self, signal: i32) -> bool {
         let mut answer = [0];
-        self.0.write_all(&[signal as u8]).and_then(|()| self.0.read_exact(&mut answer)).is_ok() && answer == [1]
+        self.0
+            .write_all(&[signal as u8])
+            .and_then(|()| self.0.read_exact(&mut answer))
+            .is_ok()
+            && answer == [1]
     }
 }

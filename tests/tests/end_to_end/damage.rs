@@ -1,24 +1,35 @@
 //! A recording that is cut or corrupted opens as incomplete or is refused. It never panics, hangs or exhausts memory.
 
 use crate::formats::{KINDS, unpack};
-use memprof_join::profile::{Options, Profile};
+use memprof_profile::{LoadOptions, Profile};
 use memprof_report::{Prediction, html, json};
 use memprof_tests::*;
 use memprof_trace::folder::Folder;
 use memprof_trace::frames::{FrameReader, FrameWriter};
-use memprof_trace::joined::Joined;
+use memprof_trace::joined::JoinedRecord;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 fn open(folder: &Path) -> Result<Profile, String> {
     Folder::open(folder)
-        .and_then(|folder| Profile::load(&[folder], &Options { saved_names_only: true, ..Options::default() }))
+        .and_then(|folder| {
+            Profile::load(
+                &[folder],
+                &LoadOptions {
+                    saved_names_only: true,
+                    ..LoadOptions::default()
+                },
+            )
+        })
         .map_err(|error| error.to_string())
 }
 
 fn files(folder: &Path) -> Vec<PathBuf> {
-    let mut files: Vec<_> = fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).collect();
+    let mut files: Vec<_> = fs::read_dir(folder)
+        .unwrap()
+        .map(|file| file.unwrap().path())
+        .collect();
     files.sort();
     files
 }
@@ -39,8 +50,15 @@ fn a_file_cut_at_any_byte_is_incomplete_or_refused_by_name() {
         let scratch = Scratch::default();
         let folder = unpack(&scratch, 1, kind);
         for path in files(&folder) {
-            let (bytes, file) = (fs::read(&path).unwrap(), File::options().write(true).open(&path).unwrap());
-            for length in written_offsets(&bytes).into_iter().chain([bytes.len() - 1]).rev() {
+            let (bytes, file) = (
+                fs::read(&path).unwrap(),
+                File::options().write(true).open(&path).unwrap(),
+            );
+            for length in written_offsets(&bytes)
+                .into_iter()
+                .chain([bytes.len() - 1])
+                .rev()
+            {
                 file.set_len(length as u64).unwrap();
                 match open(&folder) {
                     Ok(profile) => assert!(!profile.complete, "{path:?} cut at {length}"),
@@ -55,14 +73,27 @@ fn a_file_cut_at_any_byte_is_incomplete_or_refused_by_name() {
 
 /// Returns whether it opened.
 fn render(folder: &Path) -> bool {
-    let Ok(profile) = open(folder) else { return false };
+    let Ok(profile) = open(folder) else {
+        return false;
+    };
     let report = memprof_report::Report::new(&profile, &Default::default(), Prediction::Nodes(2));
-    json::write(&report, &mut std::io::sink()).and(html::write(&report, &mut std::io::sink())).is_ok()
+    json::write(&report, &mut std::io::sink())
+        .and(html::write(&report, &mut std::io::sink()))
+        .is_ok()
 }
 
 fn peak_memory_bytes() -> u64 {
     let status = fs::read_to_string("/proc/self/status").unwrap();
-    status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap() << 10
+    status
+        .split_once("VmHWM:")
+        .unwrap()
+        .1
+        .split_whitespace()
+        .next()
+        .unwrap()
+        .parse::<u64>()
+        .unwrap()
+        << 10
 }
 
 #[test]
@@ -73,7 +104,13 @@ fn ten_thousand_mutated_recordings_do_no_harm() {
         let folder = unpack(&scratch, 1, kind);
         let read = |path: PathBuf| {
             fs::read(&path)
-                .map(|bytes| (File::options().write(true).open(path).unwrap(), written_offsets(&bytes), bytes))
+                .map(|bytes| {
+                    (
+                        File::options().write(true).open(path).unwrap(),
+                        written_offsets(&bytes),
+                        bytes,
+                    )
+                })
                 .unwrap()
         };
         let files: Vec<_> = files(&folder).into_iter().map(read).collect();
@@ -88,15 +125,23 @@ fn ten_thousand_mutated_recordings_do_no_harm() {
             file.write_all_at(original, start as u64).unwrap();
         }
     }
-    assert!(opened > 5000 && peak_memory_bytes() < 2 << 30, "{opened} opened, in {} bytes", peak_memory_bytes());
+    assert!(
+        opened > 5000 && peak_memory_bytes() < 2 << 30,
+        "{opened} opened, in {} bytes",
+        peak_memory_bytes()
+    );
 }
 
 #[test]
 fn nonsense_behind_a_valid_checksum_does_no_harm() {
     let (scratch, mut random, mut opened) = (Scratch::default(), Random(2), 0);
     let folder = unpack(&scratch, 1, "folded");
-    let mut reader = FrameReader::<Vec<Joined>>::open(&folder.join("joined")).unwrap().unwrap();
-    let records: Vec<Joined> = std::iter::from_fn(|| reader.read().unwrap()).flatten().collect();
+    let mut reader = FrameReader::<Vec<JoinedRecord>>::open(&folder.join("joined"))
+        .unwrap()
+        .unwrap();
+    let records: Vec<JoinedRecord> = std::iter::from_fn(|| reader.read().unwrap())
+        .flatten()
+        .collect();
     for _ in 0..2000 {
         let mut damaged = records.clone();
         for _ in 0..20 {
@@ -105,7 +150,10 @@ fn nonsense_behind_a_valid_checksum_does_no_harm() {
             random.damage(&mut bytes);
             *record = postcard::from_bytes(&bytes).unwrap_or(record.clone());
         }
-        FrameWriter::overwrite(&folder.join("joined")).unwrap().append(&damaged).unwrap();
+        FrameWriter::overwrite(&folder.join("joined"))
+            .unwrap()
+            .append(&damaged)
+            .unwrap();
         opened += usize::from(render(&folder));
     }
     assert_eq!(opened, 2000);
@@ -121,6 +169,8 @@ fn a_newer_recording_is_refused_with_the_remedy() {
         .write_all_at(&[200], 8)
         .unwrap();
     assert!(
-        scratch.failure(scratch.memreport(&["folded"]), 1).contains("format version 200, and this memprof reads up to")
+        scratch
+            .failure(scratch.memreport(&["folded"]), 1)
+            .contains("format version 200, and this memprof reads up to")
     );
 }

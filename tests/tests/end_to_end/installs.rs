@@ -9,32 +9,56 @@ fn assert_main_job_runs(scratch: &Scratch, prefix: &str, preload: &str) {
     );
     let mut command = scratch.command(&["sh", "-c", &script]);
     command
-        .env("PATH", format!("{}:/usr/bin:/bin", scratch.path(prefix).join("bin").display()))
+        .env(
+            "PATH",
+            format!(
+                "{}:/usr/bin:/bin",
+                scratch.path(prefix).join("bin").display()
+            ),
+        )
         .env("XDG_CACHE_HOME", scratch.path("cache"));
     let report = Report::parse(succeed(&mut command).strip_prefix("done\n").unwrap());
-    assert!(count(&report.named("make_block")["samples"]) > 100 && scratch.path("job/memreport.html").exists());
+    assert!(
+        count(&report.named("make_block")["samples"]) > 100
+            && scratch.path("job/memreport.html").exists()
+    );
 }
 
 #[test]
 fn the_debian_package_works() {
     let scratch = Scratch::default();
-    let package = succeed(&mut scratch.command(&[root().join("packaging/build-deb").to_str().unwrap(), "."]));
+    let package =
+        succeed(&mut scratch.command(&[root().join("packaging/build-deb").to_str().unwrap(), "."]));
     succeed(&mut scratch.command(&["dpkg-deb", "--extract", package.trim(), "."]));
-    assert_main_job_runs(&scratch, "usr", scratch.path("usr/lib/libmemprof.so").to_str().unwrap());
+    assert_main_job_runs(
+        &scratch,
+        "usr",
+        scratch.path("usr/lib/libmemprof.so").to_str().unwrap(),
+    );
     for file in [
         "include/memprof.h",
         "share/man/man1/memreport.1.gz",
         "share/bash-completion/completions/memprof",
         "share/doc/memprof/copyright",
     ] {
-        assert!(scratch.path("usr").join(file).metadata().unwrap().len() > 500, "{file}");
+        assert!(
+            scratch.path("usr").join(file).metadata().unwrap().len() > 500,
+            "{file}"
+        );
     }
 }
 
 #[test]
 fn the_executables_work_with_no_library_beside_them() {
     let scratch = Scratch::default();
-    succeed(&mut scratch.command(&["install", "-D", "-t", "prefix/bin", &built("memprof"), &built("memreport")]));
+    succeed(&mut scratch.command(&[
+        "install",
+        "-D",
+        "-t",
+        "prefix/bin",
+        &built("memprof"),
+        &built("memreport"),
+    ]));
     assert_main_job_runs(&scratch, "prefix", "$(memprof lib-path)");
 }
 
@@ -49,7 +73,17 @@ fn long_cargo_install_from_git_works() {
             .args(["install", "--locked", "--git", &url, "--root"])
             .arg(scratch.path("prefix")),
     );
-    assert_eq!(succeed(&mut scratch.command(&["git", "-C", "checkout", "status", "--porcelain", "--ignored"])), "");
+    assert_eq!(
+        succeed(&mut scratch.command(&[
+            "git",
+            "-C",
+            "checkout",
+            "status",
+            "--porcelain",
+            "--ignored"
+        ])),
+        ""
+    );
     std::fs::remove_dir_all(scratch.path("checkout")).unwrap();
     assert_main_job_runs(&scratch, "prefix", "$(memprof lib-path)");
 }

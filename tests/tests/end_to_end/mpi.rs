@@ -7,8 +7,7 @@ fn four_ranks_of_open_mpi_give_one_report() {
     let scratch = Scratch::default();
     let mpirun = |ranks: &str| {
         // Shared memory and loopback only.
-        let flags =
-            "--allow-run-as-root --oversubscribe --mca btl self,vader --mca pml ob1 --mca oob_tcp_if_include lo -n";
+        let flags = "--allow-run-as-root --oversubscribe --mca btl self,vader --mca pml ob1 --mca oob_tcp_if_include lo -n";
         succeed(scratch.command(&["mpirun"]).args(flags.split(' ')).args([
             ranks,
             &built("memprof"),
@@ -27,13 +26,28 @@ fn four_ranks_of_open_mpi_give_one_report() {
     );
 
     let folder_of = |process: &serde_json::Value| {
-        format!("memprof.mpi_ranks.{}.rank{}.{}", process["host"].as_str().unwrap(), process["rank"], process["pid"])
+        format!(
+            "memprof.mpi_ranks.{}.rank{}.{}",
+            process["host"].as_str().unwrap(),
+            process["rank"],
+            process["pid"]
+        )
     };
     let folders: Vec<String> = report.list("processes").iter().map(folder_of).collect();
-    let alone: Vec<Report> = folders.iter().map(|folder| scratch.report(&[folder])).collect();
-    for (name, field) in [("make_halo", "bytes"), ("make_table", "samples"), ("make_table", "minor_faults")] {
+    let alone: Vec<Report> = folders
+        .iter()
+        .map(|folder| scratch.report(&[folder]))
+        .collect();
+    for (name, field) in [
+        ("make_halo", "bytes"),
+        ("make_table", "samples"),
+        ("make_table", "minor_faults"),
+    ] {
         assert_eq!(
-            alone.iter().map(|rank| count(&rank.named(name)[field])).sum::<u64>(),
+            alone
+                .iter()
+                .map(|rank| count(&rank.named(name)[field]))
+                .sum::<u64>(),
             count(&report.named(name)[field])
         );
     }
@@ -47,7 +61,12 @@ fn four_ranks_of_open_mpi_give_one_report() {
         .unwrap()
         .iter()
         .filter(|difference| difference["object"] == table["id"]);
-    assert_eq!(differences.map(|difference| count(&difference["rank"])).collect::<Vec<_>>(), [3]);
+    assert_eq!(
+        differences
+            .map(|difference| count(&difference["rank"]))
+            .collect::<Vec<_>>(),
+        [3]
+    );
     assert!(succeed(&mut scratch.memreport(&[])).contains("allocates 32.0 MiB against 4.0 MiB"));
     succeed(&mut scratch.memreport(&["--html"]));
     scratch.browse("ranks", "memreport.html");

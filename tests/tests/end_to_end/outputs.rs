@@ -46,7 +46,10 @@ fn hostile_names_stay_text() {
     browse(&scratch, "hostile");
     for flags in [&[][..], &["--csv"], &["--folded"], &["--object", "index"]] {
         let printed = succeed(&mut scratch.memreport(flags));
-        assert!(printed.contains("<img src=x") && !printed.contains('\x1b'), "{printed}");
+        assert!(
+            printed.contains("<img src=x") && !printed.contains('\x1b'),
+            "{printed}"
+        );
     }
     assert!(succeed(&mut scratch.memreport(&["--csv"])).contains(",'=1+1"));
     succeed(&mut scratch.memreport(&["--svg"]));
@@ -62,16 +65,28 @@ fn hostile_names_stay_text() {
 #[test]
 fn pprof_opens_the_export() {
     let scratch = Scratch::default();
-    let samples = count(&scratch.profile(&[], &[&program("busy")]).named("make_block")["samples"]);
+    let samples = count(
+        &scratch
+            .profile(&[], &[&program("busy")])
+            .named("make_block")["samples"],
+    );
     succeed(&mut scratch.memreport(&["--pprof"]));
-    let top = |index: &str| succeed(&mut scratch.command(&["go", "tool", "pprof", "-top", index, "memreport.pb.gz"]));
+    let top = |index: &str| {
+        succeed(&mut scratch.command(&["go", "tool", "pprof", "-top", index, "memreport.pb.gz"]))
+    };
     let leads_with = |index, value: &str| {
-        top(index).lines().any(|line| line.trim().starts_with(value) && line.ends_with("make_block"))
+        top(index)
+            .lines()
+            .any(|line| line.trim().starts_with(value) && line.ends_with("make_block"))
     };
     assert!(
-        leads_with("-sample_index=accesses", &format!("{samples} ")) && leads_with("-sample_index=alloc_space", "32")
+        leads_with("-sample_index=accesses", &format!("{samples} "))
+            && leads_with("-sample_index=alloc_space", "32")
     );
-    assert!(succeed(&mut scratch.memreport(&["--folded", "--metric", "peak"])).contains("main;make_block 33554432\n"));
+    assert!(
+        succeed(&mut scratch.memreport(&["--folded", "--metric", "peak"]))
+            .contains("main;make_block 33554432\n")
+    );
 }
 
 #[test]
@@ -80,16 +95,24 @@ fn filters_narrow_the_report() {
     let all = scratch.profile(&[], &[&program("mappings")]);
     let sampled = |flags: &[&str]| {
         ["mapped.dat", "stacks of threads from", "inherited"].map(|name| {
-            scratch.report(flags).sum("samples", |object| object["name"].as_str().unwrap().starts_with(name)) > 20
+            scratch.report(flags).sum("samples", |object| {
+                object["name"].as_str().unwrap().starts_with(name)
+            }) > 20
         })
     };
     assert_eq!(sampled(&[]), [true; 3]);
-    assert_eq!(sampled(&["--process", &all["processes"][1]["pid"].to_string()]), [false, false, true]);
+    assert_eq!(
+        sampled(&["--process", &all["processes"][1]["pid"].to_string()]),
+        [false, false, true]
+    );
     assert_eq!(sampled(&["--thread", "stack-user"]), [false, true, false]);
     assert_eq!(sampled(&["--function", "work"]), [false, true, false]);
     assert_eq!(sampled(&["--kind", "file,heap"]), [true, false, true]);
     assert!(!sampled(&["--to", &format!("{}us", count(&all["duration_ns"]) / 4000)])[2]);
-    assert_eq!((sampled(&["--access", "store"]), sampled(&["--node", "999"])), ([false; 3], [false; 3]));
+    assert_eq!(
+        (sampled(&["--access", "store"]), sampled(&["--node", "999"])),
+        ([false; 3], [false; 3])
+    );
 }
 
 #[test]
@@ -98,7 +121,8 @@ fn the_terminal_is_respected() {
     succeed(&mut scratch.recording(&[], &[&program("read_mostly")]));
     let narrow = succeed(scratch.memreport(&[]).env("COLUMNS", "50"));
     assert!(
-        narrow.contains("Predicted for 2 nodes") && narrow.lines().all(|line| line.chars().count() <= 50),
+        narrow.contains("Predicted for 2 nodes")
+            && narrow.lines().all(|line| line.chars().count() <= 50),
         "{narrow}"
     );
     let on_a_terminal = |no_color| {
@@ -112,18 +136,31 @@ fn the_terminal_is_respected() {
     for format in ["--json", "--csv"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        let output = scratch.memreport(&[format]).stdout(writer).output().unwrap();
-        assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+        let output = scratch
+            .memreport(&[format])
+            .stdout(writer)
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success() && output.stderr.is_empty(),
+            "{output:?}"
+        );
     }
     succeed(&mut scratch.memreport(&["--fail-above", "remote=20%"]));
     assert!(
         scratch
-            .failure(scratch.memreport(&["--fail-above", "remote=20%", "--predict", "2"]), 3)
+            .failure(
+                scratch.memreport(&["--fail-above", "remote=20%", "--predict", "2"]),
+                3
+            )
             .contains("predicted to be remote")
     );
     assert!(
         scratch
-            .failure(scratch.memreport(&["--fail-above", "remote=20%", "--thread", "nobody"]), 1)
+            .failure(
+                scratch.memreport(&["--fail-above", "remote=20%", "--thread", "nobody"]),
+                1
+            )
             .contains("cannot be checked")
     );
 }

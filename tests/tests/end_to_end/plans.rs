@@ -16,12 +16,18 @@ fn rule(lines: &str) -> String {
 
 #[test]
 fn plans_of_every_version_apply() {
-    for version in 1..=memprof_trace::plan::PLAN_VERSION {
-        let (scratch, plan) =
-            (Scratch::default(), fs::read(root().join(format!("tests/recordings/plan-{version}.toml"))).unwrap());
+    for version in 1..=memprof_plan::PLAN_VERSION {
+        let (scratch, plan) = (
+            Scratch::default(),
+            fs::read(root().join(format!("tests/recordings/plan-{version}.toml"))).unwrap(),
+        );
         let said = scratch.failure(run(&scratch, plan, &[&program("planned"), "lives"]), 0);
         assert_eq!(
-            (said.matches(": placed ").count(), said.matches("pinned 1 thread").count(), said.lines().count()),
+            (
+                said.matches(": placed ").count(),
+                said.matches("pinned 1 thread").count(),
+                said.lines().count()
+            ),
             (7, 1, 8),
             "{said}"
         );
@@ -33,42 +39,89 @@ fn a_wrong_plan_is_refused_with_its_line_before_the_program_starts() {
     let scratch = Scratch::default();
     for (plan, line, words) in [
         (rule("sites = [\"f\"\naction = \"local\""), 4, "expected"),
-        (rule("sites = \"f\"\naction = \"local\"\nnodez = 1"), 5, "unknown key `nodez`"),
-        (rule("sites = \"f\"\naction = \"bind\"\nnodes = [0, 77]"), 5, "no node 77 with memory; choose from 0"),
-        (rule("sites = \"f\"\naction = \"replicate\""), 4, "use one of bind"),
+        (
+            rule("sites = \"f\"\naction = \"local\"\nnodez = 1"),
+            5,
+            "unknown key `nodez`",
+        ),
+        (
+            rule("sites = \"f\"\naction = \"bind\"\nnodes = [0, 77]"),
+            5,
+            "no node 77 with memory; choose from 0",
+        ),
+        (
+            rule("sites = \"f\"\naction = \"replicate\""),
+            4,
+            "use one of bind",
+        ),
         (rule("sites = \"f\"\naction = \"bind\""), 4, "needs nodes"),
-        (rule("sites = \"std::vector<int>\"\naction = \"local\""), 3, "stay mangled"),
-        (rule("sites = \"f\"\nmin_size = 64\naction = \"local\""), 4, "too small to place"),
-        (rule("sites = \"f\"\naction = \"split\"\nnodes = [0, 0]\nweights = [1]"), 6, "one weight"),
-        (rule("action = \"local\""), 2, "either `sites` or `variable`"),
+        (
+            rule("sites = \"std::vector<int>\"\naction = \"local\""),
+            3,
+            "stay mangled",
+        ),
+        (
+            rule("sites = \"f\"\nmin_size = 64\naction = \"local\""),
+            4,
+            "too small to place",
+        ),
+        (
+            rule("sites = \"f\"\naction = \"split\"\nnodes = [0, 0]\nweights = [1]"),
+            6,
+            "one weight",
+        ),
+        (
+            rule("action = \"local\""),
+            2,
+            "either `sites` or `variable`",
+        ),
         ("version = 9\nfuture = true".into(), 1, "upgrade memprof"),
         (String::new(), 1, "no version"),
     ] {
         let running = run(&scratch, &plan, &["touch", "started"]);
-        for command in [running, scratch.recording(&["--plan", "plan.toml"], &["touch", "started"])] {
+        for command in [
+            running,
+            scratch.recording(&["--plan", "plan.toml"], &["touch", "started"]),
+        ] {
             let complaint = scratch.failure(command, 125);
             assert!(
-                complaint.contains(&format!("plan.toml, line {line}: ")) && complaint.contains(words),
+                complaint.contains(&format!("plan.toml, line {line}: "))
+                    && complaint.contains(words),
                 "{complaint}"
             );
         }
     }
     assert!(!scratch.path("started").exists() && !scratch.path("recording").exists());
-    assert!(scratch.failure(scratch.bare(&["MEMPROF_PLAN=plan.toml", "true"]), 0).contains("no plan is applied"));
+    assert!(
+        scratch
+            .failure(scratch.bare(&["MEMPROF_PLAN=plan.toml", "true"]), 0)
+            .contains("no plan is applied")
+    );
 }
 
 #[test]
 fn a_plan_reads_the_same_however_it_was_saved() {
     let scratch = Scratch::default();
     let clean = rule("sites = [\"make_hot\"]\nmin_size = \"4MiB\"\naction = \"bind\"\nnodes = [0]");
-    let outcome = |plan: &[u8]| scratch.failure(run(&scratch, plan, &[&program("planned"), "lives"]), 0);
+    let outcome =
+        |plan: &[u8]| scratch.failure(run(&scratch, plan, &[&program("planned"), "lives"]), 0);
     let expected = outcome(clean.as_bytes());
-    assert!(expected.contains("line 2: placed 16.0 MiB in 1 block"), "{expected}");
+    assert!(
+        expected.contains("line 2: placed 16.0 MiB in 1 block"),
+        "{expected}"
+    );
     for variant in [
         clean.replace('\n', "\r\n").into_bytes(),
         format!("\u{feff}{clean}").into_bytes(),
-        format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        clean.replace("4MiB", "4 mib").replace("bind", "Bind").replace("[0]", "\"0\"").into_bytes(),
+        format!("\u{feff}{clean}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect(),
+        clean
+            .replace("4MiB", "4 mib")
+            .replace("bind", "Bind")
+            .replace("[0]", "\"0\"")
+            .into_bytes(),
     ] {
         assert_eq!(outcome(&variant), expected);
     }
@@ -81,15 +134,35 @@ fn rules_that_fall_short_are_reported_and_the_program_runs_on() {
         "sites = \"absent\"\naction = \"local\"\n[[place]]\nvariable = \"handed\"\naction = \"local\"\n[[place]]\nsites = \"make_hot\"\naction = \"local\"",
     );
     let said = scratch.failure(
-        run(&scratch, plan, &["sh", "-c", &format!("{} mbind 1 {planned} lives && exit 7", program("refusing"))]),
+        run(
+            &scratch,
+            plan,
+            &[
+                "sh",
+                "-c",
+                &format!("{} mbind 1 {planned} lives && exit 7", program("refusing")),
+            ],
+        ),
         7,
     );
-    for words in ["line 2: matched nothing", "line 5: too small to place", "line 8: the kernel refused 1 block"] {
+    for words in [
+        "line 2: matched nothing",
+        "line 5: too small to place",
+        "line 8: the kernel refused 1 block",
+    ] {
         assert!(said.contains(words), "{said}");
     }
-    assert!(scratch.profile(&["--plan", "plan.toml"], &[&planned, "lives"]).warns_of("line 2: matched nothing"));
+    assert!(
+        scratch
+            .profile(&["--plan", "plan.toml"], &[&planned, "lives"])
+            .warns_of("line 2: matched nothing")
+    );
     assert!(!scratch.path("recording/plan").exists());
-    assert!(scratch.failure(run(&scratch, "version = 1", &["./absent"]), 127).contains("cannot run"));
+    assert!(
+        scratch
+            .failure(run(&scratch, "version = 1", &["./absent"]), 127)
+            .contains("cannot run")
+    );
 }
 
 #[test]
@@ -112,7 +185,11 @@ fn hazards_run_unharmed_under_a_plan() {
         let path = program(&format!("hazards/{name}"));
         let [placed, alone] = [run(&scratch, &plan, &[&path]), scratch.command(&[&path])]
             .map(|mut command| command.env("HAZARD_BRIEF", "1").output().unwrap());
-        assert_eq!((placed.status, placed.stdout), (alone.status, alone.stdout), "{name}");
+        assert_eq!(
+            (placed.status, placed.stdout),
+            (alone.status, alone.stdout),
+            "{name}"
+        );
     }
 }
 
@@ -120,9 +197,18 @@ fn hazards_run_unharmed_under_a_plan() {
 fn a_plan_yields_to_the_program_and_loses_none_of_its_data() {
     let (scratch, hazard) = (Scratch::default(), program("hazards/placed_blocks"));
     succeed(&mut scratch.command(&[&hazard]));
-    for action in ["action = 'bind'\nnodes = 0", "action = 'split'\nnodes = [0, 0]"] {
-        let plan = rule(&format!("sites = 'planned'\n{action}\n[[pin]]\nthreads = 0\nnodes = 0"));
-        assert!(scratch.failure(run(&scratch, plan, &[&hazard, "planned"]), 0).contains("too many were alive at once"));
+    for action in [
+        "action = 'bind'\nnodes = 0",
+        "action = 'split'\nnodes = [0, 0]",
+    ] {
+        let plan = rule(&format!(
+            "sites = 'planned'\n{action}\n[[pin]]\nthreads = 0\nnodes = 0"
+        ));
+        assert!(
+            scratch
+                .failure(run(&scratch, plan, &[&hazard, "planned"]), 0)
+                .contains("too many were alive at once")
+        );
     }
 }
 
@@ -133,24 +219,46 @@ fn a_plan_and_a_diff_survive_a_rebuild() {
     let build = |source: &str| {
         fs::write(scratch.path("app.c"), source).unwrap();
         succeed(
-            scratch.command(&["cc", "-O2", "-g", "-pthread", "app.c", "-o", "app", "-I"]).arg(root().join("examples")),
+            scratch
+                .command(&["cc", "-O2", "-g", "-pthread", "app.c", "-o", "app", "-I"])
+                .arg(root().join("examples")),
         );
     };
     build(&source);
     succeed(&mut scratch.memprof(&["record", "-o", "before", "./app"]));
     succeed(&mut scratch.memreport(&["--plan"]));
     assert!(
-        !fs::read_to_string(scratch.path("memprof-plan.toml")).unwrap().contains("[[place]]"),
+        !fs::read_to_string(scratch.path("memprof-plan.toml"))
+            .unwrap()
+            .contains("[[place]]"),
         "a prediction must be asked for"
     );
-    assert!(scratch.failure(scratch.memreport(&["--plan", "--predict", "2"]), 0).contains("rests on a prediction"));
+    assert!(
+        scratch
+            .failure(scratch.memreport(&["--plan", "--predict", "2"]), 0)
+            .contains("rests on a prediction")
+    );
     let plan = fs::read_to_string(scratch.path("memprof-plan.toml")).unwrap();
-    assert!(plan.contains("action = \"interleave\"\nnodes = [0, 1]"), "{plan}");
+    assert!(
+        plan.contains("action = \"interleave\"\nnodes = [0, 1]"),
+        "{plan}"
+    );
 
-    assert!(scratch.path("memprof-plan.toml.1").exists(), "the earlier plan is kept");
+    assert!(
+        scratch.path("memprof-plan.toml.1").exists(),
+        "the earlier plan is kept"
+    );
 
-    build(&source.replacen("\n\n", "\n\n__attribute__((hot)) int added(int n) { return printf(\"%d\", n); }\n\n", 1));
-    assert!(scratch.failure(run(&scratch, plan.replace("[0, 1]", "[0]"), &["./app"]), 0).contains("placed"));
+    build(&source.replacen(
+        "\n\n",
+        "\n\n__attribute__((hot)) int added(int n) { return printf(\"%d\", n); }\n\n",
+        1,
+    ));
+    assert!(
+        scratch
+            .failure(run(&scratch, plan.replace("[0, 1]", "[0]"), &["./app"]), 0)
+            .contains("placed")
+    );
 
     succeed(&mut scratch.recording(&[], &["./app", "--fixed"]));
     let report = scratch.report(&["--diff", "before", "recording"]);
@@ -160,15 +268,36 @@ fn a_plan_and_a_diff_survive_a_rebuild() {
         .iter()
         .find(|change| change["name"] == report.named("read_points")["name"])
         .unwrap();
-    assert!(count(&change["before"]["samples"]) > 100 && change["before"]["id"] != change["after"]["id"], "{change}");
-    assert!(succeed(&mut scratch.memreport(&["--diff", "before", "recording"])).contains("no significant difference"));
-    succeed(&mut scratch.memreport(&["--diff", "before", "recording", "--svg", "--fast-capacity", "sweep"]));
+    assert!(
+        count(&change["before"]["samples"]) > 100
+            && change["before"]["id"] != change["after"]["id"],
+        "{change}"
+    );
+    assert!(
+        succeed(&mut scratch.memreport(&["--diff", "before", "recording"]))
+            .contains("no significant difference")
+    );
+    succeed(&mut scratch.memreport(&[
+        "--diff",
+        "before",
+        "recording",
+        "--svg",
+        "--fast-capacity",
+        "sweep",
+    ]));
     assert!(
         ["flame-diff-after.svg", "fast-capacity.svg"]
             .iter()
             .all(|name| scratch.path("memreport-svg").join(name).exists())
     );
-    succeed(&mut scratch.memreport(&["--diff", "before", "recording", "--html", "--fast-capacity", "sweep"]));
+    succeed(&mut scratch.memreport(&[
+        "--diff",
+        "before",
+        "recording",
+        "--html",
+        "--fast-capacity",
+        "sweep",
+    ]));
     scratch.browse("changes", "memreport.html");
 }
 
@@ -177,19 +306,43 @@ fn a_sweep_says_how_much_can_leave_dram() {
     let scratch = Scratch::default();
     succeed(&mut scratch.recording(&[], &[&program("planned"), "tiers"]));
     let report = scratch.report(&["--fast-capacity", "0,17 mib,1GiB"]);
-    let shares: Vec<f64> =
-        (0..3).map(|index| report["tiering"]["points"][index]["predicted_fast_share"].as_f64().unwrap()).collect();
-    assert!(shares[0] < 0.05 && (0.85..0.995).contains(&shares[1]) && shares[2] == 1.0, "{shares:?}");
-    assert!(scratch.failure(scratch.memreport(&["--plan", "--fast-capacity", "17MiB"]), 1).contains("--slow-nodes"));
+    let shares: Vec<f64> = (0..3)
+        .map(|index| {
+            report["tiering"]["points"][index]["predicted_fast_share"]
+                .as_f64()
+                .unwrap()
+        })
+        .collect();
     assert!(
-        scratch.failure(scratch.memreport(&["--plan", "--fast-capacity", "sweep"]), 2).contains("one --fast-capacity")
+        shares[0] < 0.05 && (0.85..0.995).contains(&shares[1]) && shares[2] == 1.0,
+        "{shares:?}"
+    );
+    assert!(
+        scratch
+            .failure(
+                scratch.memreport(&["--plan", "--fast-capacity", "17MiB"]),
+                1
+            )
+            .contains("--slow-nodes")
+    );
+    assert!(
+        scratch
+            .failure(
+                scratch.memreport(&["--plan", "--fast-capacity", "sweep"]),
+                2
+            )
+            .contains("one --fast-capacity")
     );
 }
 
 #[test]
 fn one_node_has_nothing_to_compare_but_has_a_bandwidth() {
     let scratch = Scratch::default();
-    assert!(scratch.failure(scratch.memprof(&["compare", "true"]), 1).contains("nothing to compare"));
+    assert!(
+        scratch
+            .failure(scratch.memprof(&["compare", "true"]), 1)
+            .contains("nothing to compare")
+    );
     let measured: Value = serde_json::from_str(&succeed(&mut scratch.memprof(&[
         "bandwidth",
         "--json",
@@ -201,10 +354,15 @@ fn one_node_has_nothing_to_compare_but_has_a_bandwidth() {
     .unwrap();
     let pair = &measured["pairs"][0];
     assert!(
-        pair["latency_ns"].as_f64() > Some(0.0) && pair["bandwidth"][0]["write_mb_s"].as_f64() > Some(0.0),
+        pair["latency_ns"].as_f64() > Some(0.0)
+            && pair["bandwidth"][0]["write_mb_s"].as_f64() > Some(0.0),
         "{measured}"
     );
-    assert!(scratch.failure(scratch.memprof(&["bandwidth", "--size", "100t"]), 1).contains("change --size"));
+    assert!(
+        scratch
+            .failure(scratch.memprof(&["bandwidth", "--size", "100t"]), 1)
+            .contains("change --size")
+    );
 }
 
 #[test]
@@ -215,12 +373,23 @@ fn the_comparison_page_draws_synthetic_timings() {
         seconds: (0..10).map(|run| base + 0.01 * f64::from(run)).collect(),
         ..Trial::default()
     };
-    let failed = Trial { name: "<b>broken".into(), problem: Some("the command failed".into()), ..Trial::default() };
+    let failed = Trial {
+        name: "<b>broken".into(),
+        problem: Some("the command failed".into()),
+        ..Trial::default()
+    };
     let comparison = Comparison::new(
         vec!["app".into()],
-        vec![trial("default", 1.0), trial("same", 1.002), trial("slow", 2.0), failed],
+        vec![
+            trial("default", 1.0),
+            trial("same", 1.002),
+            trial("slow", 2.0),
+            failed,
+        ],
     );
     let scratch = Scratch::default();
-    comparison.write_html(&mut fs::File::create(scratch.path("page.html")).unwrap()).unwrap();
+    comparison
+        .write_html(&mut fs::File::create(scratch.path("page.html")).unwrap())
+        .unwrap();
     scratch.browse("comparison", "page.html");
 }

@@ -3,8 +3,14 @@
 use memprof_tests::*;
 
 fn check(name: &str, allocating_program: &str, least_attributed: f64) -> Report {
-    let (scratch, port) =
-        (Scratch::default(), std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+    let (scratch, port) = (
+        Scratch::default(),
+        std::net::TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port(),
+    );
     let script = root().join("tests/workloads/service");
     succeed(
         scratch
@@ -14,7 +20,8 @@ fn check(name: &str, allocating_program: &str, least_attributed: f64) -> Report 
     );
     let report = scratch.report(&["recording"]);
     let busy = report.samples("total") - report.samples("waiting");
-    let attributed = report.sum("samples", |object| object["kind"] != "allocator") as f64 / busy as f64;
+    let attributed =
+        report.sum("samples", |object| object["kind"] != "allocator") as f64 / busy as f64;
     println!(
         "{name}: {:.0}% of {busy} samples attributed; {} {}",
         attributed * 100.0,
@@ -22,7 +29,10 @@ fn check(name: &str, allocating_program: &str, least_attributed: f64) -> Report 
         report["warnings"]
     );
     let is_tracked = |process: &serde_json::Value| {
-        process["command"][0].as_str().unwrap().contains(allocating_program)
+        process["command"][0]
+            .as_str()
+            .unwrap()
+            .contains(allocating_program)
             && process["peak_heap_bytes"].as_u64() > Some(0)
     };
     assert!(
@@ -51,6 +61,10 @@ fn nginx() {
     let report = check("nginx", "nginx", 0.7);
     // The workers have dropped root, and allocate a pool for each request.
     assert!(
-        report.objects().iter().any(|object| object["allocations"] == REQUESTS) && report.list("processes").len() == 3
+        report
+            .objects()
+            .iter()
+            .any(|object| object["allocations"] == REQUESTS)
+            && report.list("processes").len() == 3
     );
 }

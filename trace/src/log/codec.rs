@@ -12,7 +12,7 @@
 //! bytes, from the previous allocation or free.
 
 use super::STACK_SLOTS;
-use super::event::{Common, Event, Rare, StackSlot};
+use super::event::{HeapEvent, LogEvent, RareEvent, StackSlot};
 use crate::{Address, Ticks};
 use serde::{Deserialize, Serialize};
 
@@ -40,7 +40,7 @@ pub const MAX_TEXT_BYTES: usize = 4096;
 
 /// What the next event is relative to. Writer and reader each keep one, starting from zero.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Previous {
+pub struct EventCodec {
     ticks: u64,
     address: u64,
 }
@@ -55,7 +55,7 @@ fn word_at(bytes: &[u8], at: usize) -> Option<u64> {
     Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
 }
 
-impl Previous {
+impl EventCodec {
     /// Time never runs backwards in a stream, even if two CPUs' counters differ a little.
     fn advance(&mut self, now: Ticks) -> u64 {
         let elapsed = now.0.saturating_sub(self.ticks);
@@ -69,10 +69,17 @@ impl Previous {
         // Rotating moves the bits of a misaligned step to where they do not fit.
         let (elapsed, step) = (
             now.0.wrapping_sub(self.ticks),
-            address.0.wrapping_sub(self.address).wrapping_add(STEP_BIAS).rotate_right(3),
+            address
+                .0
+                .wrapping_sub(self.address)
+                .wrapping_add(STEP_BIAS)
+                .rotate_right(3),
         );
         (elapsed >> tick_bits | step >> STEP_BITS | excess == 0).then(|| {
-            *self = Previous { ticks: now.0, address: address.0 };
+            *self = EventCodec {
+                ticks: now.0,
+                address: address.0,
+            };
             elapsed << 2 | step << (2 + tick_bits)
         })
     }
@@ -88,7 +95,11 @@ impl Previous {
         let (size, stack) = block.unwrap_or_default();
         self.address = address.0;
         out[0] = if block.is_some() { ALLOCATE } else { FREE };
-        out[1..25].copy_from_slice([self.advance(now), address.0, size].map(u64::to_le_bytes).as_flattened());
+        out[1..25].copy_from_slice(
+            [self.advance(now), address.0, size]
+                .map(u64::to_le_bytes)
+                .as_flattened(),
+        );
         out[25..27].copy_from_slice(&stack.to_le_bytes());
         if block.is_some() { 27 } else { 17 }
     }
@@ -107,20 +118,33 @@ impl Previous {
             return self.long(out, now, address, Some((size, stack)));
         };
         out[..8].copy_from_slice(
-            &(SHORT_ALLOCATE | word | size << SIZE_AT | u64::from(stack) << (SIZE_AT + SIZE_BITS)).to_le_bytes(),
+            &(SHORT_ALLOCATE | word | size << SIZE_AT | u64::from(stack) << (SIZE_AT + SIZE_BITS))
+                .to_le_bytes(),
         );
         8
     }
 
     #[inline(always)]
-    pub fn encode_free(&mut self, out: &mut [u8; COMMON_ROOM], now: Ticks, address: Address) -> usize {
-        let Some(word) = self.short(now, address, FREE_TICK_BITS, 0) else { return self.long(out, now, address, None) };
+    pub fn encode_free(
+        &mut self,
+        out: &mut [u8; COMMON_ROOM],
+        now: Ticks,
+        address: Address,
+    ) -> usize {
+        let Some(word) = self.short(now, address, FREE_TICK_BITS, 0) else {
+            return self.long(out, now, address, None);
+        };
         out[..8].copy_from_slice(&(SHORT_FREE | word).to_le_bytes());
         6
     }
 
     /// `None` if the event does not fit.
-    pub fn encode_rare(&mut self, out: &mut [u8; RARE_ROOM], now: Ticks, event: &Rare) -> Option<usize> {
+    pub fn encode_rare(
+        &mut self,
+        out: &mut [u8; RARE_ROOM],
+        now: Ticks,
+        event: &RareEvent,
+    ) -> Option<usize> {
         let (header, body) = out.split_at_mut(RARE_HEADER_BYTES);
         let length = postcard::to_slice(event, body).ok()?.len();
         header[0] = RARE;
@@ -150,41 +174,72 @@ impl Previous {
     #[inline(always)]
     fn step(&mut self, word: u64, tick_bits: u32) -> Address {
         self.ticks = self.ticks.saturating_add(field(word, 2, tick_bits));
-        self.address = self.address.wrapping_add(field(word, 2 + tick_bits, STEP_BITS) << 3).wrapping_sub(STEP_BIAS);
+        self.address = self
+            .address
+            .wrapping_add(field(word, 2 + tick_bits, STEP_BITS) << 3)
+            .wrapping_sub(STEP_BIAS);
         Address(self.address)
     }
 
     /// The allocation or free that starts `bytes`, and its length.
     #[inline(always)]
-    pub fn decode_common(&mut self, bytes: &[u8]) -> Option<(Common, usize)> {
+    pub fn decode_common(&mut self, bytes: &[u8]) -> Option<(HeapEvent, usize)> {
         let word = word_at(bytes, 0)?;
         if word & 3 == SHORT_ALLOCATE {
-            let (size, stack) = (field(word, SIZE_AT, SIZE_BITS), (word >> (SIZE_AT + SIZE_BITS)) as StackSlot);
-            return Some((Common::Allocate { address: self.step(word, ALLOCATE_TICK_BITS), size, stack }, 8));
+            let (size, stack) = (
+                field(word, SIZE_AT, SIZE_BITS),
+                (word >> (SIZE_AT + SIZE_BITS)) as StackSlot,
+            );
+            return Some((
+                HeapEvent::Allocate {
+                    address: self.step(word, ALLOCATE_TICK_BITS),
+                    size,
+                    stack,
+                },
+                8,
+            ));
         }
         if word & 3 == SHORT_FREE {
-            return Some((Common::Free { address: self.step(word, FREE_TICK_BITS) }, 6));
+            return Some((
+                HeapEvent::Free {
+                    address: self.step(word, FREE_TICK_BITS),
+                },
+                6,
+            ));
         }
         let address = Address(word_at(bytes, 9)?);
         let decoded = match word as u8 {
-            ALLOCATE => {
-                (Common::Allocate { address, size: word_at(bytes, 17)?, stack: word_at(bytes, 25)? as StackSlot }, 27)
-            }
-            FREE => (Common::Free { address }, 17),
+            ALLOCATE => (
+                HeapEvent::Allocate {
+                    address,
+                    size: word_at(bytes, 17)?,
+                    stack: word_at(bytes, 25)? as StackSlot,
+                },
+                27,
+            ),
+            FREE => (HeapEvent::Free { address }, 17),
             _ => return None,
         };
-        *self = Previous { ticks: self.peek(bytes)?.0, address: address.0 };
+        *self = EventCodec {
+            ticks: self.peek(bytes)?.0,
+            address: address.0,
+        };
         Some(decoded)
     }
 
     /// The event that starts `bytes`, and its length.
-    pub fn decode<'a>(&mut self, bytes: &'a [u8]) -> Option<(Event<'a>, usize)> {
+    pub fn decode<'a>(&mut self, bytes: &'a [u8]) -> Option<(LogEvent<'a>, usize)> {
         if *bytes.first()? != RARE {
-            return self.decode_common(bytes).map(|(event, length)| (Event::Common(event), length));
+            return self
+                .decode_common(bytes)
+                .map(|(event, length)| (LogEvent::Common(event), length));
         }
         self.ticks = self.peek(bytes)?.0;
         let end = RARE_HEADER_BYTES + usize::from(word_at(bytes, 9)? as u16);
-        Some((Event::Rare(postcard::from_bytes(bytes.get(RARE_HEADER_BYTES..end)?).ok()?), end))
+        Some((
+            LogEvent::Rare(postcard::from_bytes(bytes.get(RARE_HEADER_BYTES..end)?).ok()?),
+            end,
+        ))
     }
 }
 
@@ -195,7 +250,11 @@ mod tests {
 
     fn any_width() -> impl Strategy<Value = u64> {
         (any::<u64>(), 0..64u32, any::<bool>()).prop_map(|(value, shift, is_small)| {
-            if is_small { value >> 54 << 3 >> (shift % 4 / 3) } else { value >> shift }
+            if is_small {
+                value >> 54 << 3 >> (shift % 4 / 3)
+            } else {
+                value >> shift
+            }
         })
     }
 
@@ -204,16 +263,16 @@ mod tests {
 
         #[test]
         fn events_read_back(events in prop::collection::vec((0..3, any_width(), any_width(), any_width()), 1..50)) {
-            let (mut writer, mut reader, mut now) = (Previous::default(), Previous::default(), Ticks(0));
+            let (mut writer, mut reader, mut now) = (EventCodec::default(), EventCodec::default(), Ticks(0));
             for (kind, gap, address, size) in events {
                 now.0 += gap >> 8;
                 let (address, stack, mut bytes) = (Address(address), size as u16 % 4096, [0; RARE_ROOM]);
                 let common = bytes.first_chunk_mut().unwrap();
-                let rare = Rare::Unmap { start: address, length: size };
+                let rare = RareEvent::Unmap { start: address, length: size };
                 let written = match kind {
-                    0 => (Event::Common(Common::Free { address }), writer.encode_free(common, now, address)),
-                    1 => (Event::Common(Common::Allocate { address, size, stack }), writer.encode_allocate(common, now, address, size, stack)),
-                    _ => (Event::Rare(rare), writer.encode_rare(&mut bytes, now, &rare).unwrap()),
+                    0 => (LogEvent::Common(HeapEvent::Free { address }), writer.encode_free(common, now, address)),
+                    1 => (LogEvent::Common(HeapEvent::Allocate { address, size, stack }), writer.encode_allocate(common, now, address, size, stack)),
+                    _ => (LogEvent::Rare(rare), writer.encode_rare(&mut bytes, now, &rare).unwrap()),
                 };
                 prop_assert_eq!(reader.peek(&bytes), Some(now));
                 prop_assert_eq!(reader.decode(&bytes), Some(written));

@@ -4,24 +4,30 @@ use crate::joined::Usage;
 use crate::{Address, Pid, Tid};
 use serde::{Deserialize, Serialize};
 
-/// Names a stack that an earlier [`Rare::Stack`] of the same stream defined.
+/// Names a stack that an earlier [`RareEvent::Stack`] of the same stream defined.
 pub type StackSlot = u16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Event<'a> {
-    Common(Common),
-    Rare(Rare<'a>),
+pub enum LogEvent<'a> {
+    Common(HeapEvent),
+    Rare(RareEvent<'a>),
 }
 
 /// The two events that make up nearly all of a log.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Common {
-    Allocate { address: Address, size: u64, stack: StackSlot },
-    Free { address: Address },
+pub enum HeapEvent {
+    Allocate {
+        address: Address,
+        size: u64,
+        stack: StackSlot,
+    },
+    Free {
+        address: Address,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Rare<'a> {
+pub enum RareEvent<'a> {
     /// Who writes the stream from here on. An image is one process between two execs.
     Writer {
         image: u32,

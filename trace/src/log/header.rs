@@ -1,7 +1,7 @@
 //! The log's first page: settings, chunk allocation, and the handshakes between programs and the recorder.
 
 use super::{CHUNK_BYTES, FIRST_CHUNK};
-use crate::{ClockPoint, Error, FORMAT_VERSION, Result, Ticks, Time};
+use crate::{ClockPoint, FORMAT_VERSION, RecordingError, Result, Ticks, Time};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -13,12 +13,10 @@ const MAGIC: u64 = u64::from_le_bytes(*b"memprof\0");
 const MESSAGE: std::ops::Range<usize> = 32..128;
 const FREE_CHUNKS: std::ops::Range<usize> = 128..HEADER_WORDS;
 pub const MESSAGE_BYTES: usize = (MESSAGE.end - MESSAGE.start) * 8;
-/// A tick is the time-stamp counter shifted by this much, so that most gaps between events fit in a byte.
-pub const TSC_SHIFT: u32 = 3;
 
 /// The header's 64-bit words, in order.
 #[derive(Clone, Copy)]
-pub enum Field {
+pub enum HeaderField {
     Magic,
     Version,
     CapacityChunks,
@@ -70,7 +68,7 @@ pub enum Stage {
 }
 
 #[derive(Clone, Copy)]
-pub struct Header<'a>(pub &'a [AtomicU64; HEADER_WORDS]);
+pub struct LogHeader<'a>(pub &'a [AtomicU64; HEADER_WORDS]);
 
 /// What the creator of a log decides.
 pub struct NewLog {
@@ -79,77 +77,101 @@ pub struct NewLog {
     pub now: ClockPoint,
     pub min_size: u64,
     pub pid_namespace: u64,
+    pub machine: crate::machine::Machine,
 }
 
-impl<'a> Header<'a> {
+impl<'a> LogHeader<'a> {
     pub fn initialise(self, log: &NewLog) {
-        self.set(Field::Version, FORMAT_VERSION.into());
-        self.set(Field::CapacityChunks, log.bytes / CHUNK_BYTES as u64);
-        self.set(Field::NextChunk, FIRST_CHUNK);
-        self.set(Field::UsesTsc, log.uses_tsc.into());
-        self.set(Field::OriginTicks, log.now.ticks.0);
-        self.set(Field::OriginTime, log.now.time.0);
-        self.set(Field::MinSize, log.min_size);
-        self.set(Field::PidNamespace, log.pid_namespace);
+        self.set(HeaderField::Version, FORMAT_VERSION.into());
+        self.set(HeaderField::CapacityChunks, log.bytes / CHUNK_BYTES as u64);
+        self.set(HeaderField::NextChunk, FIRST_CHUNK);
+        self.set(HeaderField::UsesTsc, log.uses_tsc.into());
+        self.set(HeaderField::OriginTicks, log.now.ticks.0);
+        self.set(HeaderField::OriginTime, log.now.time.0);
+        self.set(HeaderField::MinSize, log.min_size);
+        self.set(HeaderField::PidNamespace, log.pid_namespace);
         self.note_time(log.now);
-        self.set(Field::Magic, MAGIC);
+        self.set(HeaderField::Magic, MAGIC);
     }
 
     #[inline]
-    pub fn word(self, field: Field) -> &'a AtomicU64 {
+    pub fn word(self, field: HeaderField) -> &'a AtomicU64 {
         &self.0[field as usize]
     }
 
-    pub fn get(self, field: Field) -> u64 {
+    pub fn get(self, field: HeaderField) -> u64 {
         self.word(field).load(Acquire)
     }
 
-    pub fn set(self, field: Field, value: u64) {
+    pub fn set(self, field: HeaderField, value: u64) {
         self.word(field).store(value, Release);
     }
 
     /// Adds one and returns the new value.
-    pub fn increment(self, field: Field) -> u64 {
+    pub fn increment(self, field: HeaderField) -> u64 {
         self.word(field).fetch_add(1, AcqRel).wrapping_add(1)
     }
 
     pub fn is_this_version(self) -> bool {
-        self.get(Field::Magic) == MAGIC && self.get(Field::Version) == u64::from(FORMAT_VERSION)
+        self.get(HeaderField::Magic) == MAGIC
+            && self.get(HeaderField::Version) == u64::from(FORMAT_VERSION)
     }
 
     pub fn stage(self) -> Stage {
         use Stage::*;
-        let stages = [Starting, LifetimesOnly, Recording, Finishing, Finished, Folded];
-        stages.get(self.get(Field::Stage) as usize).copied().unwrap_or(Recording)
+        let stages = [
+            Starting,
+            LifetimesOnly,
+            Recording,
+            Finishing,
+            Finished,
+            Folded,
+        ];
+        stages
+            .get(self.get(HeaderField::Stage) as usize)
+            .copied()
+            .unwrap_or(Recording)
     }
 
     pub fn set_stage(self, stage: Stage) {
-        self.set(Field::Stage, stage as u64);
+        self.set(HeaderField::Stage, stage as u64);
     }
 
     pub fn origin(self) -> ClockPoint {
-        ClockPoint { ticks: Ticks(self.get(Field::OriginTicks)), time: Time(self.get(Field::OriginTime)) }
+        ClockPoint {
+            ticks: Ticks(self.get(HeaderField::OriginTicks)),
+            time: Time(self.get(HeaderField::OriginTime)),
+        }
     }
 
     pub fn latest(self) -> ClockPoint {
-        ClockPoint { ticks: Ticks(self.get(Field::LatestTicks)), time: Time(self.get(Field::LatestTime)) }
+        ClockPoint {
+            ticks: Ticks(self.get(HeaderField::LatestTicks)),
+            time: Time(self.get(HeaderField::LatestTime)),
+        }
     }
 
     /// Keeps a late clock point, which gives the tick rate even if no recorder ever runs.
     pub fn note_time(self, now: ClockPoint) {
-        self.word(Field::LatestTicks).fetch_max(now.ticks.0, AcqRel);
-        self.word(Field::LatestTime).fetch_max(now.time.0, AcqRel);
+        self.word(HeaderField::LatestTicks)
+            .fetch_max(now.ticks.0, AcqRel);
+        self.word(HeaderField::LatestTime)
+            .fetch_max(now.time.0, AcqRel);
     }
 
     /// Claims the lowest free chunk, so that a log which is being folded stays in a few warm pages.
     pub fn take_chunk(self) -> Option<u64> {
         for (index, word) in self.0[FREE_CHUNKS].iter().enumerate() {
-            if let Ok(bits) = word.fetch_update(AcqRel, Acquire, |bits| (bits != 0).then(|| bits & (bits - 1))) {
+            if let Ok(bits) = word.fetch_update(AcqRel, Acquire, |bits| {
+                (bits != 0).then(|| bits & (bits - 1))
+            }) {
                 return Some(index as u64 * 64 + u64::from(bits.trailing_zeros()));
             }
         }
-        let capacity = self.get(Field::CapacityChunks);
-        self.word(Field::NextChunk).fetch_update(AcqRel, Acquire, |next| (next < capacity).then(|| next + 1)).ok()
+        let capacity = self.get(HeaderField::CapacityChunks);
+        self.word(HeaderField::NextChunk)
+            .fetch_update(AcqRel, Acquire, |next| (next < capacity).then(|| next + 1))
+            .ok()
     }
 
     /// Offers a chunk, whose label must be 0, for reuse. Only the first 3 GiB of the log are reused.
@@ -160,19 +182,25 @@ impl<'a> Header<'a> {
     }
 
     pub fn chunk_is_free(self, chunk: u64) -> bool {
-        self.0[FREE_CHUNKS].get(chunk as usize / 64).is_some_and(|word| word.load(Acquire) >> (chunk % 64) & 1 == 1)
+        self.0[FREE_CHUNKS]
+            .get(chunk as usize / 64)
+            .is_some_and(|word| word.load(Acquire) >> (chunk % 64) & 1 == 1)
     }
 
     /// Leaves words for the user, from a recorder that has no terminal or a library that has no recorder.
     pub fn set_message(self, message: &[u8]) {
         for (index, word) in self.0[MESSAGE].iter().enumerate() {
-            let bytes = std::array::from_fn(|byte| message.get(index * 8 + byte).copied().unwrap_or(0));
+            let bytes =
+                std::array::from_fn(|byte| message.get(index * 8 + byte).copied().unwrap_or(0));
             word.store(u64::from_le_bytes(bytes), Release);
         }
     }
 
     pub fn message_bytes(self) -> impl Iterator<Item = u8> + 'a {
-        self.0[MESSAGE].iter().flat_map(|word| word.load(Acquire).to_le_bytes()).take_while(|&byte| byte != 0)
+        self.0[MESSAGE]
+            .iter()
+            .flat_map(|word| word.load(Acquire).to_le_bytes())
+            .take_while(|&byte| byte != 0)
     }
 
     pub fn message(self) -> String {
@@ -186,32 +214,33 @@ pub struct HeaderCopy(Box<[AtomicU64; HEADER_WORDS]>);
 impl HeaderCopy {
     pub fn read(file: &File, path: &Path) -> Result<HeaderCopy> {
         let mut bytes = [0; HEADER_WORDS * 8];
-        file.read_exact_at(&mut bytes, 0).map_err(|_| Error::damaged(path, "it ends inside its header"))?;
+        file.read_exact_at(&mut bytes, 0)
+            .map_err(|_| RecordingError::damaged(path, "it ends inside its header"))?;
         let (words, _) = bytes.as_chunks();
-        let copy = HeaderCopy(Box::new(std::array::from_fn(|index| u64::from_le_bytes(words[index]).into())));
-        let version = copy.view().get(Field::Version);
-        if copy.view().get(Field::Magic) != MAGIC {
-            return Err(Error::damaged(path, "it does not start as a memprof log does"));
+        let copy = HeaderCopy(Box::new(std::array::from_fn(|index| {
+            u64::from_le_bytes(words[index]).into()
+        })));
+        let version = copy.view().get(HeaderField::Version);
+        if copy.view().get(HeaderField::Magic) != MAGIC {
+            return Err(RecordingError::damaged(
+                path,
+                "it does not start as a memprof log does",
+            ));
         }
         if version > FORMAT_VERSION.into() {
-            return Err(Error::Newer { path: path.to_owned(), version });
+            return Err(RecordingError::Newer {
+                path: path.to_owned(),
+                version,
+            });
         }
         Ok(copy)
     }
 
     pub fn open(path: &Path) -> Result<HeaderCopy> {
-        HeaderCopy::read(&File::open(path).map_err(Error::io(path))?, path)
+        HeaderCopy::read(&File::open(path).map_err(RecordingError::io(path))?, path)
     }
 
-    pub fn view(&self) -> Header<'_> {
-        Header(&self.0)
+    pub fn view(&self) -> LogHeader<'_> {
+        LogHeader(&self.0)
     }
 }
-
-/// Whether the time-stamp counter is steady and agrees between CPUs, given the kernel's clock source and the list
-/// of those it offers. The kernel withdraws `tsc` from the list when it finds the counter unstable.
-pub fn tsc_is_trustworthy(available_clock_sources: &[u8]) -> bool {
-    available_clock_sources.split(u8::is_ascii_whitespace).any(|name| name == b"tsc")
-}
-
-pub const CLOCK_SOURCES_PATH: &std::ffi::CStr = c"/sys/devices/system/clocksource/clocksource0/available_clocksource";

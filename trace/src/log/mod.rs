@@ -15,7 +15,7 @@ pub mod signal_ring;
 mod turn;
 
 pub use reader::{LogPosition, LogReader};
-pub use turn::Turn;
+pub use turn::StreamTurn;
 
 pub const CHUNK_BYTES: usize = 128 << 10;
 /// A chunk starts with two words: [`chunk_label`], then the bytes in use, with [`SEALED`] set once it is full.

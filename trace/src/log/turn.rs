@@ -1,22 +1,22 @@
 //! One stream's events, for as long as no other stream has an earlier one.
 
-use super::codec::Previous;
-use super::event::{Common, Event};
+use super::codec::EventCodec;
+use super::event::{HeapEvent, LogEvent};
 use crate::Ticks;
 
 #[derive(Clone, Copy)]
-pub struct Turn<'a> {
+pub struct StreamTurn<'a> {
     /// The unread bytes, then the padding.
     pub(super) bytes: &'a [u8],
-    pub(super) previous: Previous,
+    pub(super) previous: EventCodec,
     pub(super) limit: Ticks,
 }
 
-impl<'a> Turn<'a> {
+impl<'a> StreamTurn<'a> {
     #[inline(always)]
     fn take<E>(
         &mut self,
-        decode: impl FnOnce(&mut Previous, &'a [u8]) -> Option<(E, usize)>,
+        decode: impl FnOnce(&mut EventCodec, &'a [u8]) -> Option<(E, usize)>,
         limit: Ticks,
     ) -> Option<(Ticks, E)> {
         let mut previous = self.previous;
@@ -31,15 +31,15 @@ impl<'a> Turn<'a> {
 
     /// The next event, if it is an allocation or a free and no later than `limit`.
     #[inline(always)]
-    pub fn next_common(&mut self, limit: Ticks) -> Option<(Ticks, Common)> {
-        self.take(Previous::decode_common, limit.min(self.limit))
+    pub fn next_common(&mut self, limit: Ticks) -> Option<(Ticks, HeapEvent)> {
+        self.take(EventCodec::decode_common, limit.min(self.limit))
     }
 }
 
-impl<'a> Iterator for Turn<'a> {
-    type Item = (Ticks, Event<'a>);
+impl<'a> Iterator for StreamTurn<'a> {
+    type Item = (Ticks, LogEvent<'a>);
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.take(Previous::decode, self.limit)
+        self.take(EventCodec::decode, self.limit)
     }
 }

@@ -1,5 +1,5 @@
 mod rule;
 mod tables;
 
-pub use rule::{Frame, Rule, Step};
-pub use tables::{Context, Tables};
+pub use rule::{FrameRegisters, UnwindRule, UnwindStep};
+pub use tables::{UnwindScratch, UnwindTables};

@@ -55,12 +55,26 @@ struct Pair {
 pub fn run(arguments: Arguments) -> Result<()> {
     let topology = topology::read(Path::new("/"));
     let allowed = sys::process::affinity(Tid(0)).unwrap_or_default();
-    let usable =
-        |node: &Node| (node.id, node.cpus.iter().copied().filter(|cpu| allowed.contains(cpu)).collect::<Vec<_>>());
-    let sockets: Vec<(NodeId, Vec<CpuId>)> =
-        topology.nodes.iter().map(usable).filter(|(_, cpus)| !cpus.is_empty()).collect();
-    let (progress, mut pairs) =
-        (ProgressBar::new((sockets.len() * topology.memory_nodes().count()) as u64), Vec::new());
+    let usable = |node: &Node| {
+        (
+            node.id,
+            node.cpus
+                .iter()
+                .copied()
+                .filter(|cpu| allowed.contains(cpu))
+                .collect::<Vec<_>>(),
+        )
+    };
+    let sockets: Vec<(NodeId, Vec<CpuId>)> = topology
+        .nodes
+        .iter()
+        .map(usable)
+        .filter(|(_, cpus)| !cpus.is_empty())
+        .collect();
+    let (progress, mut pairs) = (
+        ProgressBar::new((sockets.len() * topology.memory_nodes().count()) as u64),
+        Vec::new(),
+    );
     for memory in topology.memory_nodes() {
         let buffer_bytes = buffer_bytes(&arguments, &topology, memory)?;
         let mut buffer = Buffer::new(
@@ -78,10 +92,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
                     write_mb_s: buffer.bandwidth(cpus, true)?,
                 })
             };
-            let bandwidth =
-                thread_counts(&arguments.threads, cpus.len()).into_iter().map(&mut rate).collect::<Result<_>>()?;
-            let firmware = Some(memory.firmware)
-                .filter(|figures| *figures != Firmware::default() && is_nearest(&topology, *cpu_node, memory));
+            let bandwidth = thread_counts(&arguments.threads, cpus.len())
+                .into_iter()
+                .map(&mut rate)
+                .collect::<Result<_>>()?;
+            let firmware = Some(memory.firmware).filter(|figures| {
+                *figures != Firmware::default() && is_nearest(&topology, *cpu_node, memory)
+            });
             pairs.push(Pair {
                 cpu_node: *cpu_node,
                 memory_node: memory.id,
@@ -98,16 +115,33 @@ pub fn run(arguments: Arguments) -> Result<()> {
     pairs.sort_by_key(|pair| (pair.cpu_node, pair.memory_node));
     to_stdout(|out| match arguments.json {
         true => {
-            writeln!(out, "{:#}", serde_json::json!({"schema": 1, "cache_bytes": topology.cache_bytes, "pairs": pairs}))
+            writeln!(
+                out,
+                "{:#}",
+                serde_json::json!({"schema": 1, "cache_bytes": topology.cache_bytes, "pairs": pairs})
+            )
         }
-        false => write_text(&pairs, &topology, &mut Page { style: terminal_style(true), out }),
+        false => write_text(
+            &pairs,
+            &topology,
+            &mut Page {
+                style: terminal_style(true),
+                out,
+            },
+        ),
     })
 }
 
 /// Binding more than a node has free would wake the out-of-memory killer, which may choose someone else.
 fn buffer_bytes(arguments: &Arguments, topology: &Topology, node: &Node) -> Result<u64> {
-    let room = procfs::available_bytes(node.id).map_or(u64::MAX, |bytes| bytes / 2).min(128 << 30);
-    let bytes = arguments.size.unwrap_or((8 * topology.cache_bytes.unwrap_or(0)).max(256 << 20).min(room));
+    let room = procfs::available_bytes(node.id)
+        .map_or(u64::MAX, |bytes| bytes / 2)
+        .min(128 << 30);
+    let bytes = arguments.size.unwrap_or(
+        (8 * topology.cache_bytes.unwrap_or(0))
+            .max(256 << 20)
+            .min(room),
+    );
     ensure!(
         (1 << 20..=room).contains(&bytes),
         "on node {} the buffer can be from 1 MiB to {}; change --size",
@@ -123,13 +157,20 @@ fn thread_counts(given: &[u16], cpus: usize) -> Vec<usize> {
     } else {
         given.iter().map(|&count| count.into()).collect()
     };
-    Vec::from_iter(wanted.into_iter().map(|count| count.min(cpus)).collect::<std::collections::BTreeSet<_>>())
+    Vec::from_iter(
+        wanted
+            .into_iter()
+            .map(|count| count.min(cpus))
+            .collect::<std::collections::BTreeSet<_>>(),
+    )
 }
 
 fn is_nearest(topology: &Topology, cpu_node: NodeId, memory: &Node) -> bool {
     let has_cpus = |id: NodeId| topology.node(id).is_some_and(|node| !node.cpus.is_empty());
     let from_cpus = || memory.distances.iter().filter(|(id, _)| has_cpus(*id));
-    from_cpus().find(|(id, _)| *id == cpu_node).map(|(_, distance)| distance)
+    from_cpus()
+        .find(|(id, _)| *id == cpu_node)
+        .map(|(_, distance)| distance)
         == from_cpus().map(|(_, distance)| distance).min()
 }
 
@@ -142,12 +183,21 @@ fn write_text(pairs: &[Pair], topology: &Topology, page: &mut Page) -> io::Resul
                 .map(|rate| rate.map_or("-".into(), |rate| gigabytes(rate as f64)));
             format!(
                 "{} ns, read {read}, write {write}",
-                figures.read_latency_ns.map_or("-".into(), |latency| latency.to_string())
+                figures
+                    .read_latency_ns
+                    .map_or("-".into(), |latency| latency.to_string())
             )
         };
-        let (memory, latency) =
-            (format!("{} ({})", pair.memory_node, pair.memory_kind), format!("{:.0}", pair.latency_ns));
-        let mut once = [pair.cpu_node.to_string(), memory, latency, pair.firmware.map_or("-".into(), declared)];
+        let (memory, latency) = (
+            format!("{} ({})", pair.memory_node, pair.memory_kind),
+            format!("{:.0}", pair.latency_ns),
+        );
+        let mut once = [
+            pair.cpu_node.to_string(),
+            memory,
+            latency,
+            pair.firmware.map_or("-".into(), declared),
+        ];
         for rate in &pair.bandwidth {
             let [cpus, memory, latency, firmware] = std::mem::take(&mut once);
             rows.push(vec![
@@ -162,7 +212,15 @@ fn write_text(pairs: &[Pair], topology: &Topology, page: &mut Page) -> io::Resul
         }
     }
     page.table(
-        &["CPU node", "memory node", "latency ns", "threads", "read GB/s", "write GB/s", "firmware declares"],
+        &[
+            "CPU node",
+            "memory node",
+            "latency ns",
+            "threads",
+            "read GB/s",
+            "write GB/s",
+            "firmware declares",
+        ],
         rows,
     )?;
     page.heading("How this was measured")?;

@@ -25,32 +25,47 @@ pub struct Buffer {
 }
 
 fn on_thread<T: Send>(policy: Policy, work: impl FnOnce() -> T + Send) -> Result<T> {
-    let outcome = std::thread::scope(|scope| scope.spawn(|| policy.adopt().map(|()| work())).join());
+    let outcome =
+        std::thread::scope(|scope| scope.spawn(|| policy.adopt().map(|()| work())).join());
     outcome
         .map_err(|_| anyhow!("a thread failed"))?
         .context("the kernel refused those CPUs or that node; in Docker, pass --cap-add SYS_NICE")
 }
 
 fn on_cpu(cpu: CpuId) -> Policy {
-    Policy { cpus: vec![cpu], ..Policy::default() }
+    Policy {
+        cpus: vec![cpu],
+        ..Policy::default()
+    }
 }
 
 impl Buffer {
     /// With no node given, the machine has only one.
     pub fn new(node: Option<NodeId>, bytes: u64, time: Duration) -> Result<Buffer> {
         let memory = node.map_or(Memory::Unchanged, |node| Memory::Bind(vec![node]));
-        let words = on_thread(Policy { memory, ..Policy::default() }, || {
-            let mut words = Vec::with_capacity(bytes.max(FRESH_BYTES) as usize / 8);
-            words.resize(bytes as usize / 8, 1);
-            words
-        })?;
+        let words = on_thread(
+            Policy {
+                memory,
+                ..Policy::default()
+            },
+            || {
+                let mut words = Vec::with_capacity(bytes.max(FRESH_BYTES) as usize / 8);
+                words.resize(bytes as usize / 8, 1);
+                words
+            },
+        )?;
         if let Some(node) = node {
-            let pages: Vec<Address> =
-                words.chunks(16 * PAGE_WORDS).map(|chunk| Address(chunk.as_ptr() as u64)).collect();
-            let nodes =
-                page_nodes(0, &pages).context("the buffer's node cannot be checked, since move_pages is forbidden")?;
+            let pages: Vec<Address> = words
+                .chunks(16 * PAGE_WORDS)
+                .map(|chunk| Address(chunk.as_ptr() as u64))
+                .collect();
+            let nodes = page_nodes(0, &pages)
+                .context("the buffer's node cannot be checked, since move_pages is forbidden")?;
             let strays = nodes.iter().filter(|&&found| found != Some(node)).count();
-            ensure!(strays * 100 <= pages.len(), "the buffer did not stay on node {node}; lower --size");
+            ensure!(
+                strays * 100 <= pages.len(),
+                "the buffer did not stay on node {node}; lower --size"
+            );
         }
         Ok(Buffer { words, time })
     }
@@ -74,13 +89,20 @@ impl Buffer {
 
     /// Megabytes a second, with a thread on each of `cpus` going through its own part.
     pub fn bandwidth(&mut self, cpus: &[CpuId], writes: bool) -> Result<f64> {
-        let (barrier, time, part) = (Barrier::new(cpus.len()), self.time, self.words.len() / cpus.len());
+        let (barrier, time, part) = (
+            Barrier::new(cpus.len()),
+            self.time,
+            self.words.len() / cpus.len(),
+        );
         let stream = |words: &mut [usize], cpu: CpuId| {
             let pinned = on_cpu(cpu).adopt();
             barrier.wait();
             let (start, mut bytes) = (Instant::now(), 0);
             while start.elapsed() < time {
-                for stride in words.chunks_mut(STRIDE_WORDS).take_while(|_| start.elapsed() < time) {
+                for stride in words
+                    .chunks_mut(STRIDE_WORDS)
+                    .take_while(|_| start.elapsed() < time)
+                {
                     if writes {
                         black_box(&mut *stride).fill(bytes | 1);
                     } else {
@@ -98,7 +120,10 @@ impl Buffer {
                 .zip(cpus)
                 .map(|(words, &cpu)| scope.spawn(move || stream(words, cpu)))
                 .collect();
-            threads.into_iter().map(|thread| Ok(thread.join().map_err(|_| anyhow!("a thread failed"))??)).sum()
+            threads
+                .into_iter()
+                .map(|thread| Ok(thread.join().map_err(|_| anyhow!("a thread failed"))??))
+                .sum()
         })
     }
 }

@@ -56,8 +56,14 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let trials = measure(&arguments, &runner, &placements);
     let failure = trials[0].problem.clone();
 
-    let comparison =
-        Comparison::new(arguments.command.iter().map(|word| word.to_string_lossy().into()).collect(), trials);
+    let comparison = Comparison::new(
+        arguments
+            .command
+            .iter()
+            .map(|word| word.to_string_lossy().into())
+            .collect(),
+        trials,
+    );
     to_stdout(|out| {
         if arguments.json {
             writeln!(out, "{:#}", comparison.json())
@@ -66,7 +72,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
         }
     })?;
     if arguments.html {
-        let path = arguments.output.as_deref().unwrap_or(Path::new("memprof-compare.html"));
+        let path = arguments
+            .output
+            .as_deref()
+            .unwrap_or(Path::new("memprof-compare.html"));
         to_file(path, |out| comparison.write_html(out))?;
         say("memprof", format_args!("wrote {}", path.display()));
     }
@@ -81,12 +90,24 @@ fn choose(arguments: &Arguments) -> Result<Vec<Placement>> {
     );
     let allowed = sys::process::affinity(memprof_trace::Tid(0)).unwrap_or_default();
     let mut placements = placements::standard(&topology, &allowed, procfs::numa_balancing_is_on());
-    let names: Vec<&str> = placements.iter().map(|placement| placement.name.as_str()).collect();
-    if let Some(unknown) = arguments.only.iter().find(|name| !names.contains(&name.as_str())) {
-        bail!("there is no placement called {unknown} here; choose from {}", names.join(", "));
+    let names: Vec<&str> = placements
+        .iter()
+        .map(|placement| placement.name.as_str())
+        .collect();
+    if let Some(unknown) = arguments
+        .only
+        .iter()
+        .find(|name| !names.contains(&name.as_str()))
+    {
+        bail!(
+            "there is no placement called {unknown} here; choose from {}",
+            names.join(", ")
+        );
     }
     placements.retain(|placement| {
-        arguments.only.is_empty() || placement.name == "default" || arguments.only.contains(&placement.name)
+        arguments.only.is_empty()
+            || placement.name == "default"
+            || arguments.only.contains(&placement.name)
     });
     for path in &arguments.plan {
         placements.push(placements::of_plan(path.clone())?);
@@ -97,40 +118,68 @@ fn choose(arguments: &Arguments) -> Result<Vec<Placement>> {
 fn measure(arguments: &Arguments, runner: &Runner, placements: &[Placement]) -> Vec<Trial> {
     let trial = |placement: &Placement| {
         let refusal = || {
-            placement
-                .policy
-                .check()
-                .err()
-                .map(|error| format!("the kernel refused this policy: {error}; in Docker, pass --cap-add SYS_NICE"))
+            placement.policy.check().err().map(|error| {
+                format!(
+                    "the kernel refused this policy: {error}; in Docker, pass --cap-add SYS_NICE"
+                )
+            })
         };
         let (name, description) = (placement.name.clone(), placement.description.clone());
-        Trial { name, description, problem: placement.obstacle.clone().or_else(refusal), ..Trial::default() }
+        Trial {
+            name,
+            description,
+            problem: placement.obstacle.clone().or_else(refusal),
+            ..Trial::default()
+        }
     };
     let mut trials: Vec<Trial> = placements.iter().map(trial).collect();
     let rounds = u64::from(arguments.warmup) + u64::from(arguments.runs);
-    let (progress, mut order) = (ProgressBar::new((rounds + 1) * trials.len() as u64), Vec::from_iter(0..trials.len()));
+    let (progress, mut order) = (
+        ProgressBar::new((rounds + 1) * trials.len() as u64),
+        Vec::from_iter(0..trials.len()),
+    );
     for round in 0..rounds {
         // Whatever drifts during the session, such as heat or another job, then falls on every placement alike.
         fastrand::shuffle(&mut order);
         for &index in &order {
             let trial = &mut trials[index];
-            match trial.problem.is_none().then(|| runner.time(&placements[index])) {
+            match trial
+                .problem
+                .is_none()
+                .then(|| runner.time(&placements[index]))
+            {
                 Some(Ok(timed)) => {
-                    trial.seconds.extend((round >= arguments.warmup.into()).then_some(timed.seconds));
+                    trial
+                        .seconds
+                        .extend((round >= arguments.warmup.into()).then_some(timed.seconds));
                     trial.notes = timed.notes;
                 }
-                Some(Err(error)) => (trial.problem, trial.seconds) = (Some(format!("{error:#}")), Vec::new()),
+                Some(Err(error)) => {
+                    (trial.problem, trial.seconds) = (Some(format!("{error:#}")), Vec::new())
+                }
                 None => {}
             }
             progress.inc(1);
         }
     }
-    for (trial, placement) in trials.iter_mut().zip(placements).filter(|(trial, _)| trial.problem.is_none()) {
+    for (trial, placement) in trials
+        .iter_mut()
+        .zip(placements)
+        .filter(|(trial, _)| trial.problem.is_none())
+    {
         trial.shares = runner
             .shares(placement)
-            .map_err(|error| trial.notes.push(format!("shares were not measured: {error:#}")))
+            .map_err(|error| {
+                trial
+                    .notes
+                    .push(format!("shares were not measured: {error:#}"))
+            })
             .ok();
-        if trial.shares.zip(placement.expected).is_some_and(|(shares, expected)| expected(shares) < 0.85) {
+        if trial
+            .shares
+            .zip(placement.expected)
+            .is_some_and(|(shares, expected)| expected(shares) < 0.85)
+        {
             trial.notes.push("this placement did not hold: the program sets its own CPUs or policy, or uses files that were already cached".into());
         }
         progress.inc(1);

@@ -1,7 +1,7 @@
 //! Where `top` gets each interval's profile: from events of its own, or from a recording that is being made.
 
 use anyhow::{Result, anyhow};
-use memprof_join::profile::{Filter, Live, Options, Profile};
+use memprof_profile::{Filter, LiveProfile, LoadOptions, Profile};
 use memprof_sampler::sources;
 use memprof_sampler::{ProgramFacts, Sampler, Scope, sys};
 use memprof_trace::Time;
@@ -14,20 +14,26 @@ const RECORDER_LAG_NS: u64 = 150_000_000;
 const POLL: Duration = Duration::from_millis(20);
 
 pub enum Feed {
-    Attached(Box<(Sampler, Live)>),
+    Attached(Box<(Sampler, LiveProfile)>),
     /// With the time up to which it has been shown.
     Recording(Folder, Time),
 }
 
 fn readable_until(folder: &Folder) -> Result<Time> {
-    let start = HeaderCopy::open(&folder.file(LIFETIMES))?.view().origin().time;
+    let start = HeaderCopy::open(&folder.file(LIFETIMES))?
+        .view()
+        .origin()
+        .time;
     Ok(Time(sys::now().since(start.plus(RECORDER_LAG_NS))))
 }
 
 impl Feed {
-    pub fn attach(scope: &Scope, options: &sources::Options) -> Result<Feed> {
-        let live = Live::new(sys::now());
-        Ok(Feed::Attached(Box::new((Sampler::start(None, options, scope).map_err(|reason| anyhow!(reason))?, live))))
+    pub fn attach(scope: &Scope, options: &sources::SourceOptions) -> Result<Feed> {
+        let live = LiveProfile::new(sys::now());
+        Ok(Feed::Attached(Box::new((
+            Sampler::start(None, options, scope).map_err(|reason| anyhow!(reason))?,
+            live,
+        ))))
     }
 
     pub fn follow(folder: Folder) -> Result<Feed> {
@@ -41,7 +47,10 @@ impl Feed {
                 let (sampler, live) = &mut **attached;
                 sampler.wait(-1, POLL.as_millis() as i32);
                 let has_ended = sampler.all_tasks_have_ended();
-                sampler.round(has_ended).into_iter().for_each(|batch| live.add(batch));
+                sampler
+                    .round(has_ended)
+                    .into_iter()
+                    .for_each(|batch| live.add(batch));
                 !has_ended
             }
             Feed::Recording(folder, _) => {
@@ -55,15 +64,26 @@ impl Feed {
     pub fn take(&mut self) -> Result<Profile> {
         match self {
             Feed::Attached(attached) => {
-                attached.0.learn(ProgramFacts { pids: attached.1.pids(), ..ProgramFacts::default() });
+                attached.0.learn(ProgramFacts {
+                    pids: attached.1.pids(),
+                    ..ProgramFacts::default()
+                });
                 Ok(attached.1.take())
             }
             Feed::Recording(folder, shown) => {
                 let to = readable_until(folder)?;
-                let filter = Filter { from: Some(std::mem::replace(shown, to)), to: Some(to), ..Filter::default() };
+                let filter = Filter {
+                    from: Some(std::mem::replace(shown, to)),
+                    to: Some(to),
+                    ..Filter::default()
+                };
                 Ok(Profile::load(
                     std::slice::from_ref(folder),
-                    &Options { filter, saved_names_only: true, ..Options::default() },
+                    &LoadOptions {
+                        filter,
+                        saved_names_only: true,
+                        ..LoadOptions::default()
+                    },
                 )?)
             }
         }

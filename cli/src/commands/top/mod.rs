@@ -8,7 +8,7 @@ use crate::output::{say, terminal_style};
 use crate::settings::{self, Sampling};
 use anyhow::{Context, Result, ensure};
 use feed::Feed;
-use memprof_join::profile::Profile;
+use memprof_profile::Profile;
 use memprof_report::live::Order;
 use memprof_report::text::{Page, Style};
 use memprof_report::{Prediction, Report, units};
@@ -55,20 +55,34 @@ struct View {
 pub fn run(arguments: Arguments) -> Result<()> {
     attach::prepare();
     let (title, mut feed) = open(&arguments)?;
-    let mut view = View { title, table: 'a', order: Order::NotLocal, is_frozen: false };
+    let mut view = View {
+        title,
+        table: 'a',
+        order: Order::NotLocal,
+        is_frozen: false,
+    };
     let screen = (io::stdout().is_terminal() && io::stdin().is_terminal())
         .then(Screen::enter)
         .transpose()
         .context("cannot use the terminal")?;
-    screen.iter().try_for_each(|screen| screen.show("Sampling..."))?;
-    let (should_stop, mut frame, mut taken) =
-        (attach::stopwatch(arguments.attach.duration), None, (Instant::now(), own_usage().0));
+    screen
+        .iter()
+        .try_for_each(|screen| screen.show("Sampling..."))?;
+    let (should_stop, mut frame, mut taken) = (
+        attach::stopwatch(arguments.attach.duration),
+        None,
+        (Instant::now(), own_usage().0),
+    );
     loop {
         let (is_running, mut is_stale) = (feed.poll(), false);
         let is_last = !is_running || should_stop();
         if taken.0.elapsed() >= arguments.interval || is_last && frame.is_none() {
             let (then, cpu_then) = std::mem::replace(&mut taken, (Instant::now(), own_usage().0));
-            let next = Frame { profile: feed.take()?, length: taken.0 - then, own_cpu_ns: taken.1 - cpu_then };
+            let next = Frame {
+                profile: feed.take()?,
+                length: taken.0 - then,
+                own_cpu_ns: taken.1 - cpu_then,
+            };
             is_stale = !view.is_frozen;
             frame = if is_stale { Some(next) } else { frame };
         }
@@ -80,7 +94,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
             }
             is_stale = true;
         }
-        match frame.as_ref().filter(|_| is_stale).map_or(Ok(()), |frame| view.draw(frame, screen.as_ref())) {
+        match frame
+            .as_ref()
+            .filter(|_| is_stale)
+            .map_or(Ok(()), |frame| view.draw(frame, screen.as_ref()))
+        {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
             drawn => drawn?,
         }
@@ -92,32 +110,41 @@ pub fn run(arguments: Arguments) -> Result<()> {
 }
 
 fn open(arguments: &Arguments) -> Result<(String, Feed)> {
-    let is_sampling = |folder: &Folder| super::pause::is_paused(folder).is_ok_and(|is_paused| !is_paused);
+    let is_sampling =
+        |folder: &Folder| super::pause::is_paused(folder).is_ok_and(|is_paused| !is_paused);
     let folder = match (arguments.attach.scope(), arguments.attach.own_recording()) {
         (_, Some(folder)) => folder,
         (Some(scope), None) => {
             let sampling = Sampling::from_environment(&mut Vec::new());
-            let sampling =
-                Sampling { frequency: arguments.frequency.or(sampling.frequency), paused: false, ..sampling };
+            let sampling = Sampling {
+                frequency: arguments.frequency.or(sampling.frequency),
+                paused: false,
+                ..sampling
+            };
             return Ok((
-                format!("{} (no library: mappings, stacks and statics)", scope.attached().unwrap_or_default()),
+                format!(
+                    "{} (no library: mappings, stacks and statics)",
+                    scope.attached().unwrap_or_default()
+                ),
                 Feed::attach(&scope, &sampling.options())?,
             ));
         }
         (None, None) => {
             let newest = || crate::memreport::newest_recordings().ok()?.pop();
-            Folder::open(
-                &arguments
-                    .recording
-                    .clone()
-                    .or_else(newest)
-                    .context("there is nothing to show; pass -p PID, or name a recording that is being made")?,
-            )?
+            Folder::open(&arguments.recording.clone().or_else(newest).context(
+                "there is nothing to show; pass -p PID, or name a recording that is being made",
+            )?)?
         }
     };
     let name = folder.path().display().to_string();
-    ensure!(folder.recorder_is_running(), "{name} has ended; read it with `memreport {name}`, or attach with -p PID");
-    ensure!(is_sampling(&folder), "{name} is paused; run `memprof resume {name}`");
+    ensure!(
+        folder.recorder_is_running(),
+        "{name} has ended; read it with `memreport {name}`, or attach with -p PID"
+    );
+    ensure!(
+        is_sampling(&folder),
+        "{name} is paused; run `memprof resume {name}`"
+    );
     Ok((name, Feed::follow(folder)?))
 }
 
@@ -125,7 +152,9 @@ impl View {
     fn press(&mut self, key: char) {
         match key {
             'a' | 'o' | 't' | 'n' => self.table = key,
-            's' => self.order = [Order::Samples, Order::Faults, Order::NotLocal][self.order as usize],
+            's' => {
+                self.order = [Order::Samples, Order::Faults, Order::NotLocal][self.order as usize]
+            }
             ' ' => self.is_frozen = !self.is_frozen,
             _ => {}
         }
@@ -134,14 +163,32 @@ impl View {
     fn draw(&self, frame: &Frame, screen: Option<&Screen>) -> io::Result<()> {
         let (style, mut text) = (terminal_style(true), Vec::new());
         let Some(screen) = screen else {
-            self.write(frame, PLAIN_ROWS, &mut Page { style, out: &mut text })?;
-            return io::stdout().write_all(&text).and_then(|()| writeln!(io::stdout()));
+            self.write(
+                frame,
+                PLAIN_ROWS,
+                &mut Page {
+                    style,
+                    out: &mut text,
+                },
+            )?;
+            return io::stdout()
+                .write_all(&text)
+                .and_then(|()| writeln!(io::stdout()));
         };
         let (width, rows) = screen.size();
-        let mut page = Page { style: Style { width: width.max(30), ..style }, out: &mut text };
+        let mut page = Page {
+            style: Style {
+                width: width.max(30),
+                ..style
+            },
+            out: &mut text,
+        };
         self.write(frame, rows.saturating_sub(1), &mut page)?;
         let text = String::from_utf8_lossy(&text);
-        let lines = text.lines().chain(std::iter::repeat("")).take(rows.saturating_sub(1));
+        let lines = text
+            .lines()
+            .chain(std::iter::repeat(""))
+            .take(rows.saturating_sub(1));
         screen.show(&lines.chain([KEYS]).collect::<Vec<_>>().join("\n"))
     }
 
@@ -149,8 +196,15 @@ impl View {
         const STATUS_LINES: usize = 4;
         const LINES_ABOVE_A_TABLE: usize = 3;
         let report = Report::new(&frame.profile, &Default::default(), Prediction::Off);
-        page.title(&format!("memprof top: {}{}", self.title, if self.is_frozen { " [frozen]" } else { "" }))?;
-        let (cpu, memory) = (frame.own_cpu_ns as f64 / frame.length.as_nanos() as f64, units::bytes(own_usage().1));
+        page.title(&format!(
+            "memprof top: {}{}",
+            self.title,
+            if self.is_frozen { " [frozen]" } else { "" }
+        ))?;
+        let (cpu, memory) = (
+            frame.own_cpu_ns as f64 / frame.length.as_nanos() as f64,
+            units::bytes(own_usage().1),
+        );
         let order = ["not local", "samples", "faults"][self.order as usize];
         page.paragraph(
             "",
@@ -160,9 +214,20 @@ impl View {
                 cpu * 100.0
             ),
         )?;
-        report.status_lines().iter().try_for_each(|line| page.paragraph("", line))?;
-        let room = |tables: usize| rows.saturating_sub(STATUS_LINES + tables * LINES_ABOVE_A_TABLE).max(tables);
-        let nodes = frame.profile.runs.first().map_or(1, |run| run.setup.topology.nodes.len()).min(room(3) / 3);
+        report
+            .status_lines()
+            .iter()
+            .try_for_each(|line| page.paragraph("", line))?;
+        let room = |tables: usize| {
+            rows.saturating_sub(STATUS_LINES + tables * LINES_ABOVE_A_TABLE)
+                .max(tables)
+        };
+        let nodes = frame
+            .profile
+            .runs
+            .first()
+            .map_or(1, |run| run.setup.topology.nodes.len())
+            .min(room(3) / 3);
         let threads = frame.profile.threads.len().min((room(3) - nodes) / 2);
         let sections = match self.table {
             'o' => vec![report.live_objects(self.order, room(1))],
@@ -174,6 +239,8 @@ impl View {
                 report.live_nodes(nodes),
             ],
         };
-        sections.iter().try_for_each(|section| page.section(section))
+        sections
+            .iter()
+            .try_for_each(|section| page.section(section))
     }
 }

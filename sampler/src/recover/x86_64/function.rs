@@ -13,8 +13,13 @@ pub struct Function {
 
 impl Function {
     pub fn decode(bytes: &[u8]) -> Function {
-        let (mut function, mut instruction) =
-            (Function { starts: Vec::new(), jumps: Vec::new() }, Instruction::default());
+        let (mut function, mut instruction) = (
+            Function {
+                starts: Vec::new(),
+                jumps: Vec::new(),
+            },
+            Instruction::default(),
+        );
         let mut decoder = Decoder::new(64, bytes, DecoderOptions::NONE);
         while decoder.can_decode() {
             decoder.decode_out(&mut instruction);
@@ -22,13 +27,23 @@ impl Function {
                 break;
             }
             function.starts.push(instruction.ip() as u32);
-            let is_jump =
-                matches!(instruction.flow_control(), FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch);
+            let is_jump = matches!(
+                instruction.flow_control(),
+                FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch
+            );
             if is_jump && instruction.near_branch_target() < bytes.len() as u64 {
-                function.jumps.push((instruction.near_branch_target() as u32, instruction.next_ip() as u32));
+                function.jumps.push((
+                    instruction.near_branch_target() as u32,
+                    instruction.next_ip() as u32,
+                ));
             }
         }
-        function.starts.push(function.starts.last().map_or(0, |_| instruction_end(&instruction)));
+        function.starts.push(
+            function
+                .starts
+                .last()
+                .map_or(0, |_| instruction_end(&instruction)),
+        );
         function.jumps.sort_unstable();
         function
     }
@@ -41,11 +56,17 @@ impl Function {
         let length = Some(code.read(start, &mut bytes)).filter(|&length| length > BEFORE)?;
         let attempt = |skip: usize| {
             let function = Function::decode(&bytes[skip..length]);
-            Some((function.before((BEFORE - skip) as u32)? as usize + skip, skip, function))
+            Some((
+                function.before((BEFORE - skip) as u32)? as usize + skip,
+                skip,
+                function,
+            ))
         };
         let mut attempts = (0..MAX_INSTRUCTION_BYTES).filter_map(attempt);
         let (previous, skip, function) = attempts.next()?;
-        attempts.all(|(other, ..)| other == previous).then(|| (start + skip as u64, Rc::new(function)))
+        attempts
+            .all(|(other, ..)| other == previous)
+            .then(|| (start + skip as u64, Rc::new(function)))
     }
 
     /// The start of the instruction that ends at `offset`.
@@ -56,11 +77,18 @@ impl Function {
     /// The end of each direct jump that leads to `offset`.
     pub(super) fn jumps_to(&self, offset: u32) -> impl Iterator<Item = u32> {
         let first = self.jumps.partition_point(|&(target, _)| target < offset);
-        self.jumps[first..].iter().take_while(move |&&(target, _)| target == offset).map(|&(_, end)| end)
+        self.jumps[first..]
+            .iter()
+            .take_while(move |&&(target, _)| target == offset)
+            .map(|&(_, end)| end)
     }
 }
 
 /// Where the decoded code ends, given the last instruction that was tried.
 fn instruction_end(last: &Instruction) -> u32 {
-    (if last.is_invalid() { last.ip() } else { last.next_ip() }) as u32
+    (if last.is_invalid() {
+        last.ip()
+    } else {
+        last.next_ip()
+    }) as u32
 }

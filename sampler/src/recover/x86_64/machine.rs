@@ -2,7 +2,9 @@
 
 use super::Registers;
 use super::arithmetic::{self, Flags};
-use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
+use iced_x86::{
+    FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
+};
 use std::cell::RefCell;
 
 thread_local! {
@@ -32,22 +34,45 @@ pub struct Machine<'a> {
 }
 
 fn writes(access: OpAccess) -> bool {
-    matches!(access, OpAccess::Write | OpAccess::CondWrite | OpAccess::ReadWrite | OpAccess::ReadCondWrite)
+    matches!(
+        access,
+        OpAccess::Write | OpAccess::CondWrite | OpAccess::ReadWrite | OpAccess::ReadCondWrite
+    )
 }
 
 fn is_high_byte(register: Register) -> bool {
-    matches!(register, Register::AH | Register::BH | Register::CH | Register::DH)
+    matches!(
+        register,
+        Register::AH | Register::BH | Register::CH | Register::DH
+    )
 }
 
 pub fn low_bytes(value: u64, bytes: usize) -> u64 {
-    if bytes >= 8 { value } else { value & ((1 << (8 * bytes)) - 1) }
+    if bytes >= 8 {
+        value
+    } else {
+        value & ((1 << (8 * bytes)) - 1)
+    }
 }
 
 impl<'a> Machine<'a> {
     pub fn new(registers: &Registers, stack: &'a [u8]) -> Machine<'a> {
-        let Registers { general, ip, flags, thread_pointer } = *registers;
+        let Registers {
+            general,
+            ip,
+            flags,
+            thread_pointer,
+        } = *registers;
         let (flags, stack_start) = (Flags::known(flags), general[SP]);
-        Machine { ip, general: general.map(Some), flags, thread_pointer, stack_start, stack, stores: Vec::new() }
+        Machine {
+            ip,
+            general: general.map(Some),
+            flags,
+            thread_pointer,
+            stack_start,
+            stack,
+            stores: Vec::new(),
+        }
     }
 
     pub(super) fn register(&self, register: Register) -> Option<u64> {
@@ -56,7 +81,14 @@ impl<'a> Machine<'a> {
             Register::ES | Register::CS | Register::SS | Register::DS => Some(0),
             _ if register.is_gpr() => {
                 let whole = self.general[register.full_register().number()]?;
-                Some(low_bytes(if is_high_byte(register) { whole >> 8 } else { whole }, register.size()))
+                Some(low_bytes(
+                    if is_high_byte(register) {
+                        whole >> 8
+                    } else {
+                        whole
+                    },
+                    register.size(),
+                ))
             }
             _ => None,
         }
@@ -66,12 +98,20 @@ impl<'a> Machine<'a> {
         if !register.is_gpr() {
             return;
         }
-        let (whole, shift) =
-            (&mut self.general[register.full_register().number()], if is_high_byte(register) { 8 } else { 0 });
+        let (whole, shift) = (
+            &mut self.general[register.full_register().number()],
+            if is_high_byte(register) { 8 } else { 0 },
+        );
         let mask = low_bytes(u64::MAX, register.size()) << shift;
         // Writing 32 bits clears the upper half, and writing fewer keeps the rest.
-        let kept = if register.size() >= 4 { Some(0) } else { whole.map(|old| old & !mask) };
-        *whole = kept.zip(value).map(|(kept, value)| kept | value << shift & mask);
+        let kept = if register.size() >= 4 {
+            Some(0)
+        } else {
+            whole.map(|old| old & !mask)
+        };
+        *whole = kept
+            .zip(value)
+            .map(|(kept, value)| kept | value << shift & mask);
     }
 
     /// The address of an explicit operand, with its segment's base.
@@ -87,8 +127,15 @@ impl<'a> Machine<'a> {
     /// The access that an instruction would make if it ran now.
     pub fn operand(&self, instruction: &Instruction) -> Option<Operand> {
         use Mnemonic::*;
-        if matches!(instruction.mnemonic(), Prefetcht0 | Prefetcht1 | Prefetcht2 | Prefetchnta | Prefetch | Prefetchw) {
-            return Some(Operand { address: self.address(instruction, 0), is_exact: true, write: false });
+        if matches!(
+            instruction.mnemonic(),
+            Prefetcht0 | Prefetcht1 | Prefetcht2 | Prefetchnta | Prefetch | Prefetchw
+        ) {
+            return Some(Operand {
+                address: self.address(instruction, 0),
+                is_exact: true,
+                write: false,
+            });
         }
         INFO.with_borrow_mut(|factory| {
             let used = factory.info(instruction).used_memory();
@@ -102,10 +149,20 @@ impl<'a> Machine<'a> {
             // A gather's indexes are in a vector register, which a sample does not carry.
             let is_exact = memory.vsib_size() == 0;
             let value = |register: Register, _, _| {
-                if register.is_vector_register() { Some(0) } else { self.register(register) }
+                if register.is_vector_register() {
+                    Some(0)
+                } else {
+                    self.register(register)
+                }
             };
-            let address = memory.virtual_address(0, value).filter(|_| is_exact || memory.base() != Register::None);
-            Some(Operand { address, is_exact, write: writes(memory.access()) })
+            let address = memory
+                .virtual_address(0, value)
+                .filter(|_| is_exact || memory.base() != Register::None);
+            Some(Operand {
+                address,
+                is_exact,
+                write: writes(memory.access()),
+            })
         })
     }
 
@@ -121,7 +178,10 @@ impl<'a> Machine<'a> {
         } else if instruction.is_string_instruction() {
             // The last byte that it reached lies just behind each pointer, and it may have had none to do.
             for pointer in [Register::RSI, Register::RDI] {
-                self.set_register(pointer, after[pointer.number()].map(|address| address.wrapping_sub(1)));
+                self.set_register(
+                    pointer,
+                    after[pointer.number()].map(|address| address.wrapping_sub(1)),
+                );
             }
             self.set_register(Register::RCX, after[Register::RDI.number()]);
         }
@@ -160,7 +220,12 @@ impl<'a> Machine<'a> {
 
     fn forget_written_registers(&mut self, instruction: &Instruction) {
         INFO.with_borrow_mut(|factory| {
-            for used in factory.info(instruction).used_registers().iter().filter(|used| writes(used.access())) {
+            for used in factory
+                .info(instruction)
+                .used_registers()
+                .iter()
+                .filter(|used| writes(used.access()))
+            {
                 self.set_register(used.register(), None);
             }
         });
@@ -172,21 +237,37 @@ impl<'a> Machine<'a> {
             start < address.saturating_add(bytes as u64) && address < start.saturating_add(size)
         };
         if let Some(&(start, size, value)) = self.stores.iter().rfind(overlaps) {
-            return value.filter(|_| start == address && size >= bytes as u64).map(|value| low_bytes(value, bytes));
+            return value
+                .filter(|_| start == address && size >= bytes as u64)
+                .map(|value| low_bytes(value, bytes));
         }
-        let copied =
-            self.stack.get(address.checked_sub(self.stack_start)? as usize..)?.get(..bytes).filter(|_| bytes <= 8)?;
-        Some(copied.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+        let copied = self
+            .stack
+            .get(address.checked_sub(self.stack_start)? as usize..)?
+            .get(..bytes)
+            .filter(|_| bytes <= 8)?;
+        Some(
+            copied
+                .iter()
+                .rev()
+                .fold(0, |value, &byte| value << 8 | u64::from(byte)),
+        )
     }
 
     pub(super) fn store(&mut self, address: Option<u64>, bytes: usize, value: Option<u64>) {
-        self.stores.push(address.map_or((0, u64::MAX, None), |address| (address, bytes as u64, value)));
+        self.stores
+            .push(address.map_or((0, u64::MAX, None), |address| {
+                (address, bytes as u64, value)
+            }));
     }
 
     pub(super) fn read(&self, instruction: &Instruction, operand: u32) -> Option<u64> {
         match instruction.op_kind(operand) {
             OpKind::Register => self.register(instruction.op_register(operand)),
-            OpKind::Memory => self.load(self.address(instruction, operand)?, instruction.memory_size().size()),
+            OpKind::Memory => self.load(
+                self.address(instruction, operand)?,
+                instruction.memory_size().size(),
+            ),
             OpKind::NearBranch64 => Some(instruction.near_branch_target()),
             _ => instruction.try_immediate(operand).ok(),
         }
@@ -195,7 +276,11 @@ impl<'a> Machine<'a> {
     pub(super) fn write(&mut self, instruction: &Instruction, value: Option<u64>) {
         match instruction.op0_kind() {
             OpKind::Register => self.set_register(instruction.op0_register(), value),
-            _ => self.store(self.address(instruction, 0), instruction.memory_size().size(), value),
+            _ => self.store(
+                self.address(instruction, 0),
+                instruction.memory_size().size(),
+                value,
+            ),
         }
     }
 
@@ -221,7 +306,10 @@ impl<'a> Machine<'a> {
     /// `None` if it is not known where the code goes next.
     pub fn execute(&mut self, instruction: &Instruction) -> Option<()> {
         self.ip = instruction.next_ip();
-        match (instruction.mnemonic(), instruction.stack_pointer_increment()) {
+        match (
+            instruction.mnemonic(),
+            instruction.stack_pointer_increment(),
+        ) {
             (Mnemonic::Push, -8) => self.push(self.read(instruction, 0)),
             (Mnemonic::Pop, 8) => {
                 let value = self.pop();
@@ -252,7 +340,13 @@ impl<'a> Machine<'a> {
         if let Some(operand) = self.operand(instruction).filter(|operand| operand.write) {
             // The size of an implicit operand, or of a save area, is given as 0.
             let bytes = Some(instruction.memory_size().size()).filter(|&bytes| bytes != 0);
-            self.store(operand.address.filter(|_| operand.is_exact && bytes.is_some()), bytes.unwrap_or(0), None);
+            self.store(
+                operand
+                    .address
+                    .filter(|_| operand.is_exact && bytes.is_some()),
+                bytes.unwrap_or(0),
+                None,
+            );
         }
         self.forget_written_registers(instruction);
         self.flags.forget(instruction.rflags_modified());

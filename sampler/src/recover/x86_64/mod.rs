@@ -28,23 +28,38 @@ const MAX_INSTRUCTION_BYTES: usize = 15;
 /// `stack` is a copy of the memory at the stack pointer, and may be empty.
 pub fn recover(registers: &Registers, stack: &[u8], code: &mut dyn Code) -> Recovered {
     let mut machine = Machine::new(registers, stack);
-    let Some(current) = fetch(code, registers.ip) else { return Recovered::Nothing };
+    let Some(current) = fetch(code, registers.ip) else {
+        return Recovered::Nothing;
+    };
     if current.mnemonic() == Mnemonic::Pause {
         return Recovered::Waiting;
     }
     // These are interrupted part-way, and then resumed.
     if machine.is_repeating(&current) || current.is_vsib() {
-        return machine.operand(&current).map_or(Recovered::Nothing, |operand| found(operand, &current, true, Some(0)));
+        return machine
+            .operand(&current)
+            .map_or(Recovered::Nothing, |operand| {
+                found(operand, &current, true, Some(0))
+            });
     }
-    let Some(culprit) = culprit(&machine, code) else { return next_access(machine, code) };
+    let Some(culprit) = culprit(&machine, code) else {
+        return next_access(machine, code);
+    };
     if matches!(culprit.mnemonic(), Mnemonic::Pause | Mnemonic::Syscall) {
         return Recovered::Waiting;
     }
     match machine.operand_after(&culprit) {
         None => next_access(machine, code),
-        Some(operand @ Operand { address: Some(_), .. }) => {
-            found(with_write_back(operand, machine, code), &culprit, true, None)
-        }
+        Some(
+            operand @ Operand {
+                address: Some(_), ..
+            },
+        ) => found(
+            with_write_back(operand, machine, code),
+            &culprit,
+            true,
+            None,
+        ),
         Some(lost) => after_overwritten_address(lost, machine, code, &culprit),
     }
 }
@@ -56,17 +71,42 @@ fn fetch(code: &mut dyn Code, address: u64) -> Option<Instruction> {
         .filter(|decoded| !decoded.is_invalid())
 }
 
-fn found(operand: Operand, instruction: &Instruction, stalled: bool, steps: Option<u32>) -> Recovered {
-    let Operand { address: Some(address), is_exact, write } = operand else { return Recovered::Nothing };
-    Recovered::Access(Found { address, is_exact, write, stalled, instruction: instruction.ip(), steps })
+fn found(
+    operand: Operand,
+    instruction: &Instruction,
+    stalled: bool,
+    steps: Option<u32>,
+) -> Recovered {
+    let Operand {
+        address: Some(address),
+        is_exact,
+        write,
+    } = operand
+    else {
+        return Recovered::Nothing;
+    };
+    Recovered::Access(Found {
+        address,
+        is_exact,
+        write,
+        stalled,
+        instruction: instruction.ip(),
+        steps,
+    })
 }
 
 /// The instruction that retired last, if that is certain enough.
 fn culprit(machine: &Machine, code: &mut dyn Code) -> Option<Instruction> {
     let ip = machine.ip;
-    let (start, function) = code.function(ip).or_else(|| Function::guess_around(ip, code))?;
-    let mut before =
-        |address: u64| fetch(code, start + u64::from(function.before(address.checked_sub(start)? as u32)?));
+    let (start, function) = code
+        .function(ip)
+        .or_else(|| Function::guess_around(ip, code))?;
+    let mut before = |address: u64| {
+        fetch(
+            code,
+            start + u64::from(function.before(address.checked_sub(start)? as u32)?),
+        )
+    };
     let previous = before(ip);
     let mut jumps = function.jumps_to((ip - start) as u32);
     let branch = match (jumps.next(), jumps.next()) {
@@ -107,52 +147,94 @@ fn run<T>(
 }
 
 fn next_access(mut machine: Machine, code: &mut dyn Code) -> Recovered {
-    let next = run(&mut machine, code, NEXT_ACCESS_STEPS, |machine, instruction, steps| match instruction.mnemonic() {
-        Mnemonic::Pause => Some(None),
-        _ => machine.operand(instruction).map(|operand| Some((operand, *instruction, steps))),
-    });
+    let next = run(
+        &mut machine,
+        code,
+        NEXT_ACCESS_STEPS,
+        |machine, instruction, steps| match instruction.mnemonic() {
+            Mnemonic::Pause => Some(None),
+            _ => machine
+                .operand(instruction)
+                .map(|operand| Some((operand, *instruction, steps))),
+        },
+    );
     match next {
-        Some(Some((operand, instruction, steps))) => {
-            found(about_to_run(operand, &instruction, machine, code), &instruction, false, Some(steps))
-        }
+        Some(Some((operand, instruction, steps))) => found(
+            about_to_run(operand, &instruction, machine, code),
+            &instruction,
+            false,
+            Some(steps),
+        ),
         Some(None) => Recovered::Waiting,
         None => Recovered::Nothing,
     }
 }
 
-fn after_overwritten_address(lost: Operand, machine: Machine, code: &mut dyn Code, culprit: &Instruction) -> Recovered {
+fn after_overwritten_address(
+    lost: Operand,
+    machine: Machine,
+    code: &mut dyn Code,
+    culprit: &Instruction,
+) -> Recovered {
     if let Some(operand) = replay::operand(&machine, culprit, code) {
         return found(with_write_back(operand, machine, code), culprit, true, None);
     }
     match next_execution(machine.clone(), code, culprit) {
-        Recovered::Nothing => {
-            found(Operand { address: machine.array_base(culprit), is_exact: false, ..lost }, culprit, true, None)
-        }
+        Recovered::Nothing => found(
+            Operand {
+                address: machine.array_base(culprit),
+                is_exact: false,
+                ..lost
+            },
+            culprit,
+            true,
+            None,
+        ),
         next => next,
     }
 }
 
 /// Stopping at the next access of any kind would charge all of `tiny[big[i]]` to `tiny`.
 fn next_execution(mut machine: Machine, code: &mut dyn Code, culprit: &Instruction) -> Recovered {
-    let next = run(&mut machine, code, NEXT_EXECUTION_STEPS, |machine, instruction, steps| {
-        (instruction.ip() == culprit.ip()).then(|| (machine.operand(instruction), steps))
-    });
+    let next = run(
+        &mut machine,
+        code,
+        NEXT_EXECUTION_STEPS,
+        |machine, instruction, steps| {
+            (instruction.ip() == culprit.ip()).then(|| (machine.operand(instruction), steps))
+        },
+    );
     match next {
-        Some((Some(operand), steps)) => {
-            found(about_to_run(operand, culprit, machine, code), culprit, true, Some(steps))
-        }
+        Some((Some(operand), steps)) => found(
+            about_to_run(operand, culprit, machine, code),
+            culprit,
+            true,
+            Some(steps),
+        ),
         _ => Recovered::Nothing,
     }
 }
 
-fn about_to_run(operand: Operand, instruction: &Instruction, mut machine: Machine, code: &mut dyn Code) -> Operand {
-    machine.execute(instruction).map_or(operand, |()| with_write_back(operand, machine, code))
+fn about_to_run(
+    operand: Operand,
+    instruction: &Instruction,
+    mut machine: Machine,
+    code: &mut dyn Code,
+) -> Operand {
+    machine
+        .execute(instruction)
+        .map_or(operand, |()| with_write_back(operand, machine, code))
 }
 
 /// `x += y` is often a load and a store, and nearly all of its samples land on the load.
 fn with_write_back(load: Operand, mut machine: Machine, code: &mut dyn Code) -> Operand {
     let is_stored = |machine: &mut Machine, instruction: &Instruction, _| {
-        machine.operand(instruction).filter(|store| store.write && store.address == load.address)
+        machine
+            .operand(instruction)
+            .filter(|store| store.write && store.address == load.address)
     };
-    Operand { write: load.write || run(&mut machine, code, WRITE_BACK_STEPS, is_stored).is_some(), ..load }
+    Operand {
+        write: load.write || run(&mut machine, code, WRITE_BACK_STEPS, is_stored).is_some(),
+        ..load
+    }
 }

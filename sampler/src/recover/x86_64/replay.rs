@@ -13,10 +13,13 @@ pub fn operand(after: &Machine, culprit: &Instruction, code: &mut dyn Code) -> O
     let (mut earlier, mut instructions) = (after.before(culprit), vec![*culprit]);
     while instructions.len() <= LONGEST_REPLAY {
         // Above a jump target, it is not known what ran.
-        let offset =
-            Some((instructions[0].ip() - start) as u32).filter(|&offset| function.jumps_to(offset).next().is_none())?;
+        let offset = Some((instructions[0].ip() - start) as u32)
+            .filter(|&offset| function.jumps_to(offset).next().is_none())?;
         let previous = fetch(code, start + u64::from(function.before(offset)?))?;
-        if !matches!(previous.flow_control(), FlowControl::Next | FlowControl::ConditionalBranch) {
+        if !matches!(
+            previous.flow_control(),
+            FlowControl::Next | FlowControl::ConditionalBranch
+        ) {
             return None;
         }
         earlier = earlier.before(&previous);
@@ -28,8 +31,14 @@ pub fn operand(after: &Machine, culprit: &Instruction, code: &mut dyn Code) -> O
         {
             machine.execute(instruction)?;
         }
-        if let Some(operand) = machine.operand(culprit).filter(|operand| operand.address.is_some()) {
-            return machine.execute(culprit).filter(|()| machine.agrees_with(after)).map(|()| operand);
+        if let Some(operand) = machine
+            .operand(culprit)
+            .filter(|operand| operand.address.is_some())
+        {
+            return machine
+                .execute(culprit)
+                .filter(|()| machine.agrees_with(after))
+                .map(|()| operand);
         }
     }
     None

@@ -13,8 +13,15 @@ struct Snippet(&'static [u8]);
 
 impl Code for Snippet {
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> usize {
-        let rest = self.0.get(address.wrapping_sub(START) as usize..).unwrap_or_default();
-        buffer.iter_mut().zip(rest).map(|(to, from)| *to = *from).count()
+        let rest = self
+            .0
+            .get(address.wrapping_sub(START) as usize..)
+            .unwrap_or_default();
+        buffer
+            .iter_mut()
+            .zip(rest)
+            .map(|(to, from)| *to = *from)
+            .count()
     }
 
     fn function(&mut self, _: u64) -> Option<(u64, Rc<Function>)> {
@@ -23,8 +30,17 @@ impl Code for Snippet {
 }
 
 fn stopped_at(offset: u64, code: &'static [u8]) -> Recovered {
-    let mut registers = Registers { ip: START + offset, thread_pointer: Some(0xf000), ..Registers::default() };
-    [registers.general[0], registers.general[1], registers.general[6], registers.general[7]] = [RAX, RCX, RSI, RDI];
+    let mut registers = Registers {
+        ip: START + offset,
+        thread_pointer: Some(0xf000),
+        ..Registers::default()
+    };
+    [
+        registers.general[0],
+        registers.general[1],
+        registers.general[6],
+        registers.general[7],
+    ] = [RAX, RCX, RSI, RDI];
     recover(&registers, &[], &mut Snippet(code))
 }
 
@@ -39,31 +55,46 @@ fn access(offset: u64, code: &'static [u8]) -> (u64, bool, bool) {
 #[test]
 fn the_instruction_before_the_pointer_is_the_culprit() {
     // mov rdx, [rdi+rcx*8]; mov rbx, [rsi]
-    assert_eq!(access(4, b"\x48\x8b\x14\xcf\x48\x8b\x1e"), (RDI + RCX * 8, false, true));
+    assert_eq!(
+        access(4, b"\x48\x8b\x14\xcf\x48\x8b\x1e"),
+        (RDI + RCX * 8, false, true)
+    );
 }
 
 #[test]
 fn a_pointer_chase_is_followed_to_its_own_next_load() {
     // top: mov rax, [rax]; add rdx, [rsi]; dec rcx; jnz top
-    assert_eq!(access(3, b"\x48\x8b\x00\x48\x03\x16\x48\xff\xc9\x75\xf5"), (RAX, false, true));
+    assert_eq!(
+        access(3, b"\x48\x8b\x00\x48\x03\x16\x48\xff\xc9\x75\xf5"),
+        (RAX, false, true)
+    );
 }
 
 #[test]
 fn a_destroyed_address_with_no_next_execution_is_not_guessed() {
     // mov rax, [rax]; mov rdx, [rsi]; ret
-    assert_eq!(stopped_at(3, b"\x48\x8b\x00\x48\x8b\x16\xc3"), Recovered::Nothing);
+    assert_eq!(
+        stopped_at(3, b"\x48\x8b\x00\x48\x8b\x16\xc3"),
+        Recovered::Nothing
+    );
 }
 
 #[test]
 fn running_forward_emulates_flags_and_widths() {
     // nop; sub ecx, 4; jb over; mov rdx, [rsi]; over: mov rdx, [rdi+rcx]
-    assert_eq!(access(1, b"\x90\x83\xe9\x04\x72\x03\x48\x8b\x16\x48\x8b\x14\x0f"), (RDI + 0xffff_ffff, false, false));
+    assert_eq!(
+        access(1, b"\x90\x83\xe9\x04\x72\x03\x48\x8b\x16\x48\x8b\x14\x0f"),
+        (RDI + 0xffff_ffff, false, false)
+    );
 }
 
 #[test]
 fn a_load_that_is_stored_back_is_a_write() {
     // mov rdx, [rdi]; inc rdx; mov [rdi], rdx
-    assert_eq!(access(3, b"\x48\x8b\x17\x48\xff\xc2\x48\x89\x17"), (RDI, true, true));
+    assert_eq!(
+        access(3, b"\x48\x8b\x17\x48\xff\xc2\x48\x89\x17"),
+        (RDI, true, true)
+    );
 }
 
 #[test]
@@ -71,16 +102,32 @@ fn vector_operands_have_addresses() {
     // movaps xmm0, [rsi]; nop
     assert_eq!(access(3, b"\x0f\x28\x06\x90"), (RSI, false, true));
     // vmovdqu [rdi+32], ymm0; nop
-    assert_eq!(access(5, b"\xc5\xfe\x7f\x47\x20\x90"), (RDI + 32, true, true));
+    assert_eq!(
+        access(5, b"\xc5\xfe\x7f\x47\x20\x90"),
+        (RDI + 32, true, true)
+    );
     // vaddpd zmm0{k1}, zmm0, [rsi+128], whose displacement is stored divided by 64; nop
-    assert_eq!(access(7, b"\x62\xf1\xfd\x49\x58\x46\x02\x90"), (RSI + 128, false, true));
+    assert_eq!(
+        access(7, b"\x62\xf1\xfd\x49\x58\x46\x02\x90"),
+        (RSI + 128, false, true)
+    );
 }
 
 #[test]
 fn a_gather_gives_its_base_and_says_so() {
     // vgatherqpd zmm0{k1}, [rdi+zmm1*8]
     let found = stopped_at(0, b"\x62\xf2\xfd\x49\x93\x04\xcf");
-    assert!(matches!(found, Recovered::Access(Found { address: RDI, is_exact: false, .. })), "{found:?}");
+    assert!(
+        matches!(
+            found,
+            Recovered::Access(Found {
+                address: RDI,
+                is_exact: false,
+                ..
+            })
+        ),
+        "{found:?}"
+    );
 }
 
 #[test]
@@ -90,7 +137,10 @@ fn string_prefetch_and_thread_local_accesses_count() {
     // prefetcht0 [rsi]; nop
     assert_eq!(access(3, b"\x0f\x18\x0e\x90"), (RSI, false, true));
     // mov rdx, fs:[0x28]; nop
-    assert_eq!(access(9, b"\x64\x48\x8b\x14\x25\x28\x00\x00\x00\x90"), (0xf028, false, true));
+    assert_eq!(
+        access(9, b"\x64\x48\x8b\x14\x25\x28\x00\x00\x00\x90"),
+        (0xf028, false, true)
+    );
 }
 
 #[test]
@@ -110,12 +160,25 @@ fn a_loop_that_touches_no_memory_gives_nothing() {
 #[test]
 fn a_destroyed_address_is_worked_out_again_from_the_instructions_before() {
     // lea rax, [rdi+rcx]; mov rax, [rax+8]; ret
-    assert_eq!(access(8, b"\x48\x8d\x04\x0f\x48\x8b\x40\x08\xc3"), (RDI + RCX + 8, false, true));
+    assert_eq!(
+        access(8, b"\x48\x8d\x04\x0f\x48\x8b\x40\x08\xc3"),
+        (RDI + RCX + 8, false, true)
+    );
 }
 
 #[test]
 fn a_lost_index_leaves_the_array_but_no_offset() {
     // mov eax, [rdi+rax*4]; ret
     let found = stopped_at(3, b"\x8b\x04\x87\xc3");
-    assert!(matches!(found, Recovered::Access(Found { address: RDI, is_exact: false, .. })), "{found:?}");
+    assert!(
+        matches!(
+            found,
+            Recovered::Access(Found {
+                address: RDI,
+                is_exact: false,
+                ..
+            })
+        ),
+        "{found:?}"
+    );
 }

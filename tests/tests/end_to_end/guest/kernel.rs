@@ -10,7 +10,14 @@ use std::process::Command;
 fn with_tracefs(scratch: &Scratch, arguments: &[&str]) -> Command {
     scratch.command(
         &[
-            &["unshare", "--mount", "sh", "-c", "mount -t tracefs tracefs /sys/kernel/tracing && exec \"$@\"", "-"],
+            &[
+                "unshare",
+                "--mount",
+                "sh",
+                "-c",
+                "mount -t tracefs tracefs /sys/kernel/tracing && exec \"$@\"",
+                "-",
+            ],
             arguments,
         ]
         .concat(),
@@ -20,8 +27,14 @@ fn with_tracefs(scratch: &Scratch, arguments: &[&str]) -> Command {
 #[test]
 #[ignore = "needs the guest"]
 fn tracepoint_counts_agree_with_perf_and_moved_objects_show_it() {
-    let (scratch, _balancing, memprof) = (Scratch::default(), Setting::new("numa_balancing", "1"), built("memprof"));
-    let events = Tracepoint::ALL.map(|tracepoint| format!("{}:{}", tracepoint.group(), tracepoint.name())).join(",");
+    let (scratch, _balancing, memprof) = (
+        Scratch::default(),
+        Setting::new("numa_balancing", "1"),
+        built("memprof"),
+    );
+    let events = Tracepoint::ALL
+        .map(|tracepoint| format!("{}:{}", tracepoint.group(), tracepoint.name()))
+        .join(",");
     let record = [
         &memprof,
         "record",
@@ -45,14 +58,18 @@ fn tracepoint_counts_agree_with_perf_and_moved_objects_show_it() {
         fs::read_to_string(scratch.path("counts")).unwrap(),
         json_lines(&fs::read_to_string(scratch.path("lines")).unwrap()),
     );
-    let [below_perf, report] =
-        ["memprof,wandering", "wandering"].map(|processes| scratch.report(&["--process", processes]));
+    let [below_perf, report] = ["memprof,wandering", "wandering"]
+        .map(|processes| scratch.report(&["--process", processes]));
     for name in Tracepoint::ALL.map(Tracepoint::name) {
-        let [all, own] = [&below_perf, &report].map(|report| count(&report["balancing"]["tracepoints"][name]["count"]));
+        let [all, own] = [&below_perf, &report]
+            .map(|report| count(&report["balancing"]["tracepoints"][name]["count"]));
         println!("{name}: {all} against perf's {}", perf_count(&counts, name));
         assert_eq!(
             (all, own),
-            (perf_count(&counts, name), lines.iter().map(|line| count(&line[name])).sum()),
+            (
+                perf_count(&counts, name),
+                lines.iter().map(|line| count(&line[name])).sum()
+            ),
             "{name}"
         );
     }
@@ -71,18 +88,30 @@ fn tracepoint_counts_agree_with_perf_and_moved_objects_show_it() {
         "{balancing}"
     );
 
-    let [stranded, bounced] = ["make_stranded", "make_bounced"].map(|name| &report.named(name)["page_moves"]);
+    let [stranded, bounced] =
+        ["make_stranded", "make_bounced"].map(|name| &report.named(name)["page_moves"]);
     assert!(
-        stranded["routes"][0]["from"] == 0 && stranded["routes"][0]["to"] == 1 && count(&stranded["moves"]) > 20,
+        stranded["routes"][0]["from"] == 0
+            && stranded["routes"][0]["to"] == 1
+            && count(&stranded["moves"]) > 20,
         "{stranded}"
     );
     assert!(
-        bounced["back_and_forth"] == true && count(&bounced["promotions"]) > 0 && count(&bounced["demotions"]) > 0,
+        bounced["back_and_forth"] == true
+            && count(&bounced["promotions"]) > 0
+            && count(&bounced["demotions"]) > 0,
         "{bounced}"
     );
-    assert!(count(&report["threads"][0]["node_moves"]) >= 1, "{}", report["threads"]);
+    assert!(
+        count(&report["threads"][0]["node_moves"]) >= 1,
+        "{}",
+        report["threads"]
+    );
     let text = succeed(&mut scratch.memreport(&["--process", "wandering"]));
-    assert!(text.contains("hint faults, system-wide") && text.contains("make_stranded"), "{text}");
+    assert!(
+        text.contains("hint faults, system-wide") && text.contains("make_stranded"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -98,7 +127,8 @@ fn a_zero_comes_with_its_reason() {
         r#"{"count":0,"reason":"automatic balancing was off"}"#
     );
     assert!(
-        moves(scratch.memprof(&["record", "true"])).starts_with(r#"{"count":null,"reason":"tracefs is not mounted"#)
+        moves(scratch.memprof(&["record", "true"]))
+            .starts_with(r#"{"count":null,"reason":"tracefs is not mounted"#)
     );
     let powerless = ["setpriv", "--bounding-set=-all", &memprof, "record", "true"];
     let _paranoid = Setting::new("perf_event_paranoid", "2");
@@ -117,7 +147,11 @@ fn faults_in_system_calls_and_huge_pages_are_seen() {
         report["warnings"],
         report["faults"]
     );
-    assert!(report.named("huge (")["huge_page_share"].as_f64() > Some(0.9), "{}", report.named("huge ("));
+    assert!(
+        report.named("huge (")["huge_page_share"].as_f64() > Some(0.9),
+        "{}",
+        report.named("huge (")
+    );
 }
 
 #[test]
@@ -130,12 +164,31 @@ fn a_container_is_seen_from_outside_by_pid_cgroup_and_cpu() {
         "mount -t cgroup2 none /sys/fs/cgroup && echo +pids >/sys/fs/cgroup/cgroup.subtree_control && mkdir -p /sys/fs/cgroup/service private",
     ]));
     let contain = "mount -t tmpfs tmpfs private && cp $0 private/app && echo 0 >/sys/fs/cgroup/service/cgroup.procs && exec private/app";
-    let (_server, inner_pid) =
-        serve(&scratch, &["taskset", "-c", "3", "unshare", "--pid", "--mount", "--fork", "sh", "-c", contain]);
-    let _outsider = Background::start(&mut scratch.command(&["taskset", "-c", "0", "sh", "-c", "while :; do :; done"]));
-    let pid = fs::read_to_string("/sys/fs/cgroup/service/cgroup.procs").unwrap().trim().to_owned();
+    let (_server, inner_pid) = serve(
+        &scratch,
+        &[
+            "taskset", "-c", "3", "unshare", "--pid", "--mount", "--fork", "sh", "-c", contain,
+        ],
+    );
+    let _outsider = Background::start(&mut scratch.command(&[
+        "taskset",
+        "-c",
+        "0",
+        "sh",
+        "-c",
+        "while :; do :; done",
+    ]));
+    let pid = fs::read_to_string("/sys/fs/cgroup/service/cgroup.procs")
+        .unwrap()
+        .trim()
+        .to_owned();
     assert!(inner_pid == "1" && !scratch.path("private/app").exists());
-    for flags in [&["-p", &pid][..], &["--cgroup", "/service"], &["-C", "3"], &["-a"]] {
+    for flags in [
+        &["-p", &pid][..],
+        &["--cgroup", "/service"],
+        &["-C", "3"],
+        &["-a"],
+    ] {
         succeed(scratch.memprof(&["record", "--duration", "1s"]).args(flags));
         let report = scratch.report(&[]);
         let has = |words: &str| report["processes"].to_string().contains(words);
@@ -144,10 +197,21 @@ fn a_container_is_seen_from_outside_by_pid_cgroup_and_cpu() {
             "{flags:?}: {}",
             report["warnings"]
         );
-        assert_eq!(has("while :"), flags == ["-a"], "{flags:?}: {}", report["processes"]);
+        assert_eq!(
+            has("while :"),
+            flags == ["-a"],
+            "{flags:?}: {}",
+            report["processes"]
+        );
     }
-    let counted =
-        json_lines(&succeed(&mut scratch.memprof(&["stat", "--cgroup", "service", "--duration", "200ms", "--json"])));
+    let counted = json_lines(&succeed(&mut scratch.memprof(&[
+        "stat",
+        "--cgroup",
+        "service",
+        "--duration",
+        "200ms",
+        "--json",
+    ])));
     assert!(
         counted[0]["minor_faults"].is_u64()
             && succeed(&mut scratch.memprof(&["top", "-a", "--duration", "1s"])).contains("table")

@@ -16,7 +16,12 @@ struct Setting(String, String);
 
 impl Setting {
     fn new(name: &str, value: &str) -> Setting {
-        assert!(std::fs::read_to_string("/proc/mounts").unwrap().starts_with("host / 9p"), "this is not the guest");
+        assert!(
+            std::fs::read_to_string("/proc/mounts")
+                .unwrap()
+                .starts_with("host / 9p"),
+            "this is not the guest"
+        );
         let path = format!("/proc/sys/kernel/{name}");
         let old = std::fs::read_to_string(&path).unwrap();
         std::fs::write(&path, value).unwrap();
@@ -34,7 +39,10 @@ fn assert_placed_rightly(report: &Report) {
     let shares = [("near", "local"), ("far", "remote"), ("slow", "tiered")]
         .map(|(name, place)| share(report.named(name), place));
     let moved = ["local", "remote"].map(|place| share(report.named("moving"), place));
-    println!("{}: local, remote and tiered {shares:.3?}; moved {moved:.2?}", report["source"]);
+    println!(
+        "{}: local, remote and tiered {shares:.3?}; moved {moved:.2?}",
+        report["source"]
+    );
     assert!(
         shares.iter().all(|&share| share >= 0.95) && moved.iter().all(|&share| share > 0.3),
         "{shares:?} {moved:?}"
@@ -45,7 +53,10 @@ fn assert_placed_rightly(report: &Report) {
 #[ignore = "needs the guest"]
 fn objects_are_counted_where_they_lie_for_an_ordinary_user() {
     for (paranoid, source) in [("2", "timer"), ("3", "signal")] {
-        let (scratch, _setting) = (Scratch::default(), Setting::new("perf_event_paranoid", paranoid));
+        let (scratch, _setting) = (
+            Scratch::default(),
+            Setting::new("perf_event_paranoid", paranoid),
+        );
         let copy = format!(
             "cp {} {} {} {} . && chmod 777 .",
             built("memprof"),
@@ -71,10 +82,17 @@ fn objects_are_counted_where_they_lie_for_an_ordinary_user() {
         assert_eq!(report["source"], source);
         assert_placed_rightly(&report);
         assert_eq!(
-            report.list("nodes").iter().map(|node| &node["kind"]).collect::<Vec<_>>(),
+            report
+                .list("nodes")
+                .iter()
+                .map(|node| &node["kind"])
+                .collect::<Vec<_>>(),
             ["dram", "dram", "memory-only"]
         );
-        assert_eq!(as_nobody("./memprof doctor").contains("sudo sysctl kernel.perf_event_paranoid=2"), paranoid == "3");
+        assert_eq!(
+            as_nobody("./memprof doctor").contains("sudo sysctl kernel.perf_event_paranoid=2"),
+            paranoid == "3"
+        );
     }
 }
 
@@ -83,9 +101,21 @@ fn objects_are_counted_where_they_lie_for_an_ordinary_user() {
 fn without_move_pages_only_a_mapping_on_one_node_is_located() {
     let scratch = Scratch::default();
     let record = |arguments: &[&str]| {
-        succeed(&mut scratch.command(
-            &[&[program("refusing").as_str(), "move_pages", "1", &built("memprof"), "record"], arguments].concat(),
-        ));
+        succeed(
+            &mut scratch.command(
+                &[
+                    &[
+                        program("refusing").as_str(),
+                        "move_pages",
+                        "1",
+                        &built("memprof"),
+                        "record",
+                    ],
+                    arguments,
+                ]
+                .concat(),
+            ),
+        );
         scratch.report(&[])
     };
     let report = record(&[&program("placement")]);
@@ -94,7 +124,12 @@ fn without_move_pages_only_a_mapping_on_one_node_is_located() {
             && share(report.named("far"), "remote") > 0.9
             && share(report.named("slow"), "tiered") > 0.9
     );
-    assert!(share(record(&[&program("shared_array"), "--fixed"]).named("read_points"), "unknown") > 0.9);
+    assert!(
+        share(
+            record(&[&program("shared_array"), "--fixed"]).named("read_points"),
+            "unknown"
+        ) > 0.9
+    );
 }
 
 #[test]
@@ -107,18 +142,33 @@ fn a_full_disk_cuts_the_recording_and_not_the_program() {
         program("churn"),
         built("memreport")
     );
-    let report = Report::parse(&succeed(&mut scratch.command(&["unshare", "--mount", "sh", "-c", &script])));
+    let report = Report::parse(&succeed(
+        &mut scratch.command(&["unshare", "--mount", "sh", "-c", &script]),
+    ));
     assert!(
-        report["complete"] == false && report.warns_of("disk was full") && report.sum("allocations", |_| true) > 10_000
+        report["complete"] == false
+            && report.warns_of("disk was full")
+            && report.sum("allocations", |_| true) > 10_000
     );
 }
 
 #[test]
 #[ignore = "needs the guest"]
 fn containers_and_odd_file_systems_are_survived() {
-    let (scratch, preload) = (Scratch::default(), format!("LD_PRELOAD={}", built("libmemprof.so")));
-    let as_pid_1 =
-        scratch.command(&["unshare", "--pid", "--fork", "--mount-proc", "env", &preload, &program("busy"), "0"]);
+    let (scratch, preload) = (
+        Scratch::default(),
+        format!("LD_PRELOAD={}", built("libmemprof.so")),
+    );
+    let as_pid_1 = scratch.command(&[
+        "unshare",
+        "--pid",
+        "--fork",
+        "--mount-proc",
+        "env",
+        &preload,
+        &program("busy"),
+        "0",
+    ]);
     assert!(scratch.failure(as_pid_1, 0).contains("PID 1"));
     assert_eq!(scratch.report(&[]).named("make_block")["allocations"], 1);
 
@@ -128,11 +178,16 @@ fn containers_and_odd_file_systems_are_survived() {
     );
     assert!(
         count(
-            &scratch.profile(&[], &["unshare", "--mount", "sh", "-c", &hidden]).named("make_block (busy.c:")["samples"]
+            &scratch
+                .profile(&[], &["unshare", "--mount", "sh", "-c", &hidden])
+                .named("make_block (busy.c:")["samples"]
         ) > 100
     );
 
-    let setuid = format!("cp {} app && chown 65534 app && chmod u+s app && ./app 0", program("busy"));
+    let setuid = format!(
+        "cp {} app && chown 65534 app && chmod u+s app && ./app 0",
+        program("busy")
+    );
     let report = scratch.profile(&[], &["sh", "-c", &setuid]);
     assert!(report.warns_of("setuid"), "{}", report["warnings"]);
 
@@ -140,7 +195,9 @@ fn containers_and_odd_file_systems_are_survived() {
     assert!(
         scratch
             .failure(scratch.bare(&["MEMPROF_OUTPUT=/mnt/recording", "true"]), 0)
-            .contains("not recording: cannot write /mnt/recording: the file system has no shared mappings")
+            .contains(
+                "not recording: cannot write /mnt/recording: the file system has no shared mappings"
+            )
     );
 }
 
@@ -166,7 +223,10 @@ fn the_examples_get_their_fixes_and_their_fixed_forms_do_not() {
         }
         let fixed = scratch.profile(&[], &[&program(example), "--fixed"]);
         assert!(
-            fixed.list("findings").iter().all(|finding| !actions(finding).contains(&action)),
+            fixed
+                .list("findings")
+                .iter()
+                .all(|finding| !actions(finding).contains(&action)),
             "{example}: {}",
             fixed["findings"]
         );
@@ -177,10 +237,18 @@ fn the_examples_get_their_fixes_and_their_fixed_forms_do_not() {
 #[ignore = "needs the guest"]
 fn each_pattern_is_named_in_a_second_shape() {
     let scratch = Scratch::default();
-    for (mode, pattern) in SHAPES.into_iter().chain([("slow-scan", "slow-tier"), ("slow-shared", "slow-tier")]) {
+    for (mode, pattern) in SHAPES
+        .into_iter()
+        .chain([("slow-scan", "slow-tier"), ("slow-shared", "slow-tier")])
+    {
         for run in 0..runs() {
             let report = scratch.profile(&[], &[&program("patterns"), mode]);
-            assert_eq!(report.named("subject")["pattern"], pattern, "{mode}, run {run}: {}", report["findings"]);
+            assert_eq!(
+                report.named("subject")["pattern"],
+                pattern,
+                "{mode}, run {run}: {}",
+                report["findings"]
+            );
         }
     }
 }
@@ -191,11 +259,27 @@ fn harmless_and_cold_objects_are_told_apart() {
     let scratch = Scratch::default();
     let report = scratch.profile(&[], &[&program("patterns"), "small-table"]);
     let table = report.named("subject");
-    assert!(share(table, "remote") > 0.9 && table["cache_resident"] == true && actions(table).is_empty(), "{table}");
+    assert!(
+        share(table, "remote") > 0.9
+            && table["cache_resident"] == true
+            && actions(table).is_empty(),
+        "{table}"
+    );
     let summary = succeed(&mut scratch.memreport(&[]));
     assert!(summary.contains("Nothing to fix"), "{summary}");
-    assert!(scratch.failure(scratch.memreport(&["--fail-above", "remote=20%"]), 3).contains("above the limit of 20%"));
-    assert_eq!(actions(scratch.profile(&[], &[&program("patterns"), "cold"]).named("subject_heap")), ["demote"]);
+    assert!(
+        scratch
+            .failure(scratch.memreport(&["--fail-above", "remote=20%"]), 3)
+            .contains("above the limit of 20%")
+    );
+    assert_eq!(
+        actions(
+            scratch
+                .profile(&[], &[&program("patterns"), "cold"])
+                .named("subject_heap")
+        ),
+        ["demote"]
+    );
 }
 
 #[test]
@@ -209,5 +293,8 @@ fn thirty_vectors_get_one_finding() {
 #[ignore = "needs the guest"]
 fn the_self_test_sees_the_other_node() {
     let printed = succeed(&mut Scratch::default().memprof(&["doctor", "--self-test"]));
-    assert!(printed.contains("pass  remote accesses") && printed.contains("250 ns by firmware"), "{printed}");
+    assert!(
+        printed.contains("pass  remote accesses") && printed.contains("250 ns by firmware"),
+        "{printed}"
+    );
 }
