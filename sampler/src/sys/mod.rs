@@ -11,6 +11,7 @@ mod witness;
 pub use shared_log::SharedLog;
 
 use memprof_trace::Time;
+use memprof_trace::machine::PageSize;
 use std::io;
 
 fn check<T: Default + PartialOrd>(result: T) -> io::Result<T> {
@@ -19,6 +20,13 @@ fn check<T: Default + PartialOrd>(result: T) -> io::Result<T> {
     } else {
         Ok(result)
     }
+}
+
+/// Returns the size of this machine's ordinary pages.
+pub fn page_size() -> PageSize {
+    // SAFETY: the call takes no pointer, and reads a value that the kernel gave at exec.
+    let bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };
+    PageSize::from_bytes(bytes as u64).expect("Linux has pages of 4 to 256 KiB")
 }
 
 pub fn now() -> Time {
