@@ -15,11 +15,13 @@ pub fn pointer() -> *mut *mut c_char {
 
 pub fn entries() -> impl Iterator<Item = *mut c_char> {
     let list = pointer();
-    // SAFETY: the list ends with a null entry, where the iteration stops.
     (0..).map_while(move |index| {
-        (!list.is_null())
-            .then(|| unsafe { *list.add(index) })
-            .filter(|entry| !entry.is_null())
+        if list.is_null() {
+            return None;
+        }
+        // SAFETY: the list ends with a null entry, where the iteration stops.
+        let entry = unsafe { *list.add(index) };
+        (!entry.is_null()).then_some(entry)
     })
 }
 

@@ -293,8 +293,8 @@ extern "C" fn on_posix_memalign(
     let mut error = 0;
     allocating(size, caller, || {
         error = forward!(POSIX_MEMALIGN(out, alignment, size), libc::ENOMEM);
-        // SAFETY: on success the allocator has just written it.
         if error == 0 {
+            // SAFETY: on success the allocator has just written it.
             unsafe { *out }
         } else {
             null_mut()

@@ -85,18 +85,16 @@ impl SignalStack {
 #[unsafe(no_mangle)]
 extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int {
     // SAFETY: these are the program's arguments.
-    if let Err(Errno(error)) =
-        unsafe { sys::call(libc::SYS_sigaltstack, [new as usize, old as usize]) }
-    {
+    let result = unsafe { sys::call(libc::SYS_sigaltstack, [new as usize, old as usize]) };
+    if let Err(Errno(error)) = result {
         sys::set_errno(error);
         return -1;
     }
     let state = &thread::local().sampler.stack;
     if state.ours.get() != 0 {
         // SAFETY: the kernel has just written it.
-        if let Some(old) =
-            unsafe { old.as_mut() }.filter(|old| old.ss_sp as usize == state.ours.get())
-        {
+        let old = unsafe { old.as_mut() };
+        if let Some(old) = old.filter(|old| old.ss_sp as usize == state.ours.get()) {
             let (start, size) = state.hidden.get();
             *old = stack_t {
                 ss_flags: if size == 0 { SS_DISABLE } else { old.ss_flags },

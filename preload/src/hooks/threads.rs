@@ -140,10 +140,8 @@ extern "C" fn pthread_setname_np(target: pthread_t, name: *const c_char) -> c_in
     let error = forward!(SET_NAME(target, name), libc::ENOSYS);
     if let Some(tid) = (error == 0).then(|| tid_of(target)).flatten() {
         // SAFETY: the real call has just accepted this name.
-        thread::local().log(RareEvent::ThreadName {
-            tid,
-            name: unsafe { CStr::from_ptr(name) }.to_bytes(),
-        });
+        let name = unsafe { CStr::from_ptr(name) }.to_bytes();
+        thread::local().log(RareEvent::ThreadName { tid, name });
     }
     error
 }

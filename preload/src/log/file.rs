@@ -40,10 +40,8 @@ pub fn header() -> Option<LogHeader<'static>> {
 pub fn signal_ring() -> Option<SignalRing<'static>> {
     let header = header()?;
     // SAFETY: the ring lies inside the first segment.
-    Some(SignalRing {
-        header,
-        words: unsafe { &*((header.0.as_ptr() as usize + signal_ring::OFFSET) as *const _) },
-    })
+    let words = unsafe { &*((header.0.as_ptr() as usize + signal_ring::OFFSET) as *const _) };
+    Some(SignalRing { header, words })
 }
 
 fn segment_bytes(index: usize) -> usize {

@@ -35,12 +35,9 @@ impl Image {
             && offset.saturating_add(count * size_of::<Elf64_Phdr>()) <= sys::PAGE;
         (header.e_ident.starts_with(b"\x7fELF") && fits).then(|| {
             // SAFETY: the headers are inside that same page.
-            Image {
-                bias,
-                headers: unsafe {
-                    core::slice::from_raw_parts((bias as usize + offset) as *const _, count)
-                },
-            }
+            let headers =
+                unsafe { core::slice::from_raw_parts((bias as usize + offset) as *const _, count) };
+            Image { bias, headers }
         })
     }
 

@@ -80,8 +80,9 @@ impl Caller {
     #[inline(always)]
     pub fn frame(self) -> FrameRegisters {
         // SAFETY: on entry to a function, the stack pointer points at its return address.
+        let ip = unsafe { *self.sp };
         FrameRegisters {
-            ip: unsafe { *self.sp },
+            ip,
             sp: self.sp as u64 + 8,
             bp: self.bp,
         }
