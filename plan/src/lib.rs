@@ -2,6 +2,8 @@
 
 pub mod compiled;
 pub mod site;
+#[cfg(feature = "toml")]
+pub mod toml;
 
 use memprof_trace::NodeId;
 use serde::{Deserialize, Serialize};

@@ -3,12 +3,12 @@
 mod advice;
 mod subjects;
 mod tiers;
-mod toml;
 
 pub use tiers::{Capacities, Tiering};
 
 use crate::Report;
 use memprof_plan::PlanAction;
+use memprof_plan::toml::{CommentedPlan, CommentedRule};
 use memprof_profile::ObjectIndex;
 use memprof_trace::NodeId;
 use std::collections::BTreeMap;
@@ -110,9 +110,17 @@ pub fn make(report: &Report, tiers: Option<&TierRequest>) -> Result<Plan, String
                 .then(|| "To plan for a machine with two nodes, pass --predict 2.".into()),
         );
     }
-    Ok(Plan {
-        text: toml::write(&report.title(), &remarks, &rules),
-        rules: rules.len(),
+    let plan = CommentedPlan {
+        command: report.title(),
         remarks,
+        rules: rules
+            .into_iter()
+            .map(|(reason, rule)| CommentedRule { reason, rule })
+            .collect(),
+    };
+    Ok(Plan {
+        text: plan.to_toml(crate::printable),
+        rules: plan.rules.len(),
+        remarks: plan.remarks,
     })
 }
