@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use memprof_report::text::Style;
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// To stderr, which unlike `eprintln!` does not panic if that is closed.
 pub fn say(program: &str, message: impl std::fmt::Display) {
@@ -58,6 +58,19 @@ pub fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>
             error.kind()
         )
     })
+}
+
+/// Returns `name` if no file has it, and otherwise the first free one of `name.1`, `name.2`, ….
+pub fn free_name(name: &Path) -> PathBuf {
+    let mut candidate = name.to_owned();
+    let mut number = 0;
+    while candidate.exists() {
+        number += 1;
+        let mut numbered = name.as_os_str().to_owned();
+        numbered.push(format!(".{number}"));
+        candidate = numbered.into();
+    }
+    candidate
 }
 
 pub fn terminal_style(goes_to_stdout: bool) -> Style {

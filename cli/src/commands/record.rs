@@ -3,7 +3,7 @@
 use super::{launch, pause};
 use crate::attach::{self, Attach};
 use crate::library;
-use crate::output::say;
+use crate::output::{free_name, say};
 use crate::plan::Plan;
 use crate::recorder::Started;
 use crate::settings::{self, Sampling};
@@ -142,13 +142,10 @@ fn attach_to(arguments: &Arguments, scope: &Scope) -> Result<()> {
         ),
         pid,
     );
-    let names = [wanted.clone()]
-        .into_iter()
-        .chain((1..).map(|suffix| format!("{wanted}.{suffix}")));
-    let name = names
-        .into_iter()
-        .find(|name| arguments.output.is_some() || !Path::new(name).exists())
-        .unwrap_or_default();
+    let name = match arguments.output {
+        Some(_) => wanted,
+        None => free_name(Path::new(&wanted)).display().to_string(),
+    };
     let (log, folder) = (
         create_log(Path::new(&name), 0)?,
         Folder::open(Path::new(&name))?,

@@ -6,7 +6,7 @@ mod recordings;
 pub use arguments::Arguments;
 pub use recordings::{newest_recordings, wait_for_recorder};
 
-use crate::output::{say, terminal_style, to_file};
+use crate::output::{free_name, say, terminal_style, to_file};
 use anyhow::{Context, Result, anyhow};
 use clap::{CommandFactory, Parser};
 use indicatif::{ProgressBar, ProgressFinish};
@@ -139,11 +139,9 @@ fn set_aside(path: &Path, new_text: &str) -> Result<()> {
         .is_ok_and(|file| file.is_file() && file.len() > 0)
         && std::fs::read(path).is_ok_and(|old| old != new_text.as_bytes())
     {
-        let kept = (1..)
-            .map(|number| format!("{}.{number}", path.display()))
-            .find(|name| !Path::new(name).exists())
-            .unwrap_or_default();
-        std::fs::rename(path, &kept).with_context(|| {
+        let free = free_name(path);
+        let kept = free.display();
+        std::fs::rename(path, &free).with_context(|| {
             format!("cannot keep the earlier plan as {kept}; name another place with -o")
         })?;
         say("memreport", format_args!("kept the earlier plan as {kept}"));
