@@ -1,26 +1,52 @@
-//! Settings that the library and the commands both read. Nothing here allocates.
+//! The settings that both the library, `libmemprof.so`, and the commands read: the names of the
+//! environment variables, and how their values are spelled.
+//!
+//! Nothing here allocates, because the library calls it from inside the allocator's hooks.
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
-use std::fmt;
+mod output_name;
+mod size;
 
+pub use output_name::OutputName;
+pub use size::parse_size;
+
+/// The variable that names the recording's folder, as a pattern for [`OutputName`].
 pub const OUTPUT: &str = "MEMPROF_OUTPUT";
+/// The variable that chooses where samples of accesses come from, such as `pebs` or `timer`.
 pub const SOURCE: &str = "MEMPROF_SOURCE";
+/// The variable that sets how many samples are taken each second from each thread.
 pub const FREQUENCY: &str = "MEMPROF_FREQUENCY";
+/// The variable that sets the size of the smallest block that is tracked.
 pub const MIN_SIZE: &str = "MEMPROF_MIN_SIZE";
+/// The variable that chooses which page faults are recorded.
 pub const FAULTS: &str = "MEMPROF_FAULTS";
+/// The variable that, when it is 0, keeps every block's lifetime in the recording. Otherwise
+/// the lifetimes are folded into totals as the run goes.
 pub const FOLD: &str = "MEMPROF_FOLD";
+/// The variable that names a placement plan to apply.
 pub const PLAN: &str = "MEMPROF_PLAN";
-/// Set by `memprof run`: the compiled plan to apply, with no recording.
-pub const PLACING: &str = "MEMPROF_PLACING";
+/// The variable that makes a recording start with its sampling paused.
 pub const PAUSED: &str = "MEMPROF_PAUSED";
+/// The variable that limits hardware sampling to loads that took at least so many cycles.
 pub const MIN_LATENCY: &str = "MEMPROF_MIN_LATENCY";
+/// The variable that limits AMD's IBS to accesses that missed the L3 cache.
 pub const L3_MISS_ONLY: &str = "MEMPROF_L3_MISS_ONLY";
-/// A folder to read in place of `/sys/bus/event_source/devices`.
+/// The variable that names a folder to read in place of `/sys/bus/event_source/devices`.
 pub const PMU_DIR: &str = "MEMPROF_PMU_DIR";
-/// Set for descendants: the absolute path of the recording that they join.
+/// The variable that holds a log filter, such as `debug`. It makes the commands log to stderr,
+/// and sets how much the recorder writes to its log in the recording.
+pub const LOG: &str = "MEMPROF_LOG";
+
+/// The variable in which `memprof run` names a compiled plan to apply, with no recording.
+pub const PLACING: &str = "MEMPROF_PLACING";
+/// The variable that gives a program's descendants the absolute path of the recording to join.
 pub const RECORDING: &str = "MEMPROF_RECORDING";
-/// Set for the self-test's workload, the one case in which the library records `memprof` itself.
+/// The variable that marks the self-test's workload, which is the one case in which the library
+/// records `memprof` itself.
 pub const RECORD_SELF: &str = "MEMPROF_RECORD_SELF";
-/// Where Open MPI, MPICH, PMIx and Slurm put a process's rank.
+
+/// The variables in which Open MPI, MPICH, PMIx and Slurm put a process's rank.
 pub const RANK_VARIABLES: [&str; 4] = [
     "OMPI_COMM_WORLD_RANK",
     "PMI_RANK",
@@ -28,125 +54,14 @@ pub const RANK_VARIABLES: [&str; 4] = [
     "SLURM_PROCID",
 ];
 
-/// Where they put the number of ranks, and something that tells one job from another.
+/// The variables in which MPI launchers put the number of ranks.
 pub const JOB_SIZE_VARIABLES: [&str; 3] =
     ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
+
+/// The variables in which MPI launchers put something that tells one job from another.
 pub const JOB_VARIABLES: [&str; 4] = [
     "PMIX_NAMESPACE",
     "OMPI_MCA_ess_base_jobid",
     "SLURM_JOB_ID",
     "SLURM_STEP_ID",
 ];
-
-/// Reads `4096`, `4k`, `1MiB` or `1.5 gb`. Every unit is a power of 1,024.
-pub fn parse_size(text: &str) -> Option<u64> {
-    let text = text.trim();
-    let (number, unit) = text.split_at(
-        text.find(|c: char| !c.is_ascii_digit() && c != '.')
-            .unwrap_or(text.len()),
-    );
-    let (prefix, suffix) = unit
-        .trim_start()
-        .as_bytes()
-        .split_first()
-        .unwrap_or((&b'b', &[]));
-    let power = b"bkmgt"
-        .iter()
-        .position(|letter| letter.eq_ignore_ascii_case(prefix))?;
-    let spelled_out =
-        power > 0 && (suffix.eq_ignore_ascii_case(b"b") || suffix.eq_ignore_ascii_case(b"ib"));
-    let bytes = number.parse::<f64>().ok()? * (1u64 << (10 * power)) as f64;
-    ((suffix.is_empty() || spelled_out)
-        && bytes < u64::MAX as f64
-        && (power > 0 || bytes.fract() == 0.0))
-        .then_some(bytes as u64)
-}
-
-/// What the placeholders of an output name stand for.
-pub struct OutputName<'a> {
-    pub program: &'a str,
-    pub pid: u32,
-    pub host: &'a str,
-    pub rank: Option<&'a str>,
-}
-
-impl OutputName<'_> {
-    /// Writes `pattern` with `%p`, `%h`, `%r` and `%%` filled in, or the default name.
-    pub fn write(&self, pattern: Option<&str>, out: &mut impl fmt::Write) -> fmt::Result {
-        let Some(pattern) = pattern else {
-            return match self.rank {
-                Some(rank) => write!(
-                    out,
-                    "memprof.{}.{}.rank{rank}.{}",
-                    self.program, self.host, self.pid
-                ),
-                None => write!(out, "memprof.{}.{}", self.program, self.pid),
-            };
-        };
-        let mut characters = pattern.chars();
-        while let Some(character) = characters.next() {
-            if character != '%' {
-                out.write_char(character)?;
-                continue;
-            }
-            match characters.next() {
-                Some('p') => write!(out, "{}", self.pid)?,
-                Some('h') => out.write_str(self.host)?,
-                Some('r') => out.write_str(self.rank.unwrap_or("0"))?,
-                Some('%') | None => out.write_char('%')?,
-                Some(other) => write!(out, "%{other}")?,
-            }
-        }
-        Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sizes_read_in_every_usual_spelling() {
-        for (text, bytes) in [
-            ("4096", 4096),
-            ("4k", 4096),
-            ("1MiB", 1 << 20),
-            (" 1.5 gb ", 3 << 29),
-            ("7B", 7),
-        ] {
-            assert_eq!(parse_size(text), Some(bytes), "{text}");
-        }
-        for text in [
-            "",
-            "k",
-            "-1",
-            "4x",
-            "4kk",
-            "1.5",
-            "1,024",
-            "4bb",
-            "99999999999t",
-        ] {
-            assert_eq!(parse_size(text), None, "{text}");
-        }
-    }
-
-    #[test]
-    fn output_names_fill_their_placeholders() {
-        let name = |pattern, rank| {
-            let mut text = String::new();
-            OutputName {
-                program: "app",
-                pid: 7,
-                host: "h1",
-                rank,
-            }
-            .write(pattern, &mut text)
-            .unwrap();
-            text
-        };
-        assert_eq!(name(None, None), "memprof.app.7");
-        assert_eq!(name(None, Some("3")), "memprof.app.h1.rank3.7");
-        assert_eq!(name(Some("%h-%r-%p-%%-%x"), Some("3")), "h1-3-7-%-%x");
-    }
-}
