@@ -19,6 +19,7 @@ const MAX_SPENT_BYTES: u64 = 512 << 20;
 const FIRST_NAMING: Duration = Duration::from_millis(50);
 const NAMING_INTERVAL: Duration = Duration::from_secs(3);
 
+/// The join of a recording that is being made, with the files that hold its results.
 pub struct Folding {
     folder: Folder,
     replay: Replay,
@@ -128,10 +129,12 @@ impl Folding {
         saved
     }
 
+    /// Returns the processes that the join has not yet seen end.
     pub fn live_pids(&self) -> Vec<Pid> {
         self.replay.joiner.live_pids()
     }
 
+    /// Returns the thread pointers that the join has learned since the last call.
     pub fn take_thread_pointers(&mut self) -> Vec<(Tid, Address)> {
         std::mem::take(&mut self.replay.joiner.thread_pointers)
     }

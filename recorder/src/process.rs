@@ -1,0 +1,135 @@
+//! Starts a recorder in a process of its own, and waits for it to close the recording.
+//!
+//! This is the side of `memprof record`. The recorder is detached from that command, so that it can
+//! go on recording any daemon that the program leaves behind. It has no terminal, and tells how it
+//! is doing through the stage and the message in the recording's header.
+
+use crate::recording::LiveRecording;
+use anyhow::{Context, Result, bail};
+use memprof_sampler::sys::process::detach;
+use memprof_trace::folder::RECORDER_LOG;
+use memprof_trace::log::header::{HeaderField, Stage};
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+/// How long the program's descendants get to end before they are left to it.
+const DESCENDANT_WAIT: Duration = Duration::from_millis(1500);
+/// A recorder that dies wakes nobody, so each wait for a new stage ends after this long.
+const STAGE_POLL: Duration = Duration::from_millis(20);
+
+/// A recorder that this process has started, and that is recording.
+pub struct RecorderProcess {
+    child: Child,
+    recording: LiveRecording,
+}
+
+/// How a recording stands after its program has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RecordingEnd {
+    /// The recorder has closed it.
+    Closed,
+    /// Someone deleted it during the run.
+    Deleted,
+    /// The recorder died before it could close it.
+    RecorderDied,
+    /// Processes that the program started are still running, and are being recorded.
+    StillRecording,
+}
+
+impl RecorderProcess {
+    /// Runs `command` as the recorder of `recording`, with `input` as its standard input. Returns
+    /// once it is recording, or with the reason why it cannot.
+    pub fn start(
+        command: &mut Command,
+        input: &[u8],
+        recording: &LiveRecording,
+    ) -> Result<RecorderProcess> {
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        let mut child = detach(command)
+            .spawn()
+            .context("cannot start the recorder")?;
+        log::info!("started the recorder as process {}", child.id());
+
+        // Only a recorder that has ended fails to take its input, and the wait below reports that.
+        if let Some(mut stdin) = child.stdin.take()
+            && let Err(error) = stdin.write_all(input)
+        {
+            log::warn!("the recorder did not take its input: {error}");
+        }
+
+        let recorder = RecorderProcess {
+            child,
+            recording: recording.clone(),
+        };
+        recorder.wait_for_start()
+    }
+
+    fn wait_for_start(mut self) -> Result<RecorderProcess> {
+        while self.stage() == Stage::Starting && self.child.try_wait()?.is_none() {
+            self.wait_while_in(Stage::Starting);
+        }
+        match self.stage() {
+            Stage::Starting => {
+                self.repeat_its_log();
+                bail!("the recorder died as it started; run `memprof doctor`")
+            }
+            Stage::LifetimesOnly => {
+                self.repeat_its_log();
+                bail!(self.recording.header().message())
+            }
+            _ => Ok(self),
+        }
+    }
+
+    /// Copies the recorder's log into ours, since a recording that never began is not kept.
+    fn repeat_its_log(&self) {
+        match std::fs::read_to_string(self.recording.folder().file(RECORDER_LOG)) {
+            Ok(text) => {
+                for line in text.lines() {
+                    log::info!("the recorder logged: {line}");
+                }
+            }
+            Err(error) => log::info!("the recorder left no log: {error}"),
+        }
+    }
+
+    /// Waits for the recorder to close the recording. Call this once the program has ended.
+    pub fn wait_for_end(mut self) -> RecordingEnd {
+        // This makes it look at once whether the program is still there.
+        self.recording.request_flush();
+
+        let started = Instant::now();
+        loop {
+            // This comes before the stage is read, because a recorder exits after its last stage.
+            let has_exited = !matches!(self.child.try_wait(), Ok(None));
+            let stage = self.stage();
+
+            if self.recording.shared_log().is_deleted() {
+                return RecordingEnd::Deleted;
+            }
+            if matches!(stage, Stage::Finished | Stage::Folded) {
+                return RecordingEnd::Closed;
+            }
+            if has_exited {
+                return RecordingEnd::RecorderDied;
+            }
+            if stage == Stage::Recording && started.elapsed() > DESCENDANT_WAIT {
+                return RecordingEnd::StillRecording;
+            }
+            self.wait_while_in(stage);
+        }
+    }
+
+    fn stage(&self) -> Stage {
+        self.recording.header().stage()
+    }
+
+    fn wait_while_in(&self, stage: Stage) {
+        let shared_log = self.recording.shared_log();
+        shared_log.wait(HeaderField::Stage, stage as u64, STAGE_POLL);
+    }
+}
