@@ -1,115 +1,159 @@
-//! The flags that choose something that is already running.
+//! What the commands that attach to something already running have in common: the flags that choose
+//! it, and knowing when to leave.
 
 use crate::settings;
-use clap::{ArgGroup, Args};
-use memprof_sampler::Scope;
-use memprof_sampler::sys::{self, process};
+use clap::error::ErrorKind;
+use clap::{ArgGroup, Args, value_parser};
+use memprof_sampler::sys::process;
+use memprof_sampler::{Scope, procfs};
 use memprof_trace::folder::{Folder, LIFETIMES};
 use memprof_trace::{CpuId, Pid, Tid};
 use std::collections::BTreeSet;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
+/// The name of the group of flags that choose what to attach to. At most one of them may be given.
+pub const TARGET: &str = "target";
+
+/// The flags that choose something that is already running.
 #[derive(Args)]
-#[command(group = ArgGroup::new("target"), next_help_heading = "Attaching")]
-pub struct Attach {
+#[command(group = ArgGroup::new(TARGET), next_help_heading = "Attaching")]
+pub struct AttachFlags {
     /// These processes, with the threads and children that they go on to create
-    #[arg(short, long, group = "target", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(short, long, group = TARGET)]
+    #[arg(value_delimiter = ',', value_parser = value_parser!(u32).range(1..))]
     pid: Vec<u32>,
+
     /// Only these threads
-    #[arg(short, long, group = "target", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(short, long, group = TARGET)]
+    #[arg(value_delimiter = ',', value_parser = value_parser!(u32).range(1..))]
     tid: Vec<u32>,
+
     /// Everything in this cgroup: its folder, or its name in /proc/PID/cgroup
-    #[arg(long, group = "target", value_name = "PATH")]
+    #[arg(long, group = TARGET, value_name = "PATH")]
     cgroup: Option<PathBuf>,
+
     /// Whatever runs on these CPUs, such as 0-3,8
-    #[arg(short = 'C', long, group = "target", value_name = "CPUS", value_parser = cpus)]
-    cpus: Option<Cpus>,
+    #[arg(short = 'C', long, group = TARGET, value_name = "CPUS", value_parser = cpu_list)]
+    cpus: Option<CpuListFlag>,
+
     /// Whatever runs on any CPU
-    #[arg(short, long, group = "target")]
+    #[arg(short, long, group = TARGET)]
     all: bool,
+
     /// Stop after this long, such as 10s [default: at Ctrl-C, or when it ends]
     #[arg(long, value_name = "TIME", value_parser = settings::duration)]
     pub duration: Option<Duration>,
 }
 
+/// The value of `--cpus`. Clap would take a bare `Vec` for a flag that has several values.
 #[derive(Clone)]
-struct Cpus(Vec<CpuId>);
+struct CpuListFlag(Vec<CpuId>);
 
-fn cpus(text: &str) -> Result<Cpus, String> {
-    let parts: Vec<Vec<u32>> = text.split(',').map(memprof_sampler::parse_list).collect();
-    if parts.iter().any(Vec::is_empty) {
-        Err("give a list such as 0-3,8".into())
-    } else {
-        Ok(Cpus(parts.concat().into_iter().map(CpuId).collect()))
+fn cpu_list(text: &str) -> Result<CpuListFlag, String> {
+    // The parts are read one by one, because the sampler's reader skips any that makes no sense.
+    let mut cpus = Vec::new();
+    for part in text.split(',') {
+        let numbers = memprof_sampler::parse_list(part);
+        if numbers.is_empty() {
+            return Err("give a list such as 0-3,8".into());
+        }
+        cpus.extend(numbers.into_iter().map(CpuId));
     }
+    Ok(CpuListFlag(cpus))
 }
 
-impl Attach {
+impl AttachFlags {
+    /// Returns what the user chose to attach to, if anything.
     pub fn scope(&self) -> Option<Scope> {
-        let distinct = |ids: &[u32]| BTreeSet::from_iter(ids.iter().copied()).into_iter();
-        match self {
-            Attach { pid, .. } if !pid.is_empty() => {
-                Some(Scope::Processes(distinct(pid).map(Pid).collect()))
-            }
-            Attach { tid, .. } if !tid.is_empty() => {
-                Some(Scope::Threads(distinct(tid).map(Tid).collect()))
-            }
-            Attach {
-                cgroup: Some(path), ..
-            } => Some(Scope::Cgroup(path.clone())),
-            Attach {
-                cpus: Some(Cpus(cpus)),
-                ..
-            } => Some(Scope::Cpus(cpus.clone())),
-            Attach { all, .. } => all.then(|| Scope::Cpus(Vec::new())),
+        if !self.pid.is_empty() {
+            return Some(Scope::Processes(distinct(&self.pid).map(Pid).collect()));
         }
+        if !self.tid.is_empty() {
+            return Some(Scope::Threads(distinct(&self.tid).map(Tid).collect()));
+        }
+        if let Some(path) = &self.cgroup {
+            return Some(Scope::Cgroup(path.clone()));
+        }
+        if let Some(CpuListFlag(cpus)) = &self.cpus {
+            return Some(Scope::Cpus(cpus.clone()));
+        }
+        if self.all {
+            // An empty list stands for every CPU.
+            return Some(Scope::Cpus(Vec::new()));
+        }
+        None
     }
 
-    /// Ends with a usage error if there is a time limit. A program that we start is never cut short.
+    /// Exits with a usage error if there is a time limit. A program that memprof starts is never
+    /// cut short.
     pub fn refuse_duration(&self) {
         if self.duration.is_some() {
-            clap::Error::raw(
-                clap::error::ErrorKind::ArgumentConflict,
-                "--duration is for attaching; to limit a program, run `timeout 10s PROGRAM` under memprof\n",
-            )
-            .exit();
+            let message = "--duration is for attaching; \
+                to limit a program, run `timeout 10s PROGRAM` under memprof\n";
+            clap::Error::raw(ErrorKind::ArgumentConflict, message).exit();
         }
     }
 
-    /// The recording that the one chosen process is already making.
+    /// Returns the recording that the chosen process is already making, if just one was chosen.
     pub fn own_recording(&self) -> Option<Folder> {
-        if let [pid] = self.pid[..] {
-            recording_of(Pid(pid))
-        } else {
-            None
+        match self.pid[..] {
+            [pid] => recording_of(Pid(pid)),
+            _ => None,
         }
     }
 }
 
+fn distinct(ids: &[u32]) -> impl Iterator<Item = u32> {
+    BTreeSet::from_iter(ids.iter().copied()).into_iter()
+}
+
+/// Returns the recording that a process is making, which is the one whose log it has mapped.
 pub fn recording_of(pid: Pid) -> Option<Folder> {
-    let mappings = memprof_sampler::procfs::mappings(pid);
-    let folders = mappings
-        .iter()
-        .filter_map(|mapping| mapping.name.strip_suffix(LIFETIMES)?.strip_suffix('/'));
-    let paths = folders.flat_map(|folder| [folder.to_owned(), format!("/proc/{pid}/root{folder}")]);
-    paths
-        .filter_map(|path| Folder::open(path.as_ref()).ok())
-        .find(Folder::recorder_is_running)
-}
-
-/// Says whether it is time to leave: at Ctrl-C, or once `duration` has passed from now.
-pub fn stopwatch(duration: Option<Duration>) -> impl Fn() -> bool {
-    let start = sys::now();
-    move || {
-        process::was_interrupted()
-            || duration
-                .is_some_and(|duration| u128::from(sys::now().since(start)) >= duration.as_nanos())
+    let log_suffix = format!("/{LIFETIMES}");
+    for mapping in procfs::mappings(pid) {
+        let Some(path) = mapping.name.strip_suffix(&log_suffix) else {
+            continue;
+        };
+        // The process may be in a container, whose paths are not ours.
+        let through_its_root = format!("/proc/{pid}/root{path}");
+        for path in [path, &through_its_root] {
+            if let Ok(folder) = Folder::open(Path::new(path))
+                && folder.recorder_is_running()
+            {
+                return Some(folder);
+            }
+        }
     }
+    None
 }
 
-/// Call before opening any event.
+/// Readies this process to sample, and to leave tidily at Ctrl-C. Call it before opening any event.
 pub fn prepare() {
     process::prepare_to_record();
     process::catch_interrupts();
+}
+
+/// The moment to leave, which is at Ctrl-C or when a time limit has passed.
+pub struct Deadline {
+    started: Instant,
+    limit: Option<Duration>,
+}
+
+impl Deadline {
+    /// Starts the clock. With no limit, only Ctrl-C counts.
+    pub fn after(limit: Option<Duration>) -> Deadline {
+        Deadline {
+            started: Instant::now(),
+            limit,
+        }
+    }
+
+    /// Returns whether it is time to leave.
+    pub fn has_come(&self) -> bool {
+        process::was_interrupted()
+            || self
+                .limit
+                .is_some_and(|limit| self.started.elapsed() >= limit)
+    }
 }

@@ -1,107 +1,144 @@
-//! A checked plan as the library maps it: the number of rules, an outcome for each, and then the rules.
+//! The compiled form of a plan, which `libmemprof.so` maps and reads without allocating.
+//!
+//! The file holds, in order:
+//!
+//! 1. the number of rules, as one little-endian 64-bit word;
+//! 2. [`OUTCOME_WORDS`] such words for each rule, in which the program's processes count what they
+//!    did with it;
+//! 3. a [`CompiledRule`] for each rule, in postcard's encoding.
 //!
 //! It lasts for one run and is never stored, so it has no version of its own.
 
-use super::{PlanAction, PlanRule, RuleSubject};
+use crate::rule::{LocatedRule, PlanAction, PlanRule, RuleSubject};
+use memprof_trace::NodeId;
 use memprof_trace::topology::Topology;
 use serde::{Deserialize, Serialize};
 
-/// What became of a rule, as words that every process adds to.
+/// The words in which processes count what they did with one rule, in the order of the file.
 #[derive(Clone, Copy)]
 pub enum RuleCounter {
-    /// Blocks or threads.
+    /// The number of blocks that were placed, or of threads that were pinned.
     Applied,
+    /// The number of bytes that were placed.
     Bytes,
-    /// Blocks that hold no whole page.
+    /// The number of blocks that hold no whole page.
     TooSmall,
-    /// Blocks left alone so as to stay below `vm.max_map_count`.
+    /// The number of blocks that were left alone so as to stay below `vm.max_map_count`.
     TooMany,
+    /// The number of blocks or threads for which the kernel refused the policy.
     Refused,
+    /// The error number of the kernel's latest refusal.
     LatestErrno,
-    /// Processes that took the rule up.
+    /// The number of processes that took the rule up.
     Programs,
 }
 
-pub const OUTCOME_WORDS: usize = 7;
+/// The number of [`RuleCounter`]s that each rule has.
+pub const OUTCOME_WORDS: usize = RuleCounter::Programs as usize + 1;
 
-/// A list of numbers that can be read where it lies.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Numbers<'a>(&'a [u8]);
+const WORD_BYTES: usize = size_of::<u64>();
 
-impl<'a> Numbers<'a> {
-    pub fn iter(self) -> impl ExactSizeIterator<Item = u32> + Clone + 'a {
-        self.0.as_chunks().0.iter().copied().map(u32::from_le_bytes)
-    }
-}
-
+/// A rule as the library uses it. Its text and lists are borrowed from the mapped file.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct CompiledRule<'a> {
+    /// The file name of the executable that the rule is for. `None` means every process.
     pub program: Option<&'a str>,
-    /// One on each line.
+    /// The allocation sites that the rule is for, one on each line.
     pub sites: &'a str,
+    /// The size of the smallest block that the rule takes. It is `u64::MAX` if there are no sites.
     pub min_size: u64,
+    /// The symbol of the static variable that the rule is for.
     pub variable: Option<&'a str>,
+    /// How the memory or the threads are put in their places.
     pub action: PlanAction,
-    /// For [`PlanAction::Local`], the memory that is local to each node by id; for [`PlanAction::Pin`], CPUs.
+    /// The ids of the rule's nodes, with two exceptions. For [`PlanAction::Pin`] they are the CPUs
+    /// of those nodes. For [`PlanAction::Local`], entry `n` is the memory that is local to node `n`.
     #[serde(borrow)]
     pub places: Numbers<'a>,
+    /// The share of each place. It is empty if the rule gives no weights.
     pub weights: &'a [u8],
+    /// The threads that the rule is for, numbered in order of creation.
     #[serde(borrow)]
     pub threads: Numbers<'a>,
 }
 
-pub fn compile(rules: &[PlanRule], topology: &Topology) -> Vec<u8> {
+/// A list of little-endian 32-bit numbers, which can be read where it lies, aligned or not.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Numbers<'a>(&'a [u8]);
+
+impl<'a> Numbers<'a> {
+    /// Returns the numbers in order.
+    pub fn iter(self) -> impl ExactSizeIterator<Item = u32> + Clone + 'a {
+        let (numbers, _) = self.0.as_chunks();
+        numbers.iter().copied().map(u32::from_le_bytes)
+    }
+}
+
+/// Returns the rules that `bytes` holds, which is the part of the file after the counters.
+pub fn rules(mut bytes: &[u8]) -> impl Iterator<Item = CompiledRule<'_>> {
+    std::iter::from_fn(move || {
+        // Decoding fails where the bytes end.
+        let (rule, rest) = postcard::take_from_bytes(bytes).ok()?;
+        bytes = rest;
+        Some(rule)
+    })
+}
+
+/// Returns the whole file for these rules, with every counter at 0.
+pub(crate) fn compile(rules: &[LocatedRule], topology: &Topology) -> Vec<u8> {
     let mut bytes = (rules.len() as u64).to_le_bytes().to_vec();
-    bytes.resize(8 + 8 * OUTCOME_WORDS * rules.len(), 0);
-    for rule in rules {
-        let pack = |numbers: &[u32]| {
-            numbers
-                .iter()
-                .flat_map(|number| number.to_le_bytes())
-                .collect::<Vec<u8>>()
-        };
-        let (sites, min_size, variable, threads) = match &rule.subject {
-            RuleSubject::Sites { sites, min_size } => {
-                (sites.join("\n"), *min_size, None, Vec::new())
-            }
-            RuleSubject::Variable(symbol) => {
-                (String::new(), u64::MAX, Some(symbol.as_str()), Vec::new())
-            }
-            RuleSubject::Threads(threads) => (String::new(), u64::MAX, None, pack(threads)),
-        };
-        let compiled = CompiledRule {
-            program: rule.program.as_deref(),
-            sites: &sites,
-            min_size,
-            variable,
-            action: rule.action,
-            places: Numbers(&pack(&places(rule, topology))),
-            weights: &rule.weights,
-            threads: Numbers(&threads),
-        };
-        bytes.extend(postcard::to_stdvec(&compiled).unwrap_or_default());
+    bytes.resize(counters_offset(rules.len()), 0);
+    for located in rules {
+        bytes.extend(encode(&located.rule, topology));
     }
     bytes
 }
 
+/// Returns where in the file the counters of the rule with this index start.
+pub(crate) fn counters_offset(rule_index: usize) -> usize {
+    WORD_BYTES + rule_index * OUTCOME_WORDS * WORD_BYTES
+}
+
+fn encode(rule: &PlanRule, topology: &Topology) -> Vec<u8> {
+    let packed_places = pack(&places(rule, topology));
+    let mut compiled = CompiledRule {
+        program: rule.program.as_deref(),
+        sites: "",
+        min_size: u64::MAX,
+        variable: None,
+        action: rule.action,
+        places: Numbers(&packed_places),
+        weights: &rule.weights,
+        threads: Numbers(&[]),
+    };
+
+    let site_lines;
+    let packed_threads;
+    match &rule.subject {
+        RuleSubject::Sites { sites, min_size } => {
+            site_lines = sites.join("\n");
+            compiled.sites = &site_lines;
+            compiled.min_size = *min_size;
+        }
+        RuleSubject::Variable(symbol) => compiled.variable = Some(symbol),
+        RuleSubject::Threads(threads) => {
+            packed_threads = pack(threads);
+            compiled.threads = Numbers(&packed_threads);
+        }
+    }
+
+    postcard::to_stdvec(&compiled).expect("text, numbers and slices can always be encoded")
+}
+
+/// Returns the bytes of a [`Numbers`].
+fn pack(numbers: &[u32]) -> Vec<u8> {
+    numbers.iter().copied().flat_map(u32::to_le_bytes).collect()
+}
+
+/// Returns the numbers for [`CompiledRule::places`].
 fn places(rule: &PlanRule, topology: &Topology) -> Vec<u32> {
     match rule.action {
-        PlanAction::Local => {
-            let home = |id| {
-                topology
-                    .node(memprof_trace::NodeId(id))
-                    .and_then(|node| node.local_memory)
-                    .map_or(id, |home| home.0)
-            };
-            (0..=topology
-                .nodes
-                .iter()
-                .map(|node| node.id.0)
-                .max()
-                .unwrap_or(0))
-                .map(|id| home(id).into())
-                .collect()
-        }
+        PlanAction::Local => local_memory_by_node(topology),
         PlanAction::Pin => topology
             .cpu_nodes()
             .filter(|(_, node)| rule.nodes.contains(node))
@@ -111,30 +148,14 @@ fn places(rule: &PlanRule, topology: &Topology) -> Vec<u32> {
     }
 }
 
-/// The rules in what follows the outcomes.
-pub fn rules(mut bytes: &[u8]) -> impl Iterator<Item = CompiledRule<'_>> {
-    std::iter::from_fn(move || {
-        let rule;
-        (rule, bytes) = postcard::take_from_bytes(bytes).ok()?;
-        Some(rule)
-    })
-}
+/// Returns, for every id up to the highest, the node whose memory is local to that node's CPUs.
+fn local_memory_by_node(topology: &Topology) -> Vec<u32> {
+    let highest_id = topology.nodes.iter().map(|node| node.id.0).max();
 
-/// Each rule's outcome, from a copy of the whole file.
-pub fn outcomes(bytes: &[u8]) -> Vec<[u64; OUTCOME_WORDS]> {
-    let words: Vec<u64> = bytes
-        .as_chunks()
-        .0
-        .iter()
-        .copied()
-        .map(u64::from_le_bytes)
-        .collect();
-    words.split_first().map_or(Vec::new(), |(&count, rest)| {
-        rest.as_chunks()
-            .0
-            .iter()
-            .take(count as usize)
-            .copied()
-            .collect()
-    })
+    let mut homes = Vec::new();
+    for id in (0..=highest_id.unwrap_or(0)).map(NodeId) {
+        let home = topology.node(id).and_then(|node| node.local_memory);
+        homes.push(home.unwrap_or(id).0.into());
+    }
+    homes
 }

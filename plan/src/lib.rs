@@ -1,79 +1,28 @@
-//! A placement plan: which objects go on which nodes, and where threads run. `docs/plans.md` describes its TOML form.
+//! Placement plans, which say which objects go on which NUMA nodes, and where threads run.
+//!
+//! A plan is a list of [`PlanRule`]s, and passes through these forms:
+//!
+//! 1. Users read and edit it as TOML, which `docs/plans.md` describes. The `toml` module, behind
+//!    the feature of that name, writes that form and reads it into a [`CheckedPlan`].
+//! 2. The checked plan is [`compiled`] into a file, which `libmemprof.so` maps into each of the
+//!    program's processes. They count in that file what they did with each rule.
+//! 3. An [`AppliedPlan`] reads those counts back as a [`RuleOutcome`] for each rule.
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
+mod applied;
 pub mod compiled;
+mod outcome;
+mod rule;
 pub mod site;
 #[cfg(feature = "toml")]
 pub mod toml;
 
-use memprof_trace::NodeId;
-use serde::{Deserialize, Serialize};
+pub use applied::AppliedPlan;
+pub use outcome::{RuleOutcome, Shortfall};
+pub use rule::{CheckedPlan, LocatedRule, PlanAction, PlanRule, RuleSubject};
 
-/// The version that this build writes. It reads this one and every earlier one.
+/// The version of the TOML form that this build writes. It reads this one and every earlier one.
 pub const PLAN_VERSION: u32 = 1;
 /// The most nodes, counting repeats, that one rule may list.
 pub const MAX_PARTS: usize = 256;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum PlanAction {
-    Bind,
-    Prefer,
-    /// The node of the allocating thread.
-    Local,
-    Interleave,
-    WeightedInterleave,
-    /// Consecutive parts of each block.
-    Split,
-    /// Consecutive blocks.
-    InTurn,
-    /// The rule is for threads.
-    Pin,
-}
-
-impl PlanAction {
-    pub const FOR_OBJECTS: [PlanAction; 7] = {
-        use PlanAction::*;
-        [
-            Bind,
-            Prefer,
-            Local,
-            Interleave,
-            WeightedInterleave,
-            Split,
-            InTurn,
-        ]
-    };
-
-    pub fn name(self) -> &'static str {
-        [
-            "bind",
-            "prefer",
-            "local",
-            "interleave",
-            "weighted-interleave",
-            "split",
-            "in-turn",
-            "pin",
-        ][self as usize]
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum RuleSubject {
-    /// Heap blocks and anonymous mappings from any of these [`site`]s.
-    Sites { sites: Vec<String>, min_size: u64 },
-    /// A static, by its symbol.
-    Variable(String),
-    /// In order of creation within their process; 0 is the main thread.
-    Threads(Vec<u32>),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct PlanRule {
-    /// The file name of the executable that it is for; `None` is every process.
-    pub program: Option<String>,
-    pub subject: RuleSubject,
-    pub action: PlanAction,
-    pub nodes: Vec<NodeId>,
-    /// One for each node, or none.
-    pub weights: Vec<u8>,
-}

@@ -1,41 +1,63 @@
-//! How a plan names an allocation site: `make_table+0x12 < main+0x3c`, innermost call first. Nothing here allocates.
+//! How a plan names a site, which is the chain of calls that leads to an allocation.
 //!
-//! A symbol and an offset survive address randomisation, and any rebuild that leaves the function's code alone.
+//! A site reads `make_table+0x12 < main+0x3c`, with the innermost call first. A symbol and an
+//! offset survive address randomisation, and any rebuild that leaves the function's code alone.
+//!
+//! Nothing here allocates, because `libmemprof.so` calls it from inside the allocator's hooks.
 
-/// With the start of a build id, it stands as the symbol for a whole module whose code has none.
+/// The start of the symbol that stands for a whole module whose code has no symbols. The first
+/// bytes of the module's build id follow it, in hexadecimal.
 pub const BUILD_PREFIX: &str = "build-";
+/// The number of bytes of the build id that follow [`BUILD_PREFIX`].
 pub const BUILD_ID_BYTES: usize = 8;
+/// The text that is written between a call and its caller.
 pub const SEPARATOR: &str = " < ";
 
+/// These are part of a site's own syntax, or betray a C++ or Rust name that has been demangled.
+const NEVER_IN_A_SYMBOL: &str = "<>+:()";
+
+/// One of the calls that make up a site.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Call<'a> {
+    /// The symbol of the function that makes the call.
     pub symbol: &'a str,
-    /// Of the return address. `None` is any call that the function makes.
+    /// The offset of the return address in that function. `None` means any call that it makes.
     pub offset: Option<u64>,
 }
 
-/// Each call, or the text that is not one.
+/// Returns the calls of a site, innermost first. A part that is not a call comes as an error that
+/// holds its text.
 pub fn calls(site: &str) -> impl Iterator<Item = Result<Call<'_>, &str>> {
     site.split('<')
         .map(str::trim)
-        .map(|text| call(text).ok_or(text))
+        .map(|text| parse_call(text).ok_or(text))
 }
 
-fn call(text: &str) -> Option<Call<'_>> {
-    let hex = |offset: &str| {
-        let offset = offset.trim();
-        u64::from_str_radix(offset.strip_prefix("0x").or(offset.strip_prefix("0X"))?, 16).ok()
-    };
-    let (symbol, offset) = match text.split_once('+') {
-        Some((symbol, offset)) => (symbol.trim_end(), Some(hex(offset)?)),
-        None => (text, None),
-    };
-    is_symbol(symbol).then_some(Call { symbol, offset })
-}
-
+/// Returns whether `text` could be a symbol as `nm` prints it, still mangled.
 pub fn is_symbol(text: &str) -> bool {
-    !text.is_empty()
-        && !text.contains(|c: char| c.is_whitespace() || c.is_control() || "<>+:()".contains(c))
+    let is_forbidden =
+        |c: char| c.is_whitespace() || c.is_control() || NEVER_IN_A_SYMBOL.contains(c);
+    !text.is_empty() && !text.contains(is_forbidden)
+}
+
+/// Reads `symbol` or `symbol+0x12`.
+fn parse_call(text: &str) -> Option<Call<'_>> {
+    let call = match text.split_once('+') {
+        Some((symbol, offset)) => Call {
+            symbol: symbol.trim_end(),
+            offset: Some(parse_offset(offset.trim())?),
+        },
+        None => Call {
+            symbol: text,
+            offset: None,
+        },
+    };
+    is_symbol(call.symbol).then_some(call)
+}
+
+fn parse_offset(text: &str) -> Option<u64> {
+    let digits = text.strip_prefix("0x").or(text.strip_prefix("0X"))?;
+    u64::from_str_radix(digits, 16).ok()
 }
 
 #[cfg(test)]

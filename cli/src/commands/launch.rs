@@ -1,7 +1,12 @@
-//! What `record` and `run` share: starting a program with the library, and failing as `env` does.
+//! Runs the user's program, for the commands that wrap one, and exits as `env` would.
+//!
+//! The program is forked early and held before its exec, so that its pid is known while everything
+//! else is made ready.
 
-use crate::output::say;
+use crate::output::tell;
+use anyhow::{Context, Result, anyhow};
 use memprof_sampler::sys::process::{self, HeldChild};
+use memprof_trace::Pid;
 use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::path::Path;
@@ -11,59 +16,98 @@ const OUR_FAILURE: u8 = 125;
 const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
-pub fn fail(error: anyhow::Error) -> ExitCode {
-    say("memprof", format_args!("{error:#}"));
-    ExitCode::from(OUR_FAILURE)
+/// The reason why a program did not run. Its exit status is one that programs seldom use.
+pub struct LaunchError {
+    error: anyhow::Error,
+    status: u8,
 }
 
+impl From<anyhow::Error> for LaunchError {
+    fn from(error: anyhow::Error) -> LaunchError {
+        LaunchError {
+            error,
+            status: OUR_FAILURE,
+        }
+    }
+}
+
+impl LaunchError {
+    /// Tells the user, and returns the status to exit with.
+    pub fn report(self) -> ExitCode {
+        tell(format!("{:#}", self.error));
+        ExitCode::from(self.status)
+    }
+}
+
+/// A process that will become the user's program once it is let go. Dropping this ends it.
+pub struct HeldProgram<'a> {
+    child: HeldChild,
+    name: &'a OsStr,
+}
+
+impl<'a> HeldProgram<'a> {
+    /// Forks for `command`, which is a program and its arguments. Call this before starting any
+    /// thread.
+    pub fn fork(command: &'a [OsString]) -> Result<HeldProgram<'a>> {
+        Ok(HeldProgram {
+            child: HeldChild::fork(command).context("cannot start a process")?,
+            name: &command[0],
+        })
+    }
+
+    /// Returns the pid that the program will have.
+    pub fn pid(&self) -> Pid {
+        self.child.pid()
+    }
+
+    /// Runs the program to its end, with the library preloaded and these variables set.
+    pub fn run_with_library(
+        self,
+        library: &Path,
+        variables: &[(&str, &OsStr)],
+    ) -> Result<ExitStatus, LaunchError> {
+        let preload = preload_list(library);
+        let mut all_variables = vec![("LD_PRELOAD", preload.as_os_str())];
+        all_variables.extend(variables);
+        self.run(&all_variables)
+    }
+
+    /// Runs the program to its end, with these variables set, and passes signals on to it.
+    pub fn run(self, variables: &[(&str, &OsStr)]) -> Result<ExitStatus, LaunchError> {
+        let name = self.name.display();
+        log::info!("running {name} as process {}", self.pid());
+        let running = self.child.release(variables).map_err(|error| LaunchError {
+            status: match error.kind() {
+                ErrorKind::NotFound => NOT_FOUND,
+                _ => CANNOT_EXECUTE,
+            },
+            error: anyhow!("cannot run {name}: {error}; check its path and permissions"),
+        })?;
+
+        let status = running.wait();
+        process::take_signals_again();
+        log::info!("{name} ended with {status}");
+        Ok(status)
+    }
+}
+
+/// Ends this process the way that the program ended. If it never ran, says why, and returns the
+/// status to exit with.
+pub fn exit_like_program(outcome: Result<ExitStatus, LaunchError>) -> ExitCode {
+    match outcome {
+        Ok(status) => process::exit_like(status),
+        Err(error) => error.report(),
+    }
+}
+
+/// Returns a value for `LD_PRELOAD` that adds `library` to what the user preloads.
+///
 /// Ours comes first, so that an allocator that is preloaded too serves the program through us.
 pub fn preload_list(library: &Path) -> OsString {
     let mut list = library.as_os_str().to_owned();
-    std::env::var_os("LD_PRELOAD")
-        .into_iter()
-        .for_each(|others| list.extend([OsString::from(":"), others]));
+    if let Some(others) = std::env::var_os("LD_PRELOAD") {
+        list.push(":");
+        list.push(others);
+    }
     list
-}
-
-/// Lets the child exec, and waits for it.
-pub fn run(
-    child: HeldChild,
-    program: &OsStr,
-    library: &Path,
-    settings: &[(&str, &OsStr)],
-) -> Result<ExitStatus, ExitCode> {
-    run_alone(
-        child,
-        program,
-        &[
-            &[("LD_PRELOAD", preload_list(library).as_os_str())],
-            settings,
-        ]
-        .concat(),
-    )
-}
-
-/// The same, without the library.
-pub fn run_alone(
-    child: HeldChild,
-    program: &OsStr,
-    settings: &[(&str, &OsStr)],
-) -> Result<ExitStatus, ExitCode> {
-    let running = child.release(settings).map_err(|error| {
-        say(
-            "memprof",
-            format_args!(
-                "cannot run {}: {error}; check its path and permissions",
-                program.display()
-            ),
-        );
-        ExitCode::from(if error.kind() == ErrorKind::NotFound {
-            NOT_FOUND
-        } else {
-            CANNOT_EXECUTE
-        })
-    })?;
-    let status = running.wait();
-    process::take_signals_again();
-    Ok(status)
 }

@@ -1,71 +1,80 @@
-//! The `memprof` command.
+//! The `memprof` command. This file lists its subcommands and starts the chosen one, each of which
+//! has a module of its own.
+//!
+//! A doc comment on a subcommand or a flag is its text in `--help` and in the manual.
 
 mod bandwidth;
 mod compare;
 mod doctor;
 mod import;
 mod launch;
+mod manuals;
 mod pause;
 mod record;
+mod recorder;
 mod run;
 mod self_test;
 mod stat;
 mod top;
 mod watch;
 
-use crate::output::{say, to_stdout};
-use crate::{library, memreport, recorder};
-use anyhow::{Context, Result};
+use crate::library;
+use crate::output::{tell, to_stdout};
+use anyhow::{Result, bail};
 use clap::{CommandFactory, Parser, Subcommand};
+use memprof_recorder::SamplingState;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-/// Finds which objects a program reaches on the wrong NUMA node or memory tier. Read a recording with `memreport`.
+const LOG_HELP: &str = "Set MEMPROF_LOG to a filter such as `debug` to log to stderr.";
+
+/// Finds which objects a program reaches on the wrong NUMA node or memory tier. Read a recording
+/// with `memreport`.
 #[derive(Parser)]
-#[command(name = "memprof", version)]
-struct Arguments {
+#[command(name = "memprof", version, after_help = LOG_HELP)]
+struct MemprofArguments {
     #[command(subcommand)]
-    command: Command,
+    command: MemprofCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum MemprofCommand {
     /// Record the objects and accesses of a program, or of what is already running
-    Record(record::Arguments),
+    Record(record::RecordArguments),
     /// Stop sampling a program that is being recorded; its allocations are still tracked
-    Pause(pause::Arguments),
+    Pause(pause::PauseArguments),
     /// Sample it again
-    Resume(pause::Arguments),
+    Resume(pause::PauseArguments),
     /// Show objects, threads and nodes live
-    Top(top::Arguments),
+    Top(top::TopArguments),
     /// Print faults, migrations, balancing and counters for each interval
-    Stat(stat::Arguments),
+    Stat(stat::StatArguments),
     /// Show which threads, nodes and stacks touch one variable
-    Watch(watch::Arguments),
+    Watch(watch::WatchArguments),
     /// Run a program under a placement plan, with no profiling
-    Run(run::Arguments),
+    Run(run::RunArguments),
     /// Time a program under several placements
-    Compare(compare::Arguments),
+    Compare(compare::CompareArguments),
     /// Measure latency and bandwidth from each node's CPUs to each node's memory
-    Bandwidth(bandwidth::Arguments),
+    Bandwidth(bandwidth::BandwidthArguments),
     /// Turn a perf.data file into a recording, or add it to one
-    Import(import::Arguments),
+    Import(import::ImportArguments),
     /// Show this machine's nodes, and which sources of samples work
-    Doctor(doctor::Arguments),
+    Doctor(doctor::DoctorArguments),
     /// Print the path of libmemprof.so, for LD_PRELOAD
     LibPath,
     /// Print shell completions for memprof and memreport
-    Completions {
-        shell: clap_complete::Shell,
-        #[arg(value_parser = ["memprof", "memreport"], default_value = "memprof")]
-        program: String,
-    },
+    Completions(manuals::CompletionsArguments),
     /// Write the manual pages into a folder
     Man { folder: PathBuf },
-    #[command(hide = true)]
-    Recorder(recorder::Arguments),
+
+    // `record` and the library start this one, to record a program.
+    #[command(hide = true, about = None, long_about = None)]
+    Recorder(recorder::RecorderArguments),
+    // `doctor --self-test` records this one.
     #[command(hide = true)]
     SelfTestWorkload,
+    // Users of perf will try this one, and are sent to `memreport`.
     #[command(hide = true, disable_help_flag = true)]
     Report {
         #[arg(allow_hyphen_values = true)]
@@ -73,61 +82,49 @@ enum Command {
     },
 }
 
+/// Runs `memprof` with this process's arguments, and returns its exit status.
 pub fn main() -> ExitCode {
-    let outcome = match Arguments::parse().command {
-        Command::Record(arguments) => return record::run(arguments),
-        Command::Run(arguments) => return run::run(arguments),
-        Command::Pause(arguments) => pause::run(arguments, true),
-        Command::Resume(arguments) => pause::run(arguments, false),
-        Command::Top(arguments) => top::run(arguments),
-        Command::Stat(arguments) => match stat::run(arguments) {
-            Ok(code) => return code,
-            Err(error) => Err(error),
-        },
-        Command::Watch(arguments) => watch::run(arguments),
-        Command::Compare(arguments) => compare::run(arguments),
-        Command::Bandwidth(arguments) => bandwidth::run(arguments),
-        Command::Import(arguments) => import::run(arguments),
-        Command::Doctor(arguments) => doctor::run(arguments),
-        Command::LibPath => {
-            library::path().and_then(|path| to_stdout(|out| writeln!(out, "{}", path.display())))
-        }
-        Command::Completions { shell, program } => completions(shell, &program),
-        Command::Man { folder } => manuals(&folder),
-        Command::Recorder(arguments) => recorder::run(arguments),
-        Command::Report { .. } => Err(anyhow::anyhow!(
-            "reports are a command of their own; run `memreport`"
-        )),
-        Command::SelfTestWorkload => self_test::workload(),
-    };
-    outcome.map_or_else(
-        |error| {
-            say("memprof", format_args!("{error:#}"));
+    match run_command(MemprofArguments::parse().command) {
+        Ok(status) => status,
+        Err(error) => {
+            tell(format!("{error:#}"));
             ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+        }
+    }
 }
 
-fn completions(shell: clap_complete::Shell, program: &str) -> Result<()> {
-    let (mut command, mut script) = (
-        if program == "memprof" {
-            Arguments::command()
-        } else {
-            memreport::Arguments::command()
-        },
-        Vec::new(),
-    );
-    clap_complete::generate(shell, &mut command, program, &mut script);
-    to_stdout(|out| out.write_all(&script))
+fn run_command(command: MemprofCommand) -> Result<ExitCode> {
+    match command {
+        // These three run a program, and exit as it does.
+        MemprofCommand::Record(arguments) => return Ok(record::run(&arguments)),
+        MemprofCommand::Run(arguments) => return Ok(run::run(&arguments)),
+        MemprofCommand::Stat(arguments) => return stat::run(&arguments),
+
+        MemprofCommand::Pause(arguments) => pause::run(arguments, SamplingState::Paused)?,
+        MemprofCommand::Resume(arguments) => pause::run(arguments, SamplingState::Running)?,
+        MemprofCommand::Top(arguments) => top::run(&arguments)?,
+        MemprofCommand::Watch(arguments) => watch::run(&arguments)?,
+        MemprofCommand::Compare(arguments) => compare::run(&arguments)?,
+        MemprofCommand::Bandwidth(arguments) => bandwidth::run(&arguments)?,
+        MemprofCommand::Import(arguments) => import::run(arguments)?,
+        MemprofCommand::Doctor(arguments) => doctor::run(&arguments)?,
+        MemprofCommand::LibPath => print_library_path()?,
+        MemprofCommand::Completions(arguments) => {
+            manuals::print_completions(&arguments, MemprofArguments::command())?;
+        }
+        MemprofCommand::Man { folder } => {
+            manuals::write_pages(&folder, MemprofArguments::command())?
+        }
+        MemprofCommand::Recorder(arguments) => recorder::run(&arguments)?,
+        MemprofCommand::SelfTestWorkload => self_test::run_workload()?,
+        MemprofCommand::Report { .. } => {
+            bail!("reports are a command of their own; run `memreport`");
+        }
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
-fn manuals(folder: &std::path::Path) -> Result<()> {
-    let write = |command| {
-        std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(command, folder))
-    };
-    [Arguments::command(), memreport::Arguments::command()]
-        .into_iter()
-        .try_for_each(write)
-        .with_context(|| format!("cannot write to {}", folder.display()))
+fn print_library_path() -> Result<()> {
+    let path = library::path()?;
+    to_stdout(|out| writeln!(out, "{}", path.display()))
 }

@@ -1,49 +1,56 @@
-//! `memprof run`: a program under a placement plan, with no profiling.
+//! `memprof run` runs a program under a placement plan, with no profiling.
+//!
+//! The plan is compiled into a temporary file. The library, preloaded into the program, follows the
+//! rules in that file, and counts in it what it did with each.
 
-use super::launch;
-use crate::library;
-use crate::plan::Plan;
-use anyhow::{Context, Result};
-use memprof_sampler::sys::process::{self, HeldChild};
-use memprof_settings as names;
+use super::launch::{self, HeldProgram, LaunchError};
+use crate::{library, plans};
+use anyhow::Context;
+use clap::ValueHint;
+use memprof_settings as variables;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
+use tempfile::NamedTempFile;
 
+/// The arguments of `memprof run`.
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct RunArguments {
     /// The plan, as `memreport --plan` writes it
-    #[arg(long, env = names::PLAN, value_name = "FILE")]
+    #[arg(long, env = variables::PLAN, value_name = "FILE")]
     plan: PathBuf,
+
     /// Mention only the rules that fell short
     #[arg(short, long)]
     quiet: bool,
+
     /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = clap::ValueHint::CommandWithArguments)]
+    #[arg(required = true, trailing_var_arg = true)]
+    #[arg(value_name = "PROGRAM", value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
 }
 
-pub fn run(arguments: Arguments) -> ExitCode {
-    match apply(&arguments) {
-        Ok(Ok(status)) => process::exit_like(status),
-        Ok(Err(code)) => code,
-        Err(error) => launch::fail(error),
-    }
+/// Runs the command, and exits as the program does.
+pub fn run(arguments: &RunArguments) -> ExitCode {
+    launch::exit_like_program(run_under_plan(arguments))
 }
 
-fn apply(arguments: &Arguments) -> Result<Result<ExitStatus, ExitCode>> {
-    let (plan, library) = (Plan::read(&arguments.plan)?, library::path()?);
-    let path = tempfile::NamedTempFile::with_prefix("memprof-plan.")
+fn run_under_plan(arguments: &RunArguments) -> Result<ExitStatus, LaunchError> {
+    let plan = plans::read(&arguments.plan)?;
+    let library = library::path()?;
+
+    let compiled_path = NamedTempFile::with_prefix("memprof-plan.")
         .context("cannot make a temporary file; set TMPDIR")?
         .into_temp_path();
-    let compiled = plan.compile_to(&path)?;
-    let child = HeldChild::fork(&arguments.command).context("cannot start a process")?;
-    let settings = [
-        (names::PLACING, path.as_os_str()),
-        (names::RECORDING, OsStr::new("")),
+    let applied = plans::compile_to(plan, &compiled_path)?;
+
+    let environment = [
+        (variables::PLACING, compiled_path.as_os_str()),
+        // Otherwise the program would join a recording that this command is itself part of.
+        (variables::RECORDING, OsStr::new("")),
     ];
-    Ok(
-        launch::run(child, &arguments.command[0], &library, &settings)
-            .inspect(|_| plan.report(&compiled, arguments.quiet)),
-    )
+    let status = HeldProgram::fork(&arguments.command)?.run_with_library(&library, &environment)?;
+
+    plans::report(&applied, arguments.quiet);
+    Ok(status)
 }

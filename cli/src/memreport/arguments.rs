@@ -118,6 +118,7 @@ fn capacities(text: &str) -> Result<Capacities, String> {
 }
 
 impl Arguments {
+    /// Returns what these arguments ask of the loading of a profile.
     pub fn options(&self) -> LoadOptions {
         let filter = Filter {
             processes: self.process.clone(),

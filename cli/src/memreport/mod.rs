@@ -22,6 +22,7 @@ use std::time::Duration;
 const GATE_FAILED: u8 = 3;
 const PLAN: &str = "memprof-plan.toml";
 
+/// Runs `memreport` with this process's arguments, and returns its exit status.
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let filter = arguments.options().filter;

@@ -1,6 +1,7 @@
 //! Writes a plan as TOML, with comments that say how to use it and why each rule is there.
 
-use crate::{PLAN_VERSION, PlanAction, PlanRule, RuleSubject};
+use crate::PLAN_VERSION;
+use crate::rule::{PlanAction, PlanRule, RuleSubject};
 
 const COMMENT_COLUMNS: usize = 100;
 

@@ -1,149 +1,133 @@
-//! `memprof bandwidth`: what each node's CPUs get from each node's memory.
+//! `memprof bandwidth` measures the latency and the bandwidth that each node's CPUs get from each
+//! node's memory.
 
 mod probe;
+mod results;
 
-use crate::output::{terminal_style, to_stdout};
+use crate::machine::{self, AllowedCpus};
+use crate::output::{print_json, stdout_style, to_stdout};
 use crate::settings;
 use anyhow::{Result, ensure};
+use clap::value_parser;
 use indicatif::ProgressBar;
 use memprof_report::text::Page;
 use memprof_report::units;
-use memprof_sampler::{procfs, sys, topology};
+use memprof_sampler::procfs;
 use memprof_trace::topology::{Firmware, Node, Topology};
-use memprof_trace::{CpuId, NodeId, Tid};
-use probe::Buffer;
-use serde::Serialize;
-use std::io;
-use std::path::Path;
+use memprof_trace::{CpuId, NodeId};
+use probe::{ProbeBuffer, StreamKind};
+use results::{BandwidthAtThreads, NodePairResult};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+const SMALLEST_BUFFER: u64 = 1 << 20;
+const LARGEST_BUFFER: u64 = 128 << 30;
+const SMALLEST_DEFAULT_BUFFER: u64 = 256 << 20;
+const DEFAULT_BUFFER_IN_CACHES: u64 = 8;
+
+/// The arguments of `memprof bandwidth`.
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct BandwidthArguments {
     /// The buffer on each node [default: eight times the cache, and at least 256MiB]
     #[arg(long, value_name = "SIZE", value_parser = settings::size)]
     size: Option<u64>,
+
     /// Thread counts to try [default: powers of two, and all of a node's CPUs]
-    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    #[arg(value_parser = value_parser!(u16).range(1..))]
     threads: Vec<u16>,
+
     /// How long each measurement takes
-    #[arg(long, value_name = "TIME", default_value = "200ms", value_parser = settings::duration)]
+    #[arg(long, value_name = "TIME", default_value = "200ms")]
+    #[arg(value_parser = settings::duration)]
     duration: Duration,
+
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
-#[derive(Serialize)]
-struct Rate {
-    threads: usize,
-    read_mb_s: f64,
-    write_mb_s: f64,
+/// A node, with those of its CPUs that this process may use. There is at least one.
+struct UsableCpuNode {
+    id: NodeId,
+    cpus: Vec<CpuId>,
 }
 
-#[derive(Serialize)]
-struct Pair {
-    cpu_node: NodeId,
-    memory_node: NodeId,
-    memory_kind: &'static str,
-    buffer_bytes: u64,
-    latency_ns: f64,
-    bandwidth: Vec<Rate>,
-    /// Only from the nearest CPUs, which is all that the kernel publishes.
-    firmware: Option<Firmware>,
+/// Runs the command.
+pub fn run(arguments: &BandwidthArguments) -> Result<()> {
+    let topology = machine::topology();
+    let mut pairs = measure_every_pair(arguments, &topology)?;
+    pairs.sort_by_key(|pair| (pair.cpu_node, pair.memory_node));
+
+    if arguments.json {
+        return print_json(&results::json(&pairs, topology.cache_bytes));
+    }
+    to_stdout(|out| {
+        let mut page = Page {
+            style: stdout_style(),
+            out,
+        };
+        results::write_text(&pairs, topology.cache_bytes, &mut page)
+    })
 }
 
-pub fn run(arguments: Arguments) -> Result<()> {
-    let topology = topology::read(Path::new("/"));
-    let allowed = sys::process::affinity(Tid(0)).unwrap_or_default();
-    let usable = |node: &Node| {
-        (
-            node.id,
-            node.cpus
-                .iter()
-                .copied()
-                .filter(|cpu| allowed.contains(cpu))
-                .collect::<Vec<_>>(),
-        )
-    };
-    let sockets: Vec<(NodeId, Vec<CpuId>)> = topology
-        .nodes
-        .iter()
-        .map(usable)
-        .filter(|(_, cpus)| !cpus.is_empty())
-        .collect();
-    let (progress, mut pairs) = (
-        ProgressBar::new((sockets.len() * topology.memory_nodes().count()) as u64),
-        Vec::new(),
-    );
+fn measure_every_pair(
+    arguments: &BandwidthArguments,
+    topology: &Topology,
+) -> Result<Vec<NodePairResult>> {
+    let cpu_nodes = usable_cpu_nodes(topology);
+    let progress = ProgressBar::new((cpu_nodes.len() * topology.memory_nodes().count()) as u64);
+
+    let mut pairs = Vec::new();
     for memory in topology.memory_nodes() {
-        let buffer_bytes = buffer_bytes(&arguments, &topology, memory)?;
-        let mut buffer = Buffer::new(
-            Some(memory.id).filter(|_| topology.only_memory_node().is_none()),
-            buffer_bytes,
-            arguments.duration,
-        )?;
-        for (cpu_node, cpus) in &sockets {
-            let latency_ns = buffer.latency(cpus[0])?;
-            let mut rate = |threads: usize| {
-                let cpus = &cpus[..threads];
-                Ok(Rate {
-                    threads,
-                    read_mb_s: buffer.bandwidth(cpus, false)?,
-                    write_mb_s: buffer.bandwidth(cpus, true)?,
-                })
-            };
-            let bandwidth = thread_counts(&arguments.threads, cpus.len())
-                .into_iter()
-                .map(&mut rate)
-                .collect::<Result<_>>()?;
-            let firmware = Some(memory.firmware).filter(|figures| {
-                *figures != Firmware::default() && is_nearest(&topology, *cpu_node, memory)
-            });
-            pairs.push(Pair {
-                cpu_node: *cpu_node,
+        // A machine with one memory node needs no policy, and a container may forbid setting one.
+        let bind_to = topology.only_memory_node().is_none().then_some(memory.id);
+        let buffer_bytes = buffer_bytes(arguments, topology, memory)?;
+        let mut buffer = ProbeBuffer::new(bind_to, buffer_bytes, arguments.duration)?;
+
+        for cpu_node in &cpu_nodes {
+            pairs.push(NodePairResult {
+                cpu_node: cpu_node.id,
                 memory_node: memory.id,
                 memory_kind: memory.kind.name(),
                 buffer_bytes,
-                latency_ns,
-                bandwidth,
-                firmware,
+                latency_ns: buffer.latency_ns(cpu_node.cpus[0])?,
+                bandwidth: measure_bandwidths(&mut buffer, &cpu_node.cpus, &arguments.threads)?,
+                firmware: declared_figures(topology, cpu_node.id, memory),
             });
             progress.inc(1);
         }
     }
     progress.finish_and_clear();
-    pairs.sort_by_key(|pair| (pair.cpu_node, pair.memory_node));
-    to_stdout(|out| match arguments.json {
-        true => {
-            writeln!(
-                out,
-                "{:#}",
-                serde_json::json!({"schema": 1, "cache_bytes": topology.cache_bytes, "pairs": pairs})
-            )
-        }
-        false => write_text(
-            &pairs,
-            &topology,
-            &mut Page {
-                style: terminal_style(true),
-                out,
-            },
-        ),
-    })
+    Ok(pairs)
 }
 
-/// Binding more than a node has free would wake the out-of-memory killer, which may choose someone else.
-fn buffer_bytes(arguments: &Arguments, topology: &Topology, node: &Node) -> Result<u64> {
-    let room = procfs::available_bytes(node.id)
-        .map_or(u64::MAX, |bytes| bytes / 2)
-        .min(128 << 30);
-    let bytes = arguments.size.unwrap_or(
-        (8 * topology.cache_bytes.unwrap_or(0))
-            .max(256 << 20)
-            .min(room),
-    );
+fn usable_cpu_nodes(topology: &Topology) -> Vec<UsableCpuNode> {
+    let allowed = AllowedCpus::of_this_process();
+    let mut nodes = Vec::new();
+    for node in &topology.nodes {
+        let cpus = allowed.on(node);
+        if !cpus.is_empty() {
+            nodes.push(UsableCpuNode { id: node.id, cpus });
+        }
+    }
+    nodes
+}
+
+/// Returns the size of the buffer to put on `node`.
+fn buffer_bytes(arguments: &BandwidthArguments, topology: &Topology, node: &Node) -> Result<u64> {
+    // Binding more than a node has free would wake the out-of-memory killer, which may choose
+    // someone else.
+    let room = match procfs::available_bytes(node.id) {
+        Some(available) => LARGEST_BUFFER.min(available / 2),
+        None => LARGEST_BUFFER,
+    };
+    let beyond_the_cache = DEFAULT_BUFFER_IN_CACHES * topology.cache_bytes.unwrap_or(0);
+    let default = beyond_the_cache.max(SMALLEST_DEFAULT_BUFFER).min(room);
+
+    let bytes = arguments.size.unwrap_or(default);
     ensure!(
-        (1 << 20..=room).contains(&bytes),
+        (SMALLEST_BUFFER..=room).contains(&bytes),
         "on node {} the buffer can be from 1 MiB to {}; change --size",
         node.id,
         units::bytes(room)
@@ -151,85 +135,50 @@ fn buffer_bytes(arguments: &Arguments, topology: &Topology, node: &Node) -> Resu
     Ok(bytes)
 }
 
-fn thread_counts(given: &[u16], cpus: usize) -> Vec<usize> {
-    let wanted: Vec<usize> = if given.is_empty() {
-        (0..14).map(|power| 1 << power).collect()
-    } else {
-        given.iter().map(|&count| count.into()).collect()
-    };
-    Vec::from_iter(
-        wanted
-            .into_iter()
-            .map(|count| count.min(cpus))
-            .collect::<std::collections::BTreeSet<_>>(),
-    )
+fn measure_bandwidths(
+    buffer: &mut ProbeBuffer,
+    cpus: &[CpuId],
+    wanted_threads: &[u16],
+) -> Result<Vec<BandwidthAtThreads>> {
+    let mut bandwidths = Vec::new();
+    for threads in thread_counts(wanted_threads, cpus.len()) {
+        bandwidths.push(BandwidthAtThreads {
+            threads,
+            read_mb_s: buffer.bandwidth_mb_s(&cpus[..threads], StreamKind::Read)?,
+            write_mb_s: buffer.bandwidth_mb_s(&cpus[..threads], StreamKind::Write)?,
+        });
+    }
+    Ok(bandwidths)
 }
 
-fn is_nearest(topology: &Topology, cpu_node: NodeId, memory: &Node) -> bool {
-    let has_cpus = |id: NodeId| topology.node(id).is_some_and(|node| !node.cpus.is_empty());
-    let from_cpus = || memory.distances.iter().filter(|(id, _)| has_cpus(*id));
-    from_cpus()
-        .find(|(id, _)| *id == cpu_node)
-        .map(|(_, distance)| distance)
-        == from_cpus().map(|(_, distance)| distance).min()
+/// Returns the numbers of threads to try, none of which is more than there are CPUs.
+fn thread_counts(wanted: &[u16], cpu_count: usize) -> BTreeSet<usize> {
+    if wanted.is_empty() {
+        let mut counts: BTreeSet<usize> = (0..=cpu_count.ilog2()).map(|power| 1 << power).collect();
+        counts.insert(cpu_count);
+        return counts;
+    }
+    wanted
+        .iter()
+        .map(|&count| cpu_count.min(count.into()))
+        .collect()
 }
 
-fn write_text(pairs: &[Pair], topology: &Topology, page: &mut Page) -> io::Result<()> {
-    let gigabytes = |megabytes: f64| format!("{:.1}", megabytes / 1e3);
-    let mut rows = Vec::new();
-    for pair in pairs {
-        let declared = |figures: Firmware| {
-            let [read, write] = [figures.read_bandwidth_mb_s, figures.write_bandwidth_mb_s]
-                .map(|rate| rate.map_or("-".into(), |rate| gigabytes(rate as f64)));
-            format!(
-                "{} ns, read {read}, write {write}",
-                figures
-                    .read_latency_ns
-                    .map_or("-".into(), |latency| latency.to_string())
-            )
-        };
-        let (memory, latency) = (
-            format!("{} ({})", pair.memory_node, pair.memory_kind),
-            format!("{:.0}", pair.latency_ns),
-        );
-        let mut once = [
-            pair.cpu_node.to_string(),
-            memory,
-            latency,
-            pair.firmware.map_or("-".into(), declared),
-        ];
-        for rate in &pair.bandwidth {
-            let [cpus, memory, latency, firmware] = std::mem::take(&mut once);
-            rows.push(vec![
-                cpus,
-                memory,
-                latency,
-                rate.threads.to_string(),
-                gigabytes(rate.read_mb_s),
-                gigabytes(rate.write_mb_s),
-                firmware,
-            ]);
+/// Returns what the firmware declares for this pair. The kernel publishes that only for the CPUs
+/// that are nearest to the memory.
+fn declared_figures(topology: &Topology, cpu_node: NodeId, memory: &Node) -> Option<Firmware> {
+    let mut own_distance = None;
+    let mut distances_to_cpus = Vec::new();
+    for &(id, distance) in &memory.distances {
+        if topology.node(id).is_some_and(|node| !node.cpus.is_empty()) {
+            distances_to_cpus.push(distance);
+        }
+        if id == cpu_node {
+            own_distance = Some(distance);
         }
     }
-    page.table(
-        &[
-            "CPU node",
-            "memory node",
-            "latency ns",
-            "threads",
-            "read GB/s",
-            "write GB/s",
-            "firmware declares",
-        ],
-        rows,
-    )?;
-    page.heading("How this was measured")?;
-    page.paragraph("  ", "Latency is one thread's random pointer chase. Bandwidth is sequential, and counts the program's own bytes: a store also reads its line. Firmware figures are not measurements, and exist only for a node's nearest CPUs.")?;
-    match pairs.iter().any(|pair| pair.buffer_bytes < 4 * topology.cache_bytes.unwrap_or(0)) {
-        true => page.paragraph(
-            "  ! ",
-            "The buffer was under four times the cache, so these are partly the cache's figures; raise --size.",
-        ),
-        false => Ok(()),
-    }
+
+    let is_nearest = own_distance == distances_to_cpus.into_iter().min();
+    let has_figures = memory.firmware != Firmware::default();
+    (is_nearest && has_figures).then_some(memory.firmware)
 }

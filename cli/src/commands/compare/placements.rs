@@ -1,159 +1,207 @@
-//! The placements that are worth timing on a machine.
+//! The placements that are worth timing on a machine. Each is a way of putting a program's threads
+//! and memory on its NUMA nodes.
 
-use crate::plan::Plan;
+use crate::machine::AllowedCpus;
+use crate::plans;
+use anyhow::Result;
+use memprof_plan::CheckedPlan;
 use memprof_report::comparison::Shares;
 use memprof_report::units;
+use memprof_sampler::procfs;
 use memprof_sampler::sys::policy::{Memory, Policy};
+use memprof_trace::NodeId;
 use memprof_trace::topology::{Node, NodeKind, Topology};
-use memprof_trace::{CpuId, NodeId};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-#[derive(Default)]
-pub struct Placement {
+/// The name of the placement that changes nothing, with which the others are compared.
+pub const DEFAULT: &str = "default";
+
+/// A placement has held if at least this share of the accesses went where it sends them.
+const HELD_SHARE: f64 = 0.85;
+
+/// One placement under which to time the program.
+pub struct TrialPlacement {
+    /// Its name in the results and for `--only`.
     pub name: String,
+    /// What it does, in a few words.
     pub description: String,
+    /// The CPUs and the memory policy that the program starts with.
     pub policy: Policy,
-    pub plan: Option<(PathBuf, Plan)>,
+    /// The plan that the program runs under, if any.
+    pub plan: Option<PlanOnTrial>,
     /// Why it cannot be tried here.
     pub obstacle: Option<String>,
-    /// The share that is near 1 unless the program overrides the placement.
-    pub expected: Option<fn(Shares) -> f64>,
+    expected: ExpectedAccesses,
 }
 
-fn placement(
-    name: impl Into<String>,
-    description: impl Into<String>,
-    cpus: &[CpuId],
-    memory: Memory,
-) -> Placement {
-    Placement {
-        name: name.into(),
-        description: description.into(),
-        policy: Policy {
-            cpus: cpus.to_vec(),
-            memory,
-        },
-        ..Placement::default()
+/// A placement plan that the user wants timed.
+pub struct PlanOnTrial {
+    /// The path of its file.
+    pub path: PathBuf,
+    /// Its rules.
+    pub checked: CheckedPlan,
+}
+
+/// What nearly all accesses are under a placement, unless the program overrides it.
+enum ExpectedAccesses {
+    Local,
+    Remote,
+    Unknown,
+}
+
+impl TrialPlacement {
+    /// Returns a placement that leaves the threads where they would run anyway.
+    fn new(name: &str, description: &str, memory: Memory) -> TrialPlacement {
+        TrialPlacement {
+            name: name.into(),
+            description: description.into(),
+            policy: Policy {
+                cpus: Vec::new(),
+                memory,
+            },
+            plan: None,
+            obstacle: None,
+            expected: ExpectedAccesses::Unknown,
+        }
+    }
+
+    /// Returns whether a run with these shares of accesses is what this placement should give.
+    pub fn held(&self, shares: Shares) -> bool {
+        match self.expected {
+            ExpectedAccesses::Local => shares.local >= HELD_SHARE,
+            ExpectedAccesses::Remote => shares.remote >= HELD_SHARE,
+            ExpectedAccesses::Unknown => true,
+        }
     }
 }
 
-/// The default comes first. `allowed` is the CPUs that this process may use.
-pub fn standard(topology: &Topology, allowed: &[CpuId], balancing_is_on: bool) -> Vec<Placement> {
-    let of_kind = |is_dram: bool| {
-        topology
-            .memory_nodes()
-            .filter(move |node| (node.kind == NodeKind::Dram) == is_dram)
-    };
-    let dram: Vec<NodeId> = of_kind(true).map(|node| node.id).collect();
-    let cpus = |node: &Node| {
-        node.cpus
-            .iter()
-            .copied()
-            .filter(|cpu| allowed.contains(cpu))
-            .collect::<Vec<_>>()
-    };
-    let sockets: Vec<&Node> = of_kind(true)
-        .filter(|node| !cpus(node).is_empty())
+/// Returns the placements that need no plan. The default comes first.
+pub fn standard(topology: &Topology, allowed: &AllowedCpus) -> Vec<TrialPlacement> {
+    let (dram, other_memory): (Vec<&Node>, Vec<&Node>) = topology
+        .memory_nodes()
+        .partition(|node| node.kind == NodeKind::Dram);
+    let sockets: Vec<&Node> = dram
+        .iter()
+        .copied()
+        .filter(|node| !allowed.on(node).is_empty())
         .collect();
 
-    let mut all = vec![placement(
-        "default",
+    let mut all = vec![TrialPlacement::new(
+        DEFAULT,
         "as the program runs by itself",
-        &[],
         Memory::Unchanged,
     )];
     if dram.len() > 1 {
-        let description = format!(
-            "pages dealt in turn to nodes {}",
-            units::ranges(dram.iter().map(|node| node.0.into()))
-        );
-        all.push(placement(
-            "interleave",
-            description,
-            &[],
-            Memory::Interleave(dram.clone()),
-        ));
+        all.push(interleaved(&dram));
     }
-    for node in &sockets {
-        let description = format!("threads and memory on node {}", node.id);
-        let bound = placement(
-            format!("node-{}", node.id),
-            description,
-            &cpus(node),
-            Memory::Bind(vec![node.id]),
-        );
-        all.push(Placement {
-            expected: Some(|shares| shares.local),
-            ..bound
-        });
+    for socket in &sockets {
+        all.push(on_one_node(socket, allowed));
     }
-    let farthest = |node: &Node| {
-        let distance = |id: &NodeId| {
-            node.distances
-                .iter()
-                .find(|(other, _)| other == id)
-                .map(|(_, distance)| *distance)
-        };
-        dram.iter()
-            .copied()
-            .filter(|&id| id != node.id)
-            .max_by_key(distance)
-    };
-    if let Some((node, far)) = sockets
-        .first()
-        .and_then(|node| Some((node, farthest(node)?)))
+    if let Some(socket) = sockets.first()
+        && let Some(far) = farthest(socket, &dram)
     {
-        let description = format!(
-            "threads on node {} and memory on node {far}: the worst case, on purpose",
-            node.id
-        );
-        all.push(Placement {
-            expected: Some(|shares| shares.remote),
-            ..placement("remote", description, &cpus(node), Memory::Bind(vec![far]))
-        });
+        all.push(remote(socket, far, allowed));
     }
-    let mut others: Vec<&Node> = of_kind(false).collect();
-    others.sort_by_key(|node| (node.tier, node.kind.name()));
-    for tier in others.chunk_by(|left, right| (left.tier, left.kind) == (right.tier, right.kind)) {
-        let (kind, list) = (
-            tier[0].kind.name(),
-            units::ranges(tier.iter().map(|node| node.id.0.into())),
-        );
-        let memory = Memory::Bind(tier.iter().map(|node| node.id).collect());
-        all.push(placement(
-            format!("tier-{}", tier[0].id),
-            format!("all memory on {kind} node {list}"),
-            &[],
-            memory,
-        ));
-    }
-    let is_off = "automatic balancing is off on this machine; to try it, run `sudo sysctl kernel.numa_balancing=1`";
-    let everywhere = Memory::Balanced(topology.memory_nodes().map(|node| node.id).collect());
-    let on = placement(
-        "balancing-on",
-        "first touch, and the kernel may move pages later",
-        &[],
-        everywhere,
-    );
-    all.push(Placement {
-        obstacle: (!balancing_is_on).then(|| is_off.into()),
-        ..on
-    });
-    all.push(placement(
-        "balancing-off",
-        "first touch, and pages stay where they are",
-        &[],
-        Memory::Local,
-    ));
+    all.extend(on_each_tier(other_memory));
+    all.push(with_balancing(topology));
+    all.push(without_balancing());
     all
 }
 
-pub fn of_plan(path: PathBuf) -> anyhow::Result<Placement> {
-    let (name, plan) = (path.display().to_string(), Plan::read(&path)?);
-    Ok(Placement {
-        name,
-        description: "the plan's rules".into(),
-        plan: Some((path, plan)),
-        ..Placement::default()
-    })
+/// Reads a plan, and returns the placement that applies it.
+pub fn of_plan(path: &Path) -> Result<TrialPlacement> {
+    let checked = plans::read(path)?;
+    let mut placement =
+        TrialPlacement::new(&checked.file_name, "the plan's rules", Memory::Unchanged);
+    placement.plan = Some(PlanOnTrial {
+        path: path.to_owned(),
+        checked,
+    });
+    Ok(placement)
+}
+
+fn interleaved(dram: &[&Node]) -> TrialPlacement {
+    let description = format!("pages dealt in turn to nodes {}", as_ranges(dram));
+    TrialPlacement::new("interleave", &description, Memory::Interleave(ids(dram)))
+}
+
+fn on_one_node(node: &Node, allowed: &AllowedCpus) -> TrialPlacement {
+    let name = format!("node-{}", node.id);
+    let description = format!("threads and memory on node {}", node.id);
+
+    let mut placement = TrialPlacement::new(&name, &description, Memory::Bind(vec![node.id]));
+    placement.policy.cpus = allowed.on(node);
+    placement.expected = ExpectedAccesses::Local;
+    placement
+}
+
+fn remote(node: &Node, far: NodeId, allowed: &AllowedCpus) -> TrialPlacement {
+    let near = node.id;
+    let description =
+        format!("threads on node {near} and memory on node {far}: the worst case, on purpose");
+
+    let mut placement = TrialPlacement::new("remote", &description, Memory::Bind(vec![far]));
+    placement.policy.cpus = allowed.on(node);
+    placement.expected = ExpectedAccesses::Remote;
+    placement
+}
+
+/// Returns a placement for each tier of these nodes, and for each kind of memory within a tier.
+fn on_each_tier(mut nodes: Vec<&Node>) -> Vec<TrialPlacement> {
+    nodes.sort_by_key(|node| (node.tier, node.kind.name()));
+
+    let mut placements = Vec::new();
+    for tier in nodes.chunk_by(|left, right| left.tier == right.tier && left.kind == right.kind) {
+        let name = format!("tier-{}", tier[0].id);
+        let description = format!(
+            "all memory on {} node {}",
+            tier[0].kind.name(),
+            as_ranges(tier)
+        );
+        placements.push(TrialPlacement::new(
+            &name,
+            &description,
+            Memory::Bind(ids(tier)),
+        ));
+    }
+    placements
+}
+
+fn with_balancing(topology: &Topology) -> TrialPlacement {
+    let description = "first touch, and the kernel may move pages later";
+    let everywhere = topology.memory_nodes().map(|node| node.id).collect();
+
+    let mut placement =
+        TrialPlacement::new("balancing-on", description, Memory::Balanced(everywhere));
+    if !procfs::numa_balancing_is_on() {
+        let obstacle = "automatic balancing is off on this machine; \
+            to try it, run `sudo sysctl kernel.numa_balancing=1`";
+        placement.obstacle = Some(obstacle.into());
+    }
+    placement
+}
+
+fn without_balancing() -> TrialPlacement {
+    let description = "first touch, and pages stay where they are";
+    TrialPlacement::new("balancing-off", description, Memory::Local)
+}
+
+/// Returns the one of `candidates` that is farthest from `node`, which is never `node` itself.
+fn farthest(node: &Node, candidates: &[&Node]) -> Option<NodeId> {
+    let others = ids(candidates).into_iter().filter(|&id| id != node.id);
+    others.max_by_key(|&id| distance(node, id))
+}
+
+fn distance(from: &Node, to: NodeId) -> Option<u32> {
+    let (_, distance) = from.distances.iter().find(|(id, _)| *id == to)?;
+    Some(*distance)
+}
+
+fn ids(nodes: &[&Node]) -> Vec<NodeId> {
+    nodes.iter().map(|node| node.id).collect()
+}
+
+/// Lists the nodes' ids as in `0-3,8`.
+fn as_ranges(nodes: &[&Node]) -> String {
+    units::ranges(nodes.iter().map(|node| node.id.0.into()))
 }

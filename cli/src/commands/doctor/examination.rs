@@ -1,0 +1,130 @@
+//! Finds out what a machine offers a memory profiler.
+//!
+//! On this machine each source of samples is really tried. Another machine can be examined from a
+//! snapshot, which is a copy of its `sys/` and `proc/`; that shows only what would be tried.
+
+use crate::machine;
+use crate::sampling::SamplingFlags;
+use memprof_sampler::event_specs::{self, PMU_FOLDER};
+use memprof_sampler::sources::{self, PERF_SOURCES};
+use memprof_sampler::{locate, procfs, sys, topology};
+use memprof_trace::sample::Source;
+use memprof_trace::topology::Topology;
+use std::collections::BTreeSet;
+use std::path::Path;
+
+/// What `memprof doctor` has found.
+pub struct Examination {
+    /// The machine's name.
+    pub host: String,
+    /// The release of its kernel.
+    pub kernel: String,
+    /// Whether events were really opened, and not only planned from a snapshot.
+    pub is_live: bool,
+    /// Its NUMA nodes.
+    pub topology: Topology,
+    /// Every source of samples, the best first.
+    pub sources: Vec<SourceStatus>,
+    /// The names of the hardware counters that it has.
+    pub counters: BTreeSet<String>,
+    /// Why the kernel will not say which node a page is on, if it will not.
+    pub page_node_problem: Option<&'static str>,
+}
+
+/// Whether one source of samples works.
+pub struct SourceStatus {
+    /// The source.
+    pub source: Source,
+    /// The events that it would use, or why it does not work.
+    pub events: Result<Vec<String>, String>,
+}
+
+impl Examination {
+    /// Examines the machine on which this is running.
+    pub fn of_this_machine() -> Examination {
+        let options = SamplingFlags::from_environment_or_defaults().source_options();
+
+        // Asking about no pages of this process shows whether the call is allowed at all.
+        let page_node_problem = match sys::memory::page_nodes(0, &[]) {
+            Ok(_) => None,
+            Err(_) => Some(locate::MOVE_PAGES_REFUSED),
+        };
+
+        Examination {
+            host: procfs::host_name(),
+            kernel: kernel_setting(Path::new("/"), "osrelease"),
+            is_live: true,
+            topology: machine::topology(),
+            sources: source_statuses(|source| sources::try_source(source, &options)),
+            counters: counter_names(&options.pmu_folder),
+            page_node_problem,
+        }
+    }
+
+    /// Examines the machine whose `sys/` and `proc/` have been copied into `root`.
+    pub fn of_snapshot(root: &Path) -> Examination {
+        let tuning = SamplingFlags::from_environment_or_defaults()
+            .source_options()
+            .tuning;
+        let pmu_folder = root.join(PMU_FOLDER.trim_start_matches('/'));
+        let sources = source_statuses(|source| {
+            let events = sources::plan_source(source, &pmu_folder, tuning)?;
+            Ok(events.into_iter().map(|event| event.name).collect())
+        });
+
+        Examination {
+            host: kernel_setting(root, "hostname"),
+            kernel: kernel_setting(root, "osrelease"),
+            is_live: false,
+            topology: topology::read(root),
+            sources,
+            counters: counter_names(&pmu_folder),
+            page_node_problem: None,
+        }
+    }
+
+    /// Returns the source that `--source auto` will use. A snapshot cannot show that.
+    pub fn best_source(&self) -> Option<Source> {
+        if !self.is_live {
+            return None;
+        }
+        let first_working = self.sources.iter().find(|status| status.events.is_ok());
+        Some(first_working.map_or(Source::None, |status| status.source))
+    }
+}
+
+/// Asks `events_of` about each source that needs perf events, and adds the one that always works.
+fn source_statuses(events_of: impl Fn(Source) -> Result<Vec<String>, String>) -> Vec<SourceStatus> {
+    let mut statuses = Vec::new();
+    for source in PERF_SOURCES {
+        statuses.push(SourceStatus {
+            source,
+            events: events_of(source),
+        });
+    }
+    statuses.push(SourceStatus {
+        source: Source::Signal,
+        events: Ok(vec!["a CPU-time timer for each thread".into()]),
+    });
+    statuses
+}
+
+fn counter_names(pmu_folder: &Path) -> BTreeSet<String> {
+    let counters = event_specs::counters::plan(pmu_folder);
+    counters
+        .into_iter()
+        .map(|counter| counter.spec.name)
+        .collect()
+}
+
+/// Returns a file of `proc/sys/kernel`, or nothing if it is missing, as it may be from a snapshot.
+fn kernel_setting(root: &Path, name: &str) -> String {
+    let path = root.join("proc/sys/kernel").join(name);
+    match std::fs::read_to_string(&path) {
+        Ok(text) => text.trim().to_owned(),
+        Err(error) => {
+            log::debug!("cannot read {}: {error}", path.display());
+            String::new()
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! `memprof completions` and `memprof man` describe both commands to shells and to `man`. What they
+//! write is generated from the definitions of the arguments.
+
+use crate::memreport;
+use crate::output::to_stdout;
+use anyhow::{Context, Result};
+use clap::{Command, CommandFactory, ValueEnum};
+use std::path::Path;
+
+/// The arguments of `memprof completions`.
+#[derive(clap::Args)]
+pub struct CompletionsArguments {
+    shell: clap_complete::Shell,
+    #[arg(value_enum, default_value = "memprof")]
+    program: CompletedProgram,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum CompletedProgram {
+    Memprof,
+    Memreport,
+}
+
+/// Prints a shell's completion script for one of the commands. `memprof` defines the first of them.
+pub fn print_completions(arguments: &CompletionsArguments, memprof: Command) -> Result<()> {
+    let mut command = match arguments.program {
+        CompletedProgram::Memprof => memprof,
+        CompletedProgram::Memreport => memreport::Arguments::command(),
+    };
+    let name = command.get_name().to_owned();
+
+    // The generator panics if it cannot write, so it is not given stdout.
+    let mut script = Vec::new();
+    clap_complete::generate(arguments.shell, &mut command, name, &mut script);
+    to_stdout(|out| out.write_all(&script))
+}
+
+/// Writes the manual pages of both commands into `folder`. `memprof` defines the first of them.
+pub fn write_pages(folder: &Path, memprof: Command) -> Result<()> {
+    let complaint = || format!("cannot write to {}", folder.display());
+    std::fs::create_dir_all(folder).with_context(complaint)?;
+    for command in [memprof, memreport::Arguments::command()] {
+        clap_mangen::generate_to(command, folder).with_context(complaint)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,171 @@
+//! Applies placement plans on this machine, and words what became of their rules.
+//!
+//! A plan says which objects go on which NUMA nodes. It is compiled into a file, which the
+//! program's processes map, and in which they count what they did with each rule.
+
+use crate::machine;
+use crate::output::tell;
+use anyhow::{Context, Result, anyhow};
+use memprof_plan::toml::{PlanError, PlanProblem, TargetMachine};
+use memprof_plan::{
+    AppliedPlan, CheckedPlan, PlanAction, PlanRule, RuleOutcome, RuleSubject, Shortfall,
+};
+use memprof_report::units;
+use std::io;
+use std::path::Path;
+
+/// Reads a plan, and checks that this machine can follow it.
+pub fn read(path: &Path) -> Result<CheckedPlan> {
+    let machine = TargetMachine {
+        topology: machine::topology(),
+        page_size: memprof_sampler::sys::page_size(),
+    };
+    let plan = memprof_plan::toml::read(path, &machine).map_err(|error| match &error {
+        PlanError::Invalid {
+            problem: PlanProblem::UnusableNode { usable, .. },
+            ..
+        } => {
+            let choices = units::ranges(usable.iter().map(|node| node.0.into()));
+            anyhow!("{error}; choose from {choices}")
+        }
+        _ => error.into(),
+    })?;
+    log::info!("read {} rules from {}", plan.rules.len(), plan.file_name);
+    Ok(plan)
+}
+
+/// Writes the compiled form of `plan` to `path`, for the library to map.
+pub fn compile_to(plan: CheckedPlan, path: &Path) -> Result<AppliedPlan> {
+    AppliedPlan::create(plan, &machine::topology(), path)
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Tells the user what became of each rule, or if `quiet`, only of those that fell short.
+pub fn report(applied: &AppliedPlan, quiet: bool) {
+    let plan = applied.plan();
+    if plan.rules.is_empty() {
+        tell(format!(
+            "{} has no rules, so nothing was placed",
+            plan.file_name
+        ));
+    }
+    for outcome in outcomes(applied) {
+        if !quiet || !outcome.shortfalls.is_empty() {
+            tell(describe(plan, &outcome));
+        }
+    }
+}
+
+/// Returns a sentence for each rule that fell short.
+pub fn warnings(applied: &AppliedPlan) -> Vec<String> {
+    outcomes(applied)
+        .iter()
+        .filter(|outcome| !outcome.shortfalls.is_empty())
+        .map(|outcome| describe(applied.plan(), outcome))
+        .collect()
+}
+
+/// The program has run by now, so a failure here must not hide its exit status.
+fn outcomes(applied: &AppliedPlan) -> Vec<RuleOutcome<'_>> {
+    applied.outcomes().unwrap_or_else(|error| {
+        log::error!("cannot read what became of the plan's rules: {error}");
+        Vec::new()
+    })
+}
+
+fn describe(plan: &CheckedPlan, outcome: &RuleOutcome) -> String {
+    let mut parts = Vec::new();
+    if outcome.applied > 0 {
+        let applied = count_of_subjects(outcome.applied, outcome.rule);
+        parts.push(match outcome.rule.action {
+            PlanAction::Pin => format!("pinned {applied}"),
+            _ => format!("placed {} in {applied}", units::bytes(outcome.placed_bytes)),
+        });
+    }
+    for &shortfall in &outcome.shortfalls {
+        parts.push(describe_shortfall(shortfall, outcome.rule));
+    }
+    format!(
+        "{}, line {}: {}",
+        plan.file_name,
+        outcome.line,
+        parts.join("; ")
+    )
+}
+
+fn describe_shortfall(shortfall: Shortfall, rule: &PlanRule) -> String {
+    match shortfall {
+        Shortfall::NoProgram => format!(
+            "matched nothing: {} did not run with the library; \
+             check its name, and that it is neither static nor setuid",
+            program_of(rule)
+        ),
+        Shortfall::NoMatch => format!(
+            "matched nothing: {} {}",
+            program_of(rule),
+            what_was_missing(&rule.subject)
+        ),
+        Shortfall::UnseenThreads(count) => {
+            format!("{count} of its threads never started, or belong to an earlier rule")
+        }
+        Shortfall::Refused { count, errno } => {
+            let error = io::Error::from_raw_os_error(errno);
+            let remedy = remedy_for_refusal(&error, rule);
+            format!(
+                "the kernel refused {}: {error}; {remedy}",
+                count_of_subjects(count, rule)
+            )
+        }
+        Shortfall::TooSmall(count) => format!(
+            "too small to place, since a policy applies to whole pages: {}",
+            count_of_subjects(count, rule)
+        ),
+        Shortfall::TooMany(count) => format!(
+            "left {} alone, since too many were alive at once; raise min_size",
+            count_of_subjects(count, rule)
+        ),
+    }
+}
+
+/// Returns `3 threads` or `3 blocks`, whichever the rule is for.
+fn count_of_subjects(count: u64, rule: &PlanRule) -> String {
+    let noun = match rule.action {
+        PlanAction::Pin => "thread",
+        _ => "block",
+    };
+    units::counted(count as usize, noun)
+}
+
+fn program_of(rule: &PlanRule) -> String {
+    match &rule.program {
+        Some(name) => format!("a program called {name}"),
+        None => "the program".into(),
+    }
+}
+
+/// Returns the rest of a sentence that starts with the program's name.
+fn what_was_missing(subject: &RuleSubject) -> String {
+    match subject {
+        RuleSubject::Sites { min_size, .. } => format!(
+            "allocated no block of {} or more there that an earlier rule did not take; \
+             if that code has changed, record and plan again",
+            units::bytes(*min_size)
+        ),
+        RuleSubject::Variable(symbol) => {
+            format!("did not start with a variable whose symbol is {symbol}")
+        }
+        RuleSubject::Threads(_) => "had no such thread".into(),
+    }
+}
+
+fn remedy_for_refusal(error: &io::Error, rule: &PlanRule) -> &'static str {
+    if error.kind() == io::ErrorKind::PermissionDenied {
+        "in Docker, pass --cap-add SYS_NICE"
+    } else if rule.action == PlanAction::WeightedInterleave && rule.weights.is_empty() {
+        "before Linux 6.9, give weights"
+    } else if rule.action == PlanAction::Prefer && rule.nodes.len() > 1 {
+        "before Linux 5.15, prefer one node"
+    } else {
+        "check that the process's cpuset allows those nodes"
+    }
+}

@@ -1,0 +1,99 @@
+//! Works out what became of a plan's rule, from the counts that the program's processes kept.
+
+use crate::compiled::{OUTCOME_WORDS, RuleCounter};
+use crate::rule::{LocatedRule, PlanRule, RuleSubject};
+
+/// What became of one rule in one run.
+#[derive(Debug)]
+pub struct RuleOutcome<'a> {
+    /// The rule.
+    pub rule: &'a PlanRule,
+    /// The line of the plan's file on which the rule starts.
+    pub line: usize,
+    /// The number of blocks that it placed, or of threads that it pinned.
+    pub applied: u64,
+    /// The number of bytes that it placed.
+    pub placed_bytes: u64,
+    /// The ways in which it fell short. The list is empty if it did all that it says.
+    pub shortfalls: Vec<Shortfall>,
+}
+
+/// A way in which a rule did less than it says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shortfall {
+    /// No process that the rule is for ran with the library.
+    NoProgram,
+    /// The program ran, but had no block, variable or thread for the rule.
+    NoMatch,
+    /// This many of the rule's threads never started, or were taken by an earlier rule.
+    UnseenThreads(u64),
+    /// The kernel refused the policy.
+    Refused {
+        /// The number of blocks or threads for which it did.
+        count: u64,
+        /// The error number of the latest refusal.
+        errno: i32,
+    },
+    /// This many blocks held no whole page, and a policy applies only to whole pages.
+    TooSmall(u64),
+    /// This many blocks were left alone, because too many placed ones were alive at once.
+    TooMany(u64),
+}
+
+/// The values of one rule's [`RuleCounter`]s.
+struct RuleCounts([u64; OUTCOME_WORDS]);
+
+impl RuleCounts {
+    fn get(&self, counter: RuleCounter) -> u64 {
+        self.0[counter as usize]
+    }
+}
+
+impl<'a> RuleOutcome<'a> {
+    pub(crate) fn new(located: &'a LocatedRule, words: [u64; OUTCOME_WORDS]) -> RuleOutcome<'a> {
+        let counts = RuleCounts(words);
+        RuleOutcome {
+            rule: &located.rule,
+            line: located.line,
+            applied: counts.get(RuleCounter::Applied),
+            placed_bytes: counts.get(RuleCounter::Bytes),
+            shortfalls: shortfalls(&located.rule, &counts),
+        }
+    }
+}
+
+fn shortfalls(rule: &PlanRule, counts: &RuleCounts) -> Vec<Shortfall> {
+    let applied = counts.get(RuleCounter::Applied);
+    let refused = counts.get(RuleCounter::Refused);
+    let too_small = counts.get(RuleCounter::TooSmall);
+    let too_many = counts.get(RuleCounter::TooMany);
+
+    let did_nothing = applied == 0 && counts.get(RuleCounter::Bytes) == 0;
+    if did_nothing && refused == 0 && too_small == 0 && too_many == 0 {
+        return match counts.get(RuleCounter::Programs) {
+            0 => vec![Shortfall::NoProgram],
+            _ => vec![Shortfall::NoMatch],
+        };
+    }
+
+    let mut shortfalls = Vec::new();
+    if let RuleSubject::Threads(threads) = &rule.subject {
+        let unseen = (threads.len() as u64).saturating_sub(applied + refused);
+        if unseen > 0 {
+            shortfalls.push(Shortfall::UnseenThreads(unseen));
+        }
+    }
+    if refused > 0 {
+        shortfalls.push(Shortfall::Refused {
+            count: refused,
+            errno: counts.get(RuleCounter::LatestErrno) as i32,
+        });
+    }
+    if too_small > 0 {
+        shortfalls.push(Shortfall::TooSmall(too_small));
+    }
+    if too_many > 0 {
+        shortfalls.push(Shortfall::TooMany(too_many));
+    }
+    shortfalls
+}

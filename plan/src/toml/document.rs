@@ -1,0 +1,144 @@
+//! Turns the tables of a plan's TOML into rules that one machine can follow.
+//!
+//! A `[[place]]` table is a rule for memory, and a `[[pin]]` table is a rule for threads. Most keys
+//! are taken as any TOML value and checked afterwards, so that the message can say what to write.
+
+use super::error::{Mistake, PlanProblem};
+use super::values;
+use crate::rule::{PlanAction, PlanRule, RuleSubject};
+use memprof_trace::machine::PageSize;
+use memprof_trace::topology::Topology;
+use serde::Deserialize;
+use toml::{Spanned, Value};
+
+/// The machine on which a plan is to be applied.
+pub struct TargetMachine {
+    /// Its nodes, which are the only ones that a rule may list.
+    pub topology: Topology,
+    /// The size of its pages, which is that of the smallest block that can be placed.
+    pub page_size: PageSize,
+}
+
+/// The one key that plans of every version have.
+#[derive(Deserialize)]
+struct VersionOnly {
+    version: Option<Spanned<Value>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PlanDocument {
+    #[serde(rename = "version")]
+    _version: Option<Spanned<Value>>,
+    #[serde(default)]
+    place: Vec<Spanned<PlaceTable>>,
+    #[serde(default)]
+    pin: Vec<Spanned<PinTable>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a rule that starts with [[place]]")]
+struct PlaceTable {
+    program: Option<String>,
+    sites: Option<Spanned<Value>>,
+    min_size: Option<Spanned<Value>>,
+    variable: Option<Spanned<String>>,
+    action: Spanned<String>,
+    nodes: Option<Spanned<Value>>,
+    weights: Option<Spanned<Value>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a rule that starts with [[pin]]")]
+struct PinTable {
+    program: Option<String>,
+    threads: Spanned<Value>,
+    nodes: Spanned<Value>,
+}
+
+/// Returns the rules in the text's order, each with the span of its table.
+pub(super) fn parse(
+    text: &str,
+    machine: &TargetMachine,
+) -> Result<Vec<Spanned<PlanRule>>, Mistake> {
+    // The version comes first: a newer plan may have keys that mean nothing here, and the user
+    // needs to hear of the version and not of those.
+    let VersionOnly { version } = toml::from_str(text)?;
+    let Some(version) = version else {
+        return Err(Mistake {
+            offset: 0,
+            problem: PlanProblem::NoVersion,
+        });
+    };
+    values::check_version(&version)?;
+
+    let document: PlanDocument = toml::from_str(text)?;
+    let mut rules = Vec::new();
+    for table in &document.place {
+        rules.push(Spanned::new(table.span(), place_rule(table, machine)?));
+    }
+    for table in &document.pin {
+        rules.push(Spanned::new(
+            table.span(),
+            pin_rule(table.get_ref(), machine)?,
+        ));
+    }
+    rules.sort_by_key(|rule| rule.span().start);
+    Ok(rules)
+}
+
+fn place_rule(table: &Spanned<PlaceTable>, machine: &TargetMachine) -> Result<PlanRule, Mistake> {
+    let keys = table.get_ref();
+    let action = values::action(&keys.action)?;
+
+    let nodes = match (action, &keys.nodes) {
+        (PlanAction::Local, None) => Vec::new(),
+        (PlanAction::Local, Some(nodes)) => return Err(PlanProblem::NodesForLocal.at(nodes)),
+        (_, None) => return Err(PlanProblem::NoNodes(action).at(&keys.action)),
+        (_, Some(nodes)) => values::memory_nodes(nodes, &machine.topology)?,
+    };
+    let weights = match &keys.weights {
+        Some(weights) => values::weights(weights, action, nodes.len())?,
+        None => Vec::new(),
+    };
+
+    Ok(PlanRule {
+        program: keys.program.as_deref().and_then(values::program_name),
+        subject: place_subject(table, machine.page_size)?,
+        action,
+        nodes,
+        weights,
+    })
+}
+
+/// Returns the memory that a `[[place]]` table is for.
+fn place_subject(table: &Spanned<PlaceTable>, page_size: PageSize) -> Result<RuleSubject, Mistake> {
+    let keys = table.get_ref();
+    match (&keys.sites, &keys.variable) {
+        (Some(sites), None) => {
+            let sites = values::sites(sites)?;
+            let min_size = match &keys.min_size {
+                Some(min_size) => values::min_size(min_size, page_size)?,
+                None => page_size.bytes(),
+            };
+            Ok(RuleSubject::Sites { sites, min_size })
+        }
+        (None, Some(variable)) => {
+            if let Some(min_size) = &keys.min_size {
+                return Err(PlanProblem::SizeForVariable.at(min_size));
+            }
+            Ok(RuleSubject::Variable(values::symbol(variable)?))
+        }
+        _ => Err(PlanProblem::NotOneSubject.at(table)),
+    }
+}
+
+fn pin_rule(keys: &PinTable, machine: &TargetMachine) -> Result<PlanRule, Mistake> {
+    Ok(PlanRule {
+        program: keys.program.as_deref().and_then(values::program_name),
+        subject: RuleSubject::Threads(values::threads(&keys.threads)?),
+        action: PlanAction::Pin,
+        nodes: values::cpu_nodes(&keys.nodes, &machine.topology)?,
+        weights: Vec::new(),
+    })
+}

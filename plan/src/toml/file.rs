@@ -1,0 +1,72 @@
+//! Reads a plan from its file, however an editor saved it.
+
+use super::document::{self, TargetMachine};
+use super::error::PlanError;
+use crate::rule::{CheckedPlan, LocatedRule};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+/// A larger file is something else, such as a recording or `/dev/zero`.
+const MAX_BYTES: u64 = 16 << 20;
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+/// Reads the plan at `path`, and checks that `machine` can follow it.
+///
+/// The file is read once, from start to end, so it may be a pipe.
+pub fn read(path: &Path, machine: &TargetMachine) -> Result<CheckedPlan, PlanError> {
+    let text = read_text(path)?;
+    let parsed = document::parse(&text, machine).map_err(|mistake| PlanError::Invalid {
+        path: path.to_owned(),
+        line: line_at(&text, mistake.offset),
+        problem: mistake.problem,
+    })?;
+
+    let mut rules = Vec::new();
+    for rule in parsed {
+        rules.push(LocatedRule {
+            line: line_at(&text, rule.span().start),
+            rule: rule.into_inner(),
+        });
+    }
+    Ok(CheckedPlan {
+        file_name: path.display().to_string(),
+        rules,
+    })
+}
+
+/// Returns the file's text, with every line ending in `\n`.
+fn read_text(path: &Path) -> Result<String, PlanError> {
+    let bytes = read_limited(path).map_err(|error| PlanError::Unreadable {
+        path: path.to_owned(),
+        kind: error.kind(),
+    })?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(PlanError::TooLarge(path.to_owned()));
+    }
+
+    // This honours a byte-order mark, so the UTF-16 that Windows writes is read too.
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        return Err(PlanError::NotText(path.to_owned()));
+    }
+
+    // A tool that takes a file's mark for text leaves it there behind its own.
+    let text = text.trim_start_matches(BYTE_ORDER_MARK);
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Reads at most one byte more than a plan may have.
+fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?
+        .take(MAX_BYTES + 1)
+        .read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Returns the number, counting from 1, of the line that holds the byte at `offset`.
+fn line_at(text: &str, offset: usize) -> usize {
+    let earlier_bytes = text.bytes().take(offset);
+    1 + earlier_bytes.filter(|&byte| byte == b'\n').count()
+}

@@ -1,0 +1,125 @@
+//! Tests that plans survive being written, saved in any usual way, and read again.
+
+use super::*;
+use crate::{CheckedPlan, PlanAction, PlanRule, RuleSubject};
+use memprof_trace::machine::PageSize;
+use memprof_trace::topology::{Node, NodeKind, Topology};
+use memprof_trace::{CpuId, NodeId};
+
+const ONE_RULE: &str = "version = 1\n# é\n[[place]]\nsites = \"f\"\naction = \"local\"\n";
+
+/// Reads a plan on a machine whose node 0 has CPUs, and whose node 1 has only memory.
+fn read_bytes(bytes: &[u8], page_size: PageSize) -> Result<CheckedPlan, PlanError> {
+    let node = |id, cpus| Node {
+        id: NodeId(id),
+        kind: NodeKind::Dram,
+        cpus,
+        memory_bytes: None,
+        tier: None,
+        socket: None,
+        local_memory: None,
+        distances: Vec::new(),
+        firmware: Default::default(),
+    };
+    let topology = Topology {
+        nodes: vec![node(0, vec![CpuId(0)]), node(1, Vec::new())],
+        ..Topology::default()
+    };
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(file.path(), bytes).unwrap();
+    read(
+        file.path(),
+        &TargetMachine {
+            topology,
+            page_size,
+        },
+    )
+}
+
+fn problem(text: &str, page_size: PageSize) -> PlanProblem {
+    match read_bytes(text.as_bytes(), page_size) {
+        Err(PlanError::Invalid { problem, .. }) => problem,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn what_is_written_reads_back_the_same() {
+    let split = PlanRule {
+        program: Some("a \"quoted\"\x7f name".into()),
+        subject: RuleSubject::Sites {
+            sites: vec!["f+0x12 < main".into(), "g".into()],
+            min_size: 3 << 20,
+        },
+        action: PlanAction::Split,
+        nodes: vec![NodeId(1), NodeId(0)],
+        weights: vec![1, 3],
+    };
+    let pin = PlanRule {
+        program: None,
+        subject: RuleSubject::Threads(vec![0, 2]),
+        action: PlanAction::Pin,
+        nodes: vec![NodeId(0)],
+        weights: Vec::new(),
+    };
+    let rules = [pin, split];
+    let commented = rules.iter().map(|rule| CommentedRule {
+        reason: "a long reason ".repeat(20),
+        rule: rule.clone(),
+    });
+    let plan = CommentedPlan {
+        command: "./app \x1b[2J".into(),
+        remarks: vec!["A remark.".into()],
+        rules: commented.collect(),
+    };
+
+    let text = plan.to_toml(|comment| comment.escape_debug().to_string());
+    let read_back = read_bytes(text.as_bytes(), PageSize::FOUR_KIB).unwrap();
+    let read_rules = read_back.rules.into_iter().map(|located| located.rule);
+    assert_eq!(Vec::from_iter(read_rules), rules);
+}
+
+#[test]
+fn byte_order_marks_and_line_endings_change_nothing() {
+    let expected = read_bytes(ONE_RULE.as_bytes(), PageSize::FOUR_KIB).unwrap();
+    assert_eq!(expected.rules[0].line, 3);
+
+    let marked = format!("\u{feff}{ONE_RULE}");
+    for bytes in [
+        marked.clone().into_bytes(),
+        format!("\u{feff}{marked}").into_bytes(),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        ONE_RULE.replace('\n', "\r\n").into_bytes(),
+        ONE_RULE.replace('\n', "\r").into_bytes(),
+    ] {
+        let plan = read_bytes(&bytes, PageSize::FOUR_KIB).unwrap();
+        assert_eq!(plan.rules, expected.rules);
+    }
+}
+
+#[test]
+fn another_encoding_is_refused() {
+    let outcome = read_bytes(b"version = 1\n# caf\xe9\n", PageSize::FOUR_KIB);
+    assert!(matches!(outcome, Err(PlanError::NotText(_))));
+}
+
+#[test]
+fn the_smallest_block_is_one_of_the_machines_pages() {
+    let large_pages = PageSize::from_bytes(64 << 10).unwrap();
+    let text = format!("{ONE_RULE}min_size = 4096\n");
+    assert!(read_bytes(text.as_bytes(), PageSize::FOUR_KIB).is_ok());
+    assert_eq!(problem(&text, large_pages), PlanProblem::SizeBelowPage(64));
+}
+
+#[test]
+fn threads_are_pinned_only_to_nodes_with_cpus() {
+    let text = "version = 1\n[[pin]]\nthreads = 0\nnodes = 1\n";
+    let expected = PlanProblem::UnusableNode {
+        node: NodeId(1),
+        needed: "CPUs",
+        usable: vec![NodeId(0)],
+    };
+    assert_eq!(problem(text, PageSize::FOUR_KIB), expected);
+}

@@ -1,0 +1,197 @@
+//! Reads and checks the value of each key of a plan. People edit plans by hand, so every spelling
+//! whose meaning is plain is accepted.
+
+use super::error::{Mistake, PlanProblem};
+use crate::rule::PlanAction;
+use crate::{MAX_PARTS, PLAN_VERSION, site};
+use memprof_trace::NodeId;
+use memprof_trace::machine::PageSize;
+use memprof_trace::topology::{NodeKind, Topology};
+use std::ops::RangeInclusive;
+use toml::{Spanned, Value};
+
+/// Linux has at most 1,024 nodes.
+const HIGHEST_NODE: u32 = 1023;
+const HIGHEST_THREAD: u32 = 1 << 16;
+/// These two keep a short text, such as `"0-4000000000"`, from becoming a huge list.
+const WIDEST_RANGE: u32 = HIGHEST_THREAD;
+const LONGEST_LIST: usize = 2 * HIGHEST_THREAD as usize;
+
+/// Checks that `version` is one that this build reads.
+pub(super) fn check_version(value: &Spanned<Value>) -> Result<(), Mistake> {
+    match numbers(value, "version", u32::MAX)?[..] {
+        [1..=PLAN_VERSION] => Ok(()),
+        [newer] if newer > PLAN_VERSION => Err(PlanProblem::NewerVersion(newer).at(value)),
+        _ => Err(PlanProblem::NoSuchVersion.at(value)),
+    }
+}
+
+/// Reads `action`, in any case, and with spaces or underscores for its hyphens.
+pub(super) fn action(value: &Spanned<String>) -> Result<PlanAction, Mistake> {
+    let name = value.get_ref().trim().to_ascii_lowercase();
+    let name = name.replace(['_', ' '], "-");
+    PlanAction::FOR_OBJECTS
+        .into_iter()
+        .find(|action| action.name() == name)
+        .ok_or_else(|| PlanProblem::NoSuchAction(name).at(value))
+}
+
+/// Reads `program`, of which only the file name counts. An empty one means every program.
+pub(super) fn program_name(path: &str) -> Option<String> {
+    let name = path.trim().rsplit('/').next()?;
+    if name.is_empty() {
+        return None;
+    }
+    Some(name.to_owned())
+}
+
+/// Reads `threads`.
+pub(super) fn threads(value: &Spanned<Value>) -> Result<Vec<u32>, Mistake> {
+    numbers(value, "threads", HIGHEST_THREAD)
+}
+
+/// Reads the `nodes` of a rule that places memory.
+pub(super) fn memory_nodes(
+    value: &Spanned<Value>,
+    topology: &Topology,
+) -> Result<Vec<NodeId>, Mistake> {
+    let with_memory = topology
+        .nodes
+        .iter()
+        .filter(|node| node.kind != NodeKind::None);
+    nodes(value, with_memory.map(|node| node.id).collect(), "memory")
+}
+
+/// Reads the `nodes` of a rule that pins threads.
+pub(super) fn cpu_nodes(
+    value: &Spanned<Value>,
+    topology: &Topology,
+) -> Result<Vec<NodeId>, Mistake> {
+    let with_cpus = topology.nodes.iter().filter(|node| !node.cpus.is_empty());
+    nodes(value, with_cpus.map(|node| node.id).collect(), "CPUs")
+}
+
+/// Reads a list of nodes that must all be `usable`. Those are the ones that have what is `needed`.
+fn nodes(
+    value: &Spanned<Value>,
+    usable: Vec<NodeId>,
+    needed: &'static str,
+) -> Result<Vec<NodeId>, Mistake> {
+    let ids = numbers(value, "nodes", HIGHEST_NODE)?;
+    let nodes: Vec<NodeId> = ids.into_iter().map(|id| NodeId(id as u16)).collect();
+
+    if let Some(&node) = nodes.iter().find(|node| !usable.contains(node)) {
+        let problem = PlanProblem::UnusableNode {
+            node,
+            needed,
+            usable,
+        };
+        return Err(problem.at(value));
+    }
+    if nodes.len() > MAX_PARTS {
+        return Err(PlanProblem::TooManyNodes.at(value));
+    }
+    Ok(nodes)
+}
+
+/// Reads the `weights` of a rule that has this action and so many nodes.
+pub(super) fn weights(
+    value: &Spanned<Value>,
+    action: PlanAction,
+    node_count: usize,
+) -> Result<Vec<u8>, Mistake> {
+    let weights = numbers(value, "weights", u8::MAX.into())?;
+    if !matches!(action, PlanAction::Split | PlanAction::WeightedInterleave) {
+        return Err(PlanProblem::UnwantedWeights.at(value));
+    }
+    if weights.len() != node_count || weights.contains(&0) {
+        return Err(PlanProblem::WrongWeights(node_count).at(value));
+    }
+    Ok(weights.into_iter().map(|weight| weight as u8).collect())
+}
+
+/// Reads `sites`, each of which is a chain of calls that leads to an allocation.
+pub(super) fn sites(value: &Spanned<Value>) -> Result<Vec<String>, Mistake> {
+    let mut sites = Vec::new();
+    for item in as_list(value) {
+        let Some(text) = item.as_str() else {
+            return Err(PlanProblem::SiteIsNotText.at(value));
+        };
+        if let Some(bad_call) = site::calls(text).find_map(Result::err) {
+            return Err(PlanProblem::NotACall(bad_call.to_owned()).at(value));
+        }
+        // The compiled plan has one site on each line.
+        sites.push(text.replace('\n', " "));
+    }
+
+    if sites.is_empty() {
+        return Err(PlanProblem::NoSites.at(value));
+    }
+    Ok(sites)
+}
+
+/// Reads `variable`.
+pub(super) fn symbol(value: &Spanned<String>) -> Result<String, Mistake> {
+    let symbol = value.get_ref().trim();
+    if !site::is_symbol(symbol) {
+        return Err(PlanProblem::NotASymbol.at(value));
+    }
+    Ok(symbol.to_owned())
+}
+
+/// Reads `min_size`, which is a number of bytes or a text such as `"64k"`.
+pub(super) fn min_size(value: &Spanned<Value>, page_size: PageSize) -> Result<u64, Mistake> {
+    let bytes = match value.get_ref() {
+        Value::Integer(bytes) => u64::try_from(*bytes).ok(),
+        Value::String(text) => memprof_settings::parse_size(text),
+        _ => None,
+    };
+    let Some(bytes) = bytes else {
+        return Err(PlanProblem::NotASize.at(value));
+    };
+    if bytes < page_size.bytes() {
+        return Err(PlanProblem::SizeBelowPage(page_size.bytes() / 1024).at(value));
+    }
+    Ok(bytes)
+}
+
+/// Returns the items of a list. Any other value stands for a list of one.
+fn as_list(value: &Spanned<Value>) -> &[Value] {
+    match value.get_ref() {
+        Value::Array(items) => items,
+        single => std::slice::from_ref(single),
+    }
+}
+
+/// Reads `1`, `[0, 1]` or `"0-3,8"` as a list of at least one number.
+fn numbers(value: &Spanned<Value>, key: &'static str, highest: u32) -> Result<Vec<u32>, Mistake> {
+    let not_numbers = || PlanProblem::NotNumbers { key, highest }.at(value);
+
+    let mut ranges = Vec::new();
+    for item in as_list(value) {
+        let text = match item {
+            Value::Integer(number) => number.to_string(),
+            Value::String(text) => text.clone(),
+            _ => return Err(not_numbers()),
+        };
+        for part in text.split(',') {
+            ranges.push(parse_range(part, highest).ok_or_else(not_numbers)?);
+        }
+    }
+
+    if ranges.is_empty() {
+        return Err(not_numbers());
+    }
+    Ok(ranges.into_iter().flatten().take(LONGEST_LIST).collect())
+}
+
+/// Reads `8` or `0-3`.
+fn parse_range(text: &str, highest: u32) -> Option<RangeInclusive<u32>> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let first: u32 = first.trim().parse().ok()?;
+    let last: u32 = last.trim().parse().ok()?;
+    if first > last || last > highest || last - first > WIDEST_RANGE {
+        return None;
+    }
+    Some(first..=last)
+}
