@@ -52,7 +52,7 @@ pub struct CompiledRule<'a> {
     /// How the memory or the threads are put in their places.
     pub action: PlanAction,
     /// The ids of the rule's nodes, with two exceptions. For [`PlanAction::Pin`] they are the CPUs
-    /// of those nodes. For [`PlanAction::Local`], entry `n` is the memory that is local to node `n`.
+    /// of those nodes. For [`PlanAction::Local`], entry `n` is the local memory of node `n`.
     #[serde(borrow)]
     pub places: Numbers<'a>,
     /// The share of each place. It is empty if the rule gives no weights.
@@ -68,6 +68,7 @@ pub struct Numbers<'a>(&'a [u8]);
 
 impl<'a> Numbers<'a> {
     /// Returns the numbers in order.
+    #[inline]
     pub fn iter(self) -> impl ExactSizeIterator<Item = u32> + Clone + 'a {
         let (numbers, _) = self.0.as_chunks();
         numbers.iter().copied().map(u32::from_le_bytes)
@@ -75,6 +76,7 @@ impl<'a> Numbers<'a> {
 }
 
 /// Returns the rules that `bytes` holds, which is the part of the file after the counters.
+#[inline]
 pub fn rules(mut bytes: &[u8]) -> impl Iterator<Item = CompiledRule<'_>> {
     std::iter::from_fn(move || {
         // Decoding fails where the bytes end.

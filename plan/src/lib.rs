@@ -7,6 +7,10 @@
 //! 2. The checked plan is [`compiled`] into a file, which `libmemprof.so` maps into each of the
 //!    program's processes. They count in that file what they did with each rule.
 //! 3. An [`AppliedPlan`] reads those counts back as a [`RuleOutcome`] for each rule.
+//!
+//! The functions that the library calls are `#[inline]`, so that it links none of this crate's
+//! object files. A build of the whole workspace turns the `toml` feature on for every crate, and
+//! those files would then bring in the parser's exception tables, which the linker never drops.
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 

@@ -27,6 +27,7 @@ pub struct Call<'a> {
 
 /// Returns the calls of a site, innermost first. A part that is not a call comes as an error that
 /// holds its text.
+#[inline]
 pub fn calls(site: &str) -> impl Iterator<Item = Result<Call<'_>, &str>> {
     site.split('<')
         .map(str::trim)
@@ -34,6 +35,7 @@ pub fn calls(site: &str) -> impl Iterator<Item = Result<Call<'_>, &str>> {
 }
 
 /// Returns whether `text` could be a symbol as `nm` prints it, still mangled.
+#[inline]
 pub fn is_symbol(text: &str) -> bool {
     let is_forbidden =
         |c: char| c.is_whitespace() || c.is_control() || NEVER_IN_A_SYMBOL.contains(c);
@@ -41,6 +43,7 @@ pub fn is_symbol(text: &str) -> bool {
 }
 
 /// Reads `symbol` or `symbol+0x12`.
+#[inline]
 fn parse_call(text: &str) -> Option<Call<'_>> {
     let call = match text.split_once('+') {
         Some((symbol, offset)) => Call {
@@ -55,6 +58,7 @@ fn parse_call(text: &str) -> Option<Call<'_>> {
     is_symbol(call.symbol).then_some(call)
 }
 
+#[inline]
 fn parse_offset(text: &str) -> Option<u64> {
     let digits = text.strip_prefix("0x").or(text.strip_prefix("0X"))?;
     u64::from_str_radix(digits, 16).ok()
