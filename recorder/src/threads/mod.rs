@@ -26,7 +26,8 @@ use sample::SamplingLoop;
 use std::sync::mpsc;
 
 /// So many descriptors are kept back from the kernel's events, for reading the program's files.
-const RESERVED_DESCRIPTORS: usize = 16;
+/// Each one raises the lowest `ulimit -n` under which a recorder can start.
+const RESERVED_DESCRIPTORS: usize = 15;
 
 /// The user's choices of what a recorder records.
 #[derive(Clone, Debug)]
