@@ -202,9 +202,8 @@ fn follow_recording(folder: Folder) -> Result<TitledFeed> {
         folder.recorder_is_running(),
         "{name} has ended; read it with `memreport {name}`, or attach with -p PID"
     );
-    let state = LiveRecording::open(&folder).map(|recording| recording.sampling_state());
     ensure!(
-        state.is_ok_and(|state| state == SamplingState::Running),
+        LiveRecording::open(&folder)?.sampling_state() == SamplingState::Running,
         "{name} is paused; run `memprof resume {name}`"
     );
     Ok(TitledFeed {
