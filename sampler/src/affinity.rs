@@ -1,33 +1,59 @@
-//! Which CPUs each sampled thread may run on, which tells a pinned thread from one that happened to stay put.
+//! Follows each sampled thread's *affinity*, the CPUs on which it may run. That tells a pinned
+//! thread from one that happened to stay put.
 
 use crate::sys;
-use memprof_trace::sample::{KernelRecord, Task};
+use memprof_trace::sample::KernelRecord;
 use memprof_trace::{CpuId, Tid, Time};
 use rustc_hash::FxHashMap;
 
+/// The kernel is asked about one thread at most this often.
 const INTERVAL_NS: u64 = 100_000_000;
+/// Beyond this many threads all are forgotten, so that those which have ended do not pile up.
 const REMEMBERED_THREADS: usize = 16 << 10;
 
+/// The last known affinity of each sampled thread.
 #[derive(Default)]
-pub struct Affinities(FxHashMap<Tid, (Time, Vec<CpuId>)>);
+pub struct AffinityWatch {
+    threads: FxHashMap<Tid, KnownAffinity>,
+}
 
-impl Affinities {
-    /// Adds a record for each thread in `records` whose CPUs have changed.
+#[derive(Default)]
+struct KnownAffinity {
+    asked_at: Time,
+    cpus: Vec<CpuId>,
+}
+
+impl AffinityWatch {
+    /// Adds a record for each thread that has an access in `records`, and whose CPUs have changed.
     pub fn note_changes(&mut self, now: Time, records: &mut Vec<(Time, KernelRecord)>) {
-        if self.0.len() > REMEMBERED_THREADS {
-            self.0.clear();
+        if self.threads.len() > REMEMBERED_THREADS {
+            self.threads.clear();
         }
-        let change = |(time, record): &(Time, KernelRecord)| {
-            let KernelRecord::Access(task @ Task { tid, .. }, _) = record else {
-                return None;
-            };
-            let (asked, known) = Some(self.0.entry(*tid).or_default())
-                .filter(|(asked, _)| now.since(*asked) > INTERVAL_NS)?;
-            *asked = now;
-            *known = sys::process::affinity(*tid).filter(|cpus| cpus != known)?;
-            Some((*time, KernelRecord::Affinity(*task, known.clone())))
-        };
-        let changes: Vec<_> = records.iter().filter_map(change).collect();
-        records.extend(changes);
+
+        let mut changes = Vec::new();
+        for (time, record) in records.iter() {
+            if let KernelRecord::Access(task, _) = record
+                && let Some(cpus) = self.changed_cpus(task.tid, now)
+            {
+                changes.push((*time, KernelRecord::Affinity(*task, cpus)));
+            }
+        }
+        records.append(&mut changes);
+    }
+
+    /// Returns a thread's CPUs, if it is time to ask again and they have changed.
+    fn changed_cpus(&mut self, tid: Tid, now: Time) -> Option<Vec<CpuId>> {
+        let known = self.threads.entry(tid).or_default();
+        if now.since(known.asked_at) <= INTERVAL_NS {
+            return None;
+        }
+        known.asked_at = now;
+
+        let cpus = sys::process::affinity(tid)?;
+        if cpus == known.cpus {
+            return None;
+        }
+        known.cpus = cpus.clone();
+        Some(cpus)
     }
 }

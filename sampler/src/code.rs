@@ -1,183 +1,178 @@
-//! A process's code: which file is where, for decoding instructions and unwinding stacks.
+//! Keeps track of which file of code lies where in a process, in order to decode its instructions
+//! and unwind its stacks. A *module* is one such file: the executable, or a shared library.
 
 use crate::elf_file::ElfFile;
-use crate::procfs::Mapping;
-use crate::recover::{Code, Function};
-use crate::sys;
+use crate::elf_files::ElfFiles;
+use crate::mapping::ProcessMapping;
+use crate::x86_64::recover::{CodeReader, LocatedFunction};
+use crate::{procfs, sys};
+use memprof_trace::Pid;
 use memprof_trace::log::{MAX_STACK_DEPTH, TRUNCATED_FRAME};
 use memprof_trace::sample::LoadedModule;
-use memprof_trace::{PAGE_SIZE, Pid};
 use memprof_unwind::{FrameRegisters, UnwindRule};
 use rangemap::RangeMap;
-use rustc_hash::FxHashMap;
-use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::rc::Rc;
 
-/// Files by path and inode, shared by every process that maps them.
-#[derive(Default)]
-pub struct Files(FxHashMap<(String, u64), Option<Rc<ElfFile>>>);
-
-impl Files {
-    /// `pid` is the live process that maps the file, if there is one.
-    fn open(&mut self, pid: Option<Pid>, mapping: &Mapping) -> Option<Rc<ElfFile>> {
-        const KEPT_UNUSED: usize = 512;
-        if self.0.len() > KEPT_UNUSED {
-            self.0
-                .retain(|_, file| file.as_ref().is_some_and(|file| Rc::strong_count(file) > 1));
-        }
-        let path = mapping.name.trim_end_matches(" (deleted)");
-        let open = || {
-            let through_process = pid.map(|pid| {
-                [
-                    format!("/proc/{pid}/root{path}"),
-                    format!("/proc/{pid}/exe"),
-                ]
-            });
-            let regular =
-                |path: &String| std::fs::metadata(path).is_ok_and(|metadata| metadata.is_file());
-            let mut candidates = through_process
-                .into_iter()
-                .flatten()
-                .chain([path.to_owned()])
-                .filter(regular);
-            let same_inode = candidates.clone().find(|path| {
-                std::fs::metadata(path).is_ok_and(|found| found.ino() == mapping.inode)
-            });
-            // On some layered file systems the kernel reports another inode than `stat` does.
-            let by_name = || candidates.find(|found| found.ends_with(path) && path == mapping.name);
-            ElfFile::new(File::open(same_inode.or_else(by_name)?).ok()?, path).map(Rc::new)
-        };
-        self.0
-            .entry((path.to_owned(), mapping.inode))
-            .or_insert_with(open)
-            .clone()
-    }
-}
-
-/// The executable and the libraries of a process that is running now.
+/// Returns the executable and the libraries of a process that is running now.
 pub fn modules(pid: Pid) -> Vec<LoadedModule> {
-    let (mut code, mut files) = (
-        ProcessCode {
-            pid: Some(pid),
-            ..Default::default()
-        },
-        Files::default(),
-    );
-    crate::procfs::mappings(pid)
-        .iter()
-        .filter_map(|mapping| code.map(mapping, &mut files))
-        .collect()
+    ProcessCode::new(Some(pid)).map_all_of(pid)
 }
 
+/// A file at its place in a process.
 #[derive(Clone)]
-struct Placed {
+struct MappedCode {
     file: Rc<ElfFile>,
+    /// An address in the process, less the same address in the file's own tables.
     bias: u64,
 }
 
-impl PartialEq for Placed {
-    fn eq(&self, other: &Placed) -> bool {
+impl MappedCode {
+    fn address_in_file(&self, address: u64) -> u64 {
+        address.wrapping_sub(self.bias)
+    }
+}
+
+impl PartialEq for MappedCode {
+    fn eq(&self, other: &MappedCode) -> bool {
         Rc::ptr_eq(&self.file, &other.file) && self.bias == other.bias
     }
 }
 
-impl Eq for Placed {}
+impl Eq for MappedCode {}
 
-#[derive(Clone, Default)]
+/// The code of one process.
+#[derive(Clone)]
 pub struct ProcessCode {
-    /// Set while the process can be asked for code that is in no file.
-    pub pid: Option<Pid>,
-    files: RangeMap<u64, Placed>,
+    /// The process, if it is running on this machine and so can be asked for code that is in no
+    /// file.
+    pub(crate) live_pid: Option<Pid>,
+    files: RangeMap<u64, MappedCode>,
 }
 
 impl ProcessCode {
-    /// The code of a process that is running now.
+    /// Starts with no mappings.
+    pub(crate) fn new(live_pid: Option<Pid>) -> ProcessCode {
+        ProcessCode {
+            live_pid,
+            files: RangeMap::new(),
+        }
+    }
+
+    /// Returns the code of a process that is running now.
     pub fn of(pid: Pid) -> ProcessCode {
-        let (mut code, mut files) = (
-            ProcessCode {
-                pid: Some(pid),
-                ..Default::default()
-            },
-            Files::default(),
-        );
-        crate::procfs::mappings(pid)
-            .iter()
-            .for_each(|mapping| _ = code.map(mapping, &mut files));
+        let mut code = ProcessCode::new(Some(pid));
+        code.map_all_of(pid);
         code
     }
 
-    /// Returns the module, if this is the code of one.
-    pub fn map(&mut self, mapping: &Mapping, files: &mut Files) -> Option<LoadedModule> {
-        self.files.remove(mapping.range.clone());
-        let file = (mapping.is_code && mapping.name.starts_with('/'))
-            .then(|| files.open(self.pid, mapping))??;
-        let loaded = file.loaded_at(mapping)?;
-        self.files.insert(
-            mapping.range.clone(),
-            Placed {
-                file,
-                bias: loaded.bias,
-            },
-        );
-        Some(loaded)
+    /// Notes every mapping that a running process has, and returns the modules among them.
+    fn map_all_of(&mut self, pid: Pid) -> Vec<LoadedModule> {
+        let mut files = ElfFiles::new(sys::page_size());
+        let mut modules = Vec::new();
+        for mapping in procfs::mappings(pid) {
+            if let Some(module) = self.map(&mapping, &mut files) {
+                modules.push(module);
+            }
+        }
+        modules
     }
 
-    /// The instruction and the return addresses above it, as far as the copy of the stack reaches.
-    pub fn unwind(&self, start: FrameRegisters, stack: &[u8]) -> Vec<u64> {
-        let read = |address: u64| {
-            Some(u64::from_le_bytes(
-                *stack
-                    .get(address.checked_sub(start.sp)? as usize..)?
-                    .first_chunk()?,
-            ))
-        };
-        let (mut frames, mut frame, mut instruction) = (vec![start.ip], start, start.ip);
-        loop {
-            let rule = self
-                .files
-                .get(&instruction)
-                .map_or(UnwindRule::END, |code| {
-                    code.file.rule(instruction.wrapping_sub(code.bias))
-                });
-            match rule
-                .step(frame, read)
-                .filter(|_| frames.len() < MAX_STACK_DEPTH)
-            {
-                Some(step) if step.caller.ip != 0 => frame = step.caller,
-                None if rule != UnwindRule::END => break frames.push(TRUNCATED_FRAME),
-                _ => break,
-            }
-            frames.push(frame.ip.wrapping_add(rule.is_signal().into()));
-            instruction = frame.ip.wrapping_sub((!rule.is_signal()).into());
+    /// Notes a mapping, which replaces whatever was there. Returns the module, if this is the code
+    /// of one.
+    pub(crate) fn map(
+        &mut self,
+        mapping: &ProcessMapping,
+        files: &mut ElfFiles,
+    ) -> Option<LoadedModule> {
+        self.files.remove(mapping.range.clone());
+        if !mapping.is_code || !mapping.name.starts_with('/') {
+            return None;
         }
-        frames
+
+        let file = files.open(mapping, self.live_pid)?;
+        let module = file.loaded_at(mapping, files.page_size)?;
+        let bias = module.bias;
+        self.files
+            .insert(mapping.range.clone(), MappedCode { file, bias });
+        Some(module)
+    }
+
+    /// Returns the sampled instruction and the return addresses above it, as far as `stack`, the
+    /// copy of the memory at the stack pointer, reaches.
+    pub(crate) fn unwind(&self, start: FrameRegisters, stack: &[u8]) -> Vec<u64> {
+        let read_stack = |address: u64| word_at(stack, address.checked_sub(start.sp)?);
+
+        let mut frames = vec![start.ip];
+        let mut frame = start;
+        let mut instruction = start.ip;
+        loop {
+            let rule = self.unwind_rule(instruction);
+            frame = match rule.step(frame, read_stack) {
+                Some(step) if frames.len() < MAX_STACK_DEPTH => step.caller,
+                _ => {
+                    if rule != UnwindRule::END {
+                        frames.push(TRUNCATED_FRAME);
+                    }
+                    return frames;
+                }
+            };
+            if frame.ip == 0 {
+                return frames;
+            }
+
+            // A return address lies just after its call, so whoever reads it subtracts one. But a
+            // signal's frame holds the interrupted instruction itself.
+            let return_address = if rule.is_signal() {
+                frame.ip.wrapping_add(1)
+            } else {
+                frame.ip
+            };
+            frames.push(return_address);
+            instruction = return_address.wrapping_sub(1);
+        }
+    }
+
+    fn unwind_rule(&self, address: u64) -> UnwindRule {
+        match self.files.get(&address) {
+            Some(code) => code.file.unwind_rule(code.address_in_file(address)),
+            None => UnwindRule::END,
+        }
     }
 }
 
-impl Code for ProcessCode {
+fn word_at(bytes: &[u8], offset: u64) -> Option<u64> {
+    let word = bytes.get(offset as usize..)?.first_chunk()?;
+    Some(u64::from_le_bytes(*word))
+}
+
+impl CodeReader for ProcessCode {
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> usize {
         if let Some(code) = self.files.get(&address) {
-            return code.file.read(address.wrapping_sub(code.bias), buffer);
+            return code.file.read_code(code.address_in_file(address), buffer);
         }
-        // Generated code can change, so it is never cached. The next page may not exist.
-        let Some(pid) = self.pid else { return 0 };
-        let mut bytes = sys::memory::read_process(pid.0, address, buffer.len());
-        if bytes.is_empty() {
-            bytes = sys::memory::read_process(
-                pid.0,
-                address,
-                buffer.len().min((PAGE_SIZE - address % PAGE_SIZE) as usize),
-            );
+        match self.live_pid {
+            Some(pid) => read_generated_code(pid, address, buffer),
+            None => 0,
         }
-        buffer[..bytes.len()].copy_from_slice(&bytes);
-        bytes.len()
     }
 
-    fn function(&mut self, address: u64) -> Option<(u64, Rc<Function>)> {
+    fn function(&mut self, address: u64) -> Option<LocatedFunction> {
         let code = self.files.get(&address)?;
-        code.file
-            .function(address.wrapping_sub(code.bias))
-            .map(|(start, function)| (start.wrapping_add(code.bias), function))
+        let mut function = code.file.function(code.address_in_file(address))?;
+        function.start = function.start.wrapping_add(code.bias);
+        Some(function)
     }
+}
+
+/// Reads code that is in no file from the process itself. It can change, so it is never cached.
+fn read_generated_code(pid: Pid, address: u64, buffer: &mut [u8]) -> usize {
+    let mut bytes = sys::memory::read_process(pid.0, address, buffer.len());
+    if bytes.is_empty() {
+        // The next page may not exist.
+        let page_bytes = sys::page_size().bytes();
+        let rest_of_page = (page_bytes - address % page_bytes) as usize;
+        bytes = sys::memory::read_process(pid.0, address, buffer.len().min(rest_of_page));
+    }
+    buffer[..bytes.len()].copy_from_slice(&bytes);
+    bytes.len()
 }

@@ -1,210 +1,294 @@
-//! Reads the planned counters at intervals.
+//! Opens counters, and reads how far each has advanced.
+//!
+//! One counter is the sum of several *parts*, each of which is a perf event on one thread, CPU or
+//! memory controller. An event may have to share the hardware, and then counts for only some of the
+//! time, so its count is scaled up.
 
 use crate::event_specs::counters::CounterPart;
-use crate::event_specs::{self, EventSpec, Permissions};
-use crate::scope::Subjects;
-use crate::sys::perf::{Event, Start, Target, Who};
-use memprof_trace::Time;
+use crate::event_specs::{self, EventSpec, Permissions, errno_of};
+use crate::logging::limited_warn;
+use crate::scope::ResolvedScope;
+use crate::sys;
+use crate::sys::perf::{CounterValue, EventStart, EventSubject, EventTarget, PerfEvent};
 use memprof_trace::sample::CounterReading;
 use memprof_trace::topology::Topology;
+use memprof_trace::{CpuId, Time};
 use std::collections::BTreeMap;
 
+/// While recording, the counters are read this often.
 const INTERVAL_NS: u64 = 250_000_000;
 
-struct Part {
-    event: Event,
-    /// Which thread or CPU it counts.
-    subject: usize,
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct CounterId {
+    name: String,
+    /// This is set for a counter that sees a whole socket, and not only the scope.
+    socket: Option<u32>,
+}
+
+struct OpenPart {
+    event: PerfEvent,
+    /// Which of the counter's threads or CPUs it counts.
+    target_index: usize,
     scale: u64,
-    previous: [u64; 3],
+    previous: CounterValue,
 }
 
-pub struct Counters {
-    /// By name and socket.
-    parts: BTreeMap<(String, Option<u32>), Vec<Part>>,
+/// Some open counters.
+pub struct CounterSet {
+    /// The parts of each counter, sorted by target.
+    parts: BTreeMap<CounterId, Vec<OpenPart>>,
     read_at: Time,
+    /// Why each of the other counters did not open, by its name.
+    pub refusals: BTreeMap<String, String>,
 }
 
-impl Counters {
-    /// Opens what it can, and says by name why it could not open the rest.
+impl CounterSet {
+    /// Opens as many of the wanted counters as it can.
     pub fn open(
-        planned: &[CounterPart],
-        subjects: &Subjects,
+        wanted: &[CounterPart],
+        scope: &ResolvedScope,
         topology: &Topology,
         permissions: Permissions,
-    ) -> (Counters, BTreeMap<String, String>) {
-        let (mut parts, mut refusals) = (BTreeMap::<_, Vec<Part>>::new(), BTreeMap::new());
-        let socket_of = |cpu| {
-            topology
-                .nodes
-                .iter()
-                .find(|node| node.cpus.contains(&cpu))
-                .and_then(|node| node.socket)
-                .unwrap_or(0)
+    ) -> CounterSet {
+        let mut set = CounterSet {
+            parts: BTreeMap::new(),
+            read_at: Time(0),
+            refusals: BTreeMap::new(),
         };
-        for CounterPart { spec, scale } in planned {
-            let on_cpu = |who, &cpu| Target {
-                who,
-                cpu: Some(cpu),
-                start: Start::Now,
-            };
-            let targets: Vec<Target> = match (spec.system_wide, subjects.are_cpus()) {
-                (true, _) => spec
-                    .cpus
-                    .iter()
-                    .flatten()
-                    .map(|cpu| on_cpu(&Who::Everyone, cpu))
-                    .collect(),
-                (false, true) => subjects
-                    .cpus
-                    .iter()
-                    .map(|cpu| on_cpu(&subjects.who[0], cpu))
-                    .collect(),
-                (false, false) => subjects
-                    .who
-                    .iter()
-                    .map(|who| Target {
-                        who,
-                        cpu: None,
-                        start: subjects.start,
-                    })
-                    .collect(),
-            };
-            for (subject, &target) in targets.iter().enumerate() {
-                let socket = target.cpu.filter(|_| spec.system_wide).map(socket_of);
-                match Event::open(spec, target, None)
-                    .map_err(|error| error.raw_os_error().unwrap_or(0))
-                {
-                    Ok(event) => parts
-                        .entry((spec.name.clone(), socket))
-                        .or_default()
-                        .push(Part {
-                            event,
-                            subject,
-                            scale: *scale,
-                            previous: [0; 3],
-                        }),
-                    // The thread has ended, or the CPU is of the other kind.
-                    Err(libc::ESRCH | libc::ENOENT)
-                        if !spec.system_wide && parts.contains_key(&(spec.name.clone(), None)) => {}
-                    Err(errno) => {
-                        let spec = EventSpec {
-                            system_wide: target.cpu.is_some(),
-                            ..spec.clone()
-                        };
-                        refusals.insert(
-                            spec.name.clone(),
-                            event_specs::explain(&spec, errno, permissions),
-                        );
-                    }
-                }
-            }
+        for part in wanted {
+            set.open_part(part, scope, topology, permissions);
         }
+
         // A sum that lacks a part would look like a measurement.
-        parts.retain(|(name, _), _| !refusals.contains_key(name));
-        parts
-            .values_mut()
-            .for_each(|parts| parts.sort_by_key(|part| part.subject));
-        (
-            Counters {
-                parts,
-                read_at: crate::sys::now(),
-            },
-            refusals,
-        )
+        set.parts
+            .retain(|id, _| !set.refusals.contains_key(&id.name));
+        for (id, parts) in &mut set.parts {
+            parts.sort_by_key(|part| part.target_index);
+            log::info!("opened the counter {} in {} parts", id.name, parts.len());
+        }
+        for refusal in set.refusals.values() {
+            log::info!("a counter is absent: {refusal}");
+        }
+
+        set.read_at = sys::now();
+        set
     }
 
-    pub fn read(&mut self, now: Time, is_last: bool) -> Option<Vec<CounterReading>> {
-        let interval_ns = Some(now.since(self.read_at))
-            .filter(|&elapsed| !self.parts.is_empty() && (is_last || elapsed >= INTERVAL_NS))?;
-        self.read_at = now;
-        let reading = |((name, socket), parts): (&(String, Option<u32>), &mut Vec<Part>)| {
-            let of_subject = |parts: &mut [Part]| {
-                of_all_core_kinds(&parts.iter_mut().map(Part::change).collect::<Vec<_>>())
+    fn open_part(
+        &mut self,
+        part: &CounterPart,
+        scope: &ResolvedScope,
+        topology: &Topology,
+        permissions: Permissions,
+    ) {
+        let spec = &part.spec;
+        for (target_index, target) in targets(spec, scope).into_iter().enumerate() {
+            let id = CounterId {
+                name: spec.name.clone(),
+                socket: match target.cpu {
+                    Some(cpu) if spec.system_wide => Some(socket_of(cpu, topology)),
+                    _ => None,
+                },
             };
-            let changes: Vec<_> = match socket {
-                Some(_) => parts.iter_mut().map(Part::change).collect(),
-                None => parts
-                    .chunk_by_mut(|left, right| left.subject == right.subject)
-                    .map(of_subject)
-                    .collect(),
+
+            let errno = match PerfEvent::open(spec, target, None) {
+                Ok(event) => {
+                    self.parts.entry(id).or_default().push(OpenPart {
+                        event,
+                        target_index,
+                        scale: part.scale,
+                        previous: CounterValue::default(),
+                    });
+                    continue;
+                }
+                Err(error) => errno_of(&error),
             };
-            let (value, scaled) = scaled_sum(&changes);
-            CounterReading {
-                name: name.clone(),
-                socket: *socket,
-                interval_ns,
-                value,
-                scaled,
+
+            // The thread has ended, or the CPU is of the other kind.
+            let has_nothing_to_count = matches!(errno, libc::ESRCH | libc::ENOENT);
+            if has_nothing_to_count && !spec.system_wide && self.parts.contains_key(&id) {
+                log::debug!("{} has nothing to count on one thread or CPU", spec.name);
+                continue;
             }
-        };
-        Some(self.parts.iter_mut().map(reading).collect())
+            let as_opened = EventSpec {
+                system_wide: target.cpu.is_some(),
+                ..spec.clone()
+            };
+            let reason = event_specs::explain(&as_opened, errno, permissions);
+            self.refusals.insert(id.name, reason);
+        }
+    }
+
+    /// Returns whether any counter is open.
+    pub fn is_counting(&self) -> bool {
+        !self.parts.is_empty()
+    }
+
+    /// Returns whether the usual interval has passed since the last reading.
+    pub fn is_due(&self, now: Time) -> bool {
+        now.since(self.read_at) >= INTERVAL_NS
+    }
+
+    /// Returns how far each counter has advanced since the last reading.
+    pub fn read(&mut self, now: Time) -> Vec<CounterReading> {
+        let interval_ns = now.since(self.read_at);
+        self.read_at = now;
+
+        let mut readings = Vec::new();
+        for (id, parts) in &mut self.parts {
+            let changes = match id.socket {
+                Some(_) => changes_by_part(parts),
+                None => changes_by_target(parts),
+            };
+            readings.push(CounterReading {
+                name: id.name.clone(),
+                socket: id.socket,
+                interval_ns,
+                value: scaled_sum(&changes),
+                scaled: is_scaled(&changes),
+            });
+        }
+        readings
     }
 }
 
-impl Part {
-    fn change(&mut self) -> [u64; 3] {
-        let current = self.event.count().unwrap_or(self.previous);
-        let [count, enabled, running] =
-            std::array::from_fn(|index| current[index].saturating_sub(self.previous[index]));
-        self.previous = current;
-        [count.saturating_mul(self.scale), enabled, running]
+/// Returns the threads or CPUs on which an event must be opened in order to count for a scope.
+fn targets<'a>(spec: &EventSpec, scope: &'a ResolvedScope) -> Vec<EventTarget<'a>> {
+    let on_cpu = |subject, cpu| EventTarget {
+        subject,
+        cpu: Some(cpu),
+        start: EventStart::Now,
+    };
+
+    let mut targets = Vec::new();
+    if spec.system_wide {
+        for &cpu in spec.cpus.as_deref().unwrap_or_default() {
+            targets.push(on_cpu(&EventSubject::Everyone, cpu));
+        }
+    } else if scope.is_per_cpu() {
+        for subject in &scope.subjects {
+            for &cpu in &scope.cpus {
+                targets.push(on_cpu(subject, cpu));
+            }
+        }
+    } else {
+        for subject in &scope.subjects {
+            targets.push(EventTarget {
+                subject,
+                cpu: None,
+                start: scope.start,
+            });
+        }
     }
+    targets
+}
+
+fn socket_of(cpu: CpuId, topology: &Topology) -> u32 {
+    let node = topology.nodes.iter().find(|node| node.cpus.contains(&cpu));
+    node.and_then(|node| node.socket).unwrap_or(0)
+}
+
+impl OpenPart {
+    /// Returns how far the event has advanced since the last call.
+    fn change(&mut self) -> CounterValue {
+        let previous = self.previous;
+        let current = match self.event.read_counter() {
+            Ok(current) => current,
+            Err(error) => {
+                limited_warn!("cannot read a counter: {error}");
+                return CounterValue::default();
+            }
+        };
+        self.previous = current;
+
+        let count = current.count.saturating_sub(previous.count);
+        CounterValue {
+            count: count.saturating_mul(self.scale),
+            enabled_ns: current.enabled_ns.saturating_sub(previous.enabled_ns),
+            running_ns: current.running_ns.saturating_sub(previous.running_ns),
+        }
+    }
+}
+
+fn changes_by_part(parts: &mut [OpenPart]) -> Vec<CounterValue> {
+    parts.iter_mut().map(OpenPart::change).collect()
+}
+
+/// On a hybrid CPU, one thread has a part for each kind of core.
+fn changes_by_target(parts: &mut [OpenPart]) -> Vec<CounterValue> {
+    parts
+        .chunk_by_mut(|left, right| left.target_index == right.target_index)
+        .map(|parts| of_all_core_kinds(&changes_by_part(parts)))
+        .collect()
+}
+
+/// A thread runs on one kind of core at a time, so their running times add up to the time that it
+/// ran.
+fn of_all_core_kinds(changes: &[CounterValue]) -> CounterValue {
+    let mut total = CounterValue::default();
+    for change in changes {
+        total.count += change.count;
+        total.enabled_ns = total.enabled_ns.max(change.enabled_ns);
+        total.running_ns += change.running_ns;
+    }
+    total
+}
+
+/// Returns the total, or `None` if some part never had the hardware.
+///
+/// Memory controllers and threads all count at once, so each is scaled by itself.
+fn scaled_sum(changes: &[CounterValue]) -> Option<u64> {
+    changes.iter().map(scaled_count).sum()
 }
 
 /// Scales a count up for the time in which other events had the hardware.
-fn estimate([count, enabled, running]: [u64; 3]) -> Option<u64> {
-    if running >= enabled {
-        Some(count)
-    } else {
-        (u128::from(count) * u128::from(enabled))
-            .checked_div(running.into())
-            .map(|count| count as u64)
+fn scaled_count(change: &CounterValue) -> Option<u64> {
+    if change.running_ns >= change.enabled_ns {
+        return Some(change.count);
     }
+    let product = u128::from(change.count) * u128::from(change.enabled_ns);
+    let scaled = product.checked_div(change.running_ns.into())?;
+    Some(scaled as u64)
 }
 
-/// Memory controllers and threads all count at once, so each is scaled by itself.
-fn scaled_sum(changes: &[[u64; 3]]) -> (Option<u64>, bool) {
-    (
-        changes.iter().copied().map(estimate).sum(),
-        changes
-            .iter()
-            .any(|[_, enabled, running]| running < enabled),
-    )
-}
-
-/// A thread runs on one kind of core at a time, so their running times add up to the time that it ran.
-fn of_all_core_kinds(changes: &[[u64; 3]]) -> [u64; 3] {
-    let total = |index: usize| changes.iter().map(|change| change[index]).sum();
-    [
-        total(0),
-        changes.iter().map(|change| change[1]).max().unwrap_or(0),
-        total(2),
-    ]
+fn is_scaled(changes: &[CounterValue]) -> bool {
+    changes
+        .iter()
+        .any(|change| change.running_ns < change.enabled_ns)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// Returns a change in which the event had the hardware for some of ten nanoseconds.
+    fn counted(count: u64, running_ns: u64) -> CounterValue {
+        CounterValue {
+            count,
+            enabled_ns: 10,
+            running_ns,
+        }
+    }
+
     #[test]
     fn a_shared_counter_is_scaled_and_one_that_never_ran_is_absent() {
-        assert_eq!(
-            scaled_sum(&[[100, 10, 10], [100, 10, 10]]),
-            (Some(200), false)
-        );
-        assert_eq!(
-            scaled_sum(&[[100, 10, 10], [100, 10, 5]]),
-            (Some(300), true)
-        );
-        assert_eq!(scaled_sum(&[[100, 10, 10], [0, 10, 0]]), (None, true));
+        let unshared = [counted(100, 10), counted(100, 10)];
+        assert_eq!(scaled_sum(&unshared), Some(200));
+        assert!(!is_scaled(&unshared));
+
+        let shared = [counted(100, 10), counted(100, 5)];
+        assert_eq!(scaled_sum(&shared), Some(300));
+        assert!(is_scaled(&shared));
+
+        let starved = [counted(100, 10), counted(0, 0)];
+        assert_eq!(scaled_sum(&starved), None);
+        assert!(is_scaled(&starved));
     }
 
     #[test]
     fn time_on_the_other_kind_of_core_is_not_scaled_for() {
-        assert_eq!(
-            scaled_sum(&[of_all_core_kinds(&[[70, 10, 7], [30, 10, 3]])]),
-            (Some(100), false)
-        );
+        let thread = [of_all_core_kinds(&[counted(70, 7), counted(30, 3)])];
+        assert_eq!(scaled_sum(&thread), Some(100));
+        assert!(!is_scaled(&thread));
     }
 }

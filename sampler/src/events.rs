@@ -1,242 +1,299 @@
-//! Opens planned events on every CPU and reads their rings. Every perf source goes through this same code.
+//! Opens events for every thread and CPU of a scope, and reads the records that they write. Every
+//! source of samples that uses perf goes through this same code.
 
-use crate::decode::{self, Bytes, PerfRecord};
-use crate::event_specs::{self, EventSpec, Permissions, Rate, Role};
-use crate::interpret::Meaning;
-use crate::scope::Subjects;
-use crate::sources::{Faults, SourceOptions};
-use crate::sys::perf::{Event, Ring, Start, Target, Who};
-use memprof_trace::{CpuId, PAGE_SIZE, Time};
+use crate::decode::{self, FieldReader, PerfRecord, RecordHeader};
+use crate::event_specs::{self, EventMeaning, EventSpec, Permissions, Rate, Role, errno_of};
+use crate::logging::limited_warn;
+use crate::rings::{CpuRings, RingSize};
+use crate::scope::ResolvedScope;
+use crate::sys;
+use crate::sys::perf::{EventStart, EventSubject, EventTarget, PerfEvent};
+use memprof_trace::{CpuId, Time};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::os::fd::RawFd;
 
-const LARGEST_RING_BYTES: usize = 4 << 20;
-/// With every fault's stack, a thread can write two gigabytes a second.
-const FULL_FAULTS_RING_BYTES: usize = 64 << 20;
-const ALL_RINGS_BYTES: usize = 256 << 20;
-/// Room for a few samples with their stacks.
-const SMALLEST_RING_BYTES: usize = 8 * PAGE_SIZE as usize;
-
-pub struct Events {
-    subjects: Subjects,
-    permissions: Permissions,
-    /// Events are opened switched off.
-    is_paused: bool,
-    /// An inherited event can be mapped only if it is tied to a CPU, so each CPU has a ring that its events share.
-    rings: BTreeMap<CpuId, (Ring, Event)>,
-    events: Vec<(Role, Event)>,
-    /// Events that hang up when a thread and all its descendants have gone.
-    watched: Vec<RawFd>,
-    meanings: FxHashMap<u64, Meaning>,
+/// How a set of events is to be opened.
+#[derive(Clone, Copy)]
+pub struct EventSetOptions {
+    /// The settings of the kernel that decide what may be opened.
+    pub permissions: Permissions,
+    /// How much room each CPU's records should have.
+    pub ring_size: RingSize,
+    /// Whether the events that take samples are opened switched off.
+    pub starts_paused: bool,
 }
 
-impl Events {
-    /// Maps the rings, and starts the reports of mappings, threads and execs.
-    pub fn open(
-        subjects: Subjects,
-        permissions: Permissions,
-        options: &SourceOptions,
-    ) -> Result<Events, String> {
-        let (tasks, is_paused) = (event_specs::tasks(), options.starts_paused);
-        let (rings, others, watched, meanings) = Default::default();
-        let mut events = Events {
-            subjects,
-            permissions,
-            is_paused,
-            rings,
-            events: others,
-            watched,
-            meanings,
+/// A record that has been read from a ring.
+pub struct RingRecord {
+    /// When the kernel wrote it.
+    pub time: Time,
+    /// What its event says about it.
+    pub meaning: EventMeaning,
+    /// What it says.
+    pub record: PerfRecord,
+}
+
+/// One copy of an event, which is tied to a CPU.
+struct CpuEvent {
+    cpu: CpuId,
+    role: Role,
+    event: PerfEvent,
+}
+
+/// All the open events of one scope, and their rings.
+pub struct EventSet {
+    scope: ResolvedScope,
+    options: EventSetOptions,
+    rings: CpuRings,
+    /// Every event but those that own the rings.
+    events: Vec<CpuEvent>,
+    /// The events for tasks that have yet to hang up, as each does when its thread and all the
+    /// thread's descendants have gone.
+    live_task_events: Vec<RawFd>,
+    /// What a sample means, by the id of its event.
+    sample_meanings: FxHashMap<u64, EventMeaning>,
+    /// What every record but a sample is decoded with.
+    task_meaning: EventMeaning,
+}
+
+impl EventSet {
+    /// Maps the rings, and starts the reports of mappings, threads and execs. The error is a
+    /// message for the user.
+    pub fn open(scope: ResolvedScope, options: EventSetOptions) -> Result<EventSet, String> {
+        let tasks = event_specs::tasks();
+        let mut set = EventSet {
+            task_meaning: meaning_of(&tasks, &scope),
+            scope,
+            options,
+            rings: CpuRings::default(),
+            events: Vec::new(),
+            live_task_events: Vec::new(),
+            sample_meanings: FxHashMap::default(),
         };
-        let opened = events
-            .open_everywhere(&tasks)
-            .map_err(|error| events.explain(&tasks, &error))?;
-        events.watched = opened.iter().map(|(_, event)| event.descriptor()).collect();
+        let copies = set
+            .open_copies(&tasks)
+            .map_err(|error| set.explain(&tasks, &error))?;
+
+        // The last copy on each CPU owns its ring.
         let mut owners = BTreeMap::new();
-        let others: Vec<_> = opened
-            .into_iter()
-            .filter_map(|(cpu, event)| Some((cpu, owners.insert(cpu, event)?)))
-            .collect();
-        let rings = map_rings(
-            &owners,
-            if options.faults == Faults::Full {
-                FULL_FAULTS_RING_BYTES
-            } else {
-                LARGEST_RING_BYTES
-            },
-        )?;
-        events.rings = owners
-            .into_iter()
-            .zip(rings)
-            .map(|((cpu, owner), ring)| (cpu, (ring, owner)))
-            .collect();
-        events
-            .adopt(&tasks, others)
-            .map_err(|error| events.explain(&tasks, &error))?;
-        Ok(events)
+        let mut others = Vec::new();
+        for CpuEvent { cpu, role, event } in copies {
+            set.live_task_events.push(event.descriptor());
+            if let Some(event) = owners.insert(cpu, event) {
+                others.push(CpuEvent { cpu, role, event });
+            }
+        }
+
+        set.rings = CpuRings::map(owners, options.ring_size)?;
+        set.connect(&tasks, others)
+            .map_err(|error| set.explain(&tasks, &error))?;
+        Ok(set)
     }
 
-    /// Starts an event, in a lesser form if it must, and returns that form.
+    /// Starts an event, in a lesser form if it must, and returns that form. The error is a message
+    /// for the user.
     pub fn add(&mut self, mut spec: EventSpec) -> Result<EventSpec, String> {
         loop {
-            let Err(error) = self
-                .open_everywhere(&spec)
-                .and_then(|opened| self.adopt(&spec, opened))
-            else {
-                return Ok(spec);
+            let error = match self.try_add(&spec) {
+                Ok(()) => return Ok(spec),
+                Err(error) => error,
             };
-            let errno = error.raw_os_error().unwrap_or(0);
-            spec = event_specs::retry(&spec, errno, self.permissions)
-                .ok_or_else(|| self.explain(&spec, &error))?;
+            log::info!("the kernel refused {}: {error}", outline(&spec));
+
+            match event_specs::retry(&spec, errno_of(&error), self.options.permissions) {
+                Some(lesser) => spec = lesser,
+                None => return Err(self.explain(&spec, &error)),
+            }
         }
     }
 
-    fn open_everywhere(&self, spec: &EventSpec) -> io::Result<Vec<(CpuId, Event)>> {
-        let (everyone, cpus) = match spec.role {
-            Role::Tasks => (&self.subjects.mappers.0[..], &self.subjects.mappers.1),
-            _ if spec.system_wide && !self.subjects.are_cpus() => {
-                (&[Who::Everyone][..], &self.subjects.cpus)
-            }
-            _ => (&self.subjects.who[..], &self.subjects.cpus),
-        };
-        let start = if self.is_paused && spec.role != Role::Tasks {
-            Start::OnRequest
+    fn try_add(&mut self, spec: &EventSpec) -> io::Result<()> {
+        let copies = self.open_copies(spec)?;
+        let descriptors = copies.len();
+        self.connect(spec, copies)?;
+        log::info!("opened {} with {descriptors} descriptors", outline(spec));
+        Ok(())
+    }
+
+    /// Opens an event for each subject on each CPU. If one fails, all are closed again.
+    fn open_copies(&self, spec: &EventSpec) -> io::Result<Vec<CpuEvent>> {
+        let subjects = self.subjects_for(spec);
+        let start = if self.options.starts_paused && spec.role != Role::Tasks {
+            EventStart::OnRequest
         } else {
-            self.subjects.start
+            self.scope.start
         };
-        let mut opened = Vec::new();
-        for &cpu in cpus
-            .iter()
-            .filter(|cpu| spec.cpus.as_ref().is_none_or(|own| own.contains(cpu)))
-        {
-            for who in everyone {
-                let target = Target {
-                    who,
+
+        let mut copies = Vec::new();
+        for cpu in self.cpus_for(spec) {
+            for subject in subjects {
+                let target = EventTarget {
+                    subject,
                     cpu: Some(cpu),
                     start,
                 };
-                let open = || {
-                    let leader = spec
-                        .leader()
-                        .map(|leader| Event::open(&leader, target, None))
-                        .transpose()?;
-                    Ok([Some(Event::open(spec, target, leader.as_ref())?), leader])
-                };
-                match open() {
-                    Ok(events) => {
-                        opened.extend(events.into_iter().flatten().map(|event| (cpu, event)))
+                match open_group(spec, target) {
+                    Ok(group) => copies.extend(group.into_iter().map(|event| CpuEvent {
+                        cpu,
+                        role: spec.role,
+                        event,
+                    })),
+                    Err(error) if errno_of(&error) == libc::ESRCH && subjects.len() > 1 => {
+                        log::debug!("a thread ended before {} was opened on it", spec.name);
                     }
-                    Err(error)
-                        if io::Error::raw_os_error(&error) == Some(libc::ESRCH)
-                            && everyone.len() > 1 => {}
                     Err(error) => return Err(error),
                 }
             }
         }
-        Ok(opened)
+        Ok(copies)
+    }
+
+    fn subjects_for(&self, spec: &EventSpec) -> &[EventSubject] {
+        if spec.role == Role::Tasks {
+            &self.scope.mapping_subjects
+        } else if is_wider_than_scope(spec, &self.scope) {
+            &[EventSubject::Everyone]
+        } else {
+            &self.scope.subjects
+        }
+    }
+
+    fn cpus_for(&self, spec: &EventSpec) -> Vec<CpuId> {
+        let mut cpus = if spec.role == Role::Tasks {
+            self.scope.mapping_cpus.clone()
+        } else {
+            self.scope.cpus.clone()
+        };
+        if let Some(cpus_with_event) = &spec.cpus {
+            cpus.retain(|cpu| cpus_with_event.contains(cpu));
+        }
+        cpus
+    }
+
+    /// Sends the records of an event's copies to the rings, and keeps the copies open.
+    fn connect(&mut self, spec: &EventSpec, copies: Vec<CpuEvent>) -> io::Result<()> {
+        let meaning = meaning_of(spec, &self.scope);
+        for copy in &copies {
+            self.sample_meanings.insert(copy.event.id()?, meaning);
+            self.rings.connect(copy.cpu, &copy.event)?;
+        }
+        self.events.extend(copies);
+        Ok(())
     }
 
     fn explain(&self, spec: &EventSpec, error: &io::Error) -> String {
-        if matches!(self.subjects.who[..], [Who::Cgroup(_)])
-            && spec.role == Role::Tasks
-            && error.kind() == io::ErrorKind::NotFound
-        {
-            return "that cgroup has no perf_event controller; with version 1, name one under /sys/fs/cgroup/perf_event".into();
+        let is_cgroup = matches!(self.scope.subjects[..], [EventSubject::Cgroup(_)]);
+        if is_cgroup && spec.role == Role::Tasks && error.kind() == ErrorKind::NotFound {
+            let reason = "that cgroup has no perf_event controller; \
+                          with version 1, name one under /sys/fs/cgroup/perf_event";
+            return reason.into();
         }
-        let spec = EventSpec {
-            system_wide: spec.system_wide || self.subjects.are_cpus(),
+
+        let as_opened = EventSpec {
+            system_wide: spec.system_wide || self.scope.is_per_cpu(),
             ..spec.clone()
         };
-        event_specs::explain(&spec, error.raw_os_error().unwrap_or(0), self.permissions)
+        event_specs::explain(&as_opened, errno_of(error), self.options.permissions)
     }
 
-    /// Mappings, threads and execs go on being reported.
+    /// Stops or resumes the taking of samples. Mappings, threads and execs go on being reported.
     pub fn set_paused(&mut self, is_paused: bool) {
-        self.events
-            .iter()
-            .filter(|(role, _)| *role != Role::Tasks)
-            .for_each(|(_, event)| event.switch(!is_paused));
-    }
-
-    fn adopt(&mut self, spec: &EventSpec, opened: Vec<(CpuId, Event)>) -> io::Result<()> {
-        let period = if let Rate::Every(period) = spec.rate {
-            period
-        } else {
-            1
-        };
-        for (cpu, event) in &opened {
-            self.meanings.insert(
-                event.id()?,
-                Meaning {
-                    role: spec.role,
-                    layout: spec.layout,
-                    period,
-                    system_wide: spec.system_wide && !self.subjects.are_cpus(),
-                },
-            );
-            self.rings
-                .get(cpu)
-                .map_or(Ok(()), |(_, owner)| event.write_to_ring_of(owner))?;
+        for CpuEvent { cpu, role, event } in &self.events {
+            if *role == Role::Tasks {
+                continue;
+            }
+            let switched = if is_paused {
+                event.disable()
+            } else {
+                event.enable()
+            };
+            if let Err(error) = switched {
+                limited_warn!("cannot pause or resume a {role:?} event on CPU {cpu}: {error}");
+            }
         }
-        self.events
-            .extend(opened.into_iter().map(|(_, event)| (spec.role, event)));
-        Ok(())
     }
 
     /// Sleeps until a ring is filling, `alarm` is readable, or the time is up.
     pub fn wait(&mut self, alarm: RawFd, timeout_ms: i32) {
-        let mut hung_up =
-            crate::sys::poll(self.watched.iter().copied().chain([alarm]), timeout_ms).into_iter();
-        self.watched.retain(|_| hung_up.next() != Some(true));
+        sys::wait_for_input(&mut self.live_task_events, alarm, timeout_ms);
     }
 
+    /// Returns whether [`Self::wait`] has seen every thread of the scope end, with its descendants.
     pub fn all_tasks_have_ended(&self) -> bool {
-        self.watched.is_empty()
+        self.live_task_events.is_empty()
     }
 
-    /// Appends what the kernel has written, in no particular order.
-    pub fn drain(&mut self, out: &mut Vec<(Time, Meaning, PerfRecord)>) {
-        let tasks = Meaning {
-            role: Role::Tasks,
-            layout: event_specs::tasks().layout,
-            period: 0,
-            system_wide: false,
-        };
-        for (ring, _) in self.rings.values_mut() {
-            ring.drain(|record| {
-                let mut header = Bytes(record);
-                let is_sample = header.u32() == Some(decode::SAMPLE);
-                let meaning = if is_sample {
-                    header
-                        .u32()
-                        .and(header.u64())
-                        .and_then(|id| self.meanings.get(&id))
-                } else {
-                    Some(&tasks)
-                };
-                out.extend(meaning.and_then(|meaning| {
-                    decode::decode(record, &meaning.layout)
-                        .map(|(time, record)| (time, *meaning, record))
-                }));
-            });
-        }
+    /// Appends the records that the kernel has written, in no particular order.
+    pub fn drain(&mut self, out: &mut Vec<RingRecord>) {
+        self.rings.drain(|bytes| {
+            let meaning = match event_id_of_sample(bytes) {
+                Some(id) => self.sample_meanings.get(&id),
+                None => Some(&self.task_meaning),
+            };
+            if let Some(&meaning) = meaning
+                && let Some(decoded) = decode::decode(bytes, &meaning.layout)
+            {
+                out.push(RingRecord {
+                    time: decoded.time,
+                    meaning,
+                    record: decoded.record,
+                });
+            }
+        });
     }
 }
 
-/// Rings count as locked memory, so take the largest size at which every CPU gets one.
-fn map_rings(owners: &BTreeMap<CpuId, Event>, largest: usize) -> Result<Vec<Ring>, String> {
-    let mut bytes = largest.min(ALL_RINGS_BYTES / owners.len().next_power_of_two());
-    while bytes >= SMALLEST_RING_BYTES {
-        if let Ok(rings) = owners
-            .values()
-            .map(|owner| Ring::map(owner, bytes))
-            .collect()
-        {
-            return Ok(rings);
-        }
-        bytes /= 2;
+/// Opens an event, and returns it followed by the leader of its group, if it needs one.
+fn open_group(spec: &EventSpec, target: EventTarget) -> io::Result<Vec<PerfEvent>> {
+    let Some(leader_spec) = spec.leader() else {
+        return Ok(vec![PerfEvent::open(spec, target, None)?]);
+    };
+    let leader = PerfEvent::open(&leader_spec, target, None)?;
+    let member = PerfEvent::open(spec, target, Some(&leader))?;
+    Ok(vec![member, leader])
+}
+
+/// Returns whether an event must observe whole CPUs, although the scope is only some threads.
+fn is_wider_than_scope(spec: &EventSpec, scope: &ResolvedScope) -> bool {
+    spec.system_wide && !scope.is_per_cpu()
+}
+
+fn meaning_of(spec: &EventSpec, scope: &ResolvedScope) -> EventMeaning {
+    EventMeaning {
+        role: spec.role,
+        layout: spec.layout,
+        period: match spec.rate {
+            Rate::Every(period) => period,
+            Rate::PerSecond(_) => 1,
+        },
+        samples_other_processes: is_wider_than_scope(spec, scope),
     }
-    Err("the sample buffers could not be locked in memory; raise `ulimit -l` or kernel.perf_event_mlock_kb".into())
+}
+
+/// Returns the id with which a sample starts, or `None` for a record of any other kind.
+fn event_id_of_sample(record: &[u8]) -> Option<u64> {
+    let mut fields = FieldReader::new(record);
+    if !RecordHeader::read(&mut fields)?.is_sample() {
+        return None;
+    }
+    fields.u64()
+}
+
+/// Describes an event for the log, with each setting that a lesser form of it may change.
+fn outline(spec: &EventSpec) -> String {
+    format!(
+        "{} (type {}, config {:x?}, {:?}, fields {:#x}, precise {}, user only {}, \
+         system-wide {}, leader {:x?})",
+        spec.name,
+        spec.pmu_type,
+        spec.config,
+        spec.rate,
+        spec.layout.fields,
+        spec.precise,
+        spec.user_only,
+        spec.system_wide,
+        spec.leader_config,
+    )
 }

@@ -1,22 +1,35 @@
-//! Everything that asks the kernel: perf events, page nodes, counters and topology.
+//! Everything that asks the kernel: perf events, the nodes of pages, counters and topology.
 //!
-//! A sample is planned from sysfs (`plan`, pure), read from a ring (`events`), decoded (`decode`, pure), given an
-//! address if it came from a timer (`recover`, pure), turned into a record (`interpret`), and located (`locate`).
+//! One sample passes through these modules in turn, driven by a [`Sampler`]:
+//!
+//! 1. `event_specs` describes the event to open, from what sysfs says of the hardware.
+//! 2. `events` opens it, and reads the sample from the ring that the kernel writes.
+//! 3. `decode` turns the sample's bytes into fields.
+//! 4. `interpret` turns those into a record of the recording. A timer's sample has no data address,
+//!    so `recover` works one out from the registers and the code.
+//! 5. `locate` asks the kernel which node the address is on.
+//!
+//! "The library" means `libmemprof.so`, which is preloaded into a program that memprof starts.
 #![deny(unsafe_code)]
+#![warn(missing_docs)]
 
 mod affinity;
 pub mod code;
 mod counters;
 pub mod decode;
 mod elf_file;
+mod elf_files;
 pub mod event_specs;
 mod events;
 pub mod import;
 mod interpret;
 pub mod locate;
+mod logging;
+mod mapping;
 mod page_watch;
+mod proc_stat;
 pub mod procfs;
-pub mod recover;
+mod rings;
 mod sampler;
 mod scope;
 mod signals;
@@ -27,7 +40,10 @@ pub mod sys;
 mod sysfs;
 pub mod topology;
 mod vmstat;
+mod x86_64;
 
+pub use mapping::ProcessMapping;
 pub use sampler::{ProgramFacts, Sampler};
 pub use scope::Scope;
 pub use sysfs::parse_list;
+pub use x86_64::recover;

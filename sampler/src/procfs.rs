@@ -1,186 +1,183 @@
-//! What `/proc` says of a process and of the kernel's settings.
+//! Reads what `/proc` says of a process and of the kernel's settings.
+//!
+//! A process can end at any moment, so each question about one has an empty answer for that case.
 
-use crate::sysfs;
+use crate::mapping::ProcessMapping;
+use crate::proc_stat::{ProcStat, StatField};
+use crate::{sys, sysfs};
 use memprof_trace::{NodeId, Pid, Tid};
+use rangemap::RangeMap;
 use std::fs::File;
-use std::ops::Range;
 use std::path::Path;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Mapping {
-    pub range: Range<u64>,
-    pub file_offset: u64,
-    pub inode: u64,
-    pub is_code: bool,
-    /// It can be neither read, written nor run.
-    pub is_guard: bool,
-    pub name: String,
+/// The places where cgroups are mounted. Version 1 has a hierarchy for perf events alone.
+const CGROUP_ROOTS: [&str; 3] = [
+    "/sys/fs/cgroup/perf_event",
+    "/sys/fs/cgroup",
+    "/sys/fs/cgroup/unified",
+];
+
+/// Returns a process's mappings, in the order of their addresses.
+pub fn mappings(pid: Pid) -> Vec<ProcessMapping> {
+    let text = sysfs::text(format!("/proc/{pid}/maps")).unwrap_or_default();
+    text.lines().filter_map(parse_mapping).collect()
 }
 
-pub fn mappings(pid: Pid) -> Vec<Mapping> {
-    sysfs::text(format!("/proc/{pid}/maps"))
-        .unwrap_or_default()
-        .lines()
-        .filter_map(parse_mapping)
-        .collect()
-}
-
-fn parse_mapping(line: &str) -> Option<Mapping> {
+/// Reads a line such as `1000-3000 r-xp 00002000 fe:00 77  /usr/lib/libc.so.6`.
+fn parse_mapping(line: &str) -> Option<ProcessMapping> {
+    // The last of the six fields is a path, which may hold spaces.
     let mut fields = line.splitn(6, ' ');
-    let hex = |text| u64::from_str_radix(text, 16).ok();
     let (start, end) = fields.next()?.split_once('-')?;
-    let (protection, file_offset) = (fields.next()?, hex(fields.next()?)?);
-    let inode = fields.nth(1)?.parse().ok()?;
-    Some(Mapping {
-        range: hex(start)?..hex(end)?,
-        file_offset,
-        inode,
+    let protection = fields.next()?;
+    let file_offset = fields.next()?;
+    let _device = fields.next()?;
+    let inode = fields.next()?;
+    let name = fields.next().unwrap_or("");
+
+    Some(ProcessMapping {
+        range: parse_hex(start)?..parse_hex(end)?,
+        file_offset: parse_hex(file_offset)?,
+        inode: inode.parse().ok()?,
         is_code: protection.contains('x'),
         is_guard: protection.starts_with("---"),
-        name: fields.next().unwrap_or("").trim().into(),
+        name: name.trim().into(),
     })
 }
 
-/// The mappings whose resident pages all lie on one node.
-pub fn single_node_mappings(pid: Pid) -> Vec<(Range<u64>, NodeId)> {
-    let text = sysfs::text(format!("/proc/{pid}/numa_maps")).unwrap_or_default();
+fn parse_hex(text: &str) -> Option<u64> {
+    u64::from_str_radix(text, 16).ok()
+}
+
+/// Returns the addresses of each mapping whose resident pages all lie on one node, with that node.
+pub(crate) fn single_node_mappings(pid: Pid) -> RangeMap<u64, NodeId> {
+    let numa_maps = sysfs::text(format!("/proc/{pid}/numa_maps")).unwrap_or_default();
+    // `numa_maps` gives only the start of each mapping.
     let mappings = mappings(pid);
-    let range = |start| {
-        Some(
-            mappings[mappings
-                .binary_search_by_key(&start, |mapping| mapping.range.start)
-                .ok()?]
-            .range
-            .clone(),
-        )
-    };
-    text.lines()
-        .filter_map(parse_single_node)
-        .filter_map(|(start, node)| Some((range(start)?, node)))
-        .collect()
-}
 
-fn parse_single_node(line: &str) -> Option<(u64, NodeId)> {
-    let start = u64::from_str_radix(line.split(' ').next()?, 16).ok()?;
-    let mut nodes = line
-        .split(' ')
-        .filter_map(|field| field.strip_prefix('N')?.split_once('=')?.0.parse().ok());
+    let mut nodes = RangeMap::new();
+    for (start, node) in numa_maps.lines().filter_map(parse_single_node) {
+        if let Ok(index) = mappings.binary_search_by_key(&start, |mapping| mapping.range.start) {
+            nodes.insert(mappings[index].range.clone(), node);
+        }
+    }
     nodes
-        .next()
-        .filter(|_| nodes.next().is_none())
-        .map(|node| (start, NodeId(node)))
 }
 
+/// Returns the start and the node of a mapping, from a line such as `7f00 default anon=3 N2=3` that
+/// counts pages on only one node.
+fn parse_single_node(line: &str) -> Option<(u64, NodeId)> {
+    let mut fields = line.split(' ');
+    let start = parse_hex(fields.next()?)?;
+
+    let mut nodes = fields.filter_map(parse_node_of_page_count);
+    let node = nodes.next()?;
+    if nodes.next().is_some() {
+        return None;
+    }
+    Some((start, node))
+}
+
+/// Returns the node of a field such as `N2=3`.
+fn parse_node_of_page_count(field: &str) -> Option<NodeId> {
+    let (node, _pages) = field.strip_prefix('N')?.split_once('=')?;
+    node.parse().ok().map(NodeId)
+}
+
+/// Returns a process's threads, in the order of their ids.
 pub fn threads(pid: Pid) -> Vec<Tid> {
-    sysfs::numbered(format!("/proc/{pid}/task"), "")
-        .into_iter()
-        .map(Tid)
-        .collect()
+    let ids = sysfs::numbered(format!("/proc/{pid}/task"), "");
+    ids.into_iter().map(Tid).collect()
 }
 
+/// Returns the process to which a thread belongs.
 pub fn process_of(tid: Tid) -> Option<Pid> {
-    sysfs::text(format!("/proc/{tid}/status"))?
-        .split_once("\nTgid:")?
-        .1
-        .split_whitespace()
-        .next()?
-        .parse()
-        .ok()
-        .map(Pid)
+    let status = sysfs::text(format!("/proc/{tid}/status"))?;
+    sysfs::number_after(&status, "\nTgid:").map(Pid)
 }
 
+/// Returns the name of one of a process's threads.
 pub fn thread_name(pid: Pid, tid: Tid) -> Option<String> {
     sysfs::text(format!("/proc/{pid}/task/{tid}/comm"))
 }
 
-/// The folder itself, or a name as in `/proc/PID/cgroup`. Version 1 has a hierarchy for perf events alone.
-pub fn open_cgroup(path: &Path) -> Option<File> {
-    let below = |root: &str| Path::new(root).join(path.strip_prefix("/").unwrap_or(path));
-    let roots = [
-        "/sys/fs/cgroup/perf_event",
-        "/sys/fs/cgroup",
-        "/sys/fs/cgroup/unified",
-    ];
-    File::open(
-        [path.to_owned()]
-            .into_iter()
-            .chain(roots.map(below))
-            .find(|folder| folder.join("cgroup.procs").exists())?,
-    )
-    .ok()
+/// Opens a cgroup's folder, given either that folder or a name as in `/proc/PID/cgroup`.
+pub(crate) fn open_cgroup(path: &Path) -> Option<File> {
+    let relative = path.strip_prefix("/").unwrap_or(path);
+    let mut candidates = vec![path.to_owned()];
+    for root in CGROUP_ROOTS {
+        candidates.push(Path::new(root).join(relative));
+    }
+
+    let folder = candidates
+        .iter()
+        .find(|folder| folder.join("cgroup.procs").exists())?;
+    File::open(folder)
+        .inspect_err(|error| log::warn!("cannot open {}: {error}", folder.display()))
+        .ok()
 }
 
-/// The minor and major faults of a process, with those of the children that it has waited for.
-pub fn faults(pid: Pid) -> Option<[u64; 2]> {
-    let stat = sysfs::text(format!("/proc/{pid}/stat"))?;
-    let field = |index: usize| {
-        stat.rsplit(')')
-            .next()?
-            .split_whitespace()
-            .nth(index)?
-            .parse::<u64>()
-            .ok()
-    };
-    Some([field(7)? + field(8)?, field(9)? + field(10)?])
+/// The page faults of a process, with those of the children that it has waited for.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ProcessFaults {
+    /// The number of faults that needed no input from a device.
+    pub minor: u64,
+    /// The number of faults that waited for a device.
+    pub major: u64,
 }
 
+/// Returns the faults that a process has taken so far.
+pub(crate) fn faults(pid: Pid) -> Option<ProcessFaults> {
+    let stat = ProcStat::of(pid)?;
+    let count = |field| stat.get::<u64>(field);
+    Some(ProcessFaults {
+        minor: count(StatField::MinorFaults)? + count(StatField::ChildrenMinorFaults)?,
+        major: count(StatField::MajorFaults)? + count(StatField::ChildrenMajorFaults)?,
+    })
+}
+
+/// Returns a process's command line. A zombie or a thread of the kernel has none.
 pub fn command(pid: Pid) -> Option<Vec<String>> {
-    sysfs::text(format!("/proc/{pid}/cmdline"))
-        .filter(|text| !text.is_empty())
-        .map(|text| text.split('\0').map(Into::into).collect())
+    let text = sysfs::text(format!("/proc/{pid}/cmdline"))?;
+    if text.is_empty() {
+        return None;
+    }
+    Some(text.split('\0').map(String::from).collect())
 }
 
-/// A zombie has gone, unless it is only the main thread that has ended.
+/// Returns whether a process has ended. A zombie has, unless only its main thread has ended.
 pub fn is_gone(pid: Pid) -> bool {
-    let Some(stat) = sysfs::text(format!("/proc/{pid}/stat")) else {
-        return !crate::sys::process::exists(pid);
+    let Some(stat) = ProcStat::of(pid) else {
+        return !sys::process::exists(pid);
     };
-    let fields: Vec<&str> = stat
-        .rsplit(')')
-        .next()
-        .unwrap_or("")
-        .split_whitespace()
-        .collect();
-    matches!(
-        (fields.first(), fields.get(17)),
-        (Some(&("Z" | "X")), Some(&("0" | "1")))
-    )
+    let is_zombie_or_dead = matches!(stat.get(StatField::State), Some('Z' | 'X'));
+    let has_no_other_thread = matches!(stat.get::<u32>(StatField::Threads), Some(0 | 1));
+    is_zombie_or_dead && has_no_other_thread
 }
 
+/// Returns this machine's name, which is empty if the kernel does not say.
 pub fn host_name() -> String {
     sysfs::text("/proc/sys/kernel/hostname").unwrap_or_default()
 }
 
-pub fn pid_namespace() -> u64 {
-    let link = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
-    link.to_string_lossy()
-        .trim_matches(|c: char| !c.is_ascii_digit())
-        .parse()
-        .unwrap_or(0)
-}
-
+/// Returns whether the kernel's automatic NUMA balancing is switched on, in any of its modes.
 pub fn numa_balancing_is_on() -> bool {
     sysfs::number::<u32>("/proc/sys/kernel/numa_balancing").is_some_and(|mode| mode != 0)
 }
 
+/// Returns whether the kernel may give a process transparent huge pages.
 pub fn huge_pages_are_possible() -> bool {
     sysfs::text("/sys/kernel/mm/transparent_hugepage/enabled")
         .is_some_and(|modes| !modes.contains("[never]"))
 }
 
-/// A node's free memory, and the file cache that it could drop.
+/// Returns the sum of a node's free memory and the file cache that it could drop.
 pub fn available_bytes(node: NodeId) -> Option<u64> {
+    // A kernel without NUMA support has only the file for the whole machine.
     let text = sysfs::text(format!("/sys/devices/system/node/node{node}/meminfo"))
         .or_else(|| sysfs::text("/proc/meminfo"))?;
-    let kilobytes = |name| {
-        text.split_once(name)?
-            .1
-            .split_whitespace()
-            .next()?
-            .parse::<u64>()
-            .ok()
-    };
-    Some((kilobytes("MemFree:")? + kilobytes("Inactive(file):")?) << 10)
+    let free_kib: u64 = sysfs::number_after(&text, "MemFree:")?;
+    let cache_kib: u64 = sysfs::number_after(&text, "Inactive(file):")?;
+    Some((free_kib + cache_kib) * 1024)
 }
 
 #[cfg(test)]
@@ -191,7 +188,7 @@ mod tests {
     fn a_mapping_keeps_the_spaces_in_its_path() {
         let mapping =
             parse_mapping("1000-3000 r-xp 00002000 fe:00 77        /opt/my app/lib.so").unwrap();
-        let expected = Mapping {
+        let expected = ProcessMapping {
             range: 0x1000..0x3000,
             file_offset: 0x2000,
             inode: 77,

@@ -1,52 +1,71 @@
-//! Reads the `signal` source's samples from the log's ring.
+//! Reads the samples of the `signal` source, which is used where perf events are forbidden.
+//!
+//! The preload library gives each thread a timer, whose signal handler leaves the thread's
+//! registers in a ring. The ring is in the *log*, the file that the library shares with us.
 
 use crate::interpret::Interpreter;
-use crate::sys::SharedLog;
+use crate::logging::limited_warn;
+use crate::sys::{self, SharedLog};
 use memprof_trace::Time;
 use memprof_trace::log::header::HeaderField;
-use memprof_trace::sample::{KernelRecord, Note};
+use memprof_trace::sample::Note;
+use std::sync::Arc;
 
-/// A handler takes microseconds to fill its slot.
+/// A handler takes microseconds to fill its slot, so after this long its thread has been killed or
+/// stopped.
 const STUCK_SLOT_NS: u64 = 200_000_000;
 
-pub struct Signals {
-    ring_moved: Time,
-    lost: u64,
+/// The reading end of the ring.
+pub struct SignalSource {
+    log: Arc<SharedLog>,
+    /// When the ring last gave a sample, or was empty.
+    last_progress: Time,
+    /// How many lost samples have been reported so far.
+    reported_lost: u64,
 }
 
-impl Signals {
-    /// Asks the library to start its timers.
-    pub fn start(log: &SharedLog, frequency: u32) -> Result<Signals, String> {
+impl SignalSource {
+    /// Asks the library to start its timers. The error is a message for the user.
+    pub fn start(log: Arc<SharedLog>, frequency: u32) -> Result<SignalSource, String> {
         log.reserve_signal_ring()
             .map_err(|error| format!("the signal source has no room for its samples: {error}"))?;
-        log.header().set(
-            HeaderField::SignalPeriod,
-            1_000_000_000 / u64::from(frequency),
-        );
-        Ok(Signals {
-            ring_moved: crate::sys::now(),
-            lost: 0,
+
+        let period_ns = 1_000_000_000 / u64::from(frequency);
+        log.header().set(HeaderField::SignalPeriod, period_ns);
+        Ok(SignalSource {
+            log,
+            last_progress: sys::now(),
+            reported_lost: 0,
         })
     }
 
-    pub fn drain(&mut self, log: &SharedLog, now: Time, interpreter: &mut Interpreter) {
-        let ring = log.signal_ring();
-        if now.since(self.ring_moved) > STUCK_SLOT_NS && ring.is_stuck() {
+    /// Gives the interpreter the samples that are in the ring, and a note of any that were lost.
+    pub fn drain(&mut self, now: Time, interpreter: &mut Interpreter) {
+        let ring = self.log.signal_ring();
+        if now.since(self.last_progress) > STUCK_SLOT_NS && ring.is_stuck() {
+            log::debug!("skipping a signal sample whose thread never finished writing it");
             ring.skip();
         }
+
+        // Samples that come meanwhile wait for the next call, so that this one ends.
         let backlog = ring.backlog();
-        let taken = std::iter::from_fn(|| ring.pop())
-            .take(backlog as usize)
-            .map(|sample| interpreter.signal_sample(&sample))
-            .count();
-        if taken > 0 || backlog == 0 {
-            self.ring_moved = now;
+        if backlog == 0 {
+            self.last_progress = now;
         }
-        let lost = log.header().get(HeaderField::SignalsLost);
-        if let newly_lost @ 1.. = lost.saturating_sub(std::mem::replace(&mut self.lost, lost)) {
-            interpreter
-                .records
-                .push((now, KernelRecord::Note(Note::LostSamples(newly_lost))));
+        for _ in 0..backlog {
+            let Some(sample) = ring.pop() else {
+                break;
+            };
+            interpreter.signal_sample(&sample);
+            self.last_progress = now;
+        }
+
+        let lost = self.log.header().get(HeaderField::SignalsLost);
+        let newly_lost = lost.saturating_sub(self.reported_lost);
+        self.reported_lost = lost;
+        if newly_lost > 0 {
+            limited_warn!("{newly_lost} signal samples were lost");
+            interpreter.note(now, Note::LostSamples(newly_lost));
         }
     }
 }

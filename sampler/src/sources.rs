@@ -1,37 +1,60 @@
-//! Picks where accesses come from: the best source that opens.
+//! Opens a *source*: one way of sampling accesses, such as Intel's PEBS, AMD's IBS or a timer. The
+//! events that record page faults are opened along with it.
 
 use crate::event_specs::{self, EventSpec, Permissions, Role, Tuning};
-use crate::events::Events;
-use crate::scope::{Scope, Subjects};
+use crate::events::{EventSet, EventSetOptions};
+use crate::rings::RingSize;
+use crate::scope::{ResolvedScope, Scope};
 use crate::topology;
 use memprof_trace::sample::Source;
 use memprof_trace::{Address, Pid};
 use std::path::{Path, PathBuf};
 
-/// Best first.
+/// The sources that use perf events, best first.
 pub const PERF_SOURCES: [Source; 3] = [Source::Pebs, Source::Ibs, Source::Timer];
 
+/// How much is recorded about page faults.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Faults {
+    /// Every fault is recorded, which shows who first touched each page. Some get a call stack.
     #[default]
     FirstTouch,
+    /// Every fault is recorded with its call stack and its latency.
     Full,
+    /// No fault is recorded.
     Off,
 }
 
+/// The user's choices about what to sample.
 #[derive(Clone, Debug)]
 pub struct SourceOptions {
-    /// `None` is the best that opens.
+    /// The source to use. `None` stands for the best that opens.
     pub source: Option<Source>,
+    /// The rate and the filters of that source.
     pub tuning: Tuning,
+    /// How much is recorded about page faults.
     pub faults: Faults,
+    /// The folder in which sysfs describes the monitoring hardware.
     pub pmu_folder: PathBuf,
+    /// Whether nothing is sampled until the recording is resumed.
     pub starts_paused: bool,
-    /// Addresses and lengths to take every access to, in place of sampling.
+    /// The addresses and lengths at which to take every access, in place of sampling.
     pub watches: Vec<(Address, u64)>,
 }
 
-pub fn plan_source(
+/// A source whose events are open.
+pub(crate) struct OpenSource {
+    /// The events, from which samples are read.
+    pub events: EventSet,
+    /// The form in which each event opened, with those that sample accesses first.
+    pub specs: Vec<EventSpec>,
+    /// Why each event that the source can do without is missing.
+    pub shortcomings: Vec<String>,
+}
+
+/// Returns the events with which one of [`PERF_SOURCES`] samples accesses, or why the hardware in
+/// `pmu_folder` has none.
+pub fn access_events(
     source: Source,
     pmu_folder: &Path,
     tuning: Tuning,
@@ -39,74 +62,89 @@ pub fn plan_source(
     match source {
         Source::Pebs => event_specs::pebs(pmu_folder, tuning),
         Source::Ibs => event_specs::ibs(pmu_folder, tuning),
-        _ => Ok(event_specs::timer(tuning)),
+        _ => Ok(vec![event_specs::timer(tuning)]),
     }
 }
 
-pub(crate) struct Opened {
-    pub events: Events,
-    pub specs: Vec<EventSpec>,
-    /// Why an event that the source can do without is missing.
-    pub shortcomings: Vec<String>,
+/// Opens a source on this process and closes it again. Returns the names of the events that it
+/// would use, or why it cannot be used.
+pub fn try_source(source: Source, options: &SourceOptions) -> Result<Vec<String>, String> {
+    let root = Path::new("/");
+    // This process will not exec, so the events never start.
+    let this_process = Scope::Program {
+        pid: Pid(std::process::id()),
+        from_exec: true,
+    };
+    let scope = this_process.resolve(&topology::read(root))?;
+    let without_faults = SourceOptions {
+        faults: Faults::Off,
+        ..options.clone()
+    };
+
+    let opened = open(source, &without_faults, &scope, Permissions::read(root))?;
+    Ok(opened.specs.into_iter().map(|spec| spec.name).collect())
 }
 
+/// Opens a source's events on a scope. The error is a message for the user.
 pub(crate) fn open(
     source: Source,
     options: &SourceOptions,
-    subjects: &Subjects,
+    scope: &ResolvedScope,
     permissions: Permissions,
-) -> Result<Opened, String> {
-    let planned = match &options.watches[..] {
-        [] => plan_source(source, &options.pmu_folder, options.tuning)?,
-        watches => watches
-            .iter()
-            .flat_map(|&(address, bytes)| event_specs::watch(address, bytes))
-            .collect(),
+) -> Result<OpenSource, String> {
+    let wanted = wanted_events(source, options)?;
+    let set_options = EventSetOptions {
+        permissions,
+        ring_size: match options.faults {
+            Faults::Full => RingSize::Large,
+            Faults::FirstTouch | Faults::Off => RingSize::Ordinary,
+        },
+        starts_paused: options.starts_paused,
     };
-    let mut opened = Opened {
-        events: Events::open(subjects.clone(), permissions, options)?,
+    let mut opened = OpenSource {
+        events: EventSet::open(scope.clone(), set_options)?,
         specs: Vec::new(),
         shortcomings: Vec::new(),
     };
-    let faults = if options.faults == Faults::Off {
-        Vec::new()
-    } else {
-        event_specs::faults(options.faults == Faults::Full)
-    };
-    for spec in planned.into_iter().chain(faults) {
-        let is_essential = matches!(
-            spec.role,
-            Role::Load | Role::Ibs | Role::Timer | Role::Watch { .. }
-        );
-        match opened.events.add(if subjects.are_cpus() {
-            event_specs::on_cpus(spec)
-        } else {
-            spec
-        }) {
+
+    for mut spec in wanted {
+        if scope.is_per_cpu() {
+            spec = event_specs::for_whole_cpu(spec);
+        }
+        let role = spec.role;
+        match opened.events.add(spec) {
             Ok(spec) => opened.specs.push(spec),
-            Err(reason) if is_essential => return Err(reason),
-            Err(reason) => opened.shortcomings.push(reason),
+            Err(reason) if is_essential(role) => return Err(reason),
+            Err(reason) => {
+                log::warn!("going on without an event: {reason}");
+                opened.shortcomings.push(reason);
+            }
         }
     }
     Ok(opened)
 }
 
-/// Opens a source on this process and closes it again. Returns the events that it would use, or why it cannot.
-pub fn try_source(source: Source, options: &SourceOptions) -> Result<Vec<String>, String> {
-    let subjects = Scope::Program {
-        pid: Pid(std::process::id()),
-        from_exec: true,
+fn wanted_events(source: Source, options: &SourceOptions) -> Result<Vec<EventSpec>, String> {
+    let mut specs = Vec::new();
+    if options.watches.is_empty() {
+        specs = access_events(source, &options.pmu_folder, options.tuning)?;
     }
-    .subjects(&topology::read(Path::new("/")))?;
-    let options = SourceOptions {
-        faults: Faults::Off,
-        ..options.clone()
-    };
-    open(
-        source,
-        &options,
-        &subjects,
-        Permissions::read(Path::new("/")),
+    for &(address, bytes) in &options.watches {
+        specs.extend(event_specs::watch(address, bytes));
+    }
+
+    match options.faults {
+        Faults::FirstTouch => specs.extend(event_specs::first_touch_faults()),
+        Faults::Full => specs.extend(event_specs::full_faults()),
+        Faults::Off => {}
+    }
+    Ok(specs)
+}
+
+/// Returns whether a source is useless without an event of this role.
+fn is_essential(role: Role) -> bool {
+    matches!(
+        role,
+        Role::Load | Role::Ibs | Role::Timer | Role::Watch { .. }
     )
-    .map(|opened| opened.specs.into_iter().map(|spec| spec.name).collect())
 }

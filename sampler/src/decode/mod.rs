@@ -1,22 +1,20 @@
-//! From the bytes of a perf record to what it says. Pure, and the same for a live ring and for `perf.data`.
+//! Turns the bytes of a perf record into what it says. This makes no system call, and is the same
+//! for a live ring and for a `perf.data` file.
 
+mod bits;
 mod bytes;
 pub mod data_source;
+pub mod field;
 pub mod ibs;
+mod layout;
+mod operation;
 mod record;
 mod sample;
-pub mod tracepoint;
+pub(crate) mod tracepoint;
 
-pub(crate) use bytes::Bytes;
-pub use record::{PerfRecord, SAMPLE, decode};
-pub use sample::{Layout, PerfSample, field};
-
-use memprof_trace::sample::HardwareDetail;
-
-/// What the hardware says of one memory operation.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Operation {
-    pub is_load: bool,
-    pub is_store: bool,
-    pub measured: HardwareDetail,
-}
+pub(crate) use bits::is_set;
+pub(crate) use bytes::FieldReader;
+pub use layout::SampleLayout;
+pub use operation::MemoryOperation;
+pub(crate) use record::{PerfRecord, RecordHeader, decode};
+pub(crate) use sample::PerfSample;

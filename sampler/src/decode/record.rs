@@ -1,117 +1,223 @@
-use super::{Bytes, Layout, PerfSample};
-use crate::procfs::Mapping;
-use memprof_trace::{Pid, Tid, Time};
+//! Decodes the kinds of perf record that a recording needs: samples, and the kernel's reports of
+//! mappings, names, threads and losses. `perf_event_open(2)` describes their bytes.
 
+use super::bytes::FieldReader;
+use super::layout::SampleLayout;
+use super::sample::PerfSample;
+use crate::mapping::ProcessMapping;
+use memprof_trace::{Pid, Tid, Time};
+use perf_event_open_sys::bindings::{
+    PERF_RECORD_COMM, PERF_RECORD_EXIT, PERF_RECORD_FORK, PERF_RECORD_LOST,
+    PERF_RECORD_LOST_SAMPLES, PERF_RECORD_MISC_COMM_EXEC, PERF_RECORD_MISC_CPUMODE_MASK,
+    PERF_RECORD_MISC_MMAP_BUILD_ID, PERF_RECORD_MISC_MMAP_DATA, PERF_RECORD_MISC_USER,
+    PERF_RECORD_MMAP, PERF_RECORD_MMAP2, PERF_RECORD_SAMPLE, PERF_RECORD_THROTTLE,
+};
+
+/// The size of the part of a mapping's record that has either a build id, or a device and an inode.
+const FILE_IDENTITY_BYTES: u64 = 24;
+/// The kernel's name for a mapping with no file.
+const ANONYMOUS: &str = "//anon";
+
+/// What one record says.
 #[derive(Clone, Debug, PartialEq)]
 pub enum PerfRecord {
+    /// An event took a sample.
     Sample(Box<PerfSample>),
+    /// A process mapped memory, or changed its protection.
     Mapping {
+        /// The process.
         pid: Pid,
-        mapping: Mapping,
+        /// What it mapped.
+        mapping: ProcessMapping,
+        /// The build id of the file, which is empty if the record does not give one.
         build_id: Vec<u8>,
     },
-    Name {
+    /// A process began to run another program.
+    Exec {
+        /// The process.
         pid: Pid,
-        tid: Tid,
+        /// The program's name.
         name: String,
-        is_exec: bool,
     },
+    /// A thread changed its name.
+    ThreadName {
+        /// The thread's process.
+        pid: Pid,
+        /// The thread.
+        tid: Tid,
+        /// Its new name.
+        name: String,
+    },
+    /// A thread was created. If the two pids differ, it is the first of a new process.
     Spawn {
+        /// The process that created it.
         parent: Pid,
+        /// The new thread's process.
         pid: Pid,
+        /// The new thread.
         tid: Tid,
     },
+    /// A thread ended.
     Exit {
+        /// The thread's process.
         pid: Pid,
+        /// The thread.
         tid: Tid,
     },
+    /// This many records were dropped.
     Lost(u64),
+    /// The kernel stopped an event for a moment, because it was sampling too fast.
     Throttled,
 }
 
-const MMAP: u32 = 1;
-const LOST: u32 = 2;
-const COMM: u32 = 3;
-const EXIT: u32 = 4;
-const THROTTLE: u32 = 5;
-const FORK: u32 = 7;
-pub const SAMPLE: u32 = 9;
-const MMAP2: u32 = 10;
-const LOST_SAMPLES: u32 = 13;
-
-const MISC_MODE: u16 = 7;
-const MODE_USER: u16 = 2;
-/// On a mapping it means data, and on a name it means exec.
-const MISC_DATA_OR_EXEC: u16 = 1 << 13;
-const MISC_BUILD_ID: u16 = 1 << 14;
-
-/// One whole record. `None` for a kind that we do not use, or a malformed one.
-pub fn decode(record: &[u8], layout: &Layout) -> Option<(Time, PerfRecord)> {
-    let mut bytes = Bytes(record);
-    let (kind, misc, _) = (bytes.u32()?, bytes.u16()?, bytes.u16()?);
-    let decoded = match kind {
-        SAMPLE => {
-            let (time, sample) = layout.sample(bytes, misc & MISC_MODE != MODE_USER)?;
-            return Some((time, PerfRecord::Sample(Box::new(sample))));
-        }
-        MMAP | MMAP2 if misc & MISC_MODE == MODE_USER => mapping(bytes, kind, misc)?,
-        COMM => {
-            let (pid, tid) = (Pid(bytes.u32()?), Tid(bytes.u32()?));
-            PerfRecord::Name {
-                pid,
-                tid,
-                name: bytes.text(),
-                is_exec: misc & MISC_DATA_OR_EXEC != 0,
-            }
-        }
-        FORK | EXIT => {
-            let (pid, parent, tid) = (Pid(bytes.u32()?), Pid(bytes.u32()?), Tid(bytes.u32()?));
-            if kind == FORK {
-                PerfRecord::Spawn { parent, pid, tid }
-            } else {
-                PerfRecord::Exit { pid, tid }
-            }
-        }
-        LOST => PerfRecord::Lost(bytes.u64().and(bytes.u64())?),
-        LOST_SAMPLES => PerfRecord::Lost(bytes.u64()?),
-        THROTTLE => PerfRecord::Throttled,
-        _ => return None,
-    };
-    Some((layout.trailing_time(record).unwrap_or_default(), decoded))
+/// A record with its time.
+pub struct DecodedRecord {
+    /// When it was written, or 0 if its event does not record times.
+    pub time: Time,
+    /// What it says.
+    pub record: PerfRecord,
 }
 
-fn mapping(mut bytes: Bytes, kind: u32, misc: u16) -> Option<PerfRecord> {
-    let (pid, _, start, length, file_offset) = (
-        Pid(bytes.u32()?),
-        bytes.u32()?,
-        bytes.u64()?,
-        bytes.u64()?,
-        bytes.u64()?,
-    );
-    let (mut inode, mut build_id, mut is_guard) = (0, Vec::new(), false);
-    if kind == MMAP2 {
-        let identity = bytes.take(24)?;
-        if misc & MISC_BUILD_ID != 0 {
-            build_id = identity.get(4..4 + usize::from(identity[0]))?.to_vec();
-        } else {
-            inode = Bytes(&identity[8..]).u64()?;
-        }
-        is_guard = bytes.u64()? as u32 == 0;
+/// The eight bytes with which every record starts.
+#[derive(Clone, Copy)]
+pub struct RecordHeader {
+    /// The kind of record, which is one of `PERF_RECORD_*`.
+    pub kind: u32,
+    /// The CPU's mode, and flags whose meaning depends on the kind.
+    misc: u16,
+    /// The length of the record, with this header.
+    pub bytes: u16,
+}
+
+impl RecordHeader {
+    /// The size of a header.
+    pub const BYTES: usize = 8;
+
+    /// Takes a header off the front of a record.
+    pub fn read(record: &mut FieldReader) -> Option<RecordHeader> {
+        Some(RecordHeader {
+            kind: record.u32()?,
+            misc: record.u16()?,
+            bytes: record.u16()?,
+        })
     }
-    let name = Some(bytes.text())
-        .filter(|name| name != "//anon")
-        .unwrap_or_default();
-    let range = Some(start..start.checked_add(length)?).filter(|range| !range.is_empty())?;
+
+    /// Returns whether the record is a sample.
+    pub fn is_sample(self) -> bool {
+        self.kind == PERF_RECORD_SAMPLE
+    }
+
+    fn has_flag(self, flag: u32) -> bool {
+        u32::from(self.misc) & flag != 0
+    }
+
+    fn is_from_user_mode(self) -> bool {
+        u32::from(self.misc) & PERF_RECORD_MISC_CPUMODE_MASK == PERF_RECORD_MISC_USER
+    }
+}
+
+/// Decodes one whole record. Returns `None` for a kind that is not needed, or a malformed one.
+pub fn decode(bytes: &[u8], layout: &SampleLayout) -> Option<DecodedRecord> {
+    let mut body = FieldReader::new(bytes);
+    let header = RecordHeader::read(&mut body)?;
+
+    if header.is_sample() {
+        let in_kernel = !header.is_from_user_mode();
+        let sample = PerfSample::decode(body, layout, in_kernel)?;
+        return Some(DecodedRecord {
+            time: sample.time,
+            record: PerfRecord::Sample(Box::new(sample)),
+        });
+    }
+
+    let record = match header.kind {
+        PERF_RECORD_MMAP | PERF_RECORD_MMAP2 if header.is_from_user_mode() => {
+            decode_mapping(header, body)?
+        }
+        PERF_RECORD_COMM => decode_name(header, body)?,
+        PERF_RECORD_FORK | PERF_RECORD_EXIT => decode_spawn_or_exit(header, body)?,
+        PERF_RECORD_LOST => {
+            let _event_id = body.u64()?;
+            PerfRecord::Lost(body.u64()?)
+        }
+        PERF_RECORD_LOST_SAMPLES => PerfRecord::Lost(body.u64()?),
+        PERF_RECORD_THROTTLE => PerfRecord::Throttled,
+        _ => return None,
+    };
+    Some(DecodedRecord {
+        time: layout.trailing_time(bytes).unwrap_or_default(),
+        record,
+    })
+}
+
+fn decode_name(header: RecordHeader, mut body: FieldReader) -> Option<PerfRecord> {
+    let pid = Pid(body.u32()?);
+    let tid = Tid(body.u32()?);
+    let name = body.text();
+
+    if header.has_flag(PERF_RECORD_MISC_COMM_EXEC) {
+        Some(PerfRecord::Exec { pid, name })
+    } else {
+        Some(PerfRecord::ThreadName { pid, tid, name })
+    }
+}
+
+fn decode_spawn_or_exit(header: RecordHeader, mut body: FieldReader) -> Option<PerfRecord> {
+    let pid = Pid(body.u32()?);
+    let parent = Pid(body.u32()?);
+    let tid = Tid(body.u32()?);
+
+    if header.kind == PERF_RECORD_FORK {
+        Some(PerfRecord::Spawn { parent, pid, tid })
+    } else {
+        Some(PerfRecord::Exit { pid, tid })
+    }
+}
+
+fn decode_mapping(header: RecordHeader, mut body: FieldReader) -> Option<PerfRecord> {
+    let pid = Pid(body.u32()?);
+    let _tid = body.u32()?;
+    let start = body.u64()?;
+    let length = body.u64()?;
+    let file_offset = body.u64()?;
+    if length == 0 {
+        return None;
+    }
+
+    let mut inode = 0;
+    let mut build_id = Vec::new();
+    let mut is_guard = false;
+    if header.kind == PERF_RECORD_MMAP2 {
+        let mut identity = FieldReader::new(body.take(FILE_IDENTITY_BYTES)?);
+        if header.has_flag(PERF_RECORD_MISC_MMAP_BUILD_ID) {
+            // The length is one byte, and three reserved ones follow it.
+            let id_bytes = identity.u32()? as u8;
+            build_id = identity.take(id_bytes.into())?.to_vec();
+        } else {
+            let _device = identity.u64()?;
+            inode = identity.u64()?;
+        }
+
+        let protection = body.u32()?;
+        let _flags = body.u32()?;
+        is_guard = protection == libc::PROT_NONE as u32;
+    }
+
+    let mut name = body.text();
+    if name == ANONYMOUS {
+        name.clear();
+    }
+    let mapping = ProcessMapping {
+        range: start..start.checked_add(length)?,
+        file_offset,
+        inode,
+        is_code: !header.has_flag(PERF_RECORD_MISC_MMAP_DATA),
+        is_guard,
+        name,
+    };
     Some(PerfRecord::Mapping {
         pid,
-        mapping: Mapping {
-            range,
-            file_offset,
-            inode,
-            is_code: misc & MISC_DATA_OR_EXEC == 0,
-            is_guard,
-            name,
-        },
+        mapping,
         build_id,
     })
 }

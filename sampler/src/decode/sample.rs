@@ -1,169 +1,196 @@
-//! `PERF_RECORD_SAMPLE`, whose fields are not in the order of their bits.
+//! Decodes `PERF_RECORD_SAMPLE`. Its fields are read here in the order in which they lie, which is
+//! not the order of their bits.
 
-use super::Bytes;
+use super::bytes::FieldReader;
+use super::field;
+use super::layout::SampleLayout;
 use memprof_trace::sample::Task;
 use memprof_trace::{CpuId, Pid, Tid, Time};
+use perf_event_open_sys::bindings::{
+    PERF_FORMAT_GROUP, PERF_FORMAT_ID, PERF_FORMAT_LOST, PERF_FORMAT_TOTAL_TIME_ENABLED,
+    PERF_FORMAT_TOTAL_TIME_RUNNING, PERF_SAMPLE_BRANCH_COUNTERS, PERF_SAMPLE_BRANCH_HW_INDEX,
+    PERF_SAMPLE_REGS_ABI_64, PERF_SAMPLE_REGS_ABI_NONE,
+};
 
-/// The bits of `sample_type`.
-pub mod field {
-    pub const IP: u64 = 1 << 0;
-    pub const TID: u64 = 1 << 1;
-    pub const TIME: u64 = 1 << 2;
-    pub const ADDR: u64 = 1 << 3;
-    pub const READ: u64 = 1 << 4;
-    pub const CALLCHAIN: u64 = 1 << 5;
-    pub const ID: u64 = 1 << 6;
-    pub const CPU: u64 = 1 << 7;
-    pub const PERIOD: u64 = 1 << 8;
-    pub const STREAM_ID: u64 = 1 << 9;
-    pub const RAW: u64 = 1 << 10;
-    pub const BRANCH_STACK: u64 = 1 << 11;
-    pub const REGS_USER: u64 = 1 << 12;
-    pub const STACK_USER: u64 = 1 << 13;
-    pub const WEIGHT: u64 = 1 << 14;
-    pub const DATA_SRC: u64 = 1 << 15;
-    pub const IDENTIFIER: u64 = 1 << 16;
-    /// Transactions, interrupt registers, physical addresses and cgroups, which we never ask for.
-    pub const UNREAD: u64 = 0b10111 << 17;
-    pub const DATA_PAGE_SIZE: u64 = 1 << 22;
-    pub const WEIGHT_STRUCT: u64 = 1 << 24;
-}
-use field::*;
+/// These fields lie before the page size, and are neither asked for nor decoded.
+const UNDECODED_FIELDS: u64 =
+    field::TRANSACTION | field::REGS_INTR | field::PHYS_ADDR | field::CGROUP;
+/// A branch is its source, its target and its flags.
+const WORDS_IN_A_BRANCH: u64 = 3;
 
-/// The attributes that decide where a sample's fields lie.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Layout {
-    pub fields: u64,
-    pub read_format: u64,
-    pub branch_format: u64,
-    pub user_registers: u64,
-}
-
+/// One sample. A field that its event did not ask for is 0, empty or `None`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PerfSample {
+    /// When it was taken.
+    pub time: Time,
+    /// The thread that was running, and its CPU.
     pub task: Task,
+    /// Whether the CPU was in any mode but user mode.
     pub in_kernel: bool,
+    /// The instruction pointer.
     pub ip: u64,
+    /// The address of the data.
     pub address: u64,
+    /// The number of events that it stands for.
     pub period: Option<u64>,
+    /// The kernel's own walk of the frame pointers, with a marker before each mode's part.
     pub call_chain: Vec<u64>,
+    /// The bytes of a tracepoint, or the registers of AMD's sampling unit.
     pub raw: Vec<u8>,
-    /// Only for a 64-bit task.
+    /// The registers in user mode, but only for a 64-bit task.
     pub registers: Vec<u64>,
+    /// A copy of the memory at the stack pointer.
     pub stack: Vec<u8>,
-    /// In cycles; 0 where the event has none.
+    /// The latency of the access in cycles.
     pub latency: u32,
+    /// The `perf_mem_data_src` word, which says what served the access.
     pub data_source: Option<u64>,
+    /// The size of the page that holds the data.
     pub page_bytes: Option<u64>,
 }
 
-impl Layout {
-    fn has(&self, field: u64) -> bool {
-        self.fields & field != 0
-    }
+impl PerfSample {
+    /// Decodes what follows a sample's header. Returns `None` if it is too short for its layout.
+    pub(super) fn decode(
+        body: FieldReader,
+        layout: &SampleLayout,
+        in_kernel: bool,
+    ) -> Option<PerfSample> {
+        let mut reader = SampleReader { body, layout };
 
-    fn word(&self, field: u64, bytes: &mut Bytes) -> Option<Option<u64>> {
-        if self.has(field) {
-            bytes.u64().map(Some)
+        reader.word(field::IDENTIFIER)?;
+        let ip = reader.word(field::IP)?.unwrap_or(0);
+        let pid_and_tid = reader.word(field::TID)?.unwrap_or(0);
+        let time = reader.word(field::TIME)?.unwrap_or(0);
+        let address = reader.word(field::ADDR)?.unwrap_or(0);
+        reader.word(field::ID)?;
+        reader.word(field::STREAM_ID)?;
+        let cpu = reader.word(field::CPU)?;
+        let period = reader.word(field::PERIOD)?;
+        reader.skip_counters()?;
+        let call_chain = reader.call_chain()?;
+        let raw = reader.raw()?;
+        reader.skip_branches()?;
+        let registers = reader.user_registers()?;
+        let stack = reader.user_stack()?;
+        let weight = reader.word(field::WEIGHT | field::WEIGHT_STRUCT)?;
+        let data_source = reader.word(field::DATA_SRC)?;
+        let page_bytes = reader.word(field::DATA_PAGE_SIZE)?;
+
+        Some(PerfSample {
+            time: Time(time),
+            task: Task {
+                pid: Pid(pid_and_tid as u32),
+                tid: Tid((pid_and_tid >> 32) as u32),
+                cpu: cpu.map(|word| CpuId(word as u32)),
+            },
+            in_kernel,
+            ip,
+            address,
+            period,
+            call_chain,
+            raw: raw.to_vec(),
+            registers,
+            stack: stack.to_vec(),
+            // Both kinds of weight have the access's latency in their low half.
+            latency: weight.unwrap_or(0) as u32,
+            data_source,
+            page_bytes: page_bytes.filter(|_| !layout.has(UNDECODED_FIELDS)),
+        })
+    }
+}
+
+/// Reads those fields of a sample that its layout has. Each method returns `None` if the sample is
+/// too short.
+struct SampleReader<'a> {
+    body: FieldReader<'a>,
+    layout: &'a SampleLayout,
+}
+
+impl<'a> SampleReader<'a> {
+    /// Takes the first word of a field. The inner value is `None` if the layout lacks the field.
+    fn word(&mut self, field: u64) -> Option<Option<u64>> {
+        if self.layout.has(field) {
+            self.body.u64().map(Some)
         } else {
             Some(None)
         }
     }
 
-    /// Which word of a sample's body holds its event's id.
-    pub fn id_position(&self) -> Option<u32> {
-        match (self.has(IDENTIFIER), self.has(ID)) {
-            (true, _) => Some(0),
-            (false, has_id) => {
-                has_id.then(|| (self.fields & (IP | TID | TIME | ADDR)).count_ones())
-            }
+    fn skip_counters(&mut self) -> Option<()> {
+        if !self.layout.has(field::READ) {
+            return Some(());
         }
+        let format = self.layout.read_format;
+
+        let is_group = format & u64::from(PERF_FORMAT_GROUP) != 0;
+        let counters = if is_group { self.body.u64()? } else { 1 };
+        let words_for_each = 1 + count_flags(format, PERF_FORMAT_ID | PERF_FORMAT_LOST);
+        let times = count_flags(
+            format,
+            PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
+        );
+
+        let words = counters.checked_mul(words_for_each)?.checked_add(times)?;
+        self.body.take_words(words)?;
+        Some(())
     }
 
-    /// The time in the fields that follow a record of any other kind.
-    pub(super) fn trailing_time(&self, record: &[u8]) -> Option<Time> {
-        let words_from_end =
-            (self.fields & (TIME | ID | STREAM_ID | CPU | IDENTIFIER)).count_ones() as usize;
-        Bytes(record.get(record.len().checked_sub(8 * words_from_end)?..)?)
-            .u64()
-            .filter(|_| self.has(TIME))
-            .map(Time)
+    fn call_chain(&mut self) -> Option<Vec<u64>> {
+        let entries = self.word(field::CALLCHAIN)?.unwrap_or(0);
+        self.body.words(entries)
     }
 
-    pub(super) fn sample(&self, mut bytes: Bytes, in_kernel: bool) -> Option<(Time, PerfSample)> {
-        const ABI_64: u64 = 2;
-        let [_, ip, ids, time, address, _, _, cpu, period] =
-            [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD]
-                .map(|field| self.word(field, &mut bytes));
-        let (ids, cpu) = (ids?.unwrap_or(0), cpu?.map(|word| CpuId(word as u32)));
-        if self.has(READ) {
-            self.skip_counts(&mut bytes)?;
-        }
-        let call_chain = self
-            .word(CALLCHAIN, &mut bytes)?
-            .map_or(Some(Vec::new()), |count| bytes.words(count))?;
-        let raw = if self.has(RAW) {
-            bytes.u32().and_then(|length| bytes.take(length.into()))?
+    fn raw(&mut self) -> Option<&'a [u8]> {
+        if self.layout.has(field::RAW) {
+            self.body.take_with_length()
         } else {
-            &[]
-        };
-        if let Some(count) = self.word(BRANCH_STACK, &mut bytes)? {
-            let (has_index, has_counters) =
-                (self.branch_format >> 17 & 1, self.branch_format >> 19 & 1);
-            bytes.skip_words(
-                count
-                    .checked_mul(3 + has_counters)?
-                    .checked_add(has_index)?,
-            )?;
+            Some(&[])
         }
-        let registers = match self.word(REGS_USER, &mut bytes)? {
-            None | Some(0) => Vec::new(),
-            Some(abi) => bytes
-                .words(self.user_registers.count_ones().into())
-                .map(|words| if abi == ABI_64 { words } else { Vec::new() })?,
-        };
-        let stack = match self.word(STACK_USER, &mut bytes)? {
-            None | Some(0) => &[],
-            Some(room) => bytes.take(room)?.get(..bytes.u64()? as usize)?,
-        };
-        let weight = self.word(WEIGHT | WEIGHT_STRUCT, &mut bytes)?.unwrap_or(0);
-        let sample = PerfSample {
-            task: Task {
-                pid: Pid(ids as u32),
-                tid: Tid((ids >> 32) as u32),
-                cpu,
-            },
-            in_kernel,
-            ip: ip?.unwrap_or(0),
-            address: address?.unwrap_or(0),
-            period: period?,
-            call_chain,
-            raw: raw.to_vec(),
-            registers,
-            stack: stack.to_vec(),
-            latency: weight as u32,
-            data_source: self.word(DATA_SRC, &mut bytes)?,
-            page_bytes: self
-                .word(DATA_PAGE_SIZE, &mut bytes)?
-                .filter(|_| !self.has(UNREAD)),
-        };
-        Some((Time(time?.unwrap_or(0)), sample))
     }
 
-    fn skip_counts(&self, bytes: &mut Bytes) -> Option<()> {
-        const TIMES: u64 = 0b11;
-        const ID_AND_LOST: u64 = 0b10100;
-        const GROUP: u64 = 0b1000;
-        let counters = if self.read_format & GROUP != 0 {
-            bytes.u64()?
-        } else {
-            1
+    fn skip_branches(&mut self) -> Option<()> {
+        let Some(branches) = self.word(field::BRANCH_STACK)? else {
+            return Some(());
         };
-        let each = 1 + u64::from((self.read_format & ID_AND_LOST).count_ones());
-        bytes.skip_words(
-            counters
-                .checked_mul(each)?
-                .checked_add((self.read_format & TIMES).count_ones().into())?,
-        )
+        let format = self.layout.branch_format;
+
+        let words_for_each = WORDS_IN_A_BRANCH + count_flags(format, PERF_SAMPLE_BRANCH_COUNTERS);
+        let index = count_flags(format, PERF_SAMPLE_BRANCH_HW_INDEX);
+        let words = branches.checked_mul(words_for_each)?.checked_add(index)?;
+        self.body.take_words(words)?;
+        Some(())
     }
+
+    fn user_registers(&mut self) -> Option<Vec<u64>> {
+        let no_registers = u64::from(PERF_SAMPLE_REGS_ABI_NONE);
+        let abi = self.word(field::REGS_USER)?.unwrap_or(no_registers);
+        if abi == no_registers {
+            return Some(Vec::new());
+        }
+
+        let count = self.layout.user_registers.count_ones();
+        let registers = self.body.words(count.into())?;
+        if abi == u64::from(PERF_SAMPLE_REGS_ABI_64) {
+            Some(registers)
+        } else {
+            Some(Vec::new())
+        }
+    }
+
+    fn user_stack(&mut self) -> Option<&'a [u8]> {
+        let room_bytes = self.word(field::STACK_USER)?.unwrap_or(0);
+        if room_bytes == 0 {
+            return Some(&[]);
+        }
+
+        let room = self.body.take(room_bytes)?;
+        let copied_bytes = self.body.u64()?;
+        room.get(..copied_bytes as usize)
+    }
+}
+
+/// Returns how many of `flags` a format has. Each adds one word.
+fn count_flags(format: u64, flags: u32) -> u64 {
+    (format & u64::from(flags)).count_ones().into()
 }

@@ -1,146 +1,208 @@
-//! Counters that are read over time: memory traffic for each socket, and the program's cache and TLB misses.
+//! Describes the hardware counters that are read over time: the memory traffic of each socket, and
+//! the program's cache and TLB misses.
+//!
+//! Traffic is counted by the *uncore*, the parts of a socket outside its cores. Each memory
+//! controller or cache slice there is a monitoring unit (PMU) of its own, so one counter is the sum
+//! of many events.
 
-use super::{EventSpec, Pmu, Role};
+use super::pmu::{CORE_PMU, HYBRID_CORE_PMUS, Pmu};
+use super::spec::{EventConfig, EventSpec, Role};
+use perf_event_open_sys::bindings::{
+    PERF_COUNT_HW_CACHE_DTLB, PERF_COUNT_HW_CACHE_LL, PERF_COUNT_HW_CACHE_OP_READ,
+    PERF_COUNT_HW_CACHE_RESULT_MISS, PERF_PMU_TYPE_SHIFT, PERF_TYPE_HW_CACHE,
+};
 use std::path::Path;
 
-const CACHE_EVENTS: u32 = 3;
 const LINE_BYTES: u64 = 64;
+
+// Each of these is followed by a number in the name of a PMU.
+const INTEL_MEMORY_CONTROLLER: &str = "uncore_imc_";
+const AMD_MEMORY_CONTROLLER: &str = "amd_umc_";
+const INTEL_CXL_LINK: &str = "uncore_cxlcm_";
+const INTEL_CXL_DATA_PATH: &str = "uncore_cxldp_";
+/// The caching and home agent (CHA) tracks the requests that miss one slice of the last cache.
+const INTEL_CACHING_AGENT: &str = "uncore_cha_";
 
 /// One of the events whose sum is the counter called `spec.name`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CounterPart {
+    /// The event.
     pub spec: EventSpec,
-    /// What one count stands for.
+    /// What one count stands for, in the counter's unit.
     pub scale: u64,
 }
 
-enum Encoding {
-    /// Whichever of these names the kernel has.
+/// How one kind of uncore PMU adds to a counter.
+struct UncoreCounter {
+    name: &'static str,
+    pmu_prefix: &'static str,
+    events: UncoreEvents,
+    scale: u64,
+}
+
+enum UncoreEvents {
+    /// The events are whichever of these names the kernel has.
     Named(&'static [&'static str]),
+    /// The kernel has no name for the event, which has these settings.
     Terms(&'static str),
 }
 
-/// The counter, its PMUs, its encoding, and its scale.
-const UNCORE: &[(&str, &str, Encoding, u64)] = {
-    use Encoding::{Named, Terms};
-    &[
-        (
-            "dram_read_bytes",
-            "uncore_imc_",
-            Named(&[
-                "cas_count_read",
-                "cas_count_read_sch0",
-                "cas_count_read_sch1",
-            ]),
-            LINE_BYTES,
-        ),
-        (
-            "dram_write_bytes",
-            "uncore_imc_",
-            Named(&[
-                "cas_count_write",
-                "cas_count_write_sch0",
-                "cas_count_write_sch1",
-            ]),
-            LINE_BYTES,
-        ),
-        (
-            "dram_read_bytes",
-            "amd_umc_",
-            Terms("event=0x0a,rdwrmask=1"),
-            LINE_BYTES,
-        ),
-        (
-            "dram_write_bytes",
-            "amd_umc_",
-            Terms("event=0x0a,rdwrmask=2"),
-            LINE_BYTES,
-        ),
-        (
-            "cxl_read_bytes",
-            "uncore_cxlcm_",
-            Terms("event=0x41,umask=0x10"),
-            LINE_BYTES,
-        ),
-        (
-            "cxl_write_bytes",
-            "uncore_cxldp_",
-            Terms("event=0x02,umask=0x20"),
-            LINE_BYTES,
-        ),
-        (
-            "cxl_accelerator_reads",
-            "uncore_cha_",
-            Terms("event=0x35,umask=0x10c8178201"),
-            1,
-        ),
-        (
-            "cxl_accelerator_occupancy",
-            "uncore_cha_",
-            Terms("event=0x36,umask=0x10c8178201"),
-            1,
-        ),
-        (
-            "cxl_expander_reads",
-            "uncore_cha_",
-            Terms("event=0x35,umask=0x20c8168201"),
-            1,
-        ),
-        (
-            "cxl_expander_occupancy",
-            "uncore_cha_",
-            Terms("event=0x36,umask=0x20c8168201"),
-            1,
-        ),
-    ]
-};
+const UNCORE_COUNTERS: &[UncoreCounter] = &[
+    UncoreCounter {
+        name: "dram_read_bytes",
+        pmu_prefix: INTEL_MEMORY_CONTROLLER,
+        events: UncoreEvents::Named(&[
+            "cas_count_read",
+            "cas_count_read_sch0",
+            "cas_count_read_sch1",
+        ]),
+        scale: LINE_BYTES,
+    },
+    UncoreCounter {
+        name: "dram_write_bytes",
+        pmu_prefix: INTEL_MEMORY_CONTROLLER,
+        events: UncoreEvents::Named(&[
+            "cas_count_write",
+            "cas_count_write_sch0",
+            "cas_count_write_sch1",
+        ]),
+        scale: LINE_BYTES,
+    },
+    UncoreCounter {
+        name: "dram_read_bytes",
+        pmu_prefix: AMD_MEMORY_CONTROLLER,
+        events: UncoreEvents::Terms("event=0x0a,rdwrmask=1"),
+        scale: LINE_BYTES,
+    },
+    UncoreCounter {
+        name: "dram_write_bytes",
+        pmu_prefix: AMD_MEMORY_CONTROLLER,
+        events: UncoreEvents::Terms("event=0x0a,rdwrmask=2"),
+        scale: LINE_BYTES,
+    },
+    UncoreCounter {
+        name: "cxl_read_bytes",
+        pmu_prefix: INTEL_CXL_LINK,
+        events: UncoreEvents::Terms("event=0x41,umask=0x10"),
+        scale: LINE_BYTES,
+    },
+    UncoreCounter {
+        name: "cxl_write_bytes",
+        pmu_prefix: INTEL_CXL_DATA_PATH,
+        events: UncoreEvents::Terms("event=0x02,umask=0x20"),
+        scale: LINE_BYTES,
+    },
+    UncoreCounter {
+        name: "cxl_accelerator_reads",
+        pmu_prefix: INTEL_CACHING_AGENT,
+        events: UncoreEvents::Terms("event=0x35,umask=0x10c8178201"),
+        scale: 1,
+    },
+    UncoreCounter {
+        name: "cxl_accelerator_occupancy",
+        pmu_prefix: INTEL_CACHING_AGENT,
+        events: UncoreEvents::Terms("event=0x36,umask=0x10c8178201"),
+        scale: 1,
+    },
+    UncoreCounter {
+        name: "cxl_expander_reads",
+        pmu_prefix: INTEL_CACHING_AGENT,
+        events: UncoreEvents::Terms("event=0x35,umask=0x20c8168201"),
+        scale: 1,
+    },
+    UncoreCounter {
+        name: "cxl_expander_occupancy",
+        pmu_prefix: INTEL_CACHING_AGENT,
+        events: UncoreEvents::Terms("event=0x36,umask=0x20c8168201"),
+        scale: 1,
+    },
+];
 
-pub fn plan(devices: &Path) -> Vec<CounterPart> {
-    // The CHA's codes mean other things on CPUs from before CXL, which have no CXL PMU.
-    let has_cxl = !Pmu::instances(devices, "uncore_cxlcm_").is_empty();
-    let mut parts = Vec::new();
-    for (name, prefix, encoding, scale) in UNCORE
-        .iter()
-        .filter(|(_, prefix, ..)| has_cxl || *prefix != "uncore_cha_")
-    {
-        for pmu in Pmu::instances(devices, prefix) {
-            let configs: Vec<[u64; 3]> = match encoding {
-                Encoding::Named(names) => names.iter().filter_map(|name| pmu.event(name)).collect(),
-                Encoding::Terms(terms) => pmu.encode(terms).into_iter().collect(),
-            };
-            let spec = |config| EventSpec {
-                user_only: false,
-                system_wide: true,
-                cpus: pmu.cpus("cpumask"),
-                ..EventSpec::new(*name, Role::Counter, pmu.number, config)
-            };
-            parts.extend(configs.into_iter().map(|config| CounterPart {
-                spec: spec(config),
-                scale: *scale,
-            }));
-        }
+/// Returns the parts of every counter that the hardware has. `devices` is the folder of PMUs.
+pub fn available(devices: &Path) -> Vec<CounterPart> {
+    let mut parts = uncore_parts(devices);
+    for pmu_number in core_pmu_numbers(devices) {
+        parts.push(read_misses(
+            "llc_misses",
+            PERF_COUNT_HW_CACHE_LL,
+            pmu_number,
+        ));
+        parts.push(read_misses(
+            "dtlb_misses",
+            PERF_COUNT_HW_CACHE_DTLB,
+            pmu_number,
+        ));
     }
-    // A hybrid CPU has a PMU for each kind of core, named in the config's upper half.
-    let hybrid = ["cpu_core", "cpu_atom"]
-        .iter()
-        .filter_map(|name| Pmu::find(devices, name))
-        .map(|pmu| u64::from(pmu.number));
-    for pmu in Pmu::find(devices, "cpu")
-        .map(|_| 0)
-        .into_iter()
-        .chain(hybrid)
-    {
-        for (name, read_miss) in [("llc_misses", 0x1_0002), ("dtlb_misses", 0x1_0003)] {
-            parts.push(CounterPart {
-                spec: EventSpec::new(
-                    name,
-                    Role::Counter,
-                    CACHE_EVENTS,
-                    [pmu << 32 | read_miss, 0, 0],
-                ),
-                scale: 1,
-            });
+    parts
+}
+
+fn uncore_parts(devices: &Path) -> Vec<CounterPart> {
+    let has_cxl = !Pmu::instances(devices, INTEL_CXL_LINK).is_empty();
+
+    let mut parts = Vec::new();
+    for counter in UNCORE_COUNTERS {
+        // The caching agent's codes mean other things on CPUs from before CXL.
+        if counter.pmu_prefix == INTEL_CACHING_AGENT && !has_cxl {
+            continue;
+        }
+        for pmu in Pmu::instances(devices, counter.pmu_prefix) {
+            for config in counter.configs(&pmu) {
+                parts.push(counter.part(&pmu, config));
+            }
         }
     }
     parts
+}
+
+impl UncoreCounter {
+    fn configs(&self, pmu: &Pmu) -> Vec<EventConfig> {
+        match self.events {
+            UncoreEvents::Named(names) => names.iter().filter_map(|name| pmu.event(name)).collect(),
+            UncoreEvents::Terms(terms) => match pmu.encode(terms) {
+                Some(config) => vec![config],
+                None => {
+                    log::debug!("{} cannot encode {terms} for {}", pmu.name, self.name);
+                    Vec::new()
+                }
+            },
+        }
+    }
+
+    fn part(&self, pmu: &Pmu, config: EventConfig) -> CounterPart {
+        let mut spec =
+            EventSpec::new(self.name, Role::Counter, pmu.number, config).including_kernel();
+        spec.system_wide = true;
+        // This lists one CPU of each socket, on which that socket's unit is opened.
+        spec.cpus = pmu.cpus("cpumask");
+        CounterPart {
+            spec,
+            scale: self.scale,
+        }
+    }
+}
+
+/// Returns the number by which a generic cache event names each kind of core.
+fn core_pmu_numbers(devices: &Path) -> Vec<u32> {
+    let mut numbers = Vec::new();
+    // Where there is only one kind, it needs no naming.
+    if Pmu::find(devices, CORE_PMU).is_some() {
+        numbers.push(0);
+    }
+    for name in HYBRID_CORE_PMUS {
+        if let Some(pmu) = Pmu::find(devices, name) {
+            numbers.push(pmu.number);
+        }
+    }
+    numbers
+}
+
+/// Returns the kernel's generic event for the reads that miss a cache, on one kind of core.
+fn read_misses(name: &str, cache: u32, pmu_number: u32) -> CounterPart {
+    let event =
+        cache | (PERF_COUNT_HW_CACHE_OP_READ << 8) | (PERF_COUNT_HW_CACHE_RESULT_MISS << 16);
+    let config = (u64::from(pmu_number) << PERF_PMU_TYPE_SHIFT) | u64::from(event);
+    CounterPart {
+        spec: EventSpec::new(name, Role::Counter, PERF_TYPE_HW_CACHE, [config, 0, 0]),
+        scale: 1,
+    }
 }

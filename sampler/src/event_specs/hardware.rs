@@ -1,109 +1,140 @@
-//! Intel PEBS and AMD IBS.
+//! Describes the events with which a CPU samples accesses by itself: Intel's precise event-based
+//! sampling (PEBS), and AMD's instruction-based sampling (IBS).
 
-use super::{EventSpec, Pmu, Rate, Role, Tuning};
+use super::pmu::{CORE_PMU, HYBRID_CORE_PMUS, Pmu};
+use super::spec::{EventConfig, EventSpec, Rate, Role};
+use super::tuning::Tuning;
 use crate::decode::field::{ADDR, DATA_SRC, PERIOD, RAW, WEIGHT_STRUCT};
+use std::ops::RangeInclusive;
 use std::path::Path;
 
-/// For each of loads and stores. At about 6 µs a sample, the two are predicted to cost 5%.
+/// This is the rate for each of loads and stores. At about 6 µs a sample, the two are predicted to
+/// cost 5%.
 const PEBS_FREQUENCY: u32 = 3989;
 /// Most IBS samples are not memory operations, so it gets the whole budget in one event.
 const IBS_FREQUENCY: u32 = 7993;
-/// Less than a timer sample takes, because one thread must drain these rates from every CPU.
+/// This is less than a timer sample takes, because one thread must drain these rates from every
+/// CPU.
 const STACK_BYTES: u32 = 1024;
-/// In cycles: slower than any L1 or L2 hit.
-const DEFAULT_MIN_LATENCY: u16 = 30;
-const IBS_MIN_LATENCY: std::ops::RangeInclusive<u16> = 128..=2048;
 
+/// Level 3 needs a counter that loads may not use on recent cores, whatever `max_precise` says.
+const PEBS_PRECISION: u8 = 2;
+/// This many cycles is slower than any L1 or L2 hit.
+const PEBS_DEFAULT_MIN_LATENCY: u16 = 30;
+const PEBS_LOWEST_MIN_LATENCY: u16 = 3;
+const IBS_MIN_LATENCIES: RangeInclusive<u16> = 128..=2048;
+
+/// Returns the PEBS events for the loads and the stores of each kind of core, or why there are
+/// none. `devices` is the folder of PMUs.
 pub fn pebs(devices: &Path, tuning: Tuning) -> Result<Vec<EventSpec>, String> {
-    let pmus: Vec<Pmu> = ["cpu", "cpu_core", "cpu_atom"]
-        .iter()
-        .filter_map(|name| Pmu::find(devices, name))
-        .collect();
-    if pmus.is_empty() {
-        return Err(
-            "the kernel sees no CPU counters, as in most virtual machines; use bare metal or a virtual PMU".into()
-        );
+    let mut pmus = Vec::new();
+    pmus.extend(Pmu::find(devices, CORE_PMU));
+    for name in HYBRID_CORE_PMUS {
+        pmus.extend(Pmu::find(devices, name));
     }
-    let events: Vec<EventSpec> = pmus
-        .iter()
-        .flat_map(|pmu| pebs_events(pmu, tuning))
-        .collect();
+    if pmus.is_empty() {
+        let reason = "the kernel sees no CPU counters, as in most virtual machines; \
+                      use bare metal or a virtual PMU";
+        return Err(reason.into());
+    }
+
+    let mut events = Vec::new();
+    for pmu in &pmus {
+        events.extend(pebs_loads(pmu, tuning));
+        events.extend(pebs_stores(pmu, tuning));
+    }
     if !events.iter().any(|event| event.role == Role::Load) {
-        return Err(
-            "the CPU has no mem-loads event: it is not Intel's, or the hypervisor hides PEBS"
-                .into(),
-        );
+        let reason = "the CPU has no mem-loads event: it is not Intel's, \
+                      or the hypervisor hides PEBS";
+        return Err(reason.into());
     }
     Ok(events)
 }
 
-fn pebs_events(pmu: &Pmu, tuning: Tuning) -> impl Iterator<Item = EventSpec> {
-    let rate = Rate::PerSecond(tuning.frequency.unwrap_or(PEBS_FREQUENCY).into());
-    let event = |name: &str, role, config| EventSpec {
-        // Level 3 needs a counter that loads may not use on recent cores, whatever `max_precise` says.
-        precise: 2,
-        cpus: pmu.cpus("cpus"),
-        ..EventSpec::new(format!("{}/{name}/", pmu.name), role, pmu.number, config)
-            .sampling(rate, ADDR | PERIOD | DATA_SRC | WEIGHT_STRUCT)
-            .with_stack(STACK_BYTES)
-    };
-    let threshold = tuning.min_latency.unwrap_or(DEFAULT_MIN_LATENCY).max(3);
-    let loads = pmu.event("mem-loads").map(|config| EventSpec {
-        leader_config: pmu.event("mem-loads-aux").map(|config| config[0]),
-        ..event(
-            &format!("mem-loads,ldlat={threshold}"),
-            Role::Load,
-            pmu.with(config, "ldlat", threshold.into())
-                .unwrap_or(config),
-        )
-    });
-    loads.into_iter().chain(
-        pmu.event("mem-stores")
-            .map(|config| event("mem-stores", Role::Store, config)),
-    )
+fn pebs_loads(pmu: &Pmu, tuning: Tuning) -> Option<EventSpec> {
+    let threshold = tuning
+        .min_latency
+        .unwrap_or(PEBS_DEFAULT_MIN_LATENCY)
+        .max(PEBS_LOWEST_MIN_LATENCY);
+    let named_config = pmu.event("mem-loads")?;
+    let config = pmu
+        .with_term(named_config, "ldlat", threshold.into())
+        .unwrap_or(named_config);
+
+    let name = format!("mem-loads,ldlat={threshold}");
+    let mut loads = pebs_event(pmu, &name, Role::Load, config, tuning);
+    // The kernel names this event only on the cores that need it as a leader.
+    loads.leader_config = pmu.event("mem-loads-aux").map(|config| config[0]);
+    Some(loads)
 }
 
+fn pebs_stores(pmu: &Pmu, tuning: Tuning) -> Option<EventSpec> {
+    let config = pmu.event("mem-stores")?;
+    Some(pebs_event(pmu, "mem-stores", Role::Store, config, tuning))
+}
+
+fn pebs_event(pmu: &Pmu, name: &str, role: Role, config: EventConfig, tuning: Tuning) -> EventSpec {
+    let frequency = tuning.frequency.unwrap_or(PEBS_FREQUENCY);
+    let mut event = EventSpec::new(format!("{}/{name}/", pmu.name), role, pmu.number, config)
+        .sampling(Rate::PerSecond(frequency.into()))
+        .with_fields(ADDR | PERIOD | DATA_SRC | WEIGHT_STRUCT)
+        .with_stack(STACK_BYTES);
+    event.precise = PEBS_PRECISION;
+    event.cpus = pmu.cpus("cpus");
+    event
+}
+
+/// Returns the one IBS event, or why there is none. `devices` is the folder of PMUs.
 pub fn ibs(devices: &Path, tuning: Tuning) -> Result<Vec<EventSpec>, String> {
     let pmu = Pmu::find(devices, "ibs_op")
         .ok_or("there is no ibs_op PMU: the CPU is not AMD's, or this is a virtual machine")?;
-    // Counting operations and not cycles makes each sample stand for a number of accesses.
-    let mut terms: Vec<String> = ["cnt_ctl", "swfilt"]
-        .iter()
-        .filter(|name| pmu.has(&format!("format/{name}")))
-        .map(|name| format!("{name}=1"))
-        .collect();
-    if tuning.l3_miss_only {
-        if !pmu.has("format/l3missonly") {
-            return Err(
-                "L3-miss filtering needs Zen 4 and Linux 5.19; leave out --l3-miss-only".into(),
-            );
-        }
-        terms.push("l3missonly=1".into());
-    }
-    if let Some(cycles) = tuning.min_latency {
-        if !pmu.has("format/ldlat") || !IBS_MIN_LATENCY.contains(&cycles) {
-            return Err(
-                "a latency threshold needs Zen 5, Linux 6.15 and 128 to 2048 cycles; leave out --min-latency, \
-                        and filter with `memreport --min-latency`"
-                    .into(),
-            );
-        }
-        terms.push(format!("ldlat={cycles}"));
-    }
-    let terms = terms.join(",");
+
+    let terms = ibs_terms(&pmu, tuning)?.join(",");
     let config = if terms.is_empty() {
-        [0; 3]
+        EventConfig::default()
     } else {
         pmu.encode(&terms)
             .ok_or("ibs_op's format files cannot be read")?
     };
-    let rate = Rate::PerSecond(tuning.frequency.unwrap_or(IBS_FREQUENCY).into());
-    // The raw registers read the same on every kernel, while the decoded fields have changed with each.
-    let event = EventSpec::new(format!("ibs_op/{terms}/"), Role::Ibs, pmu.number, config)
-        .sampling(rate, PERIOD | RAW);
+
+    let frequency = tuning.frequency.unwrap_or(IBS_FREQUENCY);
+    // The raw registers read the same on every kernel, while the decoded fields have changed with
+    // each.
+    let mut event = EventSpec::new(format!("ibs_op/{terms}/"), Role::Ibs, pmu.number, config)
+        .sampling(Rate::PerSecond(frequency.into()))
+        .with_fields(PERIOD | RAW)
+        .with_stack(STACK_BYTES);
     // Without the software filter, any exclusion is refused.
-    Ok(vec![EventSpec {
-        user_only: pmu.has("format/swfilt"),
-        ..event.with_stack(STACK_BYTES)
-    }])
+    event.user_only = pmu.has_term("swfilt");
+    Ok(vec![event])
+}
+
+/// Returns the settings of the IBS event, or why the user's choices cannot be met.
+fn ibs_terms(pmu: &Pmu, tuning: Tuning) -> Result<Vec<String>, String> {
+    let mut terms = Vec::new();
+    // Counting operations and not cycles makes each sample stand for a number of accesses.
+    if pmu.has_term("cnt_ctl") {
+        terms.push("cnt_ctl=1".into());
+    }
+    if pmu.has_term("swfilt") {
+        terms.push("swfilt=1".into());
+    }
+
+    if tuning.l3_miss_only {
+        if !pmu.has_term("l3missonly") {
+            let reason = "L3-miss filtering needs Zen 4 and Linux 5.19; leave out --l3-miss-only";
+            return Err(reason.into());
+        }
+        terms.push("l3missonly=1".into());
+    }
+
+    if let Some(cycles) = tuning.min_latency {
+        if !pmu.has_term("ldlat") || !IBS_MIN_LATENCIES.contains(&cycles) {
+            let reason = "a latency threshold needs Zen 5, Linux 6.15 and 128 to 2048 cycles; \
+                          leave out --min-latency, and filter with `memreport --min-latency`";
+            return Err(reason.into());
+        }
+        terms.push(format!("ldlat={cycles}"));
+    }
+    Ok(terms)
 }

@@ -1,18 +1,35 @@
-//! One folder of `/sys/bus/event_source/devices`.
+//! Reads what sysfs says of one PMU: a performance monitoring unit, which provides events.
+//!
+//! A PMU's folder names some events in `events/`, as *terms* such as `event=0xcd,umask=0x1`. The
+//! files in `format/` say which bits of an event's config each term sets.
 
+use super::spec::EventConfig;
 use crate::sysfs;
 use memprof_trace::CpuId;
 use std::path::{Path, PathBuf};
 
+/// The folder in which the kernel has a folder for each PMU.
 pub const PMU_FOLDER: &str = "/sys/bus/event_source/devices";
 
+/// The one PMU of a CPU whose cores are all alike.
+pub const CORE_PMU: &str = "cpu";
+/// The PMUs of a hybrid CPU, which has one for each kind of core.
+pub const HYBRID_CORE_PMUS: [&str; 2] = ["cpu_core", "cpu_atom"];
+
+/// The name that a format file gives to each word of a config.
+const CONFIG_WORDS: [&str; 3] = ["config", "config1", "config2"];
+
+/// One PMU.
 pub struct Pmu {
+    /// The name of its folder.
     pub name: String,
+    /// The number by which its events are opened.
     pub number: u32,
     folder: PathBuf,
 }
 
 impl Pmu {
+    /// Returns the PMU of this name in the folder `devices`, if there is one.
     pub fn find(devices: &Path, name: &str) -> Option<Pmu> {
         let folder = devices.join(name);
         Some(Pmu {
@@ -22,7 +39,7 @@ impl Pmu {
         })
     }
 
-    /// Every instance named `prefix` and a number.
+    /// Returns every PMU whose name is `prefix` and a number.
     pub fn instances(devices: &Path, prefix: &str) -> Vec<Pmu> {
         sysfs::numbered(devices, prefix)
             .into_iter()
@@ -30,47 +47,71 @@ impl Pmu {
             .collect()
     }
 
-    pub fn has(&self, file: &str) -> bool {
-        self.folder.join(file).exists()
+    /// Returns whether its events can have this term.
+    pub fn has_term(&self, term: &str) -> bool {
+        self.format_file(term).exists()
     }
 
+    /// Returns the CPUs that one of its files lists.
     pub fn cpus(&self, file: &str) -> Option<Vec<CpuId>> {
-        Some(
-            sysfs::list(self.folder.join(file))?
-                .into_iter()
-                .map(CpuId)
-                .collect(),
-        )
+        let numbers = sysfs::list(self.folder.join(file))?;
+        Some(numbers.into_iter().map(CpuId).collect())
     }
 
-    /// The config words of an event that the kernel names.
-    pub fn event(&self, name: &str) -> Option<[u64; 3]> {
-        self.encode(&sysfs::text(self.folder.join("events").join(name))?)
+    /// Returns the config of an event that the kernel names.
+    pub fn event(&self, name: &str) -> Option<EventConfig> {
+        let terms = sysfs::text(self.folder.join("events").join(name))?;
+        self.encode(&terms)
     }
 
-    /// Encodes `event=0xcd,umask=0x1`. `None` if the PMU lacks a term, or a value does not fit.
-    pub fn encode(&self, terms: &str) -> Option<[u64; 3]> {
-        terms.split(',').try_fold([0; 3], |config, term| {
-            let (name, value) = term.trim().split_once('=').unwrap_or((term.trim(), "1"));
-            let value = value
-                .strip_prefix("0x")
-                .map_or_else(|| value.parse(), |hex| u64::from_str_radix(hex, 16));
-            self.with(config, name, value.ok()?)
-        })
-    }
-
-    /// Replaces one field, whose bits may be split as in `config:8-15,32-63`.
-    pub fn with(&self, mut config: [u64; 3], field: &str, mut value: u64) -> Option<[u64; 3]> {
-        let format = sysfs::text(self.folder.join("format").join(field))?;
-        let (word, bits) = format.split_once(':')?;
-        let word = &mut config[["config", "config1", "config2"]
-            .iter()
-            .position(|name| *name == word)?];
-        for bit in sysfs::parse_list(bits).into_iter().filter(|&bit| bit < 64) {
-            *word = *word & !(1 << bit) | (value & 1) << bit;
-            value >>= 1;
+    /// Encodes terms such as `event=0xcd,umask=0x1`. A term with no value has the value 1.
+    ///
+    /// Returns `None` if the PMU lacks a term, or a value does not fit.
+    pub fn encode(&self, terms: &str) -> Option<EventConfig> {
+        let mut config = EventConfig::default();
+        for term in terms.split(',').map(str::trim) {
+            let (name, value) = term.split_once('=').unwrap_or((term, "1"));
+            config = self.with_term(config, name, parse_value(value)?)?;
         }
+        Some(config)
+    }
+
+    /// Returns a config with one term replaced, or `None` as [`Self::encode`] does.
+    pub fn with_term(
+        &self,
+        mut config: EventConfig,
+        term: &str,
+        value: u64,
+    ) -> Option<EventConfig> {
+        // A term's bits may be split, as in `config:8-15,32-63`.
+        let format = sysfs::text(self.format_file(term))?;
+        let (word_name, bits) = format.split_once(':')?;
+        let word = CONFIG_WORDS.iter().position(|&name| name == word_name)?;
+
+        let mut unplaced = value;
+        for bit in sysfs::parse_list(bits) {
+            if bit < u64::BITS {
+                config[word] &= !(1 << bit);
+                config[word] |= (unplaced & 1) << bit;
+                unplaced >>= 1;
+            }
+        }
+
         // The kernel would drop the excess without a word, and count something else.
-        (value == 0).then_some(config)
+        if unplaced != 0 {
+            return None;
+        }
+        Some(config)
+    }
+
+    fn format_file(&self, term: &str) -> PathBuf {
+        self.folder.join("format").join(term)
+    }
+}
+
+fn parse_value(text: &str) -> Option<u64> {
+    match text.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => text.parse().ok(),
     }
 }

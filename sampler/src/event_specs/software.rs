@@ -1,116 +1,146 @@
-//! The kernel's own events, which need no PMU.
+//! Describes the kernel's own events, which need no monitoring hardware: timers, page faults,
+//! watchpoints, and the reports of what tasks do.
 
-use super::{EventSpec, Rate, Role, Tuning};
+use super::spec::{EventConfig, EventSpec, Rate, Role};
+use super::tuning::Tuning;
 use crate::decode::field::{ADDR, DATA_PAGE_SIZE, REGS_USER};
+use crate::x86_64::PERF_IP_MASK;
 use memprof_trace::Address;
+use perf_event_open_sys::bindings::{
+    PERF_COUNT_SW_CPU_CLOCK, PERF_COUNT_SW_CPU_MIGRATIONS, PERF_COUNT_SW_DUMMY,
+    PERF_COUNT_SW_PAGE_FAULTS, PERF_COUNT_SW_PAGE_FAULTS_MAJ, PERF_COUNT_SW_PAGE_FAULTS_MIN,
+    PERF_COUNT_SW_TASK_CLOCK, PERF_TYPE_BREAKPOINT, PERF_TYPE_SOFTWARE,
+};
 
-const SOFTWARE: u32 = 1;
-const BREAKPOINT: u32 = 5;
-const CPU_CLOCK: u64 = 0;
-const TASK_CLOCK: u64 = 1;
-const PAGE_FAULTS: u64 = 2;
-const CPU_MIGRATIONS: u64 = 4;
-const MINOR_FAULTS: u64 = 5;
-const MAJOR_FAULTS: u64 = 6;
-const DUMMY: u64 = 9;
+/// The name of the counter of page faults that needed no input from a device.
+pub const MINOR_FAULTS_COUNTER: &str = "minor_faults";
+/// The name of the counter of page faults that waited for a device.
+pub const MAJOR_FAULTS_COUNTER: &str = "major_faults";
+/// The names of both counters of page faults.
+pub const FAULT_COUNTERS: [&str; 2] = [MINOR_FAULTS_COUNTER, MAJOR_FAULTS_COUNTER];
 
-/// Prime, so that it does not fall into step with a program's own timers.
-pub const TIMER_FREQUENCY: u32 = 997;
-const ACCESS_STACK_BYTES: u32 = 8192;
+/// This is prime, so that it does not fall into step with a program's own timers.
+const DEFAULT_TIMER_FREQUENCY: u32 = 997;
+const TIMER_STACK_BYTES: u32 = 8192;
 const FAULT_STACK_BYTES: u32 = 2048;
+const FULL_FAULT_STACK_BYTES: u32 = 4096;
+const WATCH_STACK_BYTES: u32 = 2048;
+/// Unless every fault gets its stack, one in this many does.
 const FAULTS_PER_STACK: u64 = 31;
 
-fn event(name: &str, role: Role, config: u64) -> EventSpec {
-    EventSpec::new(name, role, SOFTWARE, [config, 0, 0])
+fn software_config(number: u32) -> EventConfig {
+    [number.into(), 0, 0]
 }
 
+fn software_event(name: &str, role: Role, number: u32) -> EventSpec {
+    EventSpec::new(name, role, PERF_TYPE_SOFTWARE, software_config(number))
+}
+
+/// Returns the event that reports mappings, threads and execs.
 pub fn tasks() -> EventSpec {
-    event("dummy", Role::Tasks, DUMMY)
+    software_event("dummy", Role::Tasks, PERF_COUNT_SW_DUMMY)
 }
 
-pub fn timer(tuning: Tuning) -> Vec<EventSpec> {
-    let period = 1_000_000_000 / u64::from(tuning.frequency.unwrap_or(TIMER_FREQUENCY).max(1));
-    vec![
-        event("task-clock", Role::Timer, TASK_CLOCK)
-            .sampling(Rate::Every(period), 0)
-            .with_stack(ACCESS_STACK_BYTES),
-    ]
+/// Returns how many samples a timer is to take in each second of a thread's CPU time.
+pub fn timer_frequency(tuning: Tuning) -> u32 {
+    tuning.frequency.unwrap_or(DEFAULT_TIMER_FREQUENCY).max(1)
 }
 
-/// The form of an event for a whole CPU, which has no task's clock.
-pub fn on_cpus(spec: EventSpec) -> EventSpec {
+/// Returns the event that samples a thread as its CPU time passes.
+pub fn timer(tuning: Tuning) -> EventSpec {
+    let period_ns = 1_000_000_000 / u64::from(timer_frequency(tuning));
+    software_event("task-clock", Role::Timer, PERF_COUNT_SW_TASK_CLOCK)
+        .sampling(Rate::Every(period_ns))
+        .with_stack(TIMER_STACK_BYTES)
+}
+
+/// Returns the form of an event for a whole CPU, which has no task's clock.
+pub fn for_whole_cpu(mut spec: EventSpec) -> EventSpec {
     if spec.role == Role::Timer {
-        EventSpec {
-            name: "cpu-clock".into(),
-            config: [CPU_CLOCK, 0, 0],
-            ..spec
-        }
-    } else {
-        spec
+        spec.name = "cpu-clock".into();
+        spec.config = software_config(PERF_COUNT_SW_CPU_CLOCK);
     }
+    spec
 }
 
-/// Minor and major faults fire after the page has been placed. None asks for `PERIOD`, which would make it sample
-/// every fault.
-pub fn faults(in_full: bool) -> Vec<EventSpec> {
-    let fault = |name, role, config, period, fields| {
-        EventSpec {
-            user_only: false,
-            ..event(name, role, config)
-        }
-        .sampling(Rate::Every(period), ADDR | fields)
-    };
-    let handled = [
-        ("minor-faults", Role::MinorFault, MINOR_FAULTS),
-        ("major-faults", Role::MajorFault, MAJOR_FAULTS),
+/// Returns the events that record every page fault, and the call stack of some.
+pub fn first_touch_faults() -> Vec<EventSpec> {
+    // The stacks are not taken on minor faults, because Linux 6.12 gives two samples of one
+    // software event the same event id.
+    let mut stacks = fault_event(
+        "page-faults (stacks)",
+        Role::FaultStack,
+        PERF_COUNT_SW_PAGE_FAULTS,
+    );
+    stacks.rate = Rate::Every(FAULTS_PER_STACK);
+
+    vec![
+        minor_faults(),
+        major_faults(),
+        stacks.with_stack(FAULT_STACK_BYTES),
     ]
-    .map(|(name, role, config)| {
-        let mut spec = fault(name, role, config, 1, DATA_PAGE_SIZE | REGS_USER);
-        // A fault inside a system call then still names the program's instruction.
-        spec.layout.user_registers = crate::recover::PERF_IP_MASK;
-        if in_full {
-            spec.with_stack(2 * FAULT_STACK_BYTES)
-        } else {
-            spec
-        }
-    });
-    let third = match in_full {
-        true => fault("page-faults", Role::FaultStart, PAGE_FAULTS, 1, 0),
-        // Not on minor faults: Linux 6.12 gives two samples of one software event the same event id.
-        false => fault(
-            "page-faults (stacks)",
-            Role::FaultStack,
-            PAGE_FAULTS,
-            FAULTS_PER_STACK,
-            0,
-        )
-        .with_stack(FAULT_STACK_BYTES),
-    };
-    handled.into_iter().chain([third]).collect()
 }
 
+/// Returns the events that record every page fault with its call stack and its latency.
+pub fn full_faults() -> Vec<EventSpec> {
+    vec![
+        minor_faults().with_stack(FULL_FAULT_STACK_BYTES),
+        major_faults().with_stack(FULL_FAULT_STACK_BYTES),
+        fault_event("page-faults", Role::FaultStart, PERF_COUNT_SW_PAGE_FAULTS),
+    ]
+}
+
+fn minor_faults() -> EventSpec {
+    let number = PERF_COUNT_SW_PAGE_FAULTS_MIN;
+    handled_fault_event("minor-faults", Role::MinorFault, number)
+}
+
+fn major_faults() -> EventSpec {
+    let number = PERF_COUNT_SW_PAGE_FAULTS_MAJ;
+    handled_fault_event("major-faults", Role::MajorFault, number)
+}
+
+/// Minor and major faults fire after the page has been placed, so its size is known.
+fn handled_fault_event(name: &str, role: Role, number: u32) -> EventSpec {
+    let mut event = fault_event(name, role, number).with_fields(DATA_PAGE_SIZE | REGS_USER);
+    // With this register, a fault inside a system call still names the program's instruction.
+    event.layout.user_registers = PERF_IP_MASK;
+    event
+}
+
+/// No fault event asks for the field `PERIOD`, which would make it sample every fault whatever its
+/// rate.
+fn fault_event(name: &str, role: Role, number: u32) -> EventSpec {
+    software_event(name, role, number)
+        .including_kernel()
+        .sampling(Rate::Every(1))
+        .with_fields(ADDR)
+}
+
+/// Returns the events that take a sample at each access to a few bytes.
+///
 /// A breakpoint cannot tell a load from a store, so a second one takes only the stores.
 pub fn watch(address: Address, bytes: u64) -> [EventSpec; 2] {
-    [false, true].map(|writes_only| {
-        let spec = EventSpec::new(
-            "a watchpoint",
-            Role::Watch { writes_only },
-            BREAKPOINT,
-            [0, address.0, bytes],
-        );
-        spec.sampling(Rate::Every(1), ADDR)
-            .with_stack(FAULT_STACK_BYTES)
+    let roles = [
+        Role::Watch { writes_only: false },
+        Role::Watch { writes_only: true },
+    ];
+    // A breakpoint's address and length take the place of `config1` and `config2`.
+    let config = [0, address.0, bytes];
+    roles.map(|role| {
+        EventSpec::new("a watchpoint", role, PERF_TYPE_BREAKPOINT, config)
+            .sampling(Rate::Every(1))
+            .with_fields(ADDR)
+            .with_stack(WATCH_STACK_BYTES)
     })
 }
 
-pub fn software_counters() -> [EventSpec; 3] {
-    [
-        ("minor_faults", MINOR_FAULTS),
-        ("major_faults", MAJOR_FAULTS),
-        ("cpu_migrations", CPU_MIGRATIONS),
+/// Returns the counters of page faults, and of moves from one CPU to another.
+pub fn software_counters() -> Vec<EventSpec> {
+    let counter = |name, number| software_event(name, Role::Counter, number).including_kernel();
+    vec![
+        counter(MINOR_FAULTS_COUNTER, PERF_COUNT_SW_PAGE_FAULTS_MIN),
+        counter(MAJOR_FAULTS_COUNTER, PERF_COUNT_SW_PAGE_FAULTS_MAJ),
+        counter("cpu_migrations", PERF_COUNT_SW_CPU_MIGRATIONS),
     ]
-    .map(|(name, config)| EventSpec {
-        user_only: false,
-        ..event(name, Role::Counter, config)
-    })
 }

@@ -1,186 +1,276 @@
-//! The framing of `perf.data`: file and pipe mode, and compressed records.
+//! Takes a `perf.data` file apart into its events, its *features* and the kernel's records. A
+//! feature is a numbered description of the machine or of the run.
+//!
+//! In *file mode*, a header points at a section for each of the three. In *pipe mode* there are
+//! only records, and events and features come as records of perf's own kinds. In both, the kernel's
+//! records may be wrapped in compressed ones.
 
-use super::ImportError::{self, Damaged};
-use crate::decode::{Bytes, Layout};
+use super::attribute::EventAttribute;
+use super::error::ImportError;
+use crate::decode::{FieldReader, RecordHeader, is_set};
 use std::io::Read;
 
+const MAGIC: &[u8] = b"PERFILE2";
+const BIG_ENDIAN_MAGIC: &[u8] = b"2ELIFREP";
+/// In pipe mode the header is only the magic number and this size.
 const PIPE_HEADER_BYTES: u64 = 16;
+/// An offset and a length, which say where a section lies, take this much room.
+const SECTION_PLACE_BYTES: usize = 16;
+const HEADER_CUT_SHORT: ImportError = ImportError::Damaged("its header is cut short");
+
+/// The kinds of record below this one are the kernel's, and the rest are perf's own.
 const FIRST_TOOL_RECORD: u32 = 64;
-const ATTRIBUTE: u32 = 64;
-const TRACING_DATA: u32 = 66;
-const BUILD_ID: u32 = 67;
-const AUX_TRACE: u32 = 71;
-const FEATURE: u32 = 80;
-const COMPRESSED: u32 = 81;
-const COMPRESSED_ALIGNED: u32 = 83;
-pub const FEATURE_BUILD_IDS: u64 = 2;
+const ATTRIBUTE_RECORD: u32 = 64;
+const TRACING_DATA_RECORD: u32 = 66;
+const BUILD_ID_RECORD: u32 = 67;
+const AUX_TRACE_RECORD: u32 = 71;
+const FEATURE_RECORD: u32 = 80;
+const COMPRESSED_RECORD: u32 = 81;
+const COMPRESSED_ALIGNED_RECORD: u32 = 83;
+
+/// The number of the feature that lists the build ids of files.
+pub const BUILD_IDS_FEATURE: u64 = 2;
 /// Real recordings shrink about tenfold, or a hundredfold with copies of stacks.
 const MAX_EXPANSION: u64 = 2000;
 
-pub struct Attribute {
-    pub pmu_type: u32,
-    pub config: u64,
-    /// 1 where the event runs at a frequency, and each sample carries its own period.
-    pub period: u64,
-    pub layout: Layout,
-    /// Records other than samples carry a time too.
-    pub stamps_all: bool,
-    pub is_monotonic: bool,
-}
-
-pub enum Item<'a> {
-    Attribute(Attribute, Vec<u64>),
-    Feature(u64, &'a [u8]),
-    /// One of the kernel's records, with its header.
+/// One of the things that a file holds.
+pub enum PerfDataItem<'a> {
+    /// It is one of the events that were recorded.
+    Event(EventAttribute),
+    /// It is a description of the machine or of the run.
+    Feature {
+        /// Which feature it is.
+        number: u64,
+        /// Its contents.
+        bytes: &'a [u8],
+    },
+    /// It is one of the kernel's records, with its header.
     Record(&'a [u8]),
 }
 
-/// Visits everything in the file, and returns whether it was whole.
-pub fn read(file: &[u8], visit: &mut dyn FnMut(Item)) -> Result<bool, ImportError> {
-    let mut header = Bytes(file);
-    match header.take(8) {
-        Some(b"PERFILE2") => {}
-        Some(b"2ELIFREP") => return Err(ImportError::BigEndian),
+/// Where a section lies in the file.
+#[derive(Clone, Copy)]
+struct SectionPlace {
+    offset: u64,
+    length: u64,
+}
+
+impl SectionPlace {
+    fn read(fields: &mut FieldReader) -> Option<SectionPlace> {
+        Some(SectionPlace {
+            offset: fields.u64()?,
+            length: fields.u64()?,
+        })
+    }
+
+    /// Returns the section, or `None` if the file does not hold all of it.
+    fn bytes(self, file: &[u8]) -> Option<&[u8]> {
+        FieldReader::at(file, usize::try_from(self.offset).ok()?)?.take(self.length)
+    }
+}
+
+/// What the header says in file mode.
+struct PerfFileHeader {
+    /// The size of each entry in the list of events.
+    event_entry_bytes: u64,
+    events: SectionPlace,
+    records: SectionPlace,
+    /// This has a bit for each of the first 64 features, which is set if the file has it.
+    features: u64,
+}
+
+impl PerfFileHeader {
+    fn read(mut fields: FieldReader) -> Option<PerfFileHeader> {
+        let event_entry_bytes = fields.u64()?;
+        let events = SectionPlace::read(&mut fields)?;
+        let records = SectionPlace::read(&mut fields)?;
+        let _event_types = SectionPlace::read(&mut fields)?;
+        Some(PerfFileHeader {
+            event_entry_bytes,
+            events,
+            records,
+            features: fields.u64().unwrap_or(0),
+        })
+    }
+}
+
+/// Visits everything in the file that can be read, and returns whether the file was whole.
+pub fn read(file: &[u8], visit: &mut dyn FnMut(PerfDataItem)) -> Result<bool, ImportError> {
+    let mut fields = FieldReader::new(file);
+    match fields.take(MAGIC.len() as u64) {
+        Some(MAGIC) => {}
+        Some(BIG_ENDIAN_MAGIC) => return Err(ImportError::BigEndian),
         _ => return Err(ImportError::NotPerfData),
     }
-    if header.u64().ok_or(Damaged("its header is cut short"))? == PIPE_HEADER_BYTES {
-        return Ok(records(header.0, visit, true));
+    let header_bytes = fields.u64().ok_or(HEADER_CUT_SHORT)?;
+    if header_bytes == PIPE_HEADER_BYTES {
+        return Ok(read_records(fields.rest(), visit));
     }
-    let Some(
-        &[
-            entry_bytes,
-            attributes,
-            attributes_bytes,
-            data,
-            data_bytes,
-            _,
-            _,
-        ],
-    ) = header.words(7).as_deref()
-    else {
-        return Err(Damaged("its header is cut short"));
-    };
-    let entries = section(file, attributes, attributes_bytes)
-        .filter(|_| entry_bytes >= 80)
-        .ok_or(Damaged("its list of events is missing"))?;
-    let mut id_budget = file.len();
-    for entry in entries.chunks_exact(entry_bytes as usize) {
-        let (fields, mut ids) = (
-            &entry[..entry.len() - 16],
-            Bytes(&entry[entry.len() - 16..]),
-        );
-        let ids = ids
-            .u64()
-            .zip(ids.u64())
-            .and_then(|(offset, length)| section(file, offset, length));
-        id_budget = ids
-            .and_then(|ids| id_budget.checked_sub(ids.len()))
-            .ok_or(Damaged("its event ids are missing"))?;
-        visit(attribute(fields, ids.unwrap_or_default()));
-    }
-    // perf fills in the size when it ends, so one that was killed leaves 0.
-    let Some(whole) = section(file, data, data_bytes).filter(|data| !data.is_empty()) else {
-        records(file.get(data as usize..).unwrap_or_default(), visit, true);
-        return Ok(false);
-    };
-    let (present, mut table) = (
-        header.u64().unwrap_or(0),
-        Bytes(&file[(data + data_bytes) as usize..]),
-    );
-    let mut has_all_features = true;
-    for number in (0..64).filter(|bit| present >> bit & 1 == 1) {
-        match table
-            .u64()
-            .zip(table.u64())
-            .and_then(|(offset, length)| section(file, offset, length))
-        {
-            Some(bytes) => visit(Item::Feature(number, bytes)),
-            None => has_all_features = false,
+
+    let header = PerfFileHeader::read(fields).ok_or(HEADER_CUT_SHORT)?;
+    read_events(file, &header, visit)?;
+
+    match header.records.bytes(file) {
+        Some(records) if !records.is_empty() => {
+            let has_all_features = read_features(file, &header, visit);
+            let has_all_records = read_records(records, visit);
+            Ok(has_all_features && has_all_records)
+        }
+        // Perf fills in the length when it ends, so one that was killed leaves 0.
+        _ => {
+            let start = header.records.offset as usize;
+            read_records(file.get(start..).unwrap_or_default(), visit);
+            Ok(false)
         }
     }
-    Ok(records(whole, visit, true) && has_all_features)
 }
 
-fn section(file: &[u8], offset: u64, length: u64) -> Option<&[u8]> {
-    Bytes(file.get(usize::try_from(offset).ok()?..)?).take(length)
-}
+/// Reads the list of events. Each entry is an event's attributes, and then the place of its ids.
+fn read_events(
+    file: &[u8],
+    header: &PerfFileHeader,
+    visit: &mut dyn FnMut(PerfDataItem),
+) -> Result<(), ImportError> {
+    const IDS_MISSING: ImportError = ImportError::Damaged("its event ids are missing");
 
-/// The structure has grown from 64 bytes to over 128; fields that an older one lacks are 0.
-fn attribute<'a>(fields: &[u8], ids: &[u8]) -> Item<'a> {
-    let word = |offset: usize| {
-        fields
-            .get(offset..)
-            .and_then(|rest| Bytes(rest).u64())
-            .unwrap_or(0)
+    let smallest_entry = EventAttribute::SMALLEST_BYTES + SECTION_PLACE_BYTES as u64;
+    let entries = match header.events.bytes(file) {
+        Some(entries) if header.event_entry_bytes >= smallest_entry => entries,
+        _ => return Err(ImportError::Damaged("its list of events is missing")),
     };
-    let flag = |bit: u32| word(40) >> bit & 1 == 1;
-    let attribute = Attribute {
-        pmu_type: word(0) as u32,
-        config: word(8),
-        period: if flag(10) { 1 } else { word(16) },
-        layout: Layout {
-            fields: word(24),
-            read_format: word(32),
-            branch_format: word(72),
-            user_registers: word(80),
-        },
-        stamps_all: flag(18),
-        is_monotonic: flag(25) && (word(88) >> 32) as i32 == libc::CLOCK_MONOTONIC,
-    };
-    Item::Attribute(
-        attribute,
-        Bytes(ids).words(ids.len() as u64 / 8).unwrap_or_default(),
-    )
+
+    // Entries that all pointed at one large section would otherwise exhaust memory.
+    let mut room_for_ids = file.len();
+    for entry in entries.chunks_exact(header.event_entry_bytes as usize) {
+        let (structure, place) = entry.split_at(entry.len() - SECTION_PLACE_BYTES);
+        let place = SectionPlace::read(&mut FieldReader::new(place)).ok_or(IDS_MISSING)?;
+        let ids = place.bytes(file).ok_or(IDS_MISSING)?;
+        room_for_ids = room_for_ids.checked_sub(ids.len()).ok_or(IDS_MISSING)?;
+        visit(PerfDataItem::Event(EventAttribute::parse(structure, ids)));
+    }
+    Ok(())
 }
 
-fn records(data: &[u8], visit: &mut dyn FnMut(Item), may_be_compressed: bool) -> bool {
-    let (mut rest, mut compressed) = (Bytes(data), Vec::new());
-    let mut next = |rest: &mut Bytes| {
-        let mut header = *rest;
-        let (kind, _, length) = (header.u32()?, header.u16()?, header.u16()?);
-        let record = rest.take(length.into())?;
-        let mut body = Bytes(record.get(8..)?);
-        match kind {
-            ..FIRST_TOOL_RECORD => visit(Item::Record(record)),
-            ATTRIBUTE => {
-                let fields = body.take(Bytes(record.get(12..)?).u32()?.into())?;
-                visit(attribute(fields, body.0));
-            }
-            FEATURE => visit(Item::Feature(body.u64()?, body.0)),
-            BUILD_ID => visit(Item::Feature(FEATURE_BUILD_IDS, record)),
-            // These two are followed by data that their length leaves out.
-            TRACING_DATA => _ = rest.take(body.u32()?.into())?,
-            AUX_TRACE => _ = rest.take(body.u64()?)?,
-            COMPRESSED => compressed.extend(body.0),
-            COMPRESSED_ALIGNED => {
-                compressed.extend(body.u64().and_then(|length| body.take(length))?)
-            }
-            _ => {}
+/// Reads the features, and returns whether all were there. The table of their places follows the
+/// section of records, which must lie within the file.
+fn read_features(
+    file: &[u8],
+    header: &PerfFileHeader,
+    visit: &mut dyn FnMut(PerfDataItem),
+) -> bool {
+    let table_start = header.records.offset + header.records.length;
+    let mut table = FieldReader::new(&file[table_start as usize..]);
+
+    let mut has_all = true;
+    for bit in 0..u64::BITS {
+        if !is_set(header.features, bit) {
+            continue;
         }
-        Some(())
-    };
-    let is_whole = std::iter::from_fn(|| (!rest.0.is_empty()).then(|| next(&mut rest)))
-        .all(|read| read.is_some());
-    is_whole
-        & (compressed.is_empty()
-            || may_be_compressed && records(&decompress(&compressed), visit, false))
+        match SectionPlace::read(&mut table).and_then(|place| place.bytes(file)) {
+            Some(bytes) => visit(PerfDataItem::Feature {
+                number: bit.into(),
+                bytes,
+            }),
+            None => has_all = false,
+        }
+    }
+    has_all
 }
 
-/// perf flushes one endless zstd frame and never closes it, so this adds an empty last block.
+/// Reads a series of records, and then those that are compressed within them. Returns whether all
+/// were whole.
+fn read_records(bytes: &[u8], visit: &mut dyn FnMut(PerfDataItem)) -> bool {
+    let mut compressed = Vec::new();
+    let outer_are_whole = read_series(bytes, &mut compressed, visit);
+    if compressed.is_empty() {
+        return outer_are_whole;
+    }
+
+    let expanded = decompress(&compressed);
+    // Perf never compresses twice, so that would be damage.
+    let mut compressed_again = Vec::new();
+    let inner_are_whole = read_series(&expanded, &mut compressed_again, visit);
+    outer_are_whole && inner_are_whole && compressed_again.is_empty()
+}
+
+/// Reads records until one is damaged, and returns whether none was. The contents of compressed
+/// records are appended to `compressed`.
+fn read_series(
+    bytes: &[u8],
+    compressed: &mut Vec<u8>,
+    visit: &mut dyn FnMut(PerfDataItem),
+) -> bool {
+    let mut series = FieldReader::new(bytes);
+    while !series.rest().is_empty() {
+        if read_record(&mut series, compressed, visit).is_none() {
+            return false;
+        }
+    }
+    true
+}
+
+/// Takes one record off the front of a series. Returns `None` if it is damaged.
+fn read_record(
+    series: &mut FieldReader,
+    compressed: &mut Vec<u8>,
+    visit: &mut dyn FnMut(PerfDataItem),
+) -> Option<()> {
+    let header = RecordHeader::read(&mut FieldReader::new(series.rest()))?;
+    let record = series.take(header.bytes.into())?;
+    let mut body = FieldReader::at(record, RecordHeader::BYTES)?;
+
+    match header.kind {
+        ..FIRST_TOOL_RECORD => visit(PerfDataItem::Record(record)),
+        ATTRIBUTE_RECORD => {
+            let size = EventAttribute::stated_size(body.rest())?;
+            let structure = body.take(size.into())?;
+            let event = EventAttribute::parse(structure, body.rest());
+            visit(PerfDataItem::Event(event));
+        }
+        FEATURE_RECORD => {
+            let number = body.u64()?;
+            let bytes = body.rest();
+            visit(PerfDataItem::Feature { number, bytes });
+        }
+        // The feature of build ids is a series of these same records.
+        BUILD_ID_RECORD => visit(PerfDataItem::Feature {
+            number: BUILD_IDS_FEATURE,
+            bytes: record,
+        }),
+        // These two are followed by data that their length leaves out.
+        TRACING_DATA_RECORD => {
+            series.take(body.u32()?.into())?;
+        }
+        AUX_TRACE_RECORD => {
+            series.take(body.u64()?)?;
+        }
+        COMPRESSED_RECORD => compressed.extend(body.rest()),
+        COMPRESSED_ALIGNED_RECORD => {
+            let length = body.u64()?;
+            compressed.extend(body.take(length)?);
+        }
+        _ => {}
+    }
+    Some(())
+}
+
+/// Returns as much as can be expanded of the contents of a file's compressed records.
 fn decompress(compressed: &[u8]) -> Vec<u8> {
-    const LAST_BLOCK: &[u8] = &[1, 0, 0];
-    let (mut input, mut plain) = (compressed.chain(LAST_BLOCK), Vec::new());
+    // Perf flushes one endless zstd frame and never closes it, so this adds an empty last block.
+    const EMPTY_LAST_BLOCK: &[u8] = &[1, 0, 0];
+    let mut input = compressed.chain(EMPTY_LAST_BLOCK);
+
     let limit = compressed.len() as u64 * MAX_EXPANSION;
+    let mut expanded = Vec::new();
+    // The decoder fails to start when no frame is left.
     while let Ok(frame) = ruzstd::decoding::StreamingDecoder::new(&mut input) {
-        if frame
-            .take(limit.saturating_sub(plain.len() as u64))
-            .read_to_end(&mut plain)
-            .is_err()
-        {
+        let room = limit.saturating_sub(expanded.len() as u64);
+        if let Err(error) = frame.take(room).read_to_end(&mut expanded) {
+            log::warn!("the compressed records are damaged: {error}");
             // Half a record tells the caller that something is missing.
-            plain.push(0);
+            expanded.push(0);
             break;
         }
     }
-    plain
+    expanded
 }

@@ -1,138 +1,190 @@
-//! What a `perf.data` file says about its machine and its events.
+//! Reads the *features* of a `perf.data` file: the numbered sections in which it describes its
+//! machine and its events.
 
-use super::container::{Attribute, FEATURE_BUILD_IDS};
-use crate::decode::Bytes;
-use crate::event_specs::Role;
-use crate::interpret::Meaning;
+use super::attribute::EventAttribute;
+use super::container::BUILD_IDS_FEATURE;
+use crate::decode::ibs::CpuModel;
+use crate::decode::{FieldReader, RecordHeader};
+use crate::event_specs::{EventMeaning, Role};
+use crate::logging::limited_warn;
 use crate::sysfs;
 use memprof_trace::sample::Setup;
 use memprof_trace::topology::{Firmware, Node, NodeKind};
 use memprof_trace::{CpuId, NodeId};
+use perf_event_open_sys::bindings::{
+    PERF_COUNT_SW_PAGE_FAULTS, PERF_COUNT_SW_PAGE_FAULTS_MAJ, PERF_COUNT_SW_PAGE_FAULTS_MIN,
+    PERF_TYPE_SOFTWARE,
+};
 use rustc_hash::FxHashMap;
 
-const HOST_NAME: u64 = 3;
-const CPU_ID: u64 = 9;
-const EVENT_NAMES: u64 = 12;
-const NODES: u64 = 14;
-const PMUS: u64 = 16;
-const MAX_NODES: u32 = 1024;
+const HOST_NAME_FEATURE: u64 = 3;
+const CPU_ID_FEATURE: u64 = 9;
+const EVENT_NAMES_FEATURE: u64 = 12;
+const NODES_FEATURE: u64 = 14;
+const PMUS_FEATURE: u64 = 16;
 
+/// This is as many as any kernel allows, so that a damaged count cannot exhaust memory.
+const MAX_NODES: u32 = 1024;
+const BUILD_ID_BYTES: u64 = 20;
+/// The configs of the store events of Intel's cores, whose samples older kernels call loads.
+const INTEL_STORE_CONFIGS: [u64; 3] = [0x02cd, 0x82d0, 0x06d0];
+
+/// What the features that have been read say.
 #[derive(Default)]
-pub struct Features {
-    setup: Setup,
+pub struct PerfDataFeatures {
+    /// The host's name, its nodes, and the names of the events.
+    pub setup: Setup,
+    /// The vendor, family, model and stepping, as in `AuthenticAMD,25,1,1`.
     cpu_id: String,
-    ibs_type: Option<u32>,
+    /// The number that the machine gave to AMD's sampling unit.
+    ibs_pmu_type: Option<u32>,
+    /// The build id of each file, by its path.
     build_ids: FxHashMap<String, Vec<u8>>,
 }
 
-fn string(bytes: &mut Bytes) -> Option<String> {
-    let length = bytes.u32()?;
-    Some(Bytes(bytes.take(length.into())?).text())
-}
-
-impl Features {
-    /// Keeps what can be read of a damaged one.
+impl PerfDataFeatures {
+    /// Reads one feature. What can be read of a damaged one is kept.
     pub fn add(&mut self, number: u64, bytes: &[u8]) {
-        _ = self.try_add(number, &mut Bytes(bytes));
+        if self.read(number, FieldReader::new(bytes)).is_none() {
+            limited_warn!("feature {number} of the perf.data file is damaged");
+        }
     }
 
-    fn try_add(&mut self, number: u64, bytes: &mut Bytes) -> Option<()> {
+    /// Like each method that it calls, this returns `None` if the feature is cut short.
+    fn read(&mut self, number: u64, mut fields: FieldReader) -> Option<()> {
         match number {
-            HOST_NAME => self.setup.host = string(bytes)?,
-            CPU_ID => self.cpu_id = string(bytes)?,
-            FEATURE_BUILD_IDS => loop {
-                let length = bytes.take(6).and(bytes.u16())?;
-                let entry = bytes.take(u64::from(length).checked_sub(8)?)?;
-                self.build_ids
-                    .insert(Bytes(entry.get(28..)?).text(), entry[4..24].to_vec());
-            },
-            EVENT_NAMES => {
-                let (count, attribute_bytes) = (bytes.u32()?, bytes.u32()?);
-                for _ in 0..count {
-                    let ids = bytes.take(attribute_bytes.into()).and(bytes.u32())?;
-                    self.setup.events.push(string(bytes)?);
-                    bytes.skip_words(ids.into())?;
-                }
-            }
-            NODES => {
-                self.setup.topology.nodes.clear();
-                for _ in 0..bytes.u32()?.min(MAX_NODES) {
-                    let (id, kilobytes, _, cpus) =
-                        (bytes.u32()?, bytes.u64()?, bytes.u64()?, string(bytes)?);
-                    self.setup
-                        .topology
-                        .nodes
-                        .push(node(NodeId(id as u16), kilobytes, &cpus));
-                }
-            }
-            PMUS => {
-                for _ in 0..bytes.u32()? {
-                    let (number, name) = (bytes.u32()?, string(bytes)?);
-                    self.ibs_type = self.ibs_type.or((name == "ibs_op").then_some(number));
-                }
-            }
+            HOST_NAME_FEATURE => self.setup.host = read_string(&mut fields)?,
+            CPU_ID_FEATURE => self.cpu_id = read_string(&mut fields)?,
+            BUILD_IDS_FEATURE => self.read_build_ids(fields)?,
+            EVENT_NAMES_FEATURE => self.read_event_names(fields)?,
+            NODES_FEATURE => self.read_nodes(fields)?,
+            PMUS_FEATURE => self.read_pmus(fields)?,
             _ => {}
         }
         Some(())
     }
 
-    pub fn role(&self, attribute: &Attribute) -> Role {
-        const SOFTWARE: u32 = 1;
-        match (attribute.pmu_type, attribute.config) {
-            (SOFTWARE, 2 | 5) => Role::MinorFault,
-            (SOFTWARE, 6) => Role::MajorFault,
-            (SOFTWARE, _) => Role::Tasks,
-            (number, _) if Some(number) == self.ibs_type => Role::Ibs,
-            // The store events of Intel's cores, whose samples older kernels call loads.
-            (_, 0x02cd | 0x82d0 | 0x06d0) if self.cpu_id.starts_with("GenuineIntel") => Role::Store,
-            _ => Role::Access,
+    fn read_build_ids(&mut self, mut fields: FieldReader) -> Option<()> {
+        while !fields.rest().is_empty() {
+            let header = RecordHeader::read(&mut fields)?;
+            let body_bytes = usize::from(header.bytes).checked_sub(RecordHeader::BYTES)?;
+            let mut body = FieldReader::new(fields.take(body_bytes as u64)?);
+
+            let _pid = body.u32()?;
+            let build_id = body.take(BUILD_ID_BYTES)?;
+            let _padding = body.u32()?;
+            self.build_ids.insert(body.text(), build_id.to_vec());
+        }
+        Some(())
+    }
+
+    fn read_event_names(&mut self, mut fields: FieldReader) -> Option<()> {
+        let events = fields.u32()?;
+        let attribute_bytes = fields.u32()?;
+        for _ in 0..events {
+            let _attribute = fields.take(attribute_bytes.into())?;
+            let id_count = fields.u32()?;
+            self.setup.events.push(read_string(&mut fields)?);
+            let _ids = fields.take_words(id_count.into())?;
+        }
+        Some(())
+    }
+
+    fn read_nodes(&mut self, mut fields: FieldReader) -> Option<()> {
+        let nodes = &mut self.setup.topology.nodes;
+        nodes.clear();
+        for _ in 0..fields.u32()?.min(MAX_NODES) {
+            let id = NodeId(fields.u32()? as u16);
+            let total_kib = fields.u64()?;
+            let _free_kib = fields.u64()?;
+            let cpu_list = read_string(&mut fields)?;
+            nodes.push(describe_node(id, total_kib, &cpu_list));
+        }
+        Some(())
+    }
+
+    fn read_pmus(&mut self, mut fields: FieldReader) -> Option<()> {
+        for _ in 0..fields.u32()? {
+            let pmu_type = fields.u32()?;
+            let name = read_string(&mut fields)?;
+            if name == "ibs_op" && self.ibs_pmu_type.is_none() {
+                self.ibs_pmu_type = Some(pmu_type);
+            }
+        }
+        Some(())
+    }
+
+    /// Returns what the samples of one of the file's events mean.
+    pub fn meaning(&self, event: &EventAttribute) -> EventMeaning {
+        EventMeaning {
+            role: self.role(event),
+            layout: event.layout,
+            period: event.period,
+            samples_other_processes: false,
         }
     }
 
-    pub fn meaning(&self, attribute: &Attribute) -> Meaning {
-        Meaning {
-            role: self.role(attribute),
-            layout: attribute.layout,
-            period: attribute.period,
-            system_wide: false,
+    fn role(&self, event: &EventAttribute) -> Role {
+        let is_intel = self.cpu_id.starts_with("GenuineIntel");
+        if event.pmu_type == PERF_TYPE_SOFTWARE {
+            software_role(event.config)
+        } else if Some(event.pmu_type) == self.ibs_pmu_type {
+            Role::Ibs
+        } else if is_intel && INTEL_STORE_CONFIGS.contains(&event.config) {
+            Role::Store
+        } else {
+            Role::Access
         }
     }
 
-    /// Empty if the file does not give one.
+    /// Returns the build id of the file at `path`, which is empty if the features do not give one.
     pub fn build_id(&self, path: &str) -> Vec<u8> {
         self.build_ids.get(path).cloned().unwrap_or_default()
     }
 
-    /// The family and model, as `/proc/cpuinfo` would give them.
-    pub fn cpu_description(&self) -> String {
-        let part = |index| self.cpu_id.split(',').nth(index).unwrap_or("");
-        format!("cpu family: {}\nmodel: {}", part(1), part(2))
-    }
-
-    pub fn into_setup(self) -> Setup {
-        self.setup
+    /// Returns the kind of CPU on which the file was recorded, if the features say.
+    pub fn cpu_model(&self) -> Option<CpuModel> {
+        let mut parts = self.cpu_id.split(',').map(str::trim);
+        let _vendor = parts.next()?;
+        Some(CpuModel {
+            family: parts.next()?.parse().ok()?,
+            model: parts.next()?.parse().ok()?,
+        })
     }
 }
 
-fn node(id: NodeId, kilobytes: u64, cpus: &str) -> Node {
-    let cpus: Vec<CpuId> = sysfs::parse_list(cpus).into_iter().map(CpuId).collect();
-    let kind = match (kilobytes, cpus.is_empty()) {
-        (0, _) => NodeKind::None,
-        (_, true) => NodeKind::MemoryOnly,
-        (_, false) => NodeKind::Dram,
+/// Takes a length, and then that many bytes of text that is padded with NULs.
+fn read_string(fields: &mut FieldReader) -> Option<String> {
+    Some(FieldReader::new(fields.take_with_length()?).text())
+}
+
+fn software_role(config: u64) -> Role {
+    match u32::try_from(config) {
+        Ok(PERF_COUNT_SW_PAGE_FAULTS | PERF_COUNT_SW_PAGE_FAULTS_MIN) => Role::MinorFault,
+        Ok(PERF_COUNT_SW_PAGE_FAULTS_MAJ) => Role::MajorFault,
+        // Any other software event is of use only for its reports of mappings and threads.
+        _ => Role::Tasks,
+    }
+}
+
+fn describe_node(id: NodeId, total_kib: u64, cpu_list: &str) -> Node {
+    let cpus: Vec<CpuId> = sysfs::parse_list(cpu_list).into_iter().map(CpuId).collect();
+    let kind = if total_kib == 0 {
+        NodeKind::None
+    } else if cpus.is_empty() {
+        NodeKind::MemoryOnly
+    } else {
+        NodeKind::Dram
     };
-    let (memory_bytes, local_memory) = (
-        kilobytes.checked_mul(1024),
-        (kind == NodeKind::Dram).then_some(id),
-    );
+
     Node {
         id,
         kind,
         cpus,
-        memory_bytes,
+        memory_bytes: total_kib.checked_mul(1024),
         tier: None,
         socket: None,
-        local_memory,
+        local_memory: (kind == NodeKind::Dram).then_some(id),
         distances: Vec::new(),
         firmware: Firmware::default(),
     }

@@ -1,45 +1,38 @@
-//! Reads a `perf.data` file into the recording's records.
+//! Turns a `perf.data` file, as `perf mem record` writes it, into the records of a recording.
 
+mod attribute;
 mod container;
+mod contents;
+mod error;
 mod features;
 
+pub use error::ImportError;
+
+use crate::decode::PerfRecord;
 use crate::decode::field::{ADDR, TIME};
-use crate::decode::{self, Bytes, PerfRecord};
-use crate::event_specs::Role;
-use crate::interpret::{Interpreter, Meaning};
-use container::{Attribute, Item};
-use features::Features;
+use crate::event_specs::{EventMeaning, Role};
+use crate::interpret::{Coverage, Interpreter};
+use contents::{PerfDataContents, PerfDataRecord};
+use features::PerfDataFeatures;
 use memprof_trace::sample::{KernelRecord, Note, Setup, Source};
 use memprof_trace::{Pid, Time};
-use rustc_hash::FxHashMap;
 
-#[derive(Debug, thiserror::Error)]
-pub enum ImportError {
-    #[error(
-        "it is not a perf.data file; make one with `perf mem record -k mono --sample-cpu -- ./app`"
-    )]
-    NotPerfData,
-    #[error("it was recorded on a big-endian machine, which memprof does not support")]
-    BigEndian,
-    #[error("it is damaged ({0}); copy it again, or record again")]
-    Damaged(&'static str),
-    #[error(
-        "none of its {samples} samples has a data address; record with `perf mem record -k mono --sample-cpu -- ./app`, \
-         or add -d to `perf record`"
-    )]
-    NoDataAddresses { samples: u64 },
-}
+const DAMAGE_NOTE: &str = "the perf.data file is cut short or damaged";
 
+/// What a file has been turned into.
 pub struct Imported {
+    /// What the file says of its machine and its events.
     pub setup: Setup,
-    /// In time order.
+    /// The records, in the order of their times.
     pub records: Vec<(Time, KernelRecord)>,
+    /// The number of samples in the file, including those of no use.
     pub samples: u64,
-    /// Whether times are `CLOCK_MONOTONIC`, as a recording's are.
+    /// Whether the times are those of `CLOCK_MONOTONIC`, as a recording's are.
     pub is_monotonic: bool,
 }
 
 impl Imported {
+    /// Returns the process of each access and each page fault, with repeats.
     pub fn pids(&self) -> impl Iterator<Item = Pid> {
         self.records.iter().filter_map(|(_, record)| match record {
             KernelRecord::Access(task, _) | KernelRecord::Fault(task, _) => Some(task.pid),
@@ -48,134 +41,98 @@ impl Imported {
     }
 }
 
-#[derive(Default)]
-struct Contents {
-    attributes: Vec<Attribute>,
-    attribute_of_id: FxHashMap<u64, usize>,
-    features: Features,
-    records: Vec<(Time, usize, PerfRecord)>,
-    is_cut_short: bool,
-}
-
+/// Imports the bytes of a file. What can be read of a damaged one is kept, with a note that says
+/// so.
 pub fn read(file: &[u8]) -> Result<Imported, ImportError> {
-    let mut contents = Contents::default();
-    let is_whole = container::read(file, &mut |item| contents.add(item))?;
-    let Contents {
-        attributes,
-        features,
-        mut records,
-        is_cut_short,
-        ..
-    } = contents;
-    let has_addresses = |index: usize| attributes[index].layout.fields & ADDR != 0;
-    let (mut samples, mut with_address) = (0, 0);
-    for (_, index, record) in &records {
-        if let PerfRecord::Sample(sample) = record {
-            samples += 1;
-            with_address +=
-                u64::from(sample.address != 0 || features.role(&attributes[*index]) == Role::Ibs);
-        }
-    }
-    if with_address == 0 {
-        return Err(if is_whole || samples > 0 {
-            ImportError::NoDataAddresses { samples }
-        } else {
-            ImportError::Damaged("it ends before its first sample")
-        });
-    }
-    records.sort_by_key(|(time, ..)| *time);
-    let meanings: Vec<Meaning> = attributes
+    let contents = PerfDataContents::read(file)?;
+    let meanings: Vec<EventMeaning> = contents
+        .events
         .iter()
-        .map(|attribute| features.meaning(attribute))
+        .map(|event| contents.features.meaning(event))
         .collect();
-    let mut interpreter = Interpreter::default();
-    interpreter.expect_ibs(&features.cpu_description());
-    // Records that perf made up for what was already running have no time.
-    let start = records
-        .iter()
-        .map(|(time, ..)| *time)
-        .find(|time| time.0 != 0)
-        .unwrap_or_default();
-    if !is_whole || is_cut_short {
-        interpreter.records.push((
-            start,
-            KernelRecord::Note(Note::Incomplete(
-                "the perf.data file is cut short or damaged".into(),
-            )),
-        ));
+    let samples = count_samples(&contents, &meanings)?;
+    log::info!("read {samples} samples of {} events", meanings.len());
+
+    let mut records = contents.records;
+    records.sort_by_key(|record| record.time);
+    // The records that perf made up for what was already running have no time.
+    let first_timed = records.iter().find(|record| record.time != Time(0));
+    let start = first_timed.map_or(Time(0), |record| record.time);
+
+    let mut interpreter = Interpreter::new(Coverage::ImportedFile);
+    if let Some(cpu) = contents.features.cpu_model() {
+        interpreter.set_cpu_model(cpu);
     }
-    for (time, index, mut record) in records {
-        match &mut record {
-            PerfRecord::Sample(_) if !has_addresses(index) && meanings[index].role != Role::Ibs => {
-                continue;
-            }
-            PerfRecord::Mapping {
-                mapping, build_id, ..
-            } if build_id.is_empty() => *build_id = features.build_id(&mapping.name),
-            _ => {}
+    if !contents.is_whole || contents.has_damaged_samples {
+        log::warn!("{DAMAGE_NOTE}");
+        interpreter.note(start, Note::Incomplete(DAMAGE_NOTE.into()));
+    }
+    for PerfDataRecord {
+        time,
+        event,
+        mut record,
+    } in records
+    {
+        let meaning = meanings[event];
+        if matches!(record, PerfRecord::Sample(_)) && !has_addresses(meaning) {
+            continue;
         }
-        interpreter.perf_record(time.max(start), meanings[index], record);
+        add_build_id(&mut record, &contents.features);
+        interpreter.perf_record(time.max(start), meaning, record);
     }
-    let records_faults = meanings
+
+    let mut setup = contents.features.setup;
+    setup.source = Source::Import;
+    setup.records_faults = meanings
         .iter()
         .any(|meaning| meaning.role == Role::MinorFault);
-    let is_monotonic = attributes
+    let is_monotonic = contents
+        .events
         .iter()
-        .all(|attribute| attribute.is_monotonic && attribute.layout.fields & TIME != 0);
+        .all(|event| event.is_monotonic && event.layout.has(TIME));
     Ok(Imported {
-        setup: Setup {
-            source: Source::Import,
-            records_faults,
-            ..features.into_setup()
-        },
+        setup,
         records: interpreter.records,
         samples,
         is_monotonic,
     })
 }
 
-impl Contents {
-    fn add(&mut self, item: Item) {
-        match item {
-            Item::Attribute(attribute, ids) => {
-                self.attribute_of_id
-                    .extend(ids.into_iter().map(|id| (id, self.attributes.len())));
-                self.attributes.push(attribute);
-            }
-            Item::Feature(number, bytes) => self.features.add(number, bytes),
-            Item::Record(bytes) => {
-                let is_sample = Bytes(bytes).u32() == Some(decode::SAMPLE);
-                let decoded = self.attribute_of(bytes, is_sample).and_then(|index| {
-                    let attribute = self.attributes.get(index)?;
-                    let (time, record) = decode::decode(bytes, &attribute.layout)?;
-                    Some((
-                        if is_sample || attribute.stamps_all {
-                            time
-                        } else {
-                            Time(0)
-                        },
-                        index,
-                        record,
-                    ))
-                });
-                self.is_cut_short |= is_sample && decoded.is_none();
-                self.records.extend(decoded);
-            }
+/// Returns the number of samples, or an error if none has the address of any data.
+fn count_samples(
+    contents: &PerfDataContents,
+    meanings: &[EventMeaning],
+) -> Result<u64, ImportError> {
+    let mut samples = 0;
+    let mut any_has_address = false;
+    for stored in &contents.records {
+        if let PerfRecord::Sample(sample) = &stored.record {
+            samples += 1;
+            any_has_address |= sample.address != 0 || meanings[stored.event].role == Role::Ibs;
         }
     }
 
-    fn attribute_of(&self, record: &[u8], is_sample: bool) -> Option<usize> {
-        let first = self.attributes.first()?;
-        let id = match (is_sample, first.layout.id_position()) {
-            (true, Some(position)) => Bytes(record.get(8 + 8 * position as usize..)?).u64(),
-            (false, Some(0)) if first.stamps_all => {
-                record.last_chunk().copied().map(u64::from_le_bytes)
-            }
-            _ => None,
-        };
-        Some(
-            id.and_then(|id| self.attribute_of_id.get(&id).copied())
-                .unwrap_or(0),
-        )
+    if any_has_address {
+        Ok(samples)
+    } else if samples == 0 && !contents.is_whole {
+        Err(ImportError::Damaged("it ends before its first sample"))
+    } else {
+        Err(ImportError::NoDataAddresses { samples })
+    }
+}
+
+/// Returns whether an event's samples have data addresses. AMD's IBS has them in its raw registers.
+fn has_addresses(meaning: EventMeaning) -> bool {
+    meaning.layout.has(ADDR) || meaning.role == Role::Ibs
+}
+
+/// Gives a mapping that has no build id the one that the file lists for its path.
+fn add_build_id(record: &mut PerfRecord, features: &PerfDataFeatures) {
+    if let PerfRecord::Mapping {
+        mapping, build_id, ..
+    } = record
+        && build_id.is_empty()
+    {
+        *build_id = features.build_id(&mapping.name);
     }
 }

@@ -1,210 +1,297 @@
-//! Turns the kernel's records, live or from a file and in time order, into the recording's.
+//! Turns the kernel's records, live or from a file, into the records of a recording. They must come
+//! in the order of their times, because a sample is read by the mappings that came before it.
 
-mod attached;
-mod samples;
+mod accesses;
+mod faults;
+mod processes;
+mod sampled_process;
+mod thread_stacks;
 
-use crate::code::{Files, ProcessCode};
-use crate::decode::tracepoint::Format;
-use crate::decode::{Layout, PerfRecord, ibs};
-use crate::event_specs::Role;
-use crate::procfs::{self, Mapping};
+pub use processes::Coverage;
+
+use crate::decode::ibs::CpuModel;
+use crate::decode::tracepoint::TracepointFormat;
+use crate::decode::{PerfRecord, PerfSample};
+use crate::event_specs::{EventMeaning, Role};
+use crate::logging::limited_warn;
+use crate::procfs;
+use faults::FaultTracker;
 use memprof_trace::balancing::Tracepoint;
+use memprof_trace::log::signal_ring::SignalSample;
 use memprof_trace::sample::{KernelRecord, Note};
 use memprof_trace::{Address, Pid, Tid, Time};
-use rangemap::{RangeMap, RangeSet};
-use rustc_hash::{FxHashMap, FxHashSet};
+use processes::ProcessTable;
+use rustc_hash::FxHashMap;
+use sampled_process::SampledProcess;
 
-/// How long to go without reading a process's maps again, however many addresses fall outside them.
-const MAPS_INTERVAL_NS: u64 = 50_000_000;
+const IDLE_TASK: Pid = Pid(0);
+/// The kernel gives a task that is exiting the pid -1.
+const EXITING_TASK: Pid = Pid(u32::MAX);
+const THROTTLED_WARNING: &str = "the kernel throttled sampling, so busy periods have too few \
+    samples; lower the rate with -F";
 
-/// What a sample's event says about it.
-#[derive(Clone, Copy, Debug)]
-pub struct Meaning {
-    pub role: Role,
-    pub layout: Layout,
-    /// For samples that do not carry their own.
-    pub period: u64,
-    pub system_wide: bool,
-}
-
-#[derive(Clone, Default)]
-struct Process {
-    code: ProcessCode,
-    mapped: RangeSet<u64>,
-    /// Only when attached: each nameless mapping, with its start to keep it apart from its neighbours, and whether it is a guard.
-    anonymous: RangeMap<u64, (u64, bool)>,
-    threads: FxHashSet<Tid>,
-    /// When `/proc` was last read, and what it said.
-    maps_read: Option<Time>,
-    listed: FxHashSet<Mapping>,
-    code_generation: u64,
-}
-
-#[derive(Default)]
+/// Interprets records, and remembers what later ones will need.
 pub struct Interpreter {
+    /// The records made so far, which the caller takes away.
     pub records: Vec<(Time, KernelRecord)>,
+    /// Where each thread's thread-local variables lie, which a perf sample does not say.
     pub thread_pointers: FxHashMap<Tid, Address>,
-    /// The processes are running on this machine now, so `/proc` speaks of them.
-    is_live: bool,
-    pub is_attached: bool,
-    /// Events belong to CPUs, so any process may turn up.
-    pub meets_strangers: bool,
-    pub formats: Vec<(Tracepoint, Format)>,
-    /// The fault that each thread is in, and its address.
-    fault_starts: FxHashMap<Tid, (Time, u64)>,
-    now: Time,
+    coverage: Coverage,
+    own_pid: Pid,
+    processes: ProcessTable,
+    faults: FaultTracker,
+    tracepoints: Vec<KnownTracepoint>,
     has_erratum_1293: bool,
     was_throttled: bool,
-    files: Files,
-    processes: FxHashMap<Pid, Process>,
+}
+
+struct KnownTracepoint {
+    tracepoint: Tracepoint,
+    format: TracepointFormat,
 }
 
 impl Interpreter {
-    pub fn live() -> Interpreter {
+    /// Starts with no knowledge of any process.
+    pub fn new(coverage: Coverage) -> Interpreter {
         Interpreter {
-            is_live: true,
-            ..Interpreter::default()
+            records: Vec::new(),
+            thread_pointers: FxHashMap::default(),
+            coverage,
+            own_pid: Pid(std::process::id()),
+            processes: ProcessTable::new(coverage),
+            faults: FaultTracker::default(),
+            tracepoints: Vec::new(),
+            has_erratum_1293: false,
+            was_throttled: false,
         }
     }
 
-    pub fn expect_ibs(&mut self, cpuinfo: &str) {
-        self.has_erratum_1293 = ibs::has_erratum_1293(cpuinfo);
+    /// Says which CPU takes the samples, which matters to the decoding of AMD's.
+    pub fn set_cpu_model(&mut self, cpu: CpuModel) {
+        self.has_erratum_1293 = cpu.has_erratum_1293();
     }
 
-    fn process(&mut self, pid: Pid) -> &mut Process {
-        let process = self.processes.entry(pid).or_default();
-        process.code.pid = self.is_live.then_some(pid);
-        process
+    /// Says how to read the samples of a tracepoint.
+    pub fn add_tracepoint(&mut self, tracepoint: Tracepoint, format: TracepointFormat) {
+        self.tracepoints
+            .push(KnownTracepoint { tracepoint, format });
+    }
+
+    /// Adds a note about the whole run to the records.
+    pub fn note(&mut self, time: Time, note: Note) {
+        self.records.push((time, KernelRecord::Note(note)));
     }
 
     /// Starts following a process whose creation the kernel will not report.
-    pub fn adopt(&mut self, time: Time, pid: Pid, threads: &[Tid], read_maps: bool) {
-        self.process(pid).threads.extend(threads);
-        if read_maps {
-            self.read_maps(time, pid);
-        }
+    pub fn follow(&mut self, pid: Pid, threads: &[Tid]) {
+        self.processes.get(pid).threads.extend(threads);
     }
 
+    /// Records the mappings that a process made before the kernel began to report them.
+    pub fn read_mappings(&mut self, time: Time, pid: Pid) {
+        self.processes.read_mappings(time, pid, &mut self.records);
+    }
+
+    /// Starts following a process that was running before we came, and has no preload library to
+    /// describe it. Its command line, thread names and mappings are recorded from `/proc`.
+    pub fn introduce(&mut self, time: Time, pid: Pid, threads: &[Tid]) {
+        self.record_command(time, pid);
+        for &tid in threads {
+            if let Some(name) = procfs::thread_name(pid, tid) {
+                let record = KernelRecord::ThreadName { pid, tid, name };
+                self.records.push((time, record));
+            }
+        }
+        self.follow(pid, threads);
+        self.read_mappings(time, pid);
+    }
+
+    /// Returns the processes whose every known thread has exited.
+    pub fn probably_gone(&self) -> Vec<Pid> {
+        self.processes.without_threads()
+    }
+
+    /// Records that a process has gone, and stops following it.
     pub fn forget(&mut self, time: Time, pid: Pid) {
-        self.processes.remove(&pid);
+        self.processes.remove(pid);
         self.records.push((time, KernelRecord::Gone(pid)));
     }
 
-    fn read_maps(&mut self, time: Time, pid: Pid) {
-        let listed = procfs::mappings(pid);
-        let process = self.process(pid);
-        process.maps_read = Some(time);
-        let known = std::mem::replace(&mut process.listed, listed.iter().cloned().collect());
-        listed
-            .iter()
-            .filter(|mapping| !known.contains(mapping))
-            .for_each(|mapping| self.map(time, pid, mapping, &[]));
-    }
+    /// Interprets a sample that the preload library took in its signal handler.
+    pub fn signal_sample(&mut self, sample: &SignalSample) {
+        let SignalSample { time, task, .. } = *sample;
+        self.processes
+            .set_code_generation(task.pid, sample.code_generation);
+        self.follow(task.pid, &[task.tid]);
 
-    fn map(&mut self, time: Time, pid: Pid, mapping: &Mapping, build_id: &[u8]) {
-        self.process(pid).mapped.insert(mapping.range.clone());
-        self.track_anonymous(pid, mapping);
-        let module = self
-            .processes
-            .get_mut(&pid)
-            .and_then(|process| process.code.map(mapping, &mut self.files));
-        let (start, length) = (
-            Address(mapping.range.start),
-            mapping.range.end - mapping.range.start,
-        );
-        self.records.push((
+        let mut process = SampledProcess {
+            pid: task.pid,
             time,
-            KernelRecord::Mapping {
-                pid,
-                start,
-                length,
-                name: mapping.name.clone(),
-            },
-        ));
-        let is_same_build = |module: &memprof_trace::sample::LoadedModule| {
-            build_id.is_empty() || build_id.starts_with(&module.module.build_id)
+            table: &mut self.processes,
+            records: &mut self.records,
         };
-        self.records.extend(
-            module
-                .filter(is_same_build)
-                .map(|module| (time, KernelRecord::Module(pid, module))),
-        );
+        let access = accesses::from_signal(&mut process, sample);
+        process.record(KernelRecord::Access(task, access));
     }
 
-    /// The kernel does not report `mremap`, and the signal source gets no reports at all.
-    fn ensure_mapped(&mut self, time: Time, pid: Pid, address: u64) {
-        let (is_live, process) = (self.is_live, self.process(pid));
-        if is_live
-            && !process.mapped.contains(&address)
-            && process
-                .maps_read
-                .is_none_or(|read| time.since(read) > MAPS_INTERVAL_NS)
-        {
-            self.read_maps(time, pid);
-        }
-    }
-
-    pub fn perf_record(&mut self, time: Time, meaning: Meaning, record: PerfRecord) {
-        self.now = time;
-        if self.meets_strangers && !self.admit(&record) {
+    /// Interprets one of perf's records. `meaning` is that of its event, if it is a sample.
+    pub fn perf_record(&mut self, time: Time, meaning: EventMeaning, record: PerfRecord) {
+        if self.coverage == Coverage::WholeCpus && !self.admit(time, &record) {
             return;
         }
-        let record = match record {
+
+        match record {
+            PerfRecord::Sample(sample) => self.sample(time, meaning, &sample),
+            PerfRecord::Mapping {
+                pid,
+                mapping,
+                build_id,
+            } => {
+                let records = &mut self.records;
+                self.processes.map(time, pid, &mapping, &build_id, records);
+            }
+            PerfRecord::Exec { pid, name } => self.exec(time, pid, name),
+            PerfRecord::ThreadName { pid, tid, name } => {
+                self.follow(pid, &[tid]);
+                let record = KernelRecord::ThreadName { pid, tid, name };
+                self.records.push((time, record));
+            }
+            PerfRecord::Spawn { parent, pid, tid } => self.spawn(time, parent, pid, tid),
+            PerfRecord::Exit { pid, tid } => self.exit(time, pid, tid),
+            PerfRecord::Lost(count) => {
+                limited_warn!("the kernel dropped {count} records");
+                self.note(time, Note::LostSamples(count));
+            }
+            PerfRecord::Throttled if self.was_throttled => {}
+            PerfRecord::Throttled => {
+                self.was_throttled = true;
+                log::warn!("{THROTTLED_WARNING}");
+                self.note(time, Note::Warning(THROTTLED_WARNING.into()));
+            }
+        }
+    }
+
+    /// Returns whether a record from a whole CPU is of use. A process counts from its exec or from
+    /// its first sample, at which it is introduced.
+    fn admit(&mut self, time: Time, record: &PerfRecord) -> bool {
+        match record {
             PerfRecord::Sample(sample) => {
-                // A task that is exiting has pid -1.
-                let is_ours = if meaning.system_wide {
-                    self.processes.contains_key(&sample.task.pid)
-                } else {
-                    sample.task.pid.0 != u32::MAX
-                };
-                let Some(record) = is_ours.then(|| self.sample(time, meaning, &sample)).flatten() else { return };
-                record
-            }
-            PerfRecord::Mapping { pid, mapping, build_id } => return self.map(time, pid, &mapping, &build_id),
-            PerfRecord::Name { pid, name, is_exec: true, .. } => {
-                self.processes
-                    .insert(pid, Process { threads: [Tid(pid.0)].into_iter().collect(), ..Process::default() });
-                self.records.push((time, KernelRecord::Exec { pid, name }));
-                let Some(arguments) = self.is_live.then(|| procfs::command(pid)).flatten() else { return };
-                KernelRecord::Command { pid, arguments }
-            }
-            PerfRecord::Name { pid, tid, name, .. } => {
-                self.process(pid).threads.insert(tid);
-                KernelRecord::ThreadName { pid, tid, name }
-            }
-            PerfRecord::Spawn { parent, pid, tid } => {
-                if pid != parent {
-                    let child = Process { threads: FxHashSet::default(), ..self.process(parent).clone() };
-                    self.processes.insert(pid, child);
+                let pid = sample.task.pid;
+                if pid == IDLE_TASK || pid == EXITING_TASK || pid == self.own_pid {
+                    return false;
                 }
-                self.process(pid).threads.insert(tid);
-                KernelRecord::Spawn { parent, pid, tid }
-            }
-            PerfRecord::Exit { pid, tid } => {
-                self.thread_pointers.remove(&tid);
-                self.fault_starts.remove(&tid);
-                let threads = &mut self.process(pid).threads;
-                // A lost record can hide a thread, and the log of a process that is taken for gone is reused.
-                if threads.remove(&tid) && threads.is_empty() && !self.is_live {
-                    self.forget(time, pid);
+                if !self.processes.contains(pid) {
+                    self.introduce(time, pid, &procfs::threads(pid));
                 }
-                return;
+                true
             }
-            PerfRecord::Lost(count) => KernelRecord::Note(Note::LostSamples(count)),
-            PerfRecord::Throttled if std::mem::replace(&mut self.was_throttled, true) => return,
-            PerfRecord::Throttled => KernelRecord::Note(Note::Warning(
-                "the kernel throttled sampling, so busy periods have too few samples; lower the rate with -F".into(),
-            )),
-        };
+            PerfRecord::Exec { .. } | PerfRecord::Lost(_) | PerfRecord::Throttled => true,
+            PerfRecord::Mapping { pid, .. }
+            | PerfRecord::ThreadName { pid, .. }
+            | PerfRecord::Exit { pid, .. }
+            | PerfRecord::Spawn { parent: pid, .. } => self.processes.contains(*pid),
+        }
+    }
+
+    fn exec(&mut self, time: Time, pid: Pid, name: String) {
+        // An exec ends every other thread, and the one that is left takes the process's id.
+        self.processes.remove(pid);
+        self.follow(pid, &[Tid(pid.0)]);
+
+        self.records.push((time, KernelRecord::Exec { pid, name }));
+        if self.coverage.is_live() {
+            self.record_command(time, pid);
+        }
+    }
+
+    fn record_command(&mut self, time: Time, pid: Pid) {
+        match procfs::command(pid) {
+            Some(arguments) => {
+                let record = KernelRecord::Command { pid, arguments };
+                self.records.push((time, record));
+            }
+            None => log::debug!("process {pid} has no command line, or has ended"),
+        }
+    }
+
+    fn spawn(&mut self, time: Time, parent: Pid, pid: Pid, tid: Tid) {
+        if pid != parent {
+            self.processes.fork(parent, pid);
+        }
+        self.follow(pid, &[tid]);
+        let record = KernelRecord::Spawn { parent, pid, tid };
         self.records.push((time, record));
     }
 
-    /// Processes whose every known thread has exited.
-    pub fn probably_gone(&self) -> Vec<Pid> {
-        self.processes
-            .iter()
-            .filter(|(_, process)| process.threads.is_empty())
-            .map(|(&pid, _)| pid)
-            .collect()
+    fn exit(&mut self, time: Time, pid: Pid, tid: Tid) {
+        self.thread_pointers.remove(&tid);
+        self.faults.forget_thread(tid);
+
+        let threads = &mut self.processes.get(pid).threads;
+        let was_known = threads.remove(&tid);
+        let was_last = was_known && threads.is_empty();
+        // A live process is looked up in `/proc` first. A lost record can hide a thread, and the
+        // room in the log of a process that is taken for gone is reused.
+        if was_last && !self.coverage.is_live() {
+            self.forget(time, pid);
+        }
+    }
+
+    fn sample(&mut self, time: Time, meaning: EventMeaning, sample: &PerfSample) {
+        let task = sample.task;
+        let is_wanted = if meaning.samples_other_processes {
+            self.processes.contains(task.pid)
+        } else {
+            task.pid != EXITING_TASK
+        };
+        if !is_wanted {
+            return;
+        }
+
+        let mut process = SampledProcess {
+            pid: task.pid,
+            time,
+            table: &mut self.processes,
+            records: &mut self.records,
+        };
+        let access = match meaning.role {
+            Role::Tasks | Role::Counter => return,
+            Role::Tracepoint(tracepoint) => {
+                self.tracepoint_fired(time, tracepoint, sample);
+                return;
+            }
+            Role::FaultStart | Role::FaultStack | Role::MinorFault | Role::MajorFault => {
+                self.faults.interpret(&mut process, meaning, sample);
+                return;
+            }
+            _ if sample.in_kernel && self.coverage.is_live() => return,
+            Role::Timer => {
+                let thread_pointer = self.thread_pointers.get(&task.tid).copied();
+                accesses::from_timer(&mut process, meaning, sample, thread_pointer)
+            }
+            Role::Watch { .. } => accesses::from_watchpoint(&mut process, meaning, sample),
+            Role::Load | Role::Store | Role::Access | Role::Ibs => {
+                let has_erratum = self.has_erratum_1293;
+                match accesses::from_hardware(&mut process, meaning, sample, has_erratum) {
+                    Some(access) => access,
+                    None => return,
+                }
+            }
+        };
+        process.record(KernelRecord::Access(task, access));
+    }
+
+    fn tracepoint_fired(&mut self, time: Time, tracepoint: Tracepoint, sample: &PerfSample) {
+        let mut known = self.tracepoints.iter();
+        let Some(known) = known.find(|known| known.tracepoint == tracepoint) else {
+            return;
+        };
+        match known.format.decode(tracepoint, &sample.raw) {
+            Some(balancing) => {
+                let record = KernelRecord::Balancing(sample.task, balancing);
+                self.records.push((time, record));
+            }
+            None => limited_warn!("a sample of {} lacks a field", tracepoint.name()),
+        }
     }
 }

@@ -1,180 +1,231 @@
-//! The recorder's rounds: drain the kernel's rings and the library's, locate the pages, and hand over a batch.
+//! Gathers what the kernel has to say in *rounds*. Each round drains the samples, interprets them,
+//! locates their pages, and hands over a batch of records in the order of their times.
+//!
+//! The *log* is the file that the preload library shares with the recorder. Here it gives the
+//! clock, the request to pause, and the samples of the `signal` source.
 
+mod setup;
 mod start;
 
-use crate::affinity::Affinities;
-use crate::counters::Counters;
-use crate::decode::PerfRecord;
-use crate::events::Events;
-use crate::interpret::{Interpreter, Meaning};
+use crate::affinity::AffinityWatch;
+use crate::counters::CounterSet;
+use crate::events::{EventSet, RingRecord};
+use crate::interpret::Interpreter;
 use crate::locate::Locator;
 use crate::page_watch::PageWatch;
 use crate::procfs;
-use crate::signals::Signals;
-use crate::sys::{self, SharedLog};
+use crate::signals::SignalSource;
+use crate::sys::{self, LibraryClock, SharedLog};
 use crate::vmstat::Vmstat;
 use memprof_trace::log::header::HeaderField;
 use memprof_trace::sample::{Batch, KernelRecord, Note};
-use memprof_trace::{Address, ClockPoint, Pid, Ticks, Tid, Time};
+use memprof_trace::{Address, ClockPoint, Pid, Tid, Time};
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
-const SLOW_INTERVAL_NS: u64 = 250_000_000;
+/// A *slow round*, which also does what need not be done in every round, comes this often.
+const SLOW_ROUND_INTERVAL_NS: u64 = 250_000_000;
+/// The longest sleep between rounds while samples must be dealt with before their process ends.
+const SHORT_WAIT_MS: i32 = 4;
+/// The longest sleep between rounds otherwise.
+const LONG_WAIT_MS: i32 = 20;
 
 /// What only the library's log can tell the sampler.
 #[derive(Default)]
 pub struct ProgramFacts {
+    /// The processes that have written to the log, and are not known to have gone.
     pub pids: Vec<Pid>,
+    /// Where the thread-local variables of new threads lie.
     pub thread_pointers: Vec<(Tid, Address)>,
 }
 
+/// Everything that is open in order to sample one scope.
 pub struct Sampler {
-    /// `None` for a live view, which writes nothing.
+    /// This is `None` for a live view, which writes nothing.
     log: Option<Arc<SharedLog>>,
-    events: Option<Events>,
-    signals: Option<Signals>,
-    counters: Option<Counters>,
+    /// The perf events, if the source is one that uses them.
+    events: Option<EventSet>,
+    /// The library's timers, if those are the source.
+    signals: Option<SignalSource>,
+    counters: Option<CounterSet>,
+    /// This is `None` on a machine with one node, where no page can move.
     vmstat: Option<Vmstat>,
     interpreter: Interpreter,
     locator: Locator,
     page_watch: PageWatch,
-    affinities: Affinities,
-    /// Drained, but newer than the start of the round: another CPU's ring may yet hold something older.
-    early: Vec<(Time, Meaning, PerfRecord)>,
-    located: Vec<(Time, KernelRecord)>,
-    pids: Vec<Pid>,
-    /// When the things that need not be done in every round were last done.
-    slow_round: Time,
+    affinities: AffinityWatch,
+    /// The records that have been drained, but are newer than the start of the round. They wait,
+    /// because another CPU's ring may yet hold something older.
+    uninterpreted: Vec<RingRecord>,
+    /// The finished records that are newer than the last batch.
+    unsent: Vec<(Time, KernelRecord)>,
+    /// The processes of the log that the next slow round will look for in `/proc`.
+    logged_pids: Vec<Pid>,
+    last_slow_round: Time,
     is_paused: bool,
 }
 
 impl Sampler {
+    /// Takes in what has been read from the log.
     pub fn learn(&mut self, facts: ProgramFacts) {
-        self.pids = facts.pids;
+        self.logged_pids = facts.pids;
         self.interpreter
             .thread_pointers
             .extend(facts.thread_pointers);
     }
 
-    /// Whether a sample is of use only while its process lives.
+    /// Returns whether a sample is of use only while its process lives.
     fn needs_live_processes(&self) -> bool {
-        self.signals.is_some() || self.events.is_some() && self.locator.asks_the_kernel()
+        self.signals.is_some() || (self.events.is_some() && self.locator.asks_the_kernel())
     }
 
-    /// Sleeps until there is work, or `alarm` is readable.
+    /// Sleeps until it is time for a round, or `alarm` is readable. A negative `alarm` is ignored.
     pub fn wait(&mut self, alarm: RawFd, at_most_ms: i32) {
-        let timeout_ms = at_most_ms.min(if self.needs_live_processes() && !self.is_paused {
-            4
+        let usual_ms = if self.needs_live_processes() && !self.is_paused {
+            SHORT_WAIT_MS
         } else {
-            20
-        });
+            LONG_WAIT_MS
+        };
+        let timeout_ms = usual_ms.min(at_most_ms);
+
         match &mut self.events {
             Some(events) => events.wait(alarm, timeout_ms),
-            None => _ = sys::poll([alarm].into_iter(), timeout_ms),
+            None => sys::wait_for_input(&mut Vec::new(), alarm, timeout_ms),
         }
     }
 
-    /// False while the kernel knows of a descendant, even one that does not have the library.
+    /// Returns false while the kernel knows of a thread in the scope, even one that does not have
+    /// the library.
     pub fn all_tasks_have_ended(&self) -> bool {
-        self.events
-            .as_ref()
-            .is_none_or(Events::all_tasks_have_ended)
+        match &self.events {
+            Some(events) => events.all_tasks_have_ended(),
+            None => true,
+        }
     }
 
-    /// Whether processes that never load the library are sampled too.
+    /// Returns whether processes that never load the library are sampled too.
     pub fn follows_every_task(&self) -> bool {
         self.events.is_some()
     }
 
-    /// Gathers everything up to now. `None` if the batch must wait for page nodes, which an urgent one never does.
+    /// Gathers everything up to now.
+    ///
+    /// Returns `None` if the batch must wait for the nodes of its pages. An urgent round never
+    /// waits: it is the last, or a process is waiting for it in order to exit.
     pub fn round(&mut self, is_urgent: bool) -> Option<Batch> {
         let now = sys::now();
-        let is_slow_round = now.since(self.slow_round) > SLOW_INTERVAL_NS;
-        self.slow_round = if is_slow_round { now } else { self.slow_round };
-        // Checked before the round's time is taken, so that all that these processes did comes before it.
+        let is_slow_round = now.since(self.last_slow_round) > SLOW_ROUND_INTERVAL_NS;
+
+        // These are checked before the round's time is taken, so that all that they did comes
+        // before it.
         let mut gone = self.interpreter.probably_gone();
-        gone.extend(if is_slow_round {
-            std::mem::take(&mut self.pids)
-        } else {
-            Vec::new()
-        });
+        if is_slow_round {
+            self.last_slow_round = now;
+            gone.append(&mut self.logged_pids);
+        }
         gone.retain(|&pid| procfs::is_gone(pid));
 
-        let without_log = |time: Time| ClockPoint {
-            ticks: Ticks(time.0),
-            time,
-        };
-        let until = self
-            .log
-            .as_ref()
-            .map_or_else(|| without_log(sys::now()), |log| log.clock_point());
+        let until = self.clock_point();
         self.drain(until.time);
         self.affinities
             .note_changes(until.time, &mut self.interpreter.records);
-        gone.into_iter()
-            .for_each(|pid| self.interpreter.forget(until.time, pid));
+        for pid in gone {
+            log::debug!("process {pid} has gone");
+            self.interpreter.forget(until.time, pid);
+        }
 
-        let mut notes = Vec::from_iter(self.follow_pause());
-        notes.extend(
-            self.counters
-                .as_mut()
-                .and_then(|counters| counters.read(until.time, is_urgent))
-                .map(Note::Counters),
-        );
-        notes.extend(
-            self.vmstat
-                .as_mut()
-                .filter(|_| is_slow_round || is_urgent)
-                .map(|vmstat| Note::System(vmstat.change())),
-        );
-        let is_located = self
-            .locator
-            .locate(&mut self.interpreter.records, is_urgent, &mut notes);
-        self.interpreter.records.extend(
-            notes
-                .into_iter()
-                .map(|note| (until.time, KernelRecord::Note(note))),
-        );
-        if !is_located {
+        self.follow_pause(until.time);
+        self.read_counters(until.time, is_urgent);
+        if (is_slow_round || is_urgent)
+            && let Some(vmstat) = &mut self.vmstat
+        {
+            let note = Note::System(vmstat.change());
+            self.interpreter.note(until.time, note);
+        }
+
+        if !is_urgent && self.locator.is_resting() {
             return None;
         }
-        if matches!(self.locator, Locator::MovePages) && !self.is_paused {
-            self.page_watch
-                .update(until.time, is_urgent, &mut self.interpreter.records);
-        }
-        self.located.append(&mut self.interpreter.records);
-        self.located.sort_by_key(|(time, _)| *time);
-        let ready = self
-            .located
-            .partition_point(|(time, _)| *time <= until.time);
-        Some(Batch {
-            until,
-            records: self.located.drain(..ready).collect(),
-        })
+        self.locate_pages(until.time, is_urgent);
+        Some(self.take_batch(until))
     }
 
+    fn clock_point(&self) -> ClockPoint {
+        match &self.log {
+            Some(log) => log.clock_point(),
+            None => LibraryClock::Nanoseconds.point(),
+        }
+    }
+
+    /// Reads the source's rings, and interprets the kernel's records up to `until`.
     fn drain(&mut self, until: Time) {
         if let Some(events) = &mut self.events {
-            events.drain(&mut self.early);
-            self.early.sort_by_key(|(time, ..)| *time);
-            let ready = self.early.partition_point(|(time, ..)| *time <= until);
-            self.early
-                .drain(..ready)
-                .for_each(|(time, meaning, record)| {
-                    self.interpreter.perf_record(time, meaning, record)
-                });
+            events.drain(&mut self.uninterpreted);
+            self.uninterpreted.sort_by_key(|drained| drained.time);
+            let ready = self
+                .uninterpreted
+                .partition_point(|drained| drained.time <= until);
+            for drained in self.uninterpreted.drain(..ready) {
+                self.interpreter
+                    .perf_record(drained.time, drained.meaning, drained.record);
+            }
         }
-        if let Some((signals, log)) = self.signals.as_mut().zip(self.log.as_ref()) {
-            signals.drain(log, until, &mut self.interpreter);
+        if let Some(signals) = &mut self.signals {
+            signals.drain(until, &mut self.interpreter);
         }
     }
 
-    fn follow_pause(&mut self) -> Option<Note> {
-        self.is_paused = Some(self.log.as_ref()?.header().get(HeaderField::Paused) != 0)
-            .filter(|&wanted| wanted != self.is_paused)?;
-        self.events
-            .iter_mut()
-            .for_each(|events| events.set_paused(self.is_paused));
-        Some(Note::Paused(self.is_paused))
+    /// Pauses or resumes sampling, if that has been asked for through the log.
+    fn follow_pause(&mut self, now: Time) {
+        let Some(log) = &self.log else {
+            return;
+        };
+        let wants_pause = log.header().get(HeaderField::Paused) != 0;
+        if wants_pause == self.is_paused {
+            return;
+        }
+
+        self.is_paused = wants_pause;
+        if let Some(events) = &mut self.events {
+            events.set_paused(wants_pause);
+        }
+        // A program may pause and resume without end, so this is not logged at a higher level.
+        log::debug!("sampling is paused: {wants_pause}");
+        self.interpreter.note(now, Note::Paused(wants_pause));
+    }
+
+    fn read_counters(&mut self, now: Time, is_urgent: bool) {
+        if let Some(counters) = &mut self.counters
+            && counters.is_counting()
+            && (is_urgent || counters.is_due(now))
+        {
+            let note = Note::Counters(counters.read(now));
+            self.interpreter.note(now, note);
+        }
+    }
+
+    /// Finds the node of each new access's page, and any move of a page that was sampled earlier.
+    fn locate_pages(&mut self, now: Time, is_urgent: bool) {
+        let mut warnings = Vec::new();
+        self.locator
+            .locate(&mut self.interpreter.records, &mut warnings);
+        for warning in warnings {
+            self.interpreter.note(now, warning);
+        }
+
+        if matches!(self.locator, Locator::MovePages) && !self.is_paused {
+            self.page_watch
+                .update(now, is_urgent, &mut self.interpreter.records);
+        }
+    }
+
+    fn take_batch(&mut self, until: ClockPoint) -> Batch {
+        self.unsent.append(&mut self.interpreter.records);
+        self.unsent.sort_by_key(|(time, _)| *time);
+        let ready = self.unsent.partition_point(|(time, _)| *time <= until.time);
+        Batch {
+            until,
+            records: self.unsent.drain(..ready).collect(),
+        }
     }
 }

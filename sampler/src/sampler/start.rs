@@ -1,256 +1,309 @@
-//! Opens everything that a sampler reads, and writes down what that came to.
+//! Opens everything that a sampler reads: the best *source* of samples that the machine allows, the
+//! counters and the tracepoints. What that came to is written down in the recording's *setup*.
 
 use super::Sampler;
-use crate::counters::Counters;
-use crate::event_specs::{self, Permissions, Rate, Role};
-use crate::interpret::Interpreter;
+use super::setup::{describe_events, describe_machine};
+use crate::affinity::AffinityWatch;
+use crate::counters::CounterSet;
+use crate::decode::ibs::CpuModel;
+use crate::event_specs::{self, Permissions};
+use crate::events::EventSet;
+use crate::interpret::{Coverage, Interpreter};
 use crate::locate::Locator;
-use crate::scope::{Scope, Subjects};
-use crate::signals::Signals;
-use crate::sources::{self, Opened, PERF_SOURCES, SourceOptions};
+use crate::page_watch::PageWatch;
+use crate::scope::{ResolvedScope, Scope};
+use crate::signals::SignalSource;
+use crate::sources::{self, OpenSource, PERF_SOURCES, SourceOptions};
+use crate::sys::perf::EventStart;
 use crate::sys::{self, SharedLog};
 use crate::vmstat::Vmstat;
-use crate::{procfs, topology};
-use memprof_settings as settings;
+use crate::{procfs, sysfs};
 use memprof_trace::balancing::Tracepoint;
 use memprof_trace::log::header::HeaderField;
-use memprof_trace::sample::{KernelRecord, Note, Setup, Source};
-use memprof_trace::{Pid, Tid};
+use memprof_trace::sample::{Note, Setup, Source, TracepointAttempt};
+use memprof_trace::topology::Topology;
+use memprof_trace::{Pid, Tid, Time};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-const ATTEMPTS: usize = 5;
+/// How many times an attach is tried while new threads keep appearing.
+const ATTACH_ATTEMPTS: usize = 5;
+const MISSED_THREADS_WARNING: &str = "threads kept appearing during the attach, so a few of those \
+    may not be sampled; --cgroup misses none";
 
 impl Sampler {
-    /// With a program of our own, this fails only if a source that was asked for by name does.
+    /// Starts sampling a scope. `log` is the file that the preload library shares with the
+    /// recorder, if this is for a recording.
+    ///
+    /// The error is a message for the user. With a program of our own, there is one only if a
+    /// source that was asked for by name fails.
     pub fn start(
         log: Option<Arc<SharedLog>>,
         options: &SourceOptions,
         scope: &Scope,
     ) -> Result<Sampler, String> {
-        // A thread that appears meanwhile may have inherited some of the events, so the only safe cure is to begin again.
-        let mut attempt = 0;
+        let mut attempt = 1;
         loop {
-            attempt += 1;
             let setup = describe_machine(scope);
-            let (topology, subjects) = (setup.topology.clone(), scope.subjects(&setup.topology)?);
-            let mut sampler = Sampler::open(log.clone(), options, &subjects, setup)?;
-            let known: BTreeSet<Tid> = subjects.threads().collect();
-            let has_missed = scope.attached().is_some()
-                && scope
-                    .subjects(&topology)
-                    .is_ok_and(|now| now.threads().any(|tid| !known.contains(&tid)));
-            if has_missed && attempt == ATTEMPTS {
-                let text = "threads kept appearing during the attach, so a few of those may not be sampled; --cgroup misses none";
-                sampler
-                    .interpreter
-                    .records
-                    .push((sys::now(), KernelRecord::Note(Note::Warning(text.into()))));
-            }
-            if !has_missed || attempt == ATTEMPTS {
+            let topology = setup.topology.clone();
+            let resolved = scope.resolve(&topology)?;
+            let mut sampler = Sampler::open(log.clone(), options, &resolved, setup)?;
+
+            if scope.attached().is_none() || !has_new_threads(scope, &resolved, &topology) {
                 return Ok(sampler);
             }
+            if attempt == ATTACH_ATTEMPTS {
+                log::warn!("{MISSED_THREADS_WARNING}");
+                let warning = Note::Warning(MISSED_THREADS_WARNING.into());
+                sampler.interpreter.note(sys::now(), warning);
+                return Ok(sampler);
+            }
+
+            // A thread that appeared meanwhile may have inherited some of the events, so the only
+            // safe cure is to begin again.
+            log::info!("a thread appeared during attempt {attempt} to attach, so starting again");
+            attempt += 1;
         }
     }
 
     fn open(
         log: Option<Arc<SharedLog>>,
         options: &SourceOptions,
-        subjects: &Subjects,
+        scope: &ResolvedScope,
         mut setup: Setup,
     ) -> Result<Sampler, String> {
-        let (now, permissions) = (sys::now(), Permissions::read(Path::new("/")));
-        let mut sampler = Sampler {
+        let now = sys::now();
+        let permissions = Permissions::read(Path::new("/"));
+        let coverage = coverage_of(scope, &setup);
+        let mut sampler = Sampler::with_no_source(log, options, &setup.topology, coverage, now);
+        log::info!(
+            "starting on {} CPUs, with {permissions:?}, and finding pages by {:?}",
+            scope.cpus.len(),
+            sampler.locator,
+        );
+
+        let mut shortcomings = Vec::new();
+        if let Some(mut source) = open_best_source(options, scope, permissions, &mut setup)? {
+            describe_events(&mut setup, &source.specs);
+            if setup.source == Source::Ibs {
+                sampler.identify_cpu();
+            }
+            // A watch is only for the accesses to a few addresses.
+            if options.watches.is_empty() {
+                sampler.open_counters(options, scope, permissions, &mut setup);
+                sampler.open_tracepoints(&mut source.events, &mut setup);
+            }
+            sampler.events = Some(source.events);
+            shortcomings = source.shortcomings;
+        } else if options.source != Some(Source::None) {
+            sampler.start_signal_source(options, &mut setup)?;
+        }
+        log::info!("the source is {}", setup.source.name());
+        sampler.tell_library();
+
+        sampler.interpreter.note(now, Note::Setup(Box::new(setup)));
+        if options.starts_paused {
+            sampler.interpreter.note(now, Note::Paused(true));
+        }
+        for shortcoming in shortcomings {
+            sampler.interpreter.note(now, Note::Warning(shortcoming));
+        }
+        sampler.follow_existing_processes(scope, coverage, now);
+        Ok(sampler)
+    }
+
+    fn with_no_source(
+        log: Option<Arc<SharedLog>>,
+        options: &SourceOptions,
+        topology: &Topology,
+        coverage: Coverage,
+        now: Time,
+    ) -> Sampler {
+        Sampler {
             log,
             events: None,
             signals: None,
             counters: None,
-            vmstat: setup
-                .topology
-                .only_memory_node()
-                .is_none()
-                .then(Vmstat::start),
-            interpreter: Interpreter::live(),
-            locator: Locator::new(&setup.topology),
-            page_watch: Default::default(),
-            affinities: Default::default(),
-            early: Vec::new(),
-            located: Vec::new(),
-            pids: Vec::new(),
-            slow_round: now,
+            vmstat: match topology.only_memory_node() {
+                Some(_) => None,
+                None => Some(Vmstat::start()),
+            },
+            interpreter: Interpreter::new(coverage),
+            locator: Locator::new(topology),
+            page_watch: PageWatch::new(),
+            affinities: AffinityWatch::default(),
+            uninterpreted: Vec::new(),
+            unsent: Vec::new(),
+            logged_pids: Vec::new(),
+            last_slow_round: now,
             is_paused: options.starts_paused,
-        };
-        let mut notes = Vec::from_iter(options.starts_paused.then_some(Note::Paused(true)));
-        match open_best(options, subjects, permissions, &mut setup)? {
-            Some(opened) => notes.extend(
-                sampler
-                    .take_up(opened, &mut setup)
-                    .into_iter()
-                    .map(Note::Warning),
-            ),
-            None if options.source == Some(Source::None) => {}
-            None => {
-                let frequency = options
-                    .tuning
-                    .frequency
-                    .unwrap_or(event_specs::TIMER_FREQUENCY)
-                    .max(1);
-                sampler.signals = sampler
-                    .log
-                    .as_ref()
-                    .map(|log| Signals::start(log, frequency))
-                    .transpose()?;
-                (setup.source, setup.frequency) = (Source::Signal, Some(frequency));
+        }
+    }
+
+    fn identify_cpu(&mut self) {
+        let cpuinfo = sysfs::text("/proc/cpuinfo").unwrap_or_default();
+        match CpuModel::from_cpuinfo(&cpuinfo) {
+            Some(cpu) => self.interpreter.set_cpu_model(cpu),
+            None => log::warn!("the CPU's model is unknown, so its errata are not allowed for"),
+        }
+    }
+
+    fn start_signal_source(
+        &mut self,
+        options: &SourceOptions,
+        setup: &mut Setup,
+    ) -> Result<(), String> {
+        let frequency = event_specs::timer_frequency(options.tuning);
+        if let Some(log) = &self.log {
+            self.signals = Some(SignalSource::start(Arc::clone(log), frequency)?);
+        }
+        setup.source = Source::Signal;
+        setup.frequency = Some(frequency);
+        Ok(())
+    }
+
+    fn open_counters(
+        &mut self,
+        options: &SourceOptions,
+        scope: &ResolvedScope,
+        permissions: Permissions,
+        setup: &mut Setup,
+    ) {
+        let parts = event_specs::counters::available(&options.pmu_folder);
+        let counters = CounterSet::open(&parts, scope, &setup.topology, permissions);
+        setup.absent_counters = counters.refusals.values().cloned().collect();
+        self.counters = Some(counters);
+    }
+
+    fn open_tracepoints(&mut self, events: &mut EventSet, setup: &mut Setup) {
+        // The kernel has nothing to balance on one node.
+        if setup.topology.only_memory_node().is_some() {
+            return;
+        }
+        for tracepoint in Tracepoint::ALL {
+            let refusal = self.open_tracepoint(events, tracepoint).err();
+            if let Some(reason) = &refusal {
+                log::info!("{} is not recorded: {reason}", tracepoint.name());
             }
+            setup.tracepoints.push(TracepointAttempt {
+                tracepoint,
+                refusal,
+            });
         }
-        if sampler.events.is_some() && options.watches.is_empty() {
-            let planned = event_specs::counters::plan(&options.pmu_folder);
-            let (counters, refusals) =
-                Counters::open(&planned, subjects, &setup.topology, permissions);
-            (sampler.counters, setup.absent_counters) =
-                (Some(counters), refusals.into_values().collect());
-            sampler.open_tracepoints(&mut setup);
-        }
-        if let Some(log) = &sampler.log {
-            log.header().set(
-                HeaderField::WantsFlushes,
-                sampler.needs_live_processes().into(),
-            );
-            log.header()
-                .set(HeaderField::Paused, options.starts_paused.into());
-        }
-        (
-            sampler.interpreter.is_attached,
-            sampler.interpreter.meets_strangers,
-        ) = (setup.attached.is_some(), subjects.are_cpus());
-        notes.insert(0, Note::Setup(Box::new(setup)));
-        sampler.interpreter.records.extend(
-            notes
-                .into_iter()
-                .map(|note| (now, KernelRecord::Note(note))),
-        );
-        sampler.meet(subjects, now);
-        Ok(sampler)
     }
 
-    /// Returns what the source lacks.
-    fn take_up(&mut self, opened: Opened, setup: &mut Setup) -> Vec<String> {
-        let faults = opened
-            .specs
-            .iter()
-            .find(|spec| spec.role == Role::MinorFault);
-        (setup.records_faults, setup.records_kernel_faults) =
-            (faults.is_some(), faults.is_some_and(|spec| !spec.user_only));
-        setup.frequency = opened.specs.first().map(|spec| match spec.rate {
-            Rate::PerSecond(frequency) => frequency as u32,
-            Rate::Every(nanoseconds) => (1_000_000_000 / nanoseconds.max(1)) as u32,
-        });
-        setup.events = opened.specs.into_iter().map(|spec| spec.name).collect();
-        if setup.source == Source::Ibs {
-            self.interpreter
-                .expect_ibs(&std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default());
-        }
-        self.events = Some(opened.events);
-        opened.shortcomings
+    fn open_tracepoint(
+        &mut self,
+        events: &mut EventSet,
+        tracepoint: Tracepoint,
+    ) -> Result<(), String> {
+        let event = event_specs::tracepoint(Path::new("/"), tracepoint)?;
+        events.add(event.spec)?;
+        self.interpreter.add_tracepoint(tracepoint, event.format);
+        Ok(())
     }
 
-    fn open_tracepoints(&mut self, setup: &mut Setup) {
-        let Some(events) = self
-            .events
-            .as_mut()
-            .filter(|_| setup.topology.only_memory_node().is_none())
-        else {
+    /// Tells the library whether a process must wait for a round before it exits, and whether
+    /// sampling is paused.
+    fn tell_library(&self) {
+        let Some(log) = &self.log else {
             return;
         };
-        for tracepoint in Tracepoint::ALL {
-            let opened = event_specs::tracepoint(Path::new("/"), tracepoint)
-                .and_then(|(spec, format)| events.add(spec).map(|_| format));
-            setup
-                .tracepoints
-                .push(memprof_trace::sample::TracepointAttempt {
-                    tracepoint,
-                    refusal: opened
-                        .map(|format| self.interpreter.formats.push((tracepoint, format)))
-                        .err(),
-                });
-        }
+        let header = log.header();
+        header.set(
+            HeaderField::WantsFlushes,
+            self.needs_live_processes().into(),
+        );
+        header.set(HeaderField::Paused, self.is_paused.into());
     }
 
-    fn meet(&mut self, subjects: &Subjects, now: memprof_trace::Time) {
-        let mut processes: BTreeMap<Pid, Vec<Tid>> = BTreeMap::new();
-        for (pid, tid) in subjects
-            .threads()
-            .filter_map(|tid| Some((procfs::process_of(tid)?, tid)))
-        {
-            processes.entry(pid).or_default().push(tid);
+    /// The kernel reports only the threads and mappings that are made from now on.
+    fn follow_existing_processes(&mut self, scope: &ResolvedScope, coverage: Coverage, now: Time) {
+        let mut threads_by_process: BTreeMap<Pid, Vec<Tid>> = BTreeMap::new();
+        for tid in scope.threads() {
+            match procfs::process_of(tid) {
+                Some(pid) => threads_by_process.entry(pid).or_default().push(tid),
+                None => log::debug!("thread {tid} ended while its events were being opened"),
+            }
         }
-        for (pid, threads) in processes {
-            if self.interpreter.is_attached {
+
+        // An exec replaces every mapping, and the `signal` source reads them at its first sample.
+        let needs_mappings = scope.start == EventStart::Now && self.events.is_some();
+        for (pid, threads) in threads_by_process {
+            if coverage.is_attached() {
                 self.interpreter.introduce(now, pid, &threads);
-            } else {
-                self.interpreter.adopt(
-                    now,
-                    pid,
-                    &threads,
-                    subjects.start == sys::perf::Start::Now && self.events.is_some(),
-                );
+                continue;
+            }
+            self.interpreter.follow(pid, &threads);
+            if needs_mappings {
+                self.interpreter.read_mappings(now, pid);
             }
         }
     }
 }
 
-fn describe_machine(scope: &Scope) -> Setup {
-    let (topology, attached) = (topology::read(Path::new("/")), scope.attached());
-    let variable = |name: &&str| std::env::var(name).ok().filter(|_| attached.is_none());
-    let number = |names: &[&str]| names.iter().find_map(|name| variable(name)?.parse().ok());
-    Setup {
-        host: procfs::host_name(),
-        numa_balancing: procfs::numa_balancing_is_on() && topology.only_memory_node().is_none(),
-        huge_pages: procfs::huge_pages_are_possible(),
-        rank: number(&settings::RANK_VARIABLES),
-        job: settings::JOB_VARIABLES
-            .iter()
-            .filter_map(variable)
-            .reduce(|job, part| format!("{job}/{part}")),
-        job_size: number(&settings::JOB_SIZE_VARIABLES),
-        topology,
-        attached,
-        ..Setup::default()
+fn coverage_of(scope: &ResolvedScope, setup: &Setup) -> Coverage {
+    if setup.attached.is_none() {
+        Coverage::OwnProgram
+    } else if scope.is_per_cpu() {
+        Coverage::WholeCpus
+    } else {
+        Coverage::AttachedThreads
     }
 }
 
-/// `None` leaves it to the library's own timers, which a process that we attach to does not have.
-fn open_best(
+/// Returns whether a scope has a thread that it did not have `earlier`.
+fn has_new_threads(scope: &Scope, earlier: &ResolvedScope, topology: &Topology) -> bool {
+    let known: BTreeSet<Tid> = earlier.threads().collect();
+    match scope.resolve(topology) {
+        Ok(current) => current.threads().any(|tid| !known.contains(&tid)),
+        Err(reason) => {
+            log::debug!("something ended during the attach: {reason}");
+            false
+        }
+    }
+}
+
+/// Opens the source that the user named, or else the best that opens, and notes the choice in
+/// `setup`.
+///
+/// `None` leaves sampling to the library's own timers, which a process that we attach to does not
+/// have.
+fn open_best_source(
     options: &SourceOptions,
-    subjects: &Subjects,
+    scope: &ResolvedScope,
     permissions: Permissions,
     setup: &mut Setup,
-) -> Result<Option<Opened>, String> {
-    for source in PERF_SOURCES
-        .into_iter()
-        .filter(|&source| options.source.is_none_or(|named| named == source))
-    {
-        match sources::open(source, options, subjects, permissions) {
+) -> Result<Option<OpenSource>, String> {
+    let is_attached = setup.attached.is_some();
+    for source in PERF_SOURCES {
+        if options.source.is_some_and(|named| named != source) {
+            continue;
+        }
+        let reason = match sources::open(source, options, scope, permissions) {
             Ok(opened) => {
                 setup.source = source;
                 return Ok(Some(opened));
             }
-            Err(reason) if setup.attached.is_some() && source == Source::Timer => {
-                return Err(format!("cannot attach: {reason}"));
-            }
-            Err(reason) if options.source.is_some() => {
-                return Err(format!(
-                    "the {} source is not available: {reason}",
-                    source.name()
-                ));
-            }
-            Err(reason) => setup
-                .fallback_reasons
-                .push(format!("{}: {reason}", source.name())),
+            Err(reason) => reason,
+        };
+
+        let name = source.name();
+        log::info!("the {name} source did not open: {reason}");
+        // The timer is the last that can be tried.
+        if is_attached && source == Source::Timer {
+            return Err(format!("cannot attach: {reason}"));
         }
+        if options.source.is_some() {
+            return Err(format!("the {name} source is not available: {reason}"));
+        }
+        setup.fallback_reasons.push(format!("{name}: {reason}"));
     }
-    setup.attached.as_ref().map_or(Ok(None), |_| {
-        Err("attaching needs perf events; choose auto, timer, pebs or ibs as the source".into())
-    })
+
+    if is_attached {
+        let reason = "attaching needs perf events; choose auto, timer, pebs or ibs as the source";
+        return Err(reason.into());
+    }
+    Ok(None)
 }

@@ -1,30 +1,41 @@
-//! The recorder's view of the log: its header and signal ring, shared with the profiled processes.
+//! The recorder's view of the *log*: the file of a recording to which the profiled processes append
+//! their allocations.
+//!
+//! The log starts with a header of shared settings and the ring of the `signal` source's samples,
+//! which are mapped here. The rest is *chunks*, which the processes claim and fill with events.
 
-use super::mapping::Mapping;
-use memprof_trace::arch::{CLOCK_SOURCES_PATH, TSC_SHIFT, tsc_is_trustworthy};
+use super::clock::{self, LibraryClock};
+use super::shared_mapping::{SharedMapping, WORD_BYTES};
+use super::{machine, process};
+use crate::logging::limited_warn;
 use memprof_trace::folder::{Folder, LIFETIMES};
 use memprof_trace::log::header::{HEADER_WORDS, HeaderCopy, HeaderField, LogHeader, NewLog};
 use memprof_trace::log::signal_ring::{self, SignalRing};
 use memprof_trace::log::{CHUNK_BYTES, FIRST_CHUNK, MAX_LOG_BYTES};
-use memprof_trace::{ClockPoint, RecordingError, Result, Ticks};
-use std::fs::{DirBuilder, File, OpenOptions};
+use memprof_trace::{ClockPoint, RecordingError, Result};
+use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
+const HEADER_BYTES: usize = HEADER_WORDS * WORD_BYTES;
+
+/// An open log, whose header and signal ring are shared with the profiled processes.
 pub struct SharedLog {
     file: File,
-    mapping: Mapping,
+    mapping: SharedMapping,
 }
 
 impl SharedLog {
-    /// Makes a recording's folder and its log. Fails with `AlreadyExists` if there is a recording there.
+    /// Makes a recording's folder and its log, in which heap blocks of under `min_size` bytes are
+    /// not to be recorded. Fails with `AlreadyExists` if there is a recording there.
     pub fn create(folder: &Path, min_size: u64) -> io::Result<SharedLog> {
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
             .create(folder)?;
+
         let path = folder.join(LIFETIMES);
         let file = OpenOptions::new()
             .read(true)
@@ -32,39 +43,34 @@ impl SharedLog {
             .create_new(true)
             .mode(0o600)
             .open(&path)?;
-        Self::initialise(file, min_size).inspect_err(|_| {
-            _ = std::fs::remove_file(&path);
-            _ = std::fs::remove_dir(folder);
-        })
+
+        let created = Self::initialise(file, min_size);
+        if created.is_err() {
+            remove_unfinished(folder, &path);
+        }
+        created
     }
 
     fn initialise(file: File, min_size: u64) -> io::Result<SharedLog> {
-        let sizes = std::iter::successors(
-            Some(MAX_LOG_BYTES.min(super::process::file_size_limit())),
-            |bytes| Some(bytes / 2),
-        );
-        let fits = sizes
-            .take_while(|bytes| bytes / CHUNK_BYTES as u64 > FIRST_CHUNK)
-            .find(|&bytes| file.set_len(bytes).is_ok());
-        let bytes =
-            fits.ok_or_else(|| io::Error::other("the file size limit, ulimit -f, is too low"))?;
-        file.write_all_at(&[0; HEADER_WORDS * 8], 0)?;
+        let bytes = grow_sparsely(&file)?;
+        // Writing gets the header's disk space, so that a store to the mapping cannot fail.
+        file.write_all_at(&[0; HEADER_BYTES], 0)?;
         let log = Self::map(file)?;
-        let uses_tsc = tsc_is_trustworthy(
-            &std::fs::read(&*CLOCK_SOURCES_PATH.to_string_lossy()).unwrap_or_default(),
-        );
-        let pid_namespace = crate::procfs::pid_namespace();
+
+        let clock = LibraryClock::best();
+        log::info!("the log has room for {bytes} bytes, and its clock is {clock:?}");
         log.header().initialise(&NewLog {
             bytes,
-            uses_tsc,
-            now: clock_point(uses_tsc),
+            uses_tsc: clock == LibraryClock::TimeStampCounter,
+            now: clock.point(),
             min_size,
-            pid_namespace,
-            machine: memprof_trace::machine::Machine::default(),
+            pid_namespace: machine::pid_namespace(),
+            machine: machine::describe(),
         });
         Ok(log)
     }
 
+    /// Opens the log of an existing recording.
     pub fn open(folder: &Folder) -> Result<SharedLog> {
         let path = folder.file(LIFETIMES);
         let file = OpenOptions::new()
@@ -72,138 +78,151 @@ impl SharedLog {
             .write(true)
             .open(&path)
             .map_err(RecordingError::io(&path))?;
+
+        // Reading the header checks that this is a log, before it is mapped.
         HeaderCopy::read(&file, &path)?;
         Self::map(file).map_err(RecordingError::io(&path))
     }
 
     fn map(file: File) -> io::Result<SharedLog> {
-        Ok(SharedLog {
-            mapping: Mapping::new(&file, FIRST_CHUNK as usize * CHUNK_BYTES)?,
-            file,
-        })
+        let mapping = SharedMapping::new(&file, FIRST_CHUNK as usize * CHUNK_BYTES)?;
+        Ok(SharedLog { file, mapping })
     }
 
+    /// Returns the header, through which the recorder and the processes talk.
     pub fn header(&self) -> LogHeader<'_> {
-        LogHeader(
-            self.mapping
-                .words()
-                .first_chunk()
-                .expect("the mapping starts with the header"),
-        )
+        let words = self.mapping.words().first_chunk();
+        LogHeader(words.expect("the mapping starts with the header"))
     }
 
     /// Gets the ring's disk space, so that a signal handler's write cannot fail.
-    pub fn reserve_signal_ring(&self) -> io::Result<()> {
-        self.file
-            .write_all_at(&vec![0; signal_ring::BYTES], signal_ring::OFFSET as u64)
+    pub(crate) fn reserve_signal_ring(&self) -> io::Result<()> {
+        let zeros = vec![0; signal_ring::BYTES];
+        self.file.write_all_at(&zeros, signal_ring::OFFSET as u64)
     }
 
-    pub fn signal_ring(&self) -> SignalRing<'_> {
-        let words = self.mapping.words()[signal_ring::OFFSET / 8..]
-            .first_chunk()
-            .expect("the mapping holds the ring");
+    /// Returns the ring in which the library's signal handlers leave their samples.
+    pub(crate) fn signal_ring(&self) -> SignalRing<'_> {
+        let words = self.mapping.words()[signal_ring::OFFSET / WORD_BYTES..].first_chunk();
         SignalRing {
             header: self.header(),
-            words,
+            words: words.expect("the mapping holds the ring"),
         }
     }
 
+    /// Reads the library's clock and the kernel's at one moment.
     pub fn clock_point(&self) -> ClockPoint {
-        clock_point(self.header().get(HeaderField::UsesTsc) == 1)
-    }
-
-    pub fn recycle(&self, chunk: u64) {
-        if self
-            .file
-            .write_all_at(&[0; 8], chunk * CHUNK_BYTES as u64)
-            .is_ok()
-        {
-            self.header().give_chunk(chunk);
+        if self.header().get(HeaderField::UsesTsc) == 1 {
+            LibraryClock::TimeStampCounter.point()
+        } else {
+            LibraryClock::Nanoseconds.point()
         }
     }
 
-    /// Whether some process has the log mapped. This works even if the folder has been deleted.
+    /// Offers a chunk whose events are no longer needed to the processes, to be filled again.
+    pub fn recycle(&self, chunk: u64) {
+        // A chunk's first word is its label, which is 0 while nobody has claimed it.
+        let start = chunk * CHUNK_BYTES as u64;
+        match self.file.write_all_at(&[0; WORD_BYTES], start) {
+            Ok(()) => self.header().give_chunk(chunk),
+            Err(error) => limited_warn!("chunk {chunk} of the log cannot be reused: {error}"),
+        }
+    }
+
+    /// Returns whether some process has the log mapped, which it shows by holding a lock on it.
+    /// This works even if the folder has been deleted.
     pub fn is_in_use(&self) -> bool {
         let attempt = self.file.try_lock();
-        _ = self.file.unlock();
-        matches!(attempt, Err(std::fs::TryLockError::WouldBlock))
+        if let Err(error) = self.file.unlock() {
+            limited_warn!("cannot unlock the log: {error}");
+        }
+
+        match attempt {
+            Ok(()) => false,
+            Err(TryLockError::WouldBlock) => true,
+            Err(TryLockError::Error(error)) => {
+                limited_warn!("cannot lock the log, so it is taken to be unused: {error}");
+                false
+            }
+        }
     }
 
+    /// Returns whether the log's file has been deleted.
     pub fn is_deleted(&self) -> bool {
-        self.file
-            .metadata()
-            .is_ok_and(|metadata| metadata.nlink() == 0)
+        match self.file.metadata() {
+            Ok(metadata) => metadata.nlink() == 0,
+            Err(error) => {
+                limited_warn!("cannot tell whether the log has been deleted: {error}");
+                false
+            }
+        }
     }
 
-    /// Cuts off the unused part, or every chunk. Not while any process [`Self::is_in_use`]: it would get SIGBUS.
+    /// Cuts off the unused part of the file, and with `keep_chunks` false every chunk too.
+    ///
+    /// This must not be called while the log [is in use](Self::is_in_use), or a process would get
+    /// SIGBUS.
     pub fn trim(&self, keep_chunks: bool) -> io::Result<()> {
-        let used = if keep_chunks {
-            self.header().get(HeaderField::NextChunk)
+        let header = self.header();
+        let end_chunk = if keep_chunks {
+            header.get(HeaderField::NextChunk)
         } else {
             FIRST_CHUNK
         };
-        self.header().set(HeaderField::CapacityChunks, used);
-        self.header().set(HeaderField::NextChunk, used);
-        self.file.set_len(if used == FIRST_CHUNK {
-            HEADER_WORDS as u64 * 8
+        header.set(HeaderField::CapacityChunks, end_chunk);
+        header.set(HeaderField::NextChunk, end_chunk);
+
+        // With no chunk after it, the signal ring can go too.
+        let bytes = if end_chunk == FIRST_CHUNK {
+            HEADER_BYTES as u64
         } else {
-            used * CHUNK_BYTES as u64
-        })
+            end_chunk * CHUNK_BYTES as u64
+        };
+        self.file.set_len(bytes)
     }
 
-    /// Sleeps until the field is woken, unless it no longer holds `seen`.
+    /// Sleeps until a field of the header is woken, unless it no longer holds `seen`.
+    ///
+    /// The sleep may also end by the timeout or by a signal. The caller reads the field again in
+    /// every case, so the reason is not returned.
     pub fn wait(&self, field: HeaderField, seen: u64, timeout: Duration) {
-        let timeout = libc::timespec {
-            tv_sec: timeout.as_secs() as i64,
-            tv_nsec: timeout.subsec_nanos().into(),
-        };
+        let word = self.header().word(field).as_ptr();
+        let timeout = clock::timespec(timeout);
+        // A futex compares only the low half of the word.
+        let expected = seen as u32;
         // SAFETY: the word and the timeout are valid for the call.
-        unsafe {
-            libc::syscall(
-                libc::SYS_futex,
-                self.header().word(field).as_ptr(),
-                libc::FUTEX_WAIT,
-                seen as u32,
-                &timeout,
-            )
-        };
+        unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT, expected, &timeout) };
     }
 
+    /// Wakes every thread, of any process, that is waiting on a field of the header.
     pub fn wake(&self, field: HeaderField) {
-        // SAFETY: the word is valid for the call.
-        unsafe {
-            libc::syscall(
-                libc::SYS_futex,
-                self.header().word(field).as_ptr(),
-                libc::FUTEX_WAKE,
-                i32::MAX,
-            )
-        };
+        let word = self.header().word(field).as_ptr();
+        // SAFETY: the word is valid for the call, which therefore cannot fail.
+        unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAKE, i32::MAX) };
     }
 }
 
-fn clock_point(uses_tsc: bool) -> ClockPoint {
-    // SAFETY: every x86-64 CPU has the instruction.
-    let counter = || unsafe { core::arch::x86_64::_rdtsc() };
-    // The tightest of a few tries is one that was not interrupted.
-    let attempt = |_| {
-        let (before, time, after) = (counter(), super::now(), counter());
-        let ticks = if uses_tsc {
-            before.midpoint(after) >> TSC_SHIFT
-        } else {
-            time.0
-        };
-        (
-            after.wrapping_sub(before),
-            ClockPoint {
-                ticks: Ticks(ticks),
-                time,
-            },
-        )
-    };
-    (0..3)
-        .map(attempt)
-        .min_by_key(|(spread, _)| *spread)
-        .map(|(_, point)| point)
-        .unwrap_or_default()
+/// Makes the file as long as the limits allow, which takes no disk space, and returns its length.
+fn grow_sparsely(file: &File) -> io::Result<u64> {
+    let mut bytes = MAX_LOG_BYTES.min(process::file_size_limit());
+    while bytes / CHUNK_BYTES as u64 > FIRST_CHUNK {
+        match file.set_len(bytes) {
+            Ok(()) => return Ok(bytes),
+            Err(error) => log::info!("the log cannot be {bytes} bytes long: {error}"),
+        }
+        bytes /= 2;
+    }
+    Err(io::Error::other(
+        "the file size limit, ulimit -f, is too low",
+    ))
+}
+
+/// Removes a log that could not be set up, and its folder if that holds nothing else.
+fn remove_unfinished(folder: &Path, log_path: &Path) {
+    if let Err(error) = std::fs::remove_file(log_path) {
+        log::warn!("cannot remove {}: {error}", log_path.display());
+    }
+    if let Err(error) = std::fs::remove_dir(folder) {
+        log::debug!("{} is left in place: {error}", folder.display());
+    }
 }

@@ -1,126 +1,113 @@
-//! What each node's memory is. No file says so: it follows from the device behind it, its CPUs and its bandwidth.
+//! Decides what each node's memory is. No file says so: it follows from the device behind the node,
+//! from its CPUs, and from its bandwidth.
 
-use crate::sysfs;
+use super::dax::DaxDevice;
 use memprof_trace::NodeId;
 use memprof_trace::topology::{Node, NodeKind};
-use std::path::Path;
+use std::collections::BTreeMap;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Device {
-    Cxl,
-    Pmem,
-    /// Set aside by the firmware, which does that for both HBM and CXL.
-    Reserved,
+/// Settles each node's kind, and which memory is local to its CPUs.
+///
+/// On entry a node is `None` if it has no memory, `Dram` if it has CPUs, and otherwise
+/// `MemoryOnly`.
+pub fn classify(nodes: &mut [Node], devices: &BTreeMap<NodeId, DaxDevice>) {
+    classify_by_device(nodes, devices);
+    find_local_memory(nodes, devices);
+    find_high_bandwidth_memory(nodes, devices);
 }
 
-/// On entry a node is `Dram` if it has CPUs, `None` if it has no memory, and otherwise `MemoryOnly`.
-pub fn classify(root: &Path, nodes: &mut [Node]) {
-    let devices = devices(root);
-    let device = |node: &Node| {
-        devices
-            .iter()
-            .find(|(id, _)| *id == node.id)
-            .map(|&(_, device)| device)
-    };
-    for node in nodes
-        .iter_mut()
-        .filter(|node| node.kind == NodeKind::MemoryOnly)
-    {
-        match device(node) {
-            Some(Device::Cxl) => node.kind = NodeKind::Cxl,
-            Some(Device::Pmem) => node.kind = NodeKind::Pmem,
-            Some(Device::Reserved) | None => {}
+fn classify_by_device(nodes: &mut [Node], devices: &BTreeMap<NodeId, DaxDevice>) {
+    for node in nodes {
+        if node.kind != NodeKind::MemoryOnly {
+            continue;
+        }
+        match devices.get(&node.id) {
+            Some(DaxDevice::Cxl) => node.kind = NodeKind::Cxl,
+            Some(DaxDevice::Pmem) => node.kind = NodeKind::Pmem,
+            Some(DaxDevice::Reserved) | None => {}
         }
     }
-    // Some machines put CPUs and their DRAM in separate nodes.
-    let fastest_tier = nodes
+}
+
+/// Some machines put CPUs and their DRAM in separate nodes. A node of memory alone that is local to
+/// some CPUs is therefore DRAM.
+fn find_local_memory(nodes: &mut [Node], devices: &BTreeMap<NodeId, DaxDevice>) {
+    let candidates = possible_dram(nodes, devices);
+
+    let mut local_to_some_cpu = Vec::new();
+    for node in nodes.iter_mut() {
+        node.local_memory = local_memory(node, &candidates);
+        local_to_some_cpu.extend(node.local_memory);
+    }
+
+    for node in nodes {
+        if node.kind == NodeKind::MemoryOnly && local_to_some_cpu.contains(&node.id) {
+            node.kind = NodeKind::Dram;
+        }
+    }
+}
+
+/// Returns the nodes that are DRAM, and those of which nothing suggests otherwise.
+fn possible_dram(nodes: &[Node], devices: &BTreeMap<NodeId, DaxDevice>) -> Vec<NodeId> {
+    let fastest_dram_tier = nodes
         .iter()
         .filter(|node| node.kind == NodeKind::Dram)
         .filter_map(|node| node.tier)
         .min();
-    let is_slower = |node: &Node| {
-        node.tier
-            .zip(fastest_tier)
-            .is_some_and(|(tier, fastest)| tier > fastest)
-    };
-    let is_ordinary = |node: &Node| {
-        node.kind == NodeKind::Dram
-            || node.kind == NodeKind::MemoryOnly && device(node).is_none() && !is_slower(node)
-    };
-    let homes: Vec<Option<NodeId>> = nodes
-        .iter()
-        .map(|node| local_memory(node, nodes, is_ordinary))
-        .collect();
-    for (node, home) in nodes.iter_mut().zip(&homes) {
-        node.local_memory = *home;
-        if node.kind == NodeKind::MemoryOnly && homes.contains(&Some(node.id)) {
-            node.kind = NodeKind::Dram;
+
+    let mut candidates = Vec::new();
+    for node in nodes {
+        let is_in_slower_tier = match (node.tier, fastest_dram_tier) {
+            (Some(tier), Some(fastest)) => tier > fastest,
+            _ => false,
+        };
+        let may_be_dram = match node.kind {
+            NodeKind::Dram => true,
+            NodeKind::MemoryOnly => !devices.contains_key(&node.id) && !is_in_slower_tier,
+            _ => false,
+        };
+        if may_be_dram {
+            candidates.push(node.id);
         }
     }
-    let is_plain_dram = |node: &&Node| node.kind == NodeKind::Dram && device(node).is_none();
-    let dram_bandwidth = nodes
-        .iter()
-        .filter(is_plain_dram)
-        .filter_map(|node| node.firmware.read_bandwidth_mb_s)
-        .max();
-    for node in nodes
-        .iter_mut()
-        .filter(|node| matches!(node.kind, NodeKind::Dram | NodeKind::MemoryOnly))
-    {
-        if node
-            .firmware
-            .read_bandwidth_mb_s
-            .zip(dram_bandwidth)
-            .is_some_and(|(own, dram)| own > dram.saturating_add(dram / 2))
-        {
-            node.kind = NodeKind::Hbm;
-        }
-    }
+    candidates
 }
 
-fn local_memory(
-    node: &Node,
-    nodes: &[Node],
-    is_ordinary: impl Fn(&Node) -> bool,
-) -> Option<NodeId> {
+/// Returns the memory that is local to a node's CPUs: its own, or else the nearest candidate.
+fn local_memory(node: &Node, candidates: &[NodeId]) -> Option<NodeId> {
     if node.cpus.is_empty() {
         return None;
     }
     if node.kind != NodeKind::None {
         return Some(node.id);
     }
-    let candidates = node.distances.iter().filter(|(id, _)| {
-        nodes
-            .iter()
-            .any(|other| other.id == *id && is_ordinary(other))
-    });
-    candidates
-        .min_by_key(|(_, distance)| distance)
-        .map(|&(id, _)| id)
+
+    let (nearest, _) = node
+        .distances
+        .iter()
+        .filter(|(id, _)| candidates.contains(id))
+        .min_by_key(|(_, distance)| distance)?;
+    Some(*nearest)
 }
 
-/// The dax devices that have been turned into system memory.
-fn devices(root: &Path) -> Vec<(NodeId, Device)> {
-    let folder = root.join("sys/bus/dax/devices");
-    let device = |name: String| {
-        let link = folder.join(name);
-        let target = std::fs::read_link(&link)
-            .ok()?
-            .to_string_lossy()
-            .into_owned();
-        if std::fs::read_link(link.join("driver")).is_ok_and(|driver| !driver.ends_with("kmem")) {
-            return None;
-        }
-        let kinds = [
-            ("/ndbus", Device::Pmem),
-            ("/dax_region", Device::Cxl),
-            ("/hmem", Device::Reserved),
-        ];
-        let (_, kind) = kinds.into_iter().find(|(part, _)| target.contains(part))?;
-        Some((NodeId(sysfs::number(link.join("target_node"))?), kind))
+/// Memory is taken for HBM if its declared bandwidth is more than one and a half times DRAM's.
+fn find_high_bandwidth_memory(nodes: &mut [Node], devices: &BTreeMap<NodeId, DaxDevice>) {
+    let dram_bandwidth = nodes
+        .iter()
+        .filter(|node| node.kind == NodeKind::Dram && !devices.contains_key(&node.id))
+        .filter_map(|node| node.firmware.read_bandwidth_mb_s)
+        .max();
+    let Some(dram_bandwidth) = dram_bandwidth else {
+        return;
     };
-    sysfs::names(&folder)
-        .into_iter()
-        .filter_map(device)
-        .collect()
+
+    let threshold = dram_bandwidth.saturating_add(dram_bandwidth / 2);
+    for node in nodes {
+        if matches!(node.kind, NodeKind::Dram | NodeKind::MemoryOnly)
+            && let Some(bandwidth) = node.firmware.read_bandwidth_mb_s
+            && bandwidth > threshold
+        {
+            node.kind = NodeKind::Hbm;
+        }
+    }
 }

@@ -314,7 +314,7 @@ fn uncore_counters_are_encoded_from_their_format_files() {
         )
     };
     let configs = |name: &str| {
-        event_specs::counters::plan(&devices.path(""))
+        event_specs::counters::available(&devices.path(""))
             .into_iter()
             .filter(|part| part.spec.name == name)
             .map(|part| part.spec.config[0])

@@ -68,7 +68,7 @@ impl Examination {
             .tuning;
         let pmu_folder = root.join(PMU_FOLDER.trim_start_matches('/'));
         let sources = source_statuses(|source| {
-            let events = sources::plan_source(source, &pmu_folder, tuning)?;
+            let events = sources::access_events(source, &pmu_folder, tuning)?;
             Ok(events.into_iter().map(|event| event.name).collect())
         });
 
@@ -110,7 +110,7 @@ fn source_statuses(events_of: impl Fn(Source) -> Result<Vec<String>, String>) ->
 }
 
 fn counter_names(pmu_folder: &Path) -> BTreeSet<String> {
-    let counters = event_specs::counters::plan(pmu_folder);
+    let counters = event_specs::counters::available(pmu_folder);
     counters
         .into_iter()
         .map(|counter| counter.spec.name)

@@ -1,0 +1,12 @@
+//! The user's choices about how accesses are sampled.
+
+/// The choices that shape a source's events. The default leaves each to the source.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tuning {
+    /// The number of samples to take in each second that a thread runs.
+    pub frequency: Option<u32>,
+    /// Only loads that took at least this many cycles are sampled.
+    pub min_latency: Option<u16>,
+    /// Whether only accesses that missed the L3 cache are sampled.
+    pub l3_miss_only: bool,
+}

@@ -1,0 +1,163 @@
+//! Turns each source's kind of sample into an *access*: a call stack, and the address of the data
+//! that the thread was using, if that can be known.
+
+use super::sampled_process::SampledProcess;
+use crate::decode::{PerfSample, data_source, ibs};
+use crate::event_specs::{EventMeaning, Role};
+use crate::x86_64::recover::Recovered;
+use crate::x86_64::{self, Registers};
+use memprof_trace::Address;
+use memprof_trace::log::signal_ring::SignalSample;
+use memprof_trace::sample::{Access, AccessOutcome, AddressEvidence, DataAccess};
+
+/// Interprets a sample from Intel's PEBS or AMD's IBS, which has the address. Returns `None` for an
+/// operation that is no access.
+///
+/// `has_erratum_1293` says whether the CPU is one of AMD's that garble some data sources.
+pub fn from_hardware(
+    process: &mut SampledProcess,
+    meaning: EventMeaning,
+    sample: &PerfSample,
+    has_erratum_1293: bool,
+) -> Option<Access> {
+    let mut instruction = sample.ip;
+    let mut address = sample.address;
+    let operation = if meaning.role == Role::Ibs
+        && let Some(tagged) = ibs::decode(&sample.raw, has_erratum_1293)
+    {
+        instruction = tagged.ip.unwrap_or(sample.ip);
+        address = tagged.address.unwrap_or(0);
+        tagged.operation
+    } else {
+        data_source::classify(sample.data_source.unwrap_or(0), sample.latency)
+    };
+    // Most of what IBS tags is arithmetic.
+    if meaning.role == Role::Ibs && !operation.is_load && !operation.is_store {
+        return None;
+    }
+
+    let mut stack = process.call_stack(sample, &meaning.layout);
+    // The registers are from the interrupt, a little after the access.
+    stack[0] = instruction;
+
+    // Older kernels call some stores loads, so the event is believed before the sample.
+    let write = match meaning.role {
+        Role::Load => false,
+        Role::Store => true,
+        _ => operation.is_store,
+    };
+    let outcome = if address == 0 {
+        AccessOutcome::NoAddress
+    } else {
+        process.ensure_mapped(address);
+        AccessOutcome::Data(DataAccess {
+            address: Address(address),
+            is_exact: true,
+            write,
+            evidence: AddressEvidence::Hardware(operation.measured),
+            page_node: None,
+        })
+    };
+    Some(Access {
+        stack,
+        period: sample.period.unwrap_or(meaning.period),
+        outcome,
+    })
+}
+
+/// Interprets a sample from a watchpoint.
+pub fn from_watchpoint(
+    process: &mut SampledProcess,
+    meaning: EventMeaning,
+    sample: &PerfSample,
+) -> Access {
+    let mut stack = process.call_stack(sample, &meaning.layout);
+    stack[0] = x86_64::watched_instruction(stack[0]);
+
+    let data = DataAccess {
+        address: Address(sample.address),
+        is_exact: true,
+        write: meaning.role == Role::Watch { writes_only: true },
+        evidence: AddressEvidence::Stalled,
+        page_node: None,
+    };
+    Access {
+        stack,
+        period: sample.period.unwrap_or(meaning.period),
+        outcome: AccessOutcome::Data(data),
+    }
+}
+
+/// Interprets a sample from perf's timer, whose address is worked out from its registers.
+///
+/// `thread_pointer` is where the thread's thread-local variables lie, if that is known.
+pub fn from_timer(
+    process: &mut SampledProcess,
+    meaning: EventMeaning,
+    sample: &PerfSample,
+    thread_pointer: Option<Address>,
+) -> Access {
+    let mut stack = process.call_stack(sample, &meaning.layout);
+    let outcome = match Registers::from_perf(&sample.registers, meaning.layout.user_registers) {
+        Some(mut registers) => {
+            registers.thread_pointer = thread_pointer.map(|address| address.0);
+            recover_outcome(process, &registers, &sample.stack, &mut stack)
+        }
+        None => AccessOutcome::NoAddress,
+    };
+    Access {
+        stack,
+        period: sample.period.unwrap_or(meaning.period),
+        outcome,
+    }
+}
+
+/// Interprets a sample from the preload library's own timer, which has the callers already.
+pub fn from_signal(process: &mut SampledProcess, sample: &SignalSample) -> Access {
+    let registers = Registers::from_signal(&sample.registers);
+    process.ensure_mapped(registers.ip);
+
+    // The list of callers ends at its first 0.
+    let first_zero = sample.callers.iter().position(|&caller| caller == 0);
+    let callers = &sample.callers[..first_zero.unwrap_or(sample.callers.len())];
+    let mut stack = [&[registers.ip], callers].concat();
+
+    let outcome = recover_outcome(process, &registers, &[], &mut stack);
+    Access {
+        stack,
+        period: sample.period,
+        outcome,
+    }
+}
+
+/// Works out the address of a timer's sample, and corrects the first entry of `call_stack` to
+/// match.
+fn recover_outcome(
+    process: &mut SampledProcess,
+    registers: &Registers,
+    stack_memory: &[u8],
+    call_stack: &mut [u64],
+) -> AccessOutcome {
+    let found = match process.recover(registers, stack_memory) {
+        Recovered::Access(found) => found,
+        Recovered::Waiting => return AccessOutcome::Waiting,
+        Recovered::Nothing => return AccessOutcome::NoAddress,
+    };
+    process.ensure_mapped(found.address);
+
+    // The source line to show is the access's. But running forward may have left the function, so
+    // an upcoming access keeps the sampled instruction.
+    let evidence = if found.stalled {
+        call_stack[0] = found.instruction;
+        AddressEvidence::Stalled
+    } else {
+        AddressEvidence::Upcoming
+    };
+    AccessOutcome::Data(DataAccess {
+        address: Address(found.address),
+        is_exact: found.is_exact,
+        write: found.write,
+        evidence,
+        page_node: None,
+    })
+}

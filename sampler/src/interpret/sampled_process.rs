@@ -1,0 +1,94 @@
+//! Answers the questions that a sample raises about its process: who the callers are, whether an
+//! address is in a known mapping, and which address the code was reaching for.
+
+use super::processes::ProcessTable;
+use crate::decode::{PerfSample, SampleLayout};
+use crate::x86_64::Registers;
+use crate::x86_64::recover::{self, Recovered};
+use memprof_trace::log::TRUNCATED_FRAME;
+use memprof_trace::sample::{KernelRecord, THREAD_STACK};
+use memprof_trace::{Address, Pid, Time};
+use perf_event_open_sys::bindings::PERF_CONTEXT_USER;
+
+/// A process at the moment of one sample.
+pub struct SampledProcess<'a> {
+    /// The process's id.
+    pub pid: Pid,
+    /// When the sample was taken.
+    pub time: Time,
+    /// The table that has what is known of the process.
+    pub table: &'a mut ProcessTable,
+    /// The records made so far. Any mapping that the sample brings to light is added to them.
+    pub records: &'a mut Vec<(Time, KernelRecord)>,
+}
+
+impl SampledProcess<'_> {
+    /// Adds a record with the sample's time.
+    pub fn record(&mut self, record: KernelRecord) {
+        self.records.push((self.time, record));
+    }
+
+    /// Returns a sample's instruction, and then the return addresses outward. It is never empty.
+    pub fn call_stack(&mut self, sample: &PerfSample, layout: &SampleLayout) -> Vec<u64> {
+        let frame = match Registers::from_perf(&sample.registers, layout.user_registers) {
+            Some(registers) if !sample.stack.is_empty() => registers.frame(),
+            _ => return user_call_chain(sample),
+        };
+
+        let process = self.table.get(self.pid);
+        let call_stack = process.code.unwind(frame, &sample.stack);
+        if let Some(thread_stack) = process.stack_finder.take_stack_at(frame.sp) {
+            self.record(KernelRecord::Mapping {
+                pid: self.pid,
+                start: Address(thread_stack.start),
+                length: thread_stack.end - thread_stack.start,
+                name: THREAD_STACK.into(),
+            });
+        }
+        call_stack
+    }
+
+    /// Reads the process's mappings again if an address is in none that is known.
+    ///
+    /// The kernel does not report `mremap`, and the `signal` source gets no reports at all.
+    pub fn ensure_mapped(&mut self, address: u64) {
+        if self
+            .table
+            .should_read_mappings(self.time, self.pid, address)
+        {
+            self.table.read_mappings(self.time, self.pid, self.records);
+        }
+    }
+
+    /// Works out what a thread was doing from its registers, and a copy of the top of its stack.
+    pub fn recover(&mut self, registers: &Registers, stack_memory: &[u8]) -> Recovered {
+        let code = &mut self.table.get(self.pid).code;
+        recover::recover(registers, stack_memory, code)
+    }
+}
+
+/// Returns the sample's instruction, and then the callers in user mode from the kernel's own walk
+/// of the frame pointers, if it made one.
+fn user_call_chain(sample: &PerfSample) -> Vec<u64> {
+    let chain = &sample.call_chain;
+    let mut call_stack = Vec::with_capacity(chain.len().max(1));
+    call_stack.push(sample.ip);
+
+    let Some(marker) = chain.iter().position(|&entry| entry == PERF_CONTEXT_USER) else {
+        return call_stack;
+    };
+
+    // For a sample in user mode, the first entry after the marker is the instruction again.
+    let first_caller = if sample.in_kernel {
+        marker + 1
+    } else {
+        marker + 2
+    };
+    for &entry in chain.iter().skip(first_caller) {
+        // A walk that went astray must not pass for our mark of a stack that was cut short.
+        if entry > TRUNCATED_FRAME {
+            call_stack.push(entry);
+        }
+    }
+    call_stack
+}

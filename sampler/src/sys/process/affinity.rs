@@ -1,0 +1,48 @@
+//! Reads and sets a thread's *affinity*: the CPUs on which it may run.
+
+use crate::sys::bit_mask;
+use crate::sys::errno::check;
+use memprof_trace::{CpuId, Tid};
+use std::io;
+
+/// The most CPUs that a kernel can be built for. The C library's own set holds only 1,024.
+const MAX_CPUS: usize = 8192;
+const MASK_WORDS: usize = MAX_CPUS / u64::BITS as usize;
+const CALLING_THREAD: u32 = 0;
+
+/// Returns the CPUs on which a thread may run, or `None` if it has ended. A `tid` of 0 means the
+/// calling thread.
+pub fn affinity(tid: Tid) -> Option<Vec<CpuId>> {
+    let mut mask = [0_u64; MASK_WORDS];
+    let room = size_of_val(&mask);
+    // SAFETY: the kernel writes at most the mask's size.
+    let result =
+        unsafe { libc::syscall(libc::SYS_sched_getaffinity, tid.0, room, mask.as_mut_ptr()) };
+    let bytes_written = check(result)
+        .inspect_err(|error| log::debug!("cannot read the CPUs of thread {tid}: {error}"))
+        .ok()?;
+
+    let cpus = (0..bytes_written as u32 * u8::BITS)
+        .filter(|&cpu| bit_mask::contains(&mask, cpu as usize))
+        .map(CpuId);
+    Some(cpus.collect())
+}
+
+/// Keeps the calling thread on these CPUs. It does not allocate.
+pub fn set_affinity(cpus: &[CpuId]) -> io::Result<()> {
+    let mut mask = [0_u64; MASK_WORDS];
+    for cpu in cpus {
+        bit_mask::insert(&mut mask, cpu.0 as usize);
+    }
+
+    // SAFETY: the kernel only reads the mask.
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_sched_setaffinity,
+            CALLING_THREAD,
+            size_of_val(&mask),
+            mask.as_ptr(),
+        )
+    })?;
+    Ok(())
+}

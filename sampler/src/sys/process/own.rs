@@ -1,0 +1,71 @@
+//! Reads and sets this process's own limits, and reads what it has used.
+
+use super::signal_set::SignalSet;
+use super::signals;
+use crate::sys::errno::check;
+
+/// Returns the id of the user as whom this process acts.
+pub fn user_id() -> u32 {
+    // SAFETY: it has no arguments and cannot fail.
+    unsafe { libc::geteuid() }
+}
+
+/// Returns this process's CPU time in nanoseconds, and the most bytes of memory that it has held.
+pub fn own_usage() -> (u64, u64) {
+    // SAFETY: zero is valid for the structure.
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    // SAFETY: the kernel writes one structure. With these arguments it cannot fail.
+    unsafe { libc::getrusage(libc::RUSAGE_SELF, &mut usage) };
+
+    let cpu_ns = nanoseconds(usage.ru_utime) + nanoseconds(usage.ru_stime);
+    let peak_bytes = usage.ru_maxrss as u64 * 1024;
+    (cpu_ns, peak_bytes)
+}
+
+fn nanoseconds(time: libc::timeval) -> u64 {
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000
+}
+
+/// Lets this process open an event for each CPU, get an error and not a signal from a file size
+/// limit, and receive every signal, whatever its parent had blocked.
+pub fn prepare_to_record() {
+    raise_descriptor_limit();
+    signals::ignore(libc::SIGXFSZ);
+    SignalSet::of([]).block_only();
+}
+
+fn raise_descriptor_limit() {
+    let mut limit = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: it writes one limit. With these arguments it cannot fail.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+
+    limit.rlim_cur = limit.rlim_max;
+    // SAFETY: it only reads the limit.
+    if let Err(error) = check(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) }) {
+        log::warn!("cannot raise the limit on open descriptors: {error}");
+    }
+}
+
+/// Keeps this process from writing a core file.
+pub fn forbid_core_dump() {
+    let nothing = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: it only reads the limit. Lowering one cannot fail.
+    unsafe { libc::setrlimit(libc::RLIMIT_CORE, &nothing) };
+}
+
+/// Returns the length in bytes of the longest file that this process may make.
+pub fn file_size_limit() -> u64 {
+    let mut limit = libc::rlimit {
+        rlim_cur: libc::RLIM_INFINITY,
+        rlim_max: libc::RLIM_INFINITY,
+    };
+    // SAFETY: it writes one limit. With these arguments it cannot fail.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur
+}
