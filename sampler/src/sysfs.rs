@@ -3,6 +3,7 @@
 //! Which of their files exist depends on the kernel, the hardware and the moment, so a file that
 //! cannot be read or parsed gives `None`, and not an error.
 
+use crate::logging::limited_warn;
 use std::io::{self, ErrorKind};
 use std::ops::RangeInclusive;
 use std::path::Path;
@@ -107,7 +108,10 @@ pub fn numbered(folder: impl AsRef<Path>, prefix: &str) -> Vec<u32> {
 }
 
 fn log_unless_absent(path: &Path, error: &io::Error) {
-    if error.kind() != ErrorKind::NotFound {
+    // Running out of descriptors makes a file that is there look absent.
+    if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) {
+        limited_warn!("cannot read {}: {error}", path.display());
+    } else if error.kind() != ErrorKind::NotFound {
         log::debug!("cannot read {}: {error}", path.display());
     }
 }
