@@ -1,208 +1,196 @@
-//! Feeds a recording's raw files to the joiner in time order.
+//! Feeds a recording's two raw files to the joiner in time order: the library's log of lifetimes,
+//! and the batches of records that the recorder got from the kernel.
 
-use crate::clock::Segment;
-use crate::joiner::Joiner;
-use memprof_trace::folder::{CHECKPOINTS, Folder, LIFETIMES, SAMPLES};
+use crate::clock::ClockLine;
+use crate::joiner::{JoinHistory, Joiner, ProgramState};
+use memprof_trace::folder::{Folder, LIFETIMES, SAMPLES};
 use memprof_trace::frames::FrameReader;
 use memprof_trace::joined::JoinedRecord;
 use memprof_trace::log::header::{HeaderField, LogHeader, Stage};
 use memprof_trace::log::{LogPosition, LogReader};
 use memprof_trace::sample::{Batch, Note};
+use memprof_trace::snapshot::Snapshot;
 use memprof_trace::{ClockPoint, Result, Ticks};
-use serde::{Deserialize, Serialize};
 
 /// Output is handed over in lots of about this many records, so that it never piles up.
-const LOT: usize = 16 << 10;
+const RECORDS_IN_A_LOT: usize = 16 << 10;
+/// This many batches are read at a time when there is no need to pause between them.
+const BATCHES_AT_A_TIME: usize = 16;
 
-/// Everything needed to go on from a point whose earlier log has been reused.
-#[derive(Serialize, Deserialize)]
-pub struct Checkpoint<J> {
-    /// How much of `joined` covers the time up to that point.
-    pub joined_bytes: u64,
-    samples_position: Option<u64>,
-    log_position: LogPosition,
-    clock: ClockPoint,
-    joiner: J,
-}
+/// A function that takes joined records, a lot at a time.
+pub type RecordSink<'a> = dyn FnMut(Vec<JoinedRecord>) + 'a;
 
+/// A join of one recording that is under way.
 pub struct Replay {
+    /// The reader of the log, which knows what parts of it are no longer needed.
     pub log: LogReader,
+    /// The join itself.
     pub joiner: Joiner,
+    /// There is no such file if no recorder ran.
     samples: Option<FrameReader<Batch>>,
     /// Everything up to here has been joined.
     clock: ClockPoint,
 }
 
-/// The checkpoint that reaches furthest, of those that are whole.
-pub fn latest_checkpoint(folder: &Folder) -> Result<Option<Checkpoint<Joiner>>> {
-    let mut latest: Option<Checkpoint<Joiner>> = None;
-    for name in CHECKPOINTS {
-        let read = FrameReader::open(&folder.file(name))?
-            .map(|mut reader| reader.read())
-            .transpose()?
-            .flatten();
-        latest = latest
-            .into_iter()
-            .chain(read)
-            .max_by_key(|checkpoint| checkpoint.clock.time);
-    }
-    Ok(latest)
-}
-
 impl Replay {
-    pub fn open(folder: &Folder, checkpoint: Option<Checkpoint<Joiner>>) -> Result<Replay> {
-        let mut samples = FrameReader::open(&folder.file(SAMPLES))?;
-        let position = checkpoint
-            .as_ref()
-            .map(|checkpoint| checkpoint.log_position.clone());
-        let log = LogReader::open(&folder.file(LIFETIMES), position.unwrap_or_default())?;
+    /// Starts at the beginning of a recording.
+    pub fn from_start(folder: &Folder) -> Result<Replay> {
+        let samples = FrameReader::open(&folder.file(SAMPLES))?;
+        let log = LogReader::open(&folder.file(LIFETIMES), LogPosition::default())?;
         let header = log.header().view();
-        let Some(Checkpoint {
-            samples_position,
-            clock,
-            joiner,
-            ..
-        }) = checkpoint
-        else {
-            return Ok(Replay {
-                joiner: Joiner::new(header.origin().time, header.get(HeaderField::MinSize)),
-                clock: header.origin(),
-                log,
-                samples,
-            });
-        };
-        samples
-            .iter_mut()
-            .zip(samples_position)
-            .for_each(|(samples, position)| samples.seek(position));
+        Ok(Replay {
+            joiner: new_joiner(header),
+            clock: header.origin(),
+            log,
+            samples,
+        })
+    }
+
+    /// Goes on from a snapshot. `history` must have learnt the joined records that come before it.
+    pub(crate) fn from_snapshot(
+        folder: &Folder,
+        snapshot: Snapshot,
+        history: JoinHistory,
+    ) -> Result<Replay> {
+        let mut samples = FrameReader::open(&folder.file(SAMPLES))?;
+        if let Some(samples) = &mut samples
+            && let Some(position) = snapshot.samples_position
+        {
+            samples.seek(position);
+        }
+        let log = LogReader::open(&folder.file(LIFETIMES), snapshot.log_position)?;
+        let mut joiner = new_joiner(log.header().view());
+        joiner.restore(snapshot.live, history);
         Ok(Replay {
             log,
             joiner,
             samples,
-            clock,
+            clock: snapshot.clock,
         })
     }
 
-    /// Call only when the joiner's output has been taken.
-    pub fn checkpoint(&self, joined_bytes: u64) -> Checkpoint<&Joiner> {
-        let samples_position = self.samples.as_ref().map(FrameReader::position);
-        Checkpoint {
+    /// Returns what is needed to go on from here. `joined_bytes` is the length of the `joined` file
+    /// once every record so far has been stored in it.
+    pub fn snapshot(&self, joined_bytes: u64) -> Snapshot {
+        Snapshot {
             joined_bytes,
-            samples_position,
+            samples_position: self.samples.as_ref().map(FrameReader::position),
             log_position: self.log.position(),
             clock: self.clock,
-            joiner: &self.joiner,
+            live: self.joiner.live_state(),
         }
     }
 
-    /// Joins up to `max_batches` of the recorder's batches with the log of the same time. Returns how many there were.
-    pub fn advance(
-        &mut self,
-        max_batches: usize,
-        sink: &mut dyn FnMut(Vec<JoinedRecord>),
-    ) -> Result<usize> {
+    /// Joins up to `most_batches` of the recorder's batches with the log of the same time, and
+    /// returns how many there were.
+    pub fn advance(&mut self, most_batches: usize, sink: &mut RecordSink) -> Result<usize> {
         let mut batches = Vec::new();
-        while let Some(samples) = self
-            .samples
-            .as_mut()
-            .filter(|_| batches.len() < max_batches)
+        while batches.len() < most_batches
+            && let Some(samples) = &mut self.samples
+            && let Some(batch) = samples.read()?
         {
-            let Some(batch) = samples.read()? else { break };
             batches.push(batch);
         }
-        // The log is looked at after the batches were written, so it has every event that comes before their end.
-        if !batches.is_empty() {
+        let count = batches.len();
+
+        // The log is looked at after the batches were written, so it has every event before their end.
+        if count > 0 {
             self.log.refresh()?;
         }
-        let count = batches.len();
-        for Batch { until, records } in batches {
-            let segment = Segment::new(self.clock, self.clock, until);
-            for (time, record) in records {
-                self.read_log(segment, segment.ticks(time).min(until.ticks), sink);
-                self.joiner.record(time.min(until.time), record);
-            }
-            self.read_log(segment, until.ticks, sink);
-            self.clock = until;
+        for batch in batches {
+            self.join_batch(batch, sink);
         }
-        sink(std::mem::take(self.joiner.output()));
+        self.joiner.release_confirmed_samples();
+        sink(self.joiner.take_output());
         Ok(count)
     }
 
-    fn read_log(
-        &mut self,
-        segment: Segment,
-        limit: Ticks,
-        sink: &mut dyn FnMut(Vec<JoinedRecord>),
-    ) {
-        let joiner = &mut self.joiner;
-        self.log.read_until(limit, |stream, turn| {
-            joiner.turn(stream, turn, segment);
-            if joiner.output().len() > LOT {
-                sink(std::mem::take(joiner.output()));
-            }
-        });
-        joiner
-            .retired_streams
-            .drain(..)
-            .for_each(|stream| self.log.retire(stream));
+    /// Passes on the totals so far, without waiting for the end of their interval.
+    pub fn flush(&mut self, sink: &mut RecordSink) {
+        self.joiner.flush(self.clock.time);
+        sink(self.joiner.take_output());
     }
 
-    /// Joins everything that is left, and says what is missing.
-    pub fn finish(&mut self, is_over: bool, sink: &mut dyn FnMut(Vec<JoinedRecord>)) -> Result<()> {
-        while self.advance(16, sink)? > 0 {}
+    /// Joins everything that is left, and adds a note for each thing that is missing.
+    pub fn finish(&mut self, state: ProgramState, sink: &mut RecordSink) -> Result<()> {
+        while self.advance(BATCHES_AT_A_TIME, sink)? > 0 {}
+
+        // No batch says how fast the ticks of the log's last events ran, so the whole run must.
         self.log.refresh()?;
         let header = self.log.header().view();
-        let latest = if self.clock.time > header.latest().time {
-            self.clock
-        } else {
-            header.latest()
-        };
-        self.read_log(
-            Segment::new(self.clock, header.origin(), latest),
-            Ticks(u64::MAX),
-            sink,
-        );
-        self.joiner.finish(is_over);
-        let samples_are_whole = self.samples.as_ref().is_some_and(FrameReader::is_finished);
-        let gaps = gaps(
-            self.log.header().view(),
-            self.log.found_damage(),
-            samples_are_whole,
-            is_over,
-        );
-        self.joiner.output().extend(
-            gaps.into_iter()
-                .map(|text| JoinedRecord::Note(self.clock.time, Note::Incomplete(text))),
-        );
-        sink(std::mem::take(self.joiner.output()));
+        let latest = std::cmp::max_by_key(self.clock, header.latest(), |point| point.time);
+        let line = ClockLine::new(self.clock, header.origin(), latest);
+        self.read_log(line, Ticks(u64::MAX), sink);
+
+        self.joiner.finish(state);
+        let mut records = self.joiner.take_output();
+        for gap in self.gaps(state) {
+            records.push(JoinedRecord::Note(self.clock.time, Note::Incomplete(gap)));
+        }
+        sink(records);
         Ok(())
+    }
+
+    fn join_batch(&mut self, batch: Batch, sink: &mut RecordSink) {
+        let end = batch.until;
+        let line = ClockLine::new(self.clock, self.clock, end);
+        for (time, record) in batch.records {
+            self.read_log(line, line.ticks(time).min(end.ticks), sink);
+            self.joiner.add_kernel_record(time.min(end.time), record);
+        }
+        self.read_log(line, end.ticks, sink);
+        self.clock = end;
+    }
+
+    fn read_log(&mut self, line: ClockLine, limit: Ticks, sink: &mut RecordSink) {
+        let joiner = &mut self.joiner;
+        self.log.read_until(limit, |stream, turn| {
+            joiner.add_turn(stream, turn, line);
+            if joiner.output_length() > RECORDS_IN_A_LOT {
+                sink(joiner.take_output());
+            }
+        });
+        for stream in joiner.take_retired_streams() {
+            self.log.retire(stream);
+        }
+    }
+
+    /// Describes, for the user, each way in which the raw files fall short.
+    fn gaps(&self, state: ProgramState) -> Vec<String> {
+        let header = self.log.header().view();
+        let mut gaps = Vec::new();
+        if self.log.found_damage() {
+            gaps.push(format!(
+                "the `{LIFETIMES}` file is cut short or damaged, so some allocations are missing"
+            ));
+        }
+        let lost = header.get(HeaderField::LostEvents);
+        if lost > 0 {
+            gaps.push(format!(
+                "{lost} allocations and frees were not logged: the disk was full, \
+                 or `ulimit -f` or `-v` is too low"
+            ));
+        }
+
+        let samples_are_whole = self.samples.as_ref().is_some_and(FrameReader::is_finished);
+        if header.stage() == Stage::LifetimesOnly {
+            gaps.push(header.message());
+        } else if state == ProgramState::MayBeRunning {
+            gaps.push("the program is still running, so this is only the story so far".into());
+        } else if !samples_are_whole {
+            gaps.push(format!(
+                "the `{SAMPLES}` file ends early (the recorder was killed, the disk was full, \
+                 or the file is damaged), so later accesses are missing"
+            ));
+        }
+        gaps
     }
 }
 
-fn gaps(
-    header: LogHeader,
-    log_is_damaged: bool,
-    samples_are_whole: bool,
-    is_over: bool,
-) -> Vec<String> {
-    let mut gaps = Vec::new();
-    if log_is_damaged {
-        gaps.push(format!(
-            "the `{LIFETIMES}` file is cut short or damaged, so some allocations are missing"
-        ));
-    }
-    if let lost @ 1.. = header.get(HeaderField::LostEvents) {
-        gaps.push(format!(
-            "{lost} allocations and frees were not logged: the disk was full, or `ulimit -f` or `-v` is too low"
-        ));
-    }
-    match header.stage() {
-        Stage::LifetimesOnly => gaps.push(header.message()),
-        _ if !is_over => gaps.push("the program is still running, so this is only the story so far".into()),
-        _ if !samples_are_whole => gaps.push(format!(
-            "the `{SAMPLES}` file ends early (the recorder was killed, the disk was full, or the file is damaged), so later accesses are missing"
-        )),
-        _ => {}
-    }
-    gaps
+fn new_joiner(header: LogHeader) -> Joiner {
+    Joiner::new(
+        header.origin().time,
+        header.get(HeaderField::MinSize),
+        header.machine().page_size,
+    )
 }

@@ -1,94 +1,97 @@
-//! Which part of a recording to report on.
+//! Which part of a run to report on.
 
-use super::{Code, ObjectKind, Process, Sample, Thread};
-use memprof_trace::{NodeId, Time};
+use crate::model::{ObjectKind, Sample};
+use memprof_symbols::StackTable;
+use memprof_trace::sample::file_name;
+use memprof_trace::{NodeId, Pid, StackId, Tid, Time};
 
-/// An empty list lets everything through.
+/// The conditions that what is reported must meet. An empty list lets everything through.
 #[derive(Default)]
 pub struct Filter {
-    /// Pids, or parts of a program's name.
+    /// The processes to keep, by pid or by a part of the program's name.
     pub processes: Vec<String>,
-    /// Tids, or parts of a thread's name.
+    /// The threads to keep, by tid or by a part of the thread's name.
     pub threads: Vec<String>,
+    /// The earliest time to keep, counted from the recording's start.
     pub from: Option<Time>,
+    /// The first time not to keep.
     pub to: Option<Time>,
+    /// The kinds of object to keep.
     pub kinds: Vec<ObjectKind>,
-    /// The rest choose among samples only. This is the node of the accessing CPU.
+    /// Keeps the samples that were taken on a CPU of one of these nodes.
     pub nodes: Vec<NodeId>,
-    /// Part of the name of any function on the accessing stack.
+    /// Keeps the samples whose call stack has a function with one of these in its name.
     pub functions: Vec<String>,
+    /// Keeps only the writes (true), or only the reads (false).
     pub writes: Option<bool>,
+    /// Keeps the samples whose measured latency is at least this many cycles.
     pub min_latency: Option<u32>,
 }
 
-fn matches(patterns: &[String], number: u32, name: &str) -> bool {
-    patterns.is_empty()
-        || patterns.iter().any(|pattern| {
-            pattern
-                .parse()
-                .map_or_else(|_| name.contains(pattern), |wanted: u32| wanted == number)
-        })
+/// Tells whether any pattern is the task's number or a part of its name.
+fn matches_task(patterns: &[String], number: u32, name: &str) -> bool {
+    let matches = |pattern: &String| match pattern.parse::<u32>() {
+        Ok(wanted) => wanted == number,
+        Err(_) => name.contains(pattern),
+    };
+    patterns.is_empty() || patterns.iter().any(matches)
 }
 
 impl Filter {
+    /// Tells whether it can leave anything out.
     pub fn is_active(&self) -> bool {
-        let has_list = !(self.processes.is_empty()
-            && self.threads.is_empty()
-            && self.kinds.is_empty()
-            && self.nodes.is_empty());
-        has_list
-            || self.from.or(self.to).is_some()
-            || self.looks_at_accesses()
+        self.chooses_tasks()
+            || self.from.is_some()
+            || self.to.is_some()
+            || !self.nodes.is_empty()
             || !self.functions.is_empty()
+            || self.needs_an_object()
     }
 
-    pub(super) fn process(&self, process: &Process) -> bool {
-        matches(
-            &self.processes,
-            process.pid.0,
-            process
-                .command
-                .first()
-                .and_then(|path| path.rsplit('/').next())
-                .unwrap_or(""),
-        )
-    }
-
-    pub(super) fn thread(&self, thread: &Thread) -> bool {
-        matches(&self.threads, thread.tid.0, &thread.name)
-    }
-
-    pub(super) fn time(&self, time: Time) -> bool {
-        self.from.is_none_or(|from| time >= from) && self.to.is_none_or(|to| time < to)
-    }
-
-    pub(super) fn kind(&self, kind: ObjectKind) -> bool {
+    /// Tells whether it keeps objects of this kind.
+    pub fn keeps_kind(&self, kind: ObjectKind) -> bool {
         self.kinds.is_empty() || self.kinds.contains(&kind)
     }
 
-    pub(super) fn place(
-        &self,
-        node: Option<NodeId>,
-        stack: memprof_trace::StackId,
-        code: &Code,
-    ) -> bool {
-        let is_wanted = |name: &str| self.functions.iter().any(|wanted| name.contains(wanted));
-        (self.nodes.is_empty() || node.is_some_and(|node| self.nodes.contains(&node)))
-            && (self.functions.is_empty()
-                || code
-                    .frames(stack)
-                    .any(|frame| frame.source.function.as_deref().is_some_and(is_wanted)))
+    pub(crate) fn chooses_tasks(&self) -> bool {
+        !self.processes.is_empty() || !self.threads.is_empty()
     }
 
-    /// Whether a sample with no object is ruled out.
-    pub(super) fn looks_at_accesses(&self) -> bool {
+    pub(crate) fn keeps_process(&self, pid: Pid, command: &[String]) -> bool {
+        let program = command.first().map_or("", |path| file_name(path));
+        matches_task(&self.processes, pid.0, program)
+    }
+
+    pub(crate) fn keeps_thread(&self, tid: Tid, name: &str) -> bool {
+        matches_task(&self.threads, tid.0, name)
+    }
+
+    pub(crate) fn keeps_time(&self, time: Time) -> bool {
+        self.from.is_none_or(|from| time >= from) && self.to.is_none_or(|to| time < to)
+    }
+
+    pub(crate) fn keeps_node(&self, cpu_node: Option<NodeId>) -> bool {
+        self.nodes.is_empty() || cpu_node.is_some_and(|node| self.nodes.contains(&node))
+    }
+
+    pub(crate) fn keeps_stack(&self, stack: StackId, stacks: &StackTable) -> bool {
+        if self.functions.is_empty() {
+            return true;
+        }
+        let is_wanted = |name: &str| self.functions.iter().any(|wanted| name.contains(wanted));
+        stacks
+            .frames(stack)
+            .filter_map(|frame| frame.source.function.as_deref())
+            .any(is_wanted)
+    }
+
+    /// Tells whether it rules out every sample that fell on no object.
+    pub(crate) fn needs_an_object(&self) -> bool {
         self.writes.is_some() || self.min_latency.is_some() || !self.kinds.is_empty()
     }
 
-    pub(super) fn access(&self, sample: &Sample) -> bool {
-        let latency = sample
-            .measured()
-            .and_then(|measured| measured.latency_cycles);
+    pub(crate) fn keeps_access(&self, sample: &Sample) -> bool {
+        let latency = sample.hardware().and_then(|detail| detail.latency_cycles);
         self.writes.is_none_or(|writes| writes == sample.write)
             && self.min_latency.is_none_or(|least| latency >= Some(least))
     }

@@ -1,167 +1,247 @@
-//! The recorder's join. It stores the result as the run goes, so that the raw log can be reused behind it.
+//! The recorder's own join of the recording, as the run goes.
+//!
+//! It stores the joined records, and from time to time a snapshot from which a reader could go on.
+//! The part of the raw log before that snapshot can then be reused, which is called folding. It
+//! also saves the names of the addresses that it meets, so that reports need no binaries.
 
-use memprof_join::Joiner;
-use memprof_join::{Checkpoint, Replay};
+use memprof_join::{ProgramState, Replay};
 use memprof_symbols::Symbolizer;
-use memprof_trace::folder::{CHECKPOINTS, Folder, JOINED};
+use memprof_trace::folder::{CHECKPOINTS, Folder, JOINED, SYMBOLS};
 use memprof_trace::frames::FrameWriter;
-use memprof_trace::joined::JoinedRecord;
+use memprof_trace::joined::{JoinedBatch, JoinedRecord};
 use memprof_trace::symbols::ModuleSymbols;
 use memprof_trace::{Address, Pid, RecordingError, Result, Tid};
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-/// A checkpoint is worth writing once it frees this much log, and several times its own size.
+/// This many of the sampler's batches are joined in one step.
+const BATCHES_IN_A_STEP: usize = 4;
+/// A snapshot is worth writing once it frees this much of the log.
 const MIN_SPENT_BYTES: u64 = 1 << 20;
-const SPENT_PER_CHECKPOINT_BYTE: u64 = 8;
-/// However large the checkpoint, the log stays within a gigabyte.
+/// It must also free this many times its own size.
+const SPENT_PER_SNAPSHOT_BYTE: u64 = 8;
+/// However large the snapshot, it is written once it frees this much. The log is larger than that
+/// by whatever has not been joined yet.
 const MAX_SPENT_BYTES: u64 = 512 << 20;
-/// Names are looked up soon and then ever less often, so that debug information is loaded while the program runs.
-const FIRST_NAMING: Duration = Duration::from_millis(50);
-const NAMING_INTERVAL: Duration = Duration::from_secs(3);
+/// After a snapshot could not be written, the next try waits this long.
+const SNAPSHOT_RETRY: Duration = Duration::from_secs(1);
+/// Names are looked up soon and then ever less often, so that debug information is loaded while the
+/// program runs.
+const SHORTEST_NAMING_INTERVAL: Duration = Duration::from_millis(50);
+const LONGEST_NAMING_INTERVAL: Duration = Duration::from_secs(3);
+/// While a live view follows the recording, totals are stored this often.
+const FOLLOWER_INTERVAL: Duration = Duration::from_millis(200);
 
-/// The join of a recording that is being made, with the files that hold its results.
+/// A join whose results go into the recording.
 pub struct Folding {
     folder: Folder,
     replay: Replay,
-    store: Store,
-    symbols: FrameWriter<ModuleSymbols>,
+    store: JoinStore,
+    snapshots: SnapshotSchedule,
     started: Instant,
     named_at: Instant,
-    checkpoints_written: usize,
-    checkpoint_bytes: u64,
+    looked_for_follower_at: Instant,
 }
 
-struct Store {
-    /// `None` if only names are to be saved, or after an error.
-    joined: Option<FrameWriter<[JoinedRecord]>>,
+/// The two files that the join's results go to.
+struct JoinStore {
+    /// This is `None` if only names are to be saved, or after a failure.
+    joined: Option<FrameWriter<JoinedBatch>>,
+    symbols: FrameWriter<ModuleSymbols>,
     symbolizer: Symbolizer,
+    /// The names that have been looked up and not yet written. A failed write leaves them here.
+    unsaved_names: VecDeque<ModuleSymbols>,
 }
 
-impl Store {
-    fn add(&mut self, records: Vec<JoinedRecord>) {
-        records
-            .iter()
-            .for_each(|record| self.symbolizer.observe(record));
-        // The raw files are still there, and a reader goes on from the last checkpoint.
-        self.joined
-            .take_if(|joined| !records.is_empty() && joined.append(&records).is_err());
-    }
+#[derive(Default)]
+struct SnapshotSchedule {
+    written: usize,
+    latest_bytes: u64,
+    /// When the latest try failed, unless one has succeeded since.
+    failed_at: Option<Instant>,
 }
 
 impl Folding {
-    /// With `folds` off, every lifetime is kept, and the join serves only to find which names to save.
+    /// Creates the symbols file and locks it, which tells readers that a recorder is at work.
+    pub fn claim(folder: &Folder) -> Result<FrameWriter<ModuleSymbols>> {
+        let path = folder.file(SYMBOLS);
+        let symbols = FrameWriter::create(&path)?;
+        symbols.file().lock().map_err(RecordingError::io(&path))?;
+        Ok(symbols)
+    }
+
+    /// Starts at the recording's beginning. Unless it `folds`, the raw files are kept whole, and the
+    /// join serves only to find which names to save.
     pub fn start(
         folder: &Folder,
         symbols: FrameWriter<ModuleSymbols>,
         folds: bool,
     ) -> Result<Folding> {
-        let joined = folds
-            .then(|| FrameWriter::create(&folder.file(JOINED)).ok())
-            .flatten();
-        let (replay, store) = (
-            Replay::open(folder, None)?,
-            Store {
-                joined,
-                symbolizer: Symbolizer::default(),
-            },
-        );
+        let mut joined = None;
+        if folds {
+            match FrameWriter::create(&folder.file(JOINED)) {
+                Ok(writer) => joined = Some(writer),
+                Err(error) => log::warn!("the log will not be folded: {error}"),
+            }
+        }
+        let now = Instant::now();
         Ok(Folding {
             folder: folder.clone(),
-            replay,
-            store,
-            symbols,
-            started: Instant::now(),
-            named_at: Instant::now(),
-            checkpoints_written: 0,
-            checkpoint_bytes: 0,
+            replay: Replay::from_start(folder)?,
+            store: JoinStore {
+                joined,
+                symbols,
+                symbolizer: Symbolizer::default(),
+                unsaved_names: VecDeque::new(),
+            },
+            snapshots: SnapshotSchedule::default(),
+            started: now,
+            named_at: now,
+            looked_for_follower_at: now,
         })
     }
 
-    /// Joins some of what has been written, and passes each chunk that is no longer needed to `recycle`.
-    /// Returns false once it has caught up.
+    /// Joins some of what has been written, and passes each chunk of the log that is no longer needed
+    /// to `recycle`. Returns false once it has caught up.
     pub fn step(&mut self, recycle: impl FnMut(u64)) -> Result<bool> {
         self.store.symbolizer.live_pids = self.live_pids();
         let batches = self
             .replay
-            .advance(4, &mut |records| self.store.add(records))?;
-        let worthwhile = (self.checkpoint_bytes * SPENT_PER_CHECKPOINT_BYTE)
-            .clamp(MIN_SPENT_BYTES, MAX_SPENT_BYTES);
-        if self.replay.log.spent_bytes() >= worthwhile
-            && let Some(joined_bytes) = self.store.joined.as_ref().map(FrameWriter::position)
-            && let Some(_no_readers) = self.folder.try_exclude_readers()
-        {
-            match self.write_checkpoint(joined_bytes) {
-                Ok(()) => self
-                    .replay
-                    .log
-                    .take_spent_chunks()
-                    .into_iter()
-                    .for_each(recycle),
-                Err(_) => self.store.joined = None,
-            }
+            .advance(BATCHES_IN_A_STEP, &mut |records| self.store.add(records))?;
+        self.serve_follower();
+        if self.snapshots.is_due(self.replay.log.spent_bytes()) {
+            self.fold(recycle);
         }
-        if self.named_at.elapsed()
-            > ((self.named_at - self.started) / 4).clamp(FIRST_NAMING, NAMING_INTERVAL)
-        {
-            _ = self.save_names();
-        }
+        self.save_names_if_due();
         Ok(batches > 0)
     }
 
-    fn write_checkpoint(&mut self, joined_bytes: u64) -> Result<()> {
-        let mut writer = FrameWriter::<Checkpoint<&Joiner>>::overwrite(
-            &self.folder.file(CHECKPOINTS[self.checkpoints_written % 2]),
-        )?;
-        writer.append(&self.replay.checkpoint(joined_bytes))?;
-        self.checkpoint_bytes = writer.position();
-        self.checkpoints_written += 1;
-        Ok(())
-    }
-
-    fn save_names(&mut self) -> Result<()> {
-        let saved = self
-            .store
-            .symbolizer
-            .resolve()
-            .iter()
-            .try_for_each(|names| self.symbols.append(names));
-        self.named_at = Instant::now();
-        saved
-    }
-
-    /// Returns the processes that the join has not yet seen end.
-    pub fn live_pids(&self) -> Vec<Pid> {
-        self.replay.joiner.live_pids()
-    }
-
-    /// Returns the thread pointers that the join has learned since the last call.
-    pub fn take_thread_pointers(&mut self) -> Vec<(Tid, Address)> {
-        std::mem::take(&mut self.replay.joiner.thread_pointers)
-    }
-
-    /// Call once nothing more will be written. Returns whether `joined` now holds everything.
+    /// Joins the rest, once nothing more will be written. Returns whether `joined` holds everything.
     pub fn finish(&mut self) -> Result<bool> {
         self.replay
-            .finish(true, &mut |records| self.store.add(records))?;
-        self.save_names()?;
-        self.symbols.finish()?;
-        Ok(self
-            .store
-            .joined
-            .as_mut()
-            .is_some_and(|joined| joined.finish().is_ok()))
+            .finish(ProgramState::Ended, &mut |records| self.store.add(records))?;
+        self.store.save_names()?;
+        self.store.symbols.finish()?;
+        let Some(joined) = &mut self.store.joined else {
+            return Ok(false);
+        };
+        joined.finish()?;
+        Ok(true)
     }
 
     /// Tells readers that the recorder is done, without waiting for its memory to be freed.
     pub fn release(&self) {
-        _ = self.symbols.file().unlock();
+        if let Err(error) = self.store.symbols.file().unlock() {
+            log::warn!("readers will wait until the recorder has exited: {error}");
+        }
     }
 
-    /// Creates the symbols file and locks it, which tells readers that a recorder is at work.
-    pub fn claim(folder: &Folder) -> Result<FrameWriter<ModuleSymbols>> {
-        let path = folder.file(memprof_trace::folder::SYMBOLS);
-        let symbols = FrameWriter::create(&path)?;
-        symbols.file().lock().map_err(RecordingError::io(&path))?;
-        Ok(symbols)
+    /// Returns the processes that had not ended by the point that the join has reached.
+    pub fn live_pids(&self) -> Vec<Pid> {
+        self.replay.joiner.live_pids()
+    }
+
+    /// Returns each thread that has started since the last call, with the address from which its
+    /// thread-local variables are reached.
+    pub fn take_thread_pointers(&mut self) -> Vec<(Tid, Address)> {
+        self.replay.joiner.take_thread_pointers()
+    }
+
+    /// Late in a long run an interval lasts minutes, and a live view cannot wait for its totals.
+    fn serve_follower(&mut self) {
+        if self.looked_for_follower_at.elapsed() < FOLLOWER_INTERVAL {
+            return;
+        }
+        self.looked_for_follower_at = Instant::now();
+        if self.folder.has_follower() {
+            self.replay.flush(&mut |records| self.store.add(records));
+        }
+    }
+
+    /// Writes a snapshot, and hands back the log before it. Does nothing while a reader is at work.
+    fn fold(&mut self, mut recycle: impl FnMut(u64)) {
+        let Some(joined) = &self.store.joined else {
+            return;
+        };
+        let Some(_keeps_readers_out) = self.folder.try_exclude_readers() else {
+            return;
+        };
+        let snapshot = self.replay.snapshot(joined.position());
+        let name = CHECKPOINTS[self.snapshots.written % CHECKPOINTS.len()];
+        match snapshot.write(&self.folder.file(name)) {
+            Ok(bytes) => {
+                self.snapshots.note_success(bytes);
+                for chunk in self.replay.log.take_spent_chunks() {
+                    recycle(chunk);
+                }
+            }
+            Err(error) => self.snapshots.note_failure(&error),
+        }
+    }
+
+    fn save_names_if_due(&mut self) {
+        let run_so_far = self.named_at - self.started;
+        let interval = (run_so_far / 4).clamp(SHORTEST_NAMING_INTERVAL, LONGEST_NAMING_INTERVAL);
+        if self.named_at.elapsed() <= interval {
+            return;
+        }
+        let was_failing = !self.store.unsaved_names.is_empty();
+        match self.store.save_names() {
+            Ok(()) if was_failing => log::info!("the names that were held back are saved"),
+            Err(error) if !was_failing => log::warn!("names will be saved later: {error}"),
+            Ok(()) | Err(_) => {}
+        }
+        self.named_at = Instant::now();
+    }
+}
+
+impl JoinStore {
+    fn add(&mut self, records: Vec<JoinedRecord>) {
+        for record in &records {
+            self.symbolizer.observe(record);
+        }
+        if let Some(joined) = &mut self.joined
+            && !records.is_empty()
+            && let Err(error) = joined.append(&JoinedBatch { records })
+        {
+            // Nothing is lost: the raw files stay, and a reader goes on from the last snapshot.
+            log::warn!("folding has stopped, and the log will grow from here on: {error}");
+            self.joined = None;
+        }
+    }
+
+    fn save_names(&mut self) -> Result<()> {
+        self.unsaved_names.extend(self.symbolizer.resolve());
+        while let Some(names) = self.unsaved_names.front() {
+            self.symbols.append(names)?;
+            self.unsaved_names.pop_front();
+        }
+        Ok(())
+    }
+}
+
+impl SnapshotSchedule {
+    /// `spent_bytes` is how much of the log a snapshot would free.
+    fn is_due(&self, spent_bytes: u64) -> bool {
+        let worthwhile = self.latest_bytes * SPENT_PER_SNAPSHOT_BYTE;
+        let has_just_failed = self
+            .failed_at
+            .is_some_and(|at| at.elapsed() < SNAPSHOT_RETRY);
+        spent_bytes >= worthwhile.clamp(MIN_SPENT_BYTES, MAX_SPENT_BYTES) && !has_just_failed
+    }
+
+    fn note_success(&mut self, bytes: u64) {
+        if self.failed_at.take().is_some() {
+            log::info!("folding goes on");
+        }
+        log::debug!("wrote a checkpoint of {bytes} bytes");
+        self.written += 1;
+        self.latest_bytes = bytes;
+    }
+
+    fn note_failure(&mut self, error: &RecordingError) {
+        if self.failed_at.replace(Instant::now()).is_none() {
+            log::warn!("the log will grow until a checkpoint can be written: {error}");
+        }
     }
 }

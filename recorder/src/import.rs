@@ -1,104 +1,135 @@
-//! Puts samples from elsewhere into a recording.
+//! Puts the records that were read from a `perf.data` file into a recording.
 
-use crate::Folding;
+use crate::folding::Folding;
+use memprof_symbols::RecordingNames;
 use memprof_trace::folder::{Folder, SAMPLES, SYMBOLS};
 use memprof_trace::frames::{FrameReader, FrameWriter};
 use memprof_trace::sample::{Batch, KernelRecord, Note, Setup, Source};
+use memprof_trace::symbols::ModuleSymbols;
 use memprof_trace::{ClockPoint, RecordingError, Result, Ticks, Time};
 
-const RECORDS_PER_BATCH: usize = 16 << 10;
+const RECORDS_IN_A_BATCH: usize = 16 << 10;
 
-/// Fills a new recording, whose log is empty, with `records`.
+/// Fills a new recording, whose log is empty, with `records`, which are in time order.
 pub fn write_imported(
     folder: &Folder,
     setup: Setup,
-    records: Vec<(Time, KernelRecord)>,
+    mut records: Vec<(Time, KernelRecord)>,
 ) -> Result<()> {
-    let start = records.first().map(|(time, _)| *time).unwrap_or_default();
-    let records: Vec<_> = [(start, KernelRecord::Note(Note::Setup(Box::new(setup))))]
-        .into_iter()
-        .chain(records)
-        .collect();
+    let start = records.first().map_or(Time(0), |(time, _)| *time);
+    records.insert(0, (start, KernelRecord::Note(Note::Setup(Box::new(setup)))));
+
     let mut writer = FrameWriter::create(&folder.file(SAMPLES))?;
-    for records in records.chunks(RECORDS_PER_BATCH) {
+    for records in records.chunks(RECORDS_IN_A_BATCH) {
         let time = records.last().map_or(start, |(time, _)| *time);
+        // With no library there is no second clock, so a tick is a nanosecond.
+        let ticks = Ticks(time.0);
         writer.append(&Batch {
-            until: ClockPoint {
-                ticks: Ticks(time.0),
-                time,
-            },
+            until: ClockPoint { ticks, time },
             records: records.to_vec(),
         })?;
     }
     writer.finish()?;
-    Folding::start(folder, Folding::claim(folder)?, false)?
-        .finish()
-        .map(drop)
+    save_names(folder, Folding::claim(folder)?)
 }
 
-/// Adds `records` to an unfolded recording of the same run. They replace its own samples of the same kinds, so
-/// importing twice changes nothing. The recording is untouched if this fails.
+/// Adds `records` to an unfolded recording of the same run. They replace its own samples of the same
+/// kinds, so importing twice changes nothing. The recording is untouched if this fails.
 pub fn merge_into(
     folder: &Folder,
     imported: Setup,
     records: Vec<(Time, KernelRecord)>,
 ) -> Result<()> {
-    let (path, staged) = (folder.file(SAMPLES), folder.file("samples.new"));
-    let mut old = FrameReader::<Batch>::open(&path)?
-        .ok_or_else(|| RecordingError::damaged(&path, "it is missing"))?;
-    let brings_accesses = records
-        .iter()
-        .any(|(_, record)| matches!(record, KernelRecord::Access(..)));
-    let has_own_tasks = std::cell::Cell::new(false);
-    let keep = |(_, record): &mut (Time, KernelRecord)| match record {
-        KernelRecord::Access(..) | KernelRecord::Note(Note::LostSamples(_)) => !brings_accesses,
-        KernelRecord::Fault(..) => !imported.records_faults,
-        KernelRecord::Note(Note::Setup(setup)) => {
-            has_own_tasks.set(!matches!(setup.source, Source::None | Source::Signal));
-            setup.records_faults |= imported.records_faults;
-            if brings_accesses || !has_own_tasks.get() {
-                (setup.source, setup.frequency, setup.events) =
-                    (Source::Import, None, imported.events.clone());
+    let path = folder.file(SAMPLES);
+    let Some(mut recorded) = FrameReader::<Batch>::open(&path)? else {
+        return Err(RecordingError::damaged(&path, "it is missing"));
+    };
+    let is_access = |(_, record): &(Time, KernelRecord)| matches!(record, KernelRecord::Access(..));
+    let mut rules = MergeRules {
+        imported,
+        brings_accesses: records.iter().any(is_access),
+        recording_has_tasks: false,
+    };
+
+    let staged = folder.file("samples.new");
+    let mut writer = FrameWriter::create(&staged)?;
+    let mut records = records.into_iter().peekable();
+    while let Some(mut batch) = recorded.read()? {
+        batch
+            .records
+            .retain_mut(|(_, record)| rules.keeps_recorded(record));
+        while let Some((time, record)) = records.next_if(|(time, _)| *time <= batch.until.time) {
+            if rules.keeps_imported(&record) {
+                batch.records.push((time, record));
             }
-            true
         }
-        _ => true,
-    };
-    let is_wanted = |(_, record): &(Time, KernelRecord)| {
-        !has_own_tasks.get()
-            || matches!(
-                record,
-                KernelRecord::Access(..) | KernelRecord::Fault(..) | KernelRecord::Note(_)
-            )
-    };
-    let (mut writer, mut new) = (
-        FrameWriter::create(&staged)?,
-        records.into_iter().peekable(),
-    );
-    while let Some(mut batch) = old.read()? {
-        batch.records.retain_mut(keep);
-        batch.records.extend(
-            std::iter::from_fn(|| new.next_if(|(time, _)| *time <= batch.until.time))
-                .filter(is_wanted),
-        );
         batch.records.sort_by_key(|(time, _)| *time);
         writer.append(&batch)?;
     }
-    if old.is_finished() {
+    if recorded.is_finished() {
         writer.finish()?;
     }
     std::fs::rename(&staged, &path).map_err(RecordingError::io(&path))?;
     extend_names(folder)
 }
 
-/// Keeps the saved names, whose binaries may be gone by now, and adds those that the new samples need.
+/// Decides which records of each side go into the merged file.
+struct MergeRules {
+    imported: Setup,
+    brings_accesses: bool,
+    /// The recorder had perf events of its own, and so has seen every thread and mapping.
+    recording_has_tasks: bool,
+}
+
+impl MergeRules {
+    /// It also rewrites the recording's setup, to say where the samples are from now.
+    fn keeps_recorded(&mut self, record: &mut KernelRecord) -> bool {
+        match record {
+            KernelRecord::Access(..) | KernelRecord::Note(Note::LostSamples(_)) => {
+                !self.brings_accesses
+            }
+            KernelRecord::Fault(..) => !self.imported.records_faults,
+            KernelRecord::Note(Note::Setup(setup)) => {
+                self.update_setup(setup);
+                true
+            }
+            _ => true,
+        }
+    }
+
+    fn keeps_imported(&self, record: &KernelRecord) -> bool {
+        match record {
+            KernelRecord::Access(..) | KernelRecord::Fault(..) | KernelRecord::Note(_) => true,
+            _ => !self.recording_has_tasks,
+        }
+    }
+
+    fn update_setup(&mut self, setup: &mut Setup) {
+        self.recording_has_tasks = !matches!(setup.source, Source::None | Source::Signal);
+        setup.records_faults |= self.imported.records_faults;
+        if self.brings_accesses || !self.recording_has_tasks {
+            setup.source = Source::Import;
+            setup.frequency = None;
+            setup.events = self.imported.events.clone();
+        }
+    }
+}
+
+/// Keeps the saved names, whose binaries may be gone by now, and adds those that new samples need.
 fn extend_names(folder: &Folder) -> Result<()> {
-    let (path, staged) = (folder.file(SYMBOLS), folder.file("symbols.new"));
+    let staged = folder.file("symbols.new");
     let mut writer = FrameWriter::create(&staged)?;
-    memprof_symbols::read_saved(folder)?
-        .0
-        .iter()
-        .try_for_each(|names| writer.append(names))?;
-    Folding::start(folder, writer, false)?.finish()?;
+    for names in RecordingNames::read_saved(folder)?.modules() {
+        writer.append(names)?;
+    }
+    save_names(folder, writer)?;
+    let path = folder.file(SYMBOLS);
     std::fs::rename(&staged, &path).map_err(RecordingError::io(&path))
+}
+
+/// Joins the whole recording, only to find which names to add to `symbols`.
+fn save_names(folder: &Folder, symbols: FrameWriter<ModuleSymbols>) -> Result<()> {
+    let folds = false;
+    Folding::start(folder, symbols, folds)?.finish()?;
+    Ok(())
 }

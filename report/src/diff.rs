@@ -58,14 +58,14 @@ impl Report<'_> {
             places: verdict.places,
             cost: self.tally(index).cost,
             bytes: object.allocated.map(|allocated| allocated.bytes),
-            minor_faults: self.has_faults().then_some(object.faults.minor),
+            minor_faults: self.has_faults().then_some(object.faults().minor),
             pattern: verdict.pattern.into(),
         }
     }
 
     /// Ever looser ways to know an object again: its id; its functions and line of source; its functions alone.
     fn identity(&self, index: ObjectIndex, looseness: usize) -> String {
-        let (object, code) = (&self.profile.objects[index], &self.profile.code);
+        let (object, code) = (&self.profile.objects[index], &self.profile.stacks);
         let functions = || {
             code.frames(object.stack)
                 .filter(|frame| !frame.is_library())
@@ -141,7 +141,7 @@ impl Diff {
                 .zip(after.as_ref())
                 .is_some_and(|(old, new)| intervals_are_apart(old.places, new.places));
             Change {
-                name,
+                name: name.to_string(),
                 before,
                 after,
                 significant,
@@ -160,7 +160,7 @@ impl Diff {
                 change.after.as_ref().map_or(0, |side| side.samples),
                 moved(|side| side.bytes.unwrap_or(0), 1.0),
             );
-            (std::cmp::Reverse(size), change.name.clone())
+            (std::cmp::Reverse(size), change.name.to_string())
         });
         let mut warnings: Vec<String> = before
             .profile

@@ -162,7 +162,7 @@ impl Builder {
         let mut unseen = Vec::new();
         while let Some((frame, caller)) = report
             .profile
-            .code
+            .stacks
             .split(stack)
             .filter(|_| !self.of_stack.contains_key(&stack))
         {
@@ -171,11 +171,10 @@ impl Builder {
         unseen.into_iter().rev().fold(
             self.of_stack.get(&stack).copied().unwrap_or(0),
             |parent, (stack, frame)| {
-                let name = self
-                    .frame_names
-                    .get(&frame)
-                    .copied()
-                    .unwrap_or_else(|| self.name(report.profile.code.frame(frame).function()));
+                let name =
+                    self.frame_names.get(&frame).copied().unwrap_or_else(|| {
+                        self.name(report.profile.stacks.frame(frame).function())
+                    });
                 self.frame_names.insert(frame, name);
                 let node = self.child(parent, name);
                 self.of_stack.insert(stack, node);

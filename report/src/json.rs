@@ -71,7 +71,7 @@ pub(crate) fn summary(report: &Report) -> Value {
         "nodes": setups.flat_map(|setup| setup.topology.nodes.iter().map(|each| node(&setup.host, each))).collect::<Value>(),
         "processes": profile.processes.iter().filter(|process| process.is_listed).map(process).collect::<Value>(),
         "threads": threads(report),
-        "phases": profile.phases.iter().map(|(start, name)| json!({"start_ns": start, "name": name})).collect::<Value>(),
+        "phases": profile.phases.iter().map(|phase| json!({"start_ns": phase.start, "name": phase.name})).collect::<Value>(),
         "samples": samples(report),
         "cost_unit": if report.has_hardware_samples() { "latency-cycles" } else { "cpu-ns" },
         "matrix": report.node_matrix().into_iter().map(|((from, to), samples)| json!({"from": from, "to": to, "samples": samples})).collect::<Value>(),
@@ -95,7 +95,7 @@ fn threads(report: &Report) -> Value {
             "pid": profile.process_of(id).pid,
             "tid": thread.tid,
             "name": thread.name,
-            "samples": thread.positions.len(),
+            "samples": thread.samples,
             "cpu_moves": cpu_moves,
             "node_moves": node_moves,
             "balancer_moves": migrations.as_ref().and_then(|counts| counts.get(&id)),
@@ -105,7 +105,7 @@ fn threads(report: &Report) -> Value {
         .threads
         .iter()
         .enumerate()
-        .filter(|(_, thread)| !thread.positions.is_empty())
+        .filter(|(_, thread)| !thread.samples.eq(&0))
         .map(thread)
         .collect()
 }
@@ -116,20 +116,18 @@ fn samples(report: &Report) -> Value {
         "total": report.sample_count(), "attributed": report.total.samples, "unattributed": unmatched.unattributed,
         "no_address": unmatched.no_address, "waiting": unmatched.waiting, "lost": unmatched.lost, "profiler": unmatched.profiler,
     });
-    let measured = report
-        .profile
-        .samples
-        .iter()
-        .filter_map(|sample| sample.measured())
-        .chain(unmatched.measured.iter().copied());
-    if let Some(hardware) = Hardware::of(measured.map(|measured| (measured, 1))) {
+    let mut all = report.total.hardware.as_deref().cloned();
+    if let Some(more) = &unmatched.hardware {
+        all.get_or_insert_default().merge(more);
+    }
+    if let Some(hardware) = all.as_ref().map(Hardware::of) {
         (samples["levels"], samples["hitm"]) = (json!(hardware.levels), json!(hardware.hitm));
     }
     samples
 }
 
 pub(crate) fn frame(profile: &Profile, id: FrameId) -> Value {
-    let frame = profile.code.frame(id);
+    let frame = profile.stacks.frame(id);
     let function = frame
         .source
         .function
@@ -174,7 +172,7 @@ pub(crate) fn object(report: &Report, index: ObjectIndex, with_stack: bool) -> V
         |count: u64| report.has_faults().then_some(count),
     );
     let (hardware, freeable) = (
-        tally.hardware.as_ref(),
+        tally.hardware.as_deref().map(Hardware::of),
         object
             .allocated
             .filter(|_| !matches!(object.kind, ObjectKind::Static | ObjectKind::Binary)),
@@ -185,7 +183,7 @@ pub(crate) fn object(report: &Report, index: ObjectIndex, with_stack: bool) -> V
     };
     json!({
         "id": object.id_text(), "name": object.name, "kind": object.kind,
-        "stack": report.profile.code.frame_ids(object.stack).filter(|_| with_stack).map(|id| frame(report.profile, id)).collect::<Value>(),
+        "stack": report.profile.stacks.frame_ids(object.stack).filter(|_| with_stack).map(|id| frame(report.profile, id)).collect::<Value>(),
         "allocations": object.allocated.map(|allocated| allocated.count),
         "bytes": object.allocated.map(|allocated| allocated.bytes),
         "unfreed_bytes": freeable.map(|allocated| allocated.unfreed_bytes),
@@ -194,12 +192,12 @@ pub(crate) fn object(report: &Report, index: ObjectIndex, with_stack: bool) -> V
         "samples": tally.samples, "stalled": is_timed.then_some(tally.stalled), "cost": has_accesses.then_some(tally.cost),
         "local": tally.places.local, "remote": tally.places.remote, "tiered": tally.places.tiered,
         "cached": tally.places.cached, "unknown": tally.places.unknown,
-        "write_share": (tally.samples > 0).then_some(tally.write_share),
-        "levels": hardware.map(|hardware| &hardware.levels), "latency": hardware.map(|hardware| &hardware.latency),
-        "hitm": hardware.map(|hardware| hardware.hitm), "tlb_misses": hardware.map(|hardware| hardware.tlb_misses),
-        "minor_faults": faults(object.faults.minor), "major_faults": faults(object.faults.major),
-        "system_call_faults": faults::sees_kernel(report.profile).then_some(object.faults.in_kernel),
-        "huge_page_share": object.faults.huge_page_share(),
+        "write_share": (tally.samples > 0).then_some(tally.write_share()),
+        "levels": hardware.as_ref().map(|hardware| &hardware.levels), "latency": hardware.as_ref().map(|hardware| &hardware.latency),
+        "hitm": hardware.as_ref().map(|hardware| hardware.hitm), "tlb_misses": hardware.as_ref().map(|hardware| hardware.tlb_misses),
+        "minor_faults": faults(object.faults().minor), "major_faults": faults(object.faults().major),
+        "system_call_faults": faults::sees_kernel(report.profile).then_some(object.faults().in_kernel),
+        "huge_page_share": object.faults().huge_page_share(),
         "page_moves": report.page_moves.get(&index),
         "ranks": ranks::parts(report, index).filter(|_| with_stack),
         "pattern": verdict.pattern,

@@ -68,7 +68,7 @@ impl<'a> Report<'a> {
         });
         let mut tallies: HashMap<_, _> = samples
             .iter()
-            .map(|(&object, samples)| (object, Tally::of(samples.iter().copied())))
+            .map(|(&object, _)| (object, profile.objects[object].tally().clone()))
             .collect();
         let measured = Diagnosis::new(profile, View::measured(profile));
         let nodes = match prediction {
@@ -87,7 +87,7 @@ impl<'a> Report<'a> {
             tiering: None,
             page_moves: kernel::moves::of_objects(profile),
             is_filtered: filter.is_active(),
-            total: Tally::of(profile.samples.iter()),
+            total: profile.total.clone(),
             predicted: nodes.map(|nodes| Diagnosis::new(profile, View::predicted(profile, nodes))),
             ranking: (0..profile.objects.len())
                 .filter(|&object| {
@@ -151,7 +151,7 @@ impl<'a> Report<'a> {
     }
 
     fn has_hardware_samples(&self) -> bool {
-        self.total.hardware.is_some() || !self.profile.unmatched.measured.is_empty()
+        self.total.hardware.is_some() || self.profile.unmatched.hardware.is_some()
     }
 
     fn has_faults(&self) -> bool {
@@ -181,7 +181,7 @@ impl<'a> Report<'a> {
                 .copied()
                 .find(|&index| test(&self.profile.objects[index]))
         };
-        first(&|object| object.name == wanted || wanted.len() >= 6 && object.id_text().starts_with(wanted))
+        first(&|object| &*object.name == wanted || wanted.len() >= 6 && object.id_text().starts_with(wanted))
             .or_else(|| first(&|object| object.name.contains(wanted)))
             .ok_or_else(|| {
                 format!("no object has the id `{wanted}` or that in its name; `memreport --csv` lists them all")

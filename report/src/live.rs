@@ -70,13 +70,13 @@ impl Report<'_> {
             .ranking
             .iter()
             .copied()
-            .filter(|&index| self.tally(index).samples + objects[index].faults.all() > 0)
+            .filter(|&index| self.tally(index).samples + objects[index].faults().all() > 0)
             .collect();
         active.sort_by_key(|&index| {
             order.key(
                 self.tally(index).places,
                 self.tally(index).samples,
-                objects[index].faults.all(),
+                objects[index].faults().all(),
             )
         });
         let row = |index: ObjectIndex| {
@@ -88,10 +88,10 @@ impl Report<'_> {
             [
                 count(tally.samples),
                 not_local(tally.places),
-                self.fault_text(object.faults.all()),
+                self.fault_text(object.faults().all()),
                 count(moves),
                 object.kind.name().into(),
-                object.name.clone(),
+                object.name.to_string(),
             ]
         };
         section.long_table(
@@ -117,29 +117,20 @@ impl Report<'_> {
                 .entry(sample.thread)
                 .or_default()
                 .0
-                .add(sample.locality)
+                .add(sample.locality, sample.weight)
         });
-        profile
-            .kernel
-            .fault_intervals
-            .iter()
-            .for_each(|(_, thread, _, faults)| totals.entry(*thread).or_default().1 += faults);
+        profile.kernel.fault_intervals.iter().for_each(|each| {
+            totals.entry(each.thread).or_default().1 += each.faults.minor + each.faults.major
+        });
         let mut totals = Vec::from_iter(totals);
         totals.sort_by_key(|(id, (places, faults))| {
-            order.key(
-                *places,
-                profile.threads[id.index()].positions.len() as u64,
-                *faults,
-            )
+            order.key(*places, profile.threads[id.index()].samples, *faults)
         });
         let row = |(id, (places, faults)): (ThreadId, (Places, u64))| {
             let thread = &profile.threads[id.index()];
-            let (node, [cpus, nodes]) = (
-                thread.positions.last().and_then(|position| position.node),
-                moves::of_thread(thread),
-            );
+            let (node, [cpus, nodes]) = (thread.last_node, moves::of_thread(thread));
             let (samples, node) = (
-                count(thread.positions.len() as u64),
+                count(thread.samples),
                 node.map_or("-".into(), |node| node.to_string()),
             );
             [
@@ -179,7 +170,7 @@ impl Report<'_> {
             let made: Places = samples
                 .iter()
                 .filter(|sample| sample.cpu_node == Some(node.id))
-                .map(|sample| sample.locality)
+                .map(|sample| (sample.locality, sample.weight))
                 .collect();
             let served = samples
                 .iter()
@@ -267,7 +258,7 @@ impl<'a> Touches<'a> {
             let thread = &self.profile.threads[id.index()];
             json!({"tid": thread.tid, "name": thread.name, "node": node, "reads": reads, "writes": writes})
         };
-        let stack = |(stack, [reads, writes]): (StackId, [u64; 2])| json!({"reads": reads, "writes": writes, "stack": self.profile.code.frame_ids(stack).map(|id| json::frame(self.profile, id)).collect::<Value>()});
+        let stack = |(stack, [reads, writes]): (StackId, [u64; 2])| json!({"reads": reads, "writes": writes, "stack": self.profile.stacks.frame_ids(stack).map(|id| json::frame(self.profile, id)).collect::<Value>()});
         json!({"page_node": self.page_node(), "threads": self.threads().into_iter().map(thread).collect::<Value>(), "stacks": self.stacks().into_iter().map(stack).collect::<Value>()})
     }
 
@@ -312,7 +303,7 @@ impl<'a> Touches<'a> {
                 count(reads),
                 count(writes),
                 self.profile
-                    .code
+                    .stacks
                     .frames(stack)
                     .map(|frame| frame.label())
                     .collect::<Vec<_>>()

@@ -132,7 +132,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             .allocated
             .filter(|_| object.kind == ObjectKind::Heap)
             .unwrap_or_default();
-        let faults = object.faults.minor.saturating_add(object.faults.major);
+        let faults = object.faults().minor.saturating_add(object.faults().major);
         let values = [
             tally.samples,
             tally.places.remote,
@@ -150,8 +150,8 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             (object.kind != ObjectKind::Heap)
                 .then(|| builder.location(&format!("[{}]", object.name), "", 0)),
         );
-        for id in profile.code.frame_ids(object.stack) {
-            let frame = profile.code.frame(id);
+        for id in profile.stacks.frame_ids(object.stack) {
+            let frame = profile.stacks.frame(id);
             let add = || {
                 builder.location(
                     &frame.function(),

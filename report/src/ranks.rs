@@ -50,8 +50,14 @@ pub fn parts(report: &Report, index: ObjectIndex) -> Option<Vec<Part>> {
     let (profile, object) = (report.profile, &report.profile.objects[index]);
     (profile.runs.len() > 1 && is_job(profile)).then_some(())?;
     let allocated = |run: usize, field: usize| {
-        (!object.by_run.is_empty())
-            .then(|| object.by_run.get(run).map_or(0, |totals| totals[field]))
+        (object.allocated.is_some() && !object.is_in_module).then(|| {
+            object
+                .details()
+                .by_run
+                .iter()
+                .find(|share| share.run == run)
+                .map_or(0, |share| [share.allocations, share.bytes][field])
+        })
     };
     let part = |run: usize| Part {
         rank: profile.runs[run].setup.rank,
@@ -62,8 +68,8 @@ pub fn parts(report: &Report, index: ObjectIndex) -> Option<Vec<Part>> {
     let mut parts: Vec<Part> = (0..profile.runs.len()).map(part).collect();
     for sample in report.samples_of(index) {
         let part = &mut parts[profile.process_of(sample.thread).run];
-        part.samples += 1;
-        part.places.add(sample.locality);
+        part.samples += sample.weight;
+        part.places.add(sample.locality, sample.weight);
     }
     Some(parts)
 }
@@ -165,7 +171,7 @@ impl Ranks {
         profile.samples.iter().for_each(|sample| {
             ranks[profile.process_of(sample.thread).run]
                 .places
-                .add(sample.locality)
+                .add(sample.locality, sample.weight)
         });
         for process in &profile.processes {
             ranks[process.run].peak_heap_bytes =

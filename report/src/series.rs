@@ -27,7 +27,9 @@ impl Report<'_> {
         samples: impl Iterator<Item = &'s Sample>,
     ) -> Vec<Places> {
         let mut bins = vec![Places::default(); TIME_BINS];
-        samples.for_each(|sample| bins[self.time_bin(sample.time)].add(sample.locality));
+        samples.for_each(|sample| {
+            bins[self.time_bin(sample.time)].add(sample.locality, sample.weight)
+        });
         bins
     }
 
@@ -65,25 +67,23 @@ impl Report<'_> {
     }
 
     pub(crate) fn counters(&self) -> Vec<Counter<'_>> {
-        let mut counters: BTreeMap<_, Counter> = BTreeMap::new();
+        let mut counters = BTreeMap::new();
         for (index, run) in self.profile.runs.iter().enumerate() {
-            for (time, reading) in &run.counters {
-                let new = || Counter {
-                    name: &reading.name,
-                    socket: reading.socket,
-                    scaled: false,
-                    rates: Vec::new(),
-                };
-                let counter = counters
-                    .entry((index, &reading.name, reading.socket))
-                    .or_insert_with(new);
-                counter.scaled |= reading.scaled;
-                counter.rates.push((
-                    time.0 as f64 / 1e9,
-                    reading
-                        .value
-                        .map(|value| value as f64 * 1e9 / reading.interval_ns.max(1) as f64),
-                ));
+            for series in &run.counters {
+                let rates = series
+                    .points
+                    .iter()
+                    .map(|point| (point.end.0 as f64 / 1e9, point.per_second()))
+                    .collect();
+                counters.insert(
+                    (index, &series.name, series.socket),
+                    Counter {
+                        name: &series.name,
+                        socket: series.socket,
+                        scaled: series.scaled,
+                        rates,
+                    },
+                );
             }
         }
         counters.into_values().collect()

@@ -1,42 +1,60 @@
+//! Turns the names that linkers use into those that programmers wrote.
+
 use cpp_demangle::{DemangleOptions, Symbol};
 
-const MAX_NAME_BYTES: usize = 1024;
+const MAX_NAME_CHARACTERS: usize = 1024;
+/// A compiler adds one of these to the name of a part or a variant of a function.
+const COMPILER_SUFFIXES: [&str; 7] = [
+    ".isra",
+    ".constprop",
+    ".part",
+    ".cold",
+    ".lto_priv",
+    ".llvm",
+    "._omp_fn",
+];
 
-/// A readable name, without a Rust hash, C++ parameters, a symbol version or a compiler's `.isra.0`.
+/// Returns a readable name, without a Rust hash, C++ parameters, a version or a compiler's suffix.
 pub fn demangle(symbol: &str) -> String {
-    let symbol = symbol.split('@').next().unwrap_or(symbol);
-    // The older Rust scheme is also valid C++, and ends with a hash.
-    let rust = rustc_demangle::try_demangle(symbol)
-        .ok()
-        .filter(|_| symbol.starts_with("_R") || symbol.contains("17h"));
-    let suffixes = [
-        ".isra",
-        ".constprop",
-        ".part",
-        ".cold",
-        ".lto_priv",
-        ".llvm",
-        "._omp_fn",
-    ];
-    let base = suffixes
-        .iter()
-        .filter_map(|suffix| symbol.find(suffix))
-        .min()
-        .map_or(symbol, |end| &symbol[..end]);
-    let cpp = || {
-        Symbol::new(base)
-            .ok()?
-            .demangle(&DemangleOptions::new().no_params().no_return_type())
-            .ok()
-    };
-    let mut name = rust
-        .map(|name| format!("{name:#}"))
-        .or_else(|| base.starts_with("_Z").then(cpp)?)
+    let symbol = without_version(symbol);
+    let base = without_compiler_suffix(symbol);
+    let mut name = as_rust(symbol)
+        .or_else(|| as_cpp(base))
         .unwrap_or_else(|| base.to_owned());
-    if let Some((end, _)) = name.char_indices().nth(MAX_NAME_BYTES) {
+    if let Some((end, _)) = name.char_indices().nth(MAX_NAME_CHARACTERS) {
         name.replace_range(end.., "...");
     }
     name
+}
+
+/// Turns `stdout@GLIBC_2.2.5` into `stdout`.
+pub fn without_version(symbol: &str) -> &str {
+    symbol.split_once('@').map_or(symbol, |(name, _)| name)
+}
+
+fn without_compiler_suffix(symbol: &str) -> &str {
+    let starts = COMPILER_SUFFIXES
+        .iter()
+        .filter_map(|suffix| symbol.find(suffix));
+    &symbol[..starts.min().unwrap_or(symbol.len())]
+}
+
+fn as_rust(symbol: &str) -> Option<String> {
+    // The older Rust scheme is also valid C++, but ends with a hash of 17 characters.
+    if !symbol.starts_with("_R") && !symbol.contains("17h") {
+        return None;
+    }
+    let name = rustc_demangle::try_demangle(symbol).ok()?;
+    Some(format!("{name:#}"))
+}
+
+fn as_cpp(symbol: &str) -> Option<String> {
+    // Otherwise a C variable called `i` would be read as the type `int`.
+    if !symbol.starts_with("_Z") {
+        return None;
+    }
+    let options = DemangleOptions::new().no_params().no_return_type();
+    Symbol::new(symbol).ok()?.demangle(&options).ok()
 }
 
 #[cfg(test)]

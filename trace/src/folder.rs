@@ -1,64 +1,97 @@
-//! The files of a recording.
+//! The files of a recording, and the locks by which its writers and readers see each other.
 
 use crate::{RecordingError, Result};
-use std::fs::{File, TryLockError};
+use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+/// The log of what the library saw: allocations, frees, mappings and threads.
 pub const LIFETIMES: &str = "lifetimes";
+/// What the recorder learnt from the kernel.
 pub const SAMPLES: &str = "samples";
+/// Samples with their objects, and totals of allocations and faults.
 pub const JOINED: &str = "joined";
+/// The names of the addresses that occur in the recording.
 pub const SYMBOLS: &str = "symbols";
 /// What the recorder had to say of its own work, as text.
 pub const RECORDER_LOG: &str = "recorder.log";
 /// The compiled plan, while a run that has one lasts.
 pub const PLAN: &str = "plan";
-/// Written in turn, so that one is whole whenever the recorder dies.
+/// Snapshots of the join. They are written in turn, so that one is whole if the recorder dies.
 pub const CHECKPOINTS: [&str; 2] = ["checkpoint.0", "checkpoint.1"];
 
+/// A folder that holds a recording.
 #[derive(Clone, Debug)]
 pub struct Folder(PathBuf);
 
 impl Folder {
+    /// Checks that `path` holds a recording.
     pub fn open(path: &Path) -> Result<Folder> {
-        std::fs::metadata(path).map_err(RecordingError::io(path))?;
-        match std::fs::metadata(path.join(LIFETIMES)) {
+        fs::metadata(path).map_err(RecordingError::io(path))?;
+        match fs::metadata(path.join(LIFETIMES)) {
             Ok(_) => Ok(Folder(path.to_owned())),
-            Err(cause) if cause.kind() == std::io::ErrorKind::PermissionDenied => {
+            Err(cause) if cause.kind() == ErrorKind::PermissionDenied => {
                 Err(RecordingError::io(path)(cause))
             }
             Err(_) => Err(RecordingError::NotARecording(path.to_owned())),
         }
     }
 
+    /// Returns the folder's path, as it was given.
     pub fn path(&self) -> &Path {
         &self.0
     }
 
+    /// Returns the path of one of the recording's files.
     pub fn file(&self, name: &str) -> PathBuf {
         self.0.join(name)
     }
 
     /// Stops the recorder from reusing or deleting anything until the result is dropped.
+    ///
+    /// Returns `None` on a file system without locks, where a finished recording must still open.
     pub fn hold_for_reading(&self) -> Option<File> {
-        let folder = File::open(&self.0).ok()?;
-        folder.lock_shared().ok().map(|()| folder)
+        lock_shared(&self.0)
     }
 
-    /// The recorder's side of [`Self::hold_for_reading`]: `None` while a reader is at work.
+    /// Keeps readers out until the result is dropped. Returns `None` while one is at work.
     pub fn try_exclude_readers(&self) -> Option<File> {
         let folder = File::open(&self.0).ok()?;
-        (!matches!(folder.try_lock(), Err(TryLockError::WouldBlock))).then_some(folder)
+        if is_held_by_another(folder.try_lock()) {
+            return None;
+        }
+        Some(folder)
     }
 
-    /// The recorder locks the symbols file for as long as it lives.
+    /// Tells the recorder, until the result is dropped, that a live view is reading `joined` as it
+    /// grows. The recorder then writes totals promptly, and is never held up.
+    pub fn announce_follower(&self) -> Option<File> {
+        lock_shared(&self.file(JOINED))
+    }
+
+    /// Tells whether a live view has called [`Self::announce_follower`].
+    pub fn has_follower(&self) -> bool {
+        File::open(self.file(JOINED)).is_ok_and(|file| is_held_by_another(file.try_lock()))
+    }
+
+    /// Tells whether the recorder lives. It locks the symbols file for that long.
     pub fn recorder_is_running(&self) -> bool {
-        File::open(self.file(SYMBOLS))
-            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        File::open(self.file(SYMBOLS)).is_ok_and(|file| is_held_by_another(file.try_lock_shared()))
     }
 
-    /// Each process's mapping of the log keeps a shared lock on it.
+    /// Tells whether any profiled process lives. Each one's mapping of the log keeps a lock on it.
     pub fn program_is_running(&self) -> bool {
-        File::open(self.file(LIFETIMES))
-            .is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+        File::open(self.file(LIFETIMES)).is_ok_and(|file| is_held_by_another(file.try_lock()))
     }
+}
+
+fn lock_shared(path: &Path) -> Option<File> {
+    let file = File::open(path).ok()?;
+    file.lock_shared().ok()?;
+    Some(file)
+}
+
+/// Any other failure means that the file system has no locks, and so nobody holds one.
+fn is_held_by_another(attempt: std::result::Result<(), TryLockError>) -> bool {
+    matches!(attempt, Err(TryLockError::WouldBlock))
 }

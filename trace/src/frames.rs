@@ -1,42 +1,50 @@
-//! An append-only file of checksummed, compressed values. A reader sees only whole frames.
+//! An append-only file of frames, each of which holds one compressed and checksummed value.
+//!
+//! ```text
+//! file:   "memprof\x01"  version:4  frame  frame  ...  empty frame
+//! frame:  packed length:4  plain length:4  CRC-32:4  LZ4 block
+//! ```
+//!
+//! A reader sees only whole frames, so a file can be read while it grows or after its writer was
+//! killed. The empty frame marks a file as finished.
 
-use crate::{FORMAT_VERSION, RecordingError, Result};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use crate::version::FORMAT_VERSION;
+use crate::{RecordingError, Result};
+use minicbor::{Decode, Encode};
 use std::fs::File;
+use std::io::{self, ErrorKind};
 use std::marker::PhantomData;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-const MAGIC: &[u8; 8] = b"memprof\x01";
+const MAGIC: [u8; 8] = *b"memprof\x01";
 const FILE_HEADER_BYTES: u64 = 12;
-const FRAME_HEADER_BYTES: usize = 12;
+const FRAME_HEADER_BYTES: u64 = 12;
 /// LZ4 cannot expand its input further, so a larger claim is damage.
 const MAX_EXPANSION: usize = 256;
+const MAX_PLAIN_BYTES: usize = i32::MAX as usize;
 
-pub struct FrameWriter<T: ?Sized> {
+/// A type that fills the frames of one of a recording's files.
+pub trait FrameValue: Encode<()> + for<'a> Decode<'a, ()> {
+    /// Converts the contents of a frame that was written in format 1.
+    fn from_version_1(bytes: &[u8]) -> Option<Self>;
+}
+
+/// Appends values to a file.
+pub struct FrameWriter<T> {
     file: File,
     path: PathBuf,
     length: u64,
     value: PhantomData<fn(&T)>,
 }
 
-impl<T: Serialize + ?Sized> FrameWriter<T> {
+impl<T: FrameValue> FrameWriter<T> {
+    /// Creates the file, or empties it, and makes it readable by its owner only.
     pub fn create(path: &Path) -> Result<Self> {
-        let writer = Self::overwrite(path)?;
-        writer
-            .file
-            .set_len(writer.length)
-            .map_err(RecordingError::io(path))?;
-        Ok(writer)
-    }
-
-    /// Writes over the file's start and leaves the rest. Emptying it first makes ext4 flush it when it is closed.
-    pub fn overwrite(path: &Path) -> Result<Self> {
-        let mut options = File::options();
-        let file = options
+        let file = File::options()
             .write(true)
             .create(true)
+            .truncate(true)
             .mode(0o600)
             .open(path)
             .map_err(RecordingError::io(path))?;
@@ -50,13 +58,22 @@ impl<T: Serialize + ?Sized> FrameWriter<T> {
         Ok(writer)
     }
 
+    /// Appends one value. After a failure the file is as it was, and the call may be repeated.
     pub fn append(&mut self, value: &T) -> Result<()> {
-        let unwritable = |what: String| RecordingError::io(&self.path)(std::io::Error::other(what));
-        let plain = postcard::to_stdvec(value).map_err(|error| unwritable(error.to_string()))?;
-        if plain.len() > i32::MAX as usize {
-            return Err(unwritable("a record is larger than 2 GiB".into()));
+        let plain = self.encode(value)?;
+        self.append_encoded(&plain)
+    }
+
+    pub(crate) fn encode(&self, value: &T) -> Result<Vec<u8>> {
+        minicbor::to_vec(value).map_err(|error| self.failure(error.to_string()))
+    }
+
+    /// Appends a frame whose contents are already CBOR.
+    pub fn append_encoded(&mut self, plain: &[u8]) -> Result<()> {
+        if plain.len() > MAX_PLAIN_BYTES {
+            return Err(self.failure("a record is larger than 2 GiB".into()));
         }
-        self.write(&frame(&lz4_flex::compress(&plain), plain.len()))
+        self.write(&frame(&lz4_flex::compress(plain), plain.len()))
     }
 
     /// Marks the file as whole.
@@ -64,10 +81,12 @@ impl<T: Serialize + ?Sized> FrameWriter<T> {
         self.write(&frame(&[], 0))
     }
 
+    /// Returns the offset at which the next frame will start.
     pub fn position(&self) -> u64 {
         self.length
     }
 
+    /// Returns the open file, for locking.
     pub fn file(&self) -> &File {
         &self.file
     }
@@ -79,142 +98,187 @@ impl<T: Serialize + ?Sized> FrameWriter<T> {
         self.length += bytes.len() as u64;
         Ok(())
     }
+
+    fn failure(&self, what: String) -> RecordingError {
+        RecordingError::io(&self.path)(io::Error::other(what))
+    }
 }
 
 fn frame(packed: &[u8], plain_length: usize) -> Vec<u8> {
-    let lengths = [
-        (packed.len() as u32).to_le_bytes(),
-        (plain_length as u32).to_le_bytes(),
-    ]
-    .concat();
-    [
-        &lengths[..],
-        &checksum(&lengths, packed).to_le_bytes(),
-        packed,
-    ]
-    .concat()
+    let packed_length = packed.len() as u32;
+    let plain_length = plain_length as u32;
+    let header = [packed_length, plain_length, checksum(packed, plain_length)];
+    [header.map(u32::to_le_bytes).as_flattened(), packed].concat()
 }
 
-fn checksum(lengths: &[u8], packed: &[u8]) -> u32 {
+fn checksum(packed: &[u8], plain_length: u32) -> u32 {
     let mut hasher = crc32fast::Hasher::new();
-    hasher.update(lengths);
+    hasher.update(&(packed.len() as u32).to_le_bytes());
+    hasher.update(&plain_length.to_le_bytes());
     hasher.update(packed);
     hasher.finalize()
 }
 
+/// Reads the values of a file of any released version, in today's types.
 pub struct FrameReader<T> {
     file: File,
     path: PathBuf,
+    /// This is `None` for as long as the file is too short to say.
+    version: Option<u32>,
     position: u64,
-    finished: bool,
+    is_finished: bool,
     value: PhantomData<fn() -> T>,
 }
 
-impl<T: DeserializeOwned> FrameReader<T> {
-    /// `None` if there is no such file.
+impl<T: FrameValue> FrameReader<T> {
+    /// Opens the file, or returns `None` if there is none.
     pub fn open(path: &Path) -> Result<Option<Self>> {
         let file = match File::open(path) {
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-            opened => opened.map_err(RecordingError::io(path))?,
+            Ok(file) => file,
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
+            Err(cause) => return Err(RecordingError::io(path)(cause)),
         };
-        let mut header = [0; FILE_HEADER_BYTES as usize];
-        // A file cut inside its header is one with no frames.
-        if file.read_exact_at(&mut header, 0).is_ok() {
-            if !header.starts_with(MAGIC) {
-                return Err(RecordingError::damaged(
-                    path,
-                    "it does not start as a memprof file does",
-                ));
-            }
-            let version = u32_at(&header, 8);
-            if version > FORMAT_VERSION {
-                return Err(RecordingError::Newer {
-                    path: path.to_owned(),
-                    version: version.into(),
-                });
-            }
-        }
-        let path = path.to_owned();
-        Ok(Some(FrameReader {
+        let mut reader = FrameReader {
             file,
-            path,
+            path: path.to_owned(),
+            version: None,
             position: FILE_HEADER_BYTES,
-            finished: false,
+            is_finished: false,
             value: PhantomData,
-        }))
+        };
+        reader.version = reader.read_version()?;
+        Ok(Some(reader))
     }
 
-    /// The next value, or `None` where the whole frames end. Call again once the file has grown.
+    /// Returns the next value, or `None` where the whole frames end. Call it again once the file
+    /// has grown.
     pub fn read(&mut self) -> Result<Option<T>> {
-        let mut header = [0; FRAME_HEADER_BYTES];
-        if self.finished || self.file.read_exact_at(&mut header, self.position).is_err() {
+        let start = self.position;
+        match self.read_encoded()? {
+            Some(plain) => self.decode(&plain, start).map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Decodes the contents of the frame that starts at the offset `start`.
+    pub(crate) fn decode(&self, plain: &[u8], start: u64) -> Result<T> {
+        let value = match self.version {
+            Some(1) => T::from_version_1(plain),
+            _ => minicbor::decode(plain).ok(),
+        };
+        value.ok_or_else(|| self.nonsense_at(start))
+    }
+
+    /// Returns the contents of the next frame without decoding them.
+    pub fn read_encoded(&mut self) -> Result<Option<Vec<u8>>> {
+        if self.version.is_none() {
+            self.version = self.read_version()?;
+        }
+        if self.version.is_none() || self.is_finished {
             return Ok(None);
         }
-        let (packed_length, plain_length) =
-            (u32_at(&header, 0) as usize, u32_at(&header, 4) as usize);
-        let body = self.position + FRAME_HEADER_BYTES as u64;
-        let end = body + packed_length as u64;
-        if end
-            > self
-                .file
-                .metadata()
-                .map_err(RecordingError::io(&self.path))?
-                .len()
-        {
+
+        let mut header = [[0; 4]; 3];
+        if !self.fill(header.as_flattened_mut(), self.position)? {
             return Ok(None);
         }
-        let mut packed = vec![0; packed_length];
-        self.file
-            .read_exact_at(&mut packed, body)
-            .map_err(RecordingError::io(&self.path))?;
-        if checksum(&header[..8], &packed) != u32_at(&header, 8) {
+        let [packed_length, plain_length, stored_checksum] = header.map(u32::from_le_bytes);
+        let body = self.position + FRAME_HEADER_BYTES;
+        let end = body + u64::from(packed_length);
+        let metadata = self.file.metadata();
+        if end > metadata.map_err(RecordingError::io(&self.path))?.len() {
+            return Ok(None);
+        }
+
+        let mut packed = vec![0; packed_length as usize];
+        if !self.fill(&mut packed, body)? || checksum(&packed, plain_length) != stored_checksum {
             return Ok(None);
         }
         if packed.is_empty() {
-            self.finished = true;
+            self.is_finished = true;
             return Ok(None);
         }
-        let value = (plain_length <= packed_length * MAX_EXPANSION)
-            .then(|| postcard::from_bytes(&lz4_flex::decompress(&packed, plain_length).ok()?).ok())
-            .flatten()
-            .ok_or_else(|| {
-                RecordingError::damaged(
-                    &self.path,
-                    format!("the frame at byte {} makes no sense", self.position),
-                )
-            })?;
+        if plain_length as usize > packed.len() * MAX_EXPANSION {
+            return Err(self.nonsense_at(self.position));
+        }
+        let plain = lz4_flex::decompress(&packed, plain_length as usize)
+            .map_err(|_| self.nonsense_at(self.position))?;
         self.position = end;
-        Ok(Some(value))
+        Ok(Some(plain))
     }
 
-    /// Whether reading reached the mark of a whole file.
+    /// Returns the file's format version, unless the file ends inside its header.
+    pub fn version(&self) -> Option<u32> {
+        self.version
+    }
+
+    /// Tells whether reading has reached the mark of a whole file.
     pub fn is_finished(&self) -> bool {
-        self.finished
+        self.is_finished
     }
 
+    /// Returns the offset of the next frame.
     pub fn position(&self) -> u64 {
         self.position
     }
 
+    /// Goes on from an offset that [`Self::position`] gave earlier.
     pub fn seek(&mut self, position: u64) {
-        self.position = position.min(i64::MAX as u64);
+        // The offset may come from a damaged file, and the system refuses any beyond this.
+        const LARGEST_OFFSET: u64 = i64::MAX as u64 - FRAME_HEADER_BYTES;
+        self.position = position.min(LARGEST_OFFSET);
     }
-}
 
-fn u32_at(bytes: &[u8; 12], offset: usize) -> u32 {
-    u32::from_le_bytes(std::array::from_fn(|index| bytes[offset + index]))
+    fn read_version(&self) -> Result<Option<u32>> {
+        let mut header = [0; FILE_HEADER_BYTES as usize];
+        if !self.fill(&mut header, 0)? {
+            return Ok(None);
+        }
+        let [magic @ .., byte_0, byte_1, byte_2, byte_3] = header;
+        let version = u32::from_le_bytes([byte_0, byte_1, byte_2, byte_3]);
+        if magic != MAGIC {
+            let what = "it does not start as a memprof file does";
+            return Err(RecordingError::damaged(&self.path, what));
+        }
+        if version > FORMAT_VERSION {
+            return Err(RecordingError::Newer {
+                path: self.path.clone(),
+                version: version.into(),
+            });
+        }
+        Ok(Some(version))
+    }
+
+    /// Fills `buffer` from `offset`, and returns false if the file ends first.
+    fn fill(&self, buffer: &mut [u8], offset: u64) -> Result<bool> {
+        match self.file.read_exact_at(buffer, offset) {
+            Ok(()) => Ok(true),
+            Err(cause) if cause.kind() == ErrorKind::UnexpectedEof => Ok(false),
+            Err(cause) => Err(RecordingError::io(&self.path)(cause)),
+        }
+    }
+
+    fn nonsense_at(&self, position: u64) -> RecordingError {
+        let what = format!("the frame at byte {position} makes no sense");
+        RecordingError::damaged(&self.path, what)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    impl FrameValue for String {
+        fn from_version_1(bytes: &[u8]) -> Option<String> {
+            postcard::from_bytes(bytes).ok()
+        }
+    }
+
+    /// Returns the values, and whether the file is finished.
     fn read_all(path: &Path) -> (Vec<String>, bool) {
         let mut reader = FrameReader::<String>::open(path).unwrap().unwrap();
-        (
-            std::iter::from_fn(|| reader.read().unwrap()).collect(),
-            reader.is_finished(),
-        )
+        let values = std::iter::from_fn(|| reader.read().unwrap()).collect();
+        (values, reader.is_finished())
     }
 
     #[test]
@@ -222,29 +286,37 @@ mod tests {
         let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
         let values = ["one".to_owned(), "two".repeat(50)];
         let mut writer = FrameWriter::create(&path).unwrap();
-        values
-            .iter()
-            .for_each(|value| writer.append(value).unwrap());
+        for value in &values {
+            writer.append(value).unwrap();
+        }
         writer.finish().unwrap();
         assert_eq!(read_all(&path), (values.to_vec(), true));
+
         for length in (0..writer.position()).rev() {
             writer.file().set_len(length).unwrap();
-            let (read, finished) = read_all(&path);
-            assert!(values.starts_with(&read) && !finished, "cut at {length}");
+            let (read, is_finished) = read_all(&path);
+            assert!(values.starts_with(&read) && !is_finished, "cut at {length}");
         }
+    }
+
+    #[test]
+    fn a_file_that_is_opened_while_empty_is_read_once_it_has_grown() {
+        let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        let mut reader = FrameReader::<String>::open(&path).unwrap().unwrap();
+        assert_eq!(reader.read().unwrap(), None);
+
+        let value = "late".to_owned();
+        FrameWriter::create(&path).unwrap().append(&value).unwrap();
+        assert_eq!(reader.read().unwrap(), Some(value));
     }
 
     #[test]
     fn a_newer_version_is_refused_with_the_remedy() {
         let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
         std::fs::write(&path, [&MAGIC[..], &99u32.to_le_bytes()].concat()).unwrap();
-        let message = FrameReader::<String>::open(&path)
-            .err()
-            .unwrap()
-            .to_string();
-        assert!(
-            message.contains("version 99") && message.contains("upgrade"),
-            "{message}"
-        );
+        let error = FrameReader::<String>::open(&path).err().unwrap();
+        let message = error.to_string();
+        assert!(message.contains("version 99"), "{message}");
+        assert!(message.contains("upgrade"), "{message}");
     }
 }

@@ -1,7 +1,19 @@
-//! The recording: a folder of files that can be read while they grow. `docs/format.md` describes the bytes.
+//! What a recording stores, and reading every released version of it.
 //!
-//! Records are encoded by position, so a released type changes only with a new [`FORMAT_VERSION`].
+//! A recording is a [`folder`] of files that can be read while they grow:
+//!
+//! | File | Written by | Module |
+//! |---|---|---|
+//! | `lifetimes` | The library inside the program | [`log`] |
+//! | `samples` | The recorder, from what the kernel tells it | [`sample`] |
+//! | `joined` | The recorder, from those two | [`joined`] |
+//! | `checkpoint.N` | The recorder, so that old parts of the log can be reused | [`snapshot`] |
+//! | `symbols` | The recorder, from the program's binaries | [`symbols`] |
+//!
+//! Every record and field has a number, `#[n(..)]`, and readers skip the numbers that they do not
+//! know. `tagged.rs` has the rules for adding one, and `docs/format.md` describes the bytes.
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 pub mod arch;
 pub mod balancing;
@@ -13,12 +25,16 @@ pub mod joined;
 pub mod log;
 pub mod machine;
 pub mod sample;
+pub mod snapshot;
 pub mod symbols;
+mod tagged;
 pub mod topology;
+mod version;
+mod version_1;
 
 pub use error::{RecordingError, Result};
 pub use ids::*;
+pub use version::FORMAT_VERSION;
 
-/// The version that this build writes. It reads this one and every earlier one.
-pub const FORMAT_VERSION: u32 = 1;
+/// The size of a page on x86-64.
 pub const PAGE_SIZE: u64 = 4096;

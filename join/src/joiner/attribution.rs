@@ -1,343 +1,220 @@
-//! Gives each sample and page fault its object. Some must wait for what the process does next.
+//! Gives each sample, page fault and act of the kernel's balancer the object that it fell on.
 
-use super::Machine;
-use super::blocks::Block;
 use super::catalog::Catalog;
-use super::process::Process;
-use super::space::{Holder, pages, span};
+use super::process::ProcessState;
+use super::ranges::span;
+use super::settings::JoinSettings;
+use super::space::Holder;
 use memprof_trace::balancing::{Balancing, PageMove};
 use memprof_trace::joined::{
-    FaultSite, JoinedInstance, JoinedRecord, JoinedSample, OriginKind, PlacingFault, SampleSubject,
-    Spot,
+    FaultSite, JoinedInstance, JoinedRecord, JoinedSample, ObjectKey, OriginKind, PageOwner,
+    PlacingFault, SampleSubject,
 };
-use memprof_trace::sample::{Access, AccessOutcome, Fault, FaultKind, Task};
-use memprof_trace::{Address, PAGE_SIZE, StackId, ThreadId, Time};
-use serde::{Deserialize, Serialize};
-use std::ops::Range;
+use memprof_trace::sample::{Access, AccessOutcome, Fault, Task};
+use memprof_trace::snapshot::PendingAccess;
+use memprof_trace::{Address, StackId, Time};
 
-/// Longer than any calloc or realloc takes.
-const BLOCK_WAIT_NS: u64 = 5_000_000_000;
-const MAX_WAITING: usize = 1 << 20;
-/// The allocator keeps its own links in the first bytes of a free block.
-const FREE_BLOCK_LINK_BYTES: u64 = 32;
-
-/// It fell in the allocator's memory, perhaps inside the call that is about to return that very block.
-#[derive(Serialize, Deserialize)]
-pub enum Early {
-    Sample(JoinedSample),
-    Fault(Time, Address, FaultSite),
+/// One record of the kernel's while it is being attributed.
+pub struct Attribution<'a> {
+    /// The process that the record is about.
+    pub process: &'a mut ProcessState,
+    pub catalog: &'a mut Catalog,
+    pub settings: JoinSettings,
+    /// The record's time.
+    pub now: Time,
 }
 
-impl Process {
-    pub fn doubt_answers(&mut self, pages: Range<u64>, now: Time) {
-        for sample in &mut self.unanswered {
-            if let SampleSubject::Data { data, .. } = &mut sample.subject {
-                data.page_node
-                    .take_if(|page| page.answered_at > now && pages.contains(&data.address.page()));
-            }
-        }
-    }
+/// What was at an address.
+struct Occupant {
+    instance: Option<JoinedInstance>,
+    /// The address is in no block, but the allocator may be about to return one that holds it.
+    may_become_block: bool,
+}
 
-    /// The object at an address, and whether the allocator may yet hand that address out.
-    fn attribute(
-        &self,
-        address: Address,
-        machine: Machine,
-        catalog: &mut Catalog,
-    ) -> (Option<JoinedInstance>, bool) {
-        match self.space.holder(address.0, &self.ledger) {
-            Some(Holder::Untracked(instance))
-                if self.image.is_some() && !self.has_own_allocator =>
-            {
-                let kind = if machine.skips_small_blocks {
-                    OriginKind::SmallBlocks
-                } else {
-                    OriginKind::Allocator
-                };
-                (
-                    Some(JoinedInstance {
-                        origin: catalog.origin(kind, StackId::default(), ""),
-                        ..instance
-                    }),
-                    true,
-                )
-            }
-            Some(Holder::Object(instance) | Holder::Untracked(instance)) => (Some(instance), false),
-            None => (None, self.image.is_some()),
+impl Attribution<'_> {
+    /// Attributes one sample.
+    pub fn access(&mut self, task: Task, access: &Access) {
+        let mut sample = JoinedSample {
+            time: self.now,
+            thread: self.process.thread(task.tid, self.now, self.catalog),
+            cpu: task.cpu,
+            stack: StackId::default(),
+            period: access.period,
+            subject: SampleSubject::Profiler,
+        };
+        if self.is_in_profiler(&access.stack) {
+            self.process.pass_on(sample, self.catalog);
+            return;
         }
-    }
 
-    pub fn access(
-        &mut self,
-        now: Time,
-        task: Task,
-        access: &Access,
-        machine: Machine,
-        catalog: &mut Catalog,
-    ) {
-        let (thread, mut is_early) = (self.thread(task.tid, now, catalog), false);
-        let in_profiler = access
-            .stack
-            .first()
-            .is_some_and(|&ip| self.space.is_profiler(ip));
-        let subject = match access.outcome {
-            _ if in_profiler => SampleSubject::Profiler,
+        let mut must_wait = false;
+        sample.subject = match access.outcome {
             AccessOutcome::NoAddress => SampleSubject::NoAddress,
             AccessOutcome::Waiting => SampleSubject::Waiting,
             AccessOutcome::Data(data) => {
-                let instance;
-                (instance, is_early) = self.attribute(data.address, machine, catalog);
+                let occupant = self.occupant(data.address);
+                must_wait = occupant.may_become_block;
                 SampleSubject::Data {
                     data,
-                    instance,
-                    first_touch: self.space.first_touch(data.address, machine.huge_pages),
+                    instance: occupant.instance,
+                    first_touch: self.placing_fault(data.address),
                 }
             }
         };
-        let stack = if in_profiler {
-            StackId::default()
+        sample.stack = self.process.space.stack(&access.stack, self.catalog);
+        if must_wait {
+            let pending = PendingAccess::Sample(sample);
+            self.process.hold_for_next_block(pending, self.catalog);
         } else {
-            self.space.stack(&access.stack, catalog)
-        };
-        let sample = JoinedSample {
-            time: now,
-            thread,
-            cpu: task.cpu,
-            stack,
-            period: access.period,
-            subject,
-        };
-        if is_early {
-            self.hold(thread, Early::Sample(sample), catalog)
-        } else {
-            self.pass_on(sample, catalog)
+            self.process.pass_on(sample, self.catalog);
         }
     }
 
-    fn pass_on(&mut self, sample: JoinedSample, catalog: &mut Catalog) {
-        match answer_time(&sample) {
-            Some(answered) if answered > sample.time => self.unanswered.push(sample),
-            _ => catalog.output.push(JoinedRecord::Sample(sample)),
-        }
-    }
-
-    pub fn fault(
-        &mut self,
-        now: Time,
-        task: Task,
-        fault: &Fault,
-        machine: Machine,
-        catalog: &mut Catalog,
-    ) {
-        if fault
-            .stack
-            .first()
-            .is_some_and(|&ip| self.space.is_profiler(ip))
-            || self.space.is_profiler(fault.address.0)
-        {
-            self.profiler_faults += u64::from(!matches!(fault.kind, FaultKind::Stack { .. }));
+    /// Attributes one page fault, and remembers it as the one that placed its page.
+    pub fn fault(&mut self, task: Task, fault: &Fault) {
+        if self.is_in_profiler(&fault.stack) || self.process.space.is_profiler(fault.address.0) {
+            if fault.kind.is_counted() {
+                self.process.profiler_faults = self.process.profiler_faults.saturating_add(1);
+            }
             return;
         }
-        let (thread, stack) = (
-            self.thread(task.tid, now, catalog),
-            self.space.stack(&fault.stack, catalog),
-        );
-        let (instance, is_early) = self.attribute(fault.address, machine, catalog);
-        let owner = instance
-            .filter(|_| !is_early)
-            .map(|instance| (instance.origin, instance.born));
-        let count = fault
-            .detail
-            .page_power
-            .and_then(|power| 1u64.checked_shl(power.into()))
-            .map_or(1, |bytes| bytes.div_ceil(PAGE_SIZE));
-        let page = span(fault.address.page() / count * count, count);
-        // A balancing fault looks like any other, so there only a new owner's fault counts as placing the page again.
-        let is_placed = |touch: PlacingFault| {
-            machine.numa_balancing && (touch.owner == owner || touch.owner.is_none())
-        };
-        if !matches!(fault.kind, FaultKind::Stack { .. })
-            && !self
-                .space
-                .first_touches
-                .get(fault.address.page())
-                .is_some_and(is_placed)
-        {
-            if self.space.first_touches.get(fault.address.page()).is_some() {
-                self.doubt_answers(page.clone(), now);
-            }
-            self.space.first_touches.insert(
-                page,
-                PlacingFault {
-                    thread,
-                    cpu: task.cpu,
-                    code: stack,
-                    owner,
-                },
-            );
+        let thread = self.process.thread(task.tid, self.now, self.catalog);
+        let stack = self.process.space.stack(&fault.stack, self.catalog);
+        let occupant = self.occupant(fault.address);
+
+        if fault.kind.is_counted() {
+            let settled = occupant.instance.filter(|_| !occupant.may_become_block);
+            let placing = PlacingFault {
+                thread,
+                cpu: task.cpu,
+                code: stack,
+                owner: settled.map(PageOwner::from),
+            };
+            self.note_placement(fault, placing);
         }
-        let module_offset = instance
-            .and_then(|instance| self.space.module_offset(instance, fault.address.0))
-            .unwrap_or(0);
+
+        let space = &self.process.space;
         let site = FaultSite {
-            origin: instance.map(|instance| instance.origin),
-            module_offset,
+            object: occupant
+                .instance
+                .map(|instance| space.object_key(instance, fault.address)),
             thread,
             stack,
             kind: fault.kind,
             detail: fault.detail,
         };
-        if is_early {
-            self.hold(thread, Early::Fault(now, fault.address, site), catalog)
+        if occupant.may_become_block {
+            let pending = PendingAccess::Fault {
+                time: self.now,
+                address: fault.address,
+                site,
+            };
+            self.process.hold_for_next_block(pending, self.catalog);
         } else {
-            *self.faults.entry(site).or_default() += 1
+            self.process.count_fault(site);
         }
     }
 
-    fn spot(&self, instance: JoinedInstance, address: Address) -> Spot {
-        (
-            instance.origin,
-            self.space.module_offset(instance, address.0).unwrap_or(0),
-        )
+    /// Passes on an act of the balancer, with the object if it passed over one.
+    pub fn balancing(&mut self, task: Task, event: Balancing) {
+        let skipped_object = match event {
+            Balancing::Skipped { start, length, .. } => self.object_filling(start, length),
+            _ => None,
+        };
+        let thread = self.process.thread(task.tid, self.now, self.catalog);
+        self.catalog.output.push(JoinedRecord::Balancing {
+            time: self.now,
+            thread,
+            event,
+            skipped_object,
+        });
     }
 
-    pub fn balancing(
-        &mut self,
-        now: Time,
-        task: Task,
-        event: Balancing,
-        machine: Machine,
-        catalog: &mut Catalog,
-    ) {
-        let mut skipped = None;
-        if let Balancing::Skipped { start, length, .. } = event {
-            let middle = Address(start.0.wrapping_add(length / 2));
-            // A module's instance has no size.
-            let fills_it =
-                |instance: &JoinedInstance| instance.size == 0 || instance.size >= length / 2;
-            skipped = self
-                .attribute(middle, machine, catalog)
-                .0
-                .filter(fills_it)
-                .map(|instance| self.spot(instance, middle));
-        }
-        let thread = self.thread(task.tid, now, catalog);
-        catalog
-            .output
-            .push(JoinedRecord::Balancing(now, thread, event, skipped));
-    }
-
-    /// A page of an object that is younger than the last look is another page, and has not moved.
-    pub fn page_move(
-        &mut self,
-        now: Time,
-        moved: PageMove,
-        machine: Machine,
-        catalog: &mut Catalog,
-    ) {
-        if let Some(instance) = self
-            .attribute(moved.address, machine, catalog)
-            .0
-            .filter(|instance| instance.born <= moved.since)
-        {
-            catalog.output.push(JoinedRecord::PageMove(
-                now,
-                moved,
-                self.spot(instance, moved.address),
-            ));
-        }
-    }
-
-    fn hold(&mut self, thread: ThreadId, early: Early, catalog: &mut Catalog) {
-        let waiting = self.early.entry(thread).or_default();
-        waiting.push(early);
-        if waiting.len() > MAX_WAITING {
-            self.settle_early(thread, None, catalog);
-        }
-    }
-
-    /// The thread has now allocated `block`, or done nothing for too long.
-    #[inline(never)]
-    pub fn settle_early(
-        &mut self,
-        thread: ThreadId,
-        block: Option<(u64, Block)>,
-        catalog: &mut Catalog,
-    ) {
-        let Some(waiting) = self.early.remove(&thread) else {
+    /// Passes on the move of a page, if it is part of an object.
+    pub fn page_move(&mut self, moved: PageMove) {
+        let Some(instance) = self.occupant(moved.address).instance else {
             return;
         };
-        let allocated = block.and_then(|(start, block)| self.ledger.instance(start, block));
-        let range = allocated.map_or(0..0, |instance| span(instance.start.0, instance.size));
-        for early in waiting {
-            match early {
-                Early::Sample(mut sample) => {
-                    if let SampleSubject::Data { data, instance, .. } = &mut sample.subject
-                        && (range.start.saturating_add(FREE_BLOCK_LINK_BYTES)..range.end)
-                            .contains(&data.address.0)
-                    {
-                        *instance = allocated;
-                    }
-                    self.pass_on(sample, catalog);
-                }
-                Early::Fault(_, address, mut site) => {
-                    if let Some(instance) =
-                        allocated.filter(|_| pages(&range).contains(&address.page()))
-                    {
-                        site.origin = Some(instance.origin);
-                        if let Some(touch) = self
-                            .space
-                            .first_touches
-                            .get(address.page())
-                            .filter(|touch| touch.owner.is_none())
-                        {
-                            let owner = Some((instance.origin, instance.born));
-                            self.space
-                                .first_touches
-                                .insert(span(address.page(), 1), PlacingFault { owner, ..touch });
-                        }
-                    }
-                    *self.faults.entry(site).or_default() += 1;
+        // The page of an object that is younger than the last look is a new one, and has not moved.
+        if instance.born > moved.since {
+            return;
+        }
+        self.catalog.output.push(JoinedRecord::PageMove {
+            time: self.now,
+            moved,
+            object: self.process.space.object_key(instance, moved.address),
+        });
+    }
+
+    fn is_in_profiler(&self, stack: &[u64]) -> bool {
+        let instruction = stack.first();
+        instruction.is_some_and(|&address| self.process.space.is_profiler(address))
+    }
+
+    fn occupant(&mut self, address: Address) -> Occupant {
+        let has_library = self.process.image.is_some();
+        let sees_blocks = has_library && !self.process.program.has_own_allocator;
+        match self.process.space.holder(address.0, &self.process.ledger) {
+            // The program did not map this, and no block is there, so it is the allocator's.
+            Some(Holder::Untracked(mapping)) if sees_blocks => {
+                let kind = if self.settings.skips_small_blocks {
+                    OriginKind::SmallBlocks
+                } else {
+                    OriginKind::Allocator
+                };
+                let origin = self.catalog.origin_without_stack(kind, "");
+                Occupant {
+                    instance: Some(JoinedInstance { origin, ..mapping }),
+                    may_become_block: true,
                 }
             }
+            Some(Holder::Object(instance) | Holder::Untracked(instance)) => Occupant {
+                instance: Some(instance),
+                may_become_block: false,
+            },
+            None => Occupant {
+                instance: None,
+                may_become_block: has_library,
+            },
         }
     }
 
-    /// Passes on whatever nothing after `now` can change.
-    pub fn release_held(&mut self, now: Time, catalog: &mut Catalog) {
-        let is_stale = |waiting: &[Early]| match waiting.first() {
-            Some(Early::Sample(JoinedSample { time, .. }) | Early::Fault(time, ..)) => {
-                now.since(*time) > BLOCK_WAIT_NS
+    /// Returns the object in the middle of a range, if it is at least half as large as the range.
+    fn object_filling(&mut self, start: Address, length: u64) -> Option<ObjectKey> {
+        let middle = Address(start.0.wrapping_add(length / 2));
+        let instance = self.occupant(middle).instance?;
+        let is_module = instance.size == 0;
+        if !is_module && instance.size < length / 2 {
+            return None;
+        }
+        Some(self.process.space.object_key(instance, middle))
+    }
+
+    fn placing_fault(&self, address: Address) -> Option<PlacingFault> {
+        let space = &self.process.space;
+        match space.fault_on_page(address) {
+            None if self.settings.huge_pages => space.fault_on_huge_page(address),
+            found => found,
+        }
+    }
+
+    /// Remembers `placing` for the page that `fault` left, which may be a huge one.
+    fn note_placement(&mut self, fault: &Fault, placing: PlacingFault) {
+        let page_size = self.process.space.page_size;
+        let bytes = fault.detail.page_bytes().unwrap_or(page_size.bytes());
+        let count = bytes.div_ceil(page_size.bytes());
+        let pages = span(page_size.page_of(fault.address) / count * count, count);
+
+        if let Some(earlier) = self.process.space.fault_on_page(fault.address) {
+            // The balancer's hinting faults look like any other. So with it on, only a fault on
+            // behalf of a new owner counts as placing the page again.
+            let has_new_owner = earlier.owner.is_some() && earlier.owner != placing.owner;
+            if self.settings.numa_balancing && !has_new_owner {
+                return;
             }
-            None => true,
-        };
-        let stale: Vec<ThreadId> = self
-            .early
-            .iter()
-            .filter(|(_, waiting)| is_stale(waiting))
-            .map(|(&thread, _)| thread)
-            .collect();
-        stale
-            .into_iter()
-            .for_each(|thread| self.settle_early(thread, None, catalog));
-        let is_answered =
-            |sample: &mut JoinedSample| answer_time(sample).is_none_or(|answered| answered <= now);
-        catalog.output.extend(
-            self.unanswered
-                .extract_if(.., is_answered)
-                .map(JoinedRecord::Sample),
-        );
+            self.process
+                .discard_stale_page_nodes(pages.clone(), self.now);
+        }
+        self.process.space.placing_faults.insert(pages, placing);
     }
-
-    /// The address space is being replaced, so later answers are about the next program's pages.
-    pub fn doubt_all_answers(&mut self, now: Time) {
-        self.doubt_answers(0..u64::MAX, now);
-    }
-}
-
-fn answer_time(sample: &JoinedSample) -> Option<Time> {
-    let SampleSubject::Data { data, .. } = sample.subject else {
-        return None;
-    };
-    data.page_node.map(|page| page.answered_at)
 }

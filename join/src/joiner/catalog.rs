@@ -1,84 +1,141 @@
-//! Numbers modules, stacks, origins and threads, and announces each before its first use.
+//! Numbers modules, call stacks, origins and threads, and announces each before its first use.
 
 use memprof_trace::joined::{CodeLocation, JoinedRecord, Origin, OriginKind};
 use memprof_trace::sample::{Module, Note};
 use memprof_trace::{ModuleId, OriginId, ProcessId, StackId, ThreadId, Tid, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::{Deserialize, Serialize};
+use std::collections::hash_map::Entry;
+use std::hash::Hash;
 
+/// After this many different warnings, only those about lost data are passed on.
 const MAX_WARNINGS: usize = 100;
 
-#[derive(Default, Serialize, Deserialize)]
+/// Gives numbers to things in the order in which they are first seen.
+struct Numbering<K> {
+    numbers: FxHashMap<K, u32>,
+    count: u32,
+}
+
+impl<K> Default for Numbering<K> {
+    fn default() -> Self {
+        Numbering {
+            numbers: FxHashMap::default(),
+            count: 0,
+        }
+    }
+}
+
+impl<K: Hash + Eq> Numbering<K> {
+    /// Returns the key's number, and calls `announce` if it is new.
+    fn number(&mut self, key: K, announce: impl FnOnce(&K)) -> u32 {
+        match self.numbers.entry(key) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => {
+                announce(new.key());
+                let number = *new.insert(self.count);
+                self.count = self.count.wrapping_add(1);
+                number
+            }
+        }
+    }
+
+    /// Gives the next number to a key that was announced earlier.
+    fn restore(&mut self, key: K) {
+        self.numbers.insert(key, self.count);
+        self.count = self.count.wrapping_add(1);
+    }
+}
+
+/// The join's numbers, and the records that it has made and not yet handed over.
+#[derive(Default)]
 pub struct Catalog {
-    /// By build id, since one file has many paths.
-    modules: FxHashMap<Vec<u8>, ModuleId>,
-    stacks: FxHashMap<(StackId, CodeLocation), StackId>,
-    origins: FxHashMap<(OriginKind, StackId, String), OriginId>,
-    threads: u32,
-    warnings: FxHashSet<String>,
-    #[serde(skip)]
     pub output: Vec<JoinedRecord>,
+    modules: Numbering<Vec<u8>>,
+    stacks: Numbering<(StackId, CodeLocation)>,
+    origins: Numbering<Origin>,
+    thread_count: u32,
+    warnings: FxHashSet<String>,
+}
+
+/// One file has many paths, so a module is known by its build id where it has one.
+fn module_key(module: &Module) -> Vec<u8> {
+    if module.build_id.is_empty() {
+        module.path.as_bytes().to_vec()
+    } else {
+        module.build_id.clone()
+    }
 }
 
 impl Catalog {
+    /// Returns the id of an executable or a library.
     pub fn module(&mut self, module: Module) -> ModuleId {
-        let next = ModuleId::at(self.modules.len());
-        let key = if module.build_id.is_empty() {
-            module.path.as_bytes()
-        } else {
-            &module.build_id
-        };
-        *self.modules.entry(key.to_vec()).or_insert_with(|| {
-            self.output.push(JoinedRecord::Module(module));
-            next
-        })
+        let key = module_key(&module);
+        let announce = |_: &_| self.output.push(JoinedRecord::Module(module));
+        ModuleId(self.modules.number(key, announce))
     }
 
+    /// Returns the id of the call stack that is `caller` with one more frame.
     pub fn stack(&mut self, caller: StackId, location: CodeLocation) -> StackId {
-        let next = StackId::at(self.stacks.len() + 1);
-        *self.stacks.entry((caller, location)).or_insert_with(|| {
-            self.output.push(JoinedRecord::Stack { caller, location });
-            next
-        })
+        let announce = |_: &_| self.output.push(JoinedRecord::Stack { caller, location });
+        // Id 0 is the empty stack.
+        StackId(self.stacks.number((caller, location), announce) + 1)
     }
 
+    /// Returns the id of a source of objects.
     pub fn origin(&mut self, kind: OriginKind, stack: StackId, label: &str) -> OriginId {
-        let next = OriginId::at(self.origins.len());
-        *self
-            .origins
-            .entry((kind, stack, label.to_owned()))
-            .or_insert_with(|| {
-                self.output.push(JoinedRecord::Origin(Origin {
-                    kind,
-                    stack,
-                    label: label.to_owned(),
-                }));
-                next
-            })
+        let origin = Origin {
+            kind,
+            stack,
+            label: label.to_owned(),
+        };
+        let announce = |origin: &Origin| self.output.push(JoinedRecord::Origin(origin.clone()));
+        OriginId(self.origins.number(origin, announce))
     }
 
-    pub fn thread(&mut self, process: ProcessId, tid: Tid, start: Time) -> ThreadId {
+    /// Returns the id of a source of objects whose creation was not seen.
+    pub fn origin_without_stack(&mut self, kind: OriginKind, label: &str) -> OriginId {
+        self.origin(kind, StackId::default(), label)
+    }
+
+    /// Announces a thread, and returns its id.
+    pub fn new_thread(&mut self, process: ProcessId, tid: Tid, start: Time) -> ThreadId {
         self.output.push(JoinedRecord::Thread {
             process,
             tid,
             start,
         });
-        self.threads = self.threads.wrapping_add(1);
-        ThreadId(self.threads.wrapping_sub(1))
+        let id = ThreadId(self.thread_count);
+        self.thread_count = self.thread_count.wrapping_add(1);
+        id
     }
 
-    /// Each text is passed on once.
-    pub fn warn(&mut self, time: Time, text: String, loses_data: bool) {
-        if (loses_data || self.warnings.len() < MAX_WARNINGS) && self.warnings.insert(text.clone())
-        {
-            self.output.push(JoinedRecord::Note(
-                time,
-                if loses_data {
-                    Note::Incomplete(text)
-                } else {
-                    Note::Warning(text)
-                },
-            ));
+    /// Tells the user something, once, though nothing was lost.
+    pub fn warn(&mut self, time: Time, text: String) {
+        if self.warnings.len() < MAX_WARNINGS && self.warnings.insert(text.clone()) {
+            self.output
+                .push(JoinedRecord::Note(time, Note::Warning(text)));
+        }
+    }
+
+    /// Tells the user, once, that the recording lacks something.
+    pub fn report_loss(&mut self, time: Time, text: String) {
+        if self.warnings.insert(text.clone()) {
+            self.output
+                .push(JoinedRecord::Note(time, Note::Incomplete(text)));
+        }
+    }
+
+    /// Takes in a record that an earlier join made, so that numbering goes on from there.
+    pub fn restore(&mut self, record: &JoinedRecord) {
+        match record {
+            JoinedRecord::Module(module) => self.modules.restore(module_key(module)),
+            JoinedRecord::Stack { caller, location } => self.stacks.restore((*caller, *location)),
+            JoinedRecord::Origin(origin) => self.origins.restore(origin.clone()),
+            JoinedRecord::Thread { .. } => self.thread_count = self.thread_count.wrapping_add(1),
+            JoinedRecord::Note(_, Note::Warning(text) | Note::Incomplete(text)) => {
+                self.warnings.insert(text.clone());
+            }
+            _ => {}
         }
     }
 }

@@ -1,142 +1,150 @@
-//! What the recorder's records do to the join.
+//! What each record that the recorder got from the kernel does to the join.
 
-use super::Joiner;
-use super::process::Ending;
-use super::space::{KernelMapping, span};
+use super::attribution::Attribution;
+use super::ending::Ending;
+use super::ranges::span;
+use super::state::Joiner;
 use memprof_trace::joined::{JoinedRecord, OriginKind};
-use memprof_trace::sample::{KernelRecord, Note, THREAD_STACK};
-use memprof_trace::{Pid, StackId, Tid, Time};
+use memprof_trace::sample::{KernelRecord, Note, THREAD_STACK, Task};
+use memprof_trace::{Address, CpuId, Pid, Tid, Time};
 
-/// With no allocation stacks to go by, a mapping of this size is an object by itself.
-const NAMED_MAPPING_BYTES: u64 = 1 << 20;
+/// With no allocation stacks to go by, an anonymous mapping of this size is an object by itself.
+const OWN_OBJECT_BYTES: u64 = 1 << 20;
 
 impl Joiner {
-    pub fn record(&mut self, time: Time, record: KernelRecord) {
-        self.advance(time);
-        let (now, machine) = (self.now, self.machine);
+    /// Takes in one record. Every event of the log that is earlier must have been added.
+    pub fn add_kernel_record(&mut self, time: Time, record: KernelRecord) {
+        self.advance_to(time);
         match record {
-            KernelRecord::Note(note) => {
-                if let Note::Setup(setup) = &note {
-                    (self.machine.numa_balancing, self.machine.huge_pages) =
-                        (setup.numa_balancing, setup.huge_pages);
-                    self.machine.is_attached = setup.attached.is_some();
+            KernelRecord::Note(note) => self.note(note),
+            KernelRecord::Access(task, access) => self.attribution(task.pid).access(task, &access),
+            KernelRecord::Fault(task, fault) => self.attribution(task.pid).fault(task, &fault),
+            KernelRecord::Balancing(task, event) => {
+                self.attribution(task.pid).balancing(task, event);
+            }
+            KernelRecord::PageMove(pid, moved) => {
+                // The recorder looks at pages on its own, and may do so just after a process ends.
+                if self.by_pid.contains_key(&pid) {
+                    self.attribution(pid).page_move(moved);
                 }
-                self.catalog.output.push(JoinedRecord::Note(now, note));
             }
-            KernelRecord::Access(task, access) => self
-                .with_process(task.pid, |process, catalog| {
-                    process.access(now, task, &access, machine, catalog)
-                }),
-            KernelRecord::Fault(task, fault) => self.with_process(task.pid, |process, catalog| {
-                process.fault(now, task, &fault, machine, catalog)
-            }),
-            KernelRecord::Balancing(task, event) => self
-                .with_process(task.pid, |process, catalog| {
-                    process.balancing(now, task, event, machine, catalog)
-                }),
-            KernelRecord::PageMove(pid, moved) if self.by_pid.contains_key(&pid) => self
-                .with_process(pid, |process, catalog| {
-                    process.page_move(now, moved, machine, catalog)
-                }),
-            KernelRecord::PageMove(..) => {}
             KernelRecord::Spawn { parent, pid, tid } => self.spawn(parent, pid, tid),
-            KernelRecord::Exec { pid, name } => {
-                self.end_process(pid, Ending::Replaced);
-                self.with_process(pid, |process, catalog| {
-                    let thread = process.thread(Tid(pid.0), now, catalog);
-                    catalog
-                        .output
-                        .push(JoinedRecord::ThreadName(thread, name.clone()));
-                    (process.command, process.began_with_exec) = (vec![name], !machine.is_attached);
-                });
-            }
+            KernelRecord::Exec { pid, name } => self.exec(pid, name),
             KernelRecord::Command { pid, arguments } => {
-                self.with_process(pid, |process, _| process.command = arguments)
+                let (process, _) = self.process_or_new(pid);
+                process.program.command = arguments;
             }
-            KernelRecord::ThreadName { pid, tid, name } => {
-                self.with_process(pid, |process, catalog| {
-                    if process.command.is_empty() && tid.0 == pid.0 {
-                        process.command.push(name.clone());
-                    }
-                    let thread = process.thread(tid, now, catalog);
-                    catalog.output.push(JoinedRecord::ThreadName(thread, name));
-                })
-            }
-            KernelRecord::Affinity(task, cpus) => {
-                self.with_process(task.pid, |process, catalog| {
-                    let thread = process.thread(task.tid, now, catalog);
-                    catalog.output.push(JoinedRecord::Affinity(thread, cpus));
-                })
-            }
+            KernelRecord::ThreadName { pid, tid, name } => self.name_thread(pid, tid, name),
+            KernelRecord::Affinity(task, cpus) => self.set_affinity(task, cpus),
             KernelRecord::Gone(pid) => self.end_process(pid, Ending::Gone),
             KernelRecord::Mapping {
                 pid,
                 start,
                 length,
                 name,
-            } => self.with_process(pid, |process, catalog| {
-                let by_address = format!("anonymous mapping at {:#x}", start.0);
-                let (kind, label) = match name.as_str() {
-                    THREAD_STACK => (OriginKind::Stack, THREAD_STACK),
-                    "" if machine.is_attached && length >= NAMED_MAPPING_BYTES => {
-                        (OriginKind::Anonymous, by_address.as_str())
-                    }
-                    "[stack]" => (OriginKind::Stack, ""),
-                    path if path.starts_with('/') && !path.starts_with("/dev/zero") => {
-                        (OriginKind::File, path)
-                    }
-                    other => (OriginKind::Anonymous, other),
-                };
-                let may_be_arena =
-                    name.is_empty() || name == "[heap]" || name.starts_with("[anon:");
-                let (origin, range) = (
-                    catalog.origin(kind, StackId::default(), label),
-                    span(start.0, length),
-                );
-                process.space.kernel_mappings.insert(
-                    range.clone(),
-                    KernelMapping {
-                        origin,
-                        start: range.start,
-                        end: range.end,
-                        may_be_arena,
-                    },
-                );
-            }),
-            KernelRecord::Module(pid, loaded) => self.with_process(pid, |process, catalog| {
-                let id = process.space.load(loaded, catalog);
-                process.executable.get_or_insert(id);
-            }),
+            } => self.add_mapping(pid, start, length, &name),
+            KernelRecord::Module(pid, loaded) => {
+                let (process, catalog) = self.process_or_new(pid);
+                process.load_module(loaded, catalog);
+            }
         }
     }
 
-    fn spawn(&mut self, parent: Pid, pid: Pid, tid: Tid) {
+    fn attribution(&mut self, pid: Pid) -> Attribution<'_> {
+        let settings = self.settings;
         let now = self.now;
-        if pid != parent {
-            self.end_process(pid, Ending::Gone);
-            // The heap comes with the library's own word of the fork. A vfork child never gets one.
-            let layout = self.process_of(self.by_pid.get(&parent)).map(|parent| {
-                (
-                    parent.space.modules.clone(),
-                    parent.space.kernel_mappings.clone(),
-                    parent.command.clone(),
-                    parent.executable,
-                )
-            });
-            if let Some(layout) = layout {
-                self.with_process(pid, |child, _| {
-                    (
-                        child.space.modules,
-                        child.space.kernel_mappings,
-                        child.command,
-                        child.executable,
-                    ) = layout
-                });
-            }
+        let (process, catalog) = self.process_or_new(pid);
+        Attribution {
+            process,
+            catalog,
+            settings,
+            now,
         }
-        self.with_process(pid, |process, catalog| {
-            process.threads.remove(&tid);
-            process.thread(tid, now, catalog);
-        });
+    }
+
+    fn note(&mut self, note: Note) {
+        if let Note::Setup(setup) = &note {
+            self.settings.learn(setup);
+        }
+        self.catalog.output.push(JoinedRecord::Note(self.now, note));
+    }
+
+    fn spawn(&mut self, parent: Pid, pid: Pid, tid: Tid) {
+        if pid != parent {
+            // Whatever had this pid before has gone.
+            self.end_process(pid, Ending::Gone);
+            self.copy_layout(parent, pid);
+        }
+        let now = self.now;
+        let (process, catalog) = self.process_or_new(pid);
+        // The same goes for the tid.
+        process.threads.remove(&tid);
+        process.thread(tid, now, catalog);
+    }
+
+    /// Gives a new process its parent's program and mappings. The heap comes with the library's own
+    /// word of the fork, which the child of a vfork never gets.
+    fn copy_layout(&mut self, parent: Pid, child: Pid) {
+        let Some(parent) = self.process_with_pid(parent) else {
+            return;
+        };
+        let modules = parent.space.modules.clone();
+        let kernel_mappings = parent.space.kernel_mappings.clone();
+        let program = parent.program.clone();
+
+        let (child, _) = self.process_or_new(child);
+        child.space.modules = modules;
+        child.space.kernel_mappings = kernel_mappings;
+        child.program.command = program.command;
+        child.program.executable = program.executable;
+    }
+
+    fn exec(&mut self, pid: Pid, name: String) {
+        self.end_process(pid, Ending::Replaced);
+        self.name_thread(pid, Tid(pid.0), name);
+        // A program that was attached to is not expected to have the library.
+        let should_have_library = !self.settings.is_attached;
+        let (process, _) = self.process_or_new(pid);
+        process.began_with_exec = should_have_library;
+    }
+
+    fn name_thread(&mut self, pid: Pid, tid: Tid, name: String) {
+        let now = self.now;
+        let (process, catalog) = self.process_or_new(pid);
+        // The main thread's name stands for the command until that is known.
+        if process.program.command.is_empty() && tid.0 == pid.0 {
+            process.program.command.push(name.clone());
+        }
+        let thread = process.thread(tid, now, catalog);
+        catalog.output.push(JoinedRecord::ThreadName(thread, name));
+    }
+
+    fn set_affinity(&mut self, task: Task, cpus: Vec<CpuId>) {
+        let now = self.now;
+        let (process, catalog) = self.process_or_new(task.pid);
+        let thread = process.thread(task.tid, now, catalog);
+        catalog.output.push(JoinedRecord::Affinity(thread, cpus));
+    }
+
+    /// `name` is the kernel's for the mapping.
+    fn add_mapping(&mut self, pid: Pid, start: Address, length: u64, name: &str) {
+        let is_own_object = self.settings.is_attached && length >= OWN_OBJECT_BYTES;
+        let (process, catalog) = self.process_or_new(pid);
+        let origin = match name {
+            THREAD_STACK => catalog.origin_without_stack(OriginKind::Stack, THREAD_STACK),
+            "[stack]" => catalog.origin_without_stack(OriginKind::Stack, ""),
+            "" if is_own_object => {
+                let label = format!("anonymous mapping at {:#x}", start.0);
+                catalog.origin_without_stack(OriginKind::Anonymous, &label)
+            }
+            path if path.starts_with('/') && !path.starts_with("/dev/zero") => {
+                catalog.origin_without_stack(OriginKind::File, path)
+            }
+            other => catalog.origin_without_stack(OriginKind::Anonymous, other),
+        };
+        let may_be_arena = name.is_empty() || name == "[heap]" || name.starts_with("[anon:");
+        process
+            .space
+            .add_kernel_mapping(span(start.0, length), origin, may_be_arena);
     }
 }

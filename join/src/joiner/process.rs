@@ -1,246 +1,210 @@
-//! One process image, and the births and deaths of its objects.
+//! One process while it runs one program, and the births and deaths of its objects.
 
-use super::attribution::Early;
-use super::blocks::Block;
 use super::catalog::Catalog;
 use super::ledger::Ledger;
-use super::races::Unmatched;
-use super::space::{Region, Space, pages, span};
-use memprof_trace::joined::*;
-use memprof_trace::{ModuleId, PAGE_SIZE, ProcessId, ThreadId, Tid, Time};
+use super::races::UnmatchedEvents;
+use super::ranges::span;
+use super::space::AddressSpace;
+use memprof_trace::joined::{FaultCount, FaultSite, Interval, JoinedSample, Usage};
+use memprof_trace::machine::PageSize;
+use memprof_trace::sample::LoadedModule;
+use memprof_trace::snapshot::{LiveBlock, PendingAccess, RangeEntry};
+use memprof_trace::{ModuleId, ProcessId, ThreadId, Tid, Time};
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
 use std::ops::Range;
 
-/// glibc maps a block by itself from this size up, and puts a header of two words before it.
+/// glibc gives a block a mapping of its own from this size up.
 const OWN_MAPPING_BYTES: u64 = 128 << 10;
+/// Such a block starts after a header of two words.
 const OWN_MAPPING_OFFSET: u64 = 16;
 
-/// What a forked child starts with.
-#[derive(Serialize, Deserialize)]
-pub struct Inheritance {
-    space: Space,
-    ledger: Ledger,
-    command: Vec<String>,
-    executable: Option<ModuleId>,
-    has_own_allocator: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Ending {
-    /// Another program took its place.
-    Replaced,
-    Gone,
-    Unknown,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct Process {
-    pub id: ProcessId,
-    /// The library's number for it; `None` if the library is not in it.
-    pub image: Option<u32>,
-    pub has_own_allocator: bool,
+/// The program that a process runs.
+#[derive(Clone, Default)]
+pub struct ProgramIdentity {
     pub command: Vec<String>,
     pub executable: Option<ModuleId>,
+    /// Its malloc is not the library's, so its blocks cannot be seen.
+    pub has_own_allocator: bool,
+}
+
+/// What a forked child starts with.
+pub struct Inheritance {
+    pub program: ProgramIdentity,
+    pub space: AddressSpace,
+    pub ledger: Ledger,
+}
+
+/// All that the join knows of one running process.
+#[derive(Default)]
+pub struct ProcessState {
+    pub id: ProcessId,
+    /// The library's number for it, unless the library is not in it.
+    pub image: Option<u32>,
+    pub program: ProgramIdentity,
+    /// This is set once the process has begun to exit in the ordinary way.
     pub usage: Option<Usage>,
+    /// The recorder saw the exec that started its program.
     pub began_with_exec: bool,
+    /// It has called exec, which may have failed.
     pub tried_exec: bool,
-    pub space: Space,
+    pub space: AddressSpace,
     pub ledger: Ledger,
     pub threads: FxHashMap<Tid, ThreadId>,
-    early_frees: Unmatched,
-    early_allocations: Unmatched,
-    pub early: FxHashMap<ThreadId, Vec<Early>>,
-    /// Samples whose node was asked for later than now. If the page goes first, the answer is about another.
-    pub unanswered: Vec<JoinedSample>,
+    /// Frees of blocks whose allocation has not been read.
+    pub unmatched_frees: UnmatchedEvents,
+    /// Allocations on top of blocks whose free has not been read.
+    pub unmatched_allocations: UnmatchedEvents,
+    /// Each thread's accesses that wait for its next allocation, oldest first. See `pending.rs`.
+    pub pending_accesses: FxHashMap<ThreadId, VecDeque<PendingAccess>>,
+    /// Samples whose page's node was looked up later than the join's time. See `pending.rs`.
+    pub unconfirmed_samples: Vec<JoinedSample>,
+    /// The program's faults since the last report.
     pub faults: FxHashMap<FaultSite, u64>,
+    /// The library's own faults since the last report.
     pub profiler_faults: u64,
 }
 
-impl Process {
-    pub fn new(id: ProcessId) -> Process {
-        Process {
+impl ProcessState {
+    /// Returns a process of which nothing is known yet.
+    pub fn new(id: ProcessId, page_size: PageSize) -> ProcessState {
+        ProcessState {
             id,
-            ..Process::default()
+            space: AddressSpace {
+                page_size,
+                ..AddressSpace::default()
+            },
+            ..ProcessState::default()
         }
     }
 
-    pub fn bequeath(&self) -> Inheritance {
-        let Process {
-            executable,
-            has_own_allocator,
-            ..
-        } = *self;
+    /// Copies what a child that is forked now would start with.
+    pub fn copy_for_child(&self) -> Inheritance {
         Inheritance {
+            program: self.program.clone(),
             space: self.space.clone(),
             ledger: self.ledger.for_child(),
-            command: self.command.clone(),
-            executable,
-            has_own_allocator,
         }
     }
 
+    /// Takes on a parent's memory.
     pub fn inherit(&mut self, inheritance: Inheritance) {
-        let Inheritance {
-            space,
-            ledger,
-            command,
-            executable,
-            has_own_allocator,
-        } = inheritance;
-        (
-            self.space,
-            self.ledger,
-            self.command,
-            self.executable,
-            self.has_own_allocator,
-        ) = (space, ledger, command, executable, has_own_allocator);
+        self.program = inheritance.program;
+        self.space = inheritance.space;
+        self.ledger = inheritance.ledger;
     }
 
+    /// Returns the id of the thread that has this tid now, which is new if there is none.
     pub fn thread(&mut self, tid: Tid, now: Time, catalog: &mut Catalog) -> ThreadId {
-        *self
-            .threads
-            .entry(tid)
-            .or_insert_with(|| catalog.thread(self.id, tid, now))
+        let entry = self.threads.entry(tid);
+        *entry.or_insert_with(|| catalog.new_thread(self.id, tid, now))
     }
 
+    /// Adds an executable or a library. The first that a process loads is its executable.
+    pub fn load_module(&mut self, loaded: LoadedModule, catalog: &mut Catalog) {
+        let id = self.space.load_module(loaded, catalog);
+        self.program.executable.get_or_insert(id);
+    }
+
+    /// Adds a heap block that `thread` logged in the log's stream `stream`.
     #[inline(always)]
     pub fn allocate(
         &mut self,
-        start: u64,
-        block: Block,
+        block: LiveBlock,
         stream: u32,
         thread: ThreadId,
         catalog: &mut Catalog,
     ) {
-        if let Some(displaced) = self.space.heap.insert(start, block) {
-            self.ledger.free(displaced, block.born);
-            self.early_allocations.add(start, stream, block.born);
+        let now = block.born;
+        if let Some(displaced) = self.space.heap.insert(block) {
+            self.ledger.free(displaced, now);
+            self.unmatched_allocations.add(block.start, stream, now);
         }
         self.ledger.allocate(block);
-        if !self.early.is_empty() {
-            self.settle_early(thread, Some((start, block)), catalog);
+        if !self.pending_accesses.is_empty() {
+            self.settle_pending(thread, Some(block), catalog);
         }
-        if self.early_frees.take(start, stream, block.born) {
-            self.free(start, stream, block.born);
+        // Another thread's free of this very block carried an earlier time.
+        if self.unmatched_frees.take(block.start, stream, now) {
+            self.free(block.start, stream, now);
         }
     }
 
+    /// Removes the heap block that starts at `start`, and returns it.
     #[inline(always)]
-    pub fn free(&mut self, start: u64, stream: u32, now: Time) -> Option<Block> {
-        if self.early_allocations.take(start, stream, now) {
+    pub fn free(&mut self, start: u64, stream: u32, now: Time) -> Option<LiveBlock> {
+        // The block that is meant has already been displaced by another thread's allocation.
+        if self.unmatched_allocations.take(start, stream, now) {
             return None;
         }
         let Some(block) = self.space.heap.remove(start) else {
-            self.early_frees.add(start, stream, now);
+            self.unmatched_frees.add(start, stream, now);
             return None;
         };
         self.ledger.free(block, now);
-        if block.size >= PAGE_SIZE {
-            self.free_large(span(start, block.size), now);
+        if block.size >= self.space.page_size.bytes() {
+            self.free_large(block, now);
         }
         Some(block)
     }
 
+    /// A large block may hold a thread's stack or a named range, and may go back to the kernel.
     #[inline(never)]
-    fn free_large(&mut self, range: Range<u64>, now: Time) {
+    fn free_large(&mut self, block: LiveBlock, now: Time) {
+        let range = span(block.start, block.size);
         self.remove_overlays(range.clone());
-        if range.end - range.start >= OWN_MAPPING_BYTES
-            && range.start % PAGE_SIZE == OWN_MAPPING_OFFSET
-        {
+        let offset_in_page = block.start % self.space.page_size.bytes();
+        if block.size >= OWN_MAPPING_BYTES && offset_in_page == OWN_MAPPING_OFFSET {
             self.lose_pages(&range, now);
         }
     }
 
+    /// Ends the named ranges, thread stacks and thread-local variables in a range.
     pub fn remove_overlays(&mut self, range: Range<u64>) {
-        for (part, region) in self.space.overlays.remove(range) {
-            self.ledger.shrink(region.block, part.end - part.start);
+        for part in self.space.overlays.remove(range) {
+            self.ledger
+                .shrink(part.value, part.range.end - part.range.start);
         }
     }
 
-    /// Returns the parts of mappings that were there.
-    pub fn unmap(&mut self, range: Range<u64>, now: Time) -> Vec<(Range<u64>, Region)> {
+    /// Unmaps a range, and returns the parts of the program's mappings that were there.
+    pub fn unmap(&mut self, range: Range<u64>, now: Time) -> Vec<RangeEntry<LiveBlock>> {
         self.remove_overlays(range.clone());
         self.lose_pages(&range, now);
         self.space.kernel_mappings.remove(range.clone());
+
         let removed = self.space.mappings.remove(range);
-        for (part, Region { block, .. }) in &removed {
-            match part.end - part.start {
-                bytes if bytes == block.size => self.ledger.free(*block, now),
-                bytes => self.ledger.shrink(*block, bytes),
+        for part in &removed {
+            let bytes = part.range.end - part.range.start;
+            if bytes == part.value.size {
+                self.ledger.free(part.value, now);
+            } else {
+                self.ledger.shrink(part.value, bytes);
             }
         }
         removed
     }
 
+    /// Forgets what was known of the pages in a range, which the kernel has taken back.
     fn lose_pages(&mut self, range: &Range<u64>, now: Time) {
-        self.space.first_touches.remove(pages(range));
-        self.doubt_answers(pages(range), now);
+        let pages = self.space.page_size.pages_of(range);
+        self.space.placing_faults.remove(pages.clone());
+        self.discard_stale_page_nodes(pages, now);
     }
 
+    /// Counts one page fault.
+    pub fn count_fault(&mut self, site: FaultSite) {
+        let count = self.faults.entry(site).or_default();
+        *count = count.saturating_add(1);
+    }
+
+    /// Moves the totals since the last call into `interval`.
     pub fn report(&mut self, interval: &mut Interval) {
         self.ledger.report(self.id, interval);
-        interval.faults.extend(self.faults.drain());
-        interval.profiler_faults = interval
-            .profiler_faults
-            .saturating_add(std::mem::take(&mut self.profiler_faults));
-    }
-
-    pub fn end(self, now: Time, how: Ending, catalog: &mut Catalog) {
-        let name = self
-            .command
-            .first()
-            .map_or("a process", |path| path.rsplit('/').next().unwrap_or(path));
-        let by_mapping = "so its objects are only mappings, stacks and statics";
-        let (tracked, vanished) = (
-            self.image.is_some(),
-            self.image.is_some() && self.usage.is_none() && how == Ending::Gone,
-        );
-        if self.has_own_allocator {
-            let text = format!(
-                "{name} has its own malloc, in the executable or preloaded before libmemprof.so, {by_mapping}"
-            );
-            catalog.warn(now, text, false);
-        } else if !tracked && self.began_with_exec {
-            let text = format!(
-                "{name} ran without the library (it is static, setuid, or was started without LD_PRELOAD), {by_mapping}"
-            );
-            catalog.warn(now, text, false);
+        for (site, count) in self.faults.drain() {
+            interval.faults.push(FaultCount { site, count });
         }
-        if vanished && self.tried_exec {
-            let text = format!(
-                "{name} became a program that is static, setuid, or lacks LD_PRELOAD, and nothing after that was recorded"
-            );
-            catalog.warn(now, text, true);
-        } else if vanished {
-            catalog.warn(
-                now,
-                format!("{name} was killed, crashed, or exited behind the C library's back; every call that had returned was recorded"),
-                false,
-            );
-        }
-        let Process {
-            id: process,
-            command,
-            executable,
-            usage,
-            ledger,
-            ..
-        } = self;
-        let (tracked, peak_time, peak) = (
-            tracked && !self.has_own_allocator,
-            ledger.peak_time,
-            ledger.peak(),
-        );
-        catalog.output.push(JoinedRecord::ProcessEnd(ProcessEnd {
-            process,
-            end: now,
-            command,
-            executable,
-            tracked,
-            usage,
-            peak_time,
-            peak,
-        }));
+        let profiler_faults = std::mem::take(&mut self.profiler_faults);
+        interval.profiler_faults = interval.profiler_faults.saturating_add(profiler_faults);
     }
 }

@@ -1,28 +1,37 @@
-//! The time-stamp counter is read out of order with loads, so an event can carry a time a little before that of
-//! another thread's event that caused it. Fencing would slow every hook; this puts such pairs right instead.
+//! Pairs up allocations and frees whose times are the wrong way round.
+//!
+//! The time-stamp counter is read out of order with loads, so an event can carry a time a little
+//! before that of another thread's event that caused it. A fence would slow every hook. Instead, an
+//! event that makes no sense is remembered for a moment, in case its counterpart follows.
 
 use memprof_trace::Time;
-use serde::{Deserialize, Serialize};
+use memprof_trace::snapshot::UnmatchedEvent;
 use std::collections::VecDeque;
 
-/// Well over the time of a few cache misses.
+/// This is well over the time of a few cache misses.
 const WINDOW_NS: u64 = 2000;
 const MAX_WAITING: usize = 64;
 
-/// Events that are still waiting for their counterpart: the address, the stream and the time.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Unmatched(VecDeque<(u64, u32, Time)>);
+/// Recent events of one kind that are still waiting for their counterpart, oldest first.
+#[derive(Default)]
+pub struct UnmatchedEvents(pub VecDeque<UnmatchedEvent>);
 
-impl Unmatched {
+impl UnmatchedEvents {
+    /// Remembers that this stream of the log had an event at `address`.
     #[cold]
-    pub fn add(&mut self, address: u64, stream: u32, now: Time) {
+    pub fn add(&mut self, address: u64, stream: u32, time: Time) {
         if self.0.len() >= MAX_WAITING {
             self.0.pop_front();
         }
-        self.0.push_back((address, stream, now));
+        self.0.push_back(UnmatchedEvent {
+            address,
+            stream,
+            time,
+        });
     }
 
-    /// Whether another stream has just had an event at this address, which is then forgotten.
+    /// Tells whether a stream other than `stream` has just had an event at this address. That event
+    /// is then forgotten.
     #[inline(always)]
     pub fn take(&mut self, address: u64, stream: u32, now: Time) -> bool {
         !self.0.is_empty() && self.search(address, stream, now)
@@ -30,12 +39,13 @@ impl Unmatched {
 
     #[cold]
     fn search(&mut self, address: u64, stream: u32, now: Time) -> bool {
-        self.0.retain(|&(_, _, time)| now.since(time) < WINDOW_NS);
-        let position = self.0.iter().position(|&(other_address, other_stream, _)| {
-            other_address == address && other_stream != stream
-        });
-        position
-            .and_then(|position| self.0.remove(position))
-            .is_some()
+        self.0.retain(|event| now.since(event.time) < WINDOW_NS);
+        let is_counterpart =
+            |event: &UnmatchedEvent| event.address == address && event.stream != stream;
+        let Some(position) = self.0.iter().position(is_counterpart) else {
+            return false;
+        };
+        self.0.remove(position);
+        true
     }
 }

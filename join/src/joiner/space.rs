@@ -1,255 +1,178 @@
-//! One process's memory, as layers from the innermost kind of object to the outermost.
+//! One process's address space, as layers from the innermost kind of object to the outermost.
+//!
+//! An address belongs to the innermost layer that has something there: a pool's object may lie in a
+//! named range, which lies in a heap block, which lies in a mapping.
 
-use super::blocks::{Block, Blocks};
+use super::blocks::Blocks;
 use super::catalog::Catalog;
 use super::ledger::Ledger;
-use memprof_trace::joined::{CodeLocation, JoinedInstance, OriginKind, PlacingFault};
+use super::ranges::Ranges;
+use memprof_trace::joined::{CodeLocation, JoinedInstance, ObjectKey, OriginKind, PlacingFault};
 use memprof_trace::log::TRUNCATED_FRAME;
+use memprof_trace::machine::PageSize;
 use memprof_trace::sample::LoadedModule;
-use memprof_trace::{Address, ModuleId, OriginId, PAGE_SIZE, StackId, Time};
-use rangemap::RangeMap;
-use serde::{Deserialize, Serialize};
+use memprof_trace::snapshot::{KernelMapping, LiveBlock, PlacedModule};
+use memprof_trace::{Address, ModuleId, OriginId, StackId, Time};
 use std::ops::Range;
 
-const PAGES_IN_A_HUGE_PAGE: u64 = 512;
-
-/// A mapping, or what is left of it.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Region {
-    pub start: u64,
-    pub block: Block,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PlacedModule {
-    pub id: ModuleId,
-    origin: OriginId,
-    bias: u64,
-    is_profiler: bool,
-}
-
-/// Memory of which only the kernel has spoken.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct KernelMapping {
-    pub origin: OriginId,
-    pub start: u64,
-    pub end: u64,
-    /// It is anonymous, so if we saw no call to map it, the allocator made one.
-    pub may_be_arena: bool,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Space {
+/// What one process has where. The layers are listed from the innermost.
+#[derive(Clone, Default)]
+pub struct AddressSpace {
     pub pool_objects: Blocks,
-    /// Named ranges, thread stacks and thread-local variables, any of which may lie inside a heap block.
-    pub overlays: Ranges<Region>,
+    /// Named ranges, thread stacks and thread-local variables.
+    pub overlays: Ranges<LiveBlock>,
     pub heap: Blocks,
     pub modules: Ranges<PlacedModule>,
-    pub mappings: Ranges<Region>,
+    /// What is left of each mapping that the program made.
+    pub mappings: Ranges<LiveBlock>,
+    /// The mappings of which only the kernel has spoken.
     pub kernel_mappings: Ranges<KernelMapping>,
-    /// By page number.
-    pub first_touches: Ranges<PlacingFault>,
+    /// The fault that placed each page, by page number.
+    pub placing_faults: Ranges<PlacingFault>,
+    pub page_size: PageSize,
 }
 
-/// A `RangeMap` that takes empty ranges in its stride, even from a damaged checkpoint.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(from = "Vec<(Range<u64>, V)>", into = "Vec<(Range<u64>, V)>")]
-pub struct Ranges<V: Clone + Eq>(RangeMap<u64, V>);
-
-impl<V: Clone + Eq> Default for Ranges<V> {
-    fn default() -> Self {
-        Ranges(RangeMap::new())
-    }
-}
-
-impl<V: Clone + Eq> From<Vec<(Range<u64>, V)>> for Ranges<V> {
-    fn from(entries: Vec<(Range<u64>, V)>) -> Self {
-        Ranges(
-            entries
-                .into_iter()
-                .filter(|(range, _)| !range.is_empty())
-                .collect(),
-        )
-    }
-}
-
-impl<V: Clone + Eq> From<Ranges<V>> for Vec<(Range<u64>, V)> {
-    fn from(ranges: Ranges<V>) -> Self {
-        ranges.0.into_iter().collect()
-    }
-}
-
-impl<V: Copy + Eq> Ranges<V> {
-    pub fn insert(&mut self, range: Range<u64>, value: V) {
-        if !range.is_empty() {
-            self.0.insert(range, value);
-        }
-    }
-
-    /// Returns the parts that it removed.
-    pub fn remove(&mut self, range: Range<u64>) -> Vec<(Range<u64>, V)> {
-        let clip = |(held, value): (&Range<u64>, &V)| {
-            (held.start.max(range.start)..held.end.min(range.end), *value)
-        };
-        let removed: Vec<_> = if range.is_empty() {
-            Vec::new()
-        } else {
-            self.0.overlapping(&range).map(clip).collect()
-        };
-        if !removed.is_empty() {
-            self.0.remove(range);
-        }
-        removed
-    }
-
-    pub fn get(&self, address: u64) -> Option<V> {
-        self.0.get(&address).copied()
-    }
-
-    pub fn range_at(&self, address: u64) -> Option<Range<u64>> {
-        self.0
-            .get_key_value(&address)
-            .map(|(range, _)| range.clone())
-    }
-
-    pub fn within(&self, range: Range<u64>) -> impl Iterator<Item = (&Range<u64>, &V)> {
-        self.0.overlapping(range)
-    }
-}
-
-pub fn span(start: u64, length: u64) -> Range<u64> {
-    start..start.saturating_add(length)
-}
-
-pub fn pages(range: &Range<u64>) -> Range<u64> {
-    range.start / PAGE_SIZE..range.end.div_ceil(PAGE_SIZE)
-}
-
+/// What an address lies in.
 pub enum Holder {
+    /// It lies in this object.
     Object(JoinedInstance),
-    /// Anonymous memory that is in no object that the library reported.
+    /// It lies in this anonymous mapping, and in no object that the library reported.
     Untracked(JoinedInstance),
 }
 
-impl Space {
-    pub fn load(&mut self, loaded: LoadedModule, catalog: &mut Catalog) -> ModuleId {
-        let is_profiler = loaded
-            .module
-            .path
-            .rsplit('/')
-            .next()
-            .is_some_and(|name| name.starts_with("libmemprof"));
+/// Describes memory whose allocation was not seen.
+fn unowned(origin: OriginId, start: u64, size: u64) -> JoinedInstance {
+    JoinedInstance {
+        origin,
+        start: Address(start),
+        size,
+        born: Time(0),
+        allocator: None,
+    }
+}
+
+impl AddressSpace {
+    /// Adds an executable or a library, and returns its id.
+    pub fn load_module(&mut self, loaded: LoadedModule, catalog: &mut Catalog) -> ModuleId {
+        let is_profiler = loaded.module.file_name().starts_with("libmemprof");
         let id = catalog.module(loaded.module);
-        let origin = catalog.origin(OriginKind::Module(id), StackId::default(), "");
-        self.modules.insert(
-            loaded.start.0..loaded.end.0,
-            PlacedModule {
-                id,
-                origin,
-                bias: loaded.bias,
-                is_profiler,
-            },
-        );
+        let placed = PlacedModule {
+            id,
+            origin: catalog.origin_without_stack(OriginKind::Module(id), ""),
+            bias: loaded.bias,
+            is_profiler,
+        };
+        self.modules.insert(loaded.start.0..loaded.end.0, placed);
         id
     }
 
-    pub fn is_profiler(&self, address: u64) -> bool {
-        self.modules
-            .get(address)
-            .is_some_and(|module| module.is_profiler)
+    /// Adds a mapping that is no object of the program's own making.
+    pub fn add_kernel_mapping(&mut self, range: Range<u64>, origin: OriginId, may_be_arena: bool) {
+        let mapping = KernelMapping {
+            origin,
+            start: range.start,
+            end: range.end,
+            may_be_arena,
+        };
+        self.kernel_mappings.insert(range, mapping);
     }
 
-    /// Adds a frame below `caller`, unless it is the profiler's own.
-    pub fn deepen(
+    /// Tells whether an address is in the code or the variables of `libmemprof.so`.
+    pub fn is_profiler(&self, address: u64) -> bool {
+        let module = self.modules.get(address);
+        module.is_some_and(|module| module.is_profiler)
+    }
+
+    /// Returns the id of a call stack that is given as an instruction and then return addresses.
+    pub fn stack(&self, frames: &[u64], catalog: &mut Catalog) -> StackId {
+        let Some((&instruction, return_addresses)) = frames.split_first() else {
+            return StackId::default();
+        };
+        let mut stack = StackId::default();
+        for &address in return_addresses.iter().rev() {
+            stack = self.add_call(stack, address, catalog);
+        }
+        self.add_frame(stack, instruction, instruction, catalog)
+    }
+
+    /// Returns the stack that is `caller` with one more call, which is given by its return address.
+    pub fn add_call(&self, caller: StackId, return_address: u64, catalog: &mut Catalog) -> StackId {
+        // The call itself is the instruction before the one that it returns to.
+        let instruction = return_address.wrapping_sub(1);
+        self.add_frame(caller, return_address, instruction, catalog)
+    }
+
+    /// Leaves out the profiler's own frames.
+    fn add_frame(
         &self,
         caller: StackId,
-        address: u64,
-        is_return_address: bool,
+        as_recorded: u64,
+        instruction: u64,
         catalog: &mut Catalog,
     ) -> StackId {
-        let instruction = address.wrapping_sub(is_return_address.into());
         let location = match self.modules.get(instruction) {
             Some(module) if module.is_profiler => return caller,
             Some(module) => CodeLocation::Module(module.id, instruction.wrapping_sub(module.bias)),
-            None if address == TRUNCATED_FRAME => CodeLocation::Truncated,
+            None if as_recorded == TRUNCATED_FRAME => CodeLocation::Truncated,
             None => CodeLocation::Anonymous,
         };
         catalog.stack(caller, location)
     }
 
-    /// `frames` is an instruction and then return addresses.
-    pub fn stack(&self, frames: &[u64], catalog: &mut Catalog) -> StackId {
-        frames
-            .iter()
-            .enumerate()
-            .rev()
-            .fold(StackId::default(), |caller, (depth, &address)| {
-                self.deepen(caller, address, depth > 0, catalog)
-            })
-    }
-
-    pub fn module_offset(&self, instance: JoinedInstance, address: u64) -> Option<u64> {
-        self.modules
-            .get(address)
-            .filter(|module| module.origin == instance.origin)
-            .map(|module| address.wrapping_sub(module.bias))
-    }
-
+    /// Finds what holds `address`, in the innermost layer that has anything there.
     pub fn holder(&self, address: u64, ledger: &Ledger) -> Option<Holder> {
-        let region = |ranges: &Ranges<Region>| {
-            ranges
-                .get(address)
-                .map(|region| (region.start, region.block))
-        };
         let block = self
             .pool_objects
             .find(address)
-            .or_else(|| region(&self.overlays))
+            .or_else(|| self.overlays.get(address))
             .or_else(|| self.heap.find(address));
-        let unowned = |origin, start, size| JoinedInstance {
-            origin,
-            start: Address(start),
-            size,
-            born: Time(0),
-            allocator: None,
-        };
-        if let Some((start, block)) = block {
-            return ledger.instance(start, block).map(Holder::Object);
+        if let Some(block) = block {
+            return ledger.instance(block).map(Holder::Object);
         }
         if let Some(module) = self.modules.get(address) {
             return Some(Holder::Object(unowned(module.origin, module.bias, 0)));
         }
-        if let Some((start, block)) = region(&self.mappings) {
-            return ledger.instance(start, block).map(Holder::Object);
+        if let Some(mapping) = self.mappings.get(address) {
+            return ledger.instance(mapping).map(Holder::Object);
         }
+
         let mapping = self.kernel_mappings.get(address)?;
-        let instance = unowned(
-            mapping.origin,
-            mapping.start,
-            mapping.end.saturating_sub(mapping.start),
-        );
-        Some(if mapping.may_be_arena {
-            Holder::Untracked(instance)
+        let size = mapping.end.saturating_sub(mapping.start);
+        let instance = unowned(mapping.origin, mapping.start, size);
+        if mapping.may_be_arena {
+            Some(Holder::Untracked(instance))
         } else {
-            Holder::Object(instance)
-        })
+            Some(Holder::Object(instance))
+        }
     }
 
-    pub fn first_touch(&self, address: Address, huge_pages: bool) -> Option<PlacingFault> {
-        // One fault in two megabytes, and yet other pages are in use: it placed a huge page.
-        let only_fault_nearby = || {
-            let first = address.page() / PAGES_IN_A_HUGE_PAGE * PAGES_IN_A_HUGE_PAGE;
-            let huge_page = first..first + PAGES_IN_A_HUGE_PAGE;
-            let mut touches = self.first_touches.within(huge_page.clone());
-            let is_one_page =
-                |range: &Range<u64>| range.end.min(huge_page.end) - range.start.max(first) == 1;
-            touches
-                .next()
-                .filter(|(range, _)| is_one_page(range) && touches.next().is_none())
-                .map(|(_, touch)| *touch)
+    /// Identifies the object at `address`, which [`Self::holder`] found to be in `instance`.
+    pub fn object_key(&self, instance: JoinedInstance, address: Address) -> ObjectKey {
+        let module_offset = match self.modules.get(address.0) {
+            Some(module) if module.origin == instance.origin => address.0.wrapping_sub(module.bias),
+            _ => 0,
         };
-        self.first_touches
-            .get(address.page())
-            .or_else(|| huge_pages.then(only_fault_nearby)?)
+        ObjectKey {
+            origin: instance.origin,
+            module_offset,
+        }
+    }
+
+    /// Returns the fault that was seen on the very page of `address`.
+    pub fn fault_on_page(&self, address: Address) -> Option<PlacingFault> {
+        self.placing_faults.get(self.page_size.page_of(address))
+    }
+
+    /// Returns the fault that placed the huge page around `address`, if it seems to be one: there
+    /// was a single fault in all of it, and yet this other page is in use.
+    pub fn fault_on_huge_page(&self, address: Address) -> Option<PlacingFault> {
+        let pages = self.page_size.pages_in_a_huge_page();
+        let first = self.page_size.page_of(address) / pages * pages;
+        let end = first + pages;
+
+        let mut faults = self.placing_faults.overlapping(first..end);
+        let (placed, fault) = faults.next()?;
+        let placed_pages = placed.end.min(end) - placed.start.max(first);
+        (placed_pages == 1 && faults.next().is_none()).then_some(*fault)
     }
 }

@@ -1,305 +1,382 @@
-//! The join on made-up events.
+//! The join on made-up events. Every test also runs with the joiner rebuilt from a stored snapshot
+//! after each event, and must give the same records either way.
 
-use super::Joiner;
-use memprof_trace::joined::*;
+use super::{JoinHistory, Joiner, ProgramState};
+use memprof_trace::joined::{JoinedRecord, SampleSubject};
+use memprof_trace::log::LogPosition;
 use memprof_trace::log::event::{HeapEvent, LogEvent, MapKind, RareEvent};
-use memprof_trace::sample::*;
-use memprof_trace::*;
+use memprof_trace::machine::PageSize;
+use memprof_trace::sample::{
+    Access, AccessOutcome, AddressEvidence, DataAccess, Fault, FaultDetail, FaultKind,
+    KernelRecord, PageNode, Task,
+};
+use memprof_trace::snapshot::Snapshot;
+use memprof_trace::{Address, ClockPoint, NodeId, Pid, Tid, Time};
 
 const BASE: u64 = 0x10_0000;
 
-struct Run {
-    joiner: Joiner,
-    now: u64,
+/// Feeds the same events to two joiners, of which one is rebuilt after each.
+struct TwinJoin {
+    page_size: PageSize,
+    steady: Joiner,
+    rebuilt: Joiner,
+    rebuilt_output: Vec<JoinedRecord>,
+    now: Time,
 }
 
-impl Run {
-    /// Process 1 with streams 1 and 2. Slots 0 and 1 hold different stacks.
-    fn new() -> Run {
-        let mut run = Run {
-            joiner: Joiner::new(Time(0), 0),
-            now: 0,
+impl TwinJoin {
+    fn new() -> TwinJoin {
+        TwinJoin::with_pages(PageSize::FOUR_KIB)
+    }
+
+    /// Starts process 1, whose threads 1 and 2 write streams 1 and 2. In each stream, slots 0 and 1
+    /// hold different stacks.
+    fn with_pages(page_size: PageSize) -> TwinJoin {
+        let mut join = TwinJoin {
+            page_size,
+            steady: Joiner::new(Time(0), 0, page_size),
+            rebuilt: Joiner::new(Time(0), 0, page_size),
+            rebuilt_output: Vec::new(),
+            now: Time(0),
         };
-        run.rare(
-            1,
-            RareEvent::Writer {
-                image: 1,
-                tid: Tid(1),
-            },
-        );
-        run.rare(
-            1,
-            RareEvent::Start {
-                pid: Pid(1),
-                command: b"app",
-            },
-        );
-        run.rare(
-            2,
-            RareEvent::Writer {
-                image: 1,
-                tid: Tid(2),
-            },
-        );
+        let pid = Pid(1);
+        let command = b"app";
+        join.begin_stream(1, 1, Tid(1));
+        join.rare(1, RareEvent::Start { pid, command });
+        join.begin_stream(2, 1, Tid(2));
         for stream in [1, 2] {
-            run.rare(
-                stream,
-                RareEvent::Stack {
-                    slot: 0,
-                    kept: 0,
-                    frames: &[9; 8],
-                },
-            );
-            run.rare(
-                stream,
-                RareEvent::Stack {
-                    slot: 1,
-                    kept: 1,
-                    frames: &[9; 8],
-                },
-            );
+            for slot in [0, 1] {
+                let frames = &[9; 8];
+                let kept = slot;
+                join.rare(stream, RareEvent::Stack { slot, kept, frames });
+            }
         }
-        run
+        join
+    }
+
+    fn step(&mut self, work: impl Fn(&mut Joiner, Time)) {
+        self.now = self.now.plus(10);
+        work(&mut self.steady, self.now);
+        work(&mut self.rebuilt, self.now);
+
+        self.rebuilt_output.extend(self.rebuilt.take_output());
+        let snapshot = Snapshot {
+            joined_bytes: 0,
+            samples_position: None,
+            log_position: LogPosition::default(),
+            clock: ClockPoint::default(),
+            live: self.rebuilt.live_state(),
+        };
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("checkpoint");
+        snapshot.write(&path).unwrap();
+        let snapshot = Snapshot::read(&path).unwrap().unwrap();
+
+        let mut history = JoinHistory::default();
+        history.learn(&self.rebuilt_output);
+        self.rebuilt = Joiner::new(Time(0), 0, self.page_size);
+        self.rebuilt.restore(snapshot.live, history);
     }
 
     fn event(&mut self, stream: u32, event: LogEvent) {
-        self.now += 10;
-        self.joiner.event(stream, Time(self.now), event);
+        self.step(|joiner, now| joiner.add_log_event(stream, now, event));
     }
 
     fn rare(&mut self, stream: u32, event: RareEvent) {
         self.event(stream, LogEvent::Rare(event));
     }
 
+    fn begin_stream(&mut self, stream: u32, image: u32, tid: Tid) {
+        self.rare(stream, RareEvent::Writer { image, tid });
+    }
+
     fn allocate(&mut self, stream: u32, offset: u64, size: u64, stack: u16) {
-        self.event(
-            stream,
-            LogEvent::Common(HeapEvent::Allocate {
-                address: Address(BASE + offset),
-                size,
-                stack,
-            }),
-        );
+        let event = HeapEvent::Allocate {
+            address: Address(BASE + offset),
+            size,
+            stack,
+        };
+        self.event(stream, LogEvent::Common(event));
     }
 
     fn free(&mut self, stream: u32, offset: u64) {
-        self.event(
-            stream,
-            LogEvent::Common(HeapEvent::Free {
-                address: Address(BASE + offset),
-            }),
-        );
+        let address = Address(BASE + offset);
+        self.event(stream, LogEvent::Common(HeapEvent::Free { address }));
     }
 
-    fn map(&mut self, length: u64) {
-        self.rare(
-            1,
-            RareEvent::Map {
-                start: Address(BASE),
-                length,
-                kind: MapKind::Anonymous,
-                label: b"",
-                stack: Some(0),
-            },
-        );
+    fn map(&mut self, length: u64, kind: MapKind) {
+        let event = RareEvent::Map {
+            start: Address(BASE),
+            length,
+            kind,
+            label: b"",
+            stack: Some(0),
+        };
+        self.rare(1, event);
     }
 
-    /// Its node is answered a microsecond later.
+    fn unmap(&mut self, offset: u64, length: u64) {
+        let start = Address(BASE + offset);
+        self.rare(1, RareEvent::Unmap { start, length });
+    }
+
+    /// Samples a thread that never allocates.
     fn sample(&mut self, pid: u32, offset: u64) {
-        self.now += 10;
-        let page_node = Some(PageNode {
-            node: NodeId(1),
-            answered_at: Time(self.now + 1000),
+        self.sample_thread(pid, pid + 100, offset);
+    }
+
+    /// The sample's page is found on node 1 a microsecond later.
+    fn sample_thread(&mut self, pid: u32, tid: u32, offset: u64) {
+        self.step(|joiner, now| {
+            let data = DataAccess {
+                address: Address(BASE + offset),
+                is_exact: true,
+                write: false,
+                evidence: AddressEvidence::Stalled,
+                page_node: Some(PageNode {
+                    node: NodeId(1),
+                    answered_at: now.plus(1000),
+                }),
+            };
+            let access = Access {
+                stack: vec![7],
+                period: 1,
+                outcome: AccessOutcome::Data(data),
+            };
+            joiner.add_kernel_record(now, KernelRecord::Access(task(pid, tid), access));
         });
-        let data = DataAccess {
-            address: Address(BASE + offset),
-            is_exact: true,
-            write: false,
-            evidence: AddressEvidence::Stalled,
-            page_node,
-        };
-        let access = Access {
-            stack: vec![7],
-            period: 1,
-            outcome: AccessOutcome::Data(data),
-        };
-        self.joiner.record(
-            Time(self.now),
-            KernelRecord::Access(
-                Task {
-                    pid: Pid(pid),
-                    tid: Tid(pid + 100),
-                    cpu: None,
-                },
-                access,
-            ),
-        );
     }
 
-    fn finish(mut self) -> Vec<JoinedRecord> {
-        self.joiner.advance(Time(self.now + 2000));
-        self.joiner.finish(true);
-        std::mem::take(self.joiner.output())
+    fn fault(&mut self, offset: u64) {
+        self.step(|joiner, now| {
+            let fault = Fault {
+                address: Address(BASE + offset),
+                kind: FaultKind::Minor,
+                stack: vec![7],
+                detail: FaultDetail::default(),
+            };
+            joiner.add_kernel_record(now, KernelRecord::Fault(task(1, 1), fault));
+        });
+    }
+
+    fn finish(mut self) -> JoinOutput {
+        self.step(|joiner, now| joiner.advance_to(now.plus(2000)));
+        self.steady.finish(ProgramState::Ended);
+        self.rebuilt.finish(ProgramState::Ended);
+        self.rebuilt_output.extend(self.rebuilt.take_output());
+
+        let output = JoinOutput::in_fixed_order(self.steady.take_output());
+        assert_eq!(output, JoinOutput::in_fixed_order(self.rebuilt_output));
+        output
     }
 }
 
-/// Each sample's object size and node, in time order.
-fn samples(output: &[JoinedRecord]) -> Vec<(Option<u64>, Option<NodeId>)> {
-    let mut samples: Vec<_> = output
-        .iter()
-        .filter_map(|record| {
-            if let JoinedRecord::Sample(sample) = record {
-                Some(sample)
-            } else {
-                None
+fn task(pid: u32, tid: u32) -> Task {
+    Task {
+        pid: Pid(pid),
+        tid: Tid(tid),
+        cpu: None,
+    }
+}
+
+#[derive(Debug, PartialEq)]
+struct JoinOutput(Vec<JoinedRecord>);
+
+impl JoinOutput {
+    /// Puts the samples last and in time order, and sorts the lists whose order means nothing.
+    fn in_fixed_order(mut records: Vec<JoinedRecord>) -> JoinOutput {
+        for record in &mut records {
+            if let JoinedRecord::Interval(interval) = record {
+                interval
+                    .sites
+                    .sort_by_key(|site| (site.origin, site.thread));
+                interval.faults.sort_by_key(|fault| format!("{fault:?}"));
             }
-        })
-        .collect();
-    samples.sort_by_key(|sample| sample.time);
-    let describe = |sample: &JoinedSample| match sample.subject {
-        SampleSubject::Data { data, instance, .. } => (
-            instance.map(|instance| instance.size),
-            data.page_node.map(|page| page.node),
-        ),
-        other => panic!("{other:?}"),
-    };
-    samples.into_iter().map(describe).collect()
-}
-
-fn sizes(output: &[JoinedRecord]) -> Vec<Option<u64>> {
-    samples(output).into_iter().map(|(size, _)| size).collect()
-}
-
-/// Allocations, and bytes never freed.
-fn totals(output: &[JoinedRecord]) -> (u64, u64) {
-    let sites = output.iter().flat_map(|record| {
-        if let JoinedRecord::Interval(interval) = record {
-            &interval.sites[..]
-        } else {
-            &[]
         }
-    });
-    sites.fold((0, 0), |(count, live), site| {
-        (
-            count + site.allocations,
-            live.wrapping_add(site.bytes).wrapping_sub(site.freed_bytes),
-        )
-    })
+        records.sort_by_key(|record| match record {
+            JoinedRecord::Sample(sample) => Some(sample.time),
+            _ => None,
+        });
+        JoinOutput(records)
+    }
+
+    fn subjects(&self) -> impl Iterator<Item = SampleSubject> {
+        self.0.iter().filter_map(|record| match record {
+            JoinedRecord::Sample(sample) => Some(sample.subject),
+            _ => None,
+        })
+    }
+
+    /// Returns the size of the object that each sample fell on.
+    fn sizes(&self) -> Vec<Option<u64>> {
+        let size = |subject| match subject {
+            SampleSubject::Data { instance, .. } => instance.map(|instance| instance.size),
+            other => panic!("{other:?}"),
+        };
+        self.subjects().map(size).collect()
+    }
+
+    fn page_nodes(&self) -> Vec<Option<NodeId>> {
+        let node = |subject| match subject {
+            SampleSubject::Data { data, .. } => data.page_node.map(|page| page.node),
+            other => panic!("{other:?}"),
+        };
+        self.subjects().map(node).collect()
+    }
+
+    /// Tells for each sample whether the fault that placed its page is known.
+    fn has_first_touch(&self) -> Vec<bool> {
+        let is_known = |subject| match subject {
+            SampleSubject::Data { first_touch, .. } => first_touch.is_some(),
+            other => panic!("{other:?}"),
+        };
+        self.subjects().map(is_known).collect()
+    }
+
+    /// Returns the number of allocations, and the bytes that were never freed.
+    fn totals(&self) -> (u64, u64) {
+        let mut allocations = 0;
+        let mut unfreed_bytes: u64 = 0;
+        for record in &self.0 {
+            let JoinedRecord::Interval(interval) = record else {
+                continue;
+            };
+            for site in &interval.sites {
+                allocations += site.allocations;
+                unfreed_bytes =
+                    unfreed_bytes.wrapping_add(site.bytes.wrapping_sub(site.freed_bytes));
+            }
+        }
+        (allocations, unfreed_bytes)
+    }
+
+    fn bytes_at_peak(&self) -> Vec<u64> {
+        let end = self.0.iter().find_map(|record| match record {
+            JoinedRecord::ProcessEnd(end) => Some(end),
+            _ => None,
+        });
+        end.unwrap().peak.iter().map(|site| site.bytes).collect()
+    }
 }
 
 #[test]
 fn a_sample_goes_to_the_innermost_object_alive_at_its_time() {
-    let mut run = Run::new();
-    run.map(1 << 20);
+    let mut join = TwinJoin::new();
+    join.map(1 << 20, MapKind::Anonymous);
     for size in [100, 50_000] {
-        run.allocate(1, 64, size, 0);
-        run.sample(1, 64 + size - 1);
-        run.sample(1, 64 + size);
-        run.free(1, 64);
+        join.allocate(1, 64, size, 0);
+        join.sample(1, 64 + size - 1);
+        join.sample(1, 64 + size);
+        join.free(1, 64);
     }
-    run.sample(1, 64);
-    assert_eq!(
-        sizes(&run.finish()),
-        [100, 1 << 20, 50_000, 1 << 20, 1 << 20].map(Some)
-    );
+    join.sample(1, 64);
+    let expected = [100, 1 << 20, 50_000, 1 << 20, 1 << 20].map(Some);
+    assert_eq!(join.finish().sizes(), expected);
 }
 
 #[test]
 fn a_partial_unmap_leaves_the_rest_and_voids_a_late_answer() {
-    let mut run = Run::new();
-    run.map(3 * 4096);
-    run.sample(1, 0);
-    run.sample(1, 4096);
-    run.rare(
-        1,
-        RareEvent::Unmap {
-            start: Address(BASE + 4096),
-            length: 4096,
-        },
-    );
-    run.sample(1, 8192);
-    let (output, whole, node) = (run.finish(), Some(3 * 4096), Some(NodeId(1)));
-    assert_eq!(
-        samples(&output),
-        [(whole, node), (whole, None), (whole, node)]
-    );
-    assert_eq!(totals(&output), (1, 2 * 4096));
+    let mut join = TwinJoin::new();
+    join.map(3 * 4096, MapKind::Anonymous);
+    join.sample(1, 0);
+    join.sample(1, 4096);
+    join.unmap(4096, 4096);
+    join.sample(1, 8192);
+
+    let output = join.finish();
+    let node = Some(NodeId(1));
+    assert_eq!(output.sizes(), [Some(3 * 4096); 3]);
+    assert_eq!(output.page_nodes(), [node, None, node]);
+    assert_eq!(output.totals(), (1, 2 * 4096));
 }
 
 #[test]
 fn a_child_has_the_heap_as_it_was_at_the_fork_and_does_not_count_it_again() {
-    let mut run = Run::new();
-    run.allocate(1, 0, 100, 0);
-    run.rare(1, RareEvent::Forking { child: 2 });
-    run.free(1, 0);
-    run.rare(
-        3,
-        RareEvent::Writer {
-            image: 2,
-            tid: Tid(5),
-        },
-    );
-    run.rare(
-        3,
-        RareEvent::Forked {
-            pid: Pid(5),
-            parent: 1,
-        },
-    );
-    run.sample(5, 50);
-    run.sample(1, 50);
-    run.free(3, 0);
-    let output = run.finish();
-    assert_eq!(
-        (sizes(&output), totals(&output)),
-        (vec![Some(100), None], (1, 0))
-    );
+    let mut join = TwinJoin::new();
+    join.allocate(1, 0, 100, 0);
+    join.rare(1, RareEvent::Forking { child: 2 });
+    join.free(1, 0);
+    join.begin_stream(3, 2, Tid(5));
+    let pid = Pid(5);
+    join.rare(3, RareEvent::Forked { pid, parent: 1 });
+    join.sample(5, 50);
+    join.sample(1, 50);
+    join.free(3, 0);
+
+    let output = join.finish();
+    assert_eq!(output.sizes(), [Some(100), None]);
+    assert_eq!(output.totals(), (1, 0));
 }
 
 #[test]
 fn a_failed_realloc_leaves_the_block_alive() {
-    let mut run = Run::new();
-    run.allocate(1, 0, 100, 0);
-    run.free(1, 0);
-    run.rare(1, RareEvent::Undo);
-    run.sample(1, 50);
-    let output = run.finish();
-    assert_eq!(
-        (sizes(&output), totals(&output)),
-        (vec![Some(100)], (1, 100))
-    );
+    let mut join = TwinJoin::new();
+    join.allocate(1, 0, 100, 0);
+    join.free(1, 0);
+    join.rare(1, RareEvent::Undo);
+    join.sample(1, 50);
+
+    let output = join.finish();
+    assert_eq!(output.sizes(), [Some(100)]);
+    assert_eq!(output.totals(), (1, 100));
+}
+
+#[test]
+fn a_failed_unmap_leaves_the_mapping_alive() {
+    let mut join = TwinJoin::new();
+    join.map(8192, MapKind::Anonymous);
+    join.unmap(0, 4096);
+    join.rare(1, RareEvent::Undo);
+    join.sample(1, 50);
+
+    let output = join.finish();
+    assert_eq!(output.sizes(), [Some(8192)]);
+    assert_eq!(output.totals(), (1, 8192));
 }
 
 #[test]
 fn events_of_two_threads_that_are_stamped_out_of_order_still_pair_up() {
-    let mut run = Run::new();
-    run.free(2, 0);
-    run.allocate(1, 0, 100, 0);
-    run.allocate(1, 512, 200, 0);
-    run.allocate(1, 512, 300, 1);
-    run.free(2, 512);
-    assert_eq!(totals(&run.finish()), (3, 300));
+    let mut join = TwinJoin::new();
+    join.free(2, 0);
+    join.allocate(1, 0, 100, 0);
+    join.allocate(1, 512, 200, 0);
+    join.allocate(1, 512, 300, 1);
+    join.free(2, 512);
+    assert_eq!(join.finish().totals(), (3, 300));
 }
 
 #[test]
 fn the_peak_lists_what_was_alive_then() {
-    let mut run = Run::new();
-    run.allocate(1, 0, 100, 0);
-    run.allocate(1, 512, 200, 1);
-    run.free(1, 512);
-    run.allocate(1, 1024, 150, 0);
-    let peak = run.finish().into_iter().find_map(|record| {
-        if let JoinedRecord::ProcessEnd(end) = record {
-            Some(end.peak)
-        } else {
-            None
-        }
-    });
-    assert_eq!(
-        peak.unwrap()
-            .iter()
-            .map(|(_, _, bytes)| *bytes)
-            .collect::<Vec<_>>(),
-        [100, 200]
-    );
+    let mut join = TwinJoin::new();
+    join.allocate(1, 0, 100, 0);
+    join.allocate(1, 512, 200, 1);
+    join.free(1, 512);
+    join.allocate(1, 1024, 150, 0);
+    assert_eq!(join.finish().bytes_at_peak(), [100, 200]);
+}
+
+#[test]
+fn what_happens_inside_calloc_goes_to_the_block_that_it_returns() {
+    let mut join = TwinJoin::new();
+    join.map(1 << 20, MapKind::Arena);
+    join.fault(5000);
+    join.sample_thread(1, 1, 5000);
+    join.sample_thread(1, 1, 50_000);
+    join.allocate(1, 64, 10_000, 0);
+
+    let output = join.finish();
+    assert_eq!(output.sizes(), [Some(10_000), Some(1 << 20)]);
+    assert_eq!(output.has_first_touch(), [true, false]);
+}
+
+#[test]
+fn a_fault_places_a_page_of_the_recorded_machines_size() {
+    for (bytes, is_same_page) in [(4 << 10, false), (64 << 10, true)] {
+        let mut join = TwinJoin::with_pages(PageSize::from_bytes(bytes).unwrap());
+        join.map(1 << 20, MapKind::Anonymous);
+        join.fault(0);
+        join.sample(1, 60 << 10);
+        join.sample(1, 64 << 10);
+        assert_eq!(join.finish().has_first_touch(), [is_same_page, false]);
+    }
 }

@@ -105,7 +105,7 @@ impl WorkingSets {
         };
         if accesses
             .iter()
-            .any(|access| access.sample.measured().is_some())
+            .any(|access| access.sample.hardware().is_some())
         {
             // Unfiltered, even a huge array is mostly hits. What matters is where its waiting was.
             let wait = |cached: bool| -> f64 {
@@ -115,7 +115,7 @@ impl WorkingSets {
                     .map(|access| access.sample);
                 samples
                     .filter_map(|sample| {
-                        Some(f64::from(sample.measured()?.latency_cycles?) * sample.period as f64)
+                        Some(f64::from(sample.hardware()?.latency_cycles?) * sample.period as f64)
                     })
                     .sum()
             };

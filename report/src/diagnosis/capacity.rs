@@ -53,15 +53,15 @@ pub fn reallocated(profile: &Profile) -> Option<Finding> {
                 let held = peak_bytes.max(unfreed_bytes).max(bytes / count);
                 count >= 10
                     && bytes / count >= RETURNED_BYTES
-                    && object.faults.minor / 5 >= held / PAGE_SIZE
+                    && object.faults().minor / 5 >= held / PAGE_SIZE
             },
         )
     };
     let mut objects: Vec<ObjectIndex> = (0..profile.objects.len()).filter(faults_again).collect();
-    objects.sort_by_key(|&index| std::cmp::Reverse(profile.objects[index].faults.minor));
+    objects.sort_by_key(|&index| std::cmp::Reverse(profile.objects[index].faults().minor));
     let faults = |objects: &mut dyn Iterator<Item = &Object>| {
         objects
-            .map(|object| object.faults.minor)
+            .map(|object| object.faults().minor)
             .fold(0, u64::saturating_add)
     };
     let (part, all) = (
@@ -119,7 +119,7 @@ pub fn cold(profile: &Profile) -> Option<Finding> {
         let (object, (early, late)) =
             (&profile.objects[index], (early_use(index), late_use(index)));
         // Address space that was never touched takes no memory.
-        let is_resident = object.faults.minor >= LARGE_BYTES / (2 << 20) || early.0 > 0;
+        let is_resident = object.faults().minor >= LARGE_BYTES / (2 << 20) || early.0 > 0;
         let is_large_and_kept = allocated(object).is_some_and(|allocated| {
             let long_lived: u64 = (1..8)
                 .filter(|&bucket| 100 * 10u64.pow(bucket) >= profile.duration.0 / 10)

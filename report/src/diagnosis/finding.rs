@@ -76,7 +76,7 @@ impl Finding {
             let mut seen = std::collections::HashSet::new();
             frames
                 .into_iter()
-                .filter(|&frame| seen.insert(profile.code.frame(frame).label()))
+                .filter(|&frame| seen.insert(profile.stacks.frame(frame).label()))
                 .collect()
         };
         let touches = |&object: &ObjectIndex| {
@@ -91,12 +91,12 @@ impl Finding {
         let frames = by_frequency(
             samples
                 .clone()
-                .filter_map(|sample| profile.code.user_frame(sample.stack)),
+                .filter_map(|sample| profile.stacks.user_frame(sample.stack)),
         );
         let functions = crate::tally::by_weight(
             frames
                 .into_iter()
-                .map(|(frame, count)| (profile.code.frame(frame).function(), count)),
+                .map(|(frame, count)| (profile.stacks.frame(frame).function(), count)),
         );
         Finding {
             topic,
@@ -144,7 +144,7 @@ pub fn common_function(
     frames: impl Iterator<Item = Option<FrameId>>,
 ) -> Option<String> {
     let functions: Vec<String> = frames
-        .map(|frame| Some(profile.code.frame(frame?).function()))
+        .map(|frame| Some(profile.stacks.frame(frame?).function()))
         .collect::<Option<_>>()?;
     functions
         .get(2)
@@ -156,7 +156,7 @@ pub fn common_function(
 pub fn subject(profile: &Profile, objects: &[ObjectIndex]) -> (String, bool) {
     let names: Vec<String> = objects
         .iter()
-        .map(|&object| profile.objects[object].name.clone())
+        .map(|&object| profile.objects[object].name.to_string())
         .collect();
     match (
         &names[..],

@@ -125,7 +125,7 @@ pub fn first_touch_lines<'a>(
     object: ObjectIndex,
     samples: impl Iterator<Item = &'a Sample>,
 ) -> Vec<FrameId> {
-    let code = &profile.code;
+    let code = &profile.stacks;
     let stacks = profile
         .kernel
         .fault_stacks

@@ -62,7 +62,10 @@ struct Case<'a> {
 
 impl Case<'_> {
     fn steady_places(&self) -> Places {
-        self.steady.iter().map(|access| access.locality).collect()
+        self.steady
+            .iter()
+            .map(|access| (access.locality, access.sample.weight))
+            .collect()
     }
 }
 
@@ -104,7 +107,11 @@ impl Diagnosis {
             } else {
                 Pattern::InsufficientData
             },
-            places: case.all.iter().map(|access| access.locality).collect(),
+            places: case
+                .all
+                .iter()
+                .map(|access| (access.locality, access.sample.weight))
+                .collect(),
             cache_resident: case.cache_resident,
             ..Verdict::default()
         };
@@ -126,7 +133,11 @@ impl Diagnosis {
                 }
             }
         }
-        let places = view.accesses.iter().map(|access| access.locality).collect();
+        let places = view
+            .accesses
+            .iter()
+            .map(|access| (access.locality, access.sample.weight))
+            .collect();
         let has_unexplained = cases.iter().any(|case| {
             case.pattern == Pattern::InsufficientData
                 && case.steady_places().non_local() >= ENOUGH_SAMPLES

@@ -47,7 +47,10 @@ impl From<Pattern> for &'static str {
 }
 
 fn places<'a>(accesses: impl IntoIterator<Item = &'a Access<'a>>) -> Places {
-    accesses.into_iter().map(|access| access.locality).collect()
+    accesses
+        .into_iter()
+        .map(|access| (access.locality, access.sample.weight))
+        .collect()
 }
 
 /// Judges each instance, and lets them vote with their non-local samples. So private blocks are never "shared".

@@ -40,7 +40,7 @@ fn is_worth_placing(profile: &Profile, case: &Case) -> bool {
     let is_timed = case
         .steady
         .iter()
-        .all(|access| access.sample.measured().is_none());
+        .all(|access| access.sample.hardware().is_none());
     let is_harmless = is_timed && !is_fought_over && is_tiny(profile, case.object, &case.steady);
     !(case.cache_resident
         || is_harmless
@@ -62,8 +62,8 @@ fn cause(profile: &Profile, case: &Case) -> String {
     .copied()
     .or(object.site);
     frame.map_or_else(
-        || object.name.clone(),
-        |frame| profile.code.frame(frame).function(),
+        || object.name.to_string(),
+        |frame| profile.stacks.frame(frame).function(),
     )
 }
 
@@ -115,7 +115,10 @@ fn of_group(
         .flat_map(|case| &case.steady)
         .copied()
         .collect();
-    let places: Places = accesses.iter().map(|access| access.locality).collect();
+    let places: Places = accesses
+        .iter()
+        .map(|access| (access.locality, access.sample.weight))
+        .collect();
     let meaning = match (view.assumption.is_some(), pattern) {
         (true, _) => "samples after set-up are predicted to be remote",
         (false, Pattern::SlowTier) => "samples after set-up were in a slow tier or remote",
@@ -282,7 +285,7 @@ impl Group<'_> {
             None => finding
                 .first_touched_at
                 .iter()
-                .map(|&frame| self.profile.code.frame(frame).label())
+                .map(|&frame| self.profile.stacks.frame(frame).label())
                 .collect(),
         };
         // A balancing fault cannot be told from a first touch.
@@ -304,7 +307,7 @@ impl Group<'_> {
     fn advise(&self, pattern: Pattern, finding: &mut Finding) {
         let (users, code) = (
             name_nodes(self.misplaced().filter_map(|access| access.node)),
-            &self.profile.code,
+            &self.profile.stacks,
         );
         let unpinned = self
             .accesses

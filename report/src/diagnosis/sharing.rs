@@ -148,11 +148,11 @@ fn uses(profile: &Profile, line: &[&Sample]) -> String {
             (
                 sample.address.0 % LINE_BYTES,
                 sample.write,
-                profile.code.user_frame(sample.stack),
+                profile.stacks.user_frame(sample.stack),
             )
         }))?;
         let place = stack
-            .map(|frame| format!(" in {}", profile.code.frame(frame).label()))
+            .map(|frame| format!(" in {}", profile.stacks.frame(frame).label()))
             .unwrap_or_default();
         Some(format!(
             "thread {} {} offset {offset}{place}",

@@ -36,6 +36,7 @@ fn diagnose(samples: u64, size: u64, step: impl Fn(u64) -> Step) -> Diagnosis {
         let (cpu_node, page_node) = (Some(NodeId(thread as u16)), Some(NodeId(0)));
         Sample {
             time: Time(index * 500_000),
+            weight: 1,
             thread: ThreadId(thread),
             cpu: Some(CpuId(thread)),
             cpu_node,
@@ -52,32 +53,32 @@ fn diagnose(samples: u64, size: u64, step: impl Fn(u64) -> Step) -> Diagnosis {
             first_touch: None,
         }
     };
-    let profile = Profile {
-        samples: (0..samples).map(sample).collect(),
-        runs: vec![Run {
-            setup: Setup {
-                topology,
-                ..Setup::default()
-            },
-            ..Run::default()
-        }],
-        processes: vec![Process::default()],
-        threads: (0..2)
-            .map(|cpu| Thread {
-                allowed_cpus: vec![CpuId(cpu)],
-                ..Thread::default()
-            })
-            .collect(),
-        objects: vec![Object::default()],
-        instances: (0..2)
-            .map(|index| Instance {
-                start: Address(index * size),
-                size,
-                ..Instance::default()
-            })
-            .collect(),
-        ..Profile::default()
-    };
+    let mut profile = Profile::default();
+
+    profile.samples = (0..samples).map(sample).collect();
+    profile.runs = vec![Run {
+        setup: Setup {
+            topology,
+            ..Setup::default()
+        },
+        ..Run::default()
+    }];
+    profile.processes = vec![Process::default()];
+    profile.threads = (0..2)
+        .map(|cpu| Thread {
+            allowed_cpus: vec![CpuId(cpu)],
+            ..Thread::default()
+        })
+        .collect();
+    profile.objects = vec![Object::default()];
+    profile.instances = (0..2)
+        .map(|index| Instance {
+            start: Address(index * size),
+            size,
+            ..Instance::default()
+        })
+        .collect();
+
     Diagnosis::new(&profile, View::measured(&profile))
 }
 

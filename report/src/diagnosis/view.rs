@@ -50,7 +50,7 @@ fn workers(profile: &Profile) -> BTreeMap<ProcessId, Vec<ThreadId>> {
         .threads
         .iter()
         .enumerate()
-        .filter(|(_, thread)| !thread.positions.is_empty())
+        .filter(|(_, thread)| !thread.samples.eq(&0))
         .collect();
     // Tids are handed out in order, but wrap around.
     threads.sort_by_key(|(_, thread)| {
@@ -66,7 +66,7 @@ fn workers(profile: &Profile) -> BTreeMap<ProcessId, Vec<ThreadId>> {
             .push(ThreadId::at(index))
     });
     for threads in workers.values_mut() {
-        let samples = |id: &ThreadId| profile.threads[id.index()].positions.len() as f64;
+        let samples = |id: &ThreadId| profile.threads[id.index()].samples as f64;
         let busiest = threads.iter().map(samples).fold(0.0, f64::max);
         let is_main =
             |id: &ThreadId| profile.threads[id.index()].tid.0 == profile.process_of(*id).pid.0;
@@ -215,11 +215,15 @@ fn in_memory(profile: &Profile) -> u64 {
 }
 
 fn has_wandered(thread: &Thread) -> bool {
-    let nodes =
-        crate::tally::by_frequency(thread.positions.iter().filter_map(|position| position.node));
-    nodes.get(1).is_some_and(|&(_, count)| {
-        units::share(count, thread.positions.len() as u64) > WANDERING_SHARE
-    })
+    let nodes = crate::tally::by_weight(
+        thread
+            .stays
+            .iter()
+            .filter_map(|stay| Some((stay.node?, u64::from(stay.samples)))),
+    );
+    nodes
+        .get(1)
+        .is_some_and(|&(_, count)| units::share(count, thread.samples) > WANDERING_SHARE)
 }
 
 struct Seating {
@@ -260,7 +264,7 @@ impl Seating {
         for mut threads in workers(profile).into_values() {
             threads.retain(|id| !seating.pinned.contains(id));
             // A main thread that only sets things up sits with the first worker.
-            let samples = |id: &ThreadId| profile.threads[id.index()].positions.len();
+            let samples = |id: &ThreadId| profile.threads[id.index()].samples;
             if threads.len() > 2 && samples(&threads[0]) * 2 < samples(&threads[1])
                 || threads.len() % usize::from(nodes) == 1 && threads.len() > 1
             {

@@ -41,10 +41,10 @@ pub fn page(report: &Report) -> Value {
     let profile = report.profile;
     let mut threads: Vec<ThreadId> = (0..profile.threads.len())
         .map(ThreadId::at)
-        .filter(|id| !profile.threads[id.index()].positions.is_empty())
+        .filter(|id| !profile.threads[id.index()].samples.eq(&0))
         .collect();
     let thread_count = threads.len();
-    threads.sort_by_key(|id| std::cmp::Reverse(profile.threads[id.index()].positions.len()));
+    threads.sort_by_key(|id| std::cmp::Reverse(profile.threads[id.index()].samples));
     threads.truncate(THREADS);
     threads.sort();
     let (mut page, shown) = (
@@ -147,7 +147,7 @@ impl Page<'_> {
     fn source_lines(&self) -> Vec<Value> {
         let mut lines = vec![Value::Null; self.lines.len()];
         for (&id, &number) in &self.lines {
-            let frame = self.report.profile.code.frame(id);
+            let frame = self.report.profile.stacks.frame(id);
             lines[number] = json!([shortened(&frame.label()), frame.source.text]);
         }
         lines
@@ -179,7 +179,7 @@ impl Page<'_> {
         let accessed = by_frequency(
             samples
                 .iter()
-                .filter_map(|sample| profile.code.user_frame(sample.stack)),
+                .filter_map(|sample| profile.stacks.user_frame(sample.stack)),
         );
         object["name"] = shortened(&profile.objects[index].name).into();
         (object["advice"], object["predicted"]) = (Value::Null, report.predicted.as_ref().map_or(Value::Null, |predicted| {
@@ -192,7 +192,10 @@ impl Page<'_> {
             .into();
         object["residency"] = report.measured.residency(index).into();
         object["stack"] = self
-            .line_numbers(profile.code.frame_ids(profile.objects[index].stack), FRAMES)
+            .line_numbers(
+                profile.stacks.frame_ids(profile.objects[index].stack),
+                FRAMES,
+            )
             .into();
         object["firstTouchedAt"] = self
             .line_numbers(
@@ -263,13 +266,13 @@ impl Page<'_> {
         }
         let timeline = |&id: &ThreadId| {
             let (thread, mut nodes) = (&profile.threads[id.index()], vec![Vec::new(); TIME_BINS]);
-            thread
-                .positions
-                .iter()
-                .for_each(|position| nodes[report.time_bin(position.time)].extend(position.node));
+            thread.stays.iter().for_each(|stay| {
+                nodes[report.time_bin(stay.start)]
+                    .extend(stay.node.map(|node| (node, u64::from(stay.samples))))
+            });
             json!({
                 "label": format!("{} {}", thread.tid, thread.name),
-                "nodes": nodes.into_iter().map(|nodes| most_frequent(nodes.into_iter())).collect::<Vec<_>>(),
+                "nodes": nodes.into_iter().map(|nodes| crate::tally::by_weight(nodes.into_iter()).first().map(|(node, _)| *node)).collect::<Vec<_>>(),
                 "objects": (0..TIME_BINS).map(|bin| most_frequent(touched.get(&(id, bin))?.iter())).collect::<Vec<_>>(),
             })
         };
@@ -284,7 +287,7 @@ fn latency<'a>(
 ) -> Option<Vec<Vec<u32>>> {
     let mut bins = None;
     for (sample, cycles) in
-        samples.filter_map(|sample| Some((sample, sample.measured()?.latency_cycles?)))
+        samples.filter_map(|sample| Some((sample, sample.hardware()?.latency_cycles?)))
     {
         let row = (cycles.max(1).ilog2() as usize).min(LATENCY_BINS - 1);
         bins.get_or_insert_with(|| vec![vec![0; TIME_BINS]; LATENCY_BINS])[row]

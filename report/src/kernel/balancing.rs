@@ -2,11 +2,11 @@
 
 use crate::Report;
 use crate::section::Section;
-use crate::tally::{by_frequency, by_weight};
+use crate::tally::by_weight;
 use crate::units::{self, count};
 use memprof_profile::{Profile, Run};
 use memprof_trace::ThreadId;
-use memprof_trace::balancing::{Balancing, SYSTEM_COUNTS, Swap, Tracepoint};
+use memprof_trace::balancing::{SYSTEM_COUNTS, Tracepoint};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -97,19 +97,14 @@ fn counted(profile: &Profile, count: Result<u64, String>, needs_balancing: bool)
 }
 
 fn tracepoint(profile: &Profile, wanted: Tracepoint) -> Count {
-    let fired = profile
-        .kernel
-        .balancing
-        .iter()
-        .filter(|(_, event, _)| event.tracepoint() == wanted)
-        .count();
+    let fired = profile.kernel.balancing.firings(wanted);
     counted(
         profile,
         profile
             .runs
             .iter()
             .find_map(|run| why_absent(run, wanted))
-            .map_or(Ok(fired as u64), Err),
+            .map_or(Ok(fired), Err),
         wanted != Tracepoint::Migrate,
     )
 }
@@ -141,27 +136,14 @@ pub fn migrations(profile: &Profile) -> Option<BTreeMap<ThreadId, u64>> {
     tracepoint(profile, Tracepoint::Move)
         .count
         .and(tracepoint(profile, Tracepoint::Swap).count)?;
-    let ids = || (0..profile.threads.len()).map(ThreadId::at);
-    let key = |id: ThreadId, tid| (profile.process_of(id).run, tid);
-    let by_tid: BTreeMap<_, _> = ids()
-        .map(|id| (key(id, profile.threads[id.index()].tid), id))
-        .collect();
-    let mut counts: BTreeMap<_, u64> = ids()
-        .filter(|id| !profile.threads[id.index()].positions.is_empty())
-        .map(|id| (id, 0))
-        .collect();
-    for (thread, event, _) in &profile.kernel.balancing {
-        let partner = match event {
-            Balancing::Moved => None,
-            Balancing::Swapped(swap) => by_tid.get(&key(*thread, swap.partner)),
-            _ => continue,
-        };
-        [thread]
-            .into_iter()
-            .chain(partner)
-            .for_each(|&id| *counts.entry(id).or_default() += 1);
-    }
-    Some(counts)
+    let counted = profile
+        .thread_ids()
+        .filter(|&id| profile.thread(id).samples + profile.thread(id).balancer_moves > 0);
+    Some(
+        counted
+            .map(|id| (id, profile.thread(id).balancer_moves))
+            .collect(),
+    )
 }
 
 fn spread(counts: Vec<u64>) -> Option<Spread> {
@@ -182,29 +164,15 @@ fn spread(counts: Vec<u64>) -> Option<Spread> {
 
 impl Summary {
     pub fn new(profile: &Profile) -> Summary {
-        let events = || {
-            profile
-                .kernel
-                .balancing
-                .iter()
-                .map(|(_, event, object)| (event, *object))
-        };
-        let swaps = |test: fn(&Swap) -> bool| {
-            events()
-                .filter(|(event, _)| matches!(event, Balancing::Swapped(swap) if test(swap)))
-                .count() as u64
-        };
-        let skips = events().filter_map(|(event, object)| {
-            if let Balancing::Skipped { reason, .. } = event {
-                Some((reason, object))
-            } else {
-                None
-            }
-        });
+        let totals = &profile.kernel.balancing;
+        let skips = totals
+            .skips
+            .iter()
+            .map(|(skip, &count)| ((&skip.reason, skip.object), count));
         let skipped = |((reason, object), count): ((&String, Option<usize>), u64)| {
             let object = object.map(|index| &profile.objects[index]);
             let name = object.map_or("several objects, or none".into(), |object| {
-                object.name.clone()
+                object.name.to_string()
             });
             Skipped {
                 reason: reason.clone(),
@@ -213,39 +181,27 @@ impl Summary {
                 count,
             }
         };
-        let mut migrated: BTreeMap<&String, Migrated> = BTreeMap::new();
-        for (event, _) in events() {
-            let Balancing::Migrated {
-                reason,
-                pages,
-                failed_pages,
-            } = event
-            else {
-                continue;
-            };
-            let total = migrated.entry(reason).or_insert_with(|| Migrated {
-                reason: reason.clone(),
-                pages: 0,
-                failed_pages: 0,
-            });
-            (total.pages, total.failed_pages) = (
-                total.pages.saturating_add(*pages),
-                total.failed_pages.saturating_add(*failed_pages),
-            );
-        }
         Summary {
             tracepoints: Tracepoint::ALL
                 .map(|each| (each.name(), tracepoint(profile, each)))
                 .into(),
             swaps: tracepoint(profile, Tracepoint::Swap).count.map(|_| Swaps {
-                within_node: swaps(|swap| !swap.crosses_nodes),
-                across_nodes: swaps(|swap| swap.crosses_nodes),
-                within_group: swaps(|swap| swap.within_group),
+                within_node: totals.swaps.within_node,
+                across_nodes: totals.swaps.across_nodes,
+                within_group: totals.swaps.within_group,
             }),
             migrations_per_task: migrations(profile)
                 .and_then(|counts| spread(counts.into_values().collect())),
-            skipped: by_frequency(skips).into_iter().map(skipped).collect(),
-            migrated: migrated.into_values().collect(),
+            skipped: by_weight(skips).into_iter().map(skipped).collect(),
+            migrated: totals
+                .migrations
+                .iter()
+                .map(|(reason, each)| Migrated {
+                    reason: reason.clone(),
+                    pages: each.pages,
+                    failed_pages: each.failed_pages,
+                })
+                .collect(),
             system_wide: SYSTEM_COUNTS
                 .iter()
                 .enumerate()
@@ -375,11 +331,13 @@ pub fn section(report: &Report) -> Section {
     );
     section.table(
         ["skipped", "reason", "object"],
-        summary
-            .skipped
-            .iter()
-            .take(5)
-            .map(|each| [count(each.count), each.reason.clone(), each.name.clone()]),
+        summary.skipped.iter().take(5).map(|each| {
+            [
+                count(each.count),
+                each.reason.clone(),
+                each.name.to_string(),
+            ]
+        }),
     );
     section
 }

@@ -28,7 +28,13 @@ pub fn sees_kernel(profile: &Profile) -> bool {
 /// Minor and major faults in each time bin. An interval's are spread over its bins.
 pub fn over_time(report: &Report) -> [Vec<u64>; 2] {
     let mut bins = [vec![0u64; TIME_BINS], vec![0; TIME_BINS]];
-    for (span, _, is_major, faults) in &report.profile.kernel.fault_intervals {
+    let intervals = report.profile.kernel.fault_intervals.iter();
+    for (span, is_major, faults) in intervals.flat_map(|each| {
+        [
+            (&each.span, &false, &each.faults.minor),
+            (&each.span, &true, &each.faults.major),
+        ]
+    }) {
         let bin_ns = report.profile.duration.0.max(1) as f64 / TIME_BINS as f64;
         let (first, last, mut dealt) = (
             report.time_bin(span.start),
@@ -57,11 +63,13 @@ pub fn over_time(report: &Report) -> [Vec<u64>; 2] {
 /// Each power of two of nanoseconds from the quickest to the slowest, with its minor and major faults.
 fn latencies(profile: &Profile) -> Vec<(u64, [u64; 2])> {
     let measured = &profile.kernel.fault_latencies;
-    let powers = || measured.keys().map(|(_, power)| *power);
+    let powers = || measured.keys().copied();
     let row = |power: u8| {
         (
             1 << power,
-            [false, true].map(|is_major| measured.get(&(is_major, power)).copied().unwrap_or(0)),
+            measured
+                .get(&power)
+                .map_or([0, 0], |faults| [faults.minor, faults.major]),
         )
     };
     powers()
@@ -111,23 +119,26 @@ pub fn section(report: &Report) -> Option<Section> {
         .ranking
         .iter()
         .map(|&index| &profile.objects[index])
-        .filter(|object| object.faults.all() > 0)
+        .filter(|object| object.faults().all() > 0)
         .collect();
     objects.sort_by_key(|object| {
         std::cmp::Reverse(
             object
-                .faults
+                .faults()
                 .major
                 .saturating_mul(MAJOR_WEIGHT)
-                .saturating_add(object.faults.minor),
+                .saturating_add(object.faults().minor),
         )
     });
     let row = |object: &&Object| {
         [
-            count(object.faults.minor),
-            count(object.faults.major),
-            object.faults.huge_page_share().map_or("-".into(), percent),
-            object.name.clone(),
+            count(object.faults().minor),
+            count(object.faults().major),
+            object
+                .faults()
+                .huge_page_share()
+                .map_or("-".into(), percent),
+            object.name.to_string(),
         ]
     };
     section.table(

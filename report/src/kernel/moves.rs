@@ -11,11 +11,7 @@ use std::collections::BTreeMap;
 
 /// Moves between CPUs, and between nodes.
 pub fn of_thread(thread: &Thread) -> [u64; 2] {
-    let steps = || thread.positions.windows(2);
-    [
-        steps().filter(|step| step[0].cpu != step[1].cpu).count() as u64,
-        steps().filter(|step| step[0].node != step[1].node).count() as u64,
-    ]
+    [thread.cpu_moves, thread.node_moves]
 }
 
 #[derive(Serialize)]
@@ -51,20 +47,20 @@ pub fn of_objects(profile: &Profile) -> BTreeMap<ObjectIndex, PageMoves> {
         )
     };
     let mut objects: BTreeMap<_, PageMoves> = BTreeMap::new();
-    for &(_, moved, object) in &profile.kernel.page_moves {
-        let (total, from, to) = (objects.entry(object).or_default(), moved.from, moved.to);
-        total.moves += 1;
-        total.returns += u64::from(moved.returns);
-        total.back_and_forth = total.returns > 1 && total.returns * 10 >= total.moves;
-        total.promotions += u64::from(is_slow(from) && !is_slow(to));
-        total.demotions += u64::from(is_slow(to) && !is_slow(from));
-        match total
-            .routes
-            .iter_mut()
-            .find(|route| (route.from, route.to) == (from, to))
-        {
-            Some(route) => route.moves += 1,
-            None => total.routes.push(Route { from, to, moves: 1 }),
+    for (index, object) in profile.objects.iter().enumerate() {
+        let moves = &object.details().page_moves;
+        for route in &moves.routes {
+            let total = objects.entry(index).or_default();
+            total.moves += route.moves;
+            total.returns = moves.returns;
+            total.back_and_forth = total.returns > 1 && total.returns * 10 >= total.moves;
+            total.promotions += route.moves * u64::from(is_slow(route.from) && !is_slow(route.to));
+            total.demotions += route.moves * u64::from(is_slow(route.to) && !is_slow(route.from));
+            total.routes.push(Route {
+                from: route.from,
+                to: route.to,
+                moves: route.moves,
+            });
         }
     }
     objects

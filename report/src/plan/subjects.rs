@@ -5,7 +5,7 @@ use crate::tally::by_frequency;
 use crate::units;
 use memprof_plan::RuleSubject;
 use memprof_plan::site::SEPARATOR;
-use memprof_profile::{Call, MachineSite, Object, ObjectIndex, ObjectKind};
+use memprof_profile::{MachineCall, MachineSite, ObjectIndex, ObjectKind};
 use memprof_trace::PAGE_SIZE;
 use std::collections::HashMap;
 
@@ -44,10 +44,10 @@ pub fn obstacle(report: &Report, index: ObjectIndex) -> Option<String> {
                 units::bytes(bytes)
             ))
         }
-        ObjectKind::Heap | ObjectKind::Mmap if object.machine_sites.is_empty() => {
+        ObjectKind::Heap | ObjectKind::Mmap if object.details().machine_sites.is_empty() => {
             Some("the call that allocates it was not seen".into())
         }
-        ObjectKind::Static if object.symbol.is_none() => {
+        ObjectKind::Static if object.details().symbol.is_none() => {
             Some("its binary has no symbol for it".into())
         }
         ObjectKind::Heap | ObjectKind::Mmap | ObjectKind::Static => None,
@@ -67,8 +67,8 @@ pub struct Subjects<'a> {
 impl<'a> Subjects<'a> {
     pub fn new(report: &'a Report) -> Subjects<'a> {
         let mut by_symbol: HashMap<&str, Vec<_>> = HashMap::new();
-        for (index, Object { machine_sites, .. }) in report.profile.objects.iter().enumerate() {
-            for site in machine_sites {
+        for (index, object) in report.profile.objects.iter().enumerate() {
+            for site in &object.details().machine_sites {
                 site.iter().for_each(|call| {
                     by_symbol
                         .entry(&call.symbol)
@@ -91,10 +91,11 @@ impl<'a> Subjects<'a> {
             [(only, _)] => only.clone(),
             _ => None,
         };
-        if let Some(symbol) = &object.symbol {
+        if let Some(symbol) = &object.details().symbol {
             return Ok((program, RuleSubject::Variable(symbol.clone())));
         }
         let mut sites: Vec<String> = object
+            .details()
             .machine_sites
             .iter()
             .map(|site| self.text(index, site))
@@ -107,7 +108,7 @@ impl<'a> Subjects<'a> {
     }
 
     /// The fewest calls that tell a site from every other object's, since those survive the most rebuilds.
-    fn text(&self, index: ObjectIndex, site: &[Call]) -> String {
+    fn text(&self, index: ObjectIndex, site: &[MachineCall]) -> String {
         let others = self.by_symbol[site[0].symbol.as_str()]
             .iter()
             .filter(|(other, _)| *other != index);
@@ -122,11 +123,11 @@ impl<'a> Subjects<'a> {
         let inner = self
             .report
             .profile
-            .code
+            .stacks
             .frame_ids(object.stack)
             .take_while(|&frame| Some(frame) != object.site);
         let wrappers = inner
-            .map(|frame| self.report.profile.code.frame(frame))
+            .map(|frame| self.report.profile.stacks.frame(frame))
             .filter(|frame| frame.source.code_bytes.is_some())
             .count();
         let calls = site

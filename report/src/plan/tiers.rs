@@ -82,7 +82,13 @@ impl Demand {
                 .fold(0, u64::saturating_add);
             demand.accesses = demand.accesses.saturating_add(accesses);
             let always = || object.allocated.map(|allocated| [allocated.bytes; _]);
-            let Some(footprint) = object.footprint.as_deref().copied().or_else(always) else {
+            let Some(footprint) = object
+                .details()
+                .footprint
+                .as_deref()
+                .copied()
+                .or_else(always)
+            else {
                 continue;
             };
             match subjects::obstacle(report, index) {

@@ -52,7 +52,7 @@ pub fn diff(diff: &Diff, top: usize, page: &mut Page) -> io::Result<()> {
             both(&|side| Some(units::count(side.samples))),
             both(&|side| side.bytes.map(units::bytes)),
             both(&|side| Some(side.pattern.into())),
-            change.name.clone(),
+            change.name.to_string(),
         ]
     };
     page.table(

@@ -123,7 +123,7 @@ impl Page<'_> {
         for frame in frames
             .iter()
             .take(most)
-            .map(|&id| report.profile.code.frame(id))
+            .map(|&id| report.profile.stacks.frame(id))
         {
             let text = frame
                 .source

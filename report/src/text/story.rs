@@ -94,7 +94,7 @@ pub fn write_story(
         let lines = by_frequency(
             samples
                 .iter()
-                .filter_map(|sample| profile.code.user_frame(sample.stack)),
+                .filter_map(|sample| profile.stacks.user_frame(sample.stack)),
         );
         lines
             .into_iter()
@@ -110,14 +110,14 @@ pub fn write_story(
     }
     let (touches, stack) = (
         first_touch_lines(profile, index, samples.iter().copied()),
-        profile.code.frame_ids(object.stack).collect::<Vec<_>>(),
+        profile.stacks.frame_ids(object.stack).collect::<Vec<_>>(),
     );
     for (heading, frames) in [("First touched at", touches), ("Allocated at", stack)]
         .into_iter()
         .filter(|(_, frames)| !frames.is_empty())
     {
         page.heading(heading)?;
-        for frame in frames.into_iter().map(|id| profile.code.frame(id)) {
+        for frame in frames.into_iter().map(|id| profile.stacks.frame(id)) {
             page.paragraph(
                 "  ",
                 &format!(
@@ -164,11 +164,11 @@ fn facts(report: &Report, index: ObjectIndex) -> Vec<String> {
     facts.extend(report.has_faults().then(|| {
         format!(
             "{} minor and {} major page faults",
-            units::count(object.faults.minor),
-            units::count(object.faults.major)
+            units::count(object.faults().minor),
+            units::count(object.faults().major)
         )
     }));
-    facts.extend(object.faults.huge_page_share().map(|share| {
+    facts.extend(object.faults().huge_page_share().map(|share| {
         format!(
             "{} of the bytes that it faulted in were huge pages",
             percent(share)
@@ -190,7 +190,7 @@ fn facts(report: &Report, index: ObjectIndex) -> Vec<String> {
             )
         }
     });
-    if let Some(hardware) = &tally.hardware {
+    if let Some(hardware) = &tally.hardware.as_deref().map(crate::tally::Hardware::of) {
         let levels = mix(
             hardware
                 .levels
@@ -235,7 +235,7 @@ fn thread_row(report: &Report, samples: &[&Sample]) -> Vec<String> {
         thread.tid.to_string(),
         units::count(tally.samples),
         percent(tally.places.non_local_share()),
-        percent(tally.write_share),
+        percent(tally.write_share()),
         units::ranges(nodes.into_iter()),
         format!(
             "{} to {}",
@@ -247,6 +247,6 @@ fn thread_row(report: &Report, samples: &[&Sample]) -> Vec<String> {
             units::bytes(offsets.clone().min().unwrap_or(0)),
             units::bytes(offsets.max().unwrap_or(0))
         ),
-        thread.name.clone(),
+        thread.name.to_string(),
     ]
 }

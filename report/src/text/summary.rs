@@ -93,7 +93,7 @@ fn objects(report: &Report, top: usize, page: &mut Page) -> io::Result<()> {
         .total
         .hardware
         .as_ref()
-        .is_some_and(|hardware| hardware.latency.is_some());
+        .is_some_and(|hardware| hardware.latency.percentile(50).is_some());
     let mut headings = vec!["samples"];
     headings.extend(
         places
@@ -118,7 +118,7 @@ fn objects(report: &Report, top: usize, page: &mut Page) -> io::Result<()> {
         let latency = tally
             .hardware
             .as_ref()
-            .and_then(|hardware| hardware.latency.as_ref());
+            .and_then(|hardware| crate::tally::Hardware::of(hardware).latency);
         let mut row = vec![units::count(tally.samples)];
         row.extend(
             places
@@ -143,7 +143,7 @@ fn objects(report: &Report, top: usize, page: &mut Page) -> io::Result<()> {
             object.kind.name().into(),
             pattern.into(),
             object.id_text(),
-            object.name.clone(),
+            object.name.to_string(),
         ]);
         row
     };
@@ -227,7 +227,7 @@ fn heap(report: &Report, page: &mut Page) -> io::Result<()> {
             units::bytes(allocated.peak_bytes),
             units::count(allocated.count),
             units::bytes(allocated.unfreed_bytes),
-            object.name.clone(),
+            object.name.to_string(),
         ]
     };
     page.table(

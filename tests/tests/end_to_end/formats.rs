@@ -1,72 +1,251 @@
-//! A recording of every format version still opens, whole. `tests/recordings/make` writes those of a new version.
+//! Recordings of every format version still open, whole, and so do those with later additions.
+//!
+//! Each archive in `tests/recordings` holds recordings, and beside each the JSON report that the
+//! release which made it gave. `tests/recordings/make` writes the archive of a new version.
 
+use ciborium::cbor;
 use memprof_tests::*;
-use std::path::PathBuf;
+use memprof_trace::FORMAT_VERSION;
+use memprof_trace::frames::{FrameReader, FrameValue, FrameWriter};
+use memprof_trace::joined::JoinedBatch;
+use memprof_trace::sample::Batch;
+use memprof_trace::symbols::ModuleSymbols;
+use serde_json::Value;
+use std::path::{Path, PathBuf};
 
-/// In an interrupted one, the recorder and the program were killed after a checkpoint.
-pub const KINDS: [&str; 3] = ["folded", "unfolded", "interrupted"];
+/// The recordings in `version-1.tar.xz`, which are of one thread on one node.
+pub const SMALL_RECORDINGS: [&str; 3] = ["folded", "unfolded", "interrupted"];
 
-pub fn unpack(scratch: &Scratch, version: u32, kind: &str) -> PathBuf {
-    let archive = root().join(format!("tests/recordings/version-{version}.tar.xz"));
-    succeed(&mut scratch.command(&[
-        "tar",
-        "-xf",
-        archive.to_str().unwrap(),
-        kind,
-        &format!("{kind}.expected"),
-    ]));
-    scratch.path(kind)
+/// The recordings in each `version-N-rich.tar.xz`, in which every stored field matters.
+const RICH_RECORDINGS: [&str; 13] = [
+    "attached",
+    "folded",
+    "imported",
+    "imported-hardware",
+    "interrupted",
+    "interrupted-multi-node",
+    "lifetimes-only",
+    "multi-node",
+    "multi-node-unfolded",
+    "rank0",
+    "rank1",
+    "signal",
+    "unfolded",
+];
+
+/// These fields are conclusions or wording, which a later release may improve. All others are facts.
+const CONCLUSIONS: [&str; 9] = [
+    "advice",
+    "cache_resident",
+    "cost",
+    "differences",
+    "false_sharing",
+    "findings",
+    "method",
+    "pattern",
+    "predicted",
+];
+
+/// Unpacks the archive `tests/recordings/NAME.tar.xz` into a new scratch folder.
+pub fn unpack(name: &str) -> Scratch {
+    let scratch = Scratch::default();
+    let archive = root().join(format!("tests/recordings/{name}.tar.xz"));
+    succeed(scratch.command(&["tar", "-xf"]).arg(archive));
+    scratch
+}
+
+/// Unpacks the rich recordings of one format version.
+pub fn unpack_rich(version: u32) -> Scratch {
+    unpack(&format!("version-{version}-rich"))
+}
+
+fn expected_report(scratch: &Scratch, name: &str) -> Report {
+    let path = scratch.path(&format!("{name}.expected"));
+    Report::parse(&std::fs::read_to_string(path).unwrap())
+}
+
+/// Asserts that `now` has every fact of `then`, unchanged. It may have more fields.
+fn assert_same_facts(now: &Value, then: &Value, place: &str) {
+    match then {
+        Value::Object(fields) => {
+            for (name, value) in fields {
+                if !CONCLUSIONS.contains(&name.as_str()) {
+                    assert_same_facts(&now[name], value, &format!("{place}.{name}"));
+                }
+            }
+        }
+        Value::Array(items) => {
+            assert_eq!(now.as_array().map(Vec::len), Some(items.len()), "{place}");
+            for (position, item) in items.iter().enumerate() {
+                assert_same_facts(&now[position], item, &format!("{place}[{position}]"));
+            }
+        }
+        _ => assert_eq!(now, then, "{place}"),
+    }
+}
+
+/// The ranking of the objects is a conclusion too.
+fn with_objects_by_id(mut report: Report) -> Value {
+    let objects = report.0["objects"].as_array_mut().unwrap();
+    assert!(!objects.is_empty());
+    objects.sort_by_key(|object| object["id"].to_string());
+    report.0
+}
+
+fn assert_reads_as_it_did(scratch: &Scratch, recordings: &[&str], expected: &str) {
+    let now = with_objects_by_id(scratch.report(recordings));
+    let then = with_objects_by_id(expected_report(scratch, expected));
+    assert_same_facts(&now, &then, expected);
 }
 
 #[test]
-fn recordings_of_every_version_open() {
-    for (version, kind) in
-        (1..=memprof_trace::FORMAT_VERSION).flat_map(|version| KINDS.map(|kind| (version, kind)))
-    {
-        let scratch = Scratch::default();
-        unpack(&scratch, version, kind);
-        let (report, then) = (
-            scratch.report(&[kind]),
-            Report::parse(
-                &std::fs::read_to_string(scratch.path(&format!("{kind}.expected"))).unwrap(),
-            ),
-        );
-        assert_eq!(
-            (&report["samples"]["total"], &report["complete"]),
-            (&then["samples"]["total"], &(kind != "interrupted").into())
-        );
-        let used: Vec<_> = then
-            .objects()
-            .iter()
-            .filter(|object| {
-                object["kind"] == "heap" || object["samples"] != 0 && kind != "interrupted"
-            })
-            .collect();
-        assert!(!used.is_empty());
-        for old in used {
-            // An interrupted recorder had saved no names, and ids are made from names.
-            let names: &[&str] = if kind == "interrupted" {
-                &[]
-            } else {
-                &["id", "stack"]
-            };
-            let fields = [
-                "kind",
-                "allocations",
-                "bytes",
-                "unfreed_bytes",
-                "samples",
-                "minor_faults",
-            ]
-            .iter()
-            .chain(names);
-            assert!(
-                report
-                    .objects()
-                    .iter()
-                    .any(|new| fields.clone().all(|field| new[field] == old[field])),
-                "{kind}: {old}"
-            );
+fn every_count_of_every_version_is_what_its_own_release_gave() {
+    for version in 1..=FORMAT_VERSION {
+        let scratch = unpack_rich(version);
+        for name in RICH_RECORDINGS {
+            assert_reads_as_it_did(&scratch, &[name], name);
         }
+        assert_reads_as_it_did(&scratch, &["rank0", "rank1"], "ranks");
+    }
+}
+
+#[test]
+fn the_first_releases_own_fixtures_open() {
+    let scratch = unpack("version-1");
+    for name in SMALL_RECORDINGS {
+        let now = scratch.report(&[name]);
+        let then = expected_report(&scratch, name);
+        let is_whole = name != "interrupted";
+        assert_eq!(now["samples"]["total"], then["samples"]["total"]);
+        assert_eq!(now["complete"], is_whole);
+
+        let mut fields = vec![
+            "kind",
+            "allocations",
+            "bytes",
+            "unfreed_bytes",
+            "samples",
+            "minor_faults",
+        ];
+        // The interrupted recorder had saved no names, and ids are made from names.
+        if is_whole {
+            fields.extend(["id", "stack"]);
+        }
+        let is_compared =
+            |object: &&Value| object["kind"] == "heap" || (is_whole && object["samples"] != 0);
+        let compared: Vec<&Value> = then.objects().iter().filter(is_compared).collect();
+        assert!(!compared.is_empty());
+        for old in compared {
+            let is_it = |new: &Value| fields.iter().all(|field| new[field] == old[field]);
+            assert!(now.objects().iter().any(is_it), "{name}: {old}");
+        }
+    }
+}
+
+/// Any CBOR value, with no regard to what it means.
+type Cbor = ciborium::Value;
+
+fn items(value: &mut Cbor) -> &mut Vec<Cbor> {
+    value.as_array_mut().unwrap()
+}
+
+/// Adds a field to a struct or variant, after leaving room for those that today's release omitted.
+fn add_unknown_field(fields: &mut Cbor) {
+    const UNUSED_NUMBER: usize = 40;
+    items(fields).resize(UNUSED_NUMBER, Cbor::Null);
+    items(fields).push(cbor!({"type" => ["Body", 7]}).unwrap());
+}
+
+fn unknown_record() -> Cbor {
+    cbor!([99, ["resident bytes", [1, 2, 3]]]).unwrap()
+}
+
+/// Rewrites each frame of a file with `edit`.
+fn edit_frames<T: FrameValue>(path: PathBuf, edit: impl Fn(&mut Cbor)) {
+    let mut reader = FrameReader::<T>::open(&path).unwrap().unwrap();
+    let frames: Vec<Vec<u8>> = std::iter::from_fn(|| reader.read_encoded().unwrap()).collect();
+    assert!(!frames.is_empty());
+
+    let mut writer = FrameWriter::<T>::create(&path).unwrap();
+    for frame in frames {
+        let mut value: Cbor = ciborium::from_reader(frame.as_slice()).unwrap();
+        edit(&mut value);
+        add_unknown_field(&mut value);
+        let mut edited = Vec::new();
+        ciborium::into_writer(&value, &mut edited).unwrap();
+        writer.append_encoded(&edited).unwrap();
+    }
+    writer.finish().unwrap();
+}
+
+/// A record is its variant's number and then its fields. This adds a field to the record, and if it
+/// is of the variant `nested_in`, also to the struct that is its first field.
+fn extend_record(record: &mut Cbor, nested_in: u32) {
+    let [variant, fields] = items(record).as_mut_slice() else {
+        panic!("a record is not a pair");
+    };
+    if *variant == Cbor::from(nested_in) {
+        add_unknown_field(&mut items(fields)[0]);
+    }
+    add_unknown_field(fields);
+}
+
+fn add_to_symbols(recording: &Path) {
+    edit_frames::<ModuleSymbols>(recording.join("symbols"), |names| {
+        let module = &mut items(names)[0];
+        add_unknown_field(module);
+    });
+}
+
+#[test]
+fn a_folded_recording_with_unknown_fields_and_records_opens_whole() {
+    const SAMPLE: u32 = 9;
+    let scratch = unpack_rich(FORMAT_VERSION);
+    let recording = scratch.path("multi-node");
+    add_to_symbols(&recording);
+    edit_frames::<JoinedBatch>(recording.join("joined"), |batch| {
+        let records = items(&mut items(batch)[0]);
+        for record in records.iter_mut() {
+            extend_record(record, SAMPLE);
+        }
+        records.insert(records.len() / 2, unknown_record());
+    });
+    assert_reads_as_it_did(&scratch, &["multi-node"], "multi-node");
+}
+
+#[test]
+fn an_unfolded_recording_with_unknown_fields_and_records_opens_whole() {
+    const ACCESS: u32 = 1;
+    let scratch = unpack_rich(FORMAT_VERSION);
+    let recording = scratch.path("unfolded");
+    add_to_symbols(&recording);
+    edit_frames::<Batch>(recording.join("samples"), |batch| {
+        let timed_records = items(&mut items(batch)[1]);
+        for timed in timed_records.iter_mut() {
+            extend_record(&mut items(timed)[1], ACCESS);
+        }
+        timed_records.insert(0, Cbor::Array(vec![0.into(), unknown_record()]));
+    });
+    assert_reads_as_it_did(&scratch, &["unfolded"], "unfolded");
+}
+
+#[test]
+fn a_new_recording_says_which_machine_it_is_from() {
+    use memprof_trace::log::header::HeaderCopy;
+    use memprof_trace::machine::{Architecture, BootId};
+
+    let scratch = Scratch::default();
+    succeed(&mut scratch.recording(&[], &["true"]));
+    succeed(&mut scratch.bare(&["MEMPROF_OUTPUT=preloaded", "true"]));
+    let page_bytes = succeed(&mut scratch.command(&["getconf", "PAGESIZE"]));
+    let boot_id = std::fs::read("/proc/sys/kernel/random/boot_id").unwrap();
+
+    for recording in ["recording", "preloaded"] {
+        assert_eq!(scratch.report(&[recording])["complete"], true);
+        let header = HeaderCopy::open(&scratch.path(recording).join("lifetimes")).unwrap();
+        let machine = header.view().machine();
+        assert_eq!(machine.page_size.bytes().to_string(), page_bytes.trim());
+        assert_eq!(machine.architecture, Architecture::X86_64);
+        assert_eq!(machine.boot_id, Some(BootId::parse(&boot_id).unwrap()));
     }
 }

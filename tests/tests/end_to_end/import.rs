@@ -312,7 +312,7 @@ fn public_skylake_samples_equal_perfs() {
         &LoadOptions::default(),
     )
     .unwrap();
-    assert_eq!(profile.samples.len() + profile.unmatched.measured.len(), 14);
+    assert_eq!(profile.total.samples + profile.unmatched.unattributed, 14);
     assert_damage_is_survived(&bytes);
 }
 

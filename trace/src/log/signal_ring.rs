@@ -1,115 +1,141 @@
 //! Carries the `signal` source's samples from many signal handlers to one recorder.
+//!
+//! A handler claims the next position by raising a count in the log's header, fills the slot for
+//! that position, and then stamps the slot with the position plus one. The recorder takes a slot
+//! only once it has the right stamp.
 
 use super::header::{HeaderField, LogHeader};
+use super::layout::{CHUNK_BYTES, SIGNAL_RING_CHUNKS};
 use crate::arch::REGISTERS;
 use crate::sample::Task;
 use crate::{CpuId, Pid, Tid, Time};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-const SLOT_WORDS: usize = 64;
-const SLOTS: usize = 1024;
-pub const BYTES: usize = SLOTS * SLOT_WORDS * 8;
-pub const OFFSET: usize = super::CHUNK_BYTES;
-const FIXED_WORDS: usize = 6;
-pub const MAX_CALLERS: usize = SLOT_WORDS - FIXED_WORDS - REGISTERS;
+/// Where the ring starts in the log's file.
+pub const OFFSET: usize = CHUNK_BYTES;
+/// The ring's size.
+pub const BYTES: usize = SIGNAL_RING_CHUNKS * CHUNK_BYTES;
+/// How many return addresses a sample has room for.
+pub const MAX_CALLERS: usize = SLOT_WORDS - FIRST_CALLER;
 
+const SLOT_WORDS: usize = 64;
+const SLOTS: usize = BYTES / (SLOT_WORDS * 8);
+
+// These are the positions of a slot's words.
+const STAMP: usize = 0;
+const TIME: usize = 1;
+const PID_AND_TID: usize = 2;
+const CPU: usize = 3;
+const PERIOD: usize = 4;
+const CODE_GENERATION: usize = 5;
+const FIRST_REGISTER: usize = 6;
+const FIRST_CALLER: usize = FIRST_REGISTER + REGISTERS;
+
+/// The state of a thread that a timer signal interrupted.
 pub struct SignalSample {
+    /// When the signal came.
     pub time: Time,
+    /// The thread and its CPU.
     pub task: Task,
-    /// CPU time since the thread's previous sample.
+    /// The CPU time since the thread's previous sample.
     pub period: u64,
-    /// Changes whenever the process's code may have: at exec and dlclose.
+    /// This changes whenever the process's code may have: at exec and at dlclose.
     pub code_generation: u64,
+    /// The registers, in the order that [`REGISTERS`] gives.
     pub registers: [u64; REGISTERS],
-    /// Return addresses, up to the first 0.
+    /// The return addresses outward, up to the first 0.
     pub callers: [u64; MAX_CALLERS],
 }
 
+/// A view of the ring in a mapped log. Nothing here allocates or blocks.
 #[derive(Clone, Copy)]
 pub struct SignalRing<'a> {
+    /// The log's header, which has the ring's counts.
     pub header: LogHeader<'a>,
+    /// The ring's slots.
     pub words: &'a [AtomicU64; SLOTS * SLOT_WORDS],
 }
 
-impl<'a> SignalRing<'a> {
-    fn slot(self, position: u64) -> &'a [AtomicU64] {
-        &self.words[position as usize % SLOTS * SLOT_WORDS..][..SLOT_WORDS]
-    }
+fn stamp_for(position: u64) -> u64 {
+    position.wrapping_add(1)
+}
 
+impl<'a> SignalRing<'a> {
+    /// Adds a sample, or counts it as lost if the ring is full.
     pub fn push(self, sample: &SignalSample) {
-        let has_room = |written: u64| {
-            written.saturating_sub(self.header.get(HeaderField::SignalsRead)) < SLOTS as u64
-        };
-        let claim = |written: u64| has_room(written).then(|| written.wrapping_add(1));
-        let Ok(position) = self
-            .header
-            .word(HeaderField::SignalsWritten)
-            .fetch_update(AcqRel, Acquire, claim)
-        else {
+        let Some(position) = self.claim_position() else {
             self.header.increment(HeaderField::SignalsLost);
             return;
         };
-        let Task { pid, tid, cpu } = sample.task;
-        let (ids, cpu) = (
-            u64::from(pid.0) << 32 | u64::from(tid.0),
-            cpu.map_or(u64::MAX, |cpu| cpu.0.into()),
-        );
-        let fixed = [
-            sample.time.0,
-            ids,
-            cpu,
-            sample.period,
-            sample.code_generation,
-        ];
         let slot = self.slot(position);
-        for (word, value) in slot[1..]
-            .iter()
-            .zip(fixed.iter().chain(&sample.registers).chain(&sample.callers))
-        {
-            word.store(*value, Relaxed);
+        let Task { pid, tid, cpu } = sample.task;
+        slot[TIME].store(sample.time.0, Relaxed);
+        slot[PID_AND_TID].store(u64::from(pid.0) << 32 | u64::from(tid.0), Relaxed);
+        slot[CPU].store(cpu.map_or(u64::MAX, |cpu| cpu.0.into()), Relaxed);
+        slot[PERIOD].store(sample.period, Relaxed);
+        slot[CODE_GENERATION].store(sample.code_generation, Relaxed);
+        let values = sample.registers.iter().chain(&sample.callers);
+        for (word, &value) in slot[FIRST_REGISTER..].iter().zip(values) {
+            word.store(value, Relaxed);
         }
-        slot[0].store(position.wrapping_add(1), Release);
+        slot[STAMP].store(stamp_for(position), Release);
     }
 
-    /// The oldest sample, unless its writer has not finished.
+    /// Takes the oldest sample, unless its writer has not finished.
     pub fn pop(self) -> Option<SignalSample> {
-        let position = self.header.get(HeaderField::SignalsRead);
-        let word = |index: usize| self.slot(position)[index].load(Acquire);
-        if word(0) != position.wrapping_add(1) {
-            return None;
-        }
-        let cpu = u32::try_from(word(3)).ok().map(CpuId);
+        let slot = self.oldest_if_stamped()?;
+        let word = |index: usize| slot[index].load(Acquire);
         let sample = SignalSample {
-            time: Time(word(1)),
+            time: Time(word(TIME)),
             task: Task {
-                pid: Pid((word(2) >> 32) as u32),
-                tid: Tid(word(2) as u32),
-                cpu,
+                pid: Pid((word(PID_AND_TID) >> 32) as u32),
+                tid: Tid(word(PID_AND_TID) as u32),
+                cpu: u32::try_from(word(CPU)).ok().map(CpuId),
             },
-            period: word(4),
-            code_generation: word(5),
-            registers: std::array::from_fn(|index| word(FIXED_WORDS + index)),
-            callers: std::array::from_fn(|index| word(FIXED_WORDS + REGISTERS + index)),
+            period: word(PERIOD),
+            code_generation: word(CODE_GENERATION),
+            registers: std::array::from_fn(|index| word(FIRST_REGISTER + index)),
+            callers: std::array::from_fn(|index| word(FIRST_CALLER + index)),
         };
         self.header.increment(HeaderField::SignalsRead);
         Some(sample)
     }
 
+    /// Returns how many slots have been claimed and not yet taken.
     pub fn backlog(self) -> u64 {
-        self.header
-            .get(HeaderField::SignalsWritten)
-            .saturating_sub(self.header.get(HeaderField::SignalsRead))
+        let written = self.header.get(HeaderField::SignalsWritten);
+        written.saturating_sub(self.header.get(HeaderField::SignalsRead))
     }
 
+    /// Tells whether the oldest slot has been claimed and not yet filled.
     pub fn is_stuck(self) -> bool {
-        let position = self.header.get(HeaderField::SignalsRead);
-        self.backlog() > 0 && self.slot(position)[0].load(Acquire) != position.wrapping_add(1)
+        self.backlog() > 0 && self.oldest_if_stamped().is_none()
     }
 
     /// Gives up on the oldest sample, whose writer was killed or stopped half-way.
     pub fn skip(self) {
         self.header.increment(HeaderField::SignalsRead);
         self.header.increment(HeaderField::SignalsLost);
+    }
+
+    fn claim_position(self) -> Option<u64> {
+        let claim = |written: u64| {
+            let backlog = written.saturating_sub(self.header.get(HeaderField::SignalsRead));
+            (backlog < SLOTS as u64).then_some(written.wrapping_add(1))
+        };
+        let written = self.header.word(HeaderField::SignalsWritten);
+        written.fetch_update(AcqRel, Acquire, claim).ok()
+    }
+
+    fn oldest_if_stamped(self) -> Option<&'a [AtomicU64]> {
+        let position = self.header.get(HeaderField::SignalsRead);
+        let slot = self.slot(position);
+        (slot[STAMP].load(Acquire) == stamp_for(position)).then_some(slot)
+    }
+
+    fn slot(self, position: u64) -> &'a [AtomicU64] {
+        let start = position as usize % SLOTS * SLOT_WORDS;
+        &self.words[start..start + SLOT_WORDS]
     }
 }

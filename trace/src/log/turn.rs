@@ -1,38 +1,41 @@
-//! One stream's events, for as long as no other stream has an earlier one.
+//! One stream's turn at being read: its events, for as long as no other stream has an earlier one.
 
-use super::codec::EventCodec;
+use super::codec::{COMMON_ROOM, EventCodec, RareDecoder};
 use super::event::{HeapEvent, LogEvent};
 use crate::Ticks;
 
+/// An iterator over the events of one turn, each with its time.
 #[derive(Clone, Copy)]
 pub struct StreamTurn<'a> {
-    /// The unread bytes, then the padding.
+    /// The unread events, followed by [`COMMON_ROOM`] bytes of padding.
     pub(super) bytes: &'a [u8],
-    pub(super) previous: EventCodec,
+    pub(super) codec: EventCodec,
+    pub(super) decode_rare: RareDecoder,
+    /// The turn ends before the first event that is later than this.
     pub(super) limit: Ticks,
 }
 
-impl<'a> StreamTurn<'a> {
-    #[inline(always)]
-    fn take<E>(
-        &mut self,
-        decode: impl FnOnce(&mut EventCodec, &'a [u8]) -> Option<(E, usize)>,
-        limit: Ticks,
-    ) -> Option<(Ticks, E)> {
-        let mut previous = self.previous;
-        let (event, length) = decode(&mut previous, self.bytes)?;
-        self.bytes = self
-            .bytes
-            .get(length..)
-            .filter(|rest| rest.len() >= super::codec::COMMON_ROOM && previous.ticks() <= limit)?;
-        self.previous = previous;
-        Some((previous.ticks(), event))
-    }
-
-    /// The next event, if it is an allocation or a free and no later than `limit`.
+impl StreamTurn<'_> {
+    /// Returns the next event, if it is an allocation or a free and no later than `limit`.
     #[inline(always)]
     pub fn next_common(&mut self, limit: Ticks) -> Option<(Ticks, HeapEvent)> {
-        self.take(EventCodec::decode_common, limit.min(self.limit))
+        let mut codec = self.codec;
+        let (event, length) = codec.decode_common(self.bytes)?;
+        let time = self.accept(codec, length, limit.min(self.limit))?;
+        Some((time, event))
+    }
+
+    /// Moves past the event of `length` bytes that `codec` has just decoded, and returns its time.
+    /// Stays put if the event is later than `limit` or reaches into the padding.
+    #[inline(always)]
+    fn accept(&mut self, codec: EventCodec, length: usize, limit: Ticks) -> Option<Ticks> {
+        let rest = self.bytes.get(length..)?;
+        if rest.len() < COMMON_ROOM || codec.ticks > limit {
+            return None;
+        }
+        self.bytes = rest;
+        self.codec = codec;
+        Some(codec.ticks)
     }
 }
 
@@ -40,6 +43,9 @@ impl<'a> Iterator for StreamTurn<'a> {
     type Item = (Ticks, LogEvent<'a>);
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.take(EventCodec::decode, self.limit)
+        let mut codec = self.codec;
+        let (event, length) = codec.decode(self.bytes, self.decode_rare)?;
+        let time = self.accept(codec, length, self.limit)?;
+        Some((time, event))
     }
 }

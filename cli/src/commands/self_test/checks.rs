@@ -141,7 +141,7 @@ pub fn check(profile: &Profile) -> Vec<SelfTestCheck> {
         ));
     }
 
-    if read.iter().any(|sample| sample.measured().is_some()) {
+    if read.iter().any(|sample| sample.hardware().is_some()) {
         checks.push(FROM_MEMORY.check(&read));
         checks.push(SLOW.check(&read));
     } else {
@@ -188,7 +188,7 @@ fn has_locality(sample: &Sample, wanted: Locality) -> Option<bool> {
 }
 
 fn came_from_memory(sample: &Sample) -> Option<bool> {
-    let level = sample.measured()?.level;
+    let level = sample.hardware()?.level;
     Some(level > MemoryLevel::L3 && level != MemoryLevel::Other)
 }
 
@@ -196,5 +196,5 @@ fn was_as_slow_as_memory(sample: &Sample) -> Option<bool> {
     if !came_from_memory(sample)? {
         return None;
     }
-    Some(sample.measured()?.latency_cycles >= Some(MEMORY_LATENCY_CYCLES))
+    Some(sample.hardware()?.latency_cycles >= Some(MEMORY_LATENCY_CYCLES))
 }

@@ -1,91 +1,82 @@
-//! Where `top` gets each interval's profile: from events of its own, or from a recording that is being made.
+//! Where `top` gets the profile of each interval: from events of its own, or from a recording that
+//! is being made.
 
 use anyhow::{Result, anyhow};
-use memprof_profile::{Filter, LiveProfile, LoadOptions, Profile};
-use memprof_sampler::sources;
+use memprof_profile::{Follower, LiveJoin, LoadOptions, Profile};
+use memprof_sampler::sources::SourceOptions;
 use memprof_sampler::{ProgramFacts, Sampler, Scope, sys};
-use memprof_trace::Time;
-use memprof_trace::folder::{Folder, LIFETIMES};
-use memprof_trace::log::header::HeaderCopy;
+use memprof_trace::folder::Folder;
 use std::time::Duration;
 
-/// The recorder may not yet have written what is newer than this.
-const RECORDER_LAG_NS: u64 = 150_000_000;
+/// A poll waits this long at most, so that keys are answered promptly.
 const POLL: Duration = Duration::from_millis(20);
+/// The sampler is to wait for its own events only, and for no descriptor of ours.
+const NO_DESCRIPTOR: i32 = -1;
 
+/// A source of profiles.
 pub enum Feed {
-    Attached(Box<(Sampler, LiveProfile)>),
-    /// With the time up to which it has been shown.
-    Recording(Folder, Time),
-}
-
-fn readable_until(folder: &Folder) -> Result<Time> {
-    let start = HeaderCopy::open(&folder.file(LIFETIMES))?
-        .view()
-        .origin()
-        .time;
-    Ok(Time(sys::now().since(start.plus(RECORDER_LAG_NS))))
+    /// `top` samples the program itself, and joins the samples in memory.
+    Attached {
+        /// What takes the samples.
+        sampler: Box<Sampler>,
+        /// What finds their objects.
+        join: Box<LiveJoin>,
+    },
+    /// A recorder samples the program, and `top` reads what it adds to its recording.
+    Recording {
+        /// The recording.
+        folder: Folder,
+        /// What reads it.
+        follower: Box<Follower>,
+    },
 }
 
 impl Feed {
-    pub fn attach(scope: &Scope, options: &sources::SourceOptions) -> Result<Feed> {
-        let live = LiveProfile::new(sys::now());
-        Ok(Feed::Attached(Box::new((
-            Sampler::start(None, options, scope).map_err(|reason| anyhow!(reason))?,
-            live,
-        ))))
+    /// Starts to sample the processes in `scope`.
+    pub fn attach(scope: &Scope, options: &SourceOptions) -> Result<Feed> {
+        let join = LiveJoin::new(sys::now(), sys::page_size(), LoadOptions::default());
+        let sampler = Sampler::start(None, options, scope).map_err(|reason| anyhow!(reason))?;
+        Ok(Feed::Attached {
+            sampler: Box::new(sampler),
+            join: Box::new(join),
+        })
     }
 
+    /// Starts to follow a recording whose recorder is running.
     pub fn follow(folder: Folder) -> Result<Feed> {
-        readable_until(&folder).map(|now| Feed::Recording(folder, now))
+        let follower = Box::new(Follower::start(&folder)?);
+        Ok(Feed::Recording { folder, follower })
     }
 
     /// Takes in what there is, within a few milliseconds. Returns false once the program has ended.
     pub fn poll(&mut self) -> bool {
         match self {
-            Feed::Attached(attached) => {
-                let (sampler, live) = &mut **attached;
-                sampler.wait(-1, POLL.as_millis() as i32);
+            Feed::Attached { sampler, join } => {
+                sampler.wait(NO_DESCRIPTOR, POLL.as_millis() as i32);
                 let has_ended = sampler.all_tasks_have_ended();
-                sampler
-                    .round(has_ended)
-                    .into_iter()
-                    .for_each(|batch| live.add(batch));
+                if let Some(batch) = sampler.round(has_ended) {
+                    join.add(batch);
+                }
                 !has_ended
             }
-            Feed::Recording(folder, _) => {
+            Feed::Recording { folder, .. } => {
                 std::thread::sleep(POLL);
                 folder.recorder_is_running()
             }
         }
     }
 
-    /// What has happened since the last call.
+    /// Returns a profile of what has happened since the last call.
     pub fn take(&mut self) -> Result<Profile> {
         match self {
-            Feed::Attached(attached) => {
-                attached.0.learn(ProgramFacts {
-                    pids: attached.1.pids(),
+            Feed::Attached { sampler, join } => {
+                sampler.learn(ProgramFacts {
+                    pids: join.pids(),
                     ..ProgramFacts::default()
                 });
-                Ok(attached.1.take())
+                Ok(join.take())
             }
-            Feed::Recording(folder, shown) => {
-                let to = readable_until(folder)?;
-                let filter = Filter {
-                    from: Some(std::mem::replace(shown, to)),
-                    to: Some(to),
-                    ..Filter::default()
-                };
-                Ok(Profile::load(
-                    std::slice::from_ref(folder),
-                    &LoadOptions {
-                        filter,
-                        saved_names_only: true,
-                        ..LoadOptions::default()
-                    },
-                )?)
-            }
+            Feed::Recording { follower, .. } => Ok(follower.take()?),
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::output::{print_json, stdout_style, tell, to_stdout};
 use crate::sampling::{FaultChoice, SamplingFlags, SourceChoice};
 use crate::settings;
 use anyhow::{Result, anyhow, ensure};
-use memprof_profile::{LiveProfile, Profile};
+use memprof_profile::{LiveJoin, LoadOptions, Profile, SampleLimit};
 use memprof_report::live::Touches;
 use memprof_report::text::Page;
 use memprof_report::units;
@@ -98,7 +98,12 @@ pub fn run(arguments: &WatchArguments) -> Result<()> {
 /// Watches until there are enough accesses, the time is up, or the process ends.
 fn gather(arguments: &WatchArguments, watchpoints: &[NamedWatchpoint]) -> Result<Profile> {
     attach::prepare();
-    let mut live = LiveProfile::new(sys::now());
+    // Each access is counted by its address and its stack, so none may be dropped.
+    let options = LoadOptions {
+        sample_limit: SampleLimit::UNLIMITED,
+        ..LoadOptions::default()
+    };
+    let mut live = LiveJoin::new(sys::now(), sys::page_size(), options);
     let scope = Scope::Processes(vec![Pid(arguments.pid)]);
     let mut sampler = Sampler::start(None, &source_options(watchpoints), &scope)
         .map_err(|reason| anyhow!(reason))?;

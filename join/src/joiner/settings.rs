@@ -1,0 +1,25 @@
+//! The facts about a run that change which object an address is given to.
+
+use memprof_trace::sample::Setup;
+
+/// How the run was recorded, as far as the join needs to know.
+#[derive(Clone, Copy, Default)]
+pub struct JoinSettings {
+    /// Blocks below `--min-size` were not logged.
+    pub skips_small_blocks: bool,
+    /// The kernel's balancer was on, so a page can fault again without being placed again.
+    pub numa_balancing: bool,
+    /// One fault may have placed a whole huge page.
+    pub huge_pages: bool,
+    /// The program was already running, without the library.
+    pub is_attached: bool,
+}
+
+impl JoinSettings {
+    /// Takes in what the recorder says of the run.
+    pub fn learn(&mut self, setup: &Setup) {
+        self.numa_balancing = setup.numa_balancing;
+        self.huge_pages = setup.huge_pages;
+        self.is_attached = setup.attached.is_some();
+    }
+}

@@ -1,0 +1,228 @@
+//! Between the joiner's state and the snapshot that a checkpoint stores.
+//!
+//! The snapshot's types are part of the recording format, and the joiner's own are not. So the
+//! joiner may change freely, as long as it can still be rebuilt here.
+
+use super::catalog::Catalog;
+use super::ledger::Ledger;
+use super::process::{Inheritance, ProcessState, ProgramIdentity};
+use super::races::UnmatchedEvents;
+use super::ranges::Ranges;
+use super::space::AddressSpace;
+use super::state::{AnnouncedFork, Joiner};
+use super::stream::{DefinedStack, StreamAuthor, StreamState};
+use memprof_trace::Pid;
+use memprof_trace::joined::{FaultCount, JoinedRecord};
+use memprof_trace::machine::PageSize;
+use memprof_trace::sample::{Note, Setup};
+use memprof_trace::snapshot::{
+    HeapSnapshot, LiveState, MemorySnapshot, PendingFork, ProcessSnapshot, StreamSnapshot,
+};
+
+/// What the joined records before a snapshot say, and the snapshot therefore leaves out.
+#[derive(Default)]
+pub struct JoinHistory {
+    catalog: Catalog,
+    process_count: usize,
+    setup: Option<Box<Setup>>,
+}
+
+impl JoinHistory {
+    /// Takes in the next of those records.
+    pub fn learn(&mut self, records: &[JoinedRecord]) {
+        for record in records {
+            match record {
+                JoinedRecord::Process { .. } => self.process_count += 1,
+                JoinedRecord::Note(_, Note::Setup(setup)) => self.setup = Some(setup.clone()),
+                other => self.catalog.restore(other),
+            }
+        }
+    }
+}
+
+impl Joiner {
+    /// Describes everything that is alive. The joiner's output must have been taken.
+    pub(crate) fn live_state(&self) -> LiveState {
+        let mut processes = Vec::new();
+        for &pid in self.by_pid.keys() {
+            if let Some(process) = self.process_with_pid(pid) {
+                processes.push(save_process(pid, process));
+            }
+        }
+        let mut forks = Vec::new();
+        for (&child_image, fork) in &self.forks {
+            let inherited = &fork.inheritance;
+            forks.push(PendingFork {
+                child_image,
+                time: fork.time,
+                memory: save_memory(&inherited.program, &inherited.space, &inherited.ledger),
+            });
+        }
+        let streams = self.streams.iter();
+        LiveState {
+            now: self.now,
+            interval: self.interval.clone(),
+            processes,
+            forks,
+            streams: streams.map(|(&id, state)| save_stream(id, state)).collect(),
+        }
+    }
+
+    /// Makes a new joiner what it was when [`Self::live_state`] gave `live`.
+    pub(crate) fn restore(&mut self, live: LiveState, history: JoinHistory) {
+        self.catalog = history.catalog;
+        if let Some(setup) = &history.setup {
+            self.settings.learn(setup);
+        }
+        self.now = live.now;
+        self.interval = live.interval;
+
+        self.processes.resize_with(history.process_count, || None);
+        for process in live.processes {
+            // Only in a damaged recording is a process alive that was never announced.
+            let Some(place) = self.processes.get_mut(process.id.index()) else {
+                continue;
+            };
+            self.by_pid.insert(process.pid, process.id);
+            if let Some(image) = process.image {
+                self.by_image.insert(image, process.id);
+            }
+            *place = Some(Box::new(restore_process(process, self.page_size)));
+        }
+        for fork in live.forks {
+            let announced = AnnouncedFork {
+                time: fork.time,
+                inheritance: restore_memory(fork.memory, HeapSnapshot::default(), self.page_size),
+            };
+            self.forks.insert(fork.child_image, announced);
+        }
+        for stream in live.streams {
+            self.restore_stream(stream);
+        }
+    }
+
+    fn restore_stream(&mut self, stream: StreamSnapshot) {
+        let process = self.by_image.get(&stream.image).copied();
+        let author = process
+            .zip(stream.thread)
+            .map(|(process, thread)| StreamAuthor { process, thread });
+        let slots = stream.slots.into_iter().map(|stack| DefinedStack {
+            stack,
+            latest_site: None,
+        });
+        let state = StreamState {
+            image: stream.image,
+            tid: stream.tid,
+            author,
+            latest_stack: stream.latest_stack,
+            slots: slots.collect(),
+            last_freed: stream.last_freed,
+            last_unmapped: stream.last_unmapped,
+            unmapped_at: stream.unmapped_at,
+            thread_stack: stream.thread_stack,
+        };
+        self.streams.insert(stream.id, state);
+    }
+}
+
+fn save_stream(id: u32, stream: &StreamState) -> StreamSnapshot {
+    StreamSnapshot {
+        id,
+        image: stream.image,
+        tid: stream.tid,
+        thread: stream.author.map(|author| author.thread),
+        latest_stack: stream.latest_stack.clone(),
+        slots: stream.slots.iter().map(|slot| slot.stack).collect(),
+        last_freed: stream.last_freed,
+        last_unmapped: stream.last_unmapped.clone(),
+        unmapped_at: stream.unmapped_at,
+        thread_stack: stream.thread_stack.clone(),
+    }
+}
+
+fn save_process(pid: Pid, process: &ProcessState) -> ProcessSnapshot {
+    let threads = process.threads.iter();
+    let faults = process.faults.iter();
+    let pending_accesses = process.pending_accesses.values().flatten();
+    ProcessSnapshot {
+        id: process.id,
+        pid,
+        image: process.image,
+        usage: process.usage,
+        began_with_exec: process.began_with_exec,
+        tried_exec: process.tried_exec,
+        threads: threads.map(|(&tid, &thread)| (tid, thread)).collect(),
+        memory: save_memory(&process.program, &process.space, &process.ledger),
+        heap: process.ledger.heap_snapshot(),
+        unmatched_frees: process.unmatched_frees.0.clone().into(),
+        unmatched_allocations: process.unmatched_allocations.0.clone().into(),
+        pending_accesses: pending_accesses.copied().collect(),
+        unconfirmed_samples: process.unconfirmed_samples.clone(),
+        faults: faults
+            .map(|(&site, &count)| FaultCount { site, count })
+            .collect(),
+        profiler_faults: process.profiler_faults,
+    }
+}
+
+fn restore_process(saved: ProcessSnapshot, page_size: PageSize) -> ProcessState {
+    let mut process = ProcessState {
+        id: saved.id,
+        image: saved.image,
+        usage: saved.usage,
+        began_with_exec: saved.began_with_exec,
+        tried_exec: saved.tried_exec,
+        threads: saved.threads.into_iter().collect(),
+        unmatched_frees: UnmatchedEvents(saved.unmatched_frees.into()),
+        unmatched_allocations: UnmatchedEvents(saved.unmatched_allocations.into()),
+        unconfirmed_samples: saved.unconfirmed_samples,
+        profiler_faults: saved.profiler_faults,
+        ..ProcessState::default()
+    };
+    process.inherit(restore_memory(saved.memory, saved.heap, page_size));
+    for access in saved.pending_accesses {
+        let waiting = process.pending_accesses.entry(access.thread()).or_default();
+        waiting.push_back(access);
+    }
+    for fault in saved.faults {
+        process.faults.insert(fault.site, fault.count);
+    }
+    process
+}
+
+fn save_memory(program: &ProgramIdentity, space: &AddressSpace, ledger: &Ledger) -> MemorySnapshot {
+    MemorySnapshot {
+        command: program.command.clone(),
+        executable: program.executable,
+        has_own_allocator: program.has_own_allocator,
+        sites: ledger.site_snapshots(),
+        heap_blocks: space.heap.iter().collect(),
+        pool_objects: space.pool_objects.iter().collect(),
+        overlays: space.overlays.entries(),
+        mappings: space.mappings.entries(),
+        modules: space.modules.entries(),
+        kernel_mappings: space.kernel_mappings.entries(),
+        placing_faults: space.placing_faults.entries(),
+    }
+}
+
+fn restore_memory(saved: MemorySnapshot, heap: HeapSnapshot, page_size: PageSize) -> Inheritance {
+    Inheritance {
+        program: ProgramIdentity {
+            command: saved.command,
+            executable: saved.executable,
+            has_own_allocator: saved.has_own_allocator,
+        },
+        space: AddressSpace {
+            pool_objects: saved.pool_objects.into_iter().collect(),
+            overlays: Ranges::from_entries(saved.overlays),
+            heap: saved.heap_blocks.into_iter().collect(),
+            modules: Ranges::from_entries(saved.modules),
+            mappings: Ranges::from_entries(saved.mappings),
+            kernel_mappings: Ranges::from_entries(saved.kernel_mappings),
+            placing_faults: Ranges::from_entries(saved.placing_faults),
+            page_size,
+        },
+        ledger: Ledger::restore(saved.sites, heap),
+    }
+}

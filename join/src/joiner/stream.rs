@@ -1,0 +1,52 @@
+//! What the join remembers of one stream of the library's log, which one thread at a time writes.
+//!
+//! Events are kept short by referring to earlier ones of their stream: an allocation names its call
+//! stack by a slot, and a failed call is taken back by a bare "undo".
+
+use memprof_trace::snapshot::{FreedBlock, LiveBlock, RangeEntry};
+use memprof_trace::{ProcessId, StackId, ThreadId, Tid, Time};
+use std::ops::Range;
+
+/// What the later events of one stream may refer to.
+#[derive(Default)]
+pub struct StreamState {
+    /// The library's number for the process that writes the stream.
+    pub image: u32,
+    /// The thread that writes it.
+    pub tid: Tid,
+    /// The ids of those two, once they have been looked up.
+    pub author: Option<StreamAuthor>,
+    /// The call stack that the stream defined last, at each of its depths, outermost first.
+    pub latest_stack: Vec<StackId>,
+    /// This grows to the highest slot in use.
+    pub slots: Vec<DefinedStack>,
+    /// The block that it freed last, unless it has unmapped anything since.
+    pub last_freed: Option<FreedBlock>,
+    /// The parts of mappings that it unmapped last, unless it has freed anything since.
+    pub last_unmapped: Vec<RangeEntry<LiveBlock>>,
+    pub unmapped_at: Time,
+    /// The addresses of its thread's stack.
+    pub thread_stack: Range<u64>,
+}
+
+/// The process and the thread that write a stream.
+#[derive(Clone, Copy)]
+pub struct StreamAuthor {
+    pub process: ProcessId,
+    pub thread: ThreadId,
+}
+
+/// The call stack in one of a stream's slots.
+#[derive(Clone, Copy, Default)]
+pub struct DefinedStack {
+    pub stack: StackId,
+    /// Where blocks from this stack were last counted, which saves two look-ups for each block.
+    pub latest_site: Option<KnownSite>,
+}
+
+/// The position in a process's ledger at which one thread's blocks from one stack are counted.
+#[derive(Clone, Copy)]
+pub struct KnownSite {
+    pub thread: ThreadId,
+    pub position: u32,
+}

@@ -1,0 +1,86 @@
+//! Follows a recording while it is being made, and reads each part of it only once.
+//!
+//! It takes no lock that the recorder waits for, so the recorder goes on reusing its log meanwhile.
+
+use crate::live::LiveProfile;
+use crate::model::Profile;
+use crate::options::LoadOptions;
+use memprof_join::Replay;
+use memprof_symbols::RecordingNames;
+use memprof_trace::Result;
+use memprof_trace::folder::{Folder, JOINED, LIFETIMES};
+use memprof_trace::frames::FrameReader;
+use memprof_trace::joined::{JoinedBatch, JoinedRecord};
+use memprof_trace::log::header::HeaderCopy;
+use std::fs::File;
+
+/// This many of the recorder's batches are joined at a time.
+const BATCHES_AT_A_TIME: usize = 16;
+
+/// Gives profiles of what is new in a growing recording.
+pub struct Follower {
+    source: GrowingRecording,
+    profile: LiveProfile,
+}
+
+enum GrowingRecording {
+    /// The recorder stores its own join, in a file that only ever grows.
+    Joined {
+        reader: FrameReader<JoinedBatch>,
+        /// While this is open, the recorder writes its totals promptly.
+        _announcement: Option<File>,
+    },
+    /// It was made with `--no-fold`, so its raw files only ever grow, and are joined here.
+    Raw(Box<Replay>),
+}
+
+impl Follower {
+    /// Reads what the recording has so far, for its stacks and threads, and counts none of it. The
+    /// recorder must have started, so that the files that it will write are there.
+    pub fn start(folder: &Folder) -> Result<Follower> {
+        let header = HeaderCopy::open(&folder.file(LIFETIMES))?;
+        let header = header.view();
+        let mut profile = LiveProfile::new(
+            header.origin().time,
+            header.machine(),
+            RecordingNames::read_saved(folder)?,
+            LoadOptions::default(),
+        );
+        let mut source = match FrameReader::open(&folder.file(JOINED))? {
+            Some(reader) => GrowingRecording::Joined {
+                reader,
+                _announcement: folder.announce_follower(),
+            },
+            None => GrowingRecording::Raw(Box::new(Replay::from_start(folder)?)),
+        };
+        source.read_new(&mut |records| {
+            profile.add(records);
+            profile.skip();
+        })?;
+        Ok(Follower { source, profile })
+    }
+
+    /// Returns a profile of what has been written since the last call.
+    pub fn take(&mut self) -> Result<Profile> {
+        self.source
+            .read_new(&mut |records| self.profile.add(records))?;
+        Ok(self.profile.take())
+    }
+}
+
+impl GrowingRecording {
+    fn read_new(&mut self, sink: &mut dyn FnMut(Vec<JoinedRecord>)) -> Result<()> {
+        match self {
+            GrowingRecording::Joined { reader, .. } => {
+                while let Some(batch) = reader.read()? {
+                    sink(batch.records);
+                }
+            }
+            GrowingRecording::Raw(replay) => {
+                while replay.advance(BATCHES_AT_A_TIME, sink)? == BATCHES_AT_A_TIME {}
+                replay.flush(sink);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,135 @@
+//! The state of summing one recording.
+
+use super::locality::Locator;
+use super::planning::PlanningFacts;
+use super::positions::PositionSorter;
+use super::survey::TaskSurvey;
+use super::translation::Translation;
+use crate::draft::Draft;
+use crate::filter::Filter;
+use crate::keep::SampleKeeper;
+use crate::model::{ObjectIndex, Run};
+use crate::options::{LoadOptions, SampleLimit};
+use memprof_symbols::RecordingNames;
+use memprof_trace::joined::ObjectKey;
+use memprof_trace::machine::Machine;
+use memprof_trace::sample::Setup;
+use memprof_trace::{ModuleId, OriginId, StackId, ThreadId, Tid, Time};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+
+/// What must be known of a recording before its records are read.
+pub struct RunContext<'a> {
+    pub options: &'a LoadOptions,
+    /// This recording's part of the limit in `options`.
+    pub sample_limit: SampleLimit,
+    /// The position that it will have among its profile's recordings.
+    pub run: usize,
+    /// When it began, on the kernel's clock.
+    pub start: Time,
+    pub machine: Machine,
+    /// How it was made. A note says so too, but imported samples may come before that.
+    pub setup: Setup,
+    /// The names of all its addresses.
+    pub names: &'a RecordingNames,
+    /// What its processes and threads were called in the end, if the filter chooses among them.
+    pub survey: TaskSurvey,
+}
+
+/// A thread of the recording, as the profile has it.
+#[derive(Clone, Copy)]
+pub struct GatheredThread {
+    pub id: ThreadId,
+    /// The filter lets it through.
+    pub is_wanted: bool,
+}
+
+/// Sums the joined records of one recording. Its memory follows the number of stacks, objects and
+/// threads, and apart from those only the logarithm of the run's length.
+pub struct Gatherer<'a> {
+    pub(super) draft: Draft,
+    pub(super) run: Run,
+    pub(super) filter: &'a Filter,
+    pub(super) survey: TaskSurvey,
+    pub(super) translation: Translation<'a>,
+    pub(super) locator: Locator,
+    pub(super) keeper: SampleKeeper,
+    pub(super) positions: PositionSorter,
+    pub(super) planning: Option<PlanningFacts>,
+    /// This says of each process whether the filter lets it through.
+    pub(super) wanted_processes: Vec<bool>,
+    /// The threads by the recording's ids. One of an unknown process, which is damage, is `None`.
+    pub(super) threads: Vec<Option<GatheredThread>>,
+    /// The executables of the processes that the filter lets through.
+    pub(super) executables: BTreeSet<ModuleId>,
+    /// This remembers for each stack whether it has a function that the filter asks for.
+    pub(super) wanted_stacks: FxHashMap<StackId, bool>,
+    /// The faults of each object, or of none, by the stack that took them.
+    pub(super) fault_stacks: FxHashMap<(Option<ObjectIndex>, StackId), u64>,
+    /// How often each tid was the other thread in a swap by the kernel's balancer.
+    pub(super) swaps_as_partner: FxHashMap<Tid, u64>,
+    start: Time,
+}
+
+impl<'a> Gatherer<'a> {
+    /// Starts on a recording.
+    pub fn new(context: RunContext<'a>) -> Gatherer<'a> {
+        Gatherer {
+            draft: Draft::default(),
+            filter: &context.options.filter,
+            survey: context.survey,
+            translation: Translation::new(context.names),
+            locator: Locator::new(context.setup.topology.clone()),
+            run: Run {
+                setup: context.setup,
+                machine: context.machine,
+                ..Run::default()
+            },
+            keeper: SampleKeeper::new(context.sample_limit, context.run),
+            positions: PositionSorter::default(),
+            planning: context.options.for_planning.then(PlanningFacts::default),
+            wanted_processes: Vec::new(),
+            threads: Vec::new(),
+            executables: BTreeSet::new(),
+            wanted_stacks: FxHashMap::default(),
+            fault_stacks: FxHashMap::default(),
+            swaps_as_partner: FxHashMap::default(),
+            start: context.start,
+        }
+    }
+
+    /// Converts a time of the kernel's clock to one that counts from the recording's start.
+    pub(super) fn since_start(&self, time: Time) -> Time {
+        Time(time.since(self.start))
+    }
+
+    /// Notes that the run lasted at least until `time`, which counts from its start.
+    pub(super) fn extend_duration(&mut self, time: Time) {
+        let duration = &mut self.draft.profile.duration;
+        *duration = time.max(*duration);
+    }
+
+    /// Returns the profile's id for one of the recording's threads.
+    pub(super) fn any_thread(&self, thread: ThreadId) -> Option<ThreadId> {
+        Some((*self.threads.get(thread.index())?)?.id)
+    }
+
+    /// Returns the profile's id for one of the recording's threads, if the filter lets it through.
+    pub(super) fn wanted_thread(&self, thread: ThreadId) -> Option<ThreadId> {
+        let thread = (*self.threads.get(thread.index())?)?;
+        thread.is_wanted.then_some(thread.id)
+    }
+
+    /// Returns the object that a key identifies, which is added to the profile if it is new.
+    pub(super) fn object(&mut self, key: ObjectKey) -> Option<ObjectIndex> {
+        Some(self.translation.object(key, &mut self.draft)?.index)
+    }
+
+    /// Returns the object of an origin that is not a module.
+    pub(super) fn object_of_origin(&mut self, origin: OriginId) -> Option<ObjectIndex> {
+        self.object(ObjectKey {
+            origin,
+            module_offset: 0,
+        })
+    }
+}

@@ -1,0 +1,127 @@
+//! Sums the recording's intervals, each of which has the allocations and page faults of a short
+//! stretch of time. An interval is inside a time filter if its middle is.
+
+use super::gatherer::Gatherer;
+use crate::model::{
+    Allocated, FaultInterval, Faults, FaultsByKind, HeapPoint, ObjectIndex, add_to,
+};
+use memprof_trace::joined::{FaultCount, HeapLevel, Interval, SiteActivity};
+use memprof_trace::sample::FaultKind;
+use memprof_trace::{OriginId, ThreadId, Time};
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// A latency is a power of two of nanoseconds, and only damage gives a higher one than this.
+const HIGHEST_LATENCY_POWER: u8 = 63;
+
+impl Gatherer<'_> {
+    pub(super) fn add_interval(&mut self, interval: Interval) {
+        let span = self.since_start(interval.start)..self.since_start(interval.end);
+        let middle = self.since_start(Time(interval.start.0.midpoint(interval.end.0)));
+        if self.filter.to.is_some_and(|to| middle >= to) {
+            return;
+        }
+        for site in &interval.sites {
+            self.add_site_activity(site, middle);
+        }
+        if !self.filter.keeps_time(middle) {
+            return;
+        }
+
+        self.add_heap_levels(&interval.heaps, span.end);
+        self.add_faults(&interval.faults, span);
+        let kernel = &mut self.draft.profile.kernel;
+        add_to(&mut kernel.profiler_faults, interval.profiler_faults);
+    }
+
+    fn add_site_activity(&mut self, site: &SiteActivity, time: Time) {
+        // What was allocated before the filter's time does not count, but may still be alive in it.
+        let mut allocated = Allocated {
+            unfreed_bytes: site.bytes.wrapping_sub(site.freed_bytes),
+            ..Allocated::default()
+        };
+        if self.filter.keeps_time(time) {
+            allocated.count = site.allocations;
+            allocated.bytes = site.bytes;
+            allocated.lifetimes = site.lifetimes;
+        }
+        let Some(object) = self.add_allocated(site.origin, site.thread, allocated) else {
+            return;
+        };
+        if let Some(thread) = self.any_thread(site.thread)
+            && let Some(planning) = &mut self.planning
+        {
+            planning.add_activity(site, thread, object, time);
+        }
+    }
+
+    /// Adds to the totals of an origin's object, and returns that object. Does nothing if the filter
+    /// leaves out the allocating thread.
+    pub(super) fn add_allocated(
+        &mut self,
+        origin: OriginId,
+        thread: ThreadId,
+        allocated: Allocated,
+    ) -> Option<ObjectIndex> {
+        self.wanted_thread(thread)?;
+        let index = self.object_of_origin(origin)?;
+        let total = self.draft.profile.objects[index]
+            .allocated
+            .get_or_insert_default();
+        total.merge(allocated);
+        Some(index)
+    }
+
+    fn add_heap_levels(&mut self, levels: &[HeapLevel], time: Time) {
+        for level in levels {
+            if self.wanted_processes.get(level.process.index()) == Some(&true) {
+                self.draft.profile.heap.push(HeapPoint {
+                    time,
+                    process: level.process,
+                    highest_bytes: level.highest_bytes,
+                    final_bytes: level.final_bytes,
+                });
+            }
+        }
+    }
+
+    fn add_faults(&mut self, counts: &[FaultCount], span: Range<Time>) {
+        let mut by_thread: BTreeMap<ThreadId, FaultsByKind> = BTreeMap::new();
+        for &FaultCount { site, count } in counts {
+            let Some(thread) = self.wanted_thread(site.thread) else {
+                continue;
+            };
+            let object = site.object.and_then(|key| self.object(key));
+            if let FaultKind::Stack { period } = site.kind {
+                let stack = self.translation.stack(site.stack);
+                let total = self.fault_stacks.entry((object, stack)).or_default();
+                add_to(total, count.saturating_mul(period.into()));
+                continue;
+            }
+
+            let page_size = self.run.machine.page_size;
+            let faults = Faults::alike(count, site.kind, site.detail, page_size);
+            let profile = &mut self.draft.profile;
+            profile.kernel.faults.merge(faults);
+            if let Some(object) = object {
+                profile.objects[object].details_mut().faults.merge(faults);
+            }
+            if let Some(power) = site.detail.latency_power {
+                let power = power.min(HIGHEST_LATENCY_POWER);
+                let total = profile.kernel.fault_latencies.entry(power).or_default();
+                total.add(faults.minor, faults.major);
+            }
+            let of_thread = by_thread.entry(thread).or_default();
+            of_thread.add(faults.minor, faults.major);
+        }
+
+        for (thread, faults) in by_thread {
+            let kernel = &mut self.draft.profile.kernel;
+            kernel.fault_intervals.push(FaultInterval {
+                span: span.clone(),
+                thread,
+                faults,
+            });
+        }
+    }
+}

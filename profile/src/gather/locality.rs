@@ -1,0 +1,138 @@
+//! Decides whether each access was local, and counts the accesses between each pair of nodes.
+//!
+//! The page's node decides the tier, because Intel's sampling never says CXL. The hardware's word is
+//! used for cache hits, and where the node is not known.
+
+use crate::model::{Places, Route};
+use memprof_trace::sample::{AddressEvidence, MemoryLevel, PageNode};
+use memprof_trace::topology::{Locality, NodeKind, Topology};
+use memprof_trace::{CpuId, NodeId};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
+/// A load that waited this many cycles for a line on its way was waiting for memory.
+const LONGER_THAN_ANY_CACHE: u32 = 150;
+
+/// Where an access went.
+#[derive(Clone, Copy)]
+pub struct AccessPlace {
+    pub locality: Locality,
+    /// This is the same, except that high-bandwidth memory counts as no slow tier.
+    pub for_cost: Locality,
+}
+
+/// Knows one machine's nodes.
+pub struct Locator {
+    topology: Topology,
+    cpu_nodes: FxHashMap<CpuId, NodeId>,
+    only_memory_node: Option<NodeId>,
+    /// What each pair of nodes means when the hardware says nothing. Working it out is slow.
+    by_nodes: FxHashMap<Route, AccessPlace>,
+    traffic: FxHashMap<Route, Places>,
+}
+
+impl Locator {
+    /// Starts with no accesses counted.
+    pub fn new(topology: Topology) -> Locator {
+        Locator {
+            cpu_nodes: topology.cpu_nodes().collect(),
+            only_memory_node: topology.only_memory_node(),
+            topology,
+            by_nodes: FxHashMap::default(),
+            traffic: FxHashMap::default(),
+        }
+    }
+
+    /// Goes by another description of the machine from here on.
+    pub fn set_topology(&mut self, topology: Topology) {
+        let traffic = std::mem::take(&mut self.traffic);
+        *self = Locator::new(topology);
+        self.traffic = traffic;
+    }
+
+    /// Returns the node of a CPU, if both are known.
+    #[inline]
+    pub fn node_of(&self, cpu: Option<CpuId>) -> Option<NodeId> {
+        self.cpu_nodes.get(&cpu?).copied()
+    }
+
+    /// Returns the node of a page. If only one node has memory, the kernel was never asked.
+    #[inline]
+    pub fn page_node(&self, answer: Option<PageNode>) -> Option<NodeId> {
+        answer.map(|page| page.node).or(self.only_memory_node)
+    }
+
+    /// Decides where an access went, from its two nodes and from what the hardware said.
+    #[inline]
+    pub fn place(&mut self, route: Route, evidence: AddressEvidence) -> AccessPlace {
+        let entry = self.by_nodes.entry(route);
+        let by_nodes = *entry.or_insert_with(|| place_by_nodes(&self.topology, route));
+        let by_hardware = match (serving_level(evidence), by_nodes.locality) {
+            (level, _) if level.is_near_cache() => Locality::Cached,
+            (MemoryLevel::RemoteCache, _) => Locality::Remote,
+            (MemoryLevel::LocalDram, Locality::Unknown) => Locality::Local,
+            (MemoryLevel::RemoteDram, Locality::Unknown) => Locality::Remote,
+            (MemoryLevel::Cxl | MemoryLevel::Pmem, Locality::Unknown) => Locality::Tiered,
+            _ => return by_nodes,
+        };
+        AccessPlace {
+            locality: by_hardware,
+            for_cost: by_hardware,
+        }
+    }
+
+    /// Counts one access.
+    #[inline]
+    pub fn count(&mut self, route: Route, locality: Locality) {
+        self.traffic.entry(route).or_default().add(locality, 1);
+    }
+
+    /// Returns the counts.
+    pub fn into_traffic(self) -> BTreeMap<Route, Places> {
+        self.traffic.into_iter().collect()
+    }
+}
+
+/// Returns `Other` if the hardware did not say, or if what it said does not tell.
+fn serving_level(evidence: AddressEvidence) -> MemoryLevel {
+    let AddressEvidence::Hardware(detail) = evidence else {
+        return MemoryLevel::Other;
+    };
+    if detail.level == MemoryLevel::Lfb && detail.latency_cycles >= Some(LONGER_THAN_ANY_CACHE) {
+        return MemoryLevel::Other;
+    }
+    detail.level
+}
+
+fn place_by_nodes(topology: &Topology, route: Route) -> AccessPlace {
+    let locality = topology.locality(route.cpu_node, route.page_node);
+    let mut for_cost = locality;
+    if locality == Locality::Tiered
+        && let Some(page_node) = route.page_node
+        && is_high_bandwidth(topology, page_node)
+    {
+        for_cost = as_if_dram(topology, route.cpu_node, page_node);
+    }
+    AccessPlace { locality, for_cost }
+}
+
+fn is_high_bandwidth(topology: &Topology, node: NodeId) -> bool {
+    let node = topology.node(node);
+    node.is_some_and(|node| node.kind == NodeKind::Hbm)
+}
+
+/// Counts the high-bandwidth memory that is nearest to a CPU as local, and any other as remote.
+fn as_if_dram(topology: &Topology, cpu_node: Option<NodeId>, page_node: NodeId) -> Locality {
+    let Some(cpu_node) = cpu_node.and_then(|id| topology.node(id)) else {
+        return Locality::Unknown;
+    };
+    let distances = cpu_node.distances.iter();
+    let nearest = distances
+        .filter(|&&(node, _)| is_high_bandwidth(topology, node))
+        .map(|&(_, distance)| distance)
+        .min();
+    match nearest {
+        Some(distance) if cpu_node.distances.contains(&(page_node, distance)) => Locality::Local,
+        _ => Locality::Remote,
+    }
+}

@@ -1,0 +1,18 @@
+//! Sums one recording's joined records into the draft of a profile, as they stream past.
+//!
+//! `gatherer.rs` has the state. Each other file deals with one kind of record, or keeps one table.
+
+mod dispatch;
+mod gatherer;
+mod intervals;
+mod locality;
+mod notes;
+mod planning;
+mod positions;
+mod samples;
+mod survey;
+mod tasks;
+mod translation;
+
+pub use gatherer::{Gatherer, RunContext};
+pub use survey::TaskSurvey;

@@ -1,0 +1,79 @@
+//! Sums the notes, which are facts about a whole run, and adds the warnings that follow from them.
+
+use super::gatherer::Gatherer;
+use crate::model::add_to;
+use memprof_trace::Time;
+use memprof_trace::sample::{Note, Source};
+
+/// This stands as the end of a pause until its real end, or that of the recording, is known.
+const STILL_PAUSED: Time = Time(u64::MAX);
+
+impl Gatherer<'_> {
+    /// Takes in a note that the reader itself has to make, after the recording's last record.
+    pub fn add_note(&mut self, note: Note) {
+        self.add_timed_note(self.draft.profile.duration, note);
+    }
+
+    /// `time` counts from the recording's start.
+    pub(super) fn add_timed_note(&mut self, time: Time, note: Note) {
+        let profile = &mut self.draft.profile;
+        match note {
+            Note::Setup(setup) => {
+                self.locator.set_topology(setup.topology.clone());
+                self.run.setup = *setup;
+            }
+            Note::LostSamples(count) => add_to(&mut profile.unmatched.lost, count),
+            Note::Warning(text) => profile.warn(text),
+            Note::Incomplete(text) => profile.report_loss(text),
+            Note::Counters(readings) if self.filter.keeps_time(time) => {
+                for reading in readings {
+                    self.run.add_counter_reading(time, reading);
+                }
+            }
+            Note::System(counts) if self.filter.keeps_time(time) => {
+                self.run.add_system_counts(counts);
+            }
+            Note::Counters(_) | Note::System(_) => {}
+            Note::Paused(true) => self.run.pauses.push(time..STILL_PAUSED),
+            Note::Paused(false) => {
+                if let Some(pause) = self.run.pauses.last_mut() {
+                    pause.end = time;
+                }
+            }
+        }
+    }
+
+    pub(super) fn finish_notes(&mut self) {
+        let profile = &mut self.draft.profile;
+        for pause in &mut self.run.pauses {
+            if pause.end == STILL_PAUSED {
+                pause.end = profile.duration.max(pause.start);
+            }
+        }
+
+        let lost = profile.unmatched.lost;
+        if lost > 0 {
+            profile.report_loss(format!(
+                "{lost} records of samples or page faults were lost because the recorder fell \
+                 behind; lower -F, choose a lesser --faults, or allow larger buffers with \
+                 `ulimit -l`"
+            ));
+        }
+        if let Some(target) = &self.run.setup.attached {
+            profile.warn(format!(
+                "attached to {target} without the library, so objects are only mappings, stacks \
+                 and statics; for heap objects, start the program with `memprof record --paused`"
+            ));
+        } else if profile.processes.is_empty() && self.run.setup.source != Source::Import {
+            let text = "no process was recorded: a static or setuid program ignores the library, \
+                        and needs the timer source";
+            profile.report_loss(text.into());
+        }
+        for known in self.translation.modules() {
+            if let Some(problem) = &known.names.problem {
+                let path = &known.module.path;
+                profile.warn(format!("{path} has no names here: {problem}"));
+            }
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Works out what only a placement plan needs to know of an object: its size over time, and the
+//! calls in machine code by which the library can recognise its allocations in a later run.
+
+use super::translation::Translation;
+use crate::model::{
+    FOOTPRINT_PERIODS, Footprint, MachineCall, MachineSite, ObjectIndex, Profile, add_to,
+};
+use memprof_plan::site::{self, BUILD_ID_BYTES, BUILD_PREFIX};
+use memprof_symbols::is_system_library;
+use memprof_trace::joined::{CodeLocation, SiteActivity};
+use memprof_trace::machine::Machine;
+use memprof_trace::sample::Module;
+use memprof_trace::symbols::FunctionSymbol;
+use memprof_trace::{OriginId, StackId, ThreadId, Time};
+use std::collections::BTreeMap;
+
+/// The blocks that one thread allocates at one origin, such as one call stack.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct PlannedSite {
+    origin: OriginId,
+    thread: ThreadId,
+    object: ObjectIndex,
+}
+
+/// A site's live bytes during one short interval.
+#[derive(Clone, Copy)]
+struct SiteLevel {
+    time: Time,
+    highest_bytes: u64,
+    final_bytes: u64,
+}
+
+/// One of the recording's stacks: that of its caller, with one more frame.
+struct RecordedStack {
+    caller: StackId,
+    location: CodeLocation,
+}
+
+/// What is collected for planning while a recording streams past.
+#[derive(Default)]
+pub struct PlanningFacts {
+    /// The stack with the recording's id `n` is at position `n - 1`.
+    stacks: Vec<RecordedStack>,
+    /// Each site's levels are in time order.
+    levels: BTreeMap<PlannedSite, Vec<SiteLevel>>,
+}
+
+impl PlanningFacts {
+    /// Takes in the recording's next stack.
+    pub fn add_stack(&mut self, caller: StackId, location: CodeLocation) {
+        self.stacks.push(RecordedStack { caller, location });
+    }
+
+    /// Takes in what `thread` allocated and freed of `object` in the interval around `time`.
+    pub fn add_activity(
+        &mut self,
+        activity: &SiteActivity,
+        thread: ThreadId,
+        object: ObjectIndex,
+        time: Time,
+    ) {
+        let site = PlannedSite {
+            origin: activity.origin,
+            thread,
+            object,
+        };
+        let levels = self.levels.entry(site).or_default();
+        let before = levels.last().map_or(0, |level| level.final_bytes);
+        let after = before.wrapping_add(activity.bytes.wrapping_sub(activity.freed_bytes));
+        // Blocks that come and go within an interval take at least the room of one.
+        let one_block = activity
+            .bytes
+            .checked_div(activity.allocations)
+            .unwrap_or(0);
+        levels.push(SiteLevel {
+            time,
+            highest_bytes: before.saturating_add(one_block).max(after),
+            final_bytes: after,
+        });
+    }
+
+    /// Gives each allocated object of `profile` its footprint and its calls.
+    pub fn finish(self, translation: &Translation, profile: &mut Profile, machine: Machine) {
+        for (site, levels) in &self.levels {
+            let process_end = profile.process_of(site.thread).end;
+            let own = footprint(levels, process_end, profile.duration);
+            let details = profile.objects[site.object].details_mut();
+            let total = details.footprint.get_or_insert_with(|| Box::new([0; _]));
+            for (bytes, more) in total.iter_mut().zip(own) {
+                add_to(bytes, more);
+            }
+
+            // Memory is placed by the page, so a site that never holds one needs no rule.
+            let holds_a_page = |level: &SiteLevel| level.highest_bytes >= machine.page_size.bytes();
+            if levels.iter().any(holds_a_page)
+                && let Some(stack) = translation.recorded_stack(site.origin)
+            {
+                let calls = self.machine_site(stack, translation);
+                if !calls.is_empty() && !details.machine_sites.contains(&calls) {
+                    details.machine_sites.push(calls);
+                }
+            }
+        }
+    }
+
+    fn machine_site(&self, mut stack: StackId, translation: &Translation) -> MachineSite {
+        let mut calls = Vec::new();
+        // A caller always has the lower id, so only damage could make a loop of this.
+        while let Some(position) = stack.index().checked_sub(1)
+            && let Some(node) = self.stacks.get(position)
+            && node.caller < stack
+        {
+            calls.extend(machine_call(node.location, translation));
+            stack = node.caller;
+        }
+        calls
+    }
+}
+
+/// Returns `None` for a call that could not be recognised again, or that a system upgrade would move.
+fn machine_call(location: CodeLocation, translation: &Translation) -> Option<MachineCall> {
+    let CodeLocation::Module(module, address) = location else {
+        return None;
+    };
+    let known = translation.module(module)?;
+    if is_system_library(known.module.file_name()) {
+        return None;
+    }
+    let outermost = known
+        .names
+        .code
+        .get(&address)
+        .and_then(|frames| frames.last());
+    let function = outermost
+        .and_then(|frame| frame.symbol.clone())
+        .filter(|function| site::is_symbol(&function.name))
+        .or_else(|| whole_module_as_symbol(&known.module))?;
+    // The recorded address is one before the return address.
+    let return_address = address.wrapping_add(1);
+    Some(MachineCall {
+        symbol: function.name,
+        offset: return_address.wrapping_sub(function.start),
+    })
+}
+
+/// Code that has no symbol is known by its build id and its distance from the module's start.
+fn whole_module_as_symbol(module: &Module) -> Option<FunctionSymbol> {
+    if module.build_id.is_empty() {
+        return None;
+    }
+    let bytes = module.build_id.iter().take(BUILD_ID_BYTES);
+    let id: String = bytes.map(|byte| format!("{byte:02x}")).collect();
+    Some(FunctionSymbol {
+        name: format!("{BUILD_PREFIX}{id}"),
+        start: 0,
+    })
+}
+
+/// Spreads one site's levels over the run. What is never freed lasts until `process_end`.
+fn footprint(levels: &[SiteLevel], process_end: Time, duration: Time) -> Footprint {
+    let period_of = |time: Time| {
+        let period = u128::from(time.0) * FOOTPRINT_PERIODS as u128 / u128::from(duration.0.max(1));
+        period.min(FOOTPRINT_PERIODS as u128 - 1) as usize
+    };
+    let mut footprint = [0; FOOTPRINT_PERIODS];
+    for (position, level) in levels.iter().enumerate() {
+        let until = levels
+            .get(position + 1)
+            .map_or(process_end, |next| next.time);
+        let first = period_of(level.time);
+        footprint[first] = footprint[first].max(level.highest_bytes);
+        for bytes in footprint.iter_mut().take(period_of(until) + 1).skip(first) {
+            *bytes = level.final_bytes.max(*bytes);
+        }
+    }
+    footprint
+}

@@ -1,0 +1,151 @@
+//! Sums one sample: into its thread, its object and its pair of nodes. It then offers the sample to
+//! the keeper, which holds a bounded part of them. This is the inner loop of reading a recording.
+
+use super::gatherer::Gatherer;
+use crate::model::{FirstTouch, Instance, Route, Sample};
+use memprof_trace::joined::{
+    JoinedInstance, JoinedSample, ObjectKey, PageOwner, PlacingFault, SampleSubject,
+};
+use memprof_trace::sample::AddressEvidence;
+use memprof_trace::{Address, StackId, ThreadId};
+
+impl Gatherer<'_> {
+    pub(super) fn add_sample(&mut self, joined: &JoinedSample) {
+        let time = self.since_start(joined.time);
+        self.extend_duration(time);
+        if !self.filter.keeps_time(time) {
+            return;
+        }
+        let Some(thread) = self.wanted_thread(joined.thread) else {
+            return;
+        };
+        let cpu_node = self.locator.node_of(joined.cpu);
+        if let Some(cpu) = joined.cpu {
+            let threads = &mut self.draft.profile.threads;
+            self.positions.add(time, thread, cpu, cpu_node, threads);
+        }
+        let stack = self.translation.stack(joined.stack);
+        if !self.filter.keeps_node(cpu_node) || !self.is_wanted_stack(stack) {
+            return;
+        }
+
+        let SampleSubject::Data {
+            data,
+            instance: Some(block),
+            first_touch,
+        } = joined.subject
+        else {
+            self.add_unmatched(joined);
+            return;
+        };
+        let Some(instance) = self.instance(block, data.address, thread) else {
+            return;
+        };
+        let route = Route {
+            cpu_node,
+            page_node: self.locator.page_node(data.page_node),
+        };
+        let place = self.locator.place(route, data.evidence);
+        let sample = Sample {
+            time,
+            weight: 1,
+            thread,
+            cpu: joined.cpu,
+            cpu_node,
+            stack,
+            // The keeper numbers the blocks of the samples that stay.
+            instance: 0,
+            address: data.address,
+            is_exact: data.is_exact,
+            write: data.write,
+            period: joined.period,
+            evidence: data.evidence,
+            page_node: route.page_node,
+            locality: place.locality,
+            locality_for_cost: place.for_cost,
+            first_touch: first_touch.and_then(|fault| self.first_touch(fault, block)),
+        };
+
+        let profile = &mut self.draft.profile;
+        let object = &mut profile.objects[instance.object];
+        if !self.filter.keeps_kind(object.kind) || !self.filter.keeps_access(&sample) {
+            return;
+        }
+        let tally = &mut object.details_mut().tally;
+        self.keeper.offer(sample, instance, tally.samples);
+        tally.add(&sample);
+        profile.threads[thread.index()]
+            .places
+            .add(sample.locality, 1);
+        self.locator.count(route, sample.locality);
+    }
+
+    fn is_wanted_stack(&mut self, stack: StackId) -> bool {
+        if self.filter.functions.is_empty() {
+            return true;
+        }
+        let stacks = &self.draft.profile.stacks;
+        let entry = self.wanted_stacks.entry(stack);
+        *entry.or_insert_with(|| self.filter.keeps_stack(stack, stacks))
+    }
+
+    fn add_unmatched(&mut self, joined: &JoinedSample) {
+        if self.filter.needs_an_object() {
+            return;
+        }
+        let unmatched = &mut self.draft.profile.unmatched;
+        match joined.subject {
+            SampleSubject::Data { data, .. } => {
+                unmatched.unattributed += 1;
+                if let AddressEvidence::Hardware(detail) = data.evidence {
+                    let hardware = unmatched.hardware.get_or_insert_default();
+                    hardware.add(detail, 1, joined.period);
+                }
+            }
+            SampleSubject::NoAddress => unmatched.no_address += 1,
+            SampleSubject::Waiting => unmatched.waiting += 1,
+            SampleSubject::Profiler => unmatched.profiler += 1,
+        }
+    }
+
+    /// Describes the block that `thread` accessed at `address`. In a module, that is one variable.
+    fn instance(
+        &mut self,
+        block: JoinedInstance,
+        address: Address,
+        thread: ThreadId,
+    ) -> Option<Instance> {
+        let key = ObjectKey {
+            origin: block.origin,
+            module_offset: address.0.wrapping_sub(block.start.0),
+        };
+        let found = self.translation.object(key, &mut self.draft)?;
+        let mut instance = Instance {
+            object: found.index,
+            process: self.draft.profile.thread(thread).process,
+            start: block.start,
+            size: block.size,
+            born: self.since_start(block.born),
+            allocator: block.allocator.and_then(|thread| self.any_thread(thread)),
+        };
+        if let Some(extent) = found.extent {
+            instance.start = Address(block.start.0.wrapping_add(extent.start));
+            instance.size = extent.size;
+        }
+        Some(instance)
+    }
+
+    /// Describes the fault that placed the page of a sample on `block`.
+    fn first_touch(&mut self, fault: PlacingFault, block: JoinedInstance) -> Option<FirstTouch> {
+        let thread = self.any_thread(fault.thread)?;
+        let former_owner = fault.owner.filter(|&owner| owner != PageOwner::from(block));
+        let inherited_from = former_owner.and_then(|owner| self.object_of_origin(owner.origin));
+        Some(FirstTouch {
+            thread,
+            cpu: fault.cpu,
+            node: self.locator.node_of(fault.cpu),
+            code: self.translation.stack(fault.code),
+            inherited_from: inherited_from.map(|object| object as u32),
+        })
+    }
+}

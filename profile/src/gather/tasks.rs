@@ -1,0 +1,130 @@
+//! Sums the records that are about processes and threads.
+
+use super::gatherer::{GatheredThread, Gatherer};
+use crate::model::{Allocated, Process, Thread};
+use memprof_trace::balancing::Balancing;
+use memprof_trace::joined::{ObjectKey, ProcessEnd};
+use memprof_trace::{Pid, ProcessId, ThreadId, Tid, Time};
+use rustc_hash::FxHashSet;
+
+/// This stands as the end of a process until its real end, or that of the recording, is known.
+const NOT_ENDED: Time = Time(u64::MAX);
+
+impl Gatherer<'_> {
+    pub(super) fn add_process(&mut self, pid: Pid, start: Time) {
+        let id = ProcessId::at(self.wanted_processes.len());
+        let is_wanted = self.filter.keeps_process(pid, self.survey.command(id));
+        self.wanted_processes.push(is_wanted);
+        let process = Process {
+            pid,
+            start: self.since_start(start),
+            end: NOT_ENDED,
+            ..Process::default()
+        };
+        self.draft.profile.processes.push(process);
+    }
+
+    pub(super) fn end_process(&mut self, end: ProcessEnd) {
+        let end_time = self.since_start(end.end);
+        let peak_time = self.since_start(end.peak_time);
+        self.extend_duration(end_time);
+        let Some(process) = self.draft.profile.processes.get_mut(end.process.index()) else {
+            return;
+        };
+
+        let executable = end.executable.and_then(|id| self.translation.module(id));
+        process.program = executable.map(|known| known.module.file_name().to_owned());
+        process.command = end.command;
+        process.end = end_time;
+        process.usage = end.usage;
+        process.tracked = end.tracked;
+        process.peak_time = peak_time;
+        let peaks = end.peak.iter().map(|site| site.bytes);
+        process.peak_bytes = peaks.fold(0, u64::saturating_add);
+
+        if self.wanted_processes[end.process.index()] {
+            self.executables.extend(end.executable);
+        }
+        for site in end.peak {
+            let at_peak = Allocated {
+                peak_bytes: site.bytes,
+                ..Allocated::default()
+            };
+            self.add_allocated(site.origin, site.thread, at_peak);
+        }
+    }
+
+    pub(super) fn add_thread(&mut self, process: ProcessId, tid: Tid, start: Time) {
+        let Some(&process_is_wanted) = self.wanted_processes.get(process.index()) else {
+            self.threads.push(None);
+            return;
+        };
+        let name = self.survey.thread_name(ThreadId::at(self.threads.len()));
+        self.threads.push(Some(GatheredThread {
+            id: ThreadId::at(self.draft.profile.threads.len()),
+            is_wanted: process_is_wanted && self.filter.keeps_thread(tid, name),
+        }));
+        let thread = Thread {
+            process,
+            tid,
+            start: self.since_start(start),
+            ..Thread::default()
+        };
+        self.draft.profile.threads.push(thread);
+    }
+
+    /// Returns the profile's entry for one of the recording's threads.
+    pub(super) fn thread_mut(&mut self, thread: ThreadId) -> Option<&mut Thread> {
+        let id = self.any_thread(thread)?;
+        Some(&mut self.draft.profile.threads[id.index()])
+    }
+
+    /// Counts what the kernel's balancer did on behalf of a thread.
+    pub(super) fn add_balancing(
+        &mut self,
+        thread: ThreadId,
+        event: Balancing,
+        skipped_object: Option<ObjectKey>,
+    ) {
+        let skipped_object = skipped_object.and_then(|key| self.object(key));
+        let Some(thread) = self.wanted_thread(thread) else {
+            return;
+        };
+        let profile = &mut self.draft.profile;
+        if matches!(event, Balancing::Moved | Balancing::Swapped(_)) {
+            profile.threads[thread.index()].balancer_moves += 1;
+        }
+        if let Balancing::Swapped(swap) = &event {
+            *self.swaps_as_partner.entry(swap.partner).or_default() += 1;
+        }
+        profile.kernel.balancing.add(event, skipped_object);
+    }
+
+    pub(super) fn finish_tasks(&mut self) {
+        let profile = &mut self.draft.profile;
+        let mut later_pids = FxHashSet::default();
+        let processes = profile.processes.iter_mut().zip(&self.wanted_processes);
+        for (process, &is_wanted) in processes.rev() {
+            if process.end == NOT_ENDED {
+                process.end = profile.duration;
+            }
+            // A process that went on to exec is of interest only if it used its heap first.
+            let is_last_of_its_pid = later_pids.insert(process.pid);
+            let did_something = is_last_of_its_pid || process.peak_bytes > 0;
+            process.is_listed = is_wanted && did_something && !process.command.is_empty();
+        }
+
+        // A partner in a swap is known only by its tid, which is taken to mean its last holder.
+        for thread in profile.threads.iter_mut().rev() {
+            thread.balancer_moves += self.swaps_as_partner.remove(&thread.tid).unwrap_or(0);
+        }
+
+        // A program's variables are listed even if nothing touched them, but they are no thread's.
+        if self.filter.threads.is_empty() {
+            for &executable in &self.executables {
+                self.translation
+                    .add_every_static(executable, &mut self.draft);
+            }
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Keeps a bounded number of items from a stream of any length, fairly among groups.
+//!
+//! Each item comes with a group and a priority. A group keeps its items whose priority is below the
+//! group's threshold. When too many are kept in all, the largest groups are cut down to a common
+//! size by lowering their thresholds. So a small group keeps everything.
+
+use rustc_hash::FxHashMap;
+
+/// A bounded set of items.
+pub struct Reservoir<T> {
+    limit: usize,
+    /// These are in the order in which they came.
+    kept: Vec<KeptItem<T>>,
+    groups: FxHashMap<u64, ReservoirGroup>,
+    /// Cutting back at every new item would be slow, so it waits until there are this many.
+    cut_at: usize,
+    has_dropped_any: bool,
+}
+
+struct KeptItem<T> {
+    item: T,
+    group: u64,
+    priority: u64,
+}
+
+#[derive(Default)]
+struct ReservoirGroup {
+    /// How many items were offered.
+    seen: u64,
+    /// How many are kept.
+    kept: u64,
+    /// Items from this priority up are dropped.
+    threshold: Option<u64>,
+}
+
+impl ReservoirGroup {
+    fn admits(&self, priority: u64) -> bool {
+        self.threshold.is_none_or(|threshold| priority < threshold)
+    }
+}
+
+fn with_slack(count: usize) -> usize {
+    count.saturating_add(count / 4 + 1)
+}
+
+impl<T> Reservoir<T> {
+    /// Keeps at most `limit` items, or one for each group if there are more groups than that.
+    pub fn new(limit: usize) -> Reservoir<T> {
+        Reservoir {
+            limit,
+            kept: Vec::new(),
+            groups: FxHashMap::default(),
+            cut_at: with_slack(limit),
+            has_dropped_any: false,
+        }
+    }
+
+    /// Offers an item. The lower its priority, the longer it stays.
+    #[inline]
+    pub fn offer(&mut self, item: &T, group: u64, priority: u64)
+    where
+        T: Copy,
+    {
+        let state = self.groups.entry(group).or_default();
+        state.seen += 1;
+        if !state.admits(priority) {
+            return;
+        }
+        state.kept += 1;
+        self.kept.push(KeptItem {
+            item: *item,
+            group,
+            priority,
+        });
+        if self.kept.len() >= self.cut_at {
+            self.cut_back();
+        }
+    }
+
+    /// Tells whether every item that was offered will be among those that [`Self::finish`] gives.
+    pub fn keeps_everything(&self) -> bool {
+        let fits = self.kept.len() <= self.limit.max(self.groups.len());
+        fits && !self.has_dropped_any
+    }
+
+    /// Returns the kept items in the order in which they came, each with the number of offered items
+    /// that it stands for. In each group, those numbers add up to exactly what was offered.
+    pub fn finish(mut self) -> impl Iterator<Item = (T, u64)> {
+        if self.kept.len() > self.limit {
+            self.cut_back();
+        }
+        let mut groups = self.groups;
+        self.kept.into_iter().map(move |kept| {
+            // Each takes an even share of what is left, which spreads the remainder.
+            let group = groups.entry(kept.group).or_default();
+            let weight = group.seen / group.kept;
+            group.seen -= weight;
+            group.kept -= 1;
+            (kept.item, weight)
+        })
+    }
+
+    #[cold]
+    fn cut_back(&mut self) {
+        let most = self.largest_size_that_fits();
+        let mut priorities: Vec<(u64, u64)> = Vec::with_capacity(self.kept.len());
+        for kept in &self.kept {
+            priorities.push((kept.group, kept.priority));
+        }
+        priorities.sort_unstable();
+        for of_group in priorities.chunk_by(|left, right| left.0 == right.0) {
+            if let Some(&(group, first_dropped)) = of_group.get(most) {
+                self.groups.entry(group).or_default().threshold = Some(first_dropped);
+                self.has_dropped_any = true;
+            }
+        }
+
+        self.kept.retain(|kept| {
+            let group = self.groups.entry(kept.group).or_default();
+            let stays = group.admits(kept.priority);
+            group.kept -= u64::from(!stays);
+            stays
+        });
+        self.cut_at = with_slack(self.limit.max(self.kept.len()));
+    }
+
+    /// Returns the size to which the large groups must be cut for all to fit, which is at least 1.
+    fn largest_size_that_fits(&self) -> usize {
+        let groups = self.groups.values();
+        let mut sizes: Vec<usize> = groups.map(|group| group.kept as usize).collect();
+        sizes.sort_unstable();
+
+        let mut room = self.limit;
+        for (position, &size) in sizes.iter().enumerate() {
+            let even_share = room / (sizes.len() - position);
+            if size > even_share {
+                return even_share.max(1);
+            }
+            room -= size;
+        }
+        usize::MAX
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Offers the numbers below `count`, and returns those that are kept, with their weights.
+    fn keep(limit: usize, count: u64, group_of: impl Fn(u64) -> u64) -> Vec<(u64, u64)> {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut reservoir = Reservoir::new(limit);
+        for item in 0..count {
+            reservoir.offer(&item, group_of(item), random.u64(..));
+            assert!(reservoir.kept.len() <= with_slack(limit.max(reservoir.groups.len())));
+        }
+        assert_eq!(reservoir.keeps_everything(), count <= limit as u64);
+        reservoir.finish().collect()
+    }
+
+    #[test]
+    fn what_fits_is_kept_whole_and_in_order() {
+        let expected: Vec<_> = (0..1000).map(|item| (item, 1)).collect();
+        assert_eq!(keep(1000, 1000, |item| item % 7), expected);
+    }
+
+    #[test]
+    fn a_rare_group_keeps_all_and_weights_add_up_in_each() {
+        let group_of = |item| match item % 10_000 {
+            0 => 0,
+            1..=1000 => 1,
+            _ => 2,
+        };
+        let kept = keep(1000, 1_000_000, group_of);
+        assert_eq!(kept.len(), 1000);
+        for (group, count, offered) in [(0, 100, 100), (1, 450, 100_000), (2, 450, 899_900)] {
+            let own = kept.iter().filter(|&&(item, _)| group_of(item) == group);
+            assert_eq!(own.clone().count(), count);
+            assert_eq!(own.map(|(_, weight)| weight).sum::<u64>(), offered);
+        }
+    }
+
+    #[test]
+    fn early_and_late_items_are_equally_likely_to_stay() {
+        let kept = keep(10_000, 1_000_000, |_| 0);
+        for tenth in 0..10 {
+            let count = kept
+                .iter()
+                .filter(|(item, _)| item / 100_000 == tenth)
+                .count();
+            assert!((900..1100).contains(&count), "{count} in tenth {tenth}");
+        }
+    }
+
+    #[test]
+    fn with_more_groups_than_room_each_keeps_one() {
+        let kept = keep(10, 10_000, |item| item % 100);
+        assert_eq!(kept.len(), 100);
+        assert!(kept.iter().all(|&(_, weight)| weight == 100));
+    }
+}

@@ -1,0 +1,180 @@
+//! Merges the drafts of several recordings, such as the ranks of an MPI job, into one.
+//!
+//! Objects that read the same in two recordings become one. Processes, threads and samples are put
+//! side by side, under new numbers.
+
+use crate::draft::Draft;
+use crate::model::{
+    Instance, KernelActivity, Object, ObjectIndex, Profile, RunShare, Sample, add_to,
+};
+use memprof_trace::{ProcessId, StackId, ThreadId};
+
+/// The numbers that one recording's things get in the merged profile.
+struct Renumbering {
+    run: usize,
+    first_process: u32,
+    first_thread: u32,
+    first_instance: u32,
+    stacks: Vec<StackId>,
+    objects: Vec<ObjectIndex>,
+}
+
+impl Renumbering {
+    fn process(&self, id: ProcessId) -> ProcessId {
+        ProcessId(self.first_process + id.0)
+    }
+
+    fn thread(&self, id: ThreadId) -> ThreadId {
+        ThreadId(self.first_thread + id.0)
+    }
+
+    fn stack(&self, id: StackId) -> StackId {
+        self.stacks[id.index()]
+    }
+
+    fn instance(&self, instance: Instance) -> Instance {
+        Instance {
+            object: self.objects[instance.object],
+            process: self.process(instance.process),
+            allocator: instance.allocator.map(|thread| self.thread(thread)),
+            ..instance
+        }
+    }
+
+    fn sample(&self, mut sample: Sample) -> Sample {
+        sample.thread = self.thread(sample.thread);
+        sample.stack = self.stack(sample.stack);
+        sample.instance += self.first_instance;
+        if let Some(touch) = &mut sample.first_touch {
+            touch.thread = self.thread(touch.thread);
+            touch.code = self.stack(touch.code);
+            if let Some(object) = &mut touch.inherited_from {
+                *object = self.objects[*object as usize] as u32;
+            }
+        }
+        sample
+    }
+}
+
+impl Draft {
+    /// Adds the draft of one more recording.
+    pub fn merge(&mut self, other: Draft) {
+        let mut other = other.profile;
+        let mut new = Renumbering {
+            run: self.profile.runs.len(),
+            first_process: self.profile.processes.len() as u32,
+            first_thread: self.profile.threads.len() as u32,
+            first_instance: self.profile.instances.len() as u32,
+            stacks: self.profile.stacks.absorb(&other.stacks),
+            objects: Vec::new(),
+        };
+        for object in std::mem::take(&mut other.objects) {
+            let position = self.find_or_add(Object {
+                id: object.id,
+                name: object.name.clone(),
+                kind: object.kind,
+                is_in_module: object.is_in_module,
+                stack: new.stack(object.stack),
+                ..Object::default()
+            });
+            merge_object(&mut self.profile.objects[position], object, new.run);
+            new.objects.push(position);
+        }
+
+        let profile = &mut self.profile;
+        merge_samples(profile, &other, &new);
+        merge_kernel(&mut profile.kernel, other.kernel, &new);
+        for mut process in other.processes {
+            process.run = new.run;
+            profile.processes.push(process);
+        }
+        for mut thread in other.threads {
+            thread.process = new.process(thread.process);
+            profile.threads.push(thread);
+        }
+        for mut point in other.heap {
+            point.process = new.process(point.process);
+            profile.heap.push(point);
+        }
+        for (route, places) in other.traffic {
+            profile.traffic.entry(route).or_default().merge(places);
+        }
+        for warning in other.warnings {
+            profile.warn(warning);
+        }
+        profile.complete &= other.complete;
+        profile.duration = profile.duration.max(other.duration);
+        profile.unmatched.merge(&other.unmatched);
+        profile.phases.extend(other.phases);
+        profile.runs.extend(other.runs);
+    }
+}
+
+/// Adds the part of an object that is in the recording at position `run`.
+fn merge_object(whole: &mut Object, part: Object, run: usize) {
+    let mut share = RunShare {
+        run,
+        places: part.tally().places,
+        ..RunShare::default()
+    };
+    if part.is_in_module {
+        // A variable has its one size, however many processes have it.
+        whole.allocated = part.allocated;
+    } else if let Some(allocated) = part.allocated {
+        whole.allocated.get_or_insert_default().merge(allocated);
+        share.allocations = allocated.count;
+        share.bytes = allocated.bytes;
+    }
+
+    let details = whole.details_mut();
+    details.by_run.push(share);
+    let Some(part) = part.details else { return };
+    details.tally.merge(&part.tally);
+    details.faults.merge(part.faults);
+    details.page_moves.merge(&part.page_moves);
+    details.symbol = part.symbol;
+    for site in part.machine_sites {
+        if !details.machine_sites.contains(&site) {
+            details.machine_sites.push(site);
+        }
+    }
+    if let Some(footprint) = part.footprint {
+        let total = details.footprint.get_or_insert_with(|| Box::new([0; _]));
+        for (bytes, more) in total.iter_mut().zip(*footprint) {
+            add_to(bytes, more);
+        }
+    }
+}
+
+fn merge_samples(whole: &mut Profile, part: &Profile, new: &Renumbering) {
+    // A recording that kept every sample is one long window.
+    if whole.is_thinned() || part.is_thinned() {
+        let windows = whole.windows.get_or_insert_with(|| whole.samples.clone());
+        windows.extend(part.windows().iter().map(|&sample| new.sample(sample)));
+    }
+    for &sample in &part.samples {
+        whole.samples.push(new.sample(sample));
+    }
+    for &instance in &part.instances {
+        whole.instances.push(new.instance(instance));
+    }
+}
+
+fn merge_kernel(whole: &mut KernelActivity, part: KernelActivity, new: &Renumbering) {
+    whole.faults.merge(part.faults);
+    add_to(&mut whole.profiler_faults, part.profiler_faults);
+    for mut fault in part.fault_stacks {
+        fault.object = fault.object.map(|object| new.objects[object]);
+        fault.stack = new.stack(fault.stack);
+        whole.fault_stacks.push(fault);
+    }
+    for mut interval in part.fault_intervals {
+        interval.thread = new.thread(interval.thread);
+        whole.fault_intervals.push(interval);
+    }
+    for (power, faults) in part.fault_latencies {
+        let total = whole.fault_latencies.entry(power).or_default();
+        total.add(faults.minor, faults.major);
+    }
+    whole.balancing.merge(part.balancing, &new.objects);
+}

@@ -1,0 +1,192 @@
+//! An object: all the blocks that one call stack allocates, or one variable, mapping or stack.
+
+use super::kernel::{Faults, PageMoveTotals};
+use super::places::Places;
+use super::tally::Tally;
+use memprof_symbols::FrameId;
+use memprof_trace::StackId;
+use memprof_trace::joined::Lifetimes;
+use serde::Serialize;
+use std::sync::{Arc, LazyLock};
+
+/// The kind of memory that an object is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ObjectKind {
+    /// It is blocks from malloc or one of its relatives.
+    #[default]
+    Heap,
+    /// It is mappings with no file behind them.
+    Mmap,
+    /// It is mappings of a file.
+    File,
+    /// It is a static or thread-local variable.
+    Static,
+    /// It is the stacks of some threads.
+    Stack,
+    /// It is the part of a section of an executable or library that is in no named variable.
+    Binary,
+    /// It is objects of the program's own pool, or a range that the program named.
+    Pool,
+    /// It is all the heap blocks below `--min-size`.
+    SmallBlocks,
+    /// It is anonymous memory that is in no live block, and that the program did not map.
+    Allocator,
+}
+
+impl ObjectKind {
+    /// Every kind, in the order of the variants.
+    pub const ALL: [ObjectKind; 9] = [
+        ObjectKind::Heap,
+        ObjectKind::Mmap,
+        ObjectKind::File,
+        ObjectKind::Static,
+        ObjectKind::Stack,
+        ObjectKind::Binary,
+        ObjectKind::Pool,
+        ObjectKind::SmallBlocks,
+        ObjectKind::Allocator,
+    ];
+
+    /// Returns the name that flags and reports use.
+    pub fn name(self) -> &'static str {
+        match self {
+            ObjectKind::Heap => "heap",
+            ObjectKind::Mmap => "mmap",
+            ObjectKind::File => "file",
+            ObjectKind::Static => "static",
+            ObjectKind::Stack => "stack",
+            ObjectKind::Binary => "binary",
+            ObjectKind::Pool => "pool",
+            ObjectKind::SmallBlocks => "small-blocks",
+            ObjectKind::Allocator => "allocator",
+        }
+    }
+}
+
+/// One object. There can be millions, most of which were only allocated, so it is kept small.
+#[derive(Clone, Default)]
+pub struct Object {
+    /// A number that is the same in every run of one build.
+    pub id: u64,
+    /// What reports call it. Objects that are named for one line share the text.
+    pub name: Arc<str>,
+    /// The kind of memory that it is.
+    pub kind: ObjectKind,
+    /// It is a variable or a section, which is there without being allocated.
+    pub is_in_module: bool,
+    /// The call stack that allocates it, which is empty if none was seen.
+    pub stack: StackId,
+    /// The frame of that stack that it is named for.
+    pub site: Option<FrameId>,
+    /// How much of it there was, unless neither its allocation nor its size was seen.
+    pub allocated: Option<Allocated>,
+    pub(crate) details: Option<Box<ObjectDetails>>,
+}
+
+impl Object {
+    /// Returns its id as reports show it.
+    pub fn id_text(&self) -> String {
+        format!("{:012x}", self.id >> 16)
+    }
+
+    /// Returns the exact totals of its samples.
+    pub fn tally(&self) -> &Tally {
+        &self.details().tally
+    }
+
+    /// Returns its page faults.
+    pub fn faults(&self) -> Faults {
+        self.details().faults
+    }
+
+    /// Returns all else that is known of it.
+    pub fn details(&self) -> &ObjectDetails {
+        static NONE: LazyLock<ObjectDetails> = LazyLock::new(ObjectDetails::default);
+        self.details.as_deref().unwrap_or(&NONE)
+    }
+
+    pub(crate) fn details_mut(&mut self) -> &mut ObjectDetails {
+        self.details.get_or_insert_default()
+    }
+}
+
+/// The facts that only some objects have.
+#[derive(Clone, Default)]
+pub struct ObjectDetails {
+    /// The exact totals of its samples.
+    pub tally: Tally,
+    /// Its page faults.
+    pub faults: Faults,
+    /// The moves of those of its pages that the recorder watched.
+    pub page_moves: PageMoveTotals,
+    /// A static's name in its binary's own symbol table.
+    pub symbol: Option<String>,
+    /// Its part in each recording that has it, in order, if the profile is of several.
+    pub by_run: Vec<RunShare>,
+    /// The calls that allocate it, if the profile is for planning. The compiler may have made
+    /// several calls of one line.
+    pub machine_sites: Vec<MachineSite>,
+    /// Its size over time, if the profile is for planning.
+    pub footprint: Option<Box<Footprint>>,
+}
+
+/// The totals of an object's blocks. A variable counts as one block.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Allocated {
+    /// How many blocks were allocated.
+    pub count: u64,
+    /// Their bytes.
+    pub bytes: u64,
+    /// The bytes that had not been freed by the end.
+    pub unfreed_bytes: u64,
+    /// The bytes that were alive when their process's heap was largest.
+    pub peak_bytes: u64,
+    /// The ages of the blocks that were freed.
+    pub lifetimes: Lifetimes,
+}
+
+impl Allocated {
+    /// The sums wrap, because an interval in which more was freed than allocated adds a negative.
+    pub(crate) fn merge(&mut self, other: Allocated) {
+        self.count = self.count.wrapping_add(other.count);
+        self.bytes = self.bytes.wrapping_add(other.bytes);
+        self.unfreed_bytes = self.unfreed_bytes.wrapping_add(other.unfreed_bytes);
+        self.peak_bytes = self.peak_bytes.wrapping_add(other.peak_bytes);
+        for (count, more) in self.lifetimes.iter_mut().zip(other.lifetimes) {
+            *count = count.wrapping_add(more);
+        }
+    }
+}
+
+/// One recording's part of an object, such as one MPI rank's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RunShare {
+    /// The position of the recording in [`super::Profile::runs`].
+    pub run: usize,
+    /// How many blocks it allocated.
+    pub allocations: u64,
+    /// Their bytes.
+    pub bytes: u64,
+    /// Its samples, by where their memory was.
+    pub places: Places,
+}
+
+/// How many equal parts of the run a [`Footprint`] has.
+pub const FOOTPRINT_PERIODS: usize = 64;
+
+/// The most bytes that were alive in each equal part of the run.
+pub type Footprint = [u64; FOOTPRINT_PERIODS];
+
+/// A call stack as the library can recognise it in a later run, innermost call first. It leaves out
+/// the system's libraries, which an upgrade would change.
+pub type MachineSite = Vec<MachineCall>;
+
+/// One call in machine code.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MachineCall {
+    /// The function that makes it, by its name in the binary's own symbol table.
+    pub symbol: String,
+    /// The distance of the return address from that function's start.
+    pub offset: u64,
+}

@@ -1,0 +1,86 @@
+//! A sample that a profile has kept, and the block that it fell on.
+
+use super::index::ObjectIndex;
+use memprof_trace::sample::{AddressEvidence, HardwareDetail};
+use memprof_trace::topology::Locality;
+use memprof_trace::{Address, CpuId, NodeId, ProcessId, StackId, ThreadId, Time};
+
+/// One access to a known object.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    /// When it was made.
+    pub time: Time,
+    /// How many of the run's samples this one stands for. It is 1 unless the profile is thinned.
+    pub weight: u64,
+    /// The thread that made it.
+    pub thread: ThreadId,
+    /// The thread's CPU, unless the source does not say.
+    pub cpu: Option<CpuId>,
+    /// That CPU's node.
+    pub cpu_node: Option<NodeId>,
+    /// The thread's call stack.
+    pub stack: StackId,
+    /// The position in [`super::Profile::instances`] of the block that it fell on.
+    pub instance: u32,
+    /// The address that was read or written.
+    pub address: Address,
+    /// This is false for a gather or scatter, whose address is only the array's base.
+    pub is_exact: bool,
+    /// It was a store.
+    pub write: bool,
+    /// What one sample of the run stands for: nanoseconds of CPU time, or hardware events.
+    pub period: u64,
+    /// How the address is known.
+    pub evidence: AddressEvidence,
+    /// The node of its page, if that is known.
+    pub page_node: Option<NodeId>,
+    /// Where the memory was, seen from the CPU.
+    pub locality: Locality,
+    /// This is `locality`, except that high-bandwidth memory counts as no slow tier: the nearest is
+    /// local, and the rest remote.
+    pub locality_for_cost: Locality,
+    /// The fault that placed its page, if that was seen.
+    pub first_touch: Option<FirstTouch>,
+}
+
+impl Sample {
+    /// Returns what the CPU measured, if it took the sample itself.
+    pub fn hardware(&self) -> Option<HardwareDetail> {
+        match self.evidence {
+            AddressEvidence::Hardware(detail) => Some(detail),
+            AddressEvidence::Stalled | AddressEvidence::Upcoming => None,
+        }
+    }
+}
+
+/// The page fault that gave a page its node.
+#[derive(Clone, Copy, Debug)]
+pub struct FirstTouch {
+    /// The thread that took it.
+    pub thread: ThreadId,
+    /// That thread's CPU at the time.
+    pub cpu: Option<CpuId>,
+    /// That CPU's node.
+    pub node: Option<NodeId>,
+    /// The code that touched the page.
+    pub code: StackId,
+    /// The position of the object that had the page then, if that was not the sample's own block.
+    pub inherited_from: Option<u32>,
+}
+
+/// One block, mapping or variable.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Instance {
+    /// The object that it is one of the blocks of.
+    pub object: ObjectIndex,
+    /// The process in which it was sampled.
+    pub process: ProcessId,
+    /// Its first address.
+    pub start: Address,
+    /// Its size in bytes.
+    pub size: u64,
+    /// When it was allocated, or 0 if that was not seen.
+    pub born: Time,
+    /// The thread that allocated it, if that was seen.
+    pub allocator: Option<ThreadId>,
+}

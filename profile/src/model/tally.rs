@@ -1,0 +1,92 @@
+//! The totals of a set of samples, such as all those of one object.
+
+use super::count::add_to;
+use super::hardware::HardwareTally;
+use super::places::Places;
+use super::sample::Sample;
+use memprof_trace::sample::AddressEvidence;
+use memprof_trace::topology::Locality;
+
+/// Sums over samples, each of which counts for its weight.
+#[derive(Clone, Default)]
+pub struct Tally {
+    /// How many there were.
+    pub samples: u64,
+    /// How many caught a thread that was waiting for the access, as far as a timer can tell.
+    pub stalled: u64,
+    /// Their counts by [`Sample::locality`].
+    pub places: Places,
+    /// Their counts by [`Sample::locality_for_cost`].
+    pub places_for_cost: Places,
+    /// The nanoseconds stalled, or the cycles of latency, on memory that was not local.
+    pub cost: u64,
+    /// The sum of the periods of those that no cache is known to have served.
+    pub periods_in_memory: u64,
+    /// What the hardware said of them, if it took any.
+    pub hardware: Option<Box<HardwareTally>>,
+    periods: u128,
+    periods_writing: u128,
+}
+
+impl Tally {
+    /// Sums some kept samples. In a thinned profile the result is an estimate.
+    pub fn of<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> Tally {
+        let mut tally = Tally::default();
+        for sample in samples {
+            tally.add(sample);
+        }
+        tally
+    }
+
+    /// Returns the share of the accesses that were writes, from 0 to 1. Samples count by their
+    /// periods, since loads and stores are sampled at different rates.
+    pub fn write_share(&self) -> f64 {
+        self.periods_writing as f64 / self.periods.max(1) as f64
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, sample: &Sample) {
+        let weight = sample.weight;
+        let periods = sample.period.saturating_mul(weight);
+        add_to(&mut self.samples, weight);
+        self.places.add(sample.locality, weight);
+        self.places_for_cost.add(sample.locality_for_cost, weight);
+        self.periods += u128::from(periods);
+        if sample.write {
+            self.periods_writing += u128::from(periods);
+        }
+        if sample.locality != Locality::Cached {
+            add_to(&mut self.periods_in_memory, periods.max(weight));
+        }
+
+        let waited = match sample.evidence {
+            AddressEvidence::Upcoming => 0,
+            AddressEvidence::Stalled => {
+                add_to(&mut self.stalled, weight);
+                periods
+            }
+            AddressEvidence::Hardware(detail) => {
+                let hardware = self.hardware.get_or_insert_default();
+                hardware.add(detail, weight, sample.period);
+                periods.saturating_mul(detail.latency_cycles.unwrap_or(0).into())
+            }
+        };
+        if sample.locality_for_cost.is_non_local() {
+            add_to(&mut self.cost, waited);
+        }
+    }
+
+    pub(crate) fn merge(&mut self, other: &Tally) {
+        add_to(&mut self.samples, other.samples);
+        add_to(&mut self.stalled, other.stalled);
+        self.places.merge(other.places);
+        self.places_for_cost.merge(other.places_for_cost);
+        add_to(&mut self.cost, other.cost);
+        add_to(&mut self.periods_in_memory, other.periods_in_memory);
+        self.periods += other.periods;
+        self.periods_writing += other.periods_writing;
+        if let Some(hardware) = &other.hardware {
+            self.hardware.get_or_insert_default().merge(hardware);
+        }
+    }
+}

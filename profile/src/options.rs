@@ -1,0 +1,35 @@
+//! What a caller can choose about how a profile is made.
+
+use crate::filter::Filter;
+
+/// How to make a profile.
+#[derive(Default)]
+pub struct LoadOptions {
+    /// The part of the run to report on.
+    pub filter: Filter,
+    /// More functions to look past when choosing the line that an object is named for.
+    pub allocation_functions: Vec<String>,
+    /// Also work out what only a placement plan needs.
+    pub for_planning: bool,
+    /// Use only the names that the recording saved, and open no other file.
+    pub saved_names_only: bool,
+    /// How many samples to keep for detail.
+    pub sample_limit: SampleLimit,
+}
+
+/// The most samples that [`crate::Profile::samples`] holds. A run that has more also keeps up to
+/// half as many again in [`crate::Profile::windows`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SampleLimit(pub usize);
+
+impl SampleLimit {
+    /// Keeps every sample, for a view that must count single accesses exactly.
+    pub const UNLIMITED: SampleLimit = SampleLimit(usize::MAX);
+}
+
+impl Default for SampleLimit {
+    /// This many give any share to within a fifth of a point, and analyse in about a second.
+    fn default() -> SampleLimit {
+        SampleLimit(400_000)
+    }
+}

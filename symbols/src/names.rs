@@ -1,0 +1,68 @@
+//! All the names that are known for one recording.
+
+use memprof_trace::Result;
+use memprof_trace::folder::{Folder, SYMBOLS};
+use memprof_trace::frames::FrameReader;
+use memprof_trace::sample::Module;
+use memprof_trace::symbols::ModuleSymbols;
+use rustc_hash::FxHashMap;
+use std::collections::hash_map::Entry;
+
+/// The names in each executable and library, gathered from the parts in which they were found.
+#[derive(Default)]
+pub struct RecordingNames {
+    by_module: FxHashMap<Module, ModuleSymbols>,
+    is_complete: bool,
+}
+
+impl RecordingNames {
+    /// Reads the names that the recorder saved. There are none if no recorder ran.
+    pub fn read_saved(folder: &Folder) -> Result<RecordingNames> {
+        let mut names = RecordingNames::default();
+        let Some(mut reader) = FrameReader::open(&folder.file(SYMBOLS))? else {
+            return Ok(names);
+        };
+        while let Some(part) = reader.read()? {
+            names.learn(part);
+        }
+        names.is_complete = reader.is_finished();
+        Ok(names)
+    }
+
+    /// Tells whether the recorder saved every name that the recording needs.
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
+    }
+
+    /// Adds more names of one module. Where two parts differ, the earlier one wins.
+    pub fn learn(&mut self, part: ModuleSymbols) {
+        let known = match self.by_module.entry(part.module.clone()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(ModuleSymbols {
+                module: part.module,
+                ..ModuleSymbols::default()
+            }),
+        };
+        for (address, frames) in part.code {
+            known.code.entry(address).or_insert(frames);
+        }
+        known.statics.extend(part.statics);
+        known.statics.sort_by_key(|variable| variable.start);
+        known.statics.dedup_by_key(|variable| variable.start);
+        // A part without sections is from a file that could not be used, and a later one may do better.
+        if known.sections.is_empty() {
+            known.sections = part.sections;
+            known.problem = part.problem;
+        }
+    }
+
+    /// Returns what is known of one module.
+    pub fn of(&self, module: &Module) -> Option<&ModuleSymbols> {
+        self.by_module.get(module)
+    }
+
+    /// Returns what is known of each module, in no particular order.
+    pub fn modules(&self) -> impl Iterator<Item = &ModuleSymbols> {
+        self.by_module.values()
+    }
+}

@@ -1,0 +1,152 @@
+//! Chooses the frame of an allocating call stack that its blocks are named for, called their site.
+//!
+//! The site is the innermost frame that decided to allocate. So the choice looks past standard
+//! libraries, and past wrappers such as `xmalloc` that only allocate on behalf of their callers.
+
+use crate::frame::{Frame, short_function};
+use crate::stacks::{FrameId, StackTable};
+use memprof_trace::StackId;
+use rustc_hash::FxHashMap;
+
+/// A function whose name contains one of these is a wrapper.
+const WRAPPER_WORDS: [&str; 8] = [
+    "malloc",
+    "calloc",
+    "realloc",
+    "memalign",
+    "strdup",
+    "strndup",
+    "mmap",
+    "reallocarray",
+];
+/// So is one whose name is one of these, or ends with one after an underscore.
+const WRAPPER_NAMES: [&str; 5] = ["alloc", "allocate", "xalloc", "palloc", "palloc0"];
+/// A check for null and a message fit in this much code, and little else does.
+const THIN_FUNCTION_BYTES: u64 = 192;
+/// A thin function that hands out blocks of this size is a wrapper even if all are of one size.
+const LARGE_BLOCK_BYTES: u64 = 4096;
+/// A wrapper of a wrapper shows itself only once the first is looked past.
+const WRAPPER_LEVELS: usize = 2;
+
+/// A call stack that allocated heap blocks or mappings.
+#[derive(Clone, Copy)]
+pub struct AllocatingStack {
+    /// The stack, from the allocator's caller outward.
+    pub stack: StackId,
+    /// The mean size of what it allocated.
+    pub mean_bytes: u64,
+}
+
+/// Knows which frames to look past.
+pub struct SiteChooser<'a> {
+    stacks: &'a StackTable,
+    /// This has an entry for each frame.
+    is_skipped: Vec<bool>,
+}
+
+impl<'a> SiteChooser<'a> {
+    /// Finds the wrappers, by their names and by how `allocations` use them. The user may name more
+    /// of them in `allocation_functions`.
+    pub fn new(
+        stacks: &'a StackTable,
+        allocations: impl Iterator<Item = AllocatingStack> + Clone,
+        allocation_functions: &[String],
+    ) -> SiteChooser<'a> {
+        let mut is_skipped = Vec::new();
+        for id in 0..stacks.frame_count() as FrameId {
+            let frame = stacks.frame(id);
+            is_skipped.push(frame.is_library() || is_named_as_wrapper(frame, allocation_functions));
+        }
+        let mut chooser = SiteChooser { stacks, is_skipped };
+        for _ in 0..WRAPPER_LEVELS {
+            for wrapper in chooser.thin_wrappers(allocations.clone()) {
+                chooser.is_skipped[wrapper as usize] = true;
+            }
+        }
+        chooser
+    }
+
+    /// Returns the frame to name a stack's blocks for, unless the stack is empty.
+    pub fn site_of(&self, stack: StackId) -> Option<FrameId> {
+        // Every stack ends in `_start`, which therefore says nothing.
+        let is_telling =
+            |&id: &FrameId| self.stacks.frame(id).source.function.as_deref() != Some("_start");
+        if let Some(site) = self.past_wrappers(stack).next().filter(is_telling) {
+            return Some(site);
+        }
+        if let Some(site) = self.stacks.user_frame(stack).filter(is_telling) {
+            return Some(site);
+        }
+        self.stacks.frame_ids(stack).next()
+    }
+
+    fn past_wrappers(&self, stack: StackId) -> impl Iterator<Item = FrameId> {
+        let frames = self.stacks.frame_ids(stack);
+        frames.skip_while(|&id| self.is_skipped[id as usize])
+    }
+
+    /// Finds the small functions that allocate directly, for several callers, in sizes that those
+    /// callers evidently choose.
+    fn thin_wrappers(&self, allocations: impl Iterator<Item = AllocatingStack>) -> Vec<FrameId> {
+        let mut uses_by_frame: FxHashMap<FrameId, FrameUses> = FxHashMap::default();
+        for allocation in allocations {
+            let mut frames = self.past_wrappers(allocation.stack);
+            let Some(frame) = frames.next() else { continue };
+            let Some(caller) = frames.next() else {
+                continue;
+            };
+            let uses = uses_by_frame.entry(frame).or_insert(FrameUses {
+                first_caller: caller,
+                first_size: allocation.mean_bytes,
+                ..FrameUses::default()
+            });
+            if !uses.has_several_callers && caller != uses.first_caller {
+                uses.has_several_callers = !self.stacks.frame(caller).is_library();
+            }
+            uses.has_several_sizes |= allocation.mean_bytes != uses.first_size;
+            uses.has_large_blocks |= allocation.mean_bytes >= LARGE_BLOCK_BYTES;
+        }
+        uses_by_frame.retain(|&id, uses| uses.suggest_a_wrapper(self.stacks.frame(id)));
+        uses_by_frame.into_keys().collect()
+    }
+}
+
+/// What is known of the allocations that one frame makes.
+#[derive(Default)]
+struct FrameUses {
+    first_caller: FrameId,
+    first_size: u64,
+    has_several_callers: bool,
+    has_several_sizes: bool,
+    has_large_blocks: bool,
+}
+
+impl FrameUses {
+    fn suggest_a_wrapper(&self, frame: &Frame) -> bool {
+        if !self.has_several_callers {
+            return false;
+        }
+        match frame.source.code_bytes {
+            Some(bytes) => {
+                bytes <= THIN_FUNCTION_BYTES && (self.has_several_sizes || self.has_large_blocks)
+            }
+            // An inlined function has no size to go by, and stripped code has nothing at all.
+            None => self.has_several_sizes && frame.source.function.is_some(),
+        }
+    }
+}
+
+fn is_named_as_wrapper(frame: &Frame, allocation_functions: &[String]) -> bool {
+    let Some(function) = frame.source.function.as_deref().map(short_function) else {
+        return false;
+    };
+    let own_name = function.rsplit("::").next().unwrap_or(&function);
+    let is_meant = |given: &String| *given == function || given == own_name;
+    if allocation_functions.iter().any(is_meant) {
+        return true;
+    }
+
+    let name = own_name.to_ascii_lowercase();
+    let last_word = name.rsplit('_').next().unwrap_or(&name);
+    WRAPPER_NAMES.contains(&last_word) || WRAPPER_WORDS.iter().any(|word| name.contains(word))
+}

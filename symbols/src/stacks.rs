@@ -1,0 +1,129 @@
+//! Call stacks by source line, with inlined calls spelt out. Stacks that read the same are one.
+//!
+//! The stacks form a tree: each is its caller's stack with one more frame. A stack's id is always
+//! greater than its caller's, and id 0 is the empty stack.
+
+use crate::frame::Frame;
+use crate::hash::stable_hash;
+use crate::interner::Interner;
+use memprof_trace::StackId;
+use memprof_trace::symbols::SourceFrame;
+
+/// The position of a frame in a [`StackTable`].
+pub type FrameId = u32;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct StackNode {
+    caller: StackId,
+    frame: FrameId,
+}
+
+/// All the frames and call stacks of a profile.
+#[derive(Default)]
+pub struct StackTable {
+    frames: Interner<Frame>,
+    /// This says of each frame whether it is the user's own code, which is slow to work out.
+    is_the_users: Vec<bool>,
+    /// The stack with id `n` is at position `n - 1`.
+    nodes: Interner<StackNode>,
+}
+
+impl StackTable {
+    /// Returns the id of a frame, which is added if it is new.
+    pub fn add_frame(&mut self, frame: Frame) -> FrameId {
+        let id = self.frames.position(frame);
+        if id as usize == self.is_the_users.len() {
+            self.is_the_users.push(self.frame(id).is_the_users());
+        }
+        id
+    }
+
+    /// Returns the id of the stack that is `caller` with one more frame.
+    pub fn add_stack(&mut self, caller: StackId, frame: FrameId) -> StackId {
+        StackId(self.nodes.position(StackNode { caller, frame }) + 1)
+    }
+
+    /// Adds all of another table's stacks. Returns the id that each has here, by its id there.
+    pub fn absorb(&mut self, other: &StackTable) -> Vec<StackId> {
+        let mut frames = Vec::new();
+        for frame in other.frames.values() {
+            frames.push(self.add_frame(frame.clone()));
+        }
+        let mut stacks = vec![StackId::default()];
+        for node in other.nodes.values() {
+            let caller = stacks[node.caller.index()];
+            stacks.push(self.add_stack(caller, frames[node.frame as usize]));
+        }
+        stacks
+    }
+
+    /// Frees the memory that only adding needs. Nothing may be added after this.
+    pub fn finish(&mut self) {
+        self.frames.drop_index();
+        self.nodes.drop_index();
+    }
+
+    /// Returns the frame that has this id.
+    pub fn frame(&self, id: FrameId) -> &Frame {
+        &self.frames.values()[id as usize]
+    }
+
+    /// Returns how many frames there are. Their ids count from 0.
+    pub fn frame_count(&self) -> usize {
+        self.frames.values().len()
+    }
+
+    /// Returns how many stacks there are, the empty one included. Their ids count from 0.
+    pub fn stack_count(&self) -> usize {
+        self.nodes.values().len() + 1
+    }
+
+    /// Returns a stack's innermost frame and the stack of its callers, unless it is empty.
+    pub fn split(&self, stack: StackId) -> Option<(FrameId, StackId)> {
+        let node = self.nodes.values().get(stack.index().checked_sub(1)?)?;
+        Some((node.frame, node.caller))
+    }
+
+    /// Returns the ids of a stack's frames, innermost first.
+    pub fn frame_ids(&self, stack: StackId) -> impl Iterator<Item = FrameId> + Clone {
+        let outward = std::iter::successors(self.split(stack), |&(_, caller)| self.split(caller));
+        outward.map(|(frame, _)| frame)
+    }
+
+    /// Returns a stack's frames, innermost first.
+    pub fn frames(&self, stack: StackId) -> impl Iterator<Item = &Frame> {
+        self.frame_ids(stack).map(|id| self.frame(id))
+    }
+
+    /// Returns the innermost frame that is not a standard library's, or else the innermost of all.
+    pub fn user_frame(&self, stack: StackId) -> Option<FrameId> {
+        self.frame_ids(stack)
+            .find(|&id| self.is_the_users[id as usize])
+            .or_else(|| self.frame_ids(stack).next())
+    }
+
+    /// Returns a hash of each stack, by its id. The hashes do not depend on where the code was
+    /// loaded or built, or on the order in which the stacks were added.
+    pub fn stable_hashes(&self) -> Vec<u64> {
+        let frame_hashes: Vec<u64> = self.frames.values().iter().map(frame_hash).collect();
+        let mut hashes = Vec::with_capacity(self.stack_count());
+        hashes.push(0);
+        for node in self.nodes.values() {
+            let frame = frame_hashes[node.frame as usize];
+            hashes.push(stable_hash(
+                hashes[node.caller.index()],
+                &frame.to_le_bytes(),
+            ));
+        }
+        hashes
+    }
+}
+
+/// Objects' ids depend on this text, so it must never change.
+fn frame_hash(frame: &Frame) -> u64 {
+    let SourceFrame { function, line, .. } = &frame.source;
+    let file = frame.file_name();
+    let address = frame.address;
+    let text = format!("{function:?} {file:?} {line:?} {address:?}");
+    stable_hash(0, text.as_bytes())
+}

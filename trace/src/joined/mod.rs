@@ -1,0 +1,123 @@
+//! The `joined` file: samples with the objects that they fell on, and totals of everything else.
+//!
+//! Modules, stacks, origins, processes and threads are numbered in the order in which their records
+//! appear, and each appears before its first use. Samples are only roughly in time order, because
+//! some wait for what the program does next.
+
+mod objects;
+mod samples;
+mod totals;
+
+pub use objects::{CodeLocation, JoinedInstance, ObjectKey, Origin, OriginKind};
+pub use samples::{JoinedSample, PageOwner, PlacingFault, SampleSubject};
+pub use totals::{
+    FaultCount, FaultSite, HeapLevel, Interval, Lifetimes, ProcessEnd, SiteActivity, SitePeak,
+    Usage,
+};
+
+use crate::balancing::{Balancing, PageMove};
+use crate::sample::{Module, Note};
+use crate::{CpuId, Pid, ProcessId, StackId, ThreadId, Tid, Time};
+use minicbor::{Decode, Encode};
+
+/// One frame of the file.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct JoinedBatch {
+    /// The records, in the order in which the join made them.
+    #[cbor(n(0), decode_with = "crate::tagged::known_items")]
+    pub records: Vec<JoinedRecord>,
+}
+
+/// One result of the join.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub enum JoinedRecord {
+    /// A fact about the whole run, with its time.
+    #[n(0)]
+    Note(#[n(0)] Time, #[n(1)] Note),
+    /// This executable or library gets the next module id.
+    #[n(1)]
+    Module(#[n(0)] Module),
+    /// This call stack gets the next stack id. The first gets 1, since 0 is the empty stack.
+    #[n(2)]
+    Stack {
+        /// The same stack without its innermost frame.
+        #[n(0)]
+        caller: StackId,
+        /// Its innermost frame.
+        #[cbor(n(1), decode_with = "crate::tagged::or_default")]
+        location: CodeLocation,
+    },
+    /// This source of objects gets the next origin id.
+    #[n(3)]
+    Origin(#[n(0)] Origin),
+    /// This process gets the next process id.
+    #[n(4)]
+    Process {
+        /// The kernel's number for it.
+        #[n(0)]
+        pid: Pid,
+        /// When it was first seen.
+        #[n(1)]
+        start: Time,
+    },
+    /// A process ended, or began to run another program.
+    #[n(5)]
+    ProcessEnd(#[n(0)] ProcessEnd),
+    /// This thread gets the next thread id.
+    #[n(6)]
+    Thread {
+        /// The process that it belongs to.
+        #[n(0)]
+        process: ProcessId,
+        /// The kernel's number for it.
+        #[n(1)]
+        tid: Tid,
+        /// When it was first seen.
+        #[n(2)]
+        start: Time,
+    },
+    /// A thread got a name.
+    #[n(7)]
+    ThreadName(#[n(0)] ThreadId, #[n(1)] String),
+    /// A thread may now run on these CPUs.
+    #[n(8)]
+    Affinity(#[n(0)] ThreadId, #[n(1)] Vec<CpuId>),
+    /// A thread was sampled.
+    #[n(9)]
+    Sample(#[n(0)] JoinedSample),
+    /// These are the allocations and faults of one stretch of time.
+    #[n(10)]
+    Interval(#[n(0)] Interval),
+    /// The program gave this name to the phase that starts at this time.
+    #[n(11)]
+    Phase(#[n(0)] Time, #[n(1)] String),
+    /// The kernel's balancer acted on behalf of a thread.
+    #[n(12)]
+    Balancing {
+        /// When it acted.
+        #[n(0)]
+        time: Time,
+        /// The thread that was running.
+        #[n(1)]
+        thread: ThreadId,
+        /// What it did.
+        #[n(2)]
+        event: Balancing,
+        /// If it passed over a range that is mostly one object, that object.
+        #[n(3)]
+        skipped_object: Option<ObjectKey>,
+    },
+    /// A page was found on another node.
+    #[n(13)]
+    PageMove {
+        /// When it was found there.
+        #[n(0)]
+        time: Time,
+        /// The page and its two nodes.
+        #[n(1)]
+        moved: PageMove,
+        /// The object that the page is part of.
+        #[n(2)]
+        object: ObjectKey,
+    },
+}

@@ -1,0 +1,132 @@
+//! What one process had in its address space when a snapshot was taken.
+
+use crate::joined::{PlacingFault, SiteActivity};
+use crate::{ModuleId, OriginId, ThreadId, Time};
+use minicbor::{Decode, Encode};
+use std::ops::Range;
+
+/// The part of a process that a forked child inherits.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct MemorySnapshot {
+    /// The program, and then its arguments.
+    #[n(0)]
+    pub command: Vec<String>,
+    /// The module that is its executable.
+    #[n(1)]
+    pub executable: Option<ModuleId>,
+    /// Its malloc is not the library's, so its blocks cannot be seen.
+    #[n(2)]
+    pub has_own_allocator: bool,
+    /// The sites at which it has allocated. A [`LiveBlock`] names one by its position here.
+    #[n(3)]
+    pub sites: Vec<SiteSnapshot>,
+    /// Its heap blocks.
+    #[n(4)]
+    pub heap_blocks: Vec<LiveBlock>,
+    /// The objects of its own pools.
+    #[n(5)]
+    pub pool_objects: Vec<LiveBlock>,
+    /// Its named ranges, thread stacks and thread-local variables, by address.
+    #[n(6)]
+    pub overlays: Vec<RangeEntry<LiveBlock>>,
+    /// What is left of each mapping that the program made, by address.
+    #[n(7)]
+    pub mappings: Vec<RangeEntry<LiveBlock>>,
+    /// Its executable and libraries, by address.
+    #[n(8)]
+    pub modules: Vec<RangeEntry<PlacedModule>>,
+    /// The mappings of which only the kernel has spoken, by address.
+    #[n(9)]
+    pub kernel_mappings: Vec<RangeEntry<KernelMapping>>,
+    /// The fault that placed each page, by page number.
+    #[n(10)]
+    pub placing_faults: Vec<RangeEntry<PlacingFault>>,
+}
+
+/// A value that holds for a range of addresses or pages.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct RangeEntry<T> {
+    /// The addresses or page numbers.
+    #[n(0)]
+    pub range: Range<u64>,
+    /// What holds for them.
+    #[n(1)]
+    pub value: T,
+}
+
+/// A block or a mapping, as it was allocated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct LiveBlock {
+    /// Its first address.
+    #[n(0)]
+    pub start: u64,
+    /// Its size in bytes.
+    #[n(1)]
+    pub size: u64,
+    /// When it was allocated.
+    #[n(2)]
+    pub born: Time,
+    /// The position of its site in [`MemorySnapshot::sites`].
+    #[n(3)]
+    pub site: u32,
+}
+
+/// The totals of the blocks that one thread allocates at one origin.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct SiteSnapshot {
+    /// Where the blocks come from.
+    #[n(0)]
+    pub origin: OriginId,
+    /// The thread that allocates them.
+    #[n(1)]
+    pub thread: ThreadId,
+    /// They count towards the size of the heap.
+    #[n(2)]
+    pub is_heap: bool,
+    /// They came from the parent process, and were counted there.
+    #[n(3)]
+    pub is_inherited: bool,
+    /// The bytes that are alive.
+    #[n(4)]
+    pub live_bytes: u64,
+    /// The bytes that were alive when the heap was largest.
+    #[n(5)]
+    pub bytes_at_peak: u64,
+    /// What has happened since the last interval in `joined`, if anything has.
+    #[n(6)]
+    pub unreported: Option<SiteActivity>,
+}
+
+/// An executable or a library at its place in a process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct PlacedModule {
+    /// The file that was loaded.
+    #[n(0)]
+    pub id: ModuleId,
+    /// The origin that stands for its variables and sections.
+    #[n(1)]
+    pub origin: OriginId,
+    /// A run-time address minus the same address in the file's own tables.
+    #[n(2)]
+    pub bias: u64,
+    /// It is `libmemprof.so` itself.
+    #[n(3)]
+    pub is_profiler: bool,
+}
+
+/// A mapping that the kernel reported, and for which the library saw no call by the program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct KernelMapping {
+    /// The origin that stands for it.
+    #[n(0)]
+    pub origin: OriginId,
+    /// Its first address.
+    #[n(1)]
+    pub start: u64,
+    /// The address after its last.
+    #[n(2)]
+    pub end: u64,
+    /// It is anonymous, so the allocator may have mapped it in order to hand out blocks.
+    #[n(3)]
+    pub may_be_arena: bool,
+}

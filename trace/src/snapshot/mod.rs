@@ -1,0 +1,106 @@
+//! The `checkpoint` files: what is needed to go on joining from a point whose log has been reused.
+//!
+//! A snapshot says what was alive at that point and how far each file had been read. It holds no
+//! index, since the join rebuilds its own, and nothing that `joined` already says up to there, such
+//! as the numbers of stacks and origins.
+
+mod memory;
+mod process;
+
+pub use memory::{
+    KernelMapping, LiveBlock, MemorySnapshot, PlacedModule, RangeEntry, SiteSnapshot,
+};
+pub use process::{
+    FreedBlock, HeapSnapshot, PendingAccess, PendingFork, ProcessSnapshot, StreamSnapshot,
+    UnmatchedEvent,
+};
+
+use crate::frames::{FrameReader, FrameWriter};
+use crate::joined::Interval;
+use crate::log::LogPosition;
+use crate::{ClockPoint, RecordingError, Result, Time};
+use minicbor::{Decode, Encode};
+use std::io::ErrorKind;
+use std::path::Path;
+
+/// A snapshot is cut into frames of this size, so that there is no limit to its own.
+const PIECE_BYTES: usize = 4 << 20;
+
+/// The state of a recording at one point.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Snapshot {
+    /// The length of the part of `joined` that covers the time up to the point.
+    #[n(0)]
+    pub joined_bytes: u64,
+    /// The offset in `samples` of the first batch after the point, if there is such a file.
+    #[n(1)]
+    pub samples_position: Option<u64>,
+    /// How far each stream of the log had been read.
+    #[n(2)]
+    pub log_position: LogPosition,
+    /// The point itself, on both clocks.
+    #[n(3)]
+    pub clock: ClockPoint,
+    /// What was alive.
+    #[n(4)]
+    pub live: LiveState,
+}
+
+/// Everything that was alive at one point, with the totals that had not yet gone into `joined`.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct LiveState {
+    /// The time of the latest event.
+    #[n(0)]
+    pub now: Time,
+    /// The interval that was under way, with the totals of the processes that had ended in it.
+    #[n(1)]
+    pub interval: Interval,
+    /// The processes that were running.
+    #[n(2)]
+    pub processes: Vec<ProcessSnapshot>,
+    /// The forks that had begun, and whose children had not yet appeared.
+    #[n(3)]
+    pub forks: Vec<PendingFork>,
+    /// The streams of the log that were in use.
+    #[n(4)]
+    pub streams: Vec<StreamSnapshot>,
+}
+
+impl Snapshot {
+    /// Replaces the file at `path` with this snapshot, and returns the file's size.
+    pub fn write(&self, path: &Path) -> Result<u64> {
+        // Emptying the old file instead would make ext4 flush the new one when it is closed.
+        if let Err(cause) = std::fs::remove_file(path)
+            && cause.kind() != ErrorKind::NotFound
+        {
+            return Err(RecordingError::io(path)(cause));
+        }
+        let mut writer = FrameWriter::<Snapshot>::create(path)?;
+        for piece in writer.encode(self)?.chunks(PIECE_BYTES) {
+            writer.append_encoded(piece)?;
+        }
+        writer.finish()?;
+        Ok(writer.position())
+    }
+
+    /// Reads a snapshot. Returns `None` if there is no such file, or if its writer did not finish.
+    pub fn read(path: &Path) -> Result<Option<Snapshot>> {
+        let Some(mut reader) = FrameReader::<Snapshot>::open(path)? else {
+            return Ok(None);
+        };
+        // In format 1 a snapshot is a single frame, and what follows it is left from an older one.
+        if reader.version() == Some(1) {
+            return reader.read();
+        }
+
+        let start = reader.position();
+        let mut whole = Vec::new();
+        while let Some(piece) = reader.read_encoded()? {
+            whole.extend(piece);
+        }
+        if !reader.is_finished() {
+            return Ok(None);
+        }
+        reader.decode(&whole, start).map(Some)
+    }
+}
