@@ -21,18 +21,28 @@ static inline int wants_fixed_form(int argc, char **argv) {
     return argc == 2;
 }
 
-/* Moves the calling thread to the first or the second node. On one node, each half of the CPUs stands for a socket. */
+static inline int is_on_node(int cpu, int node) {
+    char path[64];
+    snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%d/node%d", cpu, node);
+    return access(path, F_OK) == 0;
+}
+
+/* Moves the calling thread to the first or the second node. On one node, each half of the CPUs
+ * stands for a socket. */
 static inline void run_on_socket(int socket) {
     static cpu_set_t allowed;
     if (CPU_COUNT(&allowed) == 0) sched_getaffinity(0, sizeof allowed, &allowed);
     int has_nodes = access("/sys/devices/system/node/node1", F_OK) == 0;
+
     cpu_set_t chosen;
     CPU_ZERO(&chosen);
-    for (int cpu = 0, position = 0; cpu < CPU_SETSIZE; cpu++) {
+    int position = 0;
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
         if (!CPU_ISSET(cpu, &allowed)) continue;
-        char path[64];
-        snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%d/node%d", cpu, socket);
-        if (has_nodes ? access(path, F_OK) == 0 : position++ * SOCKETS / CPU_COUNT(&allowed) == socket) CPU_SET(cpu, &chosen);
+        int half = position * SOCKETS / CPU_COUNT(&allowed);
+        position++;
+        int is_on_socket = has_nodes ? is_on_node(cpu, socket) : half == socket;
+        if (is_on_socket) CPU_SET(cpu, &chosen);
     }
     if (CPU_COUNT(&chosen) > 0) sched_setaffinity(0, sizeof chosen, &chosen);
 }
@@ -40,7 +50,8 @@ static inline void run_on_socket(int socket) {
 /* Runs `work` on one thread for each socket, passing it the socket's number. */
 static inline void on_each_socket(void *(*work)(void *)) {
     pthread_t threads[SOCKETS];
-    for (intptr_t socket = 0; socket < SOCKETS; socket++) pthread_create(&threads[socket], NULL, work, (void *)socket);
+    for (intptr_t socket = 0; socket < SOCKETS; socket++)
+        pthread_create(&threads[socket], NULL, work, (void *)socket);
     for (int socket = 0; socket < SOCKETS; socket++) pthread_join(threads[socket], NULL);
 }
 
@@ -51,8 +62,10 @@ static inline double cpu_seconds(void) {
 }
 
 /* Repeats the statement that follows until this thread has run for so long. */
-#define FOR_SECONDS(seconds) for (double until_ = cpu_seconds() + (seconds); cpu_seconds() < until_;)
+#define FOR_SECONDS(seconds) \
+    for (double until_ = cpu_seconds() + (seconds); cpu_seconds() < until_;)
 
+/* A generator that is cheap and touches no memory, so that the time goes on the data. */
 static inline size_t random_below(uint64_t *state, size_t limit) {
     *state = *state * 6364136223846793005u + 1442695040888963407u;
     return (*state >> 33) % limit;

@@ -1,5 +1,5 @@
-/* The Psearchy case of the MemProf paper: each thread has a table of its own, but the main thread made them all.
- * With --fixed, each thread makes its own. */
+/* The Psearchy case of the MemProf paper: each thread has a table of its own, but the main thread
+ * made them all. With --fixed, each thread makes its own. */
 #include "example.h"
 
 #define BUCKETS (8 << 20)
@@ -14,7 +14,8 @@ static unsigned *make_table(void) {
 
 static void *index_words(void *socket) {
     run_on_socket((intptr_t)socket);
-    unsigned *table = tables[(intptr_t)socket] ? tables[(intptr_t)socket] : make_table();
+    unsigned *table = tables[(intptr_t)socket];
+    if (table == NULL) table = make_table();
     uint64_t seed = (intptr_t)socket;
     FOR_SECONDS(1) {
         for (int i = 0; i < 100000; i++) table[random_below(&seed, BUCKETS)]++;

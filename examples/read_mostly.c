@@ -1,5 +1,5 @@
-/* The FaceRec case of the MemProf paper: threads on every socket read one matrix that never changes.
- * With --fixed, each socket has its own copy. */
+/* The FaceRec case of the MemProf paper: threads on every socket read one matrix that never
+ * changes. With --fixed, each socket has its own copy. */
 #include "example.h"
 
 #define CELLS (8 << 20)

@@ -1,5 +1,5 @@
-/* The Streamcluster case of the MemProf paper: every thread reads and updates one array, all of which lies on one
- * node. With --fixed, its pages are interleaved over both. */
+/* The Streamcluster case of the MemProf paper: every thread reads and updates one array, all of
+ * which lies on one node. With --fixed, its pages are interleaved over both. */
 #include "example.h"
 
 #define POINTS (8 << 20)
@@ -9,7 +9,8 @@ static long *points;
 static long *read_points(int interleave) {
     long *array = aligned_alloc(4096, POINTS * sizeof *array);
     unsigned long both_nodes = 0x3;
-    if (interleave) syscall(SYS_mbind, array, POINTS * sizeof *array, MPOL_INTERLEAVE, &both_nodes, 64, 0);
+    if (interleave)
+        syscall(SYS_mbind, array, POINTS * sizeof *array, MPOL_INTERLEAVE, &both_nodes, 64, 0);
     for (long i = 0; i < POINTS; i++) array[i] = i;
     return array;
 }
@@ -19,7 +20,8 @@ static void *cluster(void *socket) {
     long *shared = points;
     uint64_t seed = (intptr_t)socket;
     FOR_SECONDS(1) {
-        for (int i = 0; i < 100000; i++) __atomic_fetch_add(&shared[random_below(&seed, POINTS)], 1, __ATOMIC_RELAXED);
+        for (int i = 0; i < 100000; i++)
+            __atomic_fetch_add(&shared[random_below(&seed, POINTS)], 1, __ATOMIC_RELAXED);
     }
     return NULL;
 }

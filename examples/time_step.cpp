@@ -101,5 +101,9 @@ int main(int argc, char **argv) {
 #pragma omp parallel
     run_on_socket(omp_get_thread_num());
 
-    fixed ? simulate<std::vector<double, Uninitialised<double>>>() : simulate<std::vector<double>>();
+    if (fixed) {
+        simulate<std::vector<double, Uninitialised<double>>>();
+    } else {
+        simulate<std::vector<double>>();
+    }
 }

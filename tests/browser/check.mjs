@@ -6,16 +6,33 @@ import { chromium } from "playwright-core";
 
 const [scenario, file] = process.argv.slice(2);
 const url = pathToFileURL(file).href;
-const browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? execSync("command -v chromium").toString().trim() });
+const executablePath = process.env.CHROMIUM ?? execSync("command -v chromium").toString().trim();
+const browser = await chromium.launch({ executablePath });
 const page = await browser.newPage();
+
+// In every scenario, the page must log no error, open no dialog, and fetch nothing.
 const problems = [];
-page.on("console", (message) => ["error", "warning"].includes(message.type()) && problems.push(message.text()));
+page.on("console", (message) => {
+  if (["error", "warning"].includes(message.type())) problems.push(message.text());
+});
 page.on("pageerror", (error) => problems.push(error.stack));
 page.on("dialog", (dialog) => problems.push(`dialog: ${dialog.message()}`));
-page.on("request", (request) => request.url().startsWith(url) || problems.push(`request: ${request.url()}`));
+page.on("request", (request) => {
+  if (!request.url().startsWith(url)) problems.push(`request: ${request.url()}`);
+});
 
 const text = (selector) => page.locator(selector).innerText();
 const column = (number) => page.locator(`#object-table td:nth-child(${number})`).allInnerTexts();
+
+async function shareOfFlameGraph(frame) {
+  const part = await frame.boundingBox();
+  const whole = await page.locator("#flame-graph").boundingBox();
+  return part.width / whole.width;
+}
+
+function backgroundColour() {
+  return page.locator("body").evaluate((body) => getComputedStyle(body).backgroundColor);
+}
 
 const scenarios = {
   async interaction() {
@@ -25,12 +42,14 @@ const scenarios = {
     for (const direction of [-1, 1]) {
       await heading.click();
       const samples = (await column(4)).map((cell) => Number(cell.replaceAll(",", "")));
+      assert.ok(samples.length > 1);
       assert.deepEqual(samples, samples.toSorted((left, right) => direction * (left - right)));
     }
 
     await page.locator("#object-table input").fill("mesh::mesh");
     const names = await column(1);
-    assert.ok(names.length > 1 && names.every((name) => name.startsWith("Mesh::Mesh")), names.join());
+    assert.ok(names.length > 1);
+    for (const name of names) assert.match(name, /^Mesh::Mesh/);
 
     await page.locator("#object-table td a").nth(1).press("Enter");
     await page.locator("#detail h3", { hasText: names[1] }).waitFor();
@@ -42,19 +61,17 @@ const scenarios = {
 
     await page.getByLabel("Show").selectOption("peak");
     const frame = page.locator("#flame-graph").getByRole("button", { name: /^step:/ });
-    const width = async () => (await frame.boundingBox()).width / (await page.locator("#flame-graph").boundingBox()).width;
-    assert.ok((await width()) < 0.5);
+    assert.ok((await shareOfFlameGraph(frame)) < 0.5);
     await frame.press("Enter");
-    assert.ok((await width()) > 0.99);
+    assert.ok((await shareOfFlameGraph(frame)) > 0.99);
     await page.keyboard.press("Escape");
-    assert.ok((await width()) < 0.5);
+    assert.ok((await shareOfFlameGraph(frame)) < 0.5);
     await page.getByLabel("Search functions").fill("resize");
     assert.match(await text("#flames [role=status]"), /^Matches: 27\.\d MiB/);
 
-    const background = () => page.locator("body").evaluate((body) => body.computedStyleMap().get("background-color").toString());
-    const light = await background();
+    const light = await backgroundColour();
     await page.getByRole("button", { name: "Light / dark" }).click();
-    assert.notEqual(await background(), light);
+    assert.notEqual(await backgroundColour(), light);
   },
   async latency() {
     assert.match(await text("#nodes"), /Samples by latency in cycles[^]*Latency in cycles over time/);
@@ -78,7 +95,10 @@ const scenarios = {
     assert.ok((await page.locator("#times rect").count()) > 30);
   },
   async faults() {
-    assert.match(await text("#kernel"), /cold-file[^]*Faults over time[^]*Latency of minor faults[^]*Latency of major faults[^]*this machine has one node/);
+    assert.match(
+      await text("#kernel"),
+      /cold-file[^]*Faults over time[^]*Latency of minor faults[^]*Latency of major faults[^]*this machine has one node/,
+    );
   },
   async ranks() {
     assert.match(await text("#ranks"), /make_table .* allocates 32\.0 MiB against 4\.0 MiB\s+3/);

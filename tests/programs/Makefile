@@ -5,10 +5,12 @@ FLAGS = -g -pthread -Wall -Wextra -Werror -I../../include -I../../examples
 PLAIN = $(FLAGS) -O0 -fno-builtin
 HEADERS = $(wildcard *.h hazards/*.h ../../include/*.h ../../examples/*.h)
 
+# Each source file gives a program of its name. The names that follow those are other builds, with rules below.
 names = $(basename $(notdir $(wildcard $(1))))
-PROGRAMS = $(call names,*.c *.cpp *.rs ../../examples/*.c ../../examples/*.cpp) shares_native annotated_no_pie \
-	$(addprefix hazards/,$(call names,hazards/*.c hazards/*.cpp) static_program cgo linked_jemalloc linked_tcmalloc linked_mimalloc) \
-	$(addprefix hazards/lib/lib,$(addsuffix .so,$(call names,hazards/lib/*.c hazards/lib/*.cpp) second_plugin))
+ORDINARY = $(call names,*.c *.cpp *.rs ../../examples/*.c ../../examples/*.cpp) shares_native annotated_no_pie
+HAZARDS = $(call names,hazards/*.c hazards/*.cpp) static_program cgo linked_jemalloc linked_tcmalloc linked_mimalloc
+HAZARD_LIBRARIES = $(call names,hazards/lib/*.c hazards/lib/*.cpp) second_plugin
+PROGRAMS = $(ORDINARY) $(HAZARDS:%=hazards/%) $(HAZARD_LIBRARIES:%=hazards/lib/lib%.so)
 
 all: $(addprefix $(OUT)/,$(PROGRAMS))
 $(addprefix $(OUT)/,$(PROGRAMS)): $(HEADERS) Makefile | $(OUT)/hazards/lib

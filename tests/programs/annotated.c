@@ -8,7 +8,8 @@ SEPARATE static long *take(char *arena, size_t offset) {
 
 int main(void) {
     char *arena = filled(malloc(8 * MIB), 8 * MIB);
-    memprof_name_range(arena + 4 * MIB, 2 * MIB, "<img src=x onerror=alert(1)></script>\x1b[31m;index");
+    memprof_name_range(arena + 4 * MIB, 2 * MIB,
+                       "<img src=x onerror=alert(1)></script>\x1b[31m;index");
     memprof_name_range(arena + 6 * MIB, MIB, "=1+1");
     memprof_phase("serving");
     long *session = take(arena, MIB);

@@ -1,16 +1,18 @@
-/* Does a little of everything that a recording stores, for the fixtures that tests/recordings/make writes. No two sites
- * share a size, a count or a running time, so a reader that mixes up two stored fields gives a different report.
+/* Does a little of everything that a recording stores, for the fixtures that tests/recordings/make
+ * writes. No two sites share a size, a count or a running time, so a reader that mixes up two
+ * stored fields gives a different report.
  *
- * Three threads and a forked child first acquire objects, then use them, and then release them. With `--hold`, the
- * program writes the file `holding` once all are acquired, and goes on when the file `go` appears. It then writes
- * `released`, and ends when `end` appears. While it holds and the file `churn` exists, it fills the log. */
+ * Three threads and a forked child first acquire objects, then use them, and then release them.
+ * With `--hold`, the program writes the file `holding` once all are acquired, and goes on when the
+ * file `go` appears. It then writes `released`, and ends when `end` appears. While it holds and the
+ * file `churn` exists, it fills the log. */
 #include "common.h"
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/wait.h>
 
 #define KIB 1024ul
-#define PAGES(count) ((count) * 4096ul)
+#define PAGES(count) ((count)*4096ul)
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 #define WORKERS 3
 #define POOL_OBJECTS 7
@@ -173,7 +175,8 @@ SEPARATE static struct holdings acquire(const struct worker *worker) {
 
     held.arena = filled(malloc(POOL_OBJECTS * unit), POOL_OBJECTS * unit);
     snprintf(name, sizeof name, "pool of %s", worker->name);
-    for (int i = 0; i < POOL_OBJECTS; i++) memprof_pool_alloc(name, held.arena + i * unit, unit - 64);
+    for (int i = 0; i < POOL_OBJECTS; i++)
+        memprof_pool_alloc(name, held.arena + i * unit, unit - 64);
     return held;
 }
 
@@ -188,7 +191,8 @@ SEPARATE static void use(const struct holdings *held, double seconds) {
     read_for(thread_table, sizeof thread_table, seconds);
 }
 
-/* Leaks one pool object. The arena is read again once the others have gone, and those samples are its own. */
+/* Leaks one pool object. The arena is read again once the others have gone, and those samples are
+ * its own. */
 SEPARATE static void release(const struct holdings *held, double seconds) {
     for (int i = 1; i < POOL_OBJECTS; i++) memprof_pool_free(held->arena + i * held->unit);
     read_for(held->arena, POOL_OBJECTS * held->unit, 2.5 * seconds);
@@ -238,7 +242,8 @@ static void hold(void) {
 static void bind_to_node(void *block, size_t bytes, int node, int flags) {
     unsigned long nodes = 1ul << node;
     uintptr_t first_page = (uintptr_t)block & -PAGES(1);
-    require(syscall(SYS_mbind, first_page, bytes, MPOL_BIND | flags, &nodes, 64, MPOL_MF_MOVE) == 0, "mbind");
+    require(syscall(SYS_mbind, first_page, bytes, MPOL_BIND | flags, &nodes, 64, MPOL_MF_MOVE) == 0,
+            "mbind");
 }
 
 SITE(on_near_node)
@@ -254,7 +259,8 @@ static void read_on_node(long *(*site)(size_t), size_t bytes, int node, double s
     read_for(block, bytes, seconds);
 }
 
-/* Keeps leaving the node that its memory is bound to, so that the kernel's balancer moves it back. */
+/* Keeps leaving the node that its memory is bound to, so that the kernel's balancer moves it back.
+ */
 static void *stray(void *argument) {
     int home = (intptr_t)argument % SOCKETS;
     cpu_set_t anywhere;

@@ -4,8 +4,11 @@
 
 #define PAGE 4096ul
 
+/* Inlined, so that each mapping is named for the caller. A negative `file` gives anonymous memory.
+ */
 static inline __attribute__((always_inline)) char *mapped(size_t pages, int file, int advice) {
-    char *start = mmap(NULL, pages * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | (file < 0 ? MAP_ANONYMOUS : 0), file, 0);
+    int flags = file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_PRIVATE;
+    char *start = mmap(NULL, pages * PAGE, PROT_READ | PROT_WRITE, flags, file, 0);
     madvise(start, pages * PAGE, advice);
     return start;
 }
@@ -22,7 +25,9 @@ SEPARATE static void minor(void) {
 }
 
 SEPARATE static void in_system_call(void) {
-    if (read(open("/dev/zero", O_RDONLY), mapped(3000, -1, MADV_NOHUGEPAGE), 3000 * PAGE) < 0) abort();
+    int zeros = open("/dev/zero", O_RDONLY);
+    char *buffer = mapped(3000, -1, MADV_NOHUGEPAGE);
+    if (read(zeros, buffer, 3000 * PAGE) < 0) abort();
 }
 
 SEPARATE static void huge(void) {
@@ -33,11 +38,18 @@ SEPARATE static void huge(void) {
 SEPARATE static void from_disk(void) {
     static char page[PAGE] = {1};
     int file = open("cold-file", O_RDWR | O_CREAT, 0600);
-    for (int i = 0; i < 500; i++) if (write(file, page, PAGE) < 0) abort();
+    for (int i = 0; i < 500; i++) {
+        if (write(file, page, PAGE) < 0) abort();
+    }
     fsync(file);
     posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
     char *start = mapped(500, file, MADV_RANDOM);
     for (int i = 0; i < 500; i++) KEEP(start[i * PAGE] + 1);
 }
 
-int main(void) { minor(), in_system_call(), huge(), from_disk(); }
+int main(void) {
+    minor();
+    in_system_call();
+    huge();
+    from_disk();
+}

@@ -2,5 +2,6 @@
 #include "common.h"
 
 int main(int argc, char **argv) {
-    for (long left = argc > 1 ? atol(argv[1]) : 0; left > 0; left--) KEEP(malloc(24));
+    long blocks = argc > 1 ? atol(argv[1]) : 0;
+    for (long i = 0; i < blocks; i++) KEEP(malloc(24));
 }

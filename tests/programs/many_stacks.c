@@ -2,12 +2,25 @@
 #include "common.h"
 
 static void descend(unsigned path, int depth);
-SEPARATE static void left(unsigned path, int depth) { descend(path, depth); KEEP(0); }
-SEPARATE static void right(unsigned path, int depth) { descend(path, depth); KEEP(1); }
 
+SEPARATE static void left(unsigned path, int depth) {
+    descend(path, depth);
+    KEEP(0);
+}
+
+SEPARATE static void right(unsigned path, int depth) {
+    descend(path, depth);
+    KEEP(1);
+}
+
+/* Each bit of `path` chooses one frame. */
 static inline __attribute__((always_inline)) void descend(unsigned path, int depth) {
-    if (depth == 0) KEEP(malloc(1 + path % 16));
-    else (path >> depth & 1 ? left : right)(path, depth - 1);
+    if (depth == 0) {
+        KEEP(malloc(1 + path % 16));
+        return;
+    }
+    void (*next)(unsigned, int) = path >> depth & 1 ? left : right;
+    next(path, depth - 1);
 }
 
 int main(void) {

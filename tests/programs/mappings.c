@@ -1,13 +1,16 @@
-/* Every kind of mapping, each with a size of its own, and a forked child that uses what it inherits. */
+/* Every kind of mapping, each with a size of its own, and a forked child that uses what it
+ * inherits. */
 #include "common.h"
 #include <fcntl.h>
 #include <sys/shm.h>
 #include <sys/wait.h>
 
-#define PAGES(count) ((count) * 4096ul)
+#define PAGES(count) ((count)*4096ul)
 #define ANONYMOUS PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0
 
-SEPARATE static char *trimmed(void) { return filled(mmap(NULL, PAGES(101), ANONYMOUS), PAGES(101)); }
+SEPARATE static char *trimmed(void) {
+    return filled(mmap(NULL, PAGES(101), ANONYMOUS), PAGES(101));
+}
 SEPARATE static char *regrown(void) { return filled(mmap64(NULL, PAGES(102), ANONYMOUS), 1); }
 SEPARATE static long *inherited(void) { return filled(malloc(8 * MIB), 8 * MIB); }
 

@@ -1,4 +1,5 @@
-/* Each rank allocates one more block than the last, and the last rank also has a table eight times the others'. */
+/* Each rank allocates one more block than the last, and the last rank also has a table eight times
+ * the others'. */
 #include "common.h"
 #include <mpi.h>
 

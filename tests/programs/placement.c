@@ -1,4 +1,5 @@
-/* For the three-node guest. From node 0, reads an object on each node, and one that moves half-way through. */
+/* For the three-node guest. From node 0, reads an object on each node, and one that moves half-way
+ * through. */
 #include "common.h"
 
 #define WORDS (2 * MIB)
@@ -10,8 +11,10 @@ static inline __attribute__((always_inline)) long *placed(long *block, int node)
     return block;
 }
 
-#define OBJECT(name, node) \
-    SEPARATE static long *name(void) { return filled(placed(aligned_alloc(2 * MIB, BYTES), node), BYTES); }
+#define OBJECT(name, node)                                                 \
+    SEPARATE static long *name(void) {                                     \
+        return filled(placed(aligned_alloc(2 * MIB, BYTES), node), BYTES); \
+    }
 OBJECT(near, 0)
 OBJECT(far, 1)
 OBJECT(slow, 2)

@@ -5,15 +5,22 @@
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 
+static int number_of(const char *call) {
+    if (strcmp(call, "move_pages") == 0) return SYS_move_pages;
+    if (strcmp(call, "mbind") == 0) return SYS_mbind;
+    return SYS_perf_event_open;
+}
+
 int main(int argc, char **argv) {
     if (argc < 4) return 2;
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, strcmp(argv[1], "move_pages") == 0 ? SYS_move_pages : strcmp(argv[1], "mbind") == 0 ? SYS_mbind : SYS_perf_event_open, 0, 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number_of(argv[1]), 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | atoi(argv[2])),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
-    struct sock_fprog filter = {4, rules};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0) return 1;
+    struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return 1;
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0) return 1;
     return execvp(argv[3], argv + 3);
 }

@@ -12,7 +12,7 @@ SEPARATE static long *second_owner(void) { return filled(malloc(64 << 10), 64 <<
 SEPARATE static void look_up(const long *big) {
     uint64_t seed = 1;
     long sum = 0;
-    FOR_SECONDS(0.8) {
+    FOR_SECONDS(2) {
         for (int i = 0; i < 50000; i++) sum += tiny[big[random_below(&seed, WORDS)] & 511];
     }
     KEEP(sum);
@@ -20,7 +20,7 @@ SEPARATE static void look_up(const long *big) {
 
 SEPARATE static void chase(void **link) {
     long sum = 0;
-    FOR_SECONDS(0.8) {
+    FOR_SECONDS(2) {
         for (int i = 0; i < 50000; i++) {
             link = *link;
             sum += tiny[i & 511];
@@ -50,6 +50,10 @@ int main(int argc, char **argv) {
         long *big = make_big();
         for (size_t i = 0; i < WORDS; i++) big[i] = (long)&big[(i * 1664525 + 1013904223) % WORDS];
         memprof_phase("timed");
-        strcmp(mode, "chase") == 0 ? chase((void **)big) : look_up(big);
+        if (strcmp(mode, "chase") == 0) {
+            chase((void **)big);
+        } else {
+            look_up(big);
+        }
     }
 }

@@ -3,20 +3,37 @@
 
 #define WORDS (2 * MIB)
 #define BYTES (WORDS * sizeof(long))
+#define CPUS_OF_NODE_0 0x3ul
+#define CPUS_OF_NODE_1 0xcul
+#define ALL_CPUS (~0ul)
 
-#define BLOCK(name) SEPARATE static long *name(void) { return filled(malloc(BYTES), BYTES); }
-BLOCK(make_stranded) BLOCK(make_bounced) BLOCK(make_private)
+#define BLOCK(name) \
+    SEPARATE static long *name(void) { return filled(malloc(BYTES), BYTES); }
+BLOCK(make_stranded)
+BLOCK(make_bounced)
+BLOCK(make_private)
 
 static volatile int is_over;
 
-/* Its memory cannot follow it, so the kernel can only bring it back. */
+static void bind_to_node(long *block, int node, int flags) {
+    uintptr_t first_page = (uintptr_t)block & -4096;
+    unsigned long nodes = 1ul << node;
+    syscall(SYS_mbind, first_page, BYTES, MPOL_BIND | flags, &nodes, 64, MPOL_MF_MOVE);
+}
+
+static void run_on_cpus(unsigned long mask) {
+    syscall(SYS_sched_setaffinity, 0, sizeof mask, &mask);
+}
+
+/* Keeps leaving its home node. Its memory cannot follow it, so the kernel can only bring it back.
+ */
 static void *displaced(void *argument) {
     intptr_t home = (intptr_t)argument % 2;
     long *block = make_private();
-    syscall(SYS_mbind, (uintptr_t)block & -4096, BYTES, MPOL_BIND | MPOL_F_NUMA_BALANCING, &(long){1 << home}, 64, MPOL_MF_MOVE);
+    bind_to_node(block, home, MPOL_F_NUMA_BALANCING);
     while (!is_over) {
-        syscall(SYS_sched_setaffinity, 0, 8, &(long){12 >> 2 * home});
-        syscall(SYS_sched_setaffinity, 0, 8, &(long){-1});
+        run_on_cpus(home == 0 ? CPUS_OF_NODE_1 : CPUS_OF_NODE_0);
+        run_on_cpus(ALL_CPUS);
         read_at_random(block, WORDS, 0.1);
     }
     return NULL;
@@ -34,14 +51,17 @@ int main(void) {
     run_on_socket(1);
     pthread_t threads[3];
     for (intptr_t i = 0; i < 3; i++) pthread_create(&threads[i], NULL, displaced, (void *)i);
-    for (int round = 0; round < 200 && node_of(stranded + WORDS / 2) != 1; round++) read_at_random(stranded, WORDS, 0.1);
+
+    /* The balancer takes a while to start moving pages. */
+    for (int round = 0; round < 200 && node_of(stranded + WORDS / 2) != 1; round++)
+        read_at_random(stranded, WORDS, 0.1);
     read_at_random(stranded, WORDS, 4);
     is_over = 1;
     for (int i = 0; i < 3; i++) pthread_join(threads[i], NULL);
 
     long *bounced = make_bounced();
     for (int turn = 0; turn < 4; turn++) {
-        syscall(SYS_mbind, (uintptr_t)bounced & -4096, BYTES, MPOL_BIND, &(long){turn % 2 ? 4 : 2}, 64, MPOL_MF_MOVE);
+        bind_to_node(bounced, 1 + turn % 2, 0);
         read_at_random(bounced, WORDS, 0.4);
     }
 }

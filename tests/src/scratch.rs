@@ -1,9 +1,18 @@
-use crate::{Report, built};
-use std::path::PathBuf;
-use std::process::{Command, Output, Stdio};
+//! This module gives each test a folder of its own, and builds the commands that run in it.
 
-/// An empty folder in which commands run.
-pub struct Scratch(tempfile::TempDir);
+use crate::checks::{stderr_of, succeed};
+use crate::paths::{built, in_repository, preload_variable};
+use crate::report::JsonReport;
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use tempfile::TempDir;
+
+/// The seconds after which a command is killed, so that a hang is a failure.
+const TIME_LIMIT: &str = "300";
+
+/// A folder in which commands run. It starts empty, and is deleted when this is dropped.
+pub struct Scratch(TempDir);
 
 impl Default for Scratch {
     fn default() -> Scratch {
@@ -11,111 +20,145 @@ impl Default for Scratch {
     }
 }
 
-/// Returns what it printed.
-#[track_caller]
-pub fn succeed(command: &mut Command) -> String {
-    let Output {
-        status,
-        stdout,
-        stderr,
-    } = command.output().unwrap();
-    let stdout = String::from_utf8_lossy(&stdout).into_owned();
-    assert!(
-        status.success(),
-        "{command:?}: {status}\n{}\n{}",
-        stdout.chars().take(4000).collect::<String>(),
-        String::from_utf8_lossy(&stderr)
-    );
-    stdout
-}
-
 impl Scratch {
-    pub fn inside(folder: &str) -> Scratch {
-        Scratch(tempfile::tempdir_in(folder).unwrap())
+    /// Makes the folder inside `parent`, and not in the usual place for temporary files.
+    pub fn inside(parent: &str) -> Scratch {
+        Scratch(tempfile::tempdir_in(parent).unwrap())
     }
 
+    /// Returns the full path of a file in the folder. An empty name gives the folder's own.
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
-    /// Under a time limit, so that a hang is a failure.
+    /// Returns whether the folder has this file.
+    pub fn has(&self, name: &str) -> bool {
+        self.path(name).exists()
+    }
+
+    /// Returns the names of the files in a subfolder. An empty name lists the folder itself.
+    pub fn files_in(&self, subfolder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(subfolder)).unwrap();
+        entries
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect()
+    }
+
+    /// Returns the text of a file in the folder.
+    #[track_caller]
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).expect(name)
+    }
+
+    /// Writes a file in the folder, and makes any subfolders that its name has.
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, contents).unwrap();
+    }
+
+    /// Returns a command that runs in the folder, under a time limit and with no input.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new("timeout");
-        command
-            .args(["--signal=KILL", "300"])
-            .args(arguments)
-            .current_dir(self.0.path())
-            .stdin(Stdio::null());
+        command.args(["--signal=KILL", TIME_LIMIT]).args(arguments);
+        command.current_dir(self.0.path()).stdin(Stdio::null());
         command
     }
 
+    /// Returns a `memprof` command.
     pub fn memprof(&self, arguments: &[&str]) -> Command {
-        self.command(&[&[built("memprof").as_str()], arguments].concat())
+        let mut command = self.command(&[&built("memprof")]);
+        command.args(arguments);
+        command
     }
 
+    /// Returns a `memreport` command.
     pub fn memreport(&self, arguments: &[&str]) -> Command {
-        self.command(&[&[built("memreport").as_str()], arguments].concat())
+        let mut command = self.command(&[&built("memreport")]);
+        command.args(arguments);
+        command
     }
 
-    /// Runs with `LD_PRELOAD` alone. `arguments` may start with more variables.
+    /// Returns a command that profiles a program with `LD_PRELOAD` alone, and not through
+    /// `memprof record`. `arguments` may start with more variables, as those of `env` may.
     pub fn bare(&self, arguments: &[&str]) -> Command {
-        self.command(
-            &[
-                &["env", &format!("LD_PRELOAD={}", built("libmemprof.so"))],
-                arguments,
-            ]
-            .concat(),
-        )
+        let mut command = self.command(&["env", &preload_variable()]);
+        command.args(arguments);
+        command
     }
 
-    /// Records into `recording`, replacing an earlier one.
+    /// Returns a command that records a program into the subfolder `recording`. An earlier
+    /// recording there is deleted at once.
     pub fn recording(&self, flags: &[&str], program: &[&str]) -> Command {
-        _ = std::fs::remove_dir_all(self.path("recording"));
-        self.memprof(
-            &[
-                &["record", "--quiet", "-o", "recording"],
-                flags,
-                &["--"],
-                program,
-            ]
-            .concat(),
-        )
+        if self.has("recording") {
+            fs::remove_dir_all(self.path("recording")).unwrap();
+        }
+        let mut command = self.memprof(&["record", "--quiet", "-o", "recording"]);
+        command.args(flags).arg("--").args(program);
+        command
     }
 
-    /// The newest recording's report.
+    /// Runs a command that must succeed, and returns its output.
     #[track_caller]
-    pub fn report(&self, flags: &[&str]) -> Report {
-        Report::parse(&succeed(
-            &mut self.memreport(&[&["--json"], flags].concat()),
-        ))
+    pub fn run(&self, arguments: &[&str]) -> String {
+        succeed(&mut self.command(arguments))
     }
 
+    /// Runs a shell script that must succeed, and returns its output.
     #[track_caller]
-    pub fn profile(&self, flags: &[&str], program: &[&str]) -> Report {
-        succeed(&mut self.recording(flags, program));
+    pub fn run_script(&self, script: &str) -> String {
+        self.run(&["sh", "-c", script])
+    }
+
+    /// Runs `memprof`, which must succeed, and returns its output.
+    #[track_caller]
+    pub fn run_memprof(&self, arguments: &[&str]) -> String {
+        succeed(&mut self.memprof(arguments))
+    }
+
+    /// Runs `memreport`, which must succeed, and returns its output.
+    #[track_caller]
+    pub fn run_memreport(&self, arguments: &[&str]) -> String {
+        succeed(&mut self.memreport(arguments))
+    }
+
+    /// Runs the command that [`Scratch::recording`] gives, and returns the program's output.
+    #[track_caller]
+    pub fn record(&self, flags: &[&str], program: &[&str]) -> String {
+        succeed(&mut self.recording(flags, program))
+    }
+
+    /// Returns the report of the recordings that `arguments` name, or else of the newest one.
+    #[track_caller]
+    pub fn report(&self, arguments: &[&str]) -> JsonReport {
+        let document = succeed(self.memreport(&["--json"]).args(arguments));
+        JsonReport::parse(&document)
+    }
+
+    /// Records a program with these flags, and returns the report.
+    #[track_caller]
+    pub fn profile(&self, flags: &[&str], program: &[&str]) -> JsonReport {
+        self.record(flags, program);
         self.report(&[])
     }
 
-    /// Runs one of the scenarios in `tests/browser/check.mjs` on a page.
+    /// Opens a page in a browser, and runs one of the scenarios in `tests/browser/check.mjs`.
     #[track_caller]
     pub fn browse(&self, scenario: &str, page: &str) {
-        succeed(
-            self.command(&["node"])
-                .arg(crate::root().join("tests/browser/check.mjs"))
-                .args([scenario, page]),
-        );
+        let script = in_repository("tests/browser/check.mjs");
+        self.run(&["node", &script, scenario, page]);
     }
 
-    /// Asserts that a command fails with this status, and returns its complaint.
+    /// Writes the newest recording's HTML report, and runs a browser scenario on it.
     #[track_caller]
-    pub fn failure(&self, mut command: Command, status: i32) -> String {
-        let output = command.output().unwrap();
-        let complaint = String::from_utf8_lossy(&output.stderr).into_owned();
-        assert_eq!(
-            output.status.code(),
-            Some(status),
-            "{command:?}: {complaint}"
-        );
-        complaint
+    pub fn browse_report(&self, scenario: &str) {
+        self.run_memreport(&["--html"]);
+        self.browse(scenario, "memreport.html");
+    }
+
+    /// Runs a command that must exit with `status`, and returns its standard error.
+    #[track_caller]
+    pub fn failure(&self, command: Command, status: i32) -> String {
+        stderr_of(command, status)
     }
 }

@@ -5,7 +5,9 @@ int main(void) {
     void *addresses[2];
     for (int i = 0; i < 6; i++) {
         void *library = dlopen(i % 2 ? "libsecond_plugin.so" : "libplugin.so", RTLD_NOW);
-        ((void (*)(void))(addresses[i % 2] = dlsym(library, "run")))();
+        void (*run)(void) = dlsym(library, "run");
+        addresses[i % 2] = run;
+        run();
         dlclose(library);
     }
     printf("same address: %d\n", addresses[0] == addresses[1]);

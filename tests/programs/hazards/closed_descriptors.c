@@ -1,4 +1,5 @@
-/* Closes every descriptor, opens a file in their place, and allocates enough to make the log grow. */
+/* Closes every descriptor, opens a file in their place, and allocates enough to make the log grow.
+ */
 #include "hazard.h"
 #include <sys/stat.h>
 

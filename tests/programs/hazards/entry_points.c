@@ -1,13 +1,13 @@
 /* Every allocator function, with overflow, zero and bad alignment. Prints each result and errno. */
 #include "hazard.h"
 
-#define SHOW(call)                                                                \
-    do {                                                                          \
-        errno = EDOM;                                                             \
-        void *block = (call);                                                     \
-        int after_call = errno;                                                   \
-        free(block);                                                              \
-        printf("%s: %d, errno %d then %d\n", #call, !block, after_call, errno);   \
+#define SHOW(call)                                                              \
+    do {                                                                        \
+        errno = EDOM;                                                           \
+        void *block = (call);                                                   \
+        int after_call = errno;                                                 \
+        free(block);                                                            \
+        printf("%s: %d, errno %d then %d\n", #call, !block, after_call, errno); \
     } while (0)
 
 static void *aligned(size_t alignment, size_t size) {

@@ -1,4 +1,5 @@
-// With frames registered the unwinder allocates. Exceptions and longjmp pass through allocating frames.
+// With frames registered the unwinder allocates. Exceptions and longjmp pass through allocating
+// frames.
 #include "hazard.h"
 #include <csetjmp>
 #include <link.h>

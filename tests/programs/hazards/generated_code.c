@@ -5,8 +5,16 @@
 static const char code[] = "\x55\x48\xc7\xc5\x08\x10\x00\x00\xff\xd7\x5d\xc3";
 
 void with_false_tables(void (*)(void));
-__asm__(".text\nwith_false_tables:\n.cfi_startproc\npush %rbp\nmovabs $0x700000001008, %rbp\n.cfi_def_cfa %rbp, 16\n"
-        "call *%rdi\npop %rbp\nret\n.cfi_endproc");
+__asm__(".text\n"
+        "with_false_tables:\n"
+        ".cfi_startproc\n"
+        "push %rbp\n"
+        "movabs $0x700000001008, %rbp\n"
+        ".cfi_def_cfa %rbp, 16\n"
+        "call *%rdi\n"
+        "pop %rbp\n"
+        "ret\n"
+        ".cfi_endproc\n");
 
 static void work(void) {
     free(malloc(100));
@@ -14,7 +22,8 @@ static void work(void) {
 }
 
 int main(void) {
-    void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *page =
+        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     void (*generated)(void (*)(void)) = memcpy(page, code, sizeof code);
     with_false_tables(work);
     generated(work);

@@ -1,4 +1,5 @@
-/* Each hazard prints the same with and without the profiler, and allocates one block of MARK bytes. */
+/* Each hazard prints the same with and without the profiler, and allocates one block of MARK bytes.
+ */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -45,7 +46,8 @@ static inline void spin(void) {
     struct timespec from, now;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &from);
     do {
-        for (volatile int i = 0; i < 100000; i = i + 1) {}
+        for (volatile int i = 0; i < 100000; i = i + 1) {
+        }
         clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
     } while ((now.tv_sec - from.tv_sec) * 1000000000 + now.tv_nsec - from.tv_nsec < 40000000);
 }

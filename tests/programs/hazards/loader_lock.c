@@ -1,4 +1,5 @@
-/* One thread loads and unloads a library, found through RUNPATH, while another allocates under the loader lock. */
+/* One thread loads and unloads a library, found through RUNPATH, while another allocates under the
+ * loader lock. */
 #include "hazard.h"
 #include <link.h>
 
@@ -20,7 +21,8 @@ int main(void) {
     start(&thread, 1, iterate);
     for (int i = 0; i < rounds(1000); i++) {
         void *library = dlopen("libplugin.so", RTLD_NOW);
-        ((void (*)(void))dlsym(library, "run"))();
+        void (*run)(void) = dlsym(library, "run");
+        run();
         dlclose(library);
     }
     stop(&thread, 1);

@@ -17,7 +17,8 @@ int main() {
     operator delete[](operator new[](41984, wide), 41984, wide);
     operator delete(operator new(42240, wide, quiet), wide, quiet);
     operator delete[](operator new[](42496, wide, quiet), wide, quiet);
-    // Large enough that any allocator maps memory for it. Its usable size shows which allocator served it.
+    // Large enough that any allocator maps memory for it. Its usable size shows which allocator
+    // served it.
     void *large = malloc(70000001);
     printf("%zu\n", malloc_usable_size(large));
     free(large);

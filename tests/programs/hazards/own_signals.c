@@ -1,4 +1,5 @@
-/* The program keeps its signals, timers, masks, signal stack, blocking calls and children to itself. */
+/* The program keeps its signals, timers, masks, signal stack, blocking calls and children to
+ * itself. */
 #include "hazard.h"
 #include <poll.h>
 #include <sys/time.h>
@@ -29,10 +30,13 @@ int main(void) {
     printf("wait: %d, errno %d\n", child, errno);
     for (int signal = 1; signal <= SIGRTMAX; signal++) {
         struct sigaction action;
-        if (sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_DFL) printf("signal %d is taken\n", signal);
+        if (sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_DFL)
+            printf("signal %d is taken\n", signal);
     }
+
     static char small[4096];
-    stack_t seen, own = {.ss_sp = small, .ss_size = sizeof small};
+    stack_t seen;
+    stack_t own = {.ss_sp = small, .ss_size = sizeof small};
     sigaltstack(&own, &seen);
     printf("signal stack: %p %d\n", seen.ss_sp, seen.ss_flags);
     spin();
@@ -48,19 +52,24 @@ int main(void) {
     pthread_cancel(thread);
     pthread_join(thread, NULL);
 
-    int interrupted = 0, taken;
+    int interrupted = 0;
     for (int i = 0; i < 300; i++) {
-        for (volatile int j = 0; j < 100000; j++) {}
+        for (volatile int j = 0; j < 100000; j++) {
+        }
         interrupted += usleep(10) != 0 || poll(NULL, 0, i % 50 == 0) != 0;
     }
+
     signal(SIGPROF, count);
-    setitimer(ITIMER_PROF, &(struct itimerval){{0, 0}, {0, 5000}}, NULL);
+    struct itimerval once = {.it_value.tv_usec = 5000};
+    setitimer(ITIMER_PROF, &once, NULL);
     spin();
+
     sigset_t term;
     sigemptyset(&term);
     sigaddset(&term, SIGTERM);
     sigprocmask(SIG_BLOCK, &term, NULL);
     kill(getpid(), SIGTERM);
+    int taken;
     sigwait(&term, &taken);
     printf("interrupted %d, SIGPROF %d, took %d\n", interrupted, profiling_signals, taken);
     mark();

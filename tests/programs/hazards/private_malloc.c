@@ -4,9 +4,19 @@
 static _Alignas(16) char arena[1 << 22];
 static size_t used;
 
-void *malloc(size_t size) { return arena + __atomic_fetch_add(&used, (size + 16) & ~15ul, __ATOMIC_RELAXED); }
+void *malloc(size_t size) {
+    size_t rounded = (size + 16) & ~15ul;
+    return arena + __atomic_fetch_add(&used, rounded, __ATOMIC_RELAXED);
+}
+
 void *calloc(size_t count, size_t size) { return malloc(count * size); }
-void *realloc(void *old, size_t size) { return old ? memmove(malloc(size), old, size) : malloc(size); }
+
+void *realloc(void *old, size_t size) {
+    void *block = malloc(size);
+    if (old != NULL) memmove(block, old, size);
+    return block;
+}
+
 void free(void *block) { (void)block; }
 
 int main(void) {

@@ -1,12 +1,18 @@
 /* Ten thousand short-lived threads, after which the process must have grown no mappings. */
 #include "hazard.h"
 
-static void *work(void *unused) { return free(malloc(123)), unused; }
+static void *work(void *unused) {
+    free(malloc(123));
+    return unused;
+}
 
 static int count_mappings(void) {
     FILE *maps = fopen("/proc/self/maps", "r");
     int lines = 0;
-    for (int character; (character = getc(maps)) != EOF;) lines += character == '\n';
+    int character;
+    while ((character = getc(maps)) != EOF) {
+        if (character == '\n') lines++;
+    }
     fclose(maps);
     return lines;
 }

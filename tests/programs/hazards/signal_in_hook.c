@@ -11,8 +11,11 @@ static void map_memory(int signal) {
 
 int main(void) {
     signal(SIGALRM, map_memory);
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, 100}, {0, 100}}, NULL);
-    for (int wanted = rounds(3000); signals < wanted;) free(malloc(64));
-    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    struct itimerval often = {.it_interval.tv_usec = 100, .it_value.tv_usec = 100};
+    setitimer(ITIMER_REAL, &often, NULL);
+    int wanted = rounds(3000);
+    while (signals < wanted) free(malloc(64));
+    struct itimerval never = {0};
+    setitimer(ITIMER_REAL, &never, NULL);
     mark();
 }

@@ -8,6 +8,7 @@ static void *work(void *unused) {
     pthread_getattr_np(pthread_self(), &attributes);
     pthread_attr_getstack(&attributes, &low, &size);
     spin();
+    /* This takes all but 3.5 KiB of what is left. */
     volatile char used[(char *)&low - (char *)low - 3584];
     used[0] = 0;
     mark();

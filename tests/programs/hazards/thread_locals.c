@@ -1,6 +1,17 @@
-/* Loads and unloads 64 libraries with thread-locals, whose first use calls malloc, while threads allocate. */
+/* Loads and unloads 64 libraries with thread-locals, whose first use calls malloc, while threads
+ * allocate. */
 #include "hazard.h"
 #include <sys/sendfile.h>
+
+static void copy_unless_there(const char *source, const char *target) {
+    int from = open(source, O_RDONLY);
+    int to = open(target, O_WRONLY | O_CREAT | O_EXCL, 0700);
+    if (to >= 0) {
+        assert(sendfile(to, from, NULL, 1 << 20) > 0);
+        assert(close(to) == 0);
+    }
+    close(from);
+}
 
 int main(void) {
     Dl_info original;
@@ -12,10 +23,10 @@ int main(void) {
     for (int round = 0; round < rounds(3) - 1; round++) {
         for (int i = 0; i < 64; i++) {
             snprintf(name, sizeof name, "./copy%d.so", i);
-            int from = open(original.dli_fname, O_RDONLY), to = open(name, O_WRONLY | O_CREAT | O_EXCL, 0700);
-            if (to >= 0) assert(sendfile(to, from, NULL, 1 << 20) > 0 && close(to) == 0);
-            close(from);
-            ((void (*)(void))dlsym(libraries[i] = dlopen(name, RTLD_NOW), "run"))();
+            copy_unless_there(original.dli_fname, name);
+            libraries[i] = dlopen(name, RTLD_NOW);
+            void (*run)(void) = dlsym(libraries[i], "run");
+            run();
         }
         for (int i = 0; i < 64; i++) dlclose(libraries[i]);
     }

@@ -1,111 +1,105 @@
-//! Samples fall on the object that the time was spent on.
+//! These tests check that samples fall on the object that the time was spent on.
 
 use memprof_tests::*;
 
-/// The report from the program's `timed` phase on.
-fn timed_part(scratch: &Scratch) -> Report {
-    scratch.report(&[
-        "--from",
-        &format!(
-            "{}us",
-            count(&scratch.report(&[])["phases"][0]["start_ns"]) / 1000
-        ),
-    ])
+/// The CPU time that `shares.c` says it spent on one object.
+struct TimeSpent<'a> {
+    object: &'a str,
+    seconds: f64,
 }
 
-fn share(report: &Report, name: &str) -> f64 {
-    report.sum("samples", |object| {
-        object["name"].as_str().unwrap().starts_with(name)
-    }) as f64
-        / report.samples("total") as f64
+fn parse_time_spent(line: &str) -> TimeSpent<'_> {
+    let (object, seconds) = line.split_once(' ').unwrap();
+    TimeSpent {
+        object,
+        seconds: seconds.parse().unwrap(),
+    }
+}
+
+/// Returns the report from the program's first phase on, which leaves out its set-up.
+fn report_after_set_up(scratch: &Scratch) -> JsonReport {
+    let whole_run = scratch.report(&[]);
+    let start_us = count(&whole_run["phases"][0]["start_ns"]) / 1000;
+    scratch.report(&["--from", &format!("{start_us}us")])
+}
+
+/// Returns the percentage of all samples that fell on objects whose names start so.
+fn percent_on(report: &JsonReport, name_start: &str) -> f64 {
+    100.0 * report.samples_on_all(name_start) as f64 / report.samples("total") as f64
+}
+
+/// Asserts that each object's share of the samples is near its share of the CPU time.
+fn assert_shares_follow_time(build: &str, source: &str, most_points_off: f64) {
+    let scratch = Scratch::default();
+    let printed = scratch.record(&["--source", source], &[&program(build)]);
+    let report = report_after_set_up(&scratch);
+
+    let times: Vec<TimeSpent> = printed.lines().map(parse_time_spent).collect();
+    assert_eq!(times.len(), 6);
+    let all_seconds: f64 = times.iter().map(|time| time.seconds).sum();
+    for TimeSpent { object, seconds } in times {
+        let points_off = percent_on(&report, object) - 100.0 * seconds / all_seconds;
+        println!("{build}, {source}: {object} is {points_off:.2} points off");
+        assert_at_most(points_off.abs(), most_points_off);
+    }
+
+    assert_eq!(report.named("make_scanned")["kind"], "heap");
+    assert_eq!(report.named("make_mapped")["kind"], "mmap");
+    assert_eq!(report.named("chain")["kind"], "static");
+    assert_eq!(report.named("stack")["kind"], "stack");
+    assert_above(number(&report.named("make_updated")["write_share"]), 0.9);
+    assert_eq!(report.named("make_scanned")["write_share"], 0.0);
 }
 
 #[test]
 fn shares_of_samples_follow_shares_of_time() {
-    for (build, source) in [
-        ("shares", "timer"),
-        ("shares_native", "timer"),
-        ("shares", "signal"),
-    ] {
-        let scratch = Scratch::default();
-        let printed = succeed(&mut scratch.recording(&["--source", source], &[&program(build)]));
-        let times: Vec<(&str, f64)> = printed
-            .lines()
-            .map(|line| line.split_once(' ').unwrap())
-            .map(|(name, time)| (name, time.parse().unwrap()))
-            .collect();
-        let (report, all) = (
-            timed_part(&scratch),
-            times.iter().map(|(_, time)| time).sum::<f64>(),
-        );
-        let errors: Vec<_> = times
-            .iter()
-            .map(|(name, time)| (name, (100.0 * (share(&report, name) - time / all)).abs()))
-            .collect();
-        println!("{build}, {source}: error in points {errors:.1?}");
-        assert!(
-            errors.len() == 6 && errors.iter().all(|(_, points)| *points < 3.0),
-            "{build}: {errors:?}"
-        );
-        let kinds = ["make_scanned", "make_mapped", "chain", "stack"]
-            .map(|name| report.named(name)["kind"].clone());
-        assert_eq!(kinds, ["heap", "mmap", "static", "stack"]);
-        assert!(
-            report.named("make_updated")["write_share"].as_f64() > Some(0.9)
-                && report.named("make_scanned")["write_share"] == 0.0
-        );
+    for build in ["shares", "shares_native"] {
+        assert_shares_follow_time(build, "timer", 0.3);
+        // A signal comes only on a kernel tick, and a thread that shares its CPU misses some ticks.
+        assert_shares_follow_time(build, "signal", 1.5);
     }
 }
 
 #[test]
 fn two_sites_that_hold_one_address_in_turn_each_get_their_own() {
     let scratch = Scratch::default();
-    let printed = succeed(&mut scratch.recording(&[], &[&program("traps"), "reuse"]));
+    let printed = scratch.record(&[], &[&program("traps"), "reuse"]);
+
+    // Printing the first address allocates a buffer, which may move the later blocks.
     let addresses: Vec<&str> = printed.lines().skip(1).collect();
-    assert!(
-        addresses.iter().all(|address| *address == addresses[0]),
-        "{printed}"
-    );
+    assert_eq!(addresses, [addresses[0]; 39]);
+
     let report = scratch.report(&[]);
-    let shares = [
-        share(&report, "first_owner"),
-        share(&report, "second_owner"),
-    ];
-    assert!(
-        (shares[0] - 0.25).abs() < 0.03 && (shares[1] - 0.75).abs() < 0.03,
-        "{shares:?}"
-    );
+    assert_below((percent_on(&report, "first_owner") - 25.0).abs(), 3.0);
+    assert_below((percent_on(&report, "second_owner") - 75.0).abs(), 3.0);
 }
 
 #[test]
 fn a_tiny_table_is_not_blamed_for_a_big_one() {
-    for mode in ["look-up", "chase"] {
+    for (mode, least_percent) in [("look-up", 90.0), ("chase", 98.0)] {
         let scratch = Scratch::default();
-        succeed(&mut scratch.recording(&[], &[&program("traps"), mode]));
-        let big = share(&timed_part(&scratch), "make_big");
-        println!("{mode}: the big object has {big:.3}");
-        assert!(big >= 0.9, "{mode}: {big}");
+        scratch.record(&[], &[&program("traps"), mode]);
+
+        let percent = percent_on(&report_after_set_up(&scratch), "make_big");
+        println!("{mode}: the big object has {percent:.1}%");
+        assert_at_least(percent, least_percent);
     }
 }
 
 #[test]
 fn a_loop_that_touches_no_memory_gives_no_address() {
     let report = Scratch::default().profile(&[], &[&program("traps"), "registers"]);
-    assert!(
-        report.samples("no_address") > 400 && report.samples("attributed") < 10,
-        "{}",
-        report["samples"]
-    );
+    assert_above(report.samples("no_address"), 400);
+    assert_below(report.samples("attributed"), 10);
 }
 
 #[test]
 fn small_blocks_go_to_one_bucket() {
-    let report = Scratch::default().profile(&["--min-size", "1MiB"], &[&program("traps"), "reuse"]);
-    assert_eq!(
-        (
-            &report.objects()[0]["kind"],
-            report.sum("allocations", |object| object["kind"] == "heap")
-        ),
-        (&"small-blocks".into(), 0)
-    );
+    let scratch = Scratch::default();
+    let report = scratch.profile(&["--min-size", "1MiB"], &[&program("traps"), "reuse"]);
+
+    let most_costly = &report.objects()[0];
+    assert_eq!(most_costly["kind"], "small-blocks");
+    assert_above(count(&most_costly["samples"]), 400);
+    assert_eq!(report.sum_of_kind("allocations", "heap"), 0);
 }

@@ -1,180 +1,161 @@
-//! The commands as users type them.
+//! These tests run `memprof` and `memreport` as users type them, and check their output, their exit
+//! statuses and the files that they leave.
 
 use memprof_tests::*;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
-use std::process::Command;
+use std::path::Path;
+use std::process::{Child, Command};
 
 #[test]
 fn the_two_bare_commands_give_a_report() {
     let scratch = Scratch::default();
     let output = scratch.bare(&[&program("busy")]).output().unwrap();
-    assert_eq!(
-        (&output.stdout[..], &output.stderr[..]),
-        (&b"done\n"[..], &b""[..])
-    );
-    succeed(&mut scratch.memreport(&["--html"]));
+    assert_eq!(output.stdout, b"done\n");
+    assert_eq!(output.stderr, b"");
+
+    scratch.run_memreport(&["--html"]);
     assert!(
-        std::fs::read_to_string(scratch.path("memreport.html"))
-            .unwrap()
+        scratch
+            .read("memreport.html")
             .contains("make_block (busy.c:")
     );
-    assert!(count(&scratch.report(&[]).named("make_block")["samples"]) > 100);
+    assert_above(scratch.report(&[]).samples_on("make_block"), 100);
+}
+
+#[track_caller]
+fn assert_private(path: &Path) {
+    const GROUP_AND_OTHERS: u32 = 0o077;
+    let mode = path.metadata().unwrap().permissions().mode();
+    assert_eq!(mode & GROUP_AND_OTHERS, 0, "{path:?}");
 }
 
 #[test]
 fn only_its_owner_can_read_a_recording() {
     let scratch = Scratch::default();
     succeed(&mut scratch.bare(&["MEMPROF_OUTPUT=bare", "MEMPROF_FOLD=0", "true"]));
-    succeed(&mut scratch.recording(&[], &["true"]));
-    for folder in ["bare", "recording"].map(|name| scratch.path(name)) {
-        let files = std::fs::read_dir(&folder)
-            .unwrap()
-            .map(|file| file.unwrap().path());
-        files.chain([folder.clone()]).for_each(|path| {
-            assert_eq!(
-                path.metadata().unwrap().permissions().mode() & 0o077,
-                0,
-                "{path:?}"
-            )
-        });
+    scratch.record(&[], &["true"]);
+
+    for name in ["bare", "recording"] {
+        let folder = scratch.path(name);
+        assert_private(&folder);
+
+        let files = scratch.files_in(name);
+        assert_at_least(files.len(), 3);
+        for file in files {
+            assert_private(&folder.join(file));
+        }
     }
+}
+
+/// Starts recording a shell script with no `timeout` around it, which would relay signals itself.
+fn start_recording(scratch: &Scratch, script: &str) -> Child {
+    Command::new(built("memprof"))
+        .args(["record", "-q", "sh", "-c", script])
+        .current_dir(scratch.path(""))
+        .spawn()
+        .unwrap()
 }
 
 #[test]
 fn record_passes_input_status_and_signals_through() {
     let scratch = Scratch::default();
-    let script = format!(
-        "echo in | {} record -q -- sh -c 'cat; exit 7'; echo $?",
-        built("memprof")
-    );
-    assert_eq!(
-        succeed(&mut scratch.command(&["sh", "-c", &script])),
-        "in\n7\n"
-    );
-    let record = |script: &str| {
-        Command::new(built("memprof"))
-            .args(["record", "-q", "sh", "-c", script])
-            .current_dir(scratch.path(""))
-            .spawn()
-            .unwrap()
-    };
-    assert_eq!(
-        record("kill -USR1 $$").wait().unwrap().signal(),
-        Some(libc::SIGUSR1)
-    );
-    let mut trapping = record("trap 'exit 9' TERM; : >ready; while :; do sleep 0.01; done");
-    wait_until("it is ready", || scratch.path("ready").exists());
-    succeed(&mut scratch.command(&["kill", &trapping.id().to_string()]));
+    let memprof = built("memprof");
+    let script = format!("echo in | {memprof} record -q -- sh -c 'cat; exit 7'; echo $?");
+    assert_eq!(scratch.run_script(&script), "in\n7\n");
+
+    let mut killed = start_recording(&scratch, "kill -USR1 $$");
+    assert_eq!(killed.wait().unwrap().signal(), Some(libc::SIGUSR1));
+
+    let script = "trap 'exit 9' TERM; : >ready; while :; do sleep 0.01; done";
+    let mut trapping = start_recording(&scratch, script);
+    wait_until("it is ready", || scratch.has("ready"));
+    send_signal("TERM", trapping.id());
     assert_eq!(trapping.wait().unwrap().code(), Some(9));
 }
 
 #[test]
 fn records_own_failures_exit_as_env_does_and_leave_nothing() {
     let scratch = Scratch::default();
-    assert!(
-        scratch
-            .failure(scratch.memprof(&["record", "--", "./absent"]), 127)
-            .contains("./absent")
-    );
-    assert!(
-        scratch
-            .failure(scratch.memprof(&["record", "--", "/etc/passwd"]), 126)
-            .contains("permissions")
-    );
-    assert!(
-        scratch
-            .failure(scratch.memprof(&["record", "--min-size", "4x", "true"]), 2)
-            .contains("4096, 4k or 1MiB")
-    );
+
+    let absent = scratch.memprof(&["record", "--", "./absent"]);
+    assert_fails(absent, status::NOT_FOUND, "./absent");
+
+    let not_a_program = scratch.memprof(&["record", "--", "/etc/passwd"]);
+    assert_fails(not_a_program, status::NOT_EXECUTABLE, "permissions");
+
+    let bad_size = scratch.memprof(&["record", "--min-size", "4x", "true"]);
+    assert_fails(bad_size, status::USAGE, "4096, 4k or 1MiB");
+
     let mut no_pmu = scratch.memprof(&["record", "--source", "pebs", "true"]);
     no_pmu.env("MEMPROF_PMU_DIR", "/nowhere");
-    assert!(
-        scratch
-            .failure(no_pmu, 125)
-            .contains("pebs source is not available")
-    );
-    assert_eq!(std::fs::read_dir(scratch.path("")).unwrap().count(), 0);
+    assert_fails(no_pmu, status::OWN_FAILURE, "pebs source is not available");
+
+    assert_eq!(scratch.files_in("").len(), 0);
 }
 
 #[test]
 fn an_earlier_recording_is_never_overwritten() {
     let scratch = Scratch::default();
-    succeed(&mut scratch.recording(&[], &[&program("busy"), "0"]));
-    assert!(
-        scratch
-            .failure(scratch.memprof(&["record", "-o", "recording", "true"]), 125)
-            .contains("already holds a recording")
-    );
+    scratch.record(&[], &[&program("busy"), "0"]);
+
+    let again = scratch.memprof(&["record", "-o", "recording", "true"]);
+    assert_fails(again, status::OWN_FAILURE, "already holds a recording");
+
     succeed(&mut scratch.bare(&["MEMPROF_OUTPUT=recording", "true"]));
-    assert_eq!(
-        scratch.report(&["recording.1"])["processes"][0]["command"][0],
-        "true"
-    );
-    assert_eq!(
-        scratch.report(&["recording"]).named("make_block")["allocations"],
-        1
-    );
+    let later = scratch.report(&["recording.1"]);
+    assert_eq!(later["processes"][0]["command"][0], "true");
+
+    let earlier = scratch.report(&["recording"]);
+    assert_eq!(earlier.named("make_block")["allocations"], 1);
 }
 
 #[test]
 fn several_recordings_merge_by_site() {
     let scratch = Scratch::default();
     for rank in ["0", "1"] {
-        succeed(
-            scratch
-                .memprof(&["record", "-o", "rank%r", &program("busy"), "0.05"])
-                .env("PMI_RANK", rank),
-        );
+        let mut record = scratch.memprof(&["record", "-o", "rank%r", &program("busy"), "0.05"]);
+        succeed(record.env("PMI_RANK", rank));
     }
+
     let report = scratch.report(&["rank0", "rank1"]);
-    assert_eq!(
-        (
-            &report.named("make_block")["allocations"],
-            &report["processes"][1]["rank"]
-        ),
-        (&2.into(), &1.into())
-    );
+    assert_eq!(report.named("make_block")["allocations"], 2);
+    assert_eq!(report["processes"][1]["rank"], 1);
 }
 
 #[test]
 fn memreport_says_what_to_do_when_there_is_nothing_to_read() {
     let scratch = Scratch::default();
-    assert!(
-        scratch
-            .failure(scratch.memreport(&[]), 1)
-            .contains("memprof record")
-    );
-    assert!(
-        scratch
-            .failure(scratch.memreport(&["/etc"]), 1)
-            .contains("is not a recording")
-    );
-    assert!(
-        scratch
-            .failure(scratch.memreport(&["--json", "--csv"]), 2)
-            .contains("cannot be used with")
-    );
+    assert_fails(scratch.memreport(&[]), status::FAILURE, "memprof record");
+
+    let other_folder = scratch.memreport(&["/etc"]);
+    assert_fails(other_folder, status::FAILURE, "is not a recording");
+
+    let two_formats = scratch.memreport(&["--json", "--csv"]);
+    assert_fails(two_formats, status::USAGE, "cannot be used with");
 }
 
 #[test]
 fn the_self_test_passes() {
-    let printed = succeed(&mut Scratch::default().memprof(&["doctor", "--self-test"]));
-    assert!(
-        printed.matches("  pass  ").count() >= 7 && !printed.contains("FAIL"),
-        "{printed}"
-    );
+    let printed = Scratch::default().run_memprof(&["doctor", "--self-test"]);
+    assert_lacks(&printed, "FAIL");
+    assert!(printed.matches("  pass  ").count() >= 7, "{printed}");
 }
 
 #[test]
 fn a_signal_arrives_once_whether_it_is_for_memprof_or_its_group() {
-    for sign in ["", "-"] {
-        let scratch = Scratch::default();
+    let memprof = built("memprof");
+    let counter = program("counting_signals");
+    for target in ["$!", "-$!"] {
         let script = format!(
-            "setsid {} record {} & until [ -e ready ]; do sleep 0.05; done; sleep 0.1; kill -RTMIN -- {sign}$!; wait $!",
-            built("memprof"),
-            program("counting_signals")
+            "setsid {memprof} record {counter} &
+            until [ -e ready ]; do sleep 0.05; done
+            sleep 0.1
+            kill -RTMIN -- {target}
+            wait $!"
         );
-        scratch.failure(scratch.command(&["bash", "-c", &script]), 1);
+        // The program's exit status is the number of signals that it got.
+        let scratch = Scratch::default();
+        stderr_of(scratch.command(&["bash", "-c", &script]), 1);
     }
 }

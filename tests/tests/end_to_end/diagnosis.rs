@@ -1,172 +1,130 @@
-//! Findings on this machine, where placement has to be predicted.
+//! These tests check the findings on a machine with one node. Every access is local there, so the
+//! report has to predict what would happen on two.
 
+use crate::cases::{ENOUGH_TO_JUDGE, EXAMPLES, SHAPES, actions, assert_one_first_touch_finding};
 use memprof_tests::*;
-use serde_json::Value;
+use serde_json::json;
 
-/// Each of the paper's cases: the example, its object, its pattern and its fix.
-pub const EXAMPLES: [(&str, &str, &str, &str); 4] = [
-    (
-        "read_mostly",
-        "load_matrix",
-        "concurrent-read-mostly",
-        "replicate",
-    ),
-    (
-        "shared_array",
-        "read_points",
-        "concurrent-read-write",
-        "interleave",
-    ),
-    (
-        "private_tables",
-        "make_table",
-        "remote-after-allocation",
-        "bind",
-    ),
-    ("taking_turns", "create_pool", "alternating", "pin-threads"),
-];
+/// The most that a predicted remote share may differ from the measured one, in points.
+const MOST_POINTS_OFF: f64 = 7.0;
 
-/// Modes of `patterns.c`.
-pub const SHAPES: [(&str, &str); 6] = [
-    ("handed-over", "remote-after-allocation"),
-    ("phases", "alternating"),
-    ("built-then-read", "concurrent-read-mostly"),
-    ("dynamic", "concurrent-read-write"),
-    ("halves", "partitioned"),
-    ("stripes", "partitioned"),
-];
-
-pub fn actions(advised: &Value) -> Vec<&str> {
-    advised["advice"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|advice| advice["action"].as_str().unwrap())
-        .collect()
-}
-
-fn predict(scratch: &Scratch, source: &str, program: &[&str]) -> Report {
-    succeed(&mut scratch.recording(&["--source", source], program));
+/// Records a program, and returns its report with a prediction for two nodes.
+fn predict(scratch: &Scratch, source: &str, program: &[&str]) -> JsonReport {
+    scratch.record(&["--source", source], program);
     scratch.report(&["--predict", "2"])
-}
-
-pub fn assert_one_first_touch_finding(report: &Report, findings: &Value) {
-    let placement: Vec<&Value> = findings
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|finding| actions(finding).iter().any(|action| *action != "retain"))
-        .collect();
-    assert_eq!(
-        placement
-            .iter()
-            .map(|finding| actions(finding))
-            .collect::<Vec<_>>(),
-        [["parallel-first-touch"]],
-        "{findings}"
-    );
-    let names = placement[0]["objects"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|id| {
-            &report
-                .objects()
-                .iter()
-                .find(|object| object["id"] == *id)
-                .unwrap()["name"]
-        });
-    let names: Vec<&str> = names.map(|name| name.as_str().unwrap()).collect();
-    assert!(
-        names.len() >= 28 && names.iter().all(|name| name.starts_with("Mesh::Mesh")),
-        "{names:?}"
-    );
-    let lines = placement[0]["first_touched_at"].as_array().unwrap();
-    assert!(
-        lines.len() > 1
-            && lines
-                .iter()
-                .all(|line| line["text"].as_str().unwrap().contains(".resize(")),
-        "{lines:?}"
-    );
 }
 
 #[test]
 fn the_examples_are_predicted_rightly_from_one_node() {
     let scratch = Scratch::default();
-    for ((example, object, pattern, action), source) in EXAMPLES
-        .into_iter()
-        .flat_map(|example| [(example, "timer"), (example, "signal")])
-    {
-        let report = predict(&scratch, source, &[&program(example)]);
-        let predicted = &report.named(object)["predicted"];
-        assert_eq!(
-            (&predicted["pattern"], actions(predicted).first()),
-            (&pattern.into(), Some(&action)),
-            "{example}, {source}: {}",
-            report["predicted"]
-        );
-        assert_eq!(
-            report["predicted"]["assumption"]
-                .as_str()
-                .unwrap()
-                .contains("inferred"),
-            source == "signal"
+    for example in EXAMPLES {
+        for source in ["timer", "signal"] {
+            let report = predict(&scratch, source, &[&program(example.program)]);
+            let context = format!("{}, {source}: {}", example.program, report["predicted"]);
+
+            let predicted = &report.named(example.object)["predicted"];
+            assert_eq!(predicted["pattern"], example.pattern, "{context}");
+            assert_eq!(
+                actions(predicted).first(),
+                Some(&example.action),
+                "{context}"
+            );
+
+            // The signal source sees no page faults, so it has to infer who first touched a page.
+            let assumption = text(&report["predicted"]["assumption"]);
+            assert_eq!(assumption.contains("inferred"), source == "signal");
+        }
+    }
+
+    let unasked = scratch.report(&[]);
+    assert_above(unasked.samples("attributed"), ENOUGH_TO_JUDGE);
+    for object in unasked.objects() {
+        assert!(
+            object["predicted"].is_null(),
+            "JSON predicts only when asked"
         );
     }
-    assert!(
-        scratch
-            .report(&[])
-            .objects()
-            .iter()
-            .all(|object| object["predicted"].is_null()),
-        "JSON predicts only when asked"
-    );
+}
+
+/// A program that is run both here and in the guest.
+struct ComparedProgram {
+    name: &'static str,
+    arguments: Vec<&'static str>,
+    /// The start of the name of the object whose remote share is compared.
+    object: &'static str,
+}
+
+fn compared_programs() -> Vec<ComparedProgram> {
+    let mut programs = Vec::new();
+    for example in EXAMPLES {
+        programs.push(ComparedProgram {
+            name: example.program,
+            arguments: Vec::new(),
+            object: example.object,
+        });
+    }
+    for shape in SHAPES {
+        programs.push(ComparedProgram {
+            name: "patterns",
+            arguments: vec![shape.mode],
+            object: "subject",
+        });
+    }
+    programs.push(ComparedProgram {
+        name: "private_tables",
+        arguments: vec!["--fixed"],
+        object: "make_table",
+    });
+    programs
+}
+
+/// Boots the guest once, and returns each program's report from there.
+fn measure_in_guest(programs: &[ComparedProgram]) -> Vec<JsonReport> {
+    let memprof = built("memprof");
+    let memreport = built("memreport");
+    let mut script = String::from("set -e; cd /tmp\n");
+    for (index, compared) in programs.iter().enumerate() {
+        let path = program(compared.name);
+        let arguments = compared.arguments.join(" ");
+        script += &format!("{memprof} record -q {path} {arguments}\n");
+        script += &format!("{memreport} --json >{index}.json\n");
+    }
+    script += "cp ./*.json /mnt/results";
+
+    let results = Scratch::default();
+    let mut guest = results.command(&[&in_repository("tests/guest/run"), "sh", "-c", &script]);
+    succeed(guest.env("GUEST_RESULTS", results.path("")));
+
+    (0..programs.len())
+        .map(|index| JsonReport::parse(&results.read(&format!("{index}.json"))))
+        .collect()
 }
 
 #[test]
 fn predicted_remote_shares_match_those_measured_in_the_guest() {
+    let programs = compared_programs();
+    let guest_reports = measure_in_guest(&programs);
+
     let scratch = Scratch::default();
-    let cases = EXAMPLES.map(|(example, object, ..)| (vec![program(example)], object));
-    let shapes = SHAPES.map(|(mode, _)| (vec![program("patterns"), mode.into()], "subject"));
-    let cases: Vec<_> = cases
-        .into_iter()
-        .chain(shapes)
-        .chain([(
-            vec![program("private_tables"), "--fixed".into()],
-            "make_table",
-        )])
-        .collect();
-    let in_guest = |(command, _): &(Vec<String>, &str)| {
-        format!(
-            "{} record -q {} && {} --json && echo ====",
-            built("memprof"),
-            command.join(" "),
-            built("memreport")
-        )
-    };
-    let script = format!(
-        "cd /tmp; ({}) >reports 2>errors; cat errors; gzip <reports | base64 | sed s/^/@/",
-        cases.iter().map(in_guest).collect::<Vec<_>>().join(" && ")
-    );
-    let boot = format!(
-        "cd / && {} sh -c '{script}' | sed -n s/^@//p | base64 -d | gunzip",
-        root().join("tests/guest/run").display()
-    );
-    let reports = succeed(&mut scratch.command(&["bash", "-c", &boot]));
-    assert_eq!(reports.matches("====").count(), cases.len());
-    for ((command, object), measured) in cases.iter().zip(reports.split("====").map(Report::parse))
-    {
-        let report = predict(
-            &scratch,
-            "timer",
-            &command.iter().map(String::as_str).collect::<Vec<_>>(),
+    for (compared, guest_report) in programs.iter().zip(guest_reports) {
+        let path = program(compared.name);
+        let mut command = vec![path.as_str()];
+        command.extend(&compared.arguments);
+        let report = predict(&scratch, "timer", &command);
+
+        let here = report.named(compared.object);
+        let there = guest_report.named(compared.object);
+        assert_eq!(here["id"], there["id"]);
+        assert_above(count(&here["samples"]), ENOUGH_TO_JUDGE);
+        assert_above(count(&there["samples"]), ENOUGH_TO_JUDGE);
+
+        let predicted = 100.0 * number(&here["predicted"]["remote"]) / number(&here["samples"]);
+        let measured = 100.0 * number(&there["remote"]) / number(&there["samples"]);
+        println!(
+            "{} {:?}: predicted {predicted:.1}%, measured {measured:.1}%",
+            compared.name, compared.arguments
         );
-        let (here, there) = (report.named(object), measured.named(object));
-        let [predicted, measured] = [(&here["predicted"], here), (there, there)]
-            .map(|(places, object)| 100 * count(&places["remote"]) / count(&object["samples"]));
-        println!("{command:?}: predicted {predicted}%, measured {measured}%");
-        assert!(predicted.abs_diff(measured) <= 10 && here["id"] == there["id"]);
+        assert_at_most((predicted - measured).abs(), MOST_POINTS_OFF);
     }
 }
 
@@ -175,73 +133,56 @@ fn thirty_vectors_get_one_predicted_finding_and_none_when_fixed() {
     let scratch = Scratch::default();
     let report = predict(&scratch, "timer", &[&program("time_step")]);
     assert_one_first_touch_finding(&report, &report["predicted"]["findings"]);
-    assert_eq!(
-        predict(&scratch, "timer", &[&program("time_step"), "--fixed"])["predicted"]["findings"],
-        serde_json::json!([])
-    );
+
+    let fixed = predict(&scratch, "timer", &[&program("time_step"), "--fixed"]);
+    assert_above(fixed.samples_on_all("Mesh::Mesh"), ENOUGH_TO_JUDGE);
+    assert_eq!(fixed["predicted"]["findings"], json!([]));
 }
 
 #[test]
 fn false_sharing_is_told_from_true() {
     let scratch = Scratch::default();
     let report = scratch.profile(&[], &[&program("patterns"), "false-sharing"]);
-    let (counters, text) = (
-        report.named("subject_counters"),
-        report["findings"][0]["text"].as_str().unwrap(),
-    );
-    assert!(
-        counters["false_sharing"] == true
-            && actions(counters) == ["pad"]
-            && text.contains("offset 0 in work")
-            && text.contains("offset 8 in work"),
-        "{text}"
-    );
+    let counters = report.named("subject_counters");
+    assert_eq!(counters["false_sharing"], true, "{}", report["findings"]);
+    assert_eq!(actions(counters), ["pad"]);
+
+    let finding = text(&report["findings"][0]["text"]);
+    assert_contains(finding, "offset 0 in count_apart");
+    assert_contains(finding, "offset 8 in count_apart");
+
     let report = scratch.profile(&[], &[&program("patterns"), "true-sharing"]);
-    assert!(
-        report.named("subject_counters")["false_sharing"] == false
-            && report["findings"][0]["pattern"] == "true-sharing"
-    );
+    assert_eq!(report.named("subject_counters")["false_sharing"], false);
+    assert_eq!(report["findings"][0]["pattern"], "true-sharing");
 }
 
 #[test]
 fn an_array_that_is_reallocated_every_step_should_be_retained() {
     let report = Scratch::default().profile(&[], &[&program("patterns"), "reallocated"]);
-    assert!(
-        actions(report.named("subject_heap")) == ["retain"]
-            && report["method"].to_string().contains("in the kernel"),
-        "{}",
-        report["findings"]
-    );
+    let array = report.named("subject_heap");
+    assert_eq!(actions(array), ["retain"], "{}", report["findings"]);
+    assert_contains(&report["method"], "in the kernel");
 }
 
 #[test]
 fn unpinned_threads_are_to_be_pinned_first() {
-    let report = predict(
-        &Scratch::default(),
-        "timer",
-        &[&program("patterns"), "unpinned"],
-    );
-    assert_eq!(
-        actions(&report.named("subject")["predicted"]),
-        ["pin-threads", "parallel-first-touch"]
-    );
+    let scratch = Scratch::default();
+    let report = predict(&scratch, "timer", &[&program("patterns"), "unpinned"]);
+    let predicted = &report.named("subject")["predicted"];
+    assert_eq!(actions(predicted), ["pin-threads", "parallel-first-touch"]);
 }
 
 #[test]
 fn recycled_pages_name_the_site_that_placed_them() {
-    let retaining = [
+    // With these settings, glibc keeps a freed block's pages and hands them out again.
+    let command = [
         "env",
         "MALLOC_MMAP_MAX_=0",
         "MALLOC_TRIM_THRESHOLD_=1000000000",
+        &program("patterns"),
+        "inherited",
     ];
-    let report = predict(
-        &Scratch::default(),
-        "timer",
-        &[&retaining[..], &[&program("patterns"), "inherited"]].concat(),
-    );
-    let text = report["predicted"]["findings"][0]["text"].as_str().unwrap();
-    assert!(
-        text.contains("placement inherited from former_owner"),
-        "{text}"
-    );
+    let report = predict(&Scratch::default(), "timer", &command);
+    let finding = text(&report["predicted"]["findings"][0]["text"]);
+    assert_contains(finding, "placement inherited from former_owner");
 }

@@ -1,72 +1,82 @@
-//! What has broken other preloaded profilers. Each program must print and exit as it does unprofiled.
+//! A *hazard* is a program in `tests/programs/hazards` that does something which has broken other
+//! preloaded profilers. Each must print and exit as it does unprofiled, and be recorded rightly.
 
 use memprof_tests::*;
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 
 const SOURCES: [&str; 2] = ["timer", "signal"];
-/// The size of the block that each hazard allocates once.
-const MARK: u64 = 54_321;
-const ALLOCATORS: [(&str, &str); 3] = [
-    ("jemalloc", "libjemalloc.so.2"),
-    ("tcmalloc", "libtcmalloc_minimal.so.4"),
-    ("mimalloc", "libmimalloc.so.2"),
-];
+/// The size of the block that each hazard allocates once, to show that it is still being recorded.
+const MARK_BYTES: u64 = 54_321;
 
-fn behaviour(mut command: Command) -> (std::process::ExitStatus, String, String) {
-    let output = command.output().unwrap();
-    (
-        output.status,
-        String::from_utf8_lossy(&output.stdout).into(),
-        String::from_utf8_lossy(&output.stderr).into(),
-    )
+/// All that can be seen of one run from outside.
+#[derive(Debug, PartialEq)]
+struct Behaviour {
+    status: ExitStatus,
+    stdout: String,
+    stderr: String,
+}
+
+impl Behaviour {
+    fn of(command: &mut Command) -> Behaviour {
+        let output = command.output().unwrap();
+        Behaviour {
+            status: output.status,
+            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+        }
+    }
+
+    /// Runs a program with no profiler. It may exit with a status of its own, but must not crash.
+    fn unprofiled(command: &mut Command) -> Behaviour {
+        let behaviour = Behaviour::of(command);
+        let has_exited = matches!(behaviour.status.code(), Some(0..100));
+        assert!(has_exited, "it fails by itself: {behaviour:?}");
+        behaviour
+    }
 }
 
 fn hazard(name: &str) -> String {
     program(&format!("hazards/{name}"))
 }
 
-/// Runs it bare under each source, and returns the reports.
-fn unchanged(arguments: &[&str]) -> [Report; 2] {
-    let expected = behaviour(Scratch::default().command(arguments));
-    assert!(
-        expected.0.code().is_some_and(|code| code < 100),
-        "it fails by itself: {expected:?}"
-    );
+/// Asserts that a command behaves under each source as it does alone. Returns the reports, in the
+/// order of [`SOURCES`].
+fn assert_unchanged(command: &[&str]) -> [JsonReport; 2] {
+    let expected = Behaviour::unprofiled(&mut Scratch::default().command(command));
     SOURCES.map(|source| {
         let scratch = Scratch::default();
-        assert_eq!(
-            behaviour(
-                scratch.bare(&[&[format!("MEMPROF_SOURCE={source}").as_str()], arguments].concat())
-            ),
-            expected,
-            "{source}"
-        );
+        let mut profiled = scratch.bare(&[&format!("MEMPROF_SOURCE={source}")]);
+        assert_eq!(Behaviour::of(profiled.args(command)), expected, "{source}");
+
         let report = scratch.report(&[]);
         assert_eq!(report["source"], source);
         report
     })
 }
 
-fn survives(name: &str) -> [Report; 2] {
-    unchanged(&[&hazard(name)]).map(|report| {
-        assert_eq!(
-            (
-                count(&report.sized(MARK)["allocations"]),
-                &report["complete"]
-            ),
-            (1, &true.into()),
-            "{}",
-            report["warnings"]
-        );
-        report
-    })
+/// Asserts that a hazard is unchanged, and that its recordings are whole. Returns their reports.
+fn assert_survived(name: &str) -> [JsonReport; 2] {
+    let reports = assert_unchanged(&[&hazard(name)]);
+    for report in &reports {
+        report.assert_complete();
+        assert_eq!(report.sized(MARK_BYTES)["allocations"], 1);
+    }
+    reports
 }
 
-macro_rules! plain_hazards {
-    ($($name:ident),*) => { $(#[test] fn $name() { survives(stringify!($name)); })* };
+/// Makes a test, named for its hazard, of each hazard that has only to be survived.
+macro_rules! survival_tests {
+    ($($name:ident),*) => {
+        $(
+            #[test]
+            fn $name() {
+                assert_survived(stringify!($name));
+            }
+        )*
+    };
 }
 
-plain_hazards!(
+survival_tests!(
     fork_with_threads,
     loader_lock,
     signal_in_hook,
@@ -84,13 +94,11 @@ plain_hazards!(
 
 #[test]
 fn cgo() {
-    // Go's stacks have no unwind tables, so every call is one site.
-    unchanged(&[&hazard("cgo")]).iter().for_each(|report| {
-        assert_eq!(
-            report.named("runtime.asmcgocall")["bytes"],
-            800_000 * 100 + MARK
-        )
-    });
+    for report in assert_unchanged(&[&hazard("cgo")]) {
+        // Go's stacks have no unwind tables, so all the calls look like one.
+        let all_calls = report.named("runtime.asmcgocall");
+        assert_eq!(all_calls["bytes"], 800_000 * 100 + MARK_BYTES);
+    }
 }
 
 #[test]
@@ -104,136 +112,130 @@ fn long_racy_hazards_pass_200_times_in_a_row() {
         "thread_locals",
         "exit_with_threads",
     ] {
-        let (scratch, path) = (Scratch::default(), hazard(name));
-        let expected = behaviour(scratch.command(&["env", "HAZARD_BRIEF=1", &path]));
-        for (run, source) in (0..200).flat_map(|run| SOURCES.map(|source| (run, source))) {
-            let mut command = scratch.recording(&["--source", source], &[&path]);
-            command.env("HAZARD_BRIEF", "1");
-            assert_eq!(behaviour(command), expected, "{name}, {source}, run {run}");
-            assert_eq!(
-                scratch.report(&[]).sized(MARK)["allocations"],
-                1,
-                "{name}, {source}, run {run}"
-            );
+        let scratch = Scratch::default();
+        let path = hazard(name);
+        let expected = Behaviour::unprofiled(scratch.command(&[&path]).env("HAZARD_BRIEF", "1"));
+        for run in 0..200 {
+            for source in SOURCES {
+                let context = format!("{name}, {source}, run {run}");
+                let mut record = scratch.recording(&["--source", source], &[&path]);
+                record.env("HAZARD_BRIEF", "1");
+                assert_eq!(Behaviour::of(&mut record), expected, "{context}");
+
+                let report = scratch.report(&[]);
+                assert_eq!(report.sized(MARK_BYTES)["allocations"], 1, "{context}");
+            }
         }
     }
 }
 
 #[test]
 fn every_entry_point_is_seen_and_keeps_errno() {
-    for report in survives("entry_points") {
-        for size in (43_001..=43_008).chain([45_056]) {
+    // `pvalloc` rounds its 45,000 bytes up to whole pages.
+    const PVALLOC_BYTES: u64 = 45_056;
+    for report in assert_survived("entry_points") {
+        for size in (43_001..=43_008).chain([PVALLOC_BYTES]) {
             assert_eq!(report.sized(size)["unfreed_bytes"], 0, "{size}");
         }
-        assert_eq!(
-            report.sized(43_100)["unfreed_bytes"],
-            43_100,
-            "its realloc failed"
-        );
+        let after_failed_realloc = report.sized(43_100);
+        assert_eq!(after_failed_realloc["unfreed_bytes"], 43_100);
     }
 }
 
 #[test]
 fn an_earlier_constructors_block_is_seen() {
-    survives("early_dlsym")
-        .iter()
-        .for_each(|report| assert_eq!(report.sized(40_003)["unfreed_bytes"], 0));
+    for report in assert_survived("early_dlsym") {
+        assert_eq!(report.sized(40_003)["unfreed_bytes"], 0);
+    }
 }
 
 #[test]
 fn late_cpp_throws_and_unseen_frees_do_not_pile_up() {
-    for report in survives("late_cpp") {
-        assert!(
-            report.sized(40_004)["unfreed_bytes"] == 0
-                && count(&report.sized(40_005)["unfreed_bytes"]) <= 40_005
-        );
+    for report in assert_survived("late_cpp") {
+        assert_eq!(report.sized(40_004)["unfreed_bytes"], 0);
+        // A hundred of these were freed out of sight, and each took the address of the last.
+        assert_at_most(count(&report.sized(40_005)["unfreed_bytes"]), 40_005);
     }
 }
 
 #[test]
 fn libraries_at_one_address_keep_their_own_names() {
-    assert_eq!(
-        succeed(&mut Scratch::default().command(&[&hazard("address_reuse")])),
-        "same address: 1\n"
-    );
-    for report in survives("address_reuse") {
-        assert_eq!(
-            [report.named("first_site"), report.named("second_site")]
-                .map(|site| count(&site["bytes"])),
-            [3 * 40_001, 3 * 40_002]
-        );
+    let printed = Scratch::default().run(&[&hazard("address_reuse")]);
+    assert_eq!(printed, "same address: 1\n");
+
+    for report in assert_survived("address_reuse") {
+        assert_eq!(report.named("first_site")["bytes"], 3 * 40_001);
+        assert_eq!(report.named("second_site")["bytes"], 3 * 40_002);
     }
 }
 
 #[test]
 fn stacks_end_at_generated_code_and_at_the_depth_limit() {
-    let outermost = |report: &Report| {
-        report.sized(MARK)["stack"]
-            .as_array()
-            .unwrap()
-            .last()
-            .unwrap()["function"]
-            .clone()
-    };
-    assert_eq!(
-        outermost(&survives("generated_code")[0]),
-        "[generated code]"
-    );
-    assert_eq!(
-        outermost(&survives("deep_stack")[0]),
-        "[deeper frames not recorded]"
-    );
+    for (name, outermost) in [
+        ("generated_code", "[generated code]"),
+        ("deep_stack", "[deeper frames not recorded]"),
+    ] {
+        for report in assert_survived(name) {
+            let stack = list(&report.sized(MARK_BYTES)["stack"]);
+            assert_eq!(stack.last().unwrap()["function"], outermost);
+        }
+    }
 }
 
 #[test]
 fn dropping_privileges_loses_no_event() {
-    survives("dropped_privileges")
-        .iter()
-        .for_each(|report| assert_eq!(report.sized(321)["allocations"], 4_000_000));
+    for report in assert_survived("dropped_privileges") {
+        assert_eq!(report.sized(321)["allocations"], 4_000_000);
+    }
 }
 
-fn assert_each_block_counts_once(report: &Report) {
-    for size in (41_001..=41_006)
-        .chain((41_216..=42_496).step_by(256))
-        .chain([MARK, 70_000_001])
-    {
-        assert_eq!(
-            (
-                report.sum("bytes", |object| object["bytes"] == size),
-                &report.sized(size)["unfreed_bytes"]
-            ),
-            (size, &0.into())
-        );
+/// Asserts that each block of `new_forms.cpp` is counted once: not again when `new` calls `malloc`,
+/// nor when `malloc` calls `mmap`.
+fn assert_each_block_counts_once(report: &JsonReport) {
+    let mut sizes = vec![MARK_BYTES, 70_000_001];
+    sizes.extend(41_001..=41_006);
+    // These are the forms that take an alignment.
+    sizes.extend((41_216..=42_496).step_by(256));
+    for size in sizes {
+        assert_eq!(report.sum("bytes", |object| object["bytes"] == size), size);
+        assert_eq!(report.sized(size)["unfreed_bytes"], 0);
     }
-    assert_eq!(
-        report.sum("bytes", |object| object["kind"] == "mmap"
-            && object["bytes"].as_u64() > Some(1 << 20)),
-        0,
-        "an arena was counted"
-    );
+
+    for object in report.objects() {
+        let is_large = object["bytes"].as_u64() > Some(1 << 20);
+        let is_arena = is_large && object["kind"] == "mmap";
+        assert!(!is_arena, "an allocator's arena was counted: {object}");
+    }
 }
 
 #[test]
-fn other_allocators_keep_serving_and_each_block_counts_once() {
-    survives("new_forms")
-        .iter()
-        .for_each(assert_each_block_counts_once);
-    for (name, library) in ALLOCATORS {
-        survives(&format!("linked_{name}"))
-            .iter()
-            .for_each(assert_each_block_counts_once);
-        let (scratch, path) = (Scratch::default(), hazard("new_forms"));
+fn linked_allocators_keep_serving_and_each_block_counts_once() {
+    for build in [
+        "new_forms",
+        "linked_jemalloc",
+        "linked_tcmalloc",
+        "linked_mimalloc",
+    ] {
+        for report in assert_survived(build) {
+            assert_each_block_counts_once(&report);
+        }
+    }
+}
+
+#[test]
+fn preloaded_allocators_keep_serving_and_each_block_counts_once() {
+    let scratch = Scratch::default();
+    let path = hazard("new_forms");
+    for library in [
+        "libjemalloc.so.2",
+        "libtcmalloc_minimal.so.4",
+        "libmimalloc.so.2",
+    ] {
+        let expected = succeed(scratch.command(&[&path]).env("LD_PRELOAD", library));
         for source in SOURCES {
-            let printed = succeed(
-                scratch
-                    .recording(&["--source", source], &[&path])
-                    .env("LD_PRELOAD", library),
-            );
-            assert_eq!(
-                printed,
-                succeed(scratch.command(&[&path]).env("LD_PRELOAD", library)),
-                "{name}"
-            );
+            let mut record = scratch.recording(&["--source", source], &[&path]);
+            let printed = succeed(record.env("LD_PRELOAD", library));
+            assert_eq!(printed, expected, "{library}");
             assert_each_block_counts_once(&scratch.report(&[]));
         }
     }
@@ -241,32 +243,32 @@ fn other_allocators_keep_serving_and_each_block_counts_once() {
 
 #[test]
 fn an_allocator_that_cannot_be_interposed_is_warned_of() {
-    for report in unchanged(&[&hazard("private_malloc")]) {
-        assert!(
-            report.warns_of("has its own malloc") && count(&report.named("arena")["samples"]) > 0
-        );
+    for report in assert_unchanged(&[&hazard("private_malloc")]) {
+        report.assert_warns_of("has its own malloc");
+        assert_above(report.samples_on("arena"), 0);
     }
+}
+
+#[test]
+fn a_static_program_gets_its_statics_and_mappings() {
     let scratch = Scratch::default();
     let report = scratch.profile(&[], &[&hazard("static_program")]);
-    assert!(
-        report.warns_of("ran without the library")
-            && count(&report.named("table")["samples"]) > 100
-    );
-    assert!(count(&report.named("anonymous mappings")["samples"]) > 100);
-    assert!(
-        scratch
-            .profile(&["--source", "signal"], &[&hazard("static_program")])
-            .warns_of("needs the timer source")
-    );
+    report.assert_warns_of("ran without the library");
+    assert_above(report.samples_on("table"), 100);
+    assert_above(report.samples_on("anonymous mappings"), 100);
+
+    let report = scratch.profile(&["--source", "signal"], &[&hazard("static_program")]);
+    report.assert_warns_of("needs the timer source");
 }
 
 #[test]
 fn an_exec_that_drops_the_library_is_reported() {
-    let [timer, signal] = unchanged(&["env", "-i", &program("busy")]);
-    assert!(
-        timer.warns_of("ran without the library") && count(&timer.named("table")["samples"]) > 100
-    );
-    assert!(signal.warns_of("nothing after that was recorded") && signal["complete"] == false);
+    let [timer, signal] = assert_unchanged(&["env", "-i", &program("busy")]);
+    timer.assert_warns_of("ran without the library");
+    assert_above(timer.samples_on("table"), 100);
+
+    signal.assert_warns_of("nothing after that was recorded");
+    signal.assert_incomplete();
 }
 
 #[test]
@@ -277,19 +279,11 @@ fn long_runs_do_not_exhaust_the_reports_memory() {
         ("many_live", 20_000_000, "--data=2000000000"),
     ] {
         let scratch = Scratch::default();
-        succeed(&mut scratch.recording(&["--no-fold"], &[&program(name), &blocks.to_string()]));
-        let report = Report::parse(&succeed(&mut scratch.command(&[
-            "prlimit",
-            data_limit,
-            &built("memreport"),
-            "--json",
-        ])));
-        assert!(
-            report
-                .sum("allocations", |object| object["kind"] == "heap")
-                .abs_diff(blocks)
-                <= 1,
-            "{name}"
-        );
+        scratch.record(&["--no-fold"], &[&program(name), &blocks.to_string()]);
+
+        let document = scratch.run(&["prlimit", data_limit, &built("memreport"), "--json"]);
+        let reported = JsonReport::parse(&document).sum_of_kind("allocations", "heap");
+        // The C library may add a buffer for standard output.
+        assert!(reported.abs_diff(blocks) <= 1, "{name}: {reported}");
     }
 }

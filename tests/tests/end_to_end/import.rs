@@ -1,319 +1,220 @@
-//! `memprof import`.
+//! These tests give `memprof import` made-up, real, public and damaged `perf.data` files.
 
+use crate::perf_data::{self, synthetic_pebs};
 use memprof_profile::{LoadOptions, Profile};
-use memprof_sampler::import;
+use memprof_sampler::import::{self, ImportError};
 use memprof_tests::*;
 use memprof_trace::folder::Folder;
-use memprof_trace::sample::{Access, AccessOutcome, AddressEvidence, KernelRecord, MemoryLevel};
-use serde_json::json;
-
-/// 600 synthetic PEBS loads from node 0 in pipe mode: slow remote ones to one mapping, and L1 hits to another.
-pub fn synthetic_pebs() -> Vec<u8> {
-    let words = |words: &[u64]| {
-        words
-            .iter()
-            .flat_map(|word| word.to_le_bytes())
-            .collect::<Vec<u8>>()
-    };
-    let record = |kind: u64, misc: u64, body: Vec<u8>| {
-        [
-            words(&[kind | misc << 32 | (body.len() as u64 + 8) << 48]),
-            body,
-        ]
-        .concat()
-    };
-    let node = |id: u32, cpus: &[u8; 4]| {
-        [
-            &id.to_le_bytes()[..],
-            &words(&[1 << 20, 0]),
-            &4u32.to_le_bytes(),
-            cpus,
-        ]
-        .concat()
-    };
-    const IP_TID_TIME_ADDR_CPU_WEIGHT_SOURCE: u64 = 0xc08f;
-    let mut file = [b"PERFILE2".to_vec(), words(&[16])].concat();
-    file.extend(record(
-        64,
-        0,
-        words(&[
-            4 | 64 << 32,
-            0x1cd,
-            1000,
-            IP_TID_TIME_ADDR_CPU_WEIGHT_SOURCE,
-            0,
-            0,
-            0,
-            0,
-        ]),
-    ));
-    file.extend(record(
-        80,
-        0,
-        [
-            words(&[14]),
-            2u32.to_le_bytes().to_vec(),
-            node(0, b"0-3\0"),
-            node(1, b"4-7\0"),
-            vec![0; 4],
-        ]
-        .concat(),
-    ));
-    file.extend(record(
-        3,
-        2,
-        [words(&[7 | 7 << 32]), b"app\0\0\0\0\0".to_vec()].concat(),
-    ));
-    for (start, name) in [(1 << 30, b"/far\0\0\0\0"), (2 << 30, b"/near\0\0\0")] {
-        file.extend(record(
-            1,
-            0x2002,
-            [words(&[7 | 7 << 32, start, 1 << 28, 0]), name.to_vec()].concat(),
-        ));
-    }
-    for step in 0..600 {
-        let [start, latency, source] = if step % 3 == 0 {
-            [1 << 30, 300 + step, 0x13a68100042]
-        } else {
-            [2 << 30, 5, 0x10268100142]
-        };
-        file.extend(record(
-            9,
-            2,
-            words(&[
-                0x1000,
-                7 | 7 << 32,
-                (step + 1) * 1_000_000,
-                start + step * 400_000,
-                0,
-                latency,
-                source,
-            ]),
-        ));
-    }
-    file
-}
+use memprof_trace::sample::{AccessOutcome, AddressEvidence, KernelRecord, MemoryLevel};
+use std::fs;
+use std::process::Command;
 
 #[test]
 fn synthetic_levels_and_latency_reach_the_report_and_rank_objects() {
     let scratch = Scratch::default();
-    std::fs::write(scratch.path("perf.data"), synthetic_pebs()).unwrap();
-    succeed(&mut scratch.memprof(&["import"]));
+    scratch.write("perf.data", synthetic_pebs());
+    scratch.run_memprof(&["import"]);
+
     let report = scratch.report(&[]);
     let [far, near] = report.objects() else {
-        panic!("{}", report["objects"])
+        panic!("{}", report["objects"]);
     };
+    assert_eq!(far["name"], "far");
+    assert_eq!(far["remote"], 200);
+    assert_eq!(far["levels"]["remote_dram"], 200);
+    assert_eq!(far["latency"]["p50"], 597);
+    assert_eq!(far["pattern"], "remote-after-allocation");
     assert_eq!(
-        [
-            &far["name"],
-            &far["remote"],
-            &far["levels"]["remote_dram"],
-            &far["latency"]["p50"],
-            &far["pattern"]
-        ],
-        [
-            &json!("far"),
-            &json!(200),
-            &json!(200),
-            &json!(597),
-            &json!("remote-after-allocation")
-        ]
+        far["cost"],
+        perf_data::total_far_latency() * perf_data::PERIOD
     );
-    assert_eq!(
-        (count(&far["cost"]), &far["cost"]),
-        (
-            (0..600).step_by(3).map(|step| (300 + step) * 1000).sum(),
-            &far["latency"]["total"]
-        )
-    );
-    assert_eq!(
-        [
-            &near["cached"],
-            &near["remote"],
-            &near["cost"],
-            &near["cache_resident"]
-        ],
-        [&json!(400), &json!(0), &json!(0), &json!(true)]
-    );
-    assert_eq!(
-        scratch.report(&["--min-latency", "100"]).samples("total"),
-        200
-    );
-    assert!(succeed(&mut scratch.memreport(&["--object", "far"])).contains("median 597"));
+    assert_eq!(far["cost"], far["latency"]["total"]);
+
+    assert_eq!(near["cached"], 400);
+    assert_eq!(near["remote"], 0);
+    assert_eq!(near["cost"], 0);
+    assert_eq!(near["cache_resident"], true);
+
+    let only_slow = scratch.report(&["--min-latency", "100"]);
+    assert_eq!(only_slow.samples("total"), 200);
+    assert_contains(&scratch.run_memreport(&["--object", "far"]), "median 597");
 }
 
-fn perf_record(scratch: &Scratch, flags: &str, variables: &str) {
-    let script = format!(
-        "rm -rf recording; perf record -o perf.data -q -N -e page-faults -c 1 {flags} env LD_PRELOAD={} MEMPROF_OUTPUT=recording {variables} {}",
-        built("libmemprof.so"),
-        program("busy")
-    );
-    succeed(&mut scratch.command(&["sh", "-c", &script]));
+/// Returns a `perf record` command, still without its program, that samples every page fault into
+/// `perf.data`.
+fn perf_record(scratch: &Scratch, perf_flags: &str) -> Command {
+    let mut command = scratch.command(&["perf", "record", "-o", "perf.data", "-q", "-N"]);
+    command.args(["-e", "page-faults", "-c", "1"]);
+    command.args(perf_flags.split(' '));
+    command
+}
+
+/// Runs `busy.c` under perf and the library at once. The library writes the folder `recording`.
+fn record_with_both(scratch: &Scratch, perf_flags: &str, variables: &[&str]) {
+    scratch.run(&["rm", "-rf", "recording"]);
+    let mut command = perf_record(scratch, perf_flags);
+    command.args(["env", &preload_variable(), "MEMPROF_OUTPUT=recording"]);
+    succeed(command.args(variables).arg(program("busy")));
+}
+
+/// Asserts that an object has the faults that memprof's own recording gave it, to within 1%.
+#[track_caller]
+fn assert_same_faults(imported: &JsonReport, own: &JsonReport, name: &str) {
+    let found = count(&imported.named(name)["minor_faults"]);
+    let expected = count(&own.named(name)["minor_faults"]);
+    // Each object has 32 MiB, which is 16 huge pages.
+    assert_at_least(expected, 16);
+    assert_at_most(found.abs_diff(expected), expected / 100 + 2);
 }
 
 #[test]
 fn perfs_faults_land_on_the_right_heap_objects() {
     let scratch = Scratch::default();
-    let faults = |report: Report| {
-        ["make_block", "table"].map(|name| count(&report.named(name)["minor_faults"]))
-    };
-    let own = faults(scratch.profile(&[], &[&program("busy")]));
-    let is_near_own = |found: [u64; 2]| {
-        assert!(
-            found
-                .iter()
-                .zip(own)
-                .all(|(found, own)| found.abs_diff(own) <= own / 100 + 2),
-            "{found:?} against {own:?}"
-        )
-    };
-    for (flags, source) in [("-d -k mono", "none"), ("-d -k mono -z", "timer")] {
-        perf_record(
-            &scratch,
-            flags,
-            &format!("MEMPROF_FOLD=0 MEMPROF_SOURCE={source}"),
-        );
+    let own = scratch.profile(&[], &[&program("busy")]);
+
+    for (perf_flags, source) in [
+        ("-d -k mono", "MEMPROF_SOURCE=none"),
+        ("-d -k mono -z", "MEMPROF_SOURCE=timer"),
+    ] {
+        record_with_both(&scratch, perf_flags, &["MEMPROF_FOLD=0", source]);
+        // A second import must replace the first, and not add to it.
         for _ in 0..2 {
-            succeed(&mut scratch.memprof(&["import", "perf.data", "--into", "recording"]));
-            is_near_own(faults(scratch.report(&["recording"])));
+            scratch.run_memprof(&["import", "perf.data", "--into", "recording"]);
+            let imported = scratch.report(&["recording"]);
+            assert_same_faults(&imported, &own, "make_block");
+            assert_same_faults(&imported, &own, "table");
         }
     }
-    succeed(&mut scratch.memprof(&["import", "-o", "alone"]));
-    assert!(
-        count(&scratch.report(&["alone"]).named("table")["minor_faults"]).abs_diff(own[1])
-            <= own[1] / 100 + 2
-    );
+
+    scratch.run_memprof(&["import", "-o", "alone"]);
+    assert_same_faults(&scratch.report(&["alone"]), &own, "table");
 }
 
 #[test]
 fn a_recording_that_cannot_be_joined_gets_the_remedy() {
     let scratch = Scratch::default();
-    for (flags, variables, remedy) in [
-        ("-d -k mono", "", "--no-fold"),
-        ("-d", "MEMPROF_FOLD=0", "-k mono"),
-        ("-k mono", "MEMPROF_FOLD=0", "add -d"),
+    for (perf_flags, variables, remedy) in [
+        ("-d -k mono", &[][..], "--no-fold"),
+        ("-d", &["MEMPROF_FOLD=0"], "-k mono"),
+        ("-k mono", &["MEMPROF_FOLD=0"], "add -d"),
     ] {
-        perf_record(&scratch, flags, variables);
-        assert!(
-            scratch
-                .failure(scratch.memprof(&["import", "--into", "recording"]), 1)
-                .contains(remedy),
-            "{flags}"
-        );
-        assert_eq!(scratch.report(&["recording"])["complete"], true);
+        record_with_both(&scratch, perf_flags, variables);
+        let import = scratch.memprof(&["import", "--into", "recording"]);
+        assert_fails(import, status::FAILURE, remedy);
+        scratch.report(&["recording"]).assert_complete();
     }
-    assert!(
-        scratch
-            .failure(scratch.memprof(&["import", "/etc/passwd"]), 1)
-            .contains("not a perf.data file")
-    );
+
+    let import = scratch.memprof(&["import", "/etc/passwd"]);
+    assert_fails(import, status::FAILURE, "not a perf.data file");
 }
 
+/// Reads many damaged copies of a file. Any may be refused, but none may panic or hang.
 fn assert_damage_is_survived(file: &[u8]) {
-    let (mut random, mut opened) = (Random(3), 0);
-    for round in 0..1500 {
-        let mut bytes = file[..if round % 3 == 0 {
-            random.below(file.len())
-        } else {
-            file.len()
-        }]
-            .to_vec();
-        // The headers are where damage does most.
-        let damaged = if round % 3 == 1 {
-            bytes.len().min(600)
-        } else {
-            bytes.len()
-        };
-        random.damage(&mut bytes[..damaged]);
-        opened += usize::from(matches!(
-            import::read(&bytes),
-            Ok(_) | Err(import::ImportError::NoDataAddresses { .. })
-        ));
+    const ROUNDS: usize = 1500;
+    const HEADER_BYTES: usize = 600;
+
+    let mut random = Random(3);
+    let mut opened = 0;
+    for round in 0..ROUNDS {
+        let mut bytes = file.to_vec();
+        match round % 3 {
+            0 => {
+                bytes.truncate(random.below(file.len()));
+                random.damage(&mut bytes);
+            }
+            // The headers are where damage does most.
+            1 => random.damage(&mut bytes[..file.len().min(HEADER_BYTES)]),
+            _ => random.damage(&mut bytes),
+        }
+        if let Ok(_) | Err(ImportError::NoDataAddresses { .. }) = import::read(&bytes) {
+            opened += 1;
+        }
     }
     assert!(
-        (100..1500).contains(&opened),
+        (100..ROUNDS).contains(&opened),
         "{opened} opened, so the damage was too heavy or too light"
     );
 }
 
 #[test]
 fn damaged_files_never_panic_or_hang() {
-    let scratch = Scratch::default();
     assert_damage_is_survived(&synthetic_pebs());
-    for flags in ["-d", "-d -z -g"] {
-        succeed(&mut scratch.command(&[
-            "sh",
-            "-c",
-            &format!("perf record -o perf.data -q -N -e page-faults -c 1 {flags} true"),
-        ]));
-        assert_damage_is_survived(&std::fs::read(scratch.path("perf.data")).unwrap());
+
+    let scratch = Scratch::default();
+    for perf_flags in ["-d", "-d -z -g"] {
+        succeed(perf_record(&scratch, perf_flags).arg("true"));
+        assert_damage_is_survived(&fs::read(scratch.path("perf.data")).unwrap());
     }
+}
+
+/// What perf and memprof must agree on about one sampled load.
+#[derive(Debug, PartialEq)]
+struct SampledLoad {
+    address: u64,
+    level: MemoryLevel,
+    latency_cycles: Option<u32>,
+}
+
+fn parse_perf_script_line(line: &str) -> SampledLoad {
+    let levels = [
+        ("LVL LFB", MemoryLevel::Lfb),
+        ("LVL L1", MemoryLevel::L1),
+        ("LVL L2", MemoryLevel::L2),
+        ("LVL L3", MemoryLevel::L3),
+    ];
+    let found = levels.into_iter().find(|(words, _)| line.contains(words));
+    let (_, level) = found.expect(line);
+
+    let fields: Vec<&str> = line.split_whitespace().collect();
+    let [_, _, _, _, address, .., latency, _] = fields[..] else {
+        panic!("{line}");
+    };
+    SampledLoad {
+        address: u64::from_str_radix(address, 16).unwrap(),
+        level,
+        latency_cycles: Some(latency.parse().unwrap()),
+    }
+}
+
+fn imported_loads(file: &[u8]) -> Vec<SampledLoad> {
+    let mut loads = Vec::new();
+    for (_, record) in import::read(file).unwrap().records {
+        if let KernelRecord::Access(_, access) = record
+            && let AccessOutcome::Data(data) = access.outcome
+            && let AddressEvidence::Hardware(measured) = data.evidence
+        {
+            loads.push(SampledLoad {
+                address: data.address.0,
+                level: measured.level,
+                latency_cycles: measured.latency_cycles,
+            });
+        }
+    }
+    loads
 }
 
 #[test]
 #[ignore = "needs MEMPROF_FIXTURES"]
 fn public_skylake_samples_equal_perfs() {
-    let (scratch, path) = (
-        Scratch::default(),
-        fixture("perf/skylake-2s-loadlat.perf.data"),
-    );
-    let expected =
-        std::fs::read_to_string(fixture("perf/skylake-2s-loadlat.expected.txt")).unwrap();
-    let parse = |line: &str| {
-        let fields: Vec<&str> = line.split_whitespace().collect();
-        let level = [
-            ("LFB", MemoryLevel::Lfb),
-            ("L1", MemoryLevel::L1),
-            ("L2", MemoryLevel::L2),
-            ("L3", MemoryLevel::L3),
-        ]
-        .into_iter()
-        .find(|(name, _)| line.contains(&format!("LVL {name}")));
-        (
-            u64::from_str_radix(fields[4], 16).unwrap(),
-            level.unwrap().1,
-            fields[fields.len() - 2].parse().ok(),
-        )
-    };
-    let access = |(_, record): (_, KernelRecord)| {
-        let KernelRecord::Access(
-            _,
-            Access {
-                outcome: AccessOutcome::Data(data),
-                ..
-            },
-        ) = record
-        else {
-            return None;
-        };
-        let AddressEvidence::Hardware(measured) = data.evidence else {
-            return None;
-        };
-        Some((data.address.0, measured.level, measured.latency_cycles))
-    };
-    let bytes = std::fs::read(&path).unwrap();
-    assert_eq!(
-        import::read(&bytes)
-            .unwrap()
-            .records
-            .into_iter()
-            .filter_map(access)
-            .collect::<Vec<_>>(),
-        expected.lines().map(parse).collect::<Vec<_>>()
-    );
-    succeed(&mut scratch.memprof(&["import", path.to_str().unwrap(), "-o", "skylake"]));
+    let path = fixture("perf/skylake-2s-loadlat.perf.data");
+    let file = fs::read(&path).unwrap();
+    let perf_script = fs::read_to_string(fixture("perf/skylake-2s-loadlat.expected.txt")).unwrap();
+    let expected: Vec<SampledLoad> = perf_script.lines().map(parse_perf_script_line).collect();
+    assert_eq!(expected.len(), 14);
+    assert_eq!(imported_loads(&file), expected);
+
+    let scratch = Scratch::default();
+    scratch.run_memprof(&["import", path.to_str().unwrap(), "-o", "skylake"]);
     let report = scratch.report(&[]);
-    assert_eq!(
-        ["l1", "lfb", "l2", "l3"].map(|level| count(&report["samples"]["levels"][level])),
-        [4, 5, 1, 4]
-    );
-    let profile = Profile::load(
-        &[Folder::open(&scratch.path("skylake")).unwrap()],
-        &LoadOptions::default(),
-    )
-    .unwrap();
+    for (level, samples) in [("l1", 4), ("lfb", 5), ("l2", 1), ("l3", 4)] {
+        assert_eq!(report["samples"]["levels"][level], samples, "{level}");
+    }
+
+    let folder = Folder::open(&scratch.path("skylake")).unwrap();
+    let profile = Profile::load(&[folder], &LoadOptions::default()).unwrap();
     assert_eq!(profile.total.samples + profile.unmatched.unattributed, 14);
-    assert_damage_is_survived(&bytes);
+
+    assert_damage_is_survived(&file);
 }
 
 #[test]
@@ -327,12 +228,11 @@ fn public_files_with_no_addresses_are_read_to_the_end_and_get_the_remedy() {
         ("zstd", 8),
     ] {
         let path = fixture(&format!("perf/{name}.perf.data"));
-        let message = scratch.failure(scratch.memprof(&["import", path.to_str().unwrap()]), 1);
-        assert!(
-            message.contains(&format!("none of its {samples} samples"))
-                && message.contains("perf mem record"),
-            "{message}"
-        );
-        assert_damage_is_survived(&std::fs::read(path).unwrap());
+        let import = scratch.memprof(&["import", path.to_str().unwrap()]);
+        let complaint = stderr_of(import, status::FAILURE);
+        assert_contains(&complaint, &format!("none of its {samples} samples"));
+        assert_contains(&complaint, "perf mem record");
+
+        assert_damage_is_survived(&fs::read(path).unwrap());
     }
 }

@@ -1,89 +1,77 @@
-//! Both ways of installing run the main job, away from the checkout.
+//! These tests install memprof in each way that the README offers, away from the checkout, and then
+//! profile a program with what was installed.
 
 use memprof_tests::*;
+use std::fs;
+use std::process::Command;
 
-fn assert_main_job_runs(scratch: &Scratch, prefix: &str, preload: &str) {
+/// What the README puts in `LD_PRELOAD` when the library has not been installed as a file.
+const ASK_FOR_THE_LIBRARY: &str = "$(memprof lib-path)";
+
+/// Runs the README's commands with the executables in `<prefix>/bin`. The shell expands `library`.
+fn assert_main_job_runs(scratch: &Scratch, prefix: &str, library: &str) {
+    let busy = program("busy");
     let script = format!(
-        "mkdir job && cd job && LD_PRELOAD={preload} {} && memreport --html && memreport --json",
-        program("busy")
+        "set -e
+        mkdir job
+        cd job
+        LD_PRELOAD={library} {busy}
+        memreport --html
+        memreport --json"
     );
+    let executables = scratch.path(prefix).join("bin");
     let mut command = scratch.command(&["sh", "-c", &script]);
-    command
-        .env(
-            "PATH",
-            format!(
-                "{}:/usr/bin:/bin",
-                scratch.path(prefix).join("bin").display()
-            ),
-        )
-        .env("XDG_CACHE_HOME", scratch.path("cache"));
-    let report = Report::parse(succeed(&mut command).strip_prefix("done\n").unwrap());
-    assert!(
-        count(&report.named("make_block")["samples"]) > 100
-            && scratch.path("job/memreport.html").exists()
-    );
+    command.env("PATH", format!("{}:/usr/bin:/bin", executables.display()));
+    command.env("XDG_CACHE_HOME", scratch.path("cache"));
+
+    let printed = succeed(&mut command);
+    let report = JsonReport::parse(printed.strip_prefix("done\n").unwrap());
+    assert_above(report.samples_on("make_block"), 100);
+    assert!(scratch.has("job/memreport.html"));
 }
 
 #[test]
 fn the_debian_package_works() {
     let scratch = Scratch::default();
-    let package =
-        succeed(&mut scratch.command(&[root().join("packaging/build-deb").to_str().unwrap(), "."]));
-    succeed(&mut scratch.command(&["dpkg-deb", "--extract", package.trim(), "."]));
-    assert_main_job_runs(
-        &scratch,
-        "usr",
-        scratch.path("usr/lib/libmemprof.so").to_str().unwrap(),
-    );
+    let package = scratch.run(&[&in_repository("packaging/build-deb"), "."]);
+    scratch.run(&["dpkg-deb", "--extract", package.trim(), "."]);
+
+    let library = scratch.path("usr/lib/libmemprof.so");
+    assert_main_job_runs(&scratch, "usr", library.to_str().unwrap());
     for file in [
-        "include/memprof.h",
-        "share/man/man1/memreport.1.gz",
-        "share/bash-completion/completions/memprof",
-        "share/doc/memprof/copyright",
+        "usr/include/memprof.h",
+        "usr/share/man/man1/memreport.1.gz",
+        "usr/share/bash-completion/completions/memprof",
+        "usr/share/doc/memprof/copyright",
     ] {
-        assert!(
-            scratch.path("usr").join(file).metadata().unwrap().len() > 500,
-            "{file}"
-        );
+        let bytes = scratch.path(file).metadata().expect(file).len();
+        assert!(bytes > 500, "{file} has {bytes} bytes");
     }
 }
 
 #[test]
 fn the_executables_work_with_no_library_beside_them() {
     let scratch = Scratch::default();
-    succeed(&mut scratch.command(&[
-        "install",
-        "-D",
-        "-t",
-        "prefix/bin",
-        &built("memprof"),
-        &built("memreport"),
-    ]));
-    assert_main_job_runs(&scratch, "prefix", "$(memprof lib-path)");
+    for executable in ["memprof", "memreport"] {
+        scratch.run(&["install", "-D", "-t", "prefix/bin", &built(executable)]);
+    }
+    assert_main_job_runs(&scratch, "prefix", ASK_FOR_THE_LIBRARY);
 }
 
 #[test]
 #[ignore = "builds everything again; `tests/run --long` runs it"]
 fn long_cargo_install_from_git_works() {
     let scratch = Scratch::default();
-    succeed(&mut scratch.command(&["git", "clone", "-q", root().to_str().unwrap(), "checkout"]));
+    scratch.run(&["git", "clone", "-q", root().to_str().unwrap(), "checkout"]);
+
+    // The build may take longer than the time limit of the scratch folder's commands.
     let url = format!("file://{}", scratch.path("checkout").display());
-    succeed(
-        std::process::Command::new("cargo")
-            .args(["install", "--locked", "--git", &url, "--root"])
-            .arg(scratch.path("prefix")),
-    );
-    assert_eq!(
-        succeed(&mut scratch.command(&[
-            "git",
-            "-C",
-            "checkout",
-            "status",
-            "--porcelain",
-            "--ignored"
-        ])),
-        ""
-    );
-    std::fs::remove_dir_all(scratch.path("checkout")).unwrap();
-    assert_main_job_runs(&scratch, "prefix", "$(memprof lib-path)");
+    let mut install = Command::new("cargo");
+    install.args(["install", "--locked", "--git", &url, "--root"]);
+    succeed(install.arg(scratch.path("prefix")));
+
+    let changes = scratch.run_script("git -C checkout status --porcelain --ignored");
+    assert_eq!(changes, "");
+    fs::remove_dir_all(scratch.path("checkout")).unwrap();
+    assert_main_job_runs(&scratch, "prefix", ASK_FOR_THE_LIBRARY);
 }

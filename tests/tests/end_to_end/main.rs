@@ -1,19 +1,30 @@
-//! The built programs, tested from outside. One executable, so that it links once and the guest boots once.
+//! These tests drive the built programs from outside. They are one executable, so that it is linked
+//! once and the three-node guest boots once. `docs/testing.md` says how to run them.
+
+// These modules have no tests. They hold what several of the others need.
+mod cases;
+mod perf_data;
+mod serving;
+mod tracee;
+mod workloads;
 
 mod attach;
 mod attribution;
 mod commands;
 mod damage;
 mod diagnosis;
-mod faults;
 mod formats;
 mod guest;
 mod hardware;
 mod hazards;
 mod import;
 mod installs;
+mod interruptions;
 mod lifetimes;
+mod limits;
+mod live_redis;
 mod logging;
+mod measuring;
 mod mpi;
 mod outputs;
 mod page_faults;

@@ -1,80 +1,77 @@
-//! A job's ranks, merged by site.
+//! These tests record each rank of an MPI job apart, and check the one report that merges them.
 
 use memprof_tests::*;
+use serde_json::{Value, json};
+
+/// Runs `mpi_ranks.c` with each rank under `memprof record`, and returns its output.
+fn record_job(scratch: &Scratch, ranks: &str) -> String {
+    let mut mpirun = scratch.command(&["mpirun", "--allow-run-as-root", "--oversubscribe"]);
+    // The ranks talk through shared memory and loopback only.
+    mpirun.args(["--mca", "btl", "self,vader"]);
+    mpirun.args(["--mca", "pml", "ob1"]);
+    mpirun.args(["--mca", "oob_tcp_if_include", "lo"]);
+    mpirun.args(["-n", ranks, &built("memprof"), "record", "--"]);
+    succeed(mpirun.arg(program("mpi_ranks")))
+}
+
+/// Returns the report of one process of the job by itself.
+fn report_of_rank(scratch: &Scratch, process: &Value) -> JsonReport {
+    let host = text(&process["host"]);
+    let rank = count(&process["rank"]);
+    let pid = count(&process["pid"]);
+    scratch.report(&[&format!("memprof.mpi_ranks.{host}.rank{rank}.{pid}")])
+}
 
 #[test]
 fn four_ranks_of_open_mpi_give_one_report() {
     let scratch = Scratch::default();
-    let mpirun = |ranks: &str| {
-        // Shared memory and loopback only.
-        let flags = "--allow-run-as-root --oversubscribe --mca btl self,vader --mca pml ob1 --mca oob_tcp_if_include lo -n";
-        succeed(scratch.command(&["mpirun"]).args(flags.split(' ')).args([
-            ranks,
-            &built("memprof"),
-            "record",
-            "--",
-            &program("mpi_ranks"),
-        ]))
-    };
-    assert_eq!([mpirun("1"), mpirun("4")], ["0\n", "6\n"]);
-    let report = scratch.report(&[]);
-    let (halo, table) = (report.named("make_halo"), report.named("make_table"));
-    assert!(
-        report["complete"] == true && halo["allocations"] == 10 && table["bytes"] == 44 << 20,
-        "{halo} {}",
-        report["warnings"]
-    );
+    // The earlier job's recording is in the same folder, and must be left out.
+    assert_eq!(record_job(&scratch, "1"), "0\n");
+    assert_eq!(record_job(&scratch, "4"), "6\n");
 
-    let folder_of = |process: &serde_json::Value| {
-        format!(
-            "memprof.mpi_ranks.{}.rank{}.{}",
-            process["host"].as_str().unwrap(),
-            process["rank"],
-            process["pid"]
-        )
-    };
-    let folders: Vec<String> = report.list("processes").iter().map(folder_of).collect();
-    let alone: Vec<Report> = folders
-        .iter()
-        .map(|folder| scratch.report(&[folder]))
-        .collect();
+    let merged = scratch.report(&[]);
+    merged.assert_complete();
+    let halo = merged.named("make_halo");
+    let table = merged.named("make_table");
+    assert_eq!(halo["allocations"], 1 + 2 + 3 + 4);
+    assert_eq!(halo["ranks"][2]["allocations"], 3);
+    assert_eq!(table["bytes"], (4 + 4 + 4 + 32) << 20);
+
+    let mut ranks = Vec::new();
+    for process in merged.list("processes") {
+        ranks.push(report_of_rank(&scratch, process));
+    }
+    assert_eq!(ranks.len(), 4);
+    assert_eq!(ranks[0]["job"]["missing"], json!([1, 2, 3]));
     for (name, field) in [
         ("make_halo", "bytes"),
         ("make_table", "samples"),
         ("make_table", "minor_faults"),
     ] {
-        assert_eq!(
-            alone
-                .iter()
-                .map(|rank| count(&rank.named(name)[field]))
-                .sum::<u64>(),
-            count(&report.named(name)[field])
-        );
+        let sum: u64 = ranks
+            .iter()
+            .map(|rank| count(&rank.named(name)[field]))
+            .sum();
+        assert_above(sum, 0);
+        assert_eq!(merged.named(name)[field], sum, "{field}");
     }
-    assert!(
-        alone.len() == 4
-            && halo["ranks"][2]["allocations"] == 3
-            && alone[0]["job"]["missing"] == serde_json::json!([1, 2, 3])
-    );
-    let differences = report["job"]["differences"]
-        .as_array()
-        .unwrap()
+
+    let differing_ranks: Vec<u64> = list(&merged["job"]["differences"])
         .iter()
-        .filter(|difference| difference["object"] == table["id"]);
-    assert_eq!(
-        differences
-            .map(|difference| count(&difference["rank"]))
-            .collect::<Vec<_>>(),
-        [3]
-    );
-    assert!(succeed(&mut scratch.memreport(&[])).contains("allocates 32.0 MiB against 4.0 MiB"));
-    succeed(&mut scratch.memreport(&["--html"]));
-    scratch.browse("ranks", "memreport.html");
+        .filter(|difference| difference["object"] == table["id"])
+        .map(|difference| count(&difference["rank"]))
+        .collect();
+    assert_eq!(differing_ranks, [3]);
+
+    let summary = scratch.run_memreport(&[]);
+    assert_contains(&summary, "allocates 32.0 MiB against 4.0 MiB");
+    scratch.browse_report("ranks");
 }
 
 #[test]
 fn the_variables_of_mpich_and_slurm_name_ranks_too() {
     for variable in ["PMI_RANK", "SLURM_PROCID"] {
+        // These are two jobs of two ranks, and only the later job is to be read.
         let scratch = Scratch::default();
         for rank in [0, 1, 0, 1] {
             succeed(&mut scratch.bare(&[&format!("{variable}={rank}"), &program("busy"), "0"]));

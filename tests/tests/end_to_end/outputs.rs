@@ -1,166 +1,176 @@
-//! Each output opens in the tool that it is for, and the program's text stays text in all of them.
+//! These tests open each of `memreport`'s outputs in the tool that it is for, and check that text
+//! from the profiled program stays text in all of them.
 
+use crate::perf_data::synthetic_pebs;
 use memprof_tests::*;
-
-fn browse(scratch: &Scratch, scenario: &str) {
-    succeed(&mut scratch.memreport(&["--html"]));
-    scratch.browse(scenario, "memreport.html");
-}
 
 #[test]
 fn the_page_sorts_searches_opens_and_zooms() {
     let scratch = Scratch::default();
-    succeed(&mut scratch.recording(&[], &[&program("time_step")]));
-    browse(&scratch, "interaction");
+    scratch.record(&[], &[&program("time_step")]);
+    scratch.browse_report("interaction");
 }
 
 #[test]
 fn the_page_shows_latency_when_it_was_measured() {
     let scratch = Scratch::default();
-    std::fs::write(scratch.path("perf.data"), crate::import::synthetic_pebs()).unwrap();
-    succeed(&mut scratch.memprof(&["import"]));
-    browse(&scratch, "latency");
+    scratch.write("perf.data", synthetic_pebs());
+    scratch.run_memprof(&["import"]);
+    scratch.browse_report("latency");
 }
 
 #[test]
 fn the_page_explains_itself_with_no_samples() {
     let scratch = Scratch::default();
-    succeed(&mut scratch.recording(&["--source", "none"], &["true"]));
-    browse(&scratch, "empty");
+    scratch.record(&["--source", "none"], &["true"]);
+    scratch.browse_report("empty");
 }
 
 #[test]
 fn a_million_stacks_make_a_small_page() {
     let scratch = Scratch::default();
-    succeed(&mut scratch.recording(&[], &[&program("many_stacks")]));
-    browse(&scratch, "million");
+    scratch.record(&[], &[&program("many_stacks")]);
+    scratch.browse_report("million");
+
     let bytes = scratch.path("memreport.html").metadata().unwrap().len();
     println!("the page has {bytes} bytes");
-    assert!(bytes < 10_000_000);
+    assert_below(bytes, 10_000_000);
 }
+
+/// A Python program that parses every SVG file, and prints each element's file, tag and text.
+const LIST_SVG_ELEMENTS: &str = "
+import glob
+from xml.etree import ElementTree
+
+for path in glob.glob('memreport-svg/*'):
+    for element in ElementTree.parse(path).iter():
+        tag = element.tag.split('}')[1]
+        text = (element.text or '').strip()
+        print(path, tag, text[:30].encode())
+";
 
 #[test]
 fn hostile_names_stay_text() {
+    // The program names its objects with HTML, a terminal's escape, and a spreadsheet's formula.
     let scratch = Scratch::default();
-    succeed(&mut scratch.recording(&[], &[&program("annotated")]));
-    browse(&scratch, "hostile");
+    scratch.record(&[], &[&program("annotated")]);
+    scratch.browse_report("hostile");
+
     for flags in [&[][..], &["--csv"], &["--folded"], &["--object", "index"]] {
-        let printed = succeed(&mut scratch.memreport(flags));
-        assert!(
-            printed.contains("<img src=x") && !printed.contains('\x1b'),
-            "{printed}"
-        );
+        let printed = scratch.run_memreport(flags);
+        assert_contains(&printed, "<img src=x");
+        assert_lacks(&printed, "\x1b");
     }
-    assert!(succeed(&mut scratch.memreport(&["--csv"])).contains(",'=1+1"));
-    succeed(&mut scratch.memreport(&["--svg"]));
-    let texts = "import glob, xml.etree.ElementTree as xml\nfor path in glob.glob('memreport-svg/*'):\n  for node in xml.parse(path).iter(): print(path, node.tag.split('}')[1], (node.text or '').strip()[:30].encode())";
-    let elements = succeed(&mut scratch.command(&["/usr/bin/python3", "-c", texts]));
-    assert!(
-        elements.contains("objects.svg text b'<img src=x")
-            && elements.contains("flame-accesses.svg title b'[<img src=x")
-            && !elements.contains(" img ")
-    );
+    assert_contains(&scratch.run_memreport(&["--csv"]), ",'=1+1");
+
+    scratch.run_memreport(&["--svg"]);
+    let elements = scratch.run(&["/usr/bin/python3", "-c", LIST_SVG_ELEMENTS]);
+    assert_contains(&elements, "objects.svg text b'<img src=x");
+    assert_contains(&elements, "flame-accesses.svg title b'[<img src=x");
+    assert_lacks(&elements, " img ");
+}
+
+/// Asserts that pprof's table of one metric has a row for `make_block` that starts with `value`.
+#[track_caller]
+fn assert_pprof_shows(scratch: &Scratch, metric: &str, value: &str) {
+    let metric = format!("-sample_index={metric}");
+    let table = scratch.run(&["go", "tool", "pprof", "-top", &metric, "memreport.pb.gz"]);
+    let has_row = table
+        .lines()
+        .any(|row| row.trim().starts_with(value) && row.ends_with("make_block"));
+    assert!(has_row, "no row of {value} in {table}");
 }
 
 #[test]
 fn pprof_opens_the_export() {
     let scratch = Scratch::default();
-    let samples = count(
-        &scratch
-            .profile(&[], &[&program("busy")])
-            .named("make_block")["samples"],
-    );
-    succeed(&mut scratch.memreport(&["--pprof"]));
-    let top = |index: &str| {
-        succeed(&mut scratch.command(&["go", "tool", "pprof", "-top", index, "memreport.pb.gz"]))
-    };
-    let leads_with = |index, value: &str| {
-        top(index)
-            .lines()
-            .any(|line| line.trim().starts_with(value) && line.ends_with("make_block"))
-    };
-    assert!(
-        leads_with("-sample_index=accesses", &format!("{samples} "))
-            && leads_with("-sample_index=alloc_space", "32")
-    );
-    assert!(
-        succeed(&mut scratch.memreport(&["--folded", "--metric", "peak"]))
-            .contains("main;make_block 33554432\n")
-    );
+    let report = scratch.profile(&[], &[&program("busy")]);
+    let samples = report.samples_on("make_block");
+    assert_above(samples, 100);
+
+    scratch.run_memreport(&["--pprof"]);
+    assert_pprof_shows(&scratch, "accesses", &format!("{samples} "));
+    assert_pprof_shows(&scratch, "alloc_space", "32");
+
+    let stacks = scratch.run_memreport(&["--folded", "--metric", "peak"]);
+    assert_contains(&stacks, "main;make_block 33554432\n");
+}
+
+// `mappings.c` reads these objects in this order: on its main thread, on a second thread, and in a
+// forked child.
+const FILE: &str = "mapped.dat";
+const STACK: &str = "stacks of threads from";
+const HEAP_BLOCK: &str = "inherited";
+
+/// Returns those of the three objects that still have their samples under these filters.
+fn passing(scratch: &Scratch, filters: &[&str]) -> Vec<&'static str> {
+    let report = scratch.report(filters);
+    let mut names = vec![FILE, STACK, HEAP_BLOCK];
+    names.retain(|name| report.samples_on_all(name) > 20);
+    names
 }
 
 #[test]
 fn filters_narrow_the_report() {
     let scratch = Scratch::default();
-    let all = scratch.profile(&[], &[&program("mappings")]);
-    let sampled = |flags: &[&str]| {
-        ["mapped.dat", "stacks of threads from", "inherited"].map(|name| {
-            scratch.report(flags).sum("samples", |object| {
-                object["name"].as_str().unwrap().starts_with(name)
-            }) > 20
-        })
-    };
-    assert_eq!(sampled(&[]), [true; 3]);
+    let whole = scratch.profile(&[], &[&program("mappings")]);
+    assert_eq!(passing(&scratch, &[]), [FILE, STACK, HEAP_BLOCK]);
+
+    let child = whole["processes"][1]["pid"].to_string();
+    assert_eq!(passing(&scratch, &["--process", &child]), [HEAP_BLOCK]);
+    assert_eq!(passing(&scratch, &["--thread", "stack-user"]), [STACK]);
+    assert_eq!(passing(&scratch, &["--function", "work"]), [STACK]);
     assert_eq!(
-        sampled(&["--process", &all["processes"][1]["pid"].to_string()]),
-        [false, false, true]
+        passing(&scratch, &["--kind", "file,heap"]),
+        [FILE, HEAP_BLOCK]
     );
-    assert_eq!(sampled(&["--thread", "stack-user"]), [false, true, false]);
-    assert_eq!(sampled(&["--function", "work"]), [false, true, false]);
-    assert_eq!(sampled(&["--kind", "file,heap"]), [true, false, true]);
-    assert!(!sampled(&["--to", &format!("{}us", count(&all["duration_ns"]) / 4000)])[2]);
-    assert_eq!(
-        (sampled(&["--access", "store"]), sampled(&["--node", "999"])),
-        ([false; 3], [false; 3])
-    );
+    assert!(passing(&scratch, &["--access", "store"]).is_empty());
+    assert!(passing(&scratch, &["--node", "999"]).is_empty());
+
+    let first_quarter = format!("{}us", count(&whole["duration_ns"]) / 1000 / 4);
+    assert!(!passing(&scratch, &["--to", &first_quarter]).contains(&HEAP_BLOCK));
+}
+
+/// Returns what `memreport` prints to a terminal, with `NO_COLOR` set to this.
+fn summary_on_a_terminal(scratch: &Scratch, no_color: &str) -> String {
+    let mut command = scratch.command(&["script", "-qec", &built("memreport"), "/dev/null"]);
+    succeed(command.env("NO_COLOR", no_color).env("TERM", "xterm"))
 }
 
 #[test]
 fn the_terminal_is_respected() {
+    const BOLD: &str = "\x1b[1m";
     let scratch = Scratch::default();
-    succeed(&mut scratch.recording(&[], &[&program("read_mostly")]));
+    scratch.record(&[], &[&program("read_mostly")]);
+
     let narrow = succeed(scratch.memreport(&[]).env("COLUMNS", "50"));
-    assert!(
-        narrow.contains("Predicted for 2 nodes")
-            && narrow.lines().all(|line| line.chars().count() <= 50),
-        "{narrow}"
-    );
-    let on_a_terminal = |no_color| {
-        succeed(
-            scratch
-                .command(&["script", "-qec", &built("memreport"), "/dev/null"])
-                .envs([("NO_COLOR", no_color), ("TERM", "xterm")]),
-        )
-    };
-    assert!(on_a_terminal("").contains("\x1b[1m") && !on_a_terminal("1").contains("\x1b[1m"));
+    assert_contains(&narrow, "Predicted for 2 nodes");
+    for line in narrow.lines() {
+        assert!(line.chars().count() <= 50, "{line}");
+    }
+
+    assert_contains(&summary_on_a_terminal(&scratch, ""), BOLD);
+    assert_lacks(&summary_on_a_terminal(&scratch, "1"), BOLD);
+
+    // A pipe that nobody reads, as after `| head`, is no error.
     for format in ["--json", "--csv"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        let output = scratch
-            .memreport(&[format])
-            .stdout(writer)
-            .output()
-            .unwrap();
-        assert!(
-            output.status.success() && output.stderr.is_empty(),
-            "{output:?}"
-        );
+        let mut command = scratch.memreport(&[format]);
+        command.stdout(writer);
+        assert_eq!(stderr_of(command, status::SUCCESS), "");
     }
-    succeed(&mut scratch.memreport(&["--fail-above", "remote=20%"]));
-    assert!(
-        scratch
-            .failure(
-                scratch.memreport(&["--fail-above", "remote=20%", "--predict", "2"]),
-                3
-            )
-            .contains("predicted to be remote")
-    );
-    assert!(
-        scratch
-            .failure(
-                scratch.memreport(&["--fail-above", "remote=20%", "--thread", "nobody"]),
-                1
-            )
-            .contains("cannot be checked")
-    );
+}
+
+#[test]
+fn a_limit_on_the_remote_share_decides_the_exit_status() {
+    let scratch = Scratch::default();
+    scratch.record(&[], &[&program("read_mostly")]);
+    scratch.run_memreport(&["--fail-above", "remote=20%"]);
+
+    let predicted = scratch.memreport(&["--fail-above", "remote=20%", "--predict", "2"]);
+    assert_fails(predicted, status::ABOVE_LIMIT, "predicted to be remote");
+
+    let no_samples = scratch.memreport(&["--fail-above", "remote=20%", "--thread", "nobody"]);
+    assert_fails(no_samples, status::FAILURE, "cannot be checked");
 }

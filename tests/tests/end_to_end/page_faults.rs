@@ -1,134 +1,108 @@
-//! Page faults, against the program's own knowledge and against `perf stat`.
+//! These tests count page faults, and compare the counts with what the program is known to do and
+//! with what `perf stat` says.
 
 use memprof_tests::*;
 use serde_json::Value;
 
+/// The pages that `faulting.c` touches in the heap block that its function `minor` allocates.
+const MINOR_FAULTS: u64 = 40_000;
+/// The pages that it reads from `cold-file`, after dropping that from the page cache.
+const MAJOR_FAULTS: u64 = 500;
+
+/// Asserts that a count is within 0.2% of another, which must not be small.
 #[track_caller]
-fn assert_near(found: &Value, expected: u64) {
+fn assert_near(found: u64, expected: u64) {
     println!("{found} against {expected}");
-    assert!(
-        count(found).abs_diff(expected) * 100 <= expected,
-        "{found} is not within 1% of {expected}"
-    );
+    assert_at_least(expected, MAJOR_FAULTS);
+    assert_at_most(found.abs_diff(expected), expected / 500);
 }
 
-/// On a disk, since `/tmp` may be memory, which has no major faults.
-fn on_disk() -> Scratch {
+/// Returns a folder on a disk. `/tmp` may be memory, which has no major faults.
+fn scratch_on_disk() -> Scratch {
     Scratch::inside(env!("CARGO_TARGET_TMPDIR"))
+}
+
+/// Adds up one field over JSON objects. A field that is `null` counts as 0.
+fn total(entries: &[Value], field: &str) -> u64 {
+    let counts = entries.iter().filter_map(|entry| entry[field].as_u64());
+    counts.sum()
 }
 
 #[test]
 fn faults_are_counted_on_their_objects_and_agree_with_perf() {
-    let scratch = on_disk();
-    let perf = [
-        "perf",
-        "stat",
-        "-x,",
-        "-o",
-        "counts",
-        "-e",
-        "minor-faults,major-faults",
-        &program("faulting"),
-    ];
-    succeed(&mut scratch.recording(&[], &perf));
-    let (report, counts) = (
-        scratch.report(&["--process", "faulting"]),
-        std::fs::read_to_string(scratch.path("counts")).unwrap(),
-    );
+    let scratch = scratch_on_disk();
+    let mut record = scratch.recording(&[], &["perf", "stat", "-x,", "-o", "counts"]);
+    succeed(record.args(["-e", "minor-faults,major-faults", &program("faulting")]));
+    let report = scratch.report(&["--process", "faulting"]);
+
+    let block = report.named("minor (");
+    assert_eq!(block["minor_faults"], MINOR_FAULTS);
+    assert_eq!(block["major_faults"], 0);
+    assert_eq!(block["huge_page_share"], 0.0);
+    assert_eq!(report.named("cold-file")["major_faults"], MAJOR_FAULTS);
+
     let faults = &report["faults"];
-    assert_near(&report.named("minor (")["minor_faults"], 40_000);
-    assert_near(&report.named("cold-file")["major_faults"], 500);
-    assert_near(&faults["minor"], perf_count(&counts, "minor-faults"));
-    assert_near(&faults["major"], perf_count(&counts, "major-faults"));
-    assert!(
-        faults["exact"] == true
-            && report.named("minor (")["major_faults"] == 0
-            && report.named("minor (")["huge_page_share"] == 0.0
-    );
-    assert_eq!(
-        faults["over_time"]["minor"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(count)
-            .sum::<u64>(),
-        count(&faults["minor"])
-    );
-    assert!(
-        faults["latency"].is_null()
-            && report["balancing"]["tracepoints"]["sched_move_numa"]["reason"]
-                == "this machine has one node"
-    );
+    let perfs = scratch.read("counts");
+    assert_near(count(&faults["minor"]), perf_count(&perfs, "minor-faults"));
+    assert_near(count(&faults["major"]), perf_count(&perfs, "major-faults"));
+    assert_eq!(faults["exact"], true);
+    assert!(faults["latency"].is_null());
+
+    let over_time: u64 = list(&faults["over_time"]["minor"]).iter().map(count).sum();
+    assert_eq!(faults["minor"], over_time);
+
+    let moves = &report["balancing"]["tracepoints"]["sched_move_numa"];
+    assert_eq!(moves["reason"], "this machine has one node");
 }
 
 #[test]
 fn full_mode_has_every_stack_and_latency() {
-    let scratch = on_disk();
+    let scratch = scratch_on_disk();
     let report = scratch.profile(&["--faults", "full"], &[&program("faulting")]);
-    let timed = |kind: &str| {
-        report["faults"]["latency"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|bucket| count(&bucket[kind]))
-            .sum::<u64>()
-    };
+    let faults = &report["faults"];
+    let histogram = list(&faults["latency"]);
+    assert_above(total(histogram, "minor"), 10_000);
+
     // Every fault's stack is a lot to copy, so a busy machine may lose some, and must then say so.
-    if report["faults"]["exact"] == true {
-        assert_near(&report["faults"]["minor"], timed("minor"));
-        assert_near(&report["faults"]["major"], timed("major"));
-        assert_near(&report.named("minor (")["minor_faults"], 40_000);
+    assert_eq!(faults["exact"], report["complete"]);
+    if faults["exact"] == true {
+        assert_near(total(histogram, "minor"), count(&faults["minor"]));
+        assert_near(total(histogram, "major"), count(&faults["major"]));
+        assert_eq!(report.named("minor (")["minor_faults"], MINOR_FAULTS);
     }
-    assert!(timed("minor") > 10_000 && report["faults"]["exact"] == report["complete"]);
-    let folded = succeed(&mut scratch.memreport(&["--folded", "--metric", "faults"]));
-    assert!(
-        folded.contains("main;minor;touch;[minor (")
-            && succeed(&mut scratch.memreport(&[])).contains("took at least"),
-        "{folded}"
-    );
-    succeed(&mut scratch.memreport(&["--html"]));
-    scratch.browse("faults", "memreport.html");
+
+    let stacks = scratch.run_memreport(&["--folded", "--metric", "faults"]);
+    assert_contains(&stacks, "main;minor;touch;[minor (");
+    assert_contains(&scratch.run_memreport(&[]), "took at least");
+    scratch.browse_report("faults");
 }
 
 #[test]
-fn stat_counts_a_commands_faults_with_or_without_perf_events() {
-    let scratch = on_disk();
-    let printed =
-        succeed(&mut scratch.memprof(&["stat", "--json", "-i", "50ms", &program("faulting")]));
-    let total = |field: &str| {
-        json_lines(&printed)
-            .iter()
-            .map(|record| count(&record[field]))
-            .sum::<u64>()
-    };
-    assert!(
-        total("minor_faults") > 40_000 && total("major_faults") >= 500,
-        "{printed}"
-    );
+fn stat_counts_a_commands_faults() {
+    let scratch = scratch_on_disk();
+    let printed = scratch.run_memprof(&["stat", "--json", "-i", "50ms", &program("faulting")]);
+
+    let intervals = json_lines(&printed);
+    for interval in &intervals {
+        assert!(interval["minor_faults"].is_u64(), "{interval}");
+        assert!(interval["major_faults"].is_u64(), "{interval}");
+    }
+    assert_above(total(&intervals, "minor_faults"), MINOR_FAULTS);
+    assert_at_least(total(&intervals, "major_faults"), MAJOR_FAULTS);
+}
+
+#[test]
+fn stat_counts_faults_without_perf_events() {
+    let scratch = scratch_on_disk();
+    let errno = libc::EPERM.to_string();
+    // The counts then come from /proc, which must be read while the shell is still there.
     let script = format!("{} && sleep 0.3 && exit 5", program("faulting"));
-    let refused = [
-        &program("refusing"),
-        "perf_event_open",
-        "1",
-        &built("memprof"),
-        "stat",
-        "--json",
-        "-i",
-        "50ms",
-        "-o",
-        "lines",
-        "sh",
-        "-c",
-        &script,
-    ];
-    scratch.failure(scratch.command(&refused), 5);
-    let records = json_lines(&std::fs::read_to_string(scratch.path("lines")).unwrap());
-    assert!(
-        records
-            .iter()
-            .filter_map(|record| record["minor_faults"].as_u64())
-            .sum::<u64>()
-            > 40_000
-            && records[0]["cpu_migrations"].is_null()
-    );
+    let mut stat = scratch.command(&[&program("refusing"), "perf_event_open", &errno]);
+    stat.args([&built("memprof"), "stat", "--json", "-i", "50ms"]);
+    stat.args(["-o", "lines", "sh", "-c", &script]);
+    stderr_of(stat, 5);
+
+    let intervals = json_lines(&scratch.read("lines"));
+    assert_above(total(&intervals, "minor_faults"), MINOR_FAULTS);
+    assert!(intervals[0]["cpu_migrations"].is_null());
 }

@@ -1,176 +1,173 @@
-//! Plans, diffs and measurements, as far as one node can show them. `guest/plans.rs` has the rest.
+//! A *plan* is a file of rules that say on which nodes a program's memory and threads are to go.
+//! These tests read and apply plans, as far as one node can show. `guest/plans.rs` has the rest.
 
 use memprof_tests::*;
-use serde_json::Value;
 use std::fs;
 use std::process::Command;
 
-fn run(scratch: &Scratch, plan: impl AsRef<[u8]>, program: &[&str]) -> Command {
-    fs::write(scratch.path("plan.toml"), plan).unwrap();
-    scratch.memprof(&[&["run", "--plan", "plan.toml", "--"], program].concat())
+/// Writes a plan to `plan.toml`, and returns a command that runs a program under it.
+fn with_plan(scratch: &Scratch, plan: impl AsRef<[u8]>, program: &[&str]) -> Command {
+    scratch.write("plan.toml", plan);
+    let mut command = scratch.memprof(&["run", "--plan", "plan.toml", "--"]);
+    command.args(program);
+    command
 }
 
-fn rule(lines: &str) -> String {
+/// Runs `planned.c` under a plan, and returns what memprof said of each rule.
+fn outcome_of(scratch: &Scratch, plan: impl AsRef<[u8]>) -> String {
+    let command = with_plan(scratch, plan, &[&program("planned"), "lives"]);
+    stderr_of(command, status::SUCCESS)
+}
+
+/// Returns a plan whose first rule starts on line 2, and has these lines from line 3 on.
+fn plan_with_rule(lines: &str) -> String {
     format!("version = 1\n[[place]]\n{lines}\n")
 }
 
 #[test]
 fn plans_of_every_version_apply() {
     for version in 1..=memprof_plan::PLAN_VERSION {
-        let (scratch, plan) = (
-            Scratch::default(),
-            fs::read(root().join(format!("tests/recordings/plan-{version}.toml"))).unwrap(),
-        );
-        let said = scratch.failure(run(&scratch, plan, &[&program("planned"), "lives"]), 0);
-        assert_eq!(
-            (
-                said.matches(": placed ").count(),
-                said.matches("pinned 1 thread").count(),
-                said.lines().count()
-            ),
-            (7, 1, 8),
-            "{said}"
-        );
+        let path = root().join(format!("tests/recordings/plan-{version}.toml"));
+        let said = outcome_of(&Scratch::default(), fs::read(path).unwrap());
+        assert_eq!(said.matches(": placed ").count(), 7, "{said}");
+        assert_eq!(said.matches("pinned 1 thread").count(), 1, "{said}");
+        assert_eq!(said.lines().count(), 8, "{said}");
     }
+}
+
+/// Asserts that `run` and `record` both refuse a plan, name this line of it, and start nothing.
+#[track_caller]
+fn assert_plan_is_refused(plan: &str, line: u32, words: &str) {
+    let scratch = Scratch::default();
+    let run = with_plan(&scratch, plan, &["touch", "started"]);
+    let record = scratch.recording(&["--plan", "plan.toml"], &["touch", "started"]);
+    for command in [run, record] {
+        let complaint = stderr_of(command, status::OWN_FAILURE);
+        assert_contains(&complaint, &format!("plan.toml, line {line}: "));
+        assert_contains(&complaint, words);
+    }
+    assert!(!scratch.has("started"));
+    assert!(!scratch.has("recording"));
 }
 
 #[test]
 fn a_wrong_plan_is_refused_with_its_line_before_the_program_starts() {
-    let scratch = Scratch::default();
-    for (plan, line, words) in [
-        (rule("sites = [\"f\"\naction = \"local\""), 4, "expected"),
+    for (rule, line, words) in [
+        ("sites = ['f'\naction = 'local'", 4, "expected"),
         (
-            rule("sites = \"f\"\naction = \"local\"\nnodez = 1"),
+            "sites = 'f'\naction = 'local'\nnodez = 1",
             5,
             "unknown key `nodez`",
         ),
         (
-            rule("sites = \"f\"\naction = \"bind\"\nnodes = [0, 77]"),
+            "sites = 'f'\naction = 'bind'\nnodes = [0, 77]",
             5,
             "no node 77 with memory; choose from 0",
         ),
+        ("sites = 'f'\naction = 'replicate'", 4, "use one of bind"),
+        ("sites = 'f'\naction = 'bind'", 4, "needs nodes"),
         (
-            rule("sites = \"f\"\naction = \"replicate\""),
-            4,
-            "use one of bind",
-        ),
-        (rule("sites = \"f\"\naction = \"bind\""), 4, "needs nodes"),
-        (
-            rule("sites = \"std::vector<int>\"\naction = \"local\""),
+            "sites = 'std::vector<int>'\naction = 'local'",
             3,
             "stay mangled",
         ),
         (
-            rule("sites = \"f\"\nmin_size = 64\naction = \"local\""),
+            "sites = 'f'\nmin_size = 64\naction = 'local'",
             4,
             "too small to place",
         ),
         (
-            rule("sites = \"f\"\naction = \"split\"\nnodes = [0, 0]\nweights = [1]"),
+            "sites = 'f'\naction = 'split'\nnodes = [0, 0]\nweights = [1]",
             6,
             "one weight",
         ),
-        (
-            rule("action = \"local\""),
-            2,
-            "either `sites` or `variable`",
-        ),
-        ("version = 9\nfuture = true".into(), 1, "upgrade memprof"),
-        (String::new(), 1, "no version"),
+        ("action = 'local'", 2, "either `sites` or `variable`"),
     ] {
-        let running = run(&scratch, &plan, &["touch", "started"]);
-        for command in [
-            running,
-            scratch.recording(&["--plan", "plan.toml"], &["touch", "started"]),
-        ] {
-            let complaint = scratch.failure(command, 125);
-            assert!(
-                complaint.contains(&format!("plan.toml, line {line}: "))
-                    && complaint.contains(words),
-                "{complaint}"
-            );
-        }
+        assert_plan_is_refused(&plan_with_rule(rule), line, words);
     }
-    assert!(!scratch.path("started").exists() && !scratch.path("recording").exists());
-    assert!(
-        scratch
-            .failure(scratch.bare(&["MEMPROF_PLAN=plan.toml", "true"]), 0)
-            .contains("no plan is applied")
-    );
+    assert_plan_is_refused("version = 9\nfuture = true", 1, "upgrade memprof");
+    assert_plan_is_refused("", 1, "no version");
+}
+
+#[test]
+fn the_bare_library_warns_of_a_wrong_plan_and_runs_the_program() {
+    let scratch = Scratch::default();
+    scratch.write("plan.toml", "");
+    let command = scratch.bare(&["MEMPROF_PLAN=plan.toml", "true"]);
+    assert_contains(&stderr_of(command, status::SUCCESS), "no plan is applied");
 }
 
 #[test]
 fn a_plan_reads_the_same_however_it_was_saved() {
     let scratch = Scratch::default();
-    let clean = rule("sites = [\"make_hot\"]\nmin_size = \"4MiB\"\naction = \"bind\"\nnodes = [0]");
-    let outcome =
-        |plan: &[u8]| scratch.failure(run(&scratch, plan, &[&program("planned"), "lives"]), 0);
-    let expected = outcome(clean.as_bytes());
-    assert!(
-        expected.contains("line 2: placed 16.0 MiB in 1 block"),
-        "{expected}"
+    let clean = plan_with_rule(
+        r#"sites = ["make_hot"]
+        min_size = "4MiB"
+        action = "bind"
+        nodes = [0]"#,
     );
-    for variant in [
-        clean.replace('\n', "\r\n").into_bytes(),
-        format!("\u{feff}{clean}").into_bytes(),
-        format!("\u{feff}{clean}")
-            .encode_utf16()
-            .flat_map(u16::to_le_bytes)
-            .collect(),
-        clean
-            .replace("4MiB", "4 mib")
-            .replace("bind", "Bind")
-            .replace("[0]", "\"0\"")
-            .into_bytes(),
-    ] {
-        assert_eq!(outcome(&variant), expected);
-    }
+    let expected = outcome_of(&scratch, &clean);
+    assert_contains(&expected, "line 2: placed 16.0 MiB in 1 block");
+
+    let with_carriage_returns = clean.replace('\n', "\r\n");
+    assert_eq!(outcome_of(&scratch, with_carriage_returns), expected);
+
+    let with_byte_order_mark = format!("\u{feff}{clean}");
+    assert_eq!(outcome_of(&scratch, &with_byte_order_mark), expected);
+
+    let code_units = with_byte_order_mark.encode_utf16();
+    let in_utf16: Vec<u8> = code_units.flat_map(u16::to_le_bytes).collect();
+    assert_eq!(outcome_of(&scratch, in_utf16), expected);
+
+    let loosely_spelt = clean
+        .replace("4MiB", "4 mib")
+        .replace("bind", "Bind")
+        .replace("[0]", "\"0\"");
+    assert_eq!(outcome_of(&scratch, loosely_spelt), expected);
 }
 
 #[test]
 fn rules_that_fall_short_are_reported_and_the_program_runs_on() {
-    let (scratch, planned) = (Scratch::default(), program("planned"));
-    let plan = rule(
-        "sites = \"absent\"\naction = \"local\"\n[[place]]\nvariable = \"handed\"\naction = \"local\"\n[[place]]\nsites = \"make_hot\"\naction = \"local\"",
-    );
-    let said = scratch.failure(
-        run(
-            &scratch,
-            plan,
-            &[
-                "sh",
-                "-c",
-                &format!("{} mbind 1 {planned} lives && exit 7", program("refusing")),
-            ],
-        ),
-        7,
-    );
-    for words in [
-        "line 2: matched nothing",
-        "line 5: too small to place",
-        "line 8: the kernel refused 1 block",
-    ] {
-        assert!(said.contains(words), "{said}");
-    }
-    assert!(
-        scratch
-            .profile(&["--plan", "plan.toml"], &[&planned, "lives"])
-            .warns_of("line 2: matched nothing")
-    );
-    assert!(!scratch.path("recording/plan").exists());
-    assert!(
-        scratch
-            .failure(run(&scratch, "version = 1", &["./absent"]), 127)
-            .contains("cannot run")
-    );
+    let scratch = Scratch::default();
+    let planned = program("planned");
+    let plan = "version = 1
+        [[place]]
+        sites = 'absent'
+        action = 'local'
+        [[place]]
+        variable = 'handed'
+        action = 'local'
+        [[place]]
+        sites = 'make_hot'
+        action = 'local'";
+    let refusing_mbind = format!("{} mbind {}", program("refusing"), libc::EPERM);
+    let script = format!("{refusing_mbind} {planned} lives && exit 7");
+
+    let said = stderr_of(with_plan(&scratch, plan, &["sh", "-c", &script]), 7);
+    assert_contains(&said, "line 2: matched nothing");
+    assert_contains(&said, "line 5: too small to place");
+    assert_contains(&said, "line 8: the kernel refused 1 block");
+
+    let report = scratch.profile(&["--plan", "plan.toml"], &[&planned, "lives"]);
+    report.assert_warns_of("line 2: matched nothing");
+    assert!(!scratch.has("recording/plan"));
+
+    let absent = with_plan(&scratch, "version = 1", &["./absent"]);
+    assert_fails(absent, status::NOT_FOUND, "cannot run");
 }
 
+/// A *hazard* is a program that does something which has broken other preloaded libraries.
 #[test]
 fn hazards_run_unharmed_under_a_plan() {
     let scratch = Scratch::default();
-    let plan = rule(
-        "sites = [\"main\", \"start_thread\"]\naction = \"split\"\nnodes = [0, 0]\n[[pin]]\nthreads = \"0-9\"\nnodes = 0",
-    );
+    let plan = "version = 1
+        [[place]]
+        sites = ['main', 'start_thread']
+        action = 'split'
+        nodes = [0, 0]
+        [[pin]]
+        threads = '0-9'
+        nodes = 0";
     for name in [
         "entry_points",
         "address_reuse",
@@ -183,213 +180,108 @@ fn hazards_run_unharmed_under_a_plan() {
         "loader_lock",
     ] {
         let path = program(&format!("hazards/{name}"));
-        let [placed, alone] = [run(&scratch, &plan, &[&path]), scratch.command(&[&path])]
-            .map(|mut command| command.env("HAZARD_BRIEF", "1").output().unwrap());
-        assert_eq!(
-            (placed.status, placed.stdout),
-            (alone.status, alone.stdout),
-            "{name}"
-        );
+        let mut alone = scratch.command(&[&path]);
+        let alone = alone.env("HAZARD_BRIEF", "1").output().unwrap();
+        let has_exited = matches!(alone.status.code(), Some(0..100));
+        assert!(has_exited, "{name} fails by itself: {alone:?}");
+
+        let mut placed = with_plan(&scratch, plan, &[&path]);
+        let placed = placed.env("HAZARD_BRIEF", "1").output().unwrap();
+        assert_eq!(placed.status, alone.status, "{name}");
+        assert_eq!(placed.stdout, alone.stdout, "{name}");
     }
 }
 
 #[test]
 fn a_plan_yields_to_the_program_and_loses_none_of_its_data() {
-    let (scratch, hazard) = (Scratch::default(), program("hazards/placed_blocks"));
-    succeed(&mut scratch.command(&[&hazard]));
-    for action in [
-        "action = 'bind'\nnodes = 0",
-        "action = 'split'\nnodes = [0, 0]",
-    ] {
-        let plan = rule(&format!(
-            "sites = 'planned'\n{action}\n[[pin]]\nthreads = 0\nnodes = 0"
-        ));
-        assert!(
-            scratch
-                .failure(run(&scratch, plan, &[&hazard, "planned"]), 0)
-                .contains("too many were alive at once")
+    let scratch = Scratch::default();
+    let hazard = program("hazards/placed_blocks");
+    scratch.run(&[&hazard]);
+
+    for (action, nodes) in [("bind", "0"), ("split", "[0, 0]")] {
+        let plan = format!(
+            "version = 1
+            [[place]]
+            sites = 'planned'
+            action = '{action}'
+            nodes = {nodes}
+            [[pin]]
+            threads = 0
+            nodes = 0"
         );
+        // The program checks its own data and policies, and aborts if one is wrong.
+        let command = with_plan(&scratch, plan, &[&hazard, "planned"]);
+        let said = stderr_of(command, status::SUCCESS);
+        assert_contains(&said, "too many were alive at once");
     }
+}
+
+/// Compiles C source, which may use the examples' header, into the executable `app`.
+fn build_app(scratch: &Scratch, source: &str) {
+    scratch.write("app.c", source);
+    let mut compile = scratch.command(&["cc", "-O2", "-g", "-pthread", "app.c", "-o", "app"]);
+    succeed(compile.arg("-I").arg(root().join("examples")));
+}
+
+/// Writes a plan for two nodes from the newest recording of `shared_array.c`, and returns it.
+fn write_predicted_plan(scratch: &Scratch) -> String {
+    // A plan that rests on a prediction must be asked for.
+    scratch.run_memreport(&["--plan"]);
+    assert_lacks(&scratch.read("memprof-plan.toml"), "[[place]]");
+
+    let predicting = scratch.memreport(&["--plan", "--predict", "2"]);
+    let said = stderr_of(predicting, status::SUCCESS);
+    assert_contains(&said, "rests on a prediction");
+    assert!(
+        scratch.has("memprof-plan.toml.1"),
+        "the earlier plan is kept"
+    );
+
+    let plan = scratch.read("memprof-plan.toml");
+    assert_contains(&plan, "action = \"interleave\"\nnodes = [0, 1]");
+    plan
+}
+
+/// Checks each form of the diff between the recordings `before` and `recording`.
+fn assert_diff_pairs_the_array(scratch: &Scratch) {
+    let diff = ["--diff", "before", "recording"];
+    let report = scratch.report(&diff);
+    let name = &report.named("read_points")["name"];
+    let changes = list(&report["diff"]["objects"]);
+    let change = changes
+        .iter()
+        .find(|change| change["name"] == *name)
+        .unwrap();
+    assert_above(count(&change["before"]["samples"]), 100);
+    assert_ne!(change["before"]["id"], change["after"]["id"]);
+
+    assert_contains(&scratch.run_memreport(&diff), "no significant difference");
+
+    let sweep = ["--fast-capacity", "sweep"];
+    succeed(scratch.memreport(&diff).arg("--svg").args(sweep));
+    assert!(scratch.has("memreport-svg/flame-diff-after.svg"));
+    assert!(scratch.has("memreport-svg/fast-capacity.svg"));
+
+    succeed(scratch.memreport(&diff).arg("--html").args(sweep));
+    scratch.browse("changes", "memreport.html");
 }
 
 #[test]
 fn a_plan_and_a_diff_survive_a_rebuild() {
     let scratch = Scratch::default();
     let source = fs::read_to_string(root().join("examples/shared_array.c")).unwrap();
-    let build = |source: &str| {
-        fs::write(scratch.path("app.c"), source).unwrap();
-        succeed(
-            scratch
-                .command(&["cc", "-O2", "-g", "-pthread", "app.c", "-o", "app", "-I"])
-                .arg(root().join("examples")),
-        );
-    };
-    build(&source);
-    succeed(&mut scratch.memprof(&["record", "-o", "before", "./app"]));
-    succeed(&mut scratch.memreport(&["--plan"]));
-    assert!(
-        !fs::read_to_string(scratch.path("memprof-plan.toml"))
-            .unwrap()
-            .contains("[[place]]"),
-        "a prediction must be asked for"
-    );
-    assert!(
-        scratch
-            .failure(scratch.memreport(&["--plan", "--predict", "2"]), 0)
-            .contains("rests on a prediction")
-    );
-    let plan = fs::read_to_string(scratch.path("memprof-plan.toml")).unwrap();
-    assert!(
-        plan.contains("action = \"interleave\"\nnodes = [0, 1]"),
-        "{plan}"
-    );
+    build_app(&scratch, &source);
+    scratch.run_memprof(&["record", "-o", "before", "./app"]);
+    let plan = write_predicted_plan(&scratch);
 
-    assert!(
-        scratch.path("memprof-plan.toml.1").exists(),
-        "the earlier plan is kept"
-    );
+    // A new function, at the first blank line, moves every later line and address.
+    let added = "\n\n__attribute__((hot)) int added(int n) { return printf(\"%d\", n); }\n\n";
+    build_app(&scratch, &source.replacen("\n\n", added, 1));
 
-    build(&source.replacen(
-        "\n\n",
-        "\n\n__attribute__((hot)) int added(int n) { return printf(\"%d\", n); }\n\n",
-        1,
-    ));
-    assert!(
-        scratch
-            .failure(run(&scratch, plan.replace("[0, 1]", "[0]"), &["./app"]), 0)
-            .contains("placed")
-    );
+    let for_one_node = plan.replace("[0, 1]", "[0]");
+    let run = with_plan(&scratch, for_one_node, &["./app"]);
+    assert_contains(&stderr_of(run, status::SUCCESS), "placed");
 
-    succeed(&mut scratch.recording(&[], &["./app", "--fixed"]));
-    let report = scratch.report(&["--diff", "before", "recording"]);
-    let change = report["diff"]["objects"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|change| change["name"] == report.named("read_points")["name"])
-        .unwrap();
-    assert!(
-        count(&change["before"]["samples"]) > 100
-            && change["before"]["id"] != change["after"]["id"],
-        "{change}"
-    );
-    assert!(
-        succeed(&mut scratch.memreport(&["--diff", "before", "recording"]))
-            .contains("no significant difference")
-    );
-    succeed(&mut scratch.memreport(&[
-        "--diff",
-        "before",
-        "recording",
-        "--svg",
-        "--fast-capacity",
-        "sweep",
-    ]));
-    assert!(
-        ["flame-diff-after.svg", "fast-capacity.svg"]
-            .iter()
-            .all(|name| scratch.path("memreport-svg").join(name).exists())
-    );
-    succeed(&mut scratch.memreport(&[
-        "--diff",
-        "before",
-        "recording",
-        "--html",
-        "--fast-capacity",
-        "sweep",
-    ]));
-    scratch.browse("changes", "memreport.html");
-}
-
-#[test]
-fn a_sweep_says_how_much_can_leave_dram() {
-    let scratch = Scratch::default();
-    succeed(&mut scratch.recording(&[], &[&program("planned"), "tiers"]));
-    let report = scratch.report(&["--fast-capacity", "0,17 mib,1GiB"]);
-    let shares: Vec<f64> = (0..3)
-        .map(|index| {
-            report["tiering"]["points"][index]["predicted_fast_share"]
-                .as_f64()
-                .unwrap()
-        })
-        .collect();
-    assert!(
-        shares[0] < 0.05 && (0.85..0.995).contains(&shares[1]) && shares[2] == 1.0,
-        "{shares:?}"
-    );
-    assert!(
-        scratch
-            .failure(
-                scratch.memreport(&["--plan", "--fast-capacity", "17MiB"]),
-                1
-            )
-            .contains("--slow-nodes")
-    );
-    assert!(
-        scratch
-            .failure(
-                scratch.memreport(&["--plan", "--fast-capacity", "sweep"]),
-                2
-            )
-            .contains("one --fast-capacity")
-    );
-}
-
-#[test]
-fn one_node_has_nothing_to_compare_but_has_a_bandwidth() {
-    let scratch = Scratch::default();
-    assert!(
-        scratch
-            .failure(scratch.memprof(&["compare", "true"]), 1)
-            .contains("nothing to compare")
-    );
-    let measured: Value = serde_json::from_str(&succeed(&mut scratch.memprof(&[
-        "bandwidth",
-        "--json",
-        "--duration",
-        "20ms",
-        "--size",
-        "8MiB",
-    ])))
-    .unwrap();
-    let pair = &measured["pairs"][0];
-    assert!(
-        pair["latency_ns"].as_f64() > Some(0.0)
-            && pair["bandwidth"][0]["write_mb_s"].as_f64() > Some(0.0),
-        "{measured}"
-    );
-    assert!(
-        scratch
-            .failure(scratch.memprof(&["bandwidth", "--size", "100t"]), 1)
-            .contains("change --size")
-    );
-}
-
-#[test]
-fn the_comparison_page_draws_synthetic_timings() {
-    use memprof_report::comparison::{Comparison, Trial};
-    let trial = |name: &str, base: f64| Trial {
-        name: name.into(),
-        seconds: (0..10).map(|run| base + 0.01 * f64::from(run)).collect(),
-        ..Trial::default()
-    };
-    let failed = Trial {
-        name: "<b>broken".into(),
-        problem: Some("the command failed".into()),
-        ..Trial::default()
-    };
-    let comparison = Comparison::new(
-        vec!["app".into()],
-        vec![
-            trial("default", 1.0),
-            trial("same", 1.002),
-            trial("slow", 2.0),
-            failed,
-        ],
-    );
-    let scratch = Scratch::default();
-    comparison
-        .write_html(&mut fs::File::create(scratch.path("page.html")).unwrap())
-        .unwrap();
-    scratch.browse("comparison", "page.html");
+    scratch.record(&[], &["./app", "--fixed"]);
+    assert_diff_pairs_the_array(&scratch);
 }

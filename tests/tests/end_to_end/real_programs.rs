@@ -1,170 +1,141 @@
-//! Real programs give the same output, the allocation count that heaptrack gives, and attributed samples.
+//! These tests profile real programs. Each must print what it prints alone, be counted as heaptrack
+//! counts it, and have most of its samples attributed to its objects.
 
+use crate::workloads::{Workload, in_fixed_environment};
 use memprof_tests::*;
+use std::process::{Command, Output};
 
-fn workload(name: &str) -> String {
-    root()
-        .join("tests/workloads")
-        .join(name)
-        .to_str()
-        .unwrap()
-        .to_owned()
+/// What must hold of a program's report. `docs/testing.md` has these bounds beside what is
+/// measured.
+struct Bounds {
+    /// The most that the count of allocations may differ from heaptrack's.
+    allocations_off: u64,
+    /// The least percentage of samples that must give an address.
+    percent_with_address: f64,
+    /// The least percentage of those that must fall on one of the program's objects.
+    percent_on_object: f64,
 }
 
-/// The command for one of the four programs, after preparing its input in `scratch`.
-pub fn command_for(name: &str, scratch: &Scratch) -> Vec<String> {
-    let compiler = succeed(&mut scratch.command(&["g++", "-print-prog-name=cc1plus"]));
-    let (script, sql) = (
-        workload("round_trips.py"),
-        format!(".read {}", workload("index.sql")),
-    );
-    let arguments: &[&str] = match name {
-        "sqlite3" => &["sqlite3", ":memory:", &sql],
-        "python3" => &["/usr/bin/python3", &script],
-        "cc1plus" => {
-            succeed(&mut scratch.command(&[
-                "g++",
-                "-E",
-                "-o",
-                "input.ii",
-                &workload("templates.cpp"),
-            ]));
-            &[
-                compiler.trim(),
-                "-quiet",
-                "-fpreprocessed",
-                "-frandom-seed=1",
-                "input.ii",
-                "-o",
-                "-",
-            ]
-        }
-        _ => {
-            succeed(&mut scratch.command(&[
-                "sh",
-                "-c",
-                &format!("head -c 12000000 {} >input", compiler.trim()),
-            ]));
-            &["xz", "-T2", "-3", "--block-size=2MiB", "-c", "input"]
-        }
-    };
-    arguments
-        .iter()
-        .map(|argument| argument.to_string())
-        .collect()
-}
-
-pub const PYTHON: [(&str, &str); 2] = [("PYTHONMALLOC", "malloc"), ("PYTHONHASHSEED", "0")];
-
-fn check(name: &str) {
-    let scratch = Scratch::default();
-    let command = command_for(name, &scratch);
-    let command: Vec<&str> = command.iter().map(String::as_str).collect();
-    assert!(
-        succeed(scratch.recording(&[], &command).envs(PYTHON))
-            == succeed(scratch.command(&command).envs(PYTHON)),
-        "the output changed"
-    );
-    let report = scratch.report(&[]);
-    let heaptrack = scratch
-        .command(&[&["heaptrack", "-o", "peer"], &command[..]].concat())
-        .envs(PYTHON)
+#[track_caller]
+fn output_of(mut command: Command, arguments: &[String]) -> Output {
+    let output = in_fixed_environment(command.args(arguments))
         .output()
         .unwrap();
-    let statistics = String::from_utf8_lossy(&heaptrack.stderr).into_owned();
-    let theirs: u64 = statistics
-        .split_once("allocations:")
-        .expect(&statistics)
-        .1
-        .split_whitespace()
-        .next()
-        .unwrap()
-        .parse()
-        .unwrap();
-    let (ours, (addressed, attributed)) = (
-        report.sum("allocations", |object| object["kind"] == "heap"),
-        report.coverage(),
-    );
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{command:?}: {stderr}");
+    output
+}
+
+fn heaptracks_allocations(scratch: &Scratch, arguments: &[String]) -> u64 {
+    let output = output_of(scratch.command(&["heaptrack", "-o", "peer"]), arguments);
+    let statistics = String::from_utf8_lossy(&output.stderr);
+    let (_, after_label) = statistics.split_once("allocations:").expect(&statistics);
+    let figure = after_label.split_whitespace().next().unwrap();
+    figure.parse().unwrap()
+}
+
+fn check(workload: Workload, bounds: Bounds) {
+    let scratch = Scratch::default();
+    let arguments = workload.prepare(&scratch);
+    let alone = output_of(scratch.command(&[]), &arguments);
+    let profiled = output_of(scratch.recording(&[], &[]), &arguments);
+    assert!(!alone.stdout.is_empty());
+    assert!(profiled.stdout == alone.stdout, "the output changed");
+
+    let report = scratch.report(&[]);
+    report.assert_complete();
+    let ours = report.sum_of_kind("allocations", "heap");
+    let theirs = heaptracks_allocations(&scratch, &arguments);
+
+    let samples = report.samples("total");
+    let with_address = report.samples("attributed") + report.samples("unattributed");
+    let on_object = report.sum("samples", |object| object["kind"] != "allocator");
+    let percent_with_address = 100.0 * with_address as f64 / samples as f64;
+    let percent_on_object = 100.0 * on_object as f64 / with_address as f64;
     println!(
-        "{name}: {ours} allocations, heaptrack {theirs}; {addressed:.3} have an address, {attributed:.3} of those an object; {}",
-        report["samples"]
+        "{workload:?}: {ours} allocations, heaptrack {theirs}; {percent_with_address:.1}% of \
+         {samples} samples have an address, {percent_on_object:.1}% of those an object"
     );
-    assert!(
-        ours.abs_diff(theirs) <= (theirs / 100).max(10)
-            && addressed >= 0.9
-            && attributed >= 0.85
-            && report["complete"] == true
-    );
+
+    assert_at_most(ours.abs_diff(theirs), bounds.allocations_off);
+    assert_above(samples, 300);
+    assert_at_least(percent_with_address, bounds.percent_with_address);
+    assert_at_least(percent_on_object, bounds.percent_on_object);
 }
 
 #[test]
 fn sqlite3() {
-    check("sqlite3");
+    let bounds = Bounds {
+        allocations_off: 4,
+        percent_with_address: 95.0,
+        percent_on_object: 96.0,
+    };
+    check(Workload::Sqlite, bounds);
 }
 
 #[test]
 fn python3() {
-    check("python3");
+    let bounds = Bounds {
+        allocations_off: 4,
+        percent_with_address: 96.0,
+        percent_on_object: 85.0,
+    };
+    check(Workload::Python, bounds);
 }
 
 #[test]
 fn cc1plus() {
-    check("cc1plus");
+    let bounds = Bounds {
+        allocations_off: 10,
+        percent_with_address: 93.0,
+        percent_on_object: 94.0,
+    };
+    check(Workload::Compiler, bounds);
 }
 
 #[test]
 fn xz() {
-    check("xz");
+    let bounds = Bounds {
+        allocations_off: 4,
+        percent_with_address: 99.0,
+        percent_on_object: 99.0,
+    };
+    check(Workload::Xz, bounds);
 }
 
 #[test]
 fn the_compilers_children_are_in_the_report() {
     let scratch = Scratch::default();
-    succeed(
-        &mut scratch.bare(&[
-            "g++",
-            "-c",
-            "-I",
-            root().join("examples").to_str().unwrap(),
-            root()
-                .join("tests/programs/naming_cpp.cpp")
-                .to_str()
-                .unwrap(),
-        ]),
-    );
+    let source = in_repository("tests/programs/naming_cpp.cpp");
+    succeed(&mut scratch.bare(&["g++", "-c", &source]));
+
     let report = scratch.report(&[]);
-    let programs: Vec<_> = report
-        .list("processes")
-        .iter()
-        .map(|process| {
-            process["command"][0]
-                .as_str()
-                .unwrap()
-                .rsplit('/')
-                .next()
-                .unwrap()
-        })
-        .collect();
+    let mut programs = Vec::new();
+    for process in report.list("processes") {
+        let path = text(&process["command"][0]);
+        programs.push(path.rsplit('/').next().unwrap());
+    }
     assert_eq!(programs, ["g++", "cc1plus", "as"]);
-    assert!(
-        scratch
-            .report(&["--process", "cc1plus"])
-            .samples("attributed")
-            > 50
-    );
+
+    let compiler = scratch.report(&["--process", "cc1plus"]);
+    assert_above(compiler.samples("attributed"), 50);
 }
 
 #[test]
 fn the_signal_source_samples_xzs_workers_which_block_every_signal() {
     let scratch = Scratch::default();
-    let command = command_for("xz", &scratch);
-    let report = scratch.profile(
-        &["--source", "signal"],
-        &command.iter().map(String::as_str).collect::<Vec<_>>(),
+    let arguments = Workload::Xz.prepare(&scratch);
+    succeed(
+        scratch
+            .recording(&["--source", "signal"], &[])
+            .args(arguments),
     );
-    let workers = report
+
+    let report = scratch.report(&[]);
+    let sampled_workers = report
         .list("threads")
         .iter()
-        .filter(|thread| thread["tid"] != thread["pid"] && count(&thread["samples"]) > 30);
-    assert_eq!(workers.count(), 2, "{}", report["threads"]);
+        .filter(|thread| thread["tid"] != thread["pid"])
+        .filter(|thread| count(&thread["samples"]) > 30);
+    assert_eq!(sampled_workers.count(), 2, "{}", report["threads"]);
 }

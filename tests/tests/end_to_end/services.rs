@@ -1,70 +1,145 @@
-//! Servers under load on loopback, language runtimes and builds. `tests/workloads/service` runs each and checks its output.
+//! These tests profile servers under load on loopback, language runtimes and builds. The script
+//! `tests/workloads/service` runs each one, and fails unless it did its work.
 
 use memprof_tests::*;
 
-fn check(name: &str, allocating_program: &str, least_attributed: f64) -> Report {
-    let (scratch, port) = (
-        Scratch::default(),
-        std::net::TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .port(),
-    );
-    let script = root().join("tests/workloads/service");
-    succeed(
-        scratch
-            .command(&[script.to_str().unwrap(), name, &port.to_string()])
-            .env("MEMPROF", built("memprof"))
-            .env("EXAMPLE", program("time_step")),
-    );
+/// One of the things that the script can run, and what must hold of its report.
+struct Service {
+    /// The name by which the script knows it.
+    name: &'static str,
+    /// Part of the path of a process whose allocations must have been seen.
+    allocating_program: &'static str,
+    /// The least percentage of its samples that must fall on its objects. Samples of a thread that
+    /// was waiting are left out. `docs/testing.md` has this bound beside what is measured.
+    percent_attributed: f64,
+}
+
+fn check(service: Service) -> JsonReport {
+    let scratch = Scratch::default();
+    let script = in_repository("tests/workloads/service");
+    let mut command = scratch.command(&[&script, service.name, &free_port()]);
+    command.env("MEMPROF", built("memprof"));
+    command.env("EXAMPLE", program("time_step"));
+    succeed(&mut command);
+
     let report = scratch.report(&["recording"]);
+    report.assert_complete();
+
     let busy = report.samples("total") - report.samples("waiting");
-    let attributed =
-        report.sum("samples", |object| object["kind"] != "allocator") as f64 / busy as f64;
+    let on_object = report.sum("samples", |object| object["kind"] != "allocator");
+    let percent = 100.0 * on_object as f64 / busy as f64;
     println!(
-        "{name}: {:.0}% of {busy} samples attributed; {} {}",
-        attributed * 100.0,
-        report["samples"],
-        report["warnings"]
+        "{}: {percent:.1}% of {busy} samples attributed",
+        service.name
     );
-    let is_tracked = |process: &serde_json::Value| {
-        process["command"][0]
-            .as_str()
-            .unwrap()
-            .contains(allocating_program)
-            && process["peak_heap_bytes"].as_u64() > Some(0)
-    };
-    assert!(
-        report["complete"] == true
-            && busy > 50
-            && attributed >= least_attributed
-            && report.list("processes").iter().any(is_tracked),
-        "{}",
-        report["processes"]
-    );
+    assert_above(busy, 200);
+    assert_at_least(percent, service.percent_attributed);
+
+    let was_tracked = report
+        .list("processes")
+        .iter()
+        .filter(|process| text(&process["command"][0]).contains(service.allocating_program))
+        .any(|process| process["peak_heap_bytes"].as_u64() > Some(0));
+    assert!(was_tracked, "{}", report["processes"]);
     report
 }
 
-macro_rules! services {
-    ($($name:ident: $program:literal,)*) => { $(#[test] fn $name() { check(stringify!($name), $program, 0.7); })* };
+#[test]
+fn redis() {
+    check(Service {
+        name: "redis",
+        allocating_program: "redis-server",
+        percent_attributed: 88.0,
+    });
 }
 
-services! {
-    redis: "redis-server", memcached: "memcached", postgresql: "postgres", openmp: "time_step", numpy: "python3",
-    node: "node", java: "java", make: "cc1", cargo: "cargo",
+#[test]
+fn memcached() {
+    check(Service {
+        name: "memcached",
+        allocating_program: "memcached",
+        percent_attributed: 94.0,
+    });
+}
+
+#[test]
+fn postgresql() {
+    check(Service {
+        name: "postgresql",
+        allocating_program: "postgres",
+        percent_attributed: 94.0,
+    });
 }
 
 #[test]
 fn nginx() {
-    const REQUESTS: u64 = 40_000;
-    let report = check("nginx", "nginx", 0.7);
-    // The workers have dropped root, and allocate a pool for each request.
+    const REQUESTS: u64 = 300_000;
+    let report = check(Service {
+        name: "nginx",
+        allocating_program: "nginx",
+        percent_attributed: 88.0,
+    });
+
+    // Its two workers have dropped root, and allocate a pool for each request.
+    assert_eq!(report.list("processes").len(), 3);
+    let objects = report.objects();
     assert!(
-        report
-            .objects()
+        objects
             .iter()
             .any(|object| object["allocations"] == REQUESTS)
-            && report.list("processes").len() == 3
     );
+}
+
+#[test]
+fn openmp() {
+    check(Service {
+        name: "openmp",
+        allocating_program: "time_step",
+        percent_attributed: 99.0,
+    });
+}
+
+#[test]
+fn numpy() {
+    check(Service {
+        name: "numpy",
+        allocating_program: "python3",
+        percent_attributed: 98.0,
+    });
+}
+
+#[test]
+fn node() {
+    check(Service {
+        name: "node",
+        allocating_program: "node",
+        percent_attributed: 95.0,
+    });
+}
+
+#[test]
+fn java() {
+    check(Service {
+        name: "java",
+        allocating_program: "java",
+        percent_attributed: 93.0,
+    });
+}
+
+#[test]
+fn make() {
+    check(Service {
+        name: "make",
+        allocating_program: "cc1",
+        percent_attributed: 87.0,
+    });
+}
+
+#[test]
+fn cargo() {
+    check(Service {
+        name: "cargo",
+        allocating_program: "cargo",
+        percent_attributed: 86.0,
+    });
 }

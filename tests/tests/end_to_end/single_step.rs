@@ -1,160 +1,221 @@
-//! An address that was found by running forward must be the one that the CPU goes on to use.
+//! A timer sample has registers but no address, so the sampler *recovers* one from the code around
+//! the instruction pointer. This test checks those addresses against what the CPU really does, by
+//! single-stepping real programs.
+//!
+//! An address is recovered *forward* by emulating the instructions to come, or *in hindsight* by
+//! guessing which instruction has just run. Every address that is recovered is scored.
 
-use crate::real_programs::{PYTHON, command_for};
-use iced_x86::{Decoder, InstructionInfoFactory, Register};
+use crate::tracee::Tracee;
+use crate::workloads::{Workload, in_fixed_environment};
+use iced_x86::{
+    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Register,
+};
 use memprof_sampler::code::ProcessCode;
 use memprof_sampler::procfs;
 use memprof_sampler::recover::{Found, Recovered, Registers, recover};
 use memprof_sampler::sys::memory::read_process;
-use memprof_tests::Scratch;
+use memprof_tests::*;
 use memprof_trace::Pid;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+/// How many times each program is stopped, unless it ends first.
 const STOPS: usize = 3000;
+/// The fewest addresses of each kind on which a program is judged.
+const FEWEST_SCORED: u64 = 100;
+/// The most addresses in hindsight that may be wrong, as a percentage of one program's.
+const MOST_PERCENT_WRONG_IN_HINDSIGHT: f64 = 1.0;
 
-/// Makes a request and waits for the thread to stop. `None` if it has ended.
-fn until_stopped(request: u32, tid: i32) -> Option<Registers> {
-    let (mut status, mut state) = (0, std::mem::MaybeUninit::<libc::user_regs_struct>::zeroed());
-    // SAFETY: each call writes only the value that it is given, and zero is valid for the registers.
-    let state = unsafe {
-        let stopped = libc::ptrace(request, tid, 0, 0) == 0
-            && libc::waitpid(tid, &mut status, libc::__WALL) == tid;
-        (stopped && libc::ptrace(libc::PTRACE_GETREGS, tid, 0, state.as_mut_ptr()) == 0)
-            .then(|| state.assume_init())?
-    };
-    let libc::user_regs_struct {
-        rax,
-        rcx,
-        rdx,
-        rbx,
-        rsp,
-        rbp,
-        rsi,
-        rdi,
-        r8,
-        r9,
-        r10,
-        r11,
-        r12,
-        r13,
-        r14,
-        r15,
-        ..
-    } = state;
-    let general = [
-        rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15,
-    ];
-    Some(Registers {
-        general,
-        ip: state.rip,
-        flags: state.eflags,
-        thread_pointer: Some(state.fs_base),
-    })
+const STACK_COPY_BYTES: usize = 1024;
+const LONGEST_INSTRUCTION_BYTES: usize = 15;
+
+/// How the addresses of one kind have fared.
+#[derive(Default)]
+struct Score {
+    right: u64,
+    /// The sampler blamed an instruction other than the one that ran.
+    wrong_instruction: u64,
+    /// It blamed the right instruction, but that used another address.
+    wrong_address: u64,
 }
 
-fn request(request: u32, tid: i32) {
-    // SAFETY: these requests take no addresses.
-    unsafe { libc::ptrace(request, tid, 0, 0) };
+impl Score {
+    fn total(&self) -> u64 {
+        self.right + self.wrong_instruction + self.wrong_address
+    }
+
+    /// Scores an address, given the registers just before the instruction that it should belong to.
+    fn add(&mut self, tracee: &Tracee, found: Found, before: &Registers) {
+        if found.instruction != before.ip {
+            self.wrong_instruction += 1;
+        } else if found.is_exact && !addresses_used(tracee, before).contains(&found.address) {
+            // An address that is not exact claims only to be the base of an array.
+            self.wrong_address += 1;
+        } else {
+            self.right += 1;
+        }
+    }
+
+    fn print(&self, title: &str) {
+        println!(
+            "{title}: {} wrong instructions and {} wrong addresses of {}",
+            self.wrong_instruction,
+            self.wrong_address,
+            self.total()
+        );
+    }
 }
 
-fn is_about_to_access(tid: i32, registers: &Registers, found: Found) -> bool {
-    let instruction = Decoder::with_ip(
-        64,
-        &read_process(tid as u32, registers.ip, 15),
-        registers.ip,
-        0,
-    )
-    .decode();
-    let value = |register: Register, _, _| match register {
-        Register::FS => registers.thread_pointer,
-        _ if register.is_gpr() => Some(
-            registers.general[register.full_register().number()]
-                & u64::MAX >> (64 - 8 * register.size()),
-        ),
-        _ => Some(0),
-    };
-    let mut used: Vec<_> = InstructionInfoFactory::new()
-        .info(&instruction)
-        .used_memory()
+fn instruction_at(tracee: &Tracee, ip: u64) -> Instruction {
+    let bytes = read_process(tracee.tid(), ip, LONGEST_INSTRUCTION_BYTES);
+    Decoder::with_ip(64, &bytes, ip, DecoderOptions::NONE).decode()
+}
+
+/// Returns what a register adds to an address.
+fn register_value(registers: &Registers, register: Register) -> Option<u64> {
+    if register == Register::FS {
+        return registers.thread_pointer;
+    }
+    if !register.is_gpr() {
+        return Some(0);
+    }
+    let whole = registers.general[register.full_register().number()];
+    let mask = u64::MAX >> (64 - 8 * register.size());
+    Some(whole & mask)
+}
+
+/// Returns the addresses that the next instruction uses, as the disassembler works them out.
+fn addresses_used(tracee: &Tracee, registers: &Registers) -> Vec<u64> {
+    let instruction = instruction_at(tracee, registers.ip);
+    let value = |register, _element, _size| register_value(registers, register);
+
+    let mut factory = InstructionInfoFactory::new();
+    let operands = factory.info(&instruction).used_memory();
+    if operands.is_empty() {
+        // A prefetch has an address, though the disassembler says that it uses no memory.
+        return Vec::from_iter(instruction.virtual_address(0, 0, value));
+    }
+    operands
         .iter()
-        .map(|memory| memory.virtual_address(0, value))
-        .collect();
-    used.extend(
-        used.is_empty()
-            .then(|| instruction.virtual_address(0, 0, value)),
-    );
-    registers.ip == found.instruction && used.contains(&Some(found.address))
+        .filter_map(|operand| operand.virtual_address(0, value))
+        .collect()
+}
+
+/// Samples one thread, and scores what the sampler recovers.
+struct Examiner {
+    tracee: Tracee,
+    code: ProcessCode,
+    forward: Score,
+    in_hindsight: Score,
+}
+
+impl Examiner {
+    /// Stops the thread once. Returns `None` if it has ended.
+    fn examine_one_stop(&mut self) -> Option<()> {
+        let registers = self.tracee.interrupt()?;
+        self.examine_forward(registers)?;
+        self.examine_in_hindsight()?;
+        self.tracee.resume();
+        Some(())
+    }
+
+    /// Steps as far as the sampler emulated, where the thread must be about to use the address.
+    fn examine_forward(&mut self, mut registers: Registers) -> Option<()> {
+        if let Some(found) = self.recover(&registers)
+            && let Some(steps) = found.steps
+        {
+            for _ in 0..steps {
+                registers = self.tracee.step()?;
+            }
+            self.forward.add(&self.tracee, found, &registers);
+        }
+        Some(())
+    }
+
+    /// Steps a little way, so that what has just run is known, and asks the sampler what that was.
+    fn examine_in_hindsight(&mut self) -> Option<()> {
+        let two_back = self.tracee.step()?;
+        let one_back = self.tracee.step()?;
+        let now = self.tracee.step()?;
+        if let Some(found) = self.recover(&now)
+            && found.steps.is_none()
+        {
+            // A CPU retires a comparison together with the branch after it, so a sample that
+            // follows the branch belongs to the comparison.
+            let latest = instruction_at(&self.tracee, one_back.ip);
+            let before = match latest.flow_control() {
+                FlowControl::ConditionalBranch => two_back,
+                _ => one_back,
+            };
+            self.in_hindsight.add(&self.tracee, found, &before);
+        }
+        Some(())
+    }
+
+    fn recover(&mut self, registers: &Registers) -> Option<Found> {
+        let stack_pointer = registers.general[Register::RSP.number()];
+        let stack = read_process(self.tracee.tid(), stack_pointer, STACK_COPY_BYTES);
+        match recover(registers, &stack, &mut self.code) {
+            Recovered::Access(found) => Some(found),
+            Recovered::Waiting | Recovered::Nothing => None,
+        }
+    }
+}
+
+/// Starts a program, and gives it time to load its libraries and start its threads.
+fn start(workload: Workload, scratch: &Scratch) -> Child {
+    let arguments = workload.prepare(scratch);
+    let mut command = Command::new(&arguments[0]);
+    command.args(&arguments[1..]).current_dir(scratch.path(""));
+    command.stdout(Stdio::null());
+    let child = in_fixed_environment(&mut command).spawn().unwrap();
+    std::thread::sleep(Duration::from_millis(150));
+    child
+}
+
+fn check(workload: Workload) {
+    let scratch = Scratch::default();
+    let mut child = start(workload, &scratch);
+    let pid = Pid(child.id());
+    // In `xz`, the main thread only waits.
+    let newest_thread = procfs::threads(pid).last().unwrap().0;
+    let mut examiner = Examiner {
+        tracee: Tracee::seize(newest_thread),
+        code: ProcessCode::of(pid),
+        forward: Score::default(),
+        in_hindsight: Score::default(),
+    };
+    for _ in 0..STOPS {
+        if examiner.examine_one_stop().is_none() {
+            break;
+        }
+        std::thread::sleep(Duration::from_micros(100));
+    }
+
+    drop(examiner.tracee);
+    // If the program has ended, the tracer has reaped it, and these fail with nothing left to do.
+    if let Err(error) = child.kill().and_then(|()| child.wait()) {
+        println!("{workload:?} had ended already: {error}");
+    }
+
+    let forward = examiner.forward;
+    let in_hindsight = examiner.in_hindsight;
+    forward.print(&format!("{workload:?}, forward"));
+    in_hindsight.print(&format!("{workload:?}, in hindsight"));
+
+    assert_at_least(forward.total(), FEWEST_SCORED);
+    assert_eq!(forward.right, forward.total());
+
+    assert_at_least(in_hindsight.right, FEWEST_SCORED);
+    assert_eq!(in_hindsight.wrong_address, 0);
+    let percent_wrong = 100.0 * in_hindsight.wrong_instruction as f64 / in_hindsight.total() as f64;
+    assert_at_most(percent_wrong, MOST_PERCENT_WRONG_IN_HINDSIGHT);
 }
 
 #[test]
-fn running_forward_agrees_with_single_stepping() {
-    for name in ["sqlite3", "python3", "cc1plus", "xz"] {
-        let scratch = Scratch::default();
-        let command = command_for(name, &scratch);
-        let mut child = Command::new(&command[0])
-            .args(&command[1..])
-            .envs(PYTHON)
-            .current_dir(scratch.path(""))
-            .stdout(Stdio::null())
-            .spawn()
-            .unwrap();
-        std::thread::sleep(Duration::from_millis(150));
-        let pid = Pid(child.id());
-        let (tid, mut code, mut verdicts) = (
-            procfs::threads(pid).last().unwrap().0 as i32,
-            ProcessCode::of(pid),
-            Vec::new(),
-        );
-        let mut in_hindsight = Vec::new();
-        request(libc::PTRACE_SEIZE, tid);
-        for _ in 0..STOPS {
-            let Some(registers) = until_stopped(libc::PTRACE_INTERRUPT, tid) else {
-                break;
-            };
-            let stack = read_process(tid as u32, registers.general[4], 1024);
-            if let Recovered::Access(
-                found @ Found {
-                    steps: Some(steps @ 1..),
-                    ..
-                },
-            ) = recover(&registers, &stack, &mut code)
-            {
-                let reached = (0..steps).try_fold(registers, |_, _| {
-                    until_stopped(libc::PTRACE_SINGLESTEP, tid)
-                });
-                verdicts.extend(reached.map(|reached| is_about_to_access(tid, &reached, found)));
-            }
-            // And one that is worked out after the event must be the one that it did use.
-            if let Some((before, after)) = until_stopped(libc::PTRACE_SINGLESTEP, tid)
-                .zip(until_stopped(libc::PTRACE_SINGLESTEP, tid))
-                && let Recovered::Access(
-                    found @ Found {
-                        steps: None,
-                        is_exact: true,
-                        ..
-                    },
-                ) = recover(
-                    &after,
-                    &read_process(tid as u32, after.general[4], 1024),
-                    &mut code,
-                )
-                && found.instruction == before.ip
-            {
-                in_hindsight.push(is_about_to_access(tid, &before, found));
-            }
-            request(libc::PTRACE_CONT, tid);
-            std::thread::sleep(Duration::from_micros(100));
-        }
-        until_stopped(libc::PTRACE_INTERRUPT, tid).inspect(|_| request(libc::PTRACE_DETACH, tid));
-        _ = child.kill().and_then(|()| child.wait());
-        for (how, verdicts) in [("forward", verdicts), ("in hindsight", in_hindsight)] {
-            let wrong = verdicts.iter().filter(|is_right| !**is_right).count();
-            println!("{name}, {how}: {wrong} wrong of {}", verdicts.len());
-            assert!(
-                verdicts.len() >= 100 && wrong * 100 <= verdicts.len(),
-                "{name}, {how}"
-            );
-        }
-    }
+fn recovered_addresses_agree_with_single_stepping() {
+    check(Workload::Sqlite);
+    check(Workload::Python);
+    check(Workload::Compiler);
+    check(Workload::Xz);
 }

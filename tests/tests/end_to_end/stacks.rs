@@ -1,95 +1,160 @@
-//! The stacks in the log, nearly all of which were recognised and not unwound, against libgcc's unwinder.
+//! This test checks the call stacks that the library logs against libgcc's unwinder. The library
+//! recognises nearly all of them from an earlier time, and does not unwind them.
+//!
+//! The *oracle* is `tests/programs/hazards/lib/stack_oracle.c`. It is preloaded behind the library,
+//! and writes down what libgcc says of some of the allocations.
 
-use crate::real_programs::{PYTHON, command_for};
+use crate::workloads::{Workload, in_fixed_environment};
 use memprof_tests::*;
 use memprof_trace::Ticks;
 use memprof_trace::log::event::{HeapEvent, LogEvent, RareEvent};
 use memprof_trace::log::{LogPosition, LogReader};
 use std::collections::HashMap;
+use std::fs;
 
-/// Both as in `stack_oracle.c`.
+// These three are as in `stack_oracle.c`.
 const MOST_FRAMES: usize = 200;
-const EVERY: u64 = 127;
+const CHECK_EVERY: u64 = 127;
+const HASH_MULTIPLIER: u64 = 1_000_003;
 
-fn words(bytes: &[u8]) -> impl DoubleEndedIterator<Item = u64> {
-    bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes)
+/// What is compared of a stack: its innermost frames, counted and hashed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct StackDigest {
+    depth: u64,
+    hash: u64,
 }
 
-fn check(name: &str) {
-    let scratch = Scratch::default();
-    let command = if name == "churn" {
-        vec![program(name), "4000000".into()]
-    } else {
-        command_for(name, &scratch)
-    };
-    let preload = format!(
-        "LD_PRELOAD={}:{}",
-        built("libmemprof.so"),
-        program("hazards/lib/libstack_oracle.so")
-    );
-    let settings = [
-        "env",
-        "MEMPROF_OUTPUT=recording",
-        "MEMPROF_FOLD=0",
-        "MEMPROF_SOURCE=none",
-        &preload,
-    ];
-    succeed(scratch.command(&settings).args(command).envs(PYTHON));
-    assert!(!succeed(&mut scratch.memreport(&[])).contains("incomplete"));
+impl StackDigest {
+    fn of(outermost_first: &[u64]) -> StackDigest {
+        let mut digest = StackDigest { depth: 0, hash: 0 };
+        for &frame in outermost_first.iter().rev().take(MOST_FRAMES) {
+            digest.depth += 1;
+            digest.hash = digest
+                .hash
+                .wrapping_mul(HASH_MULTIPLIER)
+                .wrapping_add(frame);
+        }
+        digest
+    }
+}
 
-    let oracle: Vec<u64> = words(&std::fs::read(scratch.path("oracle")).unwrap()).collect();
-    let (mut expected, mut wrong, mut since_mark) = (oracle.as_chunks::<4>().0.iter(), 0, None);
-    let (mut paths, mut slots) = (HashMap::<u32, Vec<u64>>::new(), HashMap::new());
-    let mut log =
-        LogReader::open(&scratch.path("recording/lifetimes"), LogPosition::default()).unwrap();
-    log.refresh().unwrap();
-    log.read_until(Ticks(u64::MAX), |stream, turn| {
-        turn.for_each(|(_, event)| match event {
+/// One of the allocations that the oracle looked at.
+#[derive(Debug, PartialEq)]
+struct CheckedAllocation {
+    address: u64,
+    size: u64,
+    stack: StackDigest,
+}
+
+fn words(bytes: &[u8]) -> Vec<u64> {
+    let (words, _) = bytes.as_chunks();
+    words.iter().copied().map(u64::from_le_bytes).collect()
+}
+
+fn read_oracle(scratch: &Scratch) -> Vec<CheckedAllocation> {
+    let words = words(&fs::read(scratch.path("oracle")).unwrap());
+    let (records, _) = words.as_chunks();
+
+    let mut allocations = Vec::new();
+    for &[address, size, depth, hash] in records {
+        let stack = StackDigest { depth, hash };
+        allocations.push(CheckedAllocation {
+            address,
+            size,
+            stack,
+        });
+    }
+    allocations
+}
+
+/// What one *stream* of the log, which is one thread's events, has said about stacks so far.
+#[derive(Default)]
+struct StreamStacks {
+    /// The stack that it defined last, outermost frame first. The next is logged as a change to it.
+    latest: Vec<u64>,
+    /// An allocation names its stack by the slot that the stack was last put in.
+    by_slot: HashMap<u16, StackDigest>,
+}
+
+/// Picks the allocations that the oracle looked at out of the log.
+#[derive(Default)]
+struct LogScan {
+    streams: HashMap<u32, StreamStacks>,
+    /// The allocations since the oracle marked its start with a phase, if it has yet.
+    since_mark: Option<u64>,
+    checked: Vec<CheckedAllocation>,
+}
+
+impl LogScan {
+    fn add(&mut self, stream: u32, event: LogEvent) {
+        let stacks = self.streams.entry(stream).or_default();
+        match event {
             LogEvent::Rare(RareEvent::Stack { slot, kept, frames }) => {
-                let path = paths.entry(stream).or_default();
-                path.truncate(kept.into());
-                path.extend(words(frames).rev());
-                let hash = path
-                    .iter()
-                    .rev()
-                    .take(MOST_FRAMES)
-                    .fold(0u64, |hash, &frame| {
-                        hash.wrapping_mul(1_000_003).wrapping_add(frame)
-                    });
-                slots.insert((stream, slot), [path.len().min(MOST_FRAMES) as u64, hash]);
+                stacks.latest.truncate(kept.into());
+                stacks.latest.extend(words(frames).iter().rev());
+                stacks.by_slot.insert(slot, StackDigest::of(&stacks.latest));
             }
-            LogEvent::Rare(RareEvent::Phase { .. }) => since_mark = Some(0..),
+            LogEvent::Rare(RareEvent::Phase { .. }) => self.since_mark = Some(0),
             LogEvent::Common(HeapEvent::Allocate {
                 address,
                 size,
                 stack,
-            }) if since_mark
-                .as_mut()
-                .and_then(Iterator::next)
-                .is_some_and(|count: u64| count.is_multiple_of(EVERY)) =>
-            {
-                let [depth, hash] = slots[&(stream, stack)];
-                // What is allocated after the oracle's file has been flushed for the last time is not in it.
-                wrong += usize::from(
-                    expected
-                        .next()
-                        .is_some_and(|record| *record != [address.0, size, depth, hash]),
-                );
+            }) => {
+                let Some(since_mark) = self.since_mark else {
+                    return;
+                };
+                if since_mark.is_multiple_of(CHECK_EVERY) {
+                    self.checked.push(CheckedAllocation {
+                        address: address.0,
+                        size,
+                        stack: stacks.by_slot[&stack],
+                    });
+                }
+                self.since_mark = Some(since_mark + 1);
             }
             _ => {}
-        })
+        }
+    }
+}
+
+fn read_log(scratch: &Scratch) -> Vec<CheckedAllocation> {
+    let path = scratch.path("recording/lifetimes");
+    let mut log = LogReader::open(&path, LogPosition::default()).unwrap();
+    log.refresh().unwrap();
+
+    let mut scan = LogScan::default();
+    log.read_until(Ticks(u64::MAX), |stream, turn| {
+        for (_, event) in turn {
+            scan.add(stream, event);
+        }
     });
-    println!("{name}: {wrong} of {} stacks differ", oracle.len() / 4);
-    assert!(
-        wrong == 0 && expected.len() == 0 && oracle.len() / 4 > 10_000,
-        "{wrong} wrong, {} not in the log",
-        expected.len()
-    );
+    scan.checked
+}
+
+fn check(scratch: &Scratch, arguments: &[String]) {
+    let oracle = program("hazards/lib/libstack_oracle.so");
+    let mut command = scratch.command(&["env", &format!("{}:{oracle}", preload_variable())]);
+    command.args(["MEMPROF_OUTPUT=recording", "MEMPROF_FOLD=0"]);
+    command.arg("MEMPROF_SOURCE=none").args(arguments);
+    succeed(in_fixed_environment(&mut command));
+    assert_lacks(&scratch.run_memreport(&[]), "incomplete");
+
+    let expected = read_oracle(scratch);
+    let logged = read_log(scratch);
+    assert_above(expected.len(), 10_000);
+    // What is allocated after the oracle's file has been flushed for the last time is not in it.
+    assert_at_least(logged.len(), expected.len());
+    for (logged, expected) in logged.iter().zip(&expected) {
+        assert_eq!(logged, expected, "{arguments:?}");
+    }
+    println!("{}: all {} stacks agree", arguments[0], expected.len());
 }
 
 #[test]
 fn stacks_equal_an_independent_unwinders() {
-    ["churn", "sqlite3", "python3", "cc1plus"]
-        .into_iter()
-        .for_each(check);
+    check(&Scratch::default(), &[program("churn"), "4000000".into()]);
+    for workload in [Workload::Sqlite, Workload::Python, Workload::Compiler] {
+        let scratch = Scratch::default();
+        check(&scratch, &workload.prepare(&scratch));
+    }
 }

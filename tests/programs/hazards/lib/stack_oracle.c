@@ -1,18 +1,29 @@
-/* Preloaded behind libmemprof.so, it unwinds one allocation in 127 with libgcc. For each it writes four words to `oracle`:
- * the block, its size, and the depth and a hash of its stack. For programs with one thread. */
+/* Preloaded behind libmemprof.so, it unwinds one allocation in 127 with libgcc. For each it writes
+ * four words to `oracle`: the block, its size, and the depth and a hash of its stack. For programs
+ * with one thread. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <stdint.h>
 #include <stdio.h>
 
-void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
+void *__libc_malloc(size_t);
+void *__libc_calloc(size_t, size_t);
+void *__libc_realloc(void *, size_t);
 
 #define MOST_FRAMES 200
 #define FIRST 1000
-#define EVERY 127
+#define CHECK_EVERY 127
+#define HASH_MULTIPLIER 1000003
 
 void memprof_v1_phase(const char *);
+
+struct record {
+    uint64_t block;
+    uint64_t size;
+    uint64_t depth;
+    uint64_t hash;
+};
 
 static FILE *out;
 static int is_busy;
@@ -24,27 +35,38 @@ static void *module_of(void *address) {
 }
 
 __attribute__((constructor)) static void begin(void) {
+    /* The first call loads libgcc, which allocates. */
     void *frame;
     backtrace(&frame, 1);
-    interposed[0] = module_of(begin), interposed[1] = module_of(memprof_v1_phase);
+    interposed[0] = module_of(begin);
+    interposed[1] = module_of(memprof_v1_phase);
     out = fopen("oracle", "w");
 }
 
-static int is_interposed(void *address) { return module_of(address) == interposed[0] || module_of(address) == interposed[1]; }
+static int is_interposed(void *address) {
+    return module_of(address) == interposed[0] || module_of(address) == interposed[1];
+}
 
 static void *noted(void *block, size_t size) {
     static long calls;
-    if (!out || is_busy || !block || ++calls < FIRST) return block;
+    if (!out || is_busy || !block) return block;
+    calls++;
+    if (calls < FIRST) return block;
     /* The mark in the log from which the test counts. */
     if (calls == FIRST) memprof_v1_phase("oracle");
-    if ((calls - FIRST) % EVERY != 0) return block;
+    if ((calls - FIRST) % CHECK_EVERY != 0) return block;
+
     is_busy = 1;
     void *frames[MOST_FRAMES + 16];
-    int count = backtrace(frames, MOST_FRAMES + 16), first = 0;
+    int count = backtrace(frames, MOST_FRAMES + 16);
+    int first = 0;
     while (first < count && is_interposed(frames[first])) first++;
-    uint64_t record[4] = {(uint64_t)block, size, 0, 0};
-    for (int i = first; i < count && i < first + MOST_FRAMES; i++) record[2]++, record[3] = record[3] * 1000003 + (uint64_t)frames[i];
-    fwrite(record, sizeof record, 1, out);
+    struct record record = {.block = (uint64_t)block, .size = size};
+    for (int i = first; i < count && i < first + MOST_FRAMES; i++) {
+        record.depth++;
+        record.hash = record.hash * HASH_MULTIPLIER + (uint64_t)frames[i];
+    }
+    fwrite(&record, sizeof record, 1, out);
     is_busy = 0;
     return block;
 }

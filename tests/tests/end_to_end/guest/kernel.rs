@@ -1,138 +1,127 @@
-//! What needs root or several nodes: balancing, faults inside system calls, and attaching to CPUs and cgroups.
+//! These tests look at what the kernel does by itself, and only root may see: NUMA balancing,
+//! faults inside system calls, and whatever runs on a CPU or in a cgroup.
 
-use super::Setting;
-use crate::attach::serve;
+use super::setting::KernelSetting;
+use crate::serving::Server;
 use memprof_tests::*;
 use memprof_trace::balancing::Tracepoint;
+use serde_json::{Value, json};
 use std::fs;
 use std::process::Command;
 
+/// Returns a command that runs with tracefs mounted, which tracepoints need.
 fn with_tracefs(scratch: &Scratch, arguments: &[&str]) -> Command {
-    scratch.command(
-        &[
-            &[
-                "unshare",
-                "--mount",
-                "sh",
-                "-c",
-                "mount -t tracefs tracefs /sys/kernel/tracing && exec \"$@\"",
-                "-",
-            ],
-            arguments,
-        ]
-        .concat(),
-    )
+    let script = "mount -t tracefs tracefs /sys/kernel/tracing && exec \"$@\"";
+    let mut command = scratch.command(&["unshare", "--mount", "sh", "-c", script, "-"]);
+    command.args(arguments);
+    command
+}
+
+/// Runs `wandering.c` inside `memprof stat`, inside `perf stat`, inside `memprof record`. The first
+/// two write the files `lines` and `counts`.
+fn count_tracepoints_three_ways(scratch: &Scratch) {
+    let memprof = built("memprof");
+    let events = Tracepoint::ALL.map(|event| format!("{}:{}", event.group(), event.name()));
+
+    let mut command = with_tracefs(scratch, &[&memprof, "record", "--"]);
+    command.args(["perf", "stat", "-x,", "-o", "counts"]);
+    command.args(["-e", &events.join(",")]);
+    command.args([&memprof, "stat", "--json", "-o", "lines"]);
+    succeed(command.arg(program("wandering")));
+}
+
+fn tracepoint_count(report: &JsonReport, name: &str) -> u64 {
+    count(&report["balancing"]["tracepoints"][name]["count"])
+}
+
+fn assert_tracepoint_counts_agree(scratch: &Scratch, program_alone: &JsonReport) {
+    let perfs_counts = scratch.read("counts");
+    let stats_lines = json_lines(&scratch.read("lines"));
+    let below_perf = scratch.report(&["--process", "memprof,wandering"]);
+    for name in Tracepoint::ALL.map(Tracepoint::name) {
+        let recorded = tracepoint_count(&below_perf, name);
+        let perfs = perf_count(&perfs_counts, name);
+        println!("{name}: {recorded} against perf's {perfs}");
+        assert_eq!(recorded, perfs, "{name}");
+
+        let stats: u64 = stats_lines.iter().map(|line| count(&line[name])).sum();
+        assert_eq!(tracepoint_count(program_alone, name), stats, "{name}");
+    }
+
+    // Zeros would agree too. Which of three things the balancer does to a thread is up to chance.
+    assert_above(tracepoint_count(program_alone, "mm_migrate_pages"), 0);
+    assert_above(tracepoint_count(program_alone, "sched_skip_vma_numa"), 0);
+    let on_threads = ["sched_move_numa", "sched_swap_numa", "sched_stick_numa"]
+        .map(|name| tracepoint_count(program_alone, name));
+    assert_above(on_threads.iter().sum::<u64>(), 0);
+}
+
+fn assert_balancing_is_explained(balancing: &Value) {
+    assert_contains(&balancing["migrated"], "numa_misplaced");
+    assert_above(count(&balancing["system_wide"]["hint_faults"]["count"]), 0);
+
+    let names_a_skipped_object = list(&balancing["skipped"])
+        .iter()
+        .any(|skip| skip["reason"] == "shared_ro" && skip["object"].is_string());
+    assert!(names_a_skipped_object, "{balancing}");
+}
+
+fn assert_moves_are_seen(report: &JsonReport) {
+    let stranded = &report.named("make_stranded")["page_moves"];
+    assert_eq!(stranded["routes"][0]["from"], 0, "{stranded}");
+    assert_eq!(stranded["routes"][0]["to"], 1, "{stranded}");
+    assert_above(count(&stranded["moves"]), 20);
+
+    let bounced = &report.named("make_bounced")["page_moves"];
+    assert_eq!(bounced["back_and_forth"], true, "{bounced}");
+    assert_above(count(&bounced["promotions"]), 0);
+    assert_above(count(&bounced["demotions"]), 0);
+
+    assert_at_least(count(&report["threads"][0]["node_moves"]), 1);
 }
 
 #[test]
 #[ignore = "needs the guest"]
 fn tracepoint_counts_agree_with_perf_and_moved_objects_show_it() {
-    let (scratch, _balancing, memprof) = (
-        Scratch::default(),
-        Setting::new("numa_balancing", "1"),
-        built("memprof"),
-    );
-    let events = Tracepoint::ALL
-        .map(|tracepoint| format!("{}:{}", tracepoint.group(), tracepoint.name()))
-        .join(",");
-    let record = [
-        &memprof,
-        "record",
-        "--",
-        "perf",
-        "stat",
-        "-x,",
-        "-o",
-        "counts",
-        "-e",
-        &events,
-        &memprof,
-        "stat",
-        "--json",
-        "-o",
-        "lines",
-        &program("wandering"),
-    ];
-    succeed(&mut with_tracefs(&scratch, &record));
-    let (counts, lines) = (
-        fs::read_to_string(scratch.path("counts")).unwrap(),
-        json_lines(&fs::read_to_string(scratch.path("lines")).unwrap()),
-    );
-    let [below_perf, report] = ["memprof,wandering", "wandering"]
-        .map(|processes| scratch.report(&["--process", processes]));
-    for name in Tracepoint::ALL.map(Tracepoint::name) {
-        let [all, own] = [&below_perf, &report]
-            .map(|report| count(&report["balancing"]["tracepoints"][name]["count"]));
-        println!("{name}: {all} against perf's {}", perf_count(&counts, name));
-        assert_eq!(
-            (all, own),
-            (
-                perf_count(&counts, name),
-                lines.iter().map(|line| count(&line[name])).sum()
-            ),
-            "{name}"
-        );
-    }
-    let balancing = &report["balancing"];
-    assert!(
-        balancing["migrated"].to_string().contains("numa_misplaced")
-            && count(&balancing["system_wide"]["hint_faults"]["count"]) > 0,
-        "{balancing}"
-    );
-    assert!(
-        balancing["skipped"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .any(|skip| skip["reason"] == "shared_ro" && skip["object"].is_string()),
-        "{balancing}"
-    );
+    let scratch = Scratch::default();
+    let _balancing = KernelSetting::change("numa_balancing", "1");
+    count_tracepoints_three_ways(&scratch);
 
-    let [stranded, bounced] =
-        ["make_stranded", "make_bounced"].map(|name| &report.named(name)["page_moves"]);
-    assert!(
-        stranded["routes"][0]["from"] == 0
-            && stranded["routes"][0]["to"] == 1
-            && count(&stranded["moves"]) > 20,
-        "{stranded}"
-    );
-    assert!(
-        bounced["back_and_forth"] == true
-            && count(&bounced["promotions"]) > 0
-            && count(&bounced["demotions"]) > 0,
-        "{bounced}"
-    );
-    assert!(
-        count(&report["threads"][0]["node_moves"]) >= 1,
-        "{}",
-        report["threads"]
-    );
-    let text = succeed(&mut scratch.memreport(&["--process", "wandering"]));
-    assert!(
-        text.contains("hint faults, system-wide") && text.contains("make_stranded"),
-        "{text}"
-    );
+    let report = scratch.report(&["--process", "wandering"]);
+    assert_tracepoint_counts_agree(&scratch, &report);
+    assert_balancing_is_explained(&report["balancing"]);
+    assert_moves_are_seen(&report);
+
+    let summary = scratch.run_memreport(&["--process", "wandering"]);
+    assert_contains(&summary, "hint faults, system-wide");
+    assert_contains(&summary, "make_stranded");
+}
+
+/// Returns what the newest recording says of threads that the balancer moved: a count and a reason.
+fn thread_moves(scratch: &Scratch) -> Value {
+    scratch.report(&[])["balancing"]["tracepoints"]["sched_move_numa"].clone()
 }
 
 #[test]
 #[ignore = "needs the guest"]
 fn a_zero_comes_with_its_reason() {
-    let (scratch, memprof) = (Scratch::default(), built("memprof"));
-    let moves = |mut command: Command| {
-        succeed(&mut command);
-        scratch.report(&[])["balancing"]["tracepoints"]["sched_move_numa"].to_string()
-    };
-    assert_eq!(
-        moves(with_tracefs(&scratch, &[&memprof, "record", "true"])),
-        r#"{"count":0,"reason":"automatic balancing was off"}"#
-    );
-    assert!(
-        moves(scratch.memprof(&["record", "true"]))
-            .starts_with(r#"{"count":null,"reason":"tracefs is not mounted"#)
-    );
-    let powerless = ["setpriv", "--bounding-set=-all", &memprof, "record", "true"];
-    let _paranoid = Setting::new("perf_event_paranoid", "2");
-    assert!(moves(with_tracefs(&scratch, &powerless)).contains("perf_event_paranoid=-1"));
+    let scratch = Scratch::default();
+    let memprof = built("memprof");
+
+    succeed(&mut with_tracefs(&scratch, &[&memprof, "record", "true"]));
+    let expected = json!({"count": 0, "reason": "automatic balancing was off"});
+    assert_eq!(thread_moves(&scratch), expected);
+
+    scratch.run_memprof(&["record", "true"]);
+    let moves = thread_moves(&scratch);
+    assert_eq!(moves.get("count"), Some(&Value::Null));
+    let reason = text(&moves["reason"]);
+    assert!(reason.starts_with("tracefs is not mounted"), "{reason}");
+
+    let _paranoid = KernelSetting::change("perf_event_paranoid", "2");
+    let mut powerless = with_tracefs(&scratch, &["setpriv", "--bounding-set=-all"]);
+    succeed(powerless.args([&memprof, "record", "true"]));
+    assert_contains(&thread_moves(&scratch), "perf_event_paranoid=-1");
     assert!(scratch.report(&[])["faults"]["in_system_calls"].is_null());
 }
 
@@ -140,80 +129,67 @@ fn a_zero_comes_with_its_reason() {
 #[ignore = "needs the guest"]
 fn faults_in_system_calls_and_huge_pages_are_seen() {
     let report = Scratch::default().profile(&[], &[&program("faulting")]);
-    assert_eq!(
-        report.named("in_system_call")["system_call_faults"],
-        3000,
-        "{} {}",
-        report["warnings"],
-        report["faults"]
+    let context = format!("{} {}", report["warnings"], report["faults"]);
+    let buffer = report.named("in_system_call");
+    assert_eq!(buffer["system_call_faults"], 3000, "{context}");
+    assert_above(number(&report.named("huge (")["huge_page_share"]), 0.9);
+}
+
+/// Starts `serving.c` on CPU 3, in the cgroup `service`, with its own pids, and from a file that
+/// only its own mount namespace has.
+fn start_container(scratch: &Scratch) -> Server {
+    scratch.run_script(
+        "set -e
+        mount -t cgroup2 none /sys/fs/cgroup
+        echo +pids >/sys/fs/cgroup/cgroup.subtree_control
+        mkdir -p /sys/fs/cgroup/service private",
     );
-    assert!(
-        report.named("huge (")["huge_page_share"].as_f64() > Some(0.9),
-        "{}",
-        report.named("huge (")
-    );
+    let enter = "set -e
+        mount -t tmpfs tmpfs private
+        cp $0 private/app
+        echo 0 >/sys/fs/cgroup/service/cgroup.procs
+        exec private/app";
+    let mut wrapper = vec!["taskset", "-c", "3"];
+    wrapper.extend(["unshare", "--pid", "--mount", "--fork", "sh", "-c", enter]);
+
+    let server = Server::start(scratch, &wrapper);
+    assert_eq!(server.pid, "1");
+    assert!(!scratch.has("private/app"));
+    server
 }
 
 #[test]
 #[ignore = "needs the guest"]
 fn a_container_is_seen_from_outside_by_pid_cgroup_and_cpu() {
+    const OUTSIDER: &str = "while :; do :; done";
     let scratch = Scratch::default();
-    succeed(&mut scratch.command(&[
-        "sh",
-        "-c",
-        "mount -t cgroup2 none /sys/fs/cgroup && echo +pids >/sys/fs/cgroup/cgroup.subtree_control && mkdir -p /sys/fs/cgroup/service private",
-    ]));
-    let contain = "mount -t tmpfs tmpfs private && cp $0 private/app && echo 0 >/sys/fs/cgroup/service/cgroup.procs && exec private/app";
-    let (_server, inner_pid) = serve(
-        &scratch,
-        &[
-            "taskset", "-c", "3", "unshare", "--pid", "--mount", "--fork", "sh", "-c", contain,
-        ],
-    );
-    let _outsider = Background::start(&mut scratch.command(&[
-        "taskset",
-        "-c",
-        "0",
-        "sh",
-        "-c",
-        "while :; do :; done",
-    ]));
-    let pid = fs::read_to_string("/sys/fs/cgroup/service/cgroup.procs")
-        .unwrap()
-        .trim()
-        .to_owned();
-    assert!(inner_pid == "1" && !scratch.path("private/app").exists());
+    let _server = start_container(&scratch);
+    let mut on_another_cpu = scratch.command(&["taskset", "-c", "0", "sh", "-c", OUTSIDER]);
+    let _outsider = Background::start(&mut on_another_cpu);
+    let members = fs::read_to_string("/sys/fs/cgroup/service/cgroup.procs").unwrap();
+    let pid = members.trim();
+
     for flags in [
-        &["-p", &pid][..],
+        &["-p", pid][..],
         &["--cgroup", "/service"],
         &["-C", "3"],
         &["-a"],
     ] {
         succeed(scratch.memprof(&["record", "--duration", "1s"]).args(flags));
         let report = scratch.report(&[]);
-        let has = |words: &str| report["processes"].to_string().contains(words);
-        assert!(
-            count(&report.named("table")["local"]) > 20 && has(&format!("\"pid\":{pid},")),
-            "{flags:?}: {}",
-            report["warnings"]
-        );
-        assert_eq!(
-            has("while :"),
-            flags == ["-a"],
-            "{flags:?}: {}",
-            report["processes"]
-        );
+        let local_samples = count(&report.named("table")["local"]);
+        assert!(local_samples > 20, "{flags:?}: {}", report["warnings"]);
+
+        let processes = report["processes"].to_string();
+        assert_contains(&processes, &format!("\"pid\":{pid},"));
+        let has_outsider = processes.contains(OUTSIDER);
+        assert_eq!(has_outsider, flags == ["-a"], "{flags:?}: {processes}");
     }
-    let counted = json_lines(&succeed(&mut scratch.memprof(&[
-        "stat",
-        "--cgroup",
-        "service",
-        "--duration",
-        "200ms",
-        "--json",
-    ])));
-    assert!(
-        counted[0]["minor_faults"].is_u64()
-            && succeed(&mut scratch.memprof(&["top", "-a", "--duration", "1s"])).contains("table")
-    );
+
+    let mut stat = scratch.memprof(&["stat", "--json", "--cgroup", "service"]);
+    let intervals = json_lines(&succeed(stat.args(["--duration", "200ms"])));
+    assert!(intervals[0]["minor_faults"].is_u64());
+
+    let screen = scratch.run_memprof(&["top", "-a", "--duration", "1s"]);
+    assert_contains(&screen, "table");
 }

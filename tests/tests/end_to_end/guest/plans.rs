@@ -1,102 +1,92 @@
-//! Plans and comparisons, checked against what the kernel tells the program itself.
+//! A *plan* is a file of rules that say on which nodes a program's memory and threads are to go.
+//! These tests apply and compare plans, and check them against what the kernel tells the program.
 
-use super::{Setting, share};
+use super::setting::KernelSetting;
+use crate::cases::percent_that_is;
 use memprof_tests::*;
 use serde_json::Value;
-use std::fs;
+use std::process::Command;
 
-struct Pages(Value);
+/// The most percent of an object's samples that may still not be local once a plan has placed it.
+const MOST_PERCENT_LEFT: f64 = 8.0;
 
-impl Pages {
-    fn read(scratch: &Scratch) -> Pages {
-        Pages(
-            serde_json::from_str(&fs::read_to_string(scratch.path("pages.json")).unwrap()).unwrap(),
-        )
+/// The file `pages.json`, in which `planned.c` writes where the kernel says its objects lie.
+struct PageCensus(Value);
+
+impl PageCensus {
+    fn read(scratch: &Scratch) -> PageCensus {
+        PageCensus(parse_json(&scratch.read("pages.json")))
     }
 
-    fn share(&self, name: &str, node: usize) -> f64 {
-        count(&self.0[name]["nodes"][node]) as f64
-            / (0..3)
-                .map(|node| count(&self.0[name]["nodes"][node]))
-                .sum::<u64>() as f64
-    }
-
-    #[track_caller]
-    fn assert_on(&self, expected: &[(&str, usize)]) {
-        expected.iter().for_each(|&(name, node)| {
-            assert!(
-                self.share(name, node) > 0.97,
-                "{name} is not on node {node}: {}",
-                self.0
-            )
-        });
+    fn share_on_node(&self, name: &str, node: usize) -> f64 {
+        let pages_by_node = list(&self.0[name]["nodes"]);
+        let all_pages: f64 = pages_by_node.iter().map(number).sum();
+        number(&pages_by_node[node]) / all_pages
     }
 
     #[track_caller]
-    fn assert_untouched(&self, name: &str) {
-        assert!(
-            self.share(name, 0) == 1.0 && self.0[name]["policy"] == 0,
-            "{name}: {}",
-            self.0
-        );
+    fn assert_on_node(&self, name: &str, node: usize) {
+        let share = self.share_on_node(name, node);
+        assert!(share > 0.97, "{name} is not on node {node}: {}", self.0);
     }
+
+    /// Asserts that an object is where the main thread first touched it, and has no policy.
+    #[track_caller]
+    fn assert_left_alone(&self, name: &str) {
+        assert_eq!(self.share_on_node(name, 0), 1.0, "{name}: {}", self.0);
+        assert_eq!(self.0[name]["policy"], libc::MPOL_DEFAULT, "{name}");
+    }
+}
+
+fn assert_plan_was_applied(pages: &PageCensus) {
+    pages.assert_on_node("handed", 1);
+    pages.assert_on_node("promoted", 0);
+    pages.assert_on_node("first_half", 0);
+    pages.assert_on_node("second_half", 1);
+    pages.assert_left_alone("bystander");
+
+    let interleaved = pages.share_on_node("table", 1);
+    println!("interleaved: {interleaved:.3} on node 1");
+    assert_below((interleaved - 0.5).abs(), 0.07);
 }
 
 #[test]
 #[ignore = "needs the guest"]
 fn a_plan_fixes_the_findings_and_nothing_else() {
-    let (scratch, planned) = (Scratch::default(), program("planned"));
-    let output = succeed(&mut scratch.memprof(&["record", "-o", "before", &planned]));
+    let scratch = Scratch::default();
+    let planned = program("planned");
+    let checksum = scratch.run_memprof(&["record", "-o", "before", &planned]);
     let before = scratch.report(&[]);
-    succeed(&mut scratch.memreport(&["--plan"]));
-    let plan = fs::read_to_string(scratch.path("memprof-plan.toml")).unwrap();
-    assert!(
-        plan.contains("[[pin]]") && plan.contains("source"),
-        "{plan}"
-    );
-    assert_eq!(
-        succeed(&mut scratch.recording(&["--plan", "memprof-plan.toml"], &[&planned])),
-        output
-    );
+
+    scratch.run_memreport(&["--plan"]);
+    let plan = scratch.read("memprof-plan.toml");
+    assert_contains(&plan, "[[pin]]");
+    assert_contains(&plan, "source");
+
+    let printed = scratch.record(&["--plan", "memprof-plan.toml"], &[&planned]);
+    assert_eq!(printed, checksum);
+    assert_plan_was_applied(&PageCensus::read(&scratch));
 
     let after = scratch.report(&["--diff", "before", "recording"]);
-    for (name, pattern) in [
-        ("make_handed", "remote-after-allocation"),
-        ("make_halves", "partitioned"),
-        ("make_promoted", "slow-tier"),
+    for (name, pattern, least_percent_before) in [
+        ("make_handed", "remote-after-allocation", 90.0),
+        ("make_halves", "partitioned", 40.0),
+        ("make_promoted", "slow-tier", 98.0),
     ] {
-        let [then, now] = [&before, &after].map(|report| 1.0 - share(report.named(name), "local"));
-        println!("{pattern}: {then:.3} not local, then {now:.3}");
-        assert!(
-            before.named(name)["pattern"] == pattern && then > 0.4 && now < 0.1,
-            "{name}: {}\n{plan}",
-            before.named(name)
-        );
+        assert_eq!(before.named(name)["pattern"], pattern, "{plan}");
+        let percent_before = 100.0 - percent_that_is("local", before.named(name));
+        let percent_after = 100.0 - percent_that_is("local", after.named(name));
+        println!("{pattern}: {percent_before:.1}% not local, then {percent_after:.1}%");
+        assert_above(percent_before, least_percent_before);
+        assert_below(percent_after, MOST_PERCENT_LEFT);
     }
-    assert!(
-        after["diff"]["objects"].as_array().unwrap()[..3]
-            .iter()
-            .all(|change| change["significant"] == true),
-        "{}",
-        after["diff"]
-    );
+    for change in &list(&after["diff"]["objects"])[..3] {
+        assert_eq!(change["significant"], true, "{change}");
+    }
 
-    let recorded = Pages::read(&scratch);
-    assert_eq!(
-        succeed(&mut scratch.memprof(&["run", "--plan", "memprof-plan.toml", &planned])),
-        output
-    );
-    for pages in [recorded, Pages::read(&scratch)] {
-        pages.assert_on(&[
-            ("handed", 1),
-            ("promoted", 0),
-            ("first_half", 0),
-            ("second_half", 1),
-        ]);
-        pages.assert_untouched("bystander");
-        println!("interleaved: {:.3} on node 1", pages.share("table", 1));
-        assert!((pages.share("table", 1) - 0.5).abs() < 0.07, "{}", pages.0);
-    }
+    let printed = scratch.run_memprof(&["run", "--plan", "memprof-plan.toml", &planned]);
+    assert_eq!(printed, checksum);
+    assert_plan_was_applied(&PageCensus::read(&scratch));
 }
 
 #[test]
@@ -110,146 +100,133 @@ fn a_policy_follows_its_block_and_stays_off_the_others() {
             {sites = "make_hot", action = "weighted-interleave", nodes = [1, 2], weights = [3, 1]},
             {sites = "make_cold", action = "local"},
         ]"#;
-    fs::write(scratch.path("plan.toml"), plan).unwrap();
-    succeed(&mut scratch.memprof(&["run", "--plan", "plan.toml", &program("planned"), "lives"]));
-    let pages = Pages::read(&scratch);
-    pages.assert_on(&[
-        ("placed", 2),
-        ("reallocated", 2),
-        ("local", 0),
-        ("remapped_start", 1),
-        ("remapped_end", 2),
-    ]);
-    ["before", "after", "next_user", "left_behind"]
-        .into_iter()
-        .for_each(|name| pages.assert_untouched(name));
-    assert!(
-        (pages.share("striped", 1) - 0.75).abs() < 0.02,
-        "{}",
-        pages.0
-    );
+    scratch.write("plan.toml", plan);
+    scratch.run_memprof(&["run", "--plan", "plan.toml", &program("planned"), "lives"]);
 
-    fs::write(
-        scratch.path("plan.toml"),
-        "version = 1\n[[pin]]\nthreads = 0\nnodes = 2",
-    )
-    .unwrap();
-    assert!(
-        scratch
-            .failure(
-                scratch.memprof(&["run", "--plan", "plan.toml", "true"]),
-                125
-            )
-            .contains("line 4: this machine has no node 2 with CPUs")
+    let pages = PageCensus::read(&scratch);
+    pages.assert_on_node("placed", 2);
+    pages.assert_on_node("reallocated", 2);
+    pages.assert_on_node("local", 0);
+    pages.assert_on_node("remapped_start", 1);
+    pages.assert_on_node("remapped_end", 2);
+    for name in ["before", "after", "next_user", "left_behind"] {
+        pages.assert_left_alone(name);
+    }
+    assert_below((pages.share_on_node("striped", 1) - 0.75).abs(), 0.02);
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn a_thread_cannot_be_pinned_to_a_node_with_no_cpus() {
+    let scratch = Scratch::default();
+    scratch.write("plan.toml", "version = 1\n[[pin]]\nthreads = 0\nnodes = 2");
+    assert_fails(
+        scratch.memprof(&["run", "--plan", "plan.toml", "true"]),
+        status::OWN_FAILURE,
+        "line 4: this machine has no node 2 with CPUs",
     );
 }
 
 #[test]
 #[ignore = "needs the guest"]
 fn only_the_hot_object_keeps_dram() {
-    let (scratch, planned) = (Scratch::default(), program("planned"));
-    succeed(&mut scratch.recording(&[], &[&planned, "tiers"]));
-    assert!(
-        scratch
-            .failure(
-                scratch.memreport(&["--plan", "--fast-capacity", "16MiB"]),
-                0
-            )
-            .contains("are predicted to stay")
-    );
-    succeed(&mut scratch.memprof(&["run", "--plan", "memprof-plan.toml", &planned, "tiers"]));
-    Pages::read(&scratch).assert_on(&[("hot", 0), ("cold", 2)]);
+    let scratch = Scratch::default();
+    let planned = program("planned");
+    scratch.record(&[], &[&planned, "tiers"]);
+
+    let write_plan = scratch.memreport(&["--plan", "--fast-capacity", "16MiB"]);
+    let said = stderr_of(write_plan, status::SUCCESS);
+    assert_contains(&said, "are predicted to stay");
+
+    scratch.run_memprof(&["run", "--plan", "memprof-plan.toml", &planned, "tiers"]);
+    let pages = PageCensus::read(&scratch);
+    pages.assert_on_node("hot", 0);
+    pages.assert_on_node("cold", 2);
+}
+
+/// Returns a `memprof compare` command that runs each placement only once.
+fn compare(scratch: &Scratch, arguments: &[&str]) -> Command {
+    let mut command = scratch.memprof(&["compare", "--runs", "1", "--warmup", "0"]);
+    command.args(arguments);
+    command
+}
+
+#[track_caller]
+fn placement_named<'a>(comparison: &'a Value, name: &str) -> &'a Value {
+    let mut placements = list(&comparison["placements"]).iter();
+    placements
+        .find(|placement| placement["name"] == name)
+        .expect(name)
 }
 
 #[test]
 #[ignore = "needs the guest"]
 fn compare_shows_each_placements_shares() {
-    let (scratch, _balancing) = (Scratch::default(), Setting::new("numa_balancing", "1"));
-    fs::write(
-        scratch.path("slow.toml"),
-        "version = 1\nplace = [{sites = 'make_block', action = 'bind', nodes = 2}, {variable = 'table', action = 'bind', nodes = 2}]",
-    )
-    .unwrap();
-    let compare = |arguments: &[&str]| {
-        scratch.memprof(&[&["compare", "--runs", "1", "--warmup", "0"], arguments].concat())
-    };
-    let printed = succeed(&mut compare(&[
-        "--json",
-        "--html",
-        "--plan",
-        "slow.toml",
-        &program("busy"),
-        "0.3",
-    ]));
-    let result: Value = serde_json::from_str(&printed).unwrap();
-    let placement = |name: &str| {
-        result["placements"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|placement| placement["name"] == name)
-            .unwrap()
-    };
-    for (name, place, expected) in [
+    let scratch = Scratch::default();
+    let _balancing = KernelSetting::change("numa_balancing", "1");
+    let plan = "version = 1
+        place = [
+            {sites = 'make_block', action = 'bind', nodes = 2},
+            {variable = 'table', action = 'bind', nodes = 2},
+        ]";
+    scratch.write("slow.toml", plan);
+    let mut command = compare(&scratch, &["--json", "--html", "--plan", "slow.toml"]);
+    let comparison = parse_json(&succeed(command.args([&program("busy"), "0.3"])));
+
+    for (name, locality, expected) in [
         ("node-0", "local", 1.0),
         ("node-1", "local", 1.0),
         ("interleave", "remote", 0.5),
         ("remote", "remote", 1.0),
         ("tier-2", "tiered", 1.0),
         ("slow.toml", "tiered", 1.0),
-        // Their thread is free to wander between the sockets.
+        // In these, the thread is free to wander between the sockets.
         ("default", "tiered", 0.0),
         ("balancing-on", "tiered", 0.0),
         ("balancing-off", "tiered", 0.0),
     ] {
-        let found = placement(name)["shares"][place]
-            .as_f64()
-            .unwrap_or(f64::NAN);
-        println!("{name}: {found:.2} {place}");
-        assert!((found - expected).abs() < 0.15, "{}", placement(name));
+        let placement = placement_named(&comparison, name);
+        let share = number(&placement["shares"][locality]);
+        println!("{name}: {share:.2} {locality}");
+        assert!((share - expected).abs() < 0.15, "{placement}");
     }
-    assert!(
-        placement("remote")["verdict"]
-            .as_str()
-            .unwrap()
-            .contains("too few runs")
-            && scratch.path("memprof-compare.html").exists()
-    );
 
+    let remote = placement_named(&comparison, "remote");
+    assert_contains(text(&remote["verdict"]), "too few runs");
+    assert!(scratch.has("memprof-compare.html"));
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn compare_takes_a_failure_for_success_only_when_told_to() {
+    let scratch = Scratch::default();
     let failing = ["--only", "remote", "sh", "-c", "echo oops >&2; exit 3"];
-    assert!(
-        scratch
-            .failure(compare(&failing), 1)
-            .contains("saying `oops`; if that is success, pass --expect-exit 3")
+    assert_fails(
+        compare(&scratch, &failing),
+        status::FAILURE,
+        "saying `oops`; if that is success, pass --expect-exit 3",
     );
-    succeed(&mut compare(
-        &[&["--expect-exit", "3"], &failing[..]].concat(),
-    ));
+    succeed(compare(&scratch, &["--expect-exit", "3"]).args(failing));
 }
 
 #[test]
 #[ignore = "needs the guest"]
 fn bandwidth_covers_every_pair_beside_the_firmware() {
-    let printed = succeed(&mut Scratch::default().memprof(&[
-        "bandwidth",
-        "--json",
+    let scratch = Scratch::default();
+    let mut command = scratch.memprof(&["bandwidth", "--json"]);
+    let measured = parse_json(&succeed(command.args([
         "--size",
         "8MiB",
         "--duration",
         "10ms",
-    ]));
-    let pairs = serde_json::from_str::<Value>(&printed).unwrap()["pairs"]
-        .as_array()
-        .unwrap()
-        .clone();
-    let declared: Vec<_> = pairs
-        .iter()
-        .map(|pair| pair["firmware"]["read_latency_ns"].as_u64())
-        .collect();
-    assert_eq!(declared, [Some(90), None, Some(250), None, Some(90), None]);
-    assert!(
-        pairs
-            .iter()
-            .all(|pair| pair["bandwidth"][1]["threads"] == 2)
-    );
+    ])));
+
+    let mut firmware_latencies = Vec::new();
+    for pair in list(&measured["pairs"]) {
+        assert_eq!(pair["bandwidth"][1]["threads"], 2, "{pair}");
+        firmware_latencies.push(pair["firmware"]["read_latency_ns"].as_u64());
+    }
+    // Linux keeps the firmware's figure only for the CPUs that are nearest to each memory.
+    let expected = [Some(90), None, Some(250), None, Some(90), None];
+    assert_eq!(firmware_latencies, expected);
 }

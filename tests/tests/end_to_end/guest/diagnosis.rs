@@ -1,0 +1,104 @@
+//! These tests check the findings where placement is measured, and not predicted.
+
+use crate::cases::{
+    ENOUGH_TO_JUDGE, EXAMPLES, SHAPES, Shape, actions, assert_one_first_touch_finding,
+    percent_that_is,
+};
+use memprof_tests::*;
+
+const SLOW_TIER_SHAPES: [Shape; 2] = [
+    Shape {
+        mode: "slow-scan",
+        pattern: "slow-tier",
+    },
+    Shape {
+        mode: "slow-shared",
+        pattern: "slow-tier",
+    },
+];
+
+/// Returns how many times in a row each diagnosis must be right.
+fn runs() -> usize {
+    match std::env::var("MEMPROF_TEST_RUNS") {
+        Ok(runs) => runs.parse().unwrap(),
+        Err(_) => 1,
+    }
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn the_examples_get_their_fixes_and_their_fixed_forms_do_not() {
+    let scratch = Scratch::default();
+    for example in EXAMPLES {
+        let name = example.program;
+        for run in 0..runs() {
+            let report = scratch.profile(&[], &[&program(name)]);
+            let context = format!("{name}, run {run}: {}", report["findings"]);
+            let object = report.named(example.object);
+            assert_eq!(object["pattern"], example.pattern, "{context}");
+            assert_eq!(actions(object).first(), Some(&example.action), "{context}");
+        }
+
+        // The advice must have gone because the object is well placed, and not for want of samples.
+        let fixed = scratch.profile(&[], &[&program(name), "--fixed"]);
+        let object = fixed.named(example.object);
+        let located = count(&object["local"]) + count(&object["remote"]);
+        assert_above(located, ENOUGH_TO_JUDGE);
+        for finding in fixed.list("findings") {
+            let is_advised = actions(finding).contains(&example.action);
+            assert!(!is_advised, "{name} --fixed: {finding}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn each_pattern_is_named_in_a_second_shape() {
+    let scratch = Scratch::default();
+    for Shape { mode, pattern } in SHAPES.into_iter().chain(SLOW_TIER_SHAPES) {
+        for run in 0..runs() {
+            let report = scratch.profile(&[], &[&program("patterns"), mode]);
+            let context = format!("{mode}, run {run}: {}", report["findings"]);
+            assert_eq!(report.named("subject")["pattern"], pattern, "{context}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn a_remote_table_that_fits_in_a_cache_is_harmless() {
+    let scratch = Scratch::default();
+    for _ in 0..runs() {
+        let report = scratch.profile(&[], &[&program("patterns"), "small-table"]);
+        let table = report.named("subject");
+        println!("the table has {} samples", table["samples"]);
+        assert_above(count(&table["remote"]), ENOUGH_TO_JUDGE);
+        assert_above(percent_that_is("remote", table), 90.0);
+        assert_eq!(table["cache_resident"], true, "{table}");
+        assert!(actions(table).is_empty(), "{table}");
+        assert_contains(&scratch.run_memreport(&[]), "Nothing to fix");
+    }
+
+    let gate = scratch.memreport(&["--fail-above", "remote=20%"]);
+    assert_fails(gate, status::ABOVE_LIMIT, "above the limit of 20%");
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn a_cold_object_is_to_be_demoted() {
+    let scratch = Scratch::default();
+    for _ in 0..runs() {
+        let report = scratch.profile(&[], &[&program("patterns"), "cold"]);
+        let samples = report.samples("attributed");
+        let advised = actions(report.named("subject_heap"));
+        println!("the run has {samples} samples");
+        assert_eq!(advised, ["demote"], "with {samples} samples");
+    }
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn thirty_vectors_get_one_finding() {
+    let report = Scratch::default().profile(&[], &[&program("time_step")]);
+    assert_one_first_touch_finding(&report, &report["findings"]);
+}

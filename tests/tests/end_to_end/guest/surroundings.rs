@@ -1,0 +1,71 @@
+//! These tests record in surroundings that only root can set up: a full disk, containers, a setuid
+//! program, and a file system that cannot share mappings.
+
+use memprof_tests::*;
+
+#[test]
+#[ignore = "needs the guest"]
+fn a_full_disk_cuts_the_recording_and_not_the_program() {
+    let memprof = built("memprof");
+    let memreport = built("memreport");
+    let churn = program("churn");
+    let script = format!(
+        "set -e
+        mkdir disk
+        mount -t tmpfs -o size=1m tmpfs disk
+        {memprof} record --no-fold -o disk/full {churn} 400000 >/dev/null
+        {memreport} --json disk/full"
+    );
+    let document = Scratch::default().run(&["unshare", "--mount", "sh", "-c", &script]);
+
+    let report = JsonReport::parse(&document);
+    report.assert_incomplete();
+    report.assert_warns_of("disk was full");
+    assert_above(report.sum("allocations", |_| true), 10_000);
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn a_containers_first_process_gets_its_lifetimes_recorded() {
+    let scratch = Scratch::default();
+    let mut command = scratch.command(&["unshare", "--pid", "--fork", "--mount-proc"]);
+    command.args(["env", &preload_variable(), &program("busy"), "0"]);
+    assert_contains(&stderr_of(command, status::SUCCESS), "PID 1");
+    assert_eq!(scratch.report(&[]).named("make_block")["allocations"], 1);
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn a_program_that_only_its_own_mount_namespace_can_see_has_names() {
+    let busy = program("busy");
+    let script = format!(
+        "set -e
+        mkdir private
+        mount -t tmpfs tmpfs private
+        cp {busy} private/app
+        private/app 0.3"
+    );
+    let report = Scratch::default().profile(&[], &["unshare", "--mount", "sh", "-c", &script]);
+    assert_above(report.samples_on("make_block (busy.c:"), 100);
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn a_setuid_program_is_warned_of() {
+    let busy = program("busy");
+    let script = format!("cp {busy} app && chown 65534 app && chmod u+s app && ./app 0");
+    let report = Scratch::default().profile(&[], &["sh", "-c", &script]);
+    report.assert_warns_of("setuid");
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn a_file_system_with_no_shared_mappings_is_named_and_the_program_runs() {
+    // The guest mounts /mnt without a cache, and so it has no shared mappings.
+    let scratch = Scratch::default();
+    let command = scratch.bare(&["MEMPROF_OUTPUT=/mnt/recording", "true"]);
+    assert_contains(
+        &stderr_of(command, status::SUCCESS),
+        "not recording: cannot write /mnt/recording: the file system has no shared mappings",
+    );
+}

@@ -1,0 +1,7 @@
+//! These tests cover the hardware sources, PEBS on Intel and IBS on AMD, on a machine that has no
+//! PMU. They use made-up sysfs trees and records, and the real kernel with a stand-in event.
+
+mod decoding;
+mod events;
+mod pmus;
+mod stand_in;
