@@ -1,43 +1,76 @@
-//! `--csv`: one row for each object. An empty cell was not measured.
+//! Writes `memreport --csv`, which has one row for each object, the most costly first.
+//!
+//! The cells are taken from the object's JSON, so that the two formats always agree. An empty cell
+//! was not measured.
 
 use crate::{Report, json, printable};
 use serde_json::Value;
 use std::io::{self, Write};
 
-/// Each column's heading, and where it is in an object's JSON.
-const COLUMNS: [(&str, &str); 25] = [
-    ("id", "/id"),
-    ("name", "/name"),
-    ("kind", "/kind"),
-    ("allocations", "/allocations"),
-    ("bytes", "/bytes"),
-    ("unfreed_bytes", "/unfreed_bytes"),
-    ("peak_bytes", "/peak_bytes"),
-    ("samples", "/samples"),
-    ("stalled", "/stalled"),
-    ("cost", "/cost"),
-    ("local", "/local"),
-    ("remote", "/remote"),
-    ("tiered", "/tiered"),
-    ("cached", "/cached"),
-    ("unknown", "/unknown"),
-    ("latency_p50", "/latency/p50"),
-    ("latency_p99", "/latency/p99"),
-    ("minor_faults", "/minor_faults"),
-    ("major_faults", "/major_faults"),
-    ("pattern", "/pattern"),
-    ("cache_resident", "/cache_resident"),
-    ("false_sharing", "/false_sharing"),
-    ("advice", "/advice/0/action"),
-    ("predicted_remote", "/predicted/remote"),
-    ("predicted_pattern", "/predicted/pattern"),
+/// A spreadsheet runs a cell that starts with one of these as a formula.
+const FORMULA_STARTS: [char; 4] = ['=', '+', '-', '@'];
+
+struct CsvColumn {
+    heading: &'static str,
+    /// Where its value is in an object's JSON.
+    json_pointer: &'static str,
+}
+
+const fn column(heading: &'static str, json_pointer: &'static str) -> CsvColumn {
+    CsvColumn {
+        heading,
+        json_pointer,
+    }
+}
+
+const COLUMNS: [CsvColumn; 25] = [
+    column("id", "/id"),
+    column("name", "/name"),
+    column("kind", "/kind"),
+    column("allocations", "/allocations"),
+    column("bytes", "/bytes"),
+    column("unfreed_bytes", "/unfreed_bytes"),
+    column("peak_bytes", "/peak_bytes"),
+    column("samples", "/samples"),
+    column("stalled", "/stalled"),
+    column("cost", "/cost"),
+    column("local", "/local"),
+    column("remote", "/remote"),
+    column("tiered", "/tiered"),
+    column("cached", "/cached"),
+    column("unknown", "/unknown"),
+    column("latency_p50", "/latency/p50"),
+    column("latency_p99", "/latency/p99"),
+    column("minor_faults", "/minor_faults"),
+    column("major_faults", "/major_faults"),
+    column("pattern", "/pattern"),
+    column("cache_resident", "/cache_resident"),
+    column("false_sharing", "/false_sharing"),
+    column("advice", "/advice/0/action"),
+    column("predicted_remote", "/predicted/remote"),
+    column("predicted_pattern", "/predicted/pattern"),
 ];
+
+/// Writes the headings, and then a row for each of the report's objects.
+pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let mut writer = csv::Writer::from_writer(out);
+    let headings = COLUMNS.map(|column| column.heading);
+    writer.write_record(headings).map_err(to_io_error)?;
+
+    let with_stack = false;
+    for &index in &report.ranking {
+        let object = json::object(report, index, with_stack);
+        let cells = COLUMNS.map(|column| cell(object.pointer(column.json_pointer)));
+        writer.write_record(cells).map_err(to_io_error)?;
+    }
+    writer.flush()
+}
 
 fn cell(value: Option<&Value>) -> String {
     match value {
         None | Some(Value::Null) => String::new(),
-        // A spreadsheet would run these as formulas.
-        Some(Value::String(text)) if text.trim_start().starts_with(['=', '+', '-', '@']) => {
+        Some(Value::String(text)) if text.trim_start().starts_with(FORMULA_STARTS) => {
+            // The quote tells a spreadsheet that this is only text.
             format!("'{}", printable(text))
         }
         Some(Value::String(text)) => printable(text),
@@ -45,23 +78,10 @@ fn cell(value: Option<&Value>) -> String {
     }
 }
 
-pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let mut writer = csv::Writer::from_writer(out);
-    let keep_cause = |error: csv::Error| {
-        if let csv::ErrorKind::Io(cause) = error.kind() {
-            cause.kind().into()
-        } else {
-            io::Error::from(error)
-        }
-    };
-    writer
-        .write_record(COLUMNS.map(|(heading, _)| heading))
-        .map_err(keep_cause)?;
-    for &index in &report.ranking {
-        let object = json::object(report, index, false);
-        writer
-            .write_record(COLUMNS.map(|(_, path)| cell(object.pointer(path))))
-            .map_err(keep_cause)?;
+/// The library's own conversion hides the error's kind, by which the caller knows a closed pipe.
+fn to_io_error(error: csv::Error) -> io::Error {
+    match error.kind() {
+        csv::ErrorKind::Io(cause) => cause.kind().into(),
+        _ => error.into(),
     }
-    writer.flush()
 }

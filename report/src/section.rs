@@ -1,29 +1,37 @@
-//! A titled part of a report that the terminal and the page both show in the same words.
+//! A section is a titled run of paragraphs and tables. It has no layout of its own, so that the
+//! terminal and the HTML page can show it in the same words.
 
 use serde::Serialize;
 
-/// How many rows a table for people has.
+/// A table shows this many rows, unless it asks for more.
 pub const ROWS: usize = 10;
 
+/// One paragraph or one table of a [`Section`].
 #[derive(Serialize)]
-pub enum Part {
-    #[serde(rename = "text")]
+#[serde(rename_all = "lowercase")]
+pub enum SectionPart {
+    /// It is a paragraph.
     Text(String),
-    /// The last column is a name.
-    #[serde(rename = "table")]
+    /// It is a table whose last column is a name, which may be long.
     Table {
+        /// The heading of each column.
         headings: Vec<&'static str>,
+        /// The rows, each of which has a cell for each heading.
         rows: Vec<Vec<String>>,
     },
 }
 
+/// A titled part of a report.
 #[derive(Serialize)]
 pub struct Section {
+    /// The heading that stands above it.
     pub title: &'static str,
-    pub parts: Vec<Part>,
+    /// Its paragraphs and tables, in reading order.
+    pub parts: Vec<SectionPart>,
 }
 
 impl Section {
+    /// Returns a section that has only its title.
     pub fn new(title: &'static str) -> Section {
         Section {
             title,
@@ -31,11 +39,12 @@ impl Section {
         }
     }
 
+    /// Adds a paragraph.
     pub fn text(&mut self, text: impl Into<String>) {
-        self.parts.push(Part::Text(text.into()));
+        self.parts.push(SectionPart::Text(text.into()));
     }
 
-    /// Keeps the first rows, and is left out if there are none.
+    /// Adds a table of the first [`ROWS`] rows, as [`Self::long_table`] does.
     pub fn table<const N: usize>(
         &mut self,
         headings: [&'static str; N],
@@ -44,22 +53,26 @@ impl Section {
         self.long_table(ROWS, headings, rows);
     }
 
+    /// Adds a table of the first `most` rows, and a paragraph that counts any others. A table with
+    /// no rows is left out.
     pub fn long_table<const N: usize>(
         &mut self,
         most: usize,
         headings: [&'static str; N],
         rows: impl IntoIterator<Item = [String; N]>,
     ) {
-        let mut rows = rows.into_iter().map(Vec::from);
-        let (shown, more): (Vec<_>, _) = (rows.by_ref().take(most).collect(), rows.count());
+        let mut rows = rows.into_iter();
+        let shown: Vec<Vec<String>> = rows.by_ref().take(most).map(Vec::from).collect();
         if !shown.is_empty() {
-            self.parts.push(Part::Table {
+            self.parts.push(SectionPart::Table {
                 headings: headings.into(),
                 rows: shown,
             });
         }
-        if more > 0 {
-            self.text(format!("and {more} more"));
+
+        let left_out = rows.count();
+        if left_out > 0 {
+            self.text(format!("and {left_out} more"));
         }
     }
 }

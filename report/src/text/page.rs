@@ -1,106 +1,117 @@
-//! Paragraphs and tables that fit the terminal. Everything passes through `printable` here.
+//! Lays out titles, paragraphs and tables to fit the terminal.
+//!
+//! All text passes through `printable` here, so a name from the profiled program cannot send
+//! commands to the terminal.
 
 use crate::diagnosis::Finding;
-use crate::section::{Part, Section};
+use crate::section::{Section, SectionPart};
 use crate::{Report, printable, units};
 use memprof_profile::FrameId;
 use std::io::{self, Write};
+use textwrap::WordSplitter;
 use textwrap::core::display_width;
 
-const NARROWEST_NAME: usize = 24;
-const LINES_SHOWN: usize = 4;
+const BOLD: &str = "\x1b[1m";
+const PLAIN: &str = "\x1b[0m";
+const ELLIPSIS: &str = "...";
 
+/// This stands before a table's first column, and between its columns.
+const GAP: &str = "  ";
+/// A table drops other columns to leave this much room for its last one.
+const NARROWEST_NAME: usize = 24;
+
+/// A finding lists this many source lines of each sort.
+const LINES_SHOWN: usize = 4;
+/// A finding names this many of the functions that made its accesses.
+const ACCESSORS_SHOWN: usize = 5;
+
+/// What the terminal can show.
 #[derive(Clone, Copy)]
 pub struct Style {
+    /// The number of columns in a line.
     pub width: usize,
+    /// Titles may be made bold with escape sequences.
     pub colour: bool,
 }
 
+/// A writer of text for the terminal.
 pub struct Page<'a> {
+    /// The width and the colouring of the text.
     pub style: Style,
+    /// Where the text goes.
     pub out: &'a mut dyn Write,
 }
 
-fn shortened(text: &str, width: usize) -> String {
-    if display_width(text) <= width {
-        return text.to_owned();
-    }
-    let fits = |end: &usize| display_width(&text[..*end]) + 3 <= width;
-    format!(
-        "{}...",
-        &text[..text
-            .char_indices()
-            .map(|(index, _)| index)
-            .take_while(fits)
-            .last()
-            .unwrap_or(0)]
-    )
-}
-
 impl Page<'_> {
+    /// Writes one prominent line, which is cut short if it does not fit.
     pub fn title(&mut self, text: &str) -> io::Result<()> {
         let text = shortened(&printable(text), self.style.width);
         if self.style.colour {
-            writeln!(self.out, "\x1b[1m{text}\x1b[0m")
+            writeln!(self.out, "{BOLD}{text}{PLAIN}")
         } else {
             writeln!(self.out, "{text}")
         }
     }
 
+    /// Writes a blank line and a title.
     pub fn heading(&mut self, text: &str) -> io::Result<()> {
-        writeln!(self.out).and_then(|()| self.title(text))
+        writeln!(self.out)?;
+        self.title(text)
     }
 
-    /// Later lines are indented to where `lead` ends.
+    /// Writes `lead` and then the wrapped text, whose later lines start where `lead` ends.
     pub fn paragraph(&mut self, lead: &str, text: &str) -> io::Result<()> {
         let indent = " ".repeat(lead.len());
         let options = textwrap::Options::new(self.style.width)
             .initial_indent(lead)
-            .subsequent_indent(&indent);
-        writeln!(
-            self.out,
-            "{}",
-            textwrap::fill(
-                &printable(text),
-                options.word_splitter(textwrap::WordSplitter::NoHyphenation)
-            )
-        )
+            .subsequent_indent(&indent)
+            .word_splitter(WordSplitter::NoHyphenation);
+        writeln!(self.out, "{}", textwrap::fill(&printable(text), options))
     }
 
-    /// The last column is a name. If it would be too narrow, the columns before it are dropped from the right.
-    pub fn table(&mut self, headings: &[&str], rows: Vec<Vec<String>>) -> io::Result<()> {
-        let rows: Vec<Vec<String>> = [headings.iter().map(|heading| heading.to_string()).collect()]
-            .into_iter()
-            .chain(rows)
-            .collect();
-        let mut widths: Vec<usize> = (0..headings.len() - 1)
-            .map(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0))
-            .collect();
-        let used = |widths: &[usize]| 2 + widths.iter().map(|width| width + 2).sum::<usize>();
-        while widths.len() > 1 && used(&widths) + NARROWEST_NAME > self.style.width {
+    /// Writes a table whose last column is a name. The other columns are aligned to the right, and
+    /// the last of them are dropped if they leave too little room for the name.
+    pub fn table(&mut self, headings: &[&str], mut rows: Vec<Vec<String>>) -> io::Result<()> {
+        let heading_row = headings.iter().map(ToString::to_string).collect();
+        rows.insert(0, heading_row);
+
+        let mut widths = Vec::new();
+        for column in 0..headings.len() - 1 {
+            let lengths = rows.iter().map(|row| row[column].len());
+            widths.push(lengths.max().unwrap_or(0));
+        }
+        while widths.len() > 1 && start_of_name(&widths) + NARROWEST_NAME > self.style.width {
             widths.pop();
         }
+
         for row in &rows {
-            let cells: String = row
-                .iter()
-                .zip(&widths)
-                .map(|(cell, width)| format!("{:>width$}  ", printable(cell)))
-                .collect();
-            let name = shortened(
-                &printable(&row[row.len() - 1]),
-                self.style.width.saturating_sub(used(&widths)),
-            );
-            writeln!(self.out, "{}", format!("  {cells}{name}").trim_end())?;
+            self.table_row(row, &widths)?;
         }
         Ok(())
     }
 
+    /// `widths` has the width of each column that is shown before the name.
+    fn table_row(&mut self, row: &[String], widths: &[usize]) -> io::Result<()> {
+        let mut line = String::from(GAP);
+        for (cell, width) in row.iter().zip(widths) {
+            line += &format!("{:>width$}{GAP}", printable(cell));
+        }
+
+        let name = printable(&row[row.len() - 1]);
+        let room = self.style.width.saturating_sub(start_of_name(widths));
+        line += &shortened(&name, room);
+        writeln!(self.out, "{}", line.trim_end())
+    }
+
+    /// Writes a section's paragraphs and tables, without its title.
     pub fn parts(&mut self, section: &Section) -> io::Result<()> {
         for (index, part) in section.parts.iter().enumerate() {
             match part {
-                Part::Text(text) => self.paragraph("  ", text)?,
-                Part::Table { headings, rows } => {
-                    write!(self.out, "{}", if index > 0 { "\n" } else { "" })?;
+                SectionPart::Text(text) => self.paragraph("  ", text)?,
+                SectionPart::Table { headings, rows } => {
+                    if index > 0 {
+                        writeln!(self.out)?;
+                    }
                     self.table(headings, rows.clone())?;
                 }
             }
@@ -108,77 +119,94 @@ impl Page<'_> {
         Ok(())
     }
 
+    /// Writes a section under its title.
     pub fn section(&mut self, section: &Section) -> io::Result<()> {
-        self.heading(section.title)
-            .and_then(|()| self.parts(section))
+        self.heading(section.title)?;
+        self.parts(section)
     }
 
+    /// Writes the function, place and source text of the first `most` frames, each after `label`.
     pub(crate) fn source_lines(
         &mut self,
         report: &Report,
-        what: &str,
+        label: &str,
         frames: &[FrameId],
         most: usize,
     ) -> io::Result<()> {
-        for frame in frames
-            .iter()
-            .take(most)
-            .map(|&id| report.profile.stacks.frame(id))
-        {
-            let text = frame
-                .source
-                .text
-                .as_ref()
-                .map(|text| format!(": {text}"))
-                .unwrap_or_default();
-            self.paragraph(
-                &format!("     {what:<15}"),
-                &format!("{}{text}", frame.label()),
-            )?;
+        let lead = labelled_lead(label);
+        for &id in frames.iter().take(most) {
+            let frame = report.profile.stacks.frame(id);
+            let line = match &frame.source.text {
+                Some(text) => format!("{}: {text}", frame.label()),
+                None => frame.label(),
+            };
+            self.paragraph(&lead, &line)?;
         }
-        let more = frames.len().saturating_sub(most);
-        if more > 0 {
-            self.paragraph(&" ".repeat(20), &format!("and {more} more"))
-        } else {
-            Ok(())
+
+        let left_out = frames.len().saturating_sub(most);
+        if left_out > 0 {
+            self.paragraph(&labelled_lead(""), &format!("and {left_out} more"))?;
         }
+        Ok(())
     }
 
+    /// Writes a numbered list of findings, each with its advice and the code that it is about.
     pub(crate) fn findings<'f>(
         &mut self,
         report: &Report,
         findings: impl Iterator<Item = &'f Finding>,
     ) -> io::Result<()> {
-        for (number, finding) in (1..).zip(findings) {
-            self.paragraph(
-                &format!("{number:>3}. "),
-                &format!(
-                    "[{}] {} {}",
-                    finding.name(),
-                    finding.text,
-                    finding.evidence.sentence()
-                ),
-            )?;
-            finding
-                .advice
-                .iter()
-                .try_for_each(|advice| self.paragraph("     -> ", &advice.text))?;
-            if finding.allocated_at != finding.first_touched_at {
-                self.source_lines(report, "allocated at", &finding.allocated_at, LINES_SHOWN)?;
-            }
-            self.source_lines(
-                report,
-                "first touch at",
-                &finding.first_touched_at,
-                LINES_SHOWN,
-            )?;
-            if !finding.accessed_by.is_empty() && !finding.objects.is_empty() {
-                self.paragraph(
-                    "     accessed by    ",
-                    &units::listed(&finding.accessed_by, 5),
-                )?;
-            }
+        for (index, finding) in findings.enumerate() {
+            self.finding(report, index + 1, finding)?;
         }
         Ok(())
     }
+
+    fn finding(&mut self, report: &Report, number: usize, finding: &Finding) -> io::Result<()> {
+        let evidence = finding.evidence.sentence();
+        let text = format!("[{}] {} {evidence}", finding.name(), finding.text);
+        self.paragraph(&format!("{number:>3}. "), &text)?;
+        for advice in &finding.advice {
+            self.paragraph("     -> ", &advice.text)?;
+        }
+
+        let first_touches = &finding.first_touched_at;
+        if finding.allocated_at != *first_touches {
+            self.source_lines(report, "allocated at", &finding.allocated_at, LINES_SHOWN)?;
+        }
+        self.source_lines(report, "first touch at", first_touches, LINES_SHOWN)?;
+
+        if !finding.accessed_by.is_empty() && !finding.objects.is_empty() {
+            let accessors = units::listed(&finding.accessed_by, ACCESSORS_SHOWN);
+            self.paragraph(&labelled_lead("accessed by"), &accessors)?;
+        }
+        Ok(())
+    }
+}
+
+/// Indents and pads a label, so that whatever follows labels lines up.
+fn labelled_lead(label: &str) -> String {
+    format!("     {label:<15}")
+}
+
+/// Returns how much of a table's line is taken by columns of these widths and their gaps.
+fn start_of_name(widths: &[usize]) -> usize {
+    let gaps = widths.len() + 1;
+    widths.iter().sum::<usize>() + gaps * GAP.len()
+}
+
+/// Returns the text if it fits in `width` columns, and otherwise its start and an ellipsis.
+fn shortened(text: &str, width: usize) -> String {
+    if display_width(text) <= width {
+        return text.to_owned();
+    }
+
+    let mut kept = "";
+    for (end, _) in text.char_indices() {
+        if display_width(&text[..end]) + ELLIPSIS.len() > width {
+            break;
+        }
+        kept = &text[..end];
+    }
+    format!("{kept}{ELLIPSIS}")
 }
