@@ -346,5 +346,5 @@ fn flame(report: &Report, metric: Metric) -> Value {
         .iter()
         .map(|node| json!([node.parent, node.name, node.total]))
         .collect();
-    json!({"name": metric.name(), "title": metric.title(), "unit": metric.unit(), "names": tree.names.iter().map(|name| shortened(name)).collect::<Value>(), "nodes": nodes})
+    json!({"name": metric.name(), "title": metric.title_for(report.profile), "unit": metric.unit(), "names": tree.names.iter().map(|name| shortened(name)).collect::<Value>(), "nodes": nodes})
 }
