@@ -21,7 +21,8 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         "{},\n  \"objects\": [",
         head.strip_suffix("\n}").unwrap_or(&head)
     )?;
-    for (position, &index) in report.ranking.iter().enumerate() {
+    let limit = report.object_limit.unwrap_or(usize::MAX);
+    for (position, &index) in report.ranking.iter().take(limit).enumerate() {
         write!(
             out,
             "{}\n    {}",

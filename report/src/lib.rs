@@ -45,6 +45,8 @@ pub struct Report<'a> {
     pub profile: &'a Profile,
     pub diff: Option<Diff>,
     pub tiering: Option<plan::Tiering>,
+    /// The JSON lists only this many objects, the most costly first. `None` lists them all.
+    pub object_limit: Option<usize>,
     is_filtered: bool,
     /// Each sampled object's samples, in time order.
     samples: HashMap<ObjectIndex, Vec<&'a Sample>>,
@@ -85,6 +87,7 @@ impl<'a> Report<'a> {
             profile,
             diff: None,
             tiering: None,
+            object_limit: None,
             page_moves: kernel::moves::of_objects(profile),
             is_filtered: filter.is_active(),
             total: profile.total.clone(),

@@ -1,91 +1,115 @@
-//! Quantities over time and between nodes, for the renderers that draw.
+//! Works out quantities over time and between nodes, for the renderers that draw them.
+//!
+//! A chart over time divides the run into [`TIME_BINS`] equal parts, which are called bins.
 
 use crate::Report;
-use crate::tally::{Places, by_frequency};
-use memprof_profile::Sample;
-use memprof_trace::{NodeId, Time};
+use memprof_profile::{CounterSeries, Places, Sample};
+use memprof_trace::{NodeId, ProcessId, Time};
 use std::collections::{BTreeMap, HashMap};
 
+/// A chart over time divides the run into this many equal parts.
 pub const TIME_BINS: usize = 100;
 
+/// The rate of one hardware counter over time.
 pub struct Counter<'a> {
+    /// Our name for what it counts.
     pub name: &'a str,
+    /// The socket, for a counter that sees a whole one and not only the program.
     pub socket: Option<u32>,
+    /// It shared the hardware with other counters at times, and those values are scaled up.
     pub scaled: bool,
-    /// The end of each interval in seconds, and the count for each second of it.
+    /// Each pair is the end of an interval in seconds, and the count for each second of it if the
+    /// counter was running. The JSON has them in this form.
     pub rates: Vec<(f64, Option<f64>)>,
 }
 
+impl Counter<'_> {
+    fn of(series: &CounterSeries) -> Counter<'_> {
+        let mut rates = Vec::new();
+        for point in &series.points {
+            let end_seconds = point.end.0 as f64 / 1e9;
+            rates.push((end_seconds, point.per_second()));
+        }
+        Counter {
+            name: &series.name,
+            socket: series.socket,
+            scaled: series.scaled,
+            rates,
+        }
+    }
+}
+
 impl Report<'_> {
+    /// Returns the bin that a time is in. A time after the end of the run is in the last.
     pub(crate) fn time_bin(&self, time: Time) -> usize {
-        ((time.0 as f64 / self.profile.duration.0.max(1) as f64 * TIME_BINS as f64) as usize)
-            .min(TIME_BINS - 1)
+        let share_of_run = time.0 as f64 / self.profile.duration.0.max(1) as f64;
+        let bin = (share_of_run * TIME_BINS as f64) as usize;
+        bin.min(TIME_BINS - 1)
     }
 
+    /// Counts samples in each bin by where their memory was. Each counts for its weight, so the
+    /// result is an estimate if the profile kept only some of the run's samples.
     pub(crate) fn places_over_time<'s>(
         &self,
         samples: impl Iterator<Item = &'s Sample>,
     ) -> Vec<Places> {
         let mut bins = vec![Places::default(); TIME_BINS];
-        samples.for_each(|sample| {
-            bins[self.time_bin(sample.time)].add(sample.locality, sample.weight)
-        });
+        for sample in samples {
+            bins[self.time_bin(sample.time)].add(sample.locality, sample.weight);
+        }
         bins
     }
 
-    /// The most that the live heap blocks of all processes came to in each bin. Processes peak at different moments
-    /// within a bin, so with several this is an upper bound.
+    /// Returns the most that the live heap blocks of all processes came to in each bin. Processes
+    /// peak at different moments within a bin, so with several this is an upper bound.
     pub(crate) fn heap_over_time(&self) -> Vec<u64> {
-        let (mut points, mut levels) = (self.profile.heap.iter().peekable(), HashMap::new());
-        let bin = |bin: usize| {
-            let mut highest = levels.clone();
+        let profile = self.profile;
+        let mut points = profile.heap.iter().peekable();
+        let mut live_bytes: HashMap<ProcessId, u64> = HashMap::new();
+        let mut totals = Vec::new();
+
+        for bin in 0..TIME_BINS {
+            let mut highest_bytes = live_bytes.clone();
             while let Some(point) = points.next_if(|point| self.time_bin(point.time) <= bin) {
-                levels.insert(point.process, point.final_bytes);
-                highest
-                    .entry(point.process)
-                    .and_modify(|bytes: &mut u64| *bytes = point.highest_bytes.max(*bytes))
-                    .or_insert(point.highest_bytes);
+                let highest = highest_bytes.entry(point.process).or_default();
+                *highest = point.highest_bytes.max(*highest);
+                live_bytes.insert(point.process, point.final_bytes);
             }
-            levels.retain(|process, _| {
-                self.time_bin(self.profile.processes[process.index()].end) > bin
+            totals.push(highest_bytes.into_values().fold(0, u64::saturating_add));
+
+            // A process's heap ends with it, whether or not it was freed.
+            live_bytes.retain(|process, _| {
+                let end = profile.processes[process.index()].end;
+                self.time_bin(end) > bin
             });
-            highest.into_values().fold(0, u64::saturating_add)
-        };
-        (0..TIME_BINS).map(bin).collect()
+        }
+        totals
     }
 
-    /// Samples by the CPU's node and the page's.
+    /// Returns the exact number of samples for each pair of the CPU's node and the page's. Those
+    /// that a cache is known to have served are left out.
     pub(crate) fn node_matrix(&self) -> BTreeMap<(NodeId, NodeId), u64> {
-        let in_memory = self
-            .profile
-            .samples
-            .iter()
-            .filter(|sample| sample.locality != memprof_trace::topology::Locality::Cached);
-        by_frequency(in_memory.filter_map(|sample| sample.cpu_node.zip(sample.page_node)))
-            .into_iter()
-            .collect()
-    }
-
-    pub(crate) fn counters(&self) -> Vec<Counter<'_>> {
-        let mut counters = BTreeMap::new();
-        for (index, run) in self.profile.runs.iter().enumerate() {
-            for series in &run.counters {
-                let rates = series
-                    .points
-                    .iter()
-                    .map(|point| (point.end.0 as f64 / 1e9, point.per_second()))
-                    .collect();
-                counters.insert(
-                    (index, &series.name, series.socket),
-                    Counter {
-                        name: &series.name,
-                        socket: series.socket,
-                        scaled: series.scaled,
-                        rates,
-                    },
-                );
+        let mut matrix = BTreeMap::new();
+        for (route, places) in &self.profile.traffic {
+            let from_memory = places.all() - places.cached;
+            if let Some(cpu_node) = route.cpu_node
+                && let Some(page_node) = route.page_node
+                && from_memory > 0
+            {
+                matrix.insert((cpu_node, page_node), from_memory);
             }
         }
-        counters.into_values().collect()
+        matrix
+    }
+
+    /// Returns the hardware counters of each recording in turn, by name and then by socket.
+    pub(crate) fn counters(&self) -> Vec<Counter<'_>> {
+        let mut all = Vec::new();
+        for run in &self.profile.runs {
+            let mut counters: Vec<Counter> = run.counters.iter().map(Counter::of).collect();
+            counters.sort_by_key(|counter| (counter.name, counter.socket));
+            all.extend(counters);
+        }
+        all
     }
 }

@@ -1,144 +1,204 @@
-use crate::settings::{size, time};
+//! The command line of `memreport`.
+//!
+//! The comments on [`Arguments`] and on its fields are the text of `--help`.
+
+use super::filters::FilterArguments;
+use crate::settings::size;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Parser};
-use memprof_profile::{Filter, LoadOptions, ObjectKind};
-use memprof_report::Gate;
-use memprof_report::plan::Capacities;
-use memprof_trace::{NodeId, Time};
+use memprof_profile::LoadOptions;
+use memprof_report::flame::Metric;
+use memprof_report::plan::{Capacities, TierRequest};
+use memprof_report::{Gate, Prediction};
+use memprof_trace::NodeId;
 use std::path::PathBuf;
 
-/// Reports which objects a recorded program reached on the wrong NUMA node or memory tier, and what to do about it.
+/// Clap waives `requires = "json"` when a flag that excludes `--json` is given, so a flag that is
+/// only for JSON has to refuse these as well.
+const FORMATS_BUT_JSON: [&str; 7] = ["html", "csv", "folded", "svg", "pprof", "plan", "object"];
+
+/// Reports which objects a recorded program reached on the wrong NUMA node or memory tier, and what
+/// to do about it.
 #[derive(Parser)]
 #[command(name = "memreport", version, group = ArgGroup::new("format"))]
 pub struct Arguments {
-    /// Recordings, which are merged by site [default: the newest in the current folder, or the newest MPI job]
+    /// Recordings, which are merged by site [default: the newest in the current folder, or the
+    /// newest MPI job]
     #[arg(value_name = "DIR")]
-    pub recordings: Vec<PathBuf>,
+    pub(super) recordings: Vec<PathBuf>,
     /// Write one self-contained page, memreport.html
     #[arg(long, group = "format")]
-    pub html: bool,
+    html: bool,
     /// Print JSON
     #[arg(long, group = "format")]
-    pub json: bool,
+    json: bool,
     /// Print the objects as CSV
     #[arg(long, group = "format")]
-    pub csv: bool,
+    csv: bool,
     /// Print folded stacks, for flame graph tools
     #[arg(long, group = "format")]
-    pub folded: bool,
+    folded: bool,
     /// Write charts and flame graphs into memreport-svg/
     #[arg(long, group = "format")]
-    pub svg: bool,
+    svg: bool,
     /// Write memreport.pb.gz, for pprof
     #[arg(long, group = "format")]
-    pub pprof: bool,
+    pprof: bool,
     /// Write a placement plan, memprof-plan.toml, for `memprof run --plan`
     #[arg(long, group = "format")]
-    pub plan: bool,
+    plan: bool,
     /// Tell one object's story, given its id or part of its name
     #[arg(long, group = "format", value_name = "NAME")]
-    pub object: Option<String>,
+    object: Option<String>,
     /// Where the output goes instead; - is standard output
     #[arg(short, long, value_name = "PATH")]
-    pub output: Option<PathBuf>,
+    pub(super) output: Option<PathBuf>,
     /// What --folded counts
-    #[arg(long, requires = "folded", default_value = "accesses", value_parser = memprof_report::flame::Metric::ALL.map(|metric| metric.name()))]
-    pub metric: String,
+    #[arg(long, requires = "folded", default_value = "accesses", value_parser = metric_parser())]
+    pub(super) metric: Metric,
     /// How many objects the terminal summary lists
     #[arg(long, value_name = "N", default_value_t = 15)]
-    pub top: usize,
+    pub(super) top: usize,
+    /// How many objects --json lists, the most costly first [default: all]
+    #[arg(long, value_name = "N", requires = "json", conflicts_with_all = FORMATS_BUT_JSON)]
+    pub(super) limit: Option<usize>,
     /// Add a placement predicted for N nodes, or `off`
-    #[arg(long, value_name = "N", value_parser = nodes)]
-    pub predict: Option<u16>,
-    /// Predict which objects keep DRAM if there is only this much: a size, several with commas, or `sweep`
-    #[arg(long, value_name = "SIZE", value_parser = capacities)]
-    pub fast_capacity: Option<Capacities>,
+    #[arg(long, value_name = "N", value_parser = parse_prediction)]
+    pub(super) predict: Option<Prediction>,
+    /// Predict which objects keep DRAM if there is only this much: a size, several with commas, or
+    /// `sweep`
+    #[arg(long, value_name = "SIZE", value_parser = parse_capacities)]
+    pub(super) fast_capacity: Option<Capacities>,
     /// Where a plan puts the rest [default: the recorded machine's slow tiers]
-    #[arg(long, value_name = "NODE", value_delimiter = ',', requires_all = ["fast_capacity", "plan"])]
-    pub slow_nodes: Vec<u16>,
+    #[arg(long, value_name = "NODE", value_delimiter = ',')]
+    #[arg(requires_all = ["fast_capacity", "plan"])]
+    slow_nodes: Vec<u16>,
     /// Show each object's change since this recording; repeat it for the ranks of a job
     #[arg(long, value_name = "BEFORE", conflicts_with_all = ["csv", "pprof", "plan", "object"])]
-    pub diff: Vec<PathBuf>,
+    pub(super) diff: Vec<PathBuf>,
     /// Exit with 3 if a share is exceeded: remote=20%, tiered=5% or non-local=25%
     #[arg(long, value_name = "WHAT=PERCENT")]
-    pub fail_above: Vec<Gate>,
+    pub(super) fail_above: Vec<Gate>,
     /// Name sites for this function's callers, as for malloc's
     #[arg(long, value_name = "FUNCTION", value_delimiter = ',')]
     alloc_fn: Vec<String>,
-
-    /// Only these processes: pids, or parts of a program's name
-    #[arg(long, value_delimiter = ',', help_heading = "Filters")]
-    process: Vec<String>,
-    /// Only these threads: tids, or parts of a name
-    #[arg(long, value_delimiter = ',', help_heading = "Filters")]
-    thread: Vec<String>,
-    /// Only accesses from CPUs of these nodes
-    #[arg(long, value_delimiter = ',', help_heading = "Filters")]
-    node: Vec<u16>,
-    /// Only from this long after the start, such as 1.5s or 200ms
-    #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Filters")]
-    from: Option<Time>,
-    /// Only up to this long after the start
-    #[arg(long, value_name = "TIME", value_parser = time, help_heading = "Filters")]
-    to: Option<Time>,
-    /// Only objects of these kinds
-    #[arg(long, value_delimiter = ',', value_parser = ObjectKind::ALL.map(ObjectKind::name), help_heading = "Filters")]
-    kind: Vec<String>,
-    /// Only accesses with this function, or part of a name, on their stack
-    #[arg(long, help_heading = "Filters")]
-    function: Vec<String>,
-    /// Only loads, or only stores
-    #[arg(long, value_parser = ["load", "store"], help_heading = "Filters")]
-    access: Option<String>,
-    /// Only accesses whose measured latency is at least this
-    #[arg(long, value_name = "CYCLES", help_heading = "Filters")]
-    min_latency: Option<u32>,
+    #[command(flatten)]
+    filters: FilterArguments,
 }
 
-/// `off` is 0.
-fn nodes(text: &str) -> Result<u16, String> {
-    let count = if text == "off" {
-        Some(0)
-    } else {
-        text.parse().ok().filter(|count| (2..=64).contains(count))
-    };
-    count.ok_or("give a number of nodes from 2 to 64, or `off`".into())
-}
-
-fn capacities(text: &str) -> Result<Capacities, String> {
-    if text.trim().eq_ignore_ascii_case("sweep") {
-        return Ok(Capacities::Sweep);
-    }
-    let mut sizes: Vec<u64> = text
-        .split(',')
-        .map(size)
-        .collect::<Result<_, _>>()
-        .map_err(|remedy| format!("{remedy}, several with commas, or `sweep`"))?;
-    sizes.sort_unstable();
-    Ok(Capacities::Given(sizes))
+/// What `memreport` writes.
+#[derive(Clone, Copy)]
+pub enum ReportFormat<'a> {
+    /// It is the summary for the terminal.
+    Summary,
+    /// It is all that is known of the object that has this id, or this in its name.
+    Story(&'a str),
+    /// It is a self-contained page.
+    Html,
+    /// It is one JSON document.
+    Json,
+    /// It is a table of the objects.
+    Csv,
+    /// It is folded stacks, for flame graph tools.
+    Folded,
+    /// It is a folder of pictures.
+    Svg,
+    /// It is a file for pprof.
+    Pprof,
+    /// It is a placement plan for `memprof run`.
+    Plan,
 }
 
 impl Arguments {
+    /// Returns what is wrong with flags that are each valid, but make no sense together.
+    pub(super) fn mistake(&self) -> Option<&'static str> {
+        if self.filters.leaves_no_time() {
+            return Some("--from must be earlier than --to");
+        }
+        if self.plan && self.fast_capacity.is_some() && self.tier_request().is_none() {
+            return Some("a plan is for one --fast-capacity; sweep without --plan to choose it");
+        }
+        None
+    }
+
+    /// Returns the format that was asked for. Clap lets at most one of their flags through.
+    pub(super) fn format(&self) -> ReportFormat<'_> {
+        if self.html {
+            ReportFormat::Html
+        } else if self.json {
+            ReportFormat::Json
+        } else if self.csv {
+            ReportFormat::Csv
+        } else if self.folded {
+            ReportFormat::Folded
+        } else if self.svg {
+            ReportFormat::Svg
+        } else if self.pprof {
+            ReportFormat::Pprof
+        } else if self.plan {
+            ReportFormat::Plan
+        } else if let Some(name) = &self.object {
+            ReportFormat::Story(name)
+        } else {
+            ReportFormat::Summary
+        }
+    }
+
     /// Returns what these arguments ask of the loading of a profile.
     pub fn options(&self) -> LoadOptions {
-        let filter = Filter {
-            processes: self.process.clone(),
-            threads: self.thread.clone(),
-            from: self.from,
-            to: self.to,
-            kinds: ObjectKind::ALL
-                .into_iter()
-                .filter(|kind| self.kind.iter().any(|name| name == kind.name()))
-                .collect(),
-            nodes: self.node.iter().copied().map(NodeId).collect(),
-            functions: self.function.clone(),
-            writes: self.access.as_deref().map(|access| access == "store"),
-            min_latency: self.min_latency,
-        };
         LoadOptions {
-            filter,
+            filter: self.filters.filter(),
             allocation_functions: self.alloc_fn.clone(),
             for_planning: self.plan || self.fast_capacity.is_some(),
             ..LoadOptions::default()
         }
     }
+
+    /// Returns how much DRAM a plan may fill and where the rest goes, if one size was given.
+    pub(super) fn tier_request(&self) -> Option<TierRequest> {
+        let Some(Capacities::Given(sizes)) = &self.fast_capacity else {
+            return None;
+        };
+        let [capacity] = sizes[..] else {
+            return None;
+        };
+        Some(TierRequest {
+            capacity,
+            slow_nodes: self.slow_nodes.iter().copied().map(NodeId).collect(),
+        })
+    }
+}
+
+/// Returns a parser that knows the metrics' names, so that `--help` can list them.
+fn metric_parser() -> impl TypedValueParser<Value = Metric> {
+    PossibleValuesParser::new(Metric::ALL.map(Metric::name)).try_map(|name| {
+        let metric = Metric::ALL.into_iter().find(|metric| metric.name() == name);
+        metric.ok_or("there is no such metric")
+    })
+}
+
+fn parse_prediction(text: &str) -> Result<Prediction, &'static str> {
+    if text == "off" {
+        return Ok(Prediction::Off);
+    }
+    match text.parse() {
+        Ok(nodes @ 2..=64) => Ok(Prediction::Nodes(nodes)),
+        _ => Err("give a number of nodes from 2 to 64, or `off`"),
+    }
+}
+
+fn parse_capacities(text: &str) -> Result<Capacities, String> {
+    if text.trim().eq_ignore_ascii_case("sweep") {
+        return Ok(Capacities::Sweep);
+    }
+
+    let mut sizes = Vec::new();
+    for part in text.split(',') {
+        match size(part) {
+            Ok(bytes) => sizes.push(bytes),
+            Err(remedy) => return Err(format!("{remedy}, several with commas, or `sweep`")),
+        }
+    }
+    sizes.sort_unstable();
+    Ok(Capacities::Given(sizes))
 }

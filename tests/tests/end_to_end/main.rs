@@ -21,6 +21,7 @@ mod import;
 mod installs;
 mod interruptions;
 mod lifetimes;
+mod limit;
 mod limits;
 mod live_redis;
 mod logging;
