@@ -1,3 +1,5 @@
+//! Unwinding on x86-64: `tables` turns DWARF's description of a frame into a `rule`.
+
 mod rule;
 mod tables;
 
