@@ -1,63 +1,73 @@
-//! The functions behind `memprof.h`.
+//! The functions behind `include/memprof.h`, by which a program tells us about its own objects.
 
-use super::mappings::log_map;
-use crate::{arch, thread};
+use super::mapping_events;
+use crate::process::threads;
+use crate::runtime::arch;
+use crate::startup::begin::ensure_started;
 use core::ffi::{c_char, c_void};
 use memprof_trace::Address;
 use memprof_trace::log::event::{MapKind, RareEvent};
 
+/// The header promises that names are cut after this many bytes.
 const MAX_NAME_BYTES: usize = 255;
+const ELLIPSIS: &[u8] = b"...";
+const NAME_BUFFER_BYTES: usize = MAX_NAME_BYTES + ELLIPSIS.len();
 
-/// The name itself if it is short enough, or else its start and an ellipsis, in `buffer`.
-fn bounded(name: *const c_char, buffer: &mut [u8; MAX_NAME_BYTES + 3]) -> &[u8] {
-    // SAFETY: the header requires a C string or null, and no byte past its NUL is read.
-    let bytes = (0..=MAX_NAME_BYTES)
-        .map_while(|index| (!name.is_null()).then(|| unsafe { *name.add(index) } as u8));
-    let length = buffer
-        .iter_mut()
-        .zip(bytes.take_while(|&byte| byte != 0))
-        .map(|(to, from)| *to = from)
-        .count();
-    if length <= MAX_NAME_BYTES {
-        return &buffer[..length];
-    }
-    buffer[MAX_NAME_BYTES..].copy_from_slice(b"...");
-    buffer
-}
-
+/// Logs a range as an object of its own.
 #[unsafe(no_mangle)]
 extern "C" fn memprof_v1_name_range(start: *mut c_void, size: usize, name: *const c_char) {
-    log_map(
-        start,
-        size as u64,
-        MapKind::Named,
-        bounded(name, &mut [0; _]),
-    );
+    let mut buffer = [0; NAME_BUFFER_BYTES];
+    mapping_events::log_map(start, size, MapKind::Named, copy_name(name, &mut buffer));
 }
 
+/// Logs an object that one of the program's own pools has handed out.
 #[unsafe(no_mangle)]
 extern "C" fn memprof_v1_pool_alloc(pool: *const c_char, object: *mut c_void, size: usize) {
-    thread::local().with_stream(|stream| {
-        let (address, stack) = (Address(object as u64), stream.stack(arch::current_frame()));
-        stream.rare(&RareEvent::PoolAllocate {
-            address,
+    ensure_started();
+    threads::with_stream(|stream| {
+        let stack = stream.stack_slot(arch::current_frame());
+        let mut buffer = [0; NAME_BUFFER_BYTES];
+        stream.log(&RareEvent::PoolAllocate {
+            address: Address(object as u64),
             size: size as u64,
-            pool: bounded(pool, &mut [0; _]),
+            pool: copy_name(pool, &mut buffer),
             stack,
         });
     });
 }
 
+/// Logs that such an object is going back to its pool.
 #[unsafe(no_mangle)]
 extern "C" fn memprof_v1_pool_free(object: *mut c_void) {
-    thread::local().log(RareEvent::PoolFree {
-        address: Address(object as u64),
-    });
+    ensure_started();
+    let address = Address(object as u64);
+    threads::log_event(&RareEvent::PoolFree { address });
 }
 
+/// Logs the start of a phase of the run.
 #[unsafe(no_mangle)]
 extern "C" fn memprof_v1_phase(name: *const c_char) {
-    thread::local().log(RareEvent::Phase {
-        name: bounded(name, &mut [0; _]),
-    });
+    ensure_started();
+    let mut buffer = [0; NAME_BUFFER_BYTES];
+    let name = copy_name(name, &mut buffer);
+    threads::log_event(&RareEvent::Phase { name });
+}
+
+/// Returns a copy of the name in `buffer` if it is short enough, or else its start and an ellipsis.
+fn copy_name(name: *const c_char, buffer: &mut [u8; NAME_BUFFER_BYTES]) -> &[u8] {
+    if name.is_null() {
+        return &[];
+    }
+
+    for index in 0..MAX_NAME_BYTES + 1 {
+        // SAFETY: the header requires a C string, and no byte past its NUL is read.
+        let byte = unsafe { *name.add(index) } as u8;
+        if byte == 0 {
+            return &buffer[..index];
+        }
+        buffer[index] = byte;
+    }
+
+    buffer[MAX_NAME_BYTES..].copy_from_slice(ELLIPSIS);
+    buffer
 }

@@ -1,52 +1,59 @@
-//! Memory for `dlsym` while it is still looking for the real allocator. Blocks are never reused.
+//! A small arena that serves malloc while `dlsym` is still looking for the real allocator, since
+//! `dlsym` may allocate. Its blocks are never reused.
 
 use core::cell::UnsafeCell;
 use core::ffi::c_void;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-const BYTES: usize = 64 << 10;
-/// Holds the block's size, and keeps it aligned.
-const PREFIX: usize = 16;
+const ARENA_BYTES: usize = 64 << 10;
+/// Each block has a prefix that holds its size. This is also malloc's alignment.
+const PREFIX_BYTES: usize = 16;
 
 #[repr(align(16))]
-struct Arena(UnsafeCell<[u8; BYTES]>);
-// SAFETY: `USED` hands each byte to one caller only.
-unsafe impl Sync for Arena {}
+struct BootstrapArena(UnsafeCell<[u8; ARENA_BYTES]>);
 
-static ARENA: Arena = Arena(UnsafeCell::new([0; BYTES]));
-static USED: AtomicUsize = AtomicUsize::new(0);
+// SAFETY: `USED_BYTES` hands each byte to one caller only.
+unsafe impl Sync for BootstrapArena {}
 
-/// The block is zeroed.
+static ARENA: BootstrapArena = BootstrapArena(UnsafeCell::new([0; ARENA_BYTES]));
+static USED_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+/// Returns a zeroed block, or null if the arena is full.
 #[cold]
+#[inline(never)]
 pub fn allocate(size: usize) -> *mut c_void {
-    let end = |used: usize| {
-        Some(used + PREFIX + size.min(BYTES).next_multiple_of(PREFIX)).filter(|&end| end < BYTES)
-    };
-    let Ok(offset) = USED.fetch_update(Relaxed, Relaxed, end) else {
+    let needed = PREFIX_BYTES + size.min(ARENA_BYTES).next_multiple_of(PREFIX_BYTES);
+    let claimed = USED_BYTES.fetch_update(Relaxed, Relaxed, |used| {
+        let end = used + needed;
+        (end < ARENA_BYTES).then_some(end)
+    });
+    let Ok(offset) = claimed else {
         return core::ptr::null_mut();
     };
+
     // SAFETY: the prefix and the block are inside the arena, aligned, and ours alone.
     unsafe {
         let prefix = ARENA.0.get().byte_add(offset);
         prefix.cast::<usize>().write(size);
-        prefix.byte_add(PREFIX).cast()
+        prefix.byte_add(PREFIX_BYTES).cast()
     }
 }
 
+/// Returns whether `block` came from [`allocate`], and so must never reach the real allocator.
 #[inline(always)]
 pub fn owns(block: *mut c_void) -> bool {
-    (block as usize).wrapping_sub(ARENA.0.get() as usize) < BYTES
+    (block as usize).wrapping_sub(ARENA.0.get() as usize) < ARENA_BYTES
 }
 
+/// Copies a block's contents to the one that replaces it, as realloc does.
+///
 /// # Safety
-/// `old` must have come from [`allocate`], and `new` must be null or hold `size` bytes.
+/// `old` must have come from [`allocate`], and `new` must be another block of `new_size` bytes.
 #[cold]
-pub unsafe fn copy_out(old: *mut c_void, new: *mut c_void, size: usize) -> *mut c_void {
-    if !new.is_null() {
-        // SAFETY: the prefix holds the old size, and no more than either size is copied.
-        unsafe {
-            new.copy_from_nonoverlapping(old, size.min(old.byte_sub(PREFIX).cast::<usize>().read()))
-        };
+pub unsafe fn copy_out(old: *mut c_void, new: *mut c_void, new_size: usize) {
+    // SAFETY: the prefix holds the old size, and no more than either size is copied.
+    unsafe {
+        let old_size = old.byte_sub(PREFIX_BYTES).cast::<usize>().read();
+        new.copy_from_nonoverlapping(old, old_size.min(new_size));
     }
-    new
 }

@@ -1,126 +1,254 @@
-//! C++ `new` and `delete`.
+//! The hooks for C++'s `new` and `delete`.
 //!
-//! Those of jemalloc, tcmalloc and mimalloc do not call malloc, so they are logged here. With any other allocator
-//! these hooks are withdrawn at start-up, or they would take the place of a plugin's own operators. They still serve
-//! whatever was bound to them before that.
+//! Those of jemalloc, tcmalloc and mimalloc do not call malloc, so they are logged here. With any
+//! other allocator these hooks are withdrawn at start-up, or they would take the place of a
+//! plugin's own operators. They still serve whatever was bound to them before that.
+//!
+//! Every form of the operators has at most three integer arguments, and ignores any that it does
+//! not have. So one hook passes three on, whatever they are.
 
-use super::heap::{self, Block};
-use crate::arch::Caller;
-use crate::next::{self, Next, c_name};
-use crate::thread;
-use core::ffi::CStr;
+use super::{heap, heap_events, interposition};
+use crate::process::allocator;
+use crate::runtime::arch::{Caller, hook_with_caller};
+use crate::runtime::next::{self, NextFunction, c_name};
+use crate::runtime::this_thread;
+use core::ffi::{CStr, c_void};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// Every form passes at most three integer arguments, and ignores any that it does not have.
-type New = unsafe extern "C-unwind" fn(usize, usize, usize) -> Block;
-type Delete = unsafe extern "C" fn(Block, usize, usize);
+type NewFunction = unsafe extern "C-unwind" fn(usize, usize, usize) -> *mut c_void;
+type DeleteFunction = unsafe extern "C" fn(*mut c_void, usize, usize);
 
-struct NewForm {
-    next: Next<New>,
-    name: &'static CStr,
-    is_aligned: bool,
+/// The real definition of one form of `new` or `delete`.
+struct RealOperator<F> {
+    function: NextFunction<F>,
+    /// Whether it is in the allocator's library, and so bypasses malloc and free.
+    is_the_allocators: AtomicBool,
+}
+
+impl<F: Copy> RealOperator<F> {
+    /// # Safety
+    /// The operator called `name` must be callable as an `F`.
+    const unsafe fn new(name: &'static CStr) -> Self {
+        RealOperator {
+            // SAFETY: the caller vouches for the type.
+            function: unsafe { NextFunction::new(name) },
+            is_the_allocators: AtomicBool::new(false),
+        }
+    }
+
+    /// Looks the operator up, and withdraws our hook for it unless it is the allocator's.
+    fn resolve_or_withdraw(&self) {
+        if self.function.address().is_some_and(allocator::defines) {
+            self.is_the_allocators.store(true, Relaxed);
+        } else {
+            interposition::withdraw(self.function.name());
+        }
+    }
+}
+
+/// How a form of `new` aligns its blocks.
+#[derive(Clone, Copy)]
+enum NewAlignment {
+    /// It aligns them as malloc does.
+    Usual,
+    /// Its second argument is the alignment.
+    Given,
+}
+
+/// One form of `new`.
+struct NewOperator {
+    real: RealOperator<NewFunction>,
+    alignment: NewAlignment,
 }
 
 #[inline(always)]
-fn new(form: &NewForm, arguments: [usize; 3], caller: Caller) -> Block {
-    let [size, second, third] = arguments;
-    let Some(real) = form.next.get() else {
-        return stand_in_for_new(form, arguments, caller);
+fn on_new(
+    operator: &NewOperator,
+    size: usize,
+    second: usize,
+    third: usize,
+    caller: Caller,
+) -> *mut c_void {
+    let Some(real) = operator.real.function.get() else {
+        return stand_in_for_new(operator, size, second, third, caller);
     };
-    // SAFETY: these are the program's arguments. `bad_alloc` unwinds through us, dropping the guard on its way.
-    let call = || unsafe { real(size, second, third) };
-    if form.next.is_the_allocators() {
-        heap::allocating(size, caller, call)
+
+    // SAFETY: these are the program's arguments. `bad_alloc` may unwind through us.
+    let call_real = || unsafe { real(size, second, third) };
+    if operator.real.is_the_allocators.load(Relaxed) {
+        heap_events::allocate(size, caller, call_real)
     } else {
-        call()
+        call_real()
     }
 }
 
+/// Does what `new` does, in a program that started with no C++ library.
 #[cold]
-fn stand_in_for_new(form: &NewForm, [size, second, third]: [usize; 3], caller: Caller) -> Block {
-    let block = match (super::has_own_allocator(), form.is_aligned) {
-        (false, false) => heap::on_malloc(size.max(1), caller),
-        (false, true) => heap::on_memalign(second, size.max(1), caller),
-        // SAFETY: plain calls to the program's own allocator.
-        (true, aligned) => unsafe {
-            if aligned {
-                libc::memalign(second, size.max(1))
-            } else {
-                libc::malloc(size.max(1))
-            }
-        },
+fn stand_in_for_new(
+    operator: &NewOperator,
+    size: usize,
+    second: usize,
+    third: usize,
+    caller: Caller,
+) -> *mut c_void {
+    // Even an object of no bytes must have an address of its own.
+    let bytes = size.max(1);
+    let block = if interposition::has_own_allocator() {
+        match operator.alignment {
+            // SAFETY: it is a plain call to the program's own allocator.
+            NewAlignment::Usual => unsafe { libc::malloc(bytes) },
+            // SAFETY: it is a plain call to the program's own allocator.
+            NewAlignment::Given => unsafe { libc::memalign(second, bytes) },
+        }
+    } else {
+        match operator.alignment {
+            NewAlignment::Usual => heap::on_malloc(bytes, caller),
+            NewAlignment::Given => heap::on_memalign(second, bytes, caller),
+        }
     };
+
     // Only the real operator can run the new-handler and throw.
-    match block.is_null().then(|| late_operator(form.name)).flatten() {
-        // SAFETY: the symbol is this very form of the operator.
-        Some(real) => unsafe { core::mem::transmute::<usize, New>(real)(size, second, third) },
-        None => block,
+    if block.is_null()
+        && let Some(real) = find_late_new(operator.real.function.name())
+    {
+        // SAFETY: these are the program's arguments.
+        return unsafe { real(size, second, third) };
     }
+    block
 }
 
-fn late_operator(name: &CStr) -> Option<usize> {
-    [c"libstdc++.so.6", c"libc++.so.1"]
-        .into_iter()
-        .find_map(|library| {
-            // SAFETY: with `RTLD_NOLOAD` it only finds a library that is already loaded.
-            let handle =
-                unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-            (!handle.is_null()).then(|| next::find(handle, name))?
-        })
+/// Looks for a form of `new` in a C++ library that has been loaded since the program started.
+fn find_late_new(name: &CStr) -> Option<NewFunction> {
+    for library in [c"libstdc++.so.6", c"libc++.so.1"] {
+        // SAFETY: with `RTLD_NOLOAD` it only finds a library that is already loaded.
+        let handle = unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        if !handle.is_null()
+            && let Some(address) = next::find_symbol(handle, name)
+        {
+            // SAFETY: the symbol is a form of `new`.
+            return Some(unsafe { core::mem::transmute::<usize, NewFunction>(address) });
+        }
+    }
+    None
 }
 
 #[inline(always)]
-fn delete(next: &Next<Delete>, block: Block, second: usize, third: usize, caller: Caller) {
-    match next.get() {
-        Some(real) => {
-            let _inside = next.is_the_allocators().then(|| {
-                heap::before_free(block);
-                thread::local().enter_allocator()
-            });
-            // SAFETY: these are the program's arguments.
-            unsafe { real(block, second, third) }
-        }
-        // SAFETY: the stand-in for `new` got the block from the program's own malloc.
-        None if super::has_own_allocator() => unsafe { libc::free(block) },
-        None => heap::on_free(block, caller),
+fn on_delete(
+    operator: &RealOperator<DeleteFunction>,
+    block: *mut c_void,
+    second: usize,
+    third: usize,
+    caller: Caller,
+) {
+    let Some(real) = operator.function.get() else {
+        stand_in_for_delete(block, caller);
+        return;
+    };
+
+    // SAFETY: these are the program's arguments.
+    let call_real = || unsafe { real(block, second, third) };
+    if operator.is_the_allocators.load(Relaxed) {
+        heap_events::before_free(block);
+        let _guard = this_thread::enter_allocator();
+        call_real();
+    } else {
+        call_real();
     }
 }
 
-macro_rules! operators {
-    (new: $($new:ident $aligned:literal),*; delete: $($delete:ident),*) => {
-        $(#[allow(non_snake_case)]
-        mod $new {
-            use super::*;
-            const NAME: &CStr = c_name!($new);
-            // SAFETY: `New` covers every form.
-            pub static FORM: NewForm = NewForm { next: unsafe { Next::new(NAME) }, name: NAME, is_aligned: $aligned };
-            hook_with_caller!($new, 3, hook);
-            extern "C-unwind" fn hook(size: usize, second: usize, third: usize, caller: Caller) -> Block {
-                new(&FORM, [size, second, third], caller)
-            }
-        })*
-        $(#[allow(non_snake_case)]
-        mod $delete {
-            use super::*;
-            // SAFETY: `Delete` covers every form.
-            pub static NEXT: Next<Delete> = unsafe { Next::new(c_name!($delete)) };
-            hook_with_caller!($delete, 3, hook);
-            extern "C" fn hook(block: Block, second: usize, third: usize, caller: Caller) {
-                delete(&NEXT, block, second, third, caller);
-            }
-        })*
+/// Does what `delete` does, in a program that started with no C++ library.
+#[inline(always)]
+fn stand_in_for_delete(block: *mut c_void, caller: Caller) {
+    if interposition::has_own_allocator() {
+        // SAFETY: the stand-in for `new` got the block from the program's own malloc.
+        unsafe { libc::free(block) };
+    } else {
+        heap::on_free(block, caller);
+    }
+}
 
-        pub fn resolve() {
-            $($new::FORM.next.keep_hook_if_the_allocators();)*
-            $($delete::NEXT.keep_hook_if_the_allocators();)*
+/// Exports a hook for each mangled name, from a module of that name.
+macro_rules! operator_hooks {
+    (new { $($new:ident: $alignment:ident,)* } delete { $($delete:ident,)* }) => {
+        $(
+            #[allow(non_snake_case)]
+            mod $new {
+                use super::*;
+
+                pub(super) static OPERATOR: NewOperator = NewOperator {
+                    // SAFETY: the type covers every form of `new`.
+                    real: unsafe { RealOperator::new(c_name!($new)) },
+                    alignment: NewAlignment::$alignment,
+                };
+
+                hook_with_caller!($new(size, second, third) => hook);
+
+                extern "C-unwind" fn hook(
+                    size: usize,
+                    second: usize,
+                    third: usize,
+                    caller: Caller,
+                ) -> *mut c_void {
+                    on_new(&OPERATOR, size, second, third, caller)
+                }
+            }
+        )*
+
+        $(
+            #[allow(non_snake_case)]
+            mod $delete {
+                use super::*;
+
+                pub(super) static OPERATOR: RealOperator<DeleteFunction> =
+                    // SAFETY: the type covers every form of `delete`.
+                    unsafe { RealOperator::new(c_name!($delete)) };
+
+                hook_with_caller!($delete(block, second, third) => hook);
+
+                extern "C" fn hook(
+                    block: *mut c_void,
+                    second: usize,
+                    third: usize,
+                    caller: Caller,
+                ) {
+                    on_delete(&OPERATOR, block, second, third, caller);
+                }
+            }
+        )*
+
+        /// Looks every operator up, and withdraws our hooks for those that are not the allocator's.
+        pub fn resolve_or_withdraw() {
+            $($new::OPERATOR.real.resolve_or_withdraw();)*
+            $($delete::OPERATOR.resolve_or_withdraw();)*
         }
     };
 }
 
-operators! {
-    new: _Znwm false, _Znam false, _ZnwmRKSt9nothrow_t false, _ZnamRKSt9nothrow_t false,
-        _ZnwmSt11align_val_t true, _ZnamSt11align_val_t true,
-        _ZnwmSt11align_val_tRKSt9nothrow_t true, _ZnamSt11align_val_tRKSt9nothrow_t true;
-    delete: _ZdlPv, _ZdaPv, _ZdlPvm, _ZdaPvm, _ZdlPvRKSt9nothrow_t, _ZdaPvRKSt9nothrow_t,
-        _ZdlPvSt11align_val_t, _ZdaPvSt11align_val_t, _ZdlPvmSt11align_val_t, _ZdaPvmSt11align_val_t,
-        _ZdlPvSt11align_val_tRKSt9nothrow_t, _ZdaPvSt11align_val_tRKSt9nothrow_t
+// `nw` is `new` and `na` is `new[]`; `dl` is `delete` and `da` is `delete[]`. The arguments follow:
+// `Pv` is a pointer and `m` is a size.
+operator_hooks! {
+    new {
+        _Znwm: Usual,
+        _Znam: Usual,
+        _ZnwmRKSt9nothrow_t: Usual,
+        _ZnamRKSt9nothrow_t: Usual,
+        _ZnwmSt11align_val_t: Given,
+        _ZnamSt11align_val_t: Given,
+        _ZnwmSt11align_val_tRKSt9nothrow_t: Given,
+        _ZnamSt11align_val_tRKSt9nothrow_t: Given,
+    }
+    delete {
+        _ZdlPv,
+        _ZdaPv,
+        _ZdlPvm,
+        _ZdaPvm,
+        _ZdlPvRKSt9nothrow_t,
+        _ZdaPvRKSt9nothrow_t,
+        _ZdlPvSt11align_val_t,
+        _ZdaPvSt11align_val_t,
+        _ZdlPvmSt11align_val_t,
+        _ZdaPvmSt11align_val_t,
+        _ZdlPvSt11align_val_tRKSt9nothrow_t,
+        _ZdaPvSt11align_val_tRKSt9nothrow_t,
+    }
 }

@@ -1,281 +1,218 @@
-//! malloc and its family.
+//! The hooks for malloc and its family.
 //!
-//! An allocation is stamped after the real call and a free before it, so lifetimes at one address never overlap.
+//! Each of the four busiest is split in two. The first half passes a call for a small block
+//! straight on, which needs no stack frame. The second half *follows* the call: it logs the block,
+//! and lets a plan place it.
+//!
+//! While `dlsym` is looking for the real functions, its own blocks come from the bootstrap arena.
 
-use super::bootstrap;
-use crate::arch::Caller;
-use crate::next::next_functions;
-use crate::stack::modules;
-use crate::{placement, sys, thread};
-use core::ffi::c_void;
+use super::{bootstrap, heap_events, interposition};
+use crate::placement::{blocks, functions};
+use crate::process::size_limits::{self, EVERY_BLOCK};
+use crate::process::{allocator, threads};
+use crate::runtime::arch::{self, Caller, hook_with_caller};
+use crate::runtime::next::{
+    ALIGNED_ALLOC, CALLOC, FREE, MALLOC, MEMALIGN, POSIX_MEMALIGN, PVALLOC, REALLOC, VALLOC,
+    forward,
+};
+use crate::runtime::{sys, this_thread};
+use crate::stack::{modules, unloading};
+use core::ffi::{c_int, c_void};
 use core::ptr::null_mut;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use memprof_trace::Address;
 use memprof_trace::log::event::RareEvent;
 
-pub type Block = *mut c_void;
+hook_with_caller!(malloc(size) => on_malloc);
+hook_with_caller!(calloc(count, each) => on_calloc);
+hook_with_caller!(free(block) => on_free);
+hook_with_caller!(realloc(old, size) => on_realloc);
+hook_with_caller!(reallocarray(old, count, each) => on_reallocarray);
+hook_with_caller!(posix_memalign(out, alignment, size) => on_posix_memalign);
+hook_with_caller!(aligned_alloc(alignment, size) => on_aligned_alloc);
+hook_with_caller!(memalign(alignment, size) => on_memalign);
+hook_with_caller!(valloc(size) => on_valloc);
+hook_with_caller!(pvalloc(size) => on_pvalloc);
 
-next_functions! {
-    MALLOC = c"malloc": fn(usize) -> Block;
-    FREE = c"free": fn(Block);
-    CALLOC = c"calloc": fn(usize, usize) -> Block;
-    REALLOC = c"realloc": fn(Block, usize) -> Block;
-    POSIX_MEMALIGN = c"posix_memalign": fn(*mut Block, usize, usize) -> i32;
-    ALIGNED_ALLOC = c"aligned_alloc": fn(usize, usize) -> Block;
-    MEMALIGN = c"memalign": fn(usize, usize) -> Block;
-    VALLOC = c"valloc": fn(usize) -> Block;
-    PVALLOC = c"pvalloc": fn(usize) -> Block;
-    USABLE_SIZE = c"malloc_usable_size": fn(Block) -> usize;
-}
-
-const NOT_TRACKING: usize = usize::MAX;
-static MIN_SIZE: AtomicUsize = AtomicUsize::new(0);
-/// Frees of blocks below this are not logged. It stays 0 unless the allocator can be asked for a block's size.
-static MIN_FREED_SIZE: AtomicUsize = AtomicUsize::new(0);
-
-/// Calls for smaller blocks concern neither the log nor a plan, and go straight to glibc. It stays 0 for any other
-/// allocator, which may call our other hooks and must then be known to be the caller.
-static PASS_BELOW: AtomicUsize = AtomicUsize::new(0);
-
-/// Call once the limits are set and the real functions known.
-pub fn pass_small_calls_through() {
-    let are_glibcs = is_glibcs()
-        && [FREE.address(), CALLOC.address(), REALLOC.address()]
-            .into_iter()
-            .all(|next| next.is_some_and(is_in_allocator));
-    if are_glibcs {
-        PASS_BELOW.store(MIN_SIZE.load(Relaxed).min(placement::min_size()), Relaxed);
-    }
-}
-
-/// Whether a block that the program is giving back is too small to have been logged or placed.
-#[inline(always)]
-fn passes(block: Block) -> bool {
-    const FLAGS: usize = 7;
-    let limit = PASS_BELOW.load(Relaxed);
-    // SAFETY: the allocator is glibc, which keeps a block's size, with its header's, in the word before it.
-    limit != 0
-        && !block.is_null()
-        && !bootstrap::owns(block)
-        && unsafe { block.cast::<usize>().sub(1).read() } & !FLAGS < limit
-}
-
-pub fn track_from(min_size: usize) {
-    MIN_SIZE.store(min_size, Relaxed);
-}
-
-pub fn stop_tracking() {
-    MIN_SIZE.store(NOT_TRACKING, Relaxed);
-    MIN_FREED_SIZE.store(NOT_TRACKING, Relaxed);
-}
-
-/// Call once the modules are known. glibc's `malloc_usable_size` would crash on another allocator's block.
-pub fn skip_small_frees() {
-    if USABLE_SIZE.address().is_some_and(is_in_allocator) {
-        MIN_FREED_SIZE.store(MIN_SIZE.load(Relaxed), Relaxed);
-    }
-}
-
-/// Whether a function is in the same library as the real malloc.
-pub fn is_in_allocator(function: usize) -> bool {
-    MALLOC
-        .address()
-        .is_some_and(|malloc| modules::same_module(malloc, function))
-}
-
-pub fn is_glibcs() -> bool {
-    is_in_allocator(libc::gnu_get_libc_version as *const () as usize)
-}
-
-/// Makes the real call and logs its block, unless the allocator itself is the caller.
-#[inline(always)]
-pub fn allocating(size: usize, caller: Caller, real: impl FnOnce() -> Block) -> Block {
-    logged(size, caller, true, real)
-}
-
-#[inline(always)]
-fn logged(size: usize, caller: Caller, needs_a_rule: bool, real: impl FnOnce() -> Block) -> Block {
-    let local = thread::local();
-    let inside = local.enter_allocator();
-    let (block, nested) = (real(), inside.nested);
-    drop(inside);
-    if size >= MIN_SIZE.load(Relaxed) && !nested && !block.is_null() {
-        let is_logged = local.try_own_stream(|stream| {
-            stream.try_allocate(Address(block as u64), size as u64, caller.frame())
-        });
-        if !is_logged {
-            log_allocation(block, size, caller);
-        }
-    }
-    if size >= placement::min_size() && needs_a_rule && !nested && !block.is_null() {
-        placement::blocks::allocated(block as usize, size, caller.frame());
-    }
-    block
-}
-
-#[cold]
-#[inline(never)]
-fn log_allocation(block: Block, size: usize, caller: Caller) {
-    thread::local().with_stream(|stream| {
-        let stack = stream.stack(caller.frame());
-        stream.allocate(Address(block as u64), size as u64, stack);
-    });
-}
-
-/// Logs the end of a block that is about to go back to the allocator. Returns whether it did.
-#[inline(always)]
-pub fn before_free(block: Block) -> bool {
-    if placement::min_size() != usize::MAX && placement::blocks::may_be_placed(block as usize) {
-        placement::blocks::freeing(block as usize);
-    }
-    let is_tracked = || match MIN_FREED_SIZE.load(Relaxed) {
-        0 => true,
-        NOT_TRACKING => false,
-        // SAFETY: the program is about to give this block to the same allocator.
-        min_size => USABLE_SIZE
-            .get()
-            .is_none_or(|usable_size| unsafe { usable_size(block) } >= min_size),
-    };
-    let logs = !block.is_null() && !thread::local().in_allocator.get() && is_tracked();
-    if logs && !thread::local().try_own_stream(|stream| stream.try_free(Address(block as u64))) {
-        log_free(block);
-    }
-    logs
-}
-
-#[cold]
-#[inline(never)]
-fn log_free(block: Block) {
-    thread::local().with_stream(|stream| stream.free(Address(block as u64)));
-}
-
-/// Calls the next definition with the program's own arguments, or else evaluates `$missing`.
-macro_rules! forward {
-    ($next:ident($($argument:expr),*), $missing:expr) => {
-        match $next.get() {
-            // SAFETY: these are the arguments that the program passed for this very function.
-            Some(real) => unsafe { real($($argument),*) },
-            None => $missing,
-        }
-    };
-}
-pub(crate) use forward;
-
-// Each of the four busiest hooks is split in two, so that passing a call on needs no stack frame.
-
-hook_with_caller!(malloc, 1, on_malloc);
-pub extern "C" fn on_malloc(size: usize, caller: Caller) -> Block {
-    match MALLOC.known().filter(|_| size < PASS_BELOW.load(Relaxed)) {
+/// Does what malloc does, for `caller`.
+pub extern "C" fn on_malloc(size: usize, caller: Caller) -> *mut c_void {
+    if size < size_limits::min_followed()
+        && let Some(real) = MALLOC.get_if_found()
+    {
         // SAFETY: this is the program's argument.
-        Some(real) => unsafe { real(size) },
-        None => followed_malloc(size, caller),
+        return unsafe { real(size) };
     }
+    follow_malloc(size, caller)
 }
 
 #[inline(never)]
-extern "C" fn followed_malloc(size: usize, caller: Caller) -> Block {
-    allocating(size, caller, || {
-        forward!(MALLOC(size), bootstrap::allocate(size))
-    })
+extern "C" fn follow_malloc(size: usize, caller: Caller) -> *mut c_void {
+    heap_events::allocate(
+        size,
+        caller,
+        || forward!(MALLOC(size), else bootstrap::allocate(size)),
+    )
 }
 
-hook_with_caller!(calloc, 2, on_calloc);
-extern "C" fn on_calloc(count: usize, each: usize, caller: Caller) -> Block {
-    match CALLOC
-        .known()
-        .filter(|_| count.saturating_mul(each) < PASS_BELOW.load(Relaxed))
+extern "C" fn on_calloc(count: usize, each: usize, caller: Caller) -> *mut c_void {
+    if count.saturating_mul(each) < size_limits::min_followed()
+        && let Some(real) = CALLOC.get_if_found()
     {
         // SAFETY: these are the program's arguments.
-        Some(real) => unsafe { real(count, each) },
-        None => followed_calloc(count, each, caller),
+        return unsafe { real(count, each) };
     }
+    follow_calloc(count, each, caller)
 }
 
 #[inline(never)]
-extern "C" fn followed_calloc(count: usize, each: usize, caller: Caller) -> Block {
+extern "C" fn follow_calloc(count: usize, each: usize, caller: Caller) -> *mut c_void {
     let size = count.saturating_mul(each);
-    allocating(size, caller, || {
-        forward!(CALLOC(count, each), bootstrap::allocate(size))
-    })
+    heap_events::allocate(
+        size,
+        caller,
+        || forward!(CALLOC(count, each), else bootstrap::allocate(size)),
+    )
 }
 
-hook_with_caller!(free, 1, on_free);
-pub extern "C" fn on_free(block: Block, caller: Caller) {
-    match FREE
-        .known()
-        .filter(|_| passes(block) && !modules::is_loader(caller.frame().ip))
+/// Does what free does, for `caller`.
+pub extern "C" fn on_free(block: *mut c_void, caller: Caller) {
+    let limit = size_limits::min_followed();
+    if limit != EVERY_BLOCK
+        && let Some(real) = FREE.get_if_found()
+        // SAFETY: there is a limit only if the allocator is glibc.
+        && unsafe { is_smaller_than(block, limit) }
+        && !modules::is_in_loader(caller.return_address())
     {
         // SAFETY: this is the program's argument.
-        Some(real) => unsafe { real(block) },
-        None => followed_free(block, caller),
+        return unsafe { real(block) };
     }
+    follow_free(block, caller);
 }
 
 #[inline(never)]
-extern "C" fn followed_free(block: Block, caller: Caller) {
+extern "C" fn follow_free(block: *mut c_void, caller: Caller) {
     if block.is_null() || bootstrap::owns(block) {
         return;
     }
-    if modules::is_loader(caller.frame().ip) {
-        modules::loader_frees(block as u64);
+    if modules::is_in_loader(caller.return_address()) {
+        notice_unloading(block);
     }
-    before_free(block);
-    let _inside = thread::local().enter_allocator();
-    forward!(FREE(block), ());
+    heap_events::before_free(block);
+
+    let _guard = this_thread::enter_allocator();
+    forward!(FREE(block), else ());
 }
 
-hook_with_caller!(realloc, 2, on_realloc);
-extern "C" fn on_realloc(old: Block, size: usize, caller: Caller) -> Block {
-    match REALLOC
-        .known()
-        .filter(|_| size < PASS_BELOW.load(Relaxed) && passes(old))
+/// Returns whether a block that the program is giving back is one of the real allocator's, and is
+/// certainly smaller than `limit`.
+///
+/// # Safety
+/// The real allocator must be glibc's.
+#[inline(always)]
+unsafe fn is_smaller_than(block: *mut c_void, limit: usize) -> bool {
+    if block.is_null() || bootstrap::owns(block) {
+        return false;
+    }
+    // SAFETY: the block is glibc's, and is still live.
+    let chunk_bytes = unsafe { allocator::glibc_chunk_bytes(block as usize) };
+    chunk_bytes < limit
+}
+
+/// Forgets a library, if the block that the loader is freeing is its entry in the loader's list.
+///
+/// The loader frees that after unmapping the library, while it still holds the lock that `dlopen`
+/// needs. So nothing else can have been loaded at those addresses yet.
+#[cold]
+fn notice_unloading(block: *mut c_void) {
+    for module in modules::with_link_at(block as u64) {
+        let extent = module.extent();
+        let start = Address(extent.start);
+        functions::forget_within(extent);
+        unloading::forget_module(module);
+        threads::log_event(&RareEvent::ModuleUnloaded { start });
+    }
+}
+
+extern "C" fn on_realloc(old: *mut c_void, size: usize, caller: Caller) -> *mut c_void {
+    let limit = size_limits::min_followed();
+    if size < limit
+        && let Some(real) = REALLOC.get_if_found()
+        // SAFETY: there is a limit only if the allocator is glibc.
+        && unsafe { is_smaller_than(old, limit) }
     {
         // SAFETY: these are the program's arguments.
-        Some(real) => unsafe { real(old, size) },
-        None => followed_realloc(old, size, caller),
+        return unsafe { real(old, size) };
     }
+    follow_realloc(old, size, caller)
 }
 
 #[inline(never)]
-extern "C" fn followed_realloc(old: Block, size: usize, caller: Caller) -> Block {
+extern "C" fn follow_realloc(old: *mut c_void, size: usize, caller: Caller) -> *mut c_void {
     if bootstrap::owns(old) {
+        return move_out_of_bootstrap(old, size, caller);
+    }
+
+    let placed = blocks::before_resize(old as usize, size);
+    let is_free_logged = heap_events::before_free(old);
+    let new = heap_events::call_allocator(
+        || forward!(REALLOC(old, size), else bootstrap_realloc(old, size)),
+    );
+
+    if new.address.is_null() {
+        // For a size of 0, null means that the block has been freed. Otherwise it is still there.
+        if size != 0 && is_free_logged {
+            threads::log_event(&RareEvent::Undo);
+        }
+        if size != 0
+            && let Some(former) = &placed
+        {
+            blocks::after_resize(former, former.extent.clone());
+        }
+        return null_mut();
+    }
+
+    if new.is_the_programs() {
+        heap_events::log_if_large(new.address, size, caller);
+    }
+    if let Some(former) = &placed {
+        let start = new.address as usize;
+        blocks::after_resize(former, start..start + size);
+    } else if new.is_the_programs() {
+        heap_events::place_if_planned(new.address, size, caller);
+    }
+    new.address
+}
+
+/// Stands in for realloc while there is no real one. It can make a first block, but not resize one.
+#[inline(always)]
+fn bootstrap_realloc(old: *mut c_void, size: usize) -> *mut c_void {
+    if old.is_null() {
+        bootstrap::allocate(size)
+    } else {
+        null_mut()
+    }
+}
+
+#[inline(always)]
+fn move_out_of_bootstrap(old: *mut c_void, size: usize, caller: Caller) -> *mut c_void {
+    let new = on_malloc(size, caller);
+    if !new.is_null() {
         // SAFETY: the old block is the arena's, and the new one has this size.
-        return unsafe { bootstrap::copy_out(old, on_malloc(size, caller), size) };
-    }
-    let placed = placement::blocks::resizing(old as usize, size);
-    let logged_free = before_free(old);
-    let first_block = || {
-        if old.is_null() {
-            bootstrap::allocate(size)
-        } else {
-            null_mut()
-        }
-    };
-    let new = logged(size, caller, placed.is_none(), || {
-        forward!(REALLOC(old, size), first_block())
-    });
-    if logged_free && new.is_null() && size != 0 {
-        thread::local().log(RareEvent::Undo);
-    }
-    match placed {
-        Some(former) if new.is_null() && size != 0 => {
-            placement::blocks::resized(&former, former.block.clone())
-        }
-        Some(former) if !new.is_null() => {
-            placement::blocks::resized(&former, new as usize..new as usize + size)
-        }
-        _ => {}
+        unsafe { bootstrap::copy_out(old, new, size) };
     }
     new
 }
 
-hook_with_caller!(reallocarray, 3, on_reallocarray);
-extern "C" fn on_reallocarray(old: Block, count: usize, each: usize, caller: Caller) -> Block {
+extern "C" fn on_reallocarray(
+    old: *mut c_void,
+    count: usize,
+    each: usize,
+    caller: Caller,
+) -> *mut c_void {
     let Some(size) = count.checked_mul(each) else {
         sys::set_errno(libc::ENOMEM);
         return null_mut();
     };
-    if super::has_own_allocator() {
+    if interposition::has_own_allocator() {
         // glibc's version calls the program's own realloc, which is the one that knows this block.
         // SAFETY: these are the program's arguments.
         return unsafe { libc::realloc(old, size) };
@@ -283,50 +220,46 @@ extern "C" fn on_reallocarray(old: Block, count: usize, each: usize, caller: Cal
     on_realloc(old, size, caller)
 }
 
-hook_with_caller!(posix_memalign, 3, on_posix_memalign);
 extern "C" fn on_posix_memalign(
-    out: *mut Block,
+    out: *mut *mut c_void,
     alignment: usize,
     size: usize,
     caller: Caller,
-) -> i32 {
+) -> c_int {
     let mut error = 0;
-    allocating(size, caller, || {
-        error = forward!(POSIX_MEMALIGN(out, alignment, size), libc::ENOMEM);
-        if error == 0 {
-            // SAFETY: on success the allocator has just written it.
-            unsafe { *out }
-        } else {
-            null_mut()
+    heap_events::allocate(size, caller, || {
+        error = forward!(POSIX_MEMALIGN(out, alignment, size), else libc::ENOMEM);
+        if error != 0 {
+            return null_mut();
         }
+        // SAFETY: the allocator has just written it.
+        unsafe { *out }
     });
     error
 }
 
-hook_with_caller!(aligned_alloc, 2, on_aligned_alloc);
-extern "C" fn on_aligned_alloc(alignment: usize, size: usize, caller: Caller) -> Block {
-    allocating(size, caller, || {
-        forward!(ALIGNED_ALLOC(alignment, size), null_mut())
-    })
-}
-
-hook_with_caller!(memalign, 2, on_memalign);
-pub extern "C" fn on_memalign(alignment: usize, size: usize, caller: Caller) -> Block {
-    allocating(size, caller, || {
-        forward!(MEMALIGN(alignment, size), null_mut())
-    })
-}
-
-hook_with_caller!(valloc, 1, on_valloc);
-extern "C" fn on_valloc(size: usize, caller: Caller) -> Block {
-    allocating(size, caller, || forward!(VALLOC(size), null_mut()))
-}
-
-hook_with_caller!(pvalloc, 1, on_pvalloc);
-extern "C" fn on_pvalloc(size: usize, caller: Caller) -> Block {
-    allocating(
-        size.checked_next_multiple_of(sys::PAGE).unwrap_or(size),
+extern "C" fn on_aligned_alloc(alignment: usize, size: usize, caller: Caller) -> *mut c_void {
+    heap_events::allocate(
+        size,
         caller,
-        || forward!(PVALLOC(size), null_mut()),
+        || forward!(ALIGNED_ALLOC(alignment, size), else null_mut()),
     )
+}
+
+/// Does what memalign does, for `caller`.
+pub extern "C" fn on_memalign(alignment: usize, size: usize, caller: Caller) -> *mut c_void {
+    heap_events::allocate(
+        size,
+        caller,
+        || forward!(MEMALIGN(alignment, size), else null_mut()),
+    )
+}
+
+extern "C" fn on_valloc(size: usize, caller: Caller) -> *mut c_void {
+    heap_events::allocate(size, caller, || forward!(VALLOC(size), else null_mut()))
+}
+
+extern "C" fn on_pvalloc(size: usize, caller: Caller) -> *mut c_void {
+    let granted = arch::round_up_to_page(size);
+    heap_events::allocate(granted, caller, || forward!(PVALLOC(size), else null_mut()))
 }

@@ -1,267 +1,215 @@
-//! mmap, shared memory segments and the program break.
+//! The hooks for mmap and its family, for shared memory segments and for the program break.
+//!
+//! A range is logged as unmapped before the real call, because after it another thread may be given
+//! the same addresses.
 
-use super::heap::forward;
-use crate::next::next_functions;
-use crate::text::Text;
-use crate::{arch, placement, sys, thread};
-use core::ffi::c_void;
+use super::mapping_events::{log_failed_unmap, log_file_map, log_map, log_unmap};
+use crate::placement::{mappings as placed_mappings, rules};
+use crate::runtime::arch::{self, round_up_to_page};
+use crate::runtime::next::{BRK, MMAP, MREMAP, MUNMAP, SBRK, SHMAT, SHMDT, forward};
+use crate::runtime::{sys, this_thread};
+use core::ffi::{c_int, c_void};
 use core::ops::Range;
-use libc::{MAP_FAILED, c_int, off_t};
-use memprof_trace::Address;
-use memprof_trace::log::event::{MapKind, RareEvent};
-
-type Memory = *mut c_void;
-
-next_functions! {
-    MMAP = c"mmap": fn(Memory, usize, c_int, c_int, c_int, off_t) -> Memory;
-    MUNMAP = c"munmap": fn(Memory, usize) -> c_int;
-    // It is variadic, but on this ABI a fifth integer argument is passed the same way.
-    MREMAP = c"mremap": fn(Memory, usize, usize, c_int, Memory) -> Memory;
-    SHMAT = c"shmat": fn(c_int, Memory, c_int) -> Memory;
-    SHMDT = c"shmdt": fn(Memory) -> c_int;
-    SBRK = c"sbrk": fn(isize) -> Memory;
-    BRK = c"brk": fn(Memory) -> c_int;
-}
-
-/// Makes the call directly, for an allocator that maps memory while `dlsym` is running.
-fn direct<const N: usize>(number: i64, arguments: [usize; N]) -> usize {
-    // SAFETY: these are the program's arguments for this very call.
-    unsafe { sys::call(number, arguments) }.unwrap_or_else(|error| {
-        sys::set_errno(error.0);
-        usize::MAX
-    })
-}
-
-fn whole_pages(length: usize) -> u64 {
-    length.checked_next_multiple_of(sys::PAGE).unwrap_or(length) as u64
-}
-
-/// Readers drop the frames that are inside this library.
-#[inline(never)]
-pub fn log_map(start: Memory, length: u64, kind: MapKind, label: &[u8]) {
-    let (local, start) = (thread::local(), Address(start as u64));
-    if local.in_allocator.get() {
-        return log_unless_starting(RareEvent::Map {
-            start,
-            length,
-            kind: MapKind::Arena,
-            label: b"",
-            stack: None,
-        });
-    }
-    local.with_stream(|stream| {
-        let stack = Some(stream.stack(arch::current_frame()));
-        stream.rare(&RareEvent::Map {
-            start,
-            length,
-            kind,
-            label,
-            stack,
-        });
-    });
-}
-
-fn log_and_place(start: Memory, length: u64, label: &[u8]) {
-    log_map(start, length, MapKind::Anonymous, label);
-    if length as usize >= placement::min_size() && !thread::local().in_allocator.get() {
-        placement::mappings::mapped(start as usize, length as usize);
-    }
-}
-
-fn span(start: Memory, length: usize) -> Range<usize> {
-    start as usize..(start as usize).saturating_add(whole_pages(length) as usize)
-}
-
-/// An allocator that is still setting itself up is no place to start the recording from.
-fn log_unless_starting(event: RareEvent) {
-    if crate::process::current().is_some() {
-        thread::local().log(event);
-    }
-}
-
-fn log_unmap(start: Memory, length: u64) {
-    log_unless_starting(RareEvent::Unmap {
-        start: Address(start as u64),
-        length,
-    });
-}
-
-#[inline(never)]
-fn log_file_map(start: Memory, length: u64, descriptor: c_int) {
-    let link = Text::<32>::format(format_args!("/proc/self/fd/{descriptor}"));
-    log_map(
-        start,
-        length,
-        MapKind::File,
-        sys::read_link(link.c_str(), &mut [0; 512]),
-    );
-}
+use libc::{MAP_FAILED, off_t};
+use memprof_trace::log::event::MapKind;
 
 #[unsafe(no_mangle)]
 extern "C" fn mmap(
-    hint: Memory,
+    hint: *mut c_void,
     length: usize,
     protection: c_int,
     flags: c_int,
-    file: c_int,
+    descriptor: c_int,
     offset: off_t,
-) -> Memory {
+) -> *mut c_void {
+    if flags & libc::MAP_FIXED != 0 {
+        placed_mappings::before_unmap(pages_from(hint, length));
+    }
+
     let arguments = [
         hint as usize,
         length,
         protection as usize,
         flags as usize,
-        file as usize,
+        descriptor as usize,
         offset as usize,
     ];
-    if flags & libc::MAP_FIXED != 0 {
-        placement::mappings::unmapping(span(hint, length));
-    }
     let start = forward!(
-        MMAP(hint, length, protection, flags, file, offset),
-        direct(libc::SYS_mmap, arguments) as Memory
+        MMAP(hint, length, protection, flags, descriptor, offset),
+        else call_directly(libc::SYS_mmap, arguments) as *mut c_void
     );
-    match (start == MAP_FAILED, flags & libc::MAP_ANONYMOUS != 0) {
-        (true, _) => {}
-        (false, true) => log_and_place(start, whole_pages(length), b""),
-        (false, false) => log_file_map(start, whole_pages(length), file),
+    if start == MAP_FAILED {
+        return MAP_FAILED;
+    }
+
+    if flags & libc::MAP_ANONYMOUS != 0 {
+        log_and_place(start, round_up_to_page(length), b"");
+    } else {
+        log_file_map(start, round_up_to_page(length), descriptor);
     }
     start
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn mmap64(
-    hint: Memory,
+    hint: *mut c_void,
     length: usize,
     protection: c_int,
     flags: c_int,
-    file: c_int,
+    descriptor: c_int,
     offset: off_t,
-) -> Memory {
-    mmap(hint, length, protection, flags, file, offset)
-}
-
-/// Whether the kernel will accept the range. It has to be logged first, before another thread can be given it.
-fn is_unmappable(start: Memory, length: usize) -> bool {
-    (start as usize).is_multiple_of(sys::PAGE)
-        && length != 0
-        && (start as usize).saturating_add(length) < 1 << 56
+) -> *mut c_void {
+    mmap(hint, length, protection, flags, descriptor, offset)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn munmap(start: Memory, length: usize) -> c_int {
-    if is_unmappable(start, length) {
-        log_unmap(start, whole_pages(length));
-        placement::mappings::unmapping(span(start, length));
+extern "C" fn munmap(start: *mut c_void, length: usize) -> c_int {
+    if can_be_unmapped(start, length) {
+        log_unmap(start, round_up_to_page(length));
+        placed_mappings::before_unmap(pages_from(start, length));
     }
     forward!(
         MUNMAP(start, length),
-        direct(libc::SYS_munmap, [start as usize, length]) as c_int
+        else call_directly(libc::SYS_munmap, [start as usize, length]) as c_int
     )
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn mremap(
-    old: Memory,
+    old: *mut c_void,
     old_length: usize,
-    length: usize,
+    new_length: usize,
     flags: c_int,
-    wanted: Memory,
-) -> Memory {
-    let vacates = is_unmappable(old, old_length) && flags & libc::MREMAP_DONTUNMAP == 0;
-    if vacates {
-        log_unmap(old, whole_pages(old_length));
+    wanted: *mut c_void,
+) -> *mut c_void {
+    let unmaps_old = can_be_unmapped(old, old_length) && flags & libc::MREMAP_DONTUNMAP == 0;
+    if unmaps_old {
+        log_unmap(old, round_up_to_page(old_length));
     }
+    let placed = placed_mappings::before_remap(pages_from(old, old_length));
+    if flags & libc::MREMAP_FIXED != 0 {
+        placed_mappings::before_unmap(pages_from(wanted, new_length));
+    }
+
     let arguments = [
         old as usize,
         old_length,
-        length,
+        new_length,
         flags as usize,
         wanted as usize,
     ];
-    let placed = placement::mappings::remapping(span(old, old_length));
-    if flags & libc::MREMAP_FIXED != 0 {
-        placement::mappings::unmapping(span(wanted, length));
-    }
     let new = forward!(
-        MREMAP(old, old_length, length, flags, wanted),
-        direct(libc::SYS_mremap, arguments) as Memory
+        MREMAP(old, old_length, new_length, flags, wanted),
+        else call_directly(libc::SYS_mremap, arguments) as *mut c_void
     );
-    if let Some(former) = placed {
-        placement::mappings::place(
-            former.rule,
-            if new == MAP_FAILED {
-                span(old, old_length)
-            } else {
-                span(new, length)
-            },
-            Some(&former),
-        );
+
+    if new == MAP_FAILED {
+        if let Some(former) = &placed {
+            placed_mappings::after_remap(former, pages_from(old, old_length));
+        }
+        if unmaps_old {
+            log_failed_unmap();
+        }
+        return MAP_FAILED;
     }
-    match (new == MAP_FAILED, vacates) {
-        (false, true) => log_map(new, whole_pages(length), MapKind::Remapped, b""),
-        (false, false) => log_map(new, whole_pages(length), MapKind::Anonymous, b""),
-        (true, true) => log_unless_starting(RareEvent::Undo),
-        (true, false) => {}
+
+    if let Some(former) = &placed {
+        placed_mappings::after_remap(former, pages_from(new, new_length));
     }
+    let kind = if unmaps_old {
+        MapKind::Remapped
+    } else {
+        MapKind::Anonymous
+    };
+    log_map(new, round_up_to_page(new_length), kind, b"");
     new
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn shmat(segment: c_int, hint: Memory, flags: c_int) -> Memory {
-    let start = forward!(SHMAT(segment, hint, flags), MAP_FAILED);
+extern "C" fn shmat(segment: c_int, hint: *mut c_void, flags: c_int) -> *mut c_void {
+    let start = forward!(SHMAT(segment, hint, flags), else MAP_FAILED);
     if start != MAP_FAILED {
-        // SAFETY: zero is valid for the struct, and the kernel writes one.
-        let bytes = unsafe {
-            let mut status: libc::shmid_ds = core::mem::zeroed();
-            _ = sys::call(
-                libc::SYS_shmctl,
-                [
-                    segment as usize,
-                    libc::IPC_STAT as usize,
-                    &raw mut status as usize,
-                ],
-            );
-            status.shm_segsz
-        };
-        log_and_place(start, whole_pages(bytes), b"System V shared memory");
+        // A segment that we may not ask about is logged as empty.
+        let bytes = sys::shared_segment_bytes(segment).unwrap_or(0);
+        log_and_place(start, round_up_to_page(bytes), b"System V shared memory");
     }
     start
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn shmdt(start: Memory) -> c_int {
-    log_unmap(start, 0);
-    placement::mappings::detaching(start as usize);
-    let result = forward!(SHMDT(start), -1);
+extern "C" fn shmdt(start: *mut c_void) -> c_int {
+    const WHOLE_MAPPING: usize = 0;
+
+    log_unmap(start, WHOLE_MAPPING);
+    placed_mappings::before_detach(start as usize);
+
+    let result = forward!(SHMDT(start), else -1);
     if result != 0 {
-        log_unless_starting(RareEvent::Undo);
+        log_failed_unmap();
     }
     result
 }
 
-fn log_break(old: Memory, new: Memory) {
-    match (new as isize).wrapping_sub(old as isize) {
-        0 => {}
-        growth @ 1.. => log_map(old, growth as u64, MapKind::Anonymous, b"program break"),
-        shrinkage => log_unmap(new, shrinkage.unsigned_abs() as u64),
-    }
-}
-
 #[unsafe(no_mangle)]
-extern "C" fn sbrk(change: isize) -> Memory {
-    let old = forward!(SBRK(change), MAP_FAILED);
+extern "C" fn sbrk(change: isize) -> *mut c_void {
+    let old = forward!(SBRK(change), else MAP_FAILED);
     if old != MAP_FAILED {
-        log_break(old, old.wrapping_byte_offset(change));
+        log_break_moved(old, old.wrapping_byte_offset(change));
     }
     old
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn brk(wanted: Memory) -> c_int {
-    let (old, result) = (forward!(SBRK(0), MAP_FAILED), forward!(BRK(wanted), -1));
+extern "C" fn brk(wanted: *mut c_void) -> c_int {
+    let old = forward!(SBRK(0), else MAP_FAILED);
+    let result = forward!(BRK(wanted), else -1);
     if result == 0 && old != MAP_FAILED {
-        log_break(old, forward!(SBRK(0), old));
+        let new = forward!(SBRK(0), else old);
+        log_break_moved(old, new);
     }
     result
+}
+
+fn log_break_moved(old: *mut c_void, new: *mut c_void) {
+    let distance = new.addr().abs_diff(old.addr());
+    if new > old {
+        log_map(old, distance, MapKind::Anonymous, b"program break");
+    } else if new < old {
+        log_unmap(new, distance);
+    }
+}
+
+/// Logs new anonymous memory, and lets a plan place it unless it is the allocator's.
+fn log_and_place(start: *mut c_void, length: usize, label: &[u8]) {
+    log_map(start, length, MapKind::Anonymous, label);
+    if length >= rules::min_size() && !this_thread::is_in_allocator() {
+        placed_mappings::after_map(start as usize, length);
+    }
+}
+
+/// Returns whether the kernel will agree to unmap this range.
+fn can_be_unmapped(start: *mut c_void, length: usize) -> bool {
+    let start = start as usize;
+    arch::is_page_aligned(start)
+        && length != 0
+        && start.saturating_add(length) < arch::ADDRESS_LIMIT
+}
+
+/// Returns the addresses of the pages that a call with this start and length affects.
+fn pages_from(start: *mut c_void, length: usize) -> Range<usize> {
+    let start = start as usize;
+    start..start.saturating_add(round_up_to_page(length))
+}
+
+/// Makes the system call as libc would, for an allocator that maps memory while `dlsym` is still
+/// looking for libc's function. It returns -1 on failure.
+fn call_directly<const N: usize>(number: i64, arguments: [usize; N]) -> isize {
+    // SAFETY: these are the program's arguments for this very call.
+    match unsafe { sys::call(number, arguments) } {
+        Ok(result) => result as isize,
+        Err(error) => {
+            sys::set_errno(error.0);
+            -1
+        }
+    }
 }

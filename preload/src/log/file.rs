@@ -1,127 +1,185 @@
-//! The log's mapping. It grows by `mremap`, so it needs no descriptor and outlives the loss of privileges.
+//! Keeps the log mapped into this process.
+//!
+//! The log is one huge sparse file: a header, then *chunks* of a fixed size that hold the events.
+//! It is mapped in *segments*, as they are needed. A segment is made by `mremap` from the one
+//! before it, so the log needs no descriptor and outlives the loss of privileges.
 
-use crate::sys::{self, Errno, File, PAGE};
-use core::sync::atomic::AtomicUsize;
+use crate::runtime::arch::PAGE_BYTES;
+use crate::runtime::sys::{self, Errno, RawFile};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use memprof_trace::log::header::LogHeader;
+use core::sync::atomic::{AtomicU64, AtomicUsize};
+use memprof_trace::log::header::{HEADER_WORDS, LogHeader};
 use memprof_trace::log::signal_ring::{self, SignalRing};
 use memprof_trace::log::{CHUNK_BYTES, MAX_LOG_BYTES};
 
-/// Pages of the first segment stay mapped. Each later segment is as large as all before it.
+/// The size of the first segment. Each later one is as large as all those before it.
 const FIRST_SEGMENT_BYTES: usize = 16 << 20;
 const SEGMENT_COUNT: usize = (MAX_LOG_BYTES as usize / FIRST_SEGMENT_BYTES).ilog2() as usize + 1;
-static SEGMENTS: [AtomicUsize; SEGMENT_COUNT] = [const { AtomicUsize::new(0) }; SEGMENT_COUNT];
+const NOT_MAPPED: usize = 0;
 
-/// Maps the log, and makes it this process's if `accept` agrees.
-pub fn attach(file: &File, accept: impl FnOnce(LogHeader) -> bool) -> Result<bool, Errno> {
-    file.lock_shared();
-    let start = file.map_shared(FIRST_SEGMENT_BYTES)?;
-    advise(start, FIRST_SEGMENT_BYTES, libc::MADV_DONTDUMP);
-    // Read-ahead would fill the page cache with the file's holes.
-    advise(start, FIRST_SEGMENT_BYTES, libc::MADV_RANDOM);
-    // SAFETY: `reserve` has shown that the page exists, and any bits are valid atomics.
-    let accepted =
-        reserve(start, PAGE).map(|()| accept(LogHeader(unsafe { &*(start as *const _) })));
-    if accepted == Ok(true) {
-        SEGMENTS[0].store(start, Release);
-    } else {
-        // SAFETY: the mapping was never published.
-        unsafe { sys::unmap(start, FIRST_SEGMENT_BYTES) };
+/// The address of each segment. None is ever unmapped.
+static SEGMENTS: [AtomicUsize; SEGMENT_COUNT] =
+    [const { AtomicUsize::new(NOT_MAPPED) }; SEGMENT_COUNT];
+
+type HeaderWords = [AtomicU64; HEADER_WORDS];
+const _: () = assert!(size_of::<HeaderWords>() <= PAGE_BYTES);
+
+/// A log that is mapped, but that no other thread can see yet. Dropping it unmaps it.
+pub struct UnpublishedLog {
+    start: usize,
+}
+
+impl UnpublishedLog {
+    /// Maps the first segment of `file`.
+    pub fn map(file: &RawFile) -> Result<UnpublishedLog, Errno> {
+        // The lock tells the recorder that a writer is alive. A file system may have no locks, and
+        // the log can be written all the same.
+        _ = file.lock_shared();
+        let log = UnpublishedLog {
+            start: file.map_shared(FIRST_SEGMENT_BYTES)?,
+        };
+
+        advise(log.start, FIRST_SEGMENT_BYTES, libc::MADV_DONTDUMP);
+        // Read-ahead would fill the page cache with the file's holes.
+        advise(log.start, FIRST_SEGMENT_BYTES, libc::MADV_RANDOM);
+        reserve(log.start, PAGE_BYTES)?;
+        Ok(log)
     }
-    accepted
+
+    /// Returns the header, so that it can be checked or filled in.
+    pub fn header(&self) -> LogHeader<'_> {
+        // SAFETY: `reserve` has shown that the page exists, and any bits are valid atomics.
+        LogHeader(unsafe { &*(self.start as *const HeaderWords) })
+    }
+
+    /// Makes this the log that the process writes to.
+    pub fn publish(self) {
+        SEGMENTS[0].store(self.start, Release);
+        core::mem::forget(self);
+    }
 }
 
+impl Drop for UnpublishedLog {
+    fn drop(&mut self) {
+        // SAFETY: the mapping was never published.
+        unsafe { sys::unmap(self.start, FIRST_SEGMENT_BYTES) };
+    }
+}
+
+/// Returns the log's header, or `None` if the process is not being recorded.
 pub fn header() -> Option<LogHeader<'static>> {
+    let words = SEGMENTS[0].load(Acquire) as *const HeaderWords;
     // SAFETY: it is null, or the first page of a mapping that is never unmapped.
-    unsafe { (SEGMENTS[0].load(Acquire) as *const [_; _]).as_ref() }.map(LogHeader)
+    unsafe { words.as_ref() }.map(LogHeader)
 }
 
-/// Only to be used once the recorder has asked for signal samples, which it does after reserving the ring's space.
+/// Returns the ring that carries the `signal` source's samples to the recorder.
+///
+/// Use it only once the recorder has asked for such samples, which it does after it has reserved
+/// disk space for the ring.
 pub fn signal_ring() -> Option<SignalRing<'static>> {
     let header = header()?;
+    let address = header.0.as_ptr() as usize + signal_ring::OFFSET;
     // SAFETY: the ring lies inside the first segment.
-    let words = unsafe { &*((header.0.as_ptr() as usize + signal_ring::OFFSET) as *const _) };
+    let words = unsafe { &*(address as *const _) };
     Some(SignalRing { header, words })
+}
+
+/// Returns the address of a chunk, given its number. It is `None` if the chunk cannot be mapped.
+pub fn chunk_address(chunk: u64) -> Option<usize> {
+    let offset = (chunk as usize).checked_mul(CHUNK_BYTES)?;
+    if offset < FIRST_SEGMENT_BYTES {
+        return Some(segment_address(0)? + offset);
+    }
+
+    let index = (offset / FIRST_SEGMENT_BYTES).ilog2() as usize + 1;
+    // A later segment starts as far into the file as it is long.
+    let offset_in_segment = offset - segment_bytes(index);
+    Some(segment_address(index)? + offset_in_segment)
 }
 
 fn segment_bytes(index: usize) -> usize {
     FIRST_SEGMENT_BYTES << index.saturating_sub(1)
 }
 
-fn segment(index: usize) -> Option<usize> {
-    let slot = SEGMENTS.get(index)?;
-    if let start @ 1.. = slot.load(Acquire) {
-        return Some(start);
+/// Returns the address of a segment, after mapping it and those before it if need be.
+fn segment_address(index: usize) -> Option<usize> {
+    let segment = SEGMENTS.get(index)?;
+    let known = segment.load(Acquire);
+    if known != NOT_MAPPED {
+        return Some(known);
     }
+
+    // The new mapping has to start at a page that is mapped already.
     let previous = index.checked_sub(1)?;
-    let last_page = segment(previous)? + segment_bytes(previous) - PAGE;
-    let length = PAGE + segment_bytes(index);
-    // SAFETY: an old size of 0 makes a second mapping of the file from that page on, and leaves the first alone.
-    // It is unlocked first, or after an `mlockall` the new mapping would be read in whole.
-    let mapped = unsafe {
-        _ = sys::call(libc::SYS_munlock, [last_page, PAGE]);
-        sys::call(
-            libc::SYS_mremap,
-            [last_page, 0, length, libc::MREMAP_MAYMOVE as usize],
-        )
-        .ok()?
-    };
-    Some(
-        slot.compare_exchange(0, mapped + PAGE, AcqRel, Acquire)
-            .map_or_else(
-                |winner| {
-                    // SAFETY: another thread's mapping is in use instead of this one.
-                    unsafe { sys::unmap(mapped, length) };
-                    winner
-                },
-                |_| mapped + PAGE,
-            ),
-    )
-}
+    let last_page = segment_address(previous)? + segment_bytes(previous) - PAGE_BYTES;
+    let length = PAGE_BYTES + segment_bytes(index);
+    let mapping = map_again_from(last_page, length).ok()?;
+    let start = mapping + PAGE_BYTES;
 
-pub fn chunk_address(chunk: u64) -> Option<usize> {
-    let offset = (chunk as usize).checked_mul(CHUNK_BYTES)?;
-    match (offset / FIRST_SEGMENT_BYTES).checked_ilog2() {
-        None => Some(segment(0)? + offset),
-        Some(power) => Some(segment(power as usize + 1)? + offset - (FIRST_SEGMENT_BYTES << power)),
+    match segment.compare_exchange(NOT_MAPPED, start, AcqRel, Acquire) {
+        Ok(_) => Some(start),
+        Err(winner) => {
+            // SAFETY: another thread's mapping is in use instead of this one.
+            unsafe { sys::unmap(mapping, length) };
+            Some(winner)
+        }
     }
 }
 
-/// Gets disk space for whole pages of the log, so that a full disk is an error here and not a SIGBUS later.
+/// Makes a second mapping of the file, from a mapped page of it onward, and returns its address.
+fn map_again_from(page: usize, length: usize) -> Result<usize, Errno> {
+    // After an `mlockall` the new mapping would inherit the lock, and be read in whole. Unlocking
+    // a mapped page fails only when mappings have run out, and then the next call fails too.
+    // SAFETY: unlocking changes no contents.
+    _ = unsafe { sys::call(libc::SYS_munlock, [page, PAGE_BYTES]) };
+
+    let old_length = 0;
+    let arguments = [page, old_length, length, libc::MREMAP_MAYMOVE as usize];
+    // SAFETY: with an old length of 0, the first mapping is left alone.
+    unsafe { sys::call(libc::SYS_mremap, arguments) }
+}
+
+/// Gets disk space for whole pages of the log, so that a full disk is an error here and not a
+/// SIGBUS later.
 pub fn reserve(start: usize, length: usize) -> Result<(), Errno> {
-    // SAFETY: populating changes no contents.
-    match unsafe {
-        sys::call(
-            libc::SYS_madvise,
-            [start, length, libc::MADV_POPULATE_WRITE as usize],
-        )
-    } {
-        // Before Linux 5.14, have the kernel make the first write to each page: it fails with EFAULT.
-        Err(Errno(libc::EINVAL)) => (start..start + length).step_by(PAGE).try_for_each(|page| {
-            const ADD_NOTHING: usize = 1 << 28;
-            let arguments = [
-                page,
-                libc::FUTEX_WAKE_OP as usize | libc::FUTEX_PRIVATE_FLAG as usize,
-                0,
-                0,
-                page,
-                ADD_NOTHING,
-            ];
-            // SAFETY: it atomically adds 0 to a word of the log.
-            unsafe { sys::call(libc::SYS_futex, arguments) }.map(drop)
-        }),
-        result => result.map(drop),
+    let result = sys::populate(start, length);
+    if result != Err(Errno(libc::EINVAL)) {
+        return result;
     }
+
+    // Linux cannot populate before 5.14.
+    for page in (start..start + length).step_by(PAGE_BYTES) {
+        write_from_kernel(page)?;
+    }
+    Ok(())
 }
 
-/// Keeps a long log out of the program's resident memory.
+/// Has the kernel write to a page without changing it. It fails with `EFAULT` if the disk is full.
+fn write_from_kernel(page: usize) -> Result<(), Errno> {
+    /// This is `FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)`.
+    const ADD_ZERO: usize = 1 << 28;
+    const WAKE_NOBODY: usize = 0;
+
+    let operation = (libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG) as usize;
+    let arguments = [page, operation, WAKE_NOBODY, WAKE_NOBODY, page, ADD_ZERO];
+    // SAFETY: it atomically adds 0 to a word of the log.
+    unsafe { sys::call(libc::SYS_futex, arguments) }?;
+    Ok(())
+}
+
+/// Drops a full chunk from the program's resident memory, which a long log would otherwise fill.
+///
+/// The chunks of the first segment stay, because those are the ones that are used again.
 pub fn leave_chunk(start: usize) {
-    if start.wrapping_sub(SEGMENTS[0].load(Acquire)) >= FIRST_SEGMENT_BYTES {
+    let is_in_first_segment = start.wrapping_sub(SEGMENTS[0].load(Acquire)) < FIRST_SEGMENT_BYTES;
+    if !is_in_first_segment {
         advise(start, CHUNK_BYTES, libc::MADV_DONTNEED);
     }
 }
 
 fn advise(start: usize, length: usize, advice: i32) {
+    // The log is right whether or not the kernel takes the advice.
     // SAFETY: no advice used here changes the contents of a shared file mapping.
-    _ = unsafe { sys::call(libc::SYS_madvise, [start, length, advice as usize]) };
+    _ = unsafe { sys::advise(start, length, advice) };
 }

@@ -1,69 +1,99 @@
-//! Finding or making the recording's folder.
+//! Makes a new recording's folder and log, or joins the recording of an ancestor process.
 
-use super::file;
-use crate::sys::{self, Errno, File};
-use crate::text::{Path, Text, warn};
-use crate::{clock, environment, process};
-use core::sync::atomic::Ordering::Relaxed;
+use super::file::{self, UnpublishedLog};
+use crate::runtime::sys::{self, Errno, RawFile};
+use crate::runtime::text::{PathText, warn};
+use crate::runtime::{arch, clock, environment, procfs};
 use memprof_settings::{self as settings, OutputName};
+use memprof_trace::arch::ARCHITECTURE;
 use memprof_trace::folder::LIFETIMES;
 use memprof_trace::log::header::{HeaderField, LogHeader, NewLog, Stage};
 use memprof_trace::log::{CHUNK_BYTES, FIRST_CHUNK, MAX_LOG_BYTES};
+use memprof_trace::machine::Machine;
 use std::sync::OnceLock;
 
-/// Set only during start-up, which one thread runs, so nothing ever waits on it.
-static FOLDER: OnceLock<Path> = OnceLock::new();
+/// How many names are tried for a new recording: `name`, `name.1`, `name.2` and so on.
+const MAX_NAMES: u32 = 10_000;
 
-pub fn folder() -> Option<&'static Path> {
-    FOLDER.get()
+/// It is set only during start-up, which one thread runs, so nothing ever waits on it.
+static CREATED_FOLDER: OnceLock<PathText> = OnceLock::new();
+
+/// Returns the recording's folder if this program created it, and `None` if it joined one.
+pub fn created() -> Option<&'static PathText> {
+    CREATED_FOLDER.get()
 }
 
-fn log_path(folder: &[u8]) -> Path {
-    Path::of(&[folder, b"/", LIFETIMES.as_bytes()])
+/// What came of opening an ancestor's log.
+pub enum JoinOutcome {
+    /// It is this process's log too.
+    Joined,
+    /// It is of another version, or has ended, as it has for a shell that outlives the recording.
+    Closed,
 }
 
-/// Joins an ancestor's recording. `Ok(false)` if that has ended, as it has for a shell that outlives it.
-pub fn join_recording(folder: &[u8]) -> Result<bool, Errno> {
-    let file = File::open(log_path(folder).c_str(), libc::O_RDWR)?;
-    file::attach(&file, |header| {
-        clock::USES_TSC.store(header.get(HeaderField::UsesTsc) == 1, Relaxed);
-        header.is_this_version()
-            && matches!(
-                header.stage(),
-                Stage::Starting | Stage::LifetimesOnly | Stage::Recording
-            )
-    })
+/// Joins the recording in `folder`.
+// It is kept out of line so that its path is off the stack while a recording is created.
+#[inline(never)]
+pub fn join_recording(folder: &[u8]) -> Result<JoinOutcome, Errno> {
+    let file = RawFile::open(log_path(folder).c_str(), libc::O_RDWR)?;
+    let log = UnpublishedLog::map(&file)?;
+
+    let header = log.header();
+    if !header.is_this_version() || !takes_new_processes(header.stage()) {
+        return Ok(JoinOutcome::Closed);
+    }
+    clock::set_uses_tsc(header.get(HeaderField::UsesTsc) == 1);
+    log.publish();
+    Ok(JoinOutcome::Joined)
 }
 
-/// Starts a new recording, or says why it cannot.
-pub fn create_recording(program: &[u8]) -> bool {
-    let wanted = Path::absolute(output_name(program).bytes());
-    for suffix in 0..10_000 {
+fn takes_new_processes(stage: Stage) -> bool {
+    matches!(
+        stage,
+        Stage::Starting | Stage::LifetimesOnly | Stage::Recording
+    )
+}
+
+/// Starts a new recording of the program with this file name, and returns its log's header.
+///
+/// If it cannot, it tells the user why.
+// It is kept out of line so that its paths are off the stack while the recorder is launched.
+#[inline(never)]
+pub fn create_recording(program: &[u8]) -> Option<LogHeader<'static>> {
+    let wanted = PathText::absolute(output_name(program).bytes());
+
+    for suffix in 0..MAX_NAMES {
         let mut folder = wanted.clone();
         if suffix > 0 {
-            folder.push(Text::<8>::format(format_args!(".{suffix}")).bytes());
+            folder.push_format(format_args!(".{suffix}"));
         }
+
         match create_in(&folder) {
-            Ok(()) => return FOLDER.set(folder).is_ok(),
+            Ok(()) => {
+                CREATED_FOLDER.get_or_init(|| folder);
+                return file::header();
+            }
             Err(Errno(libc::EEXIST)) => continue,
             Err(cause) => {
                 warn(format_args!(
                     "not recording: cannot write {folder}: {cause}; set {} to another folder",
                     settings::OUTPUT
                 ));
-                return false;
+                return None;
             }
         }
     }
+
     warn(format_args!(
         "not recording: 10,000 recordings are named {wanted}; delete some"
     ));
-    false
+    None
 }
 
-fn output_name(program: &[u8]) -> Path {
-    let (mut host, mut name) = ([0; 65], Path::new());
-    let host = sys::read_file(c"/proc/sys/kernel/hostname", &mut host).trim_ascii();
+/// Returns the folder that the user asked for, or else the default one.
+fn output_name(program: &[u8]) -> PathText {
+    let mut buffer = [0; procfs::HOST_NAME_BYTES];
+    let host = procfs::host_name(&mut buffer);
     let parts = OutputName {
         program: core::str::from_utf8(program).unwrap_or("program"),
         pid: sys::pid(),
@@ -72,38 +102,73 @@ fn output_name(program: &[u8]) -> Path {
             .into_iter()
             .find_map(environment::text),
     };
+
+    let mut name = PathText::new();
+    // Writing to a fixed text never fails.
     _ = parts.write(environment::text(settings::OUTPUT), &mut name);
     name
 }
 
-fn create_in(folder: &Path) -> Result<(), Errno> {
-    let path = log_path(folder.bytes());
-    if path.overflowed || folder.overflowed {
-        return Err(Errno(libc::ENAMETOOLONG));
-    }
-    let made = sys::make_private_folder(folder.c_str());
-    made.or_else(|cause| {
-        if cause == Errno(libc::EEXIST) {
-            Ok(0)
-        } else {
-            Err(cause)
-        }
-    })?;
-    let file = File::open(path.c_str(), libc::O_RDWR | libc::O_CREAT | libc::O_EXCL)?;
-    let attached = make_sparse(&file)
-        .and_then(|bytes| file::attach(&file, |header| initialise(header, bytes)));
-    if attached.is_err() {
-        sys::remove(path.c_str(), 0);
-        if made.is_ok() {
-            sys::remove(folder.c_str(), libc::AT_REMOVEDIR);
-        }
-    }
-    attached.map(drop)
+fn log_path(folder: &[u8]) -> PathText {
+    PathText::concat(&[folder, b"/", LIFETIMES.as_bytes()])
 }
 
-/// Going past `RLIMIT_FSIZE` would kill the program with SIGXFSZ.
-fn make_sparse(file: &File) -> Result<u64, Errno> {
+/// Creates the log in `folder`, which may exist already. It fails with `EEXIST` if that has a log.
+fn create_in(folder: &PathText) -> Result<(), Errno> {
+    let path = log_path(folder.bytes());
+    if path.is_truncated() || folder.is_truncated() {
+        return Err(Errno(libc::ENAMETOOLONG));
+    }
+
+    let is_new_folder = match sys::make_private_folder(folder.c_str()) {
+        Ok(()) => true,
+        Err(Errno(libc::EEXIST)) => false,
+        Err(cause) => return Err(cause),
+    };
+    let file = RawFile::open(path.c_str(), libc::O_RDWR | libc::O_CREAT | libc::O_EXCL)?;
+
+    let result = set_up_log(&file);
+    if result.is_err() {
+        // This is only tidying: the error to report is the first one.
+        _ = sys::remove_file(path.c_str());
+        if is_new_folder {
+            _ = sys::remove_folder(folder.c_str());
+        }
+    }
+    result
+}
+
+/// Turns an empty file into this process's log.
+fn set_up_log(file: &RawFile) -> Result<(), Errno> {
+    let bytes = make_sparse(file)?;
+    let log = UnpublishedLog::map(file)?;
+
+    let min_size = min_size_setting();
+    let uses_tsc = clock::tsc_is_usable();
+    clock::set_uses_tsc(uses_tsc);
+    log.header().initialise(&NewLog {
+        bytes,
+        uses_tsc,
+        now: clock::point(),
+        min_size,
+        pid_namespace: procfs::pid_namespace(),
+        machine: Machine {
+            page_size: arch::kernel_page_size(),
+            architecture: ARCHITECTURE,
+            boot_id: procfs::boot_id(),
+        },
+    });
+
+    log.publish();
+    Ok(())
+}
+
+/// Makes the file as long as it may be, and returns that length. It takes no disk space yet.
+fn make_sparse(file: &RawFile) -> Result<u64, Errno> {
+    // Going past this limit would kill the program with SIGXFSZ.
     let mut bytes = MAX_LOG_BYTES.min(sys::soft_limit(libc::RLIMIT_FSIZE));
+
+    // The file system may have a lower limit of its own.
     while bytes / CHUNK_BYTES as u64 > FIRST_CHUNK {
         if file.set_length(bytes).is_ok() {
             return Ok(bytes);
@@ -113,42 +178,45 @@ fn make_sparse(file: &File) -> Result<u64, Errno> {
     Err(Errno(libc::EFBIG))
 }
 
-fn initialise(header: LogHeader, bytes: u64) -> bool {
-    let min_size = environment::text(settings::MIN_SIZE).map_or(0, |text| {
-        settings::parse_size(text).unwrap_or_else(|| {
-            warn(format_args!(
-                "{}={text} is not a size such as 4096, 4k or 1MiB; tracking every block",
-                settings::MIN_SIZE
-            ));
-            0
-        })
-    });
-    let uses_tsc = clock::tsc_is_usable();
-    clock::USES_TSC.store(uses_tsc, Relaxed);
-    header.initialise(&NewLog {
-        bytes,
-        uses_tsc,
-        now: clock::point(),
-        min_size,
-        pid_namespace: process::pid_namespace(),
-        machine: memprof_trace::machine::Machine::default(),
-    });
-    true
+/// Returns the size of the smallest heap block that the user wants logged.
+fn min_size_setting() -> u64 {
+    let Some(text) = environment::text(settings::MIN_SIZE) else {
+        return 0;
+    };
+    let Some(size) = settings::parse_size(text) else {
+        warn(format_args!(
+            "{}={text} is not a size such as 4096, 4k or 1MiB; tracking every block",
+            settings::MIN_SIZE
+        ));
+        return 0;
+    };
+    size
 }
 
-/// With no recorder to do it, the only process shortens the sparse file, leaving room for its last moments.
+/// Shortens the sparse file as the process exits, if there is no recorder to do it and no other
+/// process has written to it.
+// It is kept out of line so that its path is off the stack while the exit is logged.
+#[inline(never)]
 pub fn trim_if_unattended() {
+    /// This is room for what the process logs in its last moments.
     const SPARE_CHUNKS: u64 = 256;
-    let (Some(header), Some(folder)) = (file::header(), folder()) else {
+
+    let Some(header) = file::header() else {
         return;
     };
-    if header.stage() == Stage::LifetimesOnly && header.get(HeaderField::LastImage) == 1 {
-        let chunks = (header.get(HeaderField::NextChunk) + SPARE_CHUNKS)
-            .min(header.get(HeaderField::CapacityChunks));
-        header.set(HeaderField::CapacityChunks, chunks);
-        sys::truncate(
-            log_path(folder.bytes()).c_str(),
-            chunks * CHUNK_BYTES as u64,
-        );
+    let Some(folder) = created() else {
+        return;
+    };
+    if header.stage() != Stage::LifetimesOnly || header.get(HeaderField::LastImage) != 1 {
+        return;
     }
+
+    let wanted_chunks = header.get(HeaderField::NextChunk) + SPARE_CHUNKS;
+    let chunks = wanted_chunks.min(header.get(HeaderField::CapacityChunks));
+    header.set(HeaderField::CapacityChunks, chunks);
+    // A log that stays long is just as readable, and its holes take no space.
+    _ = sys::truncate(
+        log_path(folder.bytes()).c_str(),
+        chunks * CHUNK_BYTES as u64,
+    );
 }

@@ -1,9 +1,10 @@
-//! Writing the `lifetimes` file.
+//! This layer writes the *log*: the `lifetimes` file, which every process of a recording maps and
+//! appends to without locks.
+//!
+//! `folder` creates the log or joins an ancestor's, `file` keeps it mapped, and `writer` appends
+//! events. `handshake` uses the log's header to talk to the recorder, the process that reads it.
 
-mod file;
-mod folder;
-mod stream;
-
-pub use file::{header, signal_ring};
-pub use folder::{create_recording, folder, join_recording, trim_if_unattended};
-pub use stream::{Stream, Writer};
+pub mod file;
+pub mod folder;
+pub mod handshake;
+pub mod writer;

@@ -1,107 +1,128 @@
-//! Heap blocks. The allocator will reuse their pages, so each is remembered until it is freed.
+//! Places the heap blocks that a plan names.
+//!
+//! The allocator will give a block's pages to other blocks later, which must not inherit its memory
+//! policy. So each placed block is remembered, in a hash table by its address, until it is freed.
 
-use super::policy::{self, Pages, Placed};
-use super::table::Entry;
-use super::{Rule, sites};
-use crate::hooks::heap;
-use crate::sys::PAGE;
+use super::policy::{self, PlacedRange};
+use super::rules::ActiveRule;
+use super::sites;
+use super::table::{PlacedEntry, TakenEntry};
+use crate::process::allocator;
+use crate::runtime::sys::ExistingPages;
 use core::ops::Range;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use memprof_plan::compiled::RuleCounter;
 use memprof_unwind::FrameRegisters;
 
 const BUCKETS: usize = 4096;
-const WAYS: usize = 8;
+const ENTRIES_PER_BUCKET: usize = 8;
 
-/// How full each bucket is. Small enough to stay in the cache, since every free looks here.
-static COUNTS: [AtomicU8; BUCKETS] = [const { AtomicU8::new(0) }; BUCKETS];
-static PLACED: [[Entry; WAYS]; BUCKETS] = [const { [const { Entry::vacant() }; WAYS] }; BUCKETS];
+static TABLE: [[PlacedEntry; ENTRIES_PER_BUCKET]; BUCKETS] =
+    [const { [const { PlacedEntry::vacant() }; ENTRIES_PER_BUCKET] }; BUCKETS];
+/// How full each bucket is. Every free looks here, so it is small enough to stay in the cache.
+static BUCKET_COUNTS: [AtomicU8; BUCKETS] = [const { AtomicU8::new(0) }; BUCKETS];
 
-#[inline(always)]
-fn bucket(start: usize) -> usize {
-    start.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - BUCKETS.ilog2())
+/// Why a block is giving up its policy.
+#[derive(Clone, Copy)]
+enum ReleaseCause {
+    /// It is about to be freed.
+    Free,
+    /// It is about to be resized to this many bytes.
+    Resize(usize),
+    /// Another block has its address, so it was freed by a call that we do not see.
+    Replaced,
 }
 
+#[inline(always)]
+fn bucket_of(start: usize) -> usize {
+    const GOLDEN_RATIO: usize = 0x9e37_79b9_7f4a_7c15;
+    start.wrapping_mul(GOLDEN_RATIO) >> (usize::BITS - BUCKETS.ilog2())
+}
+
+/// Returns false if the block at `start` is certainly not a placed one.
+#[inline(always)]
+pub fn may_be_placed(start: usize) -> bool {
+    BUCKET_COUNTS[bucket_of(start)].load(Relaxed) != 0
+}
+
+/// Places a new block, if a rule covers it.
 #[inline(never)]
-pub fn allocated(start: usize, size: usize, caller: FrameRegisters) {
+pub fn after_allocation(start: usize, size: usize, caller: FrameRegisters) {
     if let Some(rule) = sites::rule_for(caller, size) {
         place(rule, start..start + size, None);
     }
 }
 
-fn place(rule: &'static Rule, block: Range<usize>, former: Option<&Placed>) {
-    // An earlier block here was freed by a call that we do not see.
-    release(block.start, |_| Pages::Stay);
-    let Some(claim) = PLACED[bucket(block.start)].iter().find_map(Entry::claim) else {
-        return rule.count(RuleCounter::TooMany, 1);
+/// Takes the policy off a block that is about to be freed, if it has one.
+pub fn before_free(start: usize) {
+    release(start, ReleaseCause::Free);
+}
+
+/// Takes the policy off a block that is about to be resized, if it has one. Returns what to pass to
+/// [`after_resize`].
+#[inline(always)]
+pub fn before_resize(start: usize, new_size: usize) -> Option<PlacedRange> {
+    if !may_be_placed(start) {
+        return None;
+    }
+    release(start, ReleaseCause::Resize(new_size))
+}
+
+/// Places a block again at its new `extent`. It is still the object that the plan placed, wherever
+/// the call that resized it is.
+#[cold]
+pub fn after_resize(former: &PlacedRange, extent: Range<usize>) {
+    // The free of a smaller block than any rule's would not be looked at.
+    if extent.len() as u64 >= former.rule.spec.min_size {
+        place(former.rule, extent, Some(former));
+    }
+}
+
+fn place(rule: &'static ActiveRule, extent: Range<usize>, former: Option<&PlacedRange>) {
+    release(extent.start, ReleaseCause::Replaced);
+
+    let bucket = bucket_of(extent.start);
+    let Some(claim) = TABLE[bucket].iter().find_map(PlacedEntry::claim_if_vacant) else {
+        rule.count(RuleCounter::TooMany, 1);
+        return;
     };
-    if let Some(placed) = policy::apply(rule, block, former) {
-        COUNTS[bucket(placed.block.start)].fetch_add(1, Relaxed);
+    if let Some(placed) = policy::apply(rule, extent, former) {
+        BUCKET_COUNTS[bucket].fetch_add(1, Relaxed);
         claim.fill(placed);
     }
 }
 
-#[inline(always)]
-pub fn may_be_placed(start: usize) -> bool {
-    COUNTS[bucket(start)].load(Relaxed) != 0
-}
-
-/// The next user of these addresses must find neither the policy nor the pages that it placed.
-pub fn freeing(start: usize) {
-    release(start, |_| Pages::MoveBack);
-}
-
-/// Returns what to pass to [`resized`].
-#[inline(always)]
-pub fn resizing(start: usize, size: usize) -> Option<Placed> {
-    // Moving every page back and forth for each small step would take quadratic time.
-    let is_small_step =
-        |placed: &Placed| size.abs_diff(placed.block.len()) < placed.block.len() / 8;
-    may_be_placed(start).then(|| {
-        release(start, |placed| {
-            if is_small_step(placed) {
-                Pages::Stay
-            } else {
-                Pages::MoveBack
-            }
-        })
-    })?
-}
-
-/// It is still the object that the plan placed, wherever the call that resized it is. The free of a smaller block
-/// than any rule's would not be looked at.
+/// Forgets the placed block at `start`, if there is one, and clears its policy.
 #[cold]
-pub fn resized(former: &Placed, block: Range<usize>) {
-    if block.len() as u64 >= former.rule.spec.min_size {
-        place(former.rule, block, Some(former));
-    }
-}
-
-#[cold]
-fn release(start: usize, fate: impl Fn(&Placed) -> Pages) -> Option<Placed> {
-    let (_vacated, placed) = PLACED[bucket(start)]
+fn release(start: usize, cause: ReleaseCause) -> Option<PlacedRange> {
+    let bucket = bucket_of(start);
+    let TakenEntry { claim, placed } = TABLE[bucket]
         .iter()
-        .find_map(|entry| entry.take_if(|block| block.start == start))?;
-    COUNTS[bucket(start)].fetch_sub(1, Relaxed);
+        .find_map(|entry| entry.take_if(|extent| extent.start == start))?;
+    BUCKET_COUNTS[bucket].fetch_sub(1, Relaxed);
+
     if placed.is_in_force() {
-        policy::clear(
-            &policy::whole_pages(&placed.block),
-            if has_own_mapping(start) {
-                Pages::Stay
-            } else {
-                fate(&placed)
-            },
-        );
+        policy::clear(&placed.pages(), fate_of_pages(&placed, cause));
     }
-    placed.forget();
+    placed.refund();
+    drop(claim);
     Some(placed)
 }
 
-/// The pages of such a block go with it, so nobody else gets them.
-fn has_own_mapping(start: usize) -> bool {
-    const IS_MMAPPED: usize = 2;
-    // SAFETY: the word before the block is in the same page, and glibc keeps its flags there.
-    start % PAGE == 16
-        && heap::is_glibcs()
-        && unsafe { *((start - 8) as *const usize) } & IS_MMAPPED != 0
+/// Decides whether the pages go back to where they would have been. As a rule they do, so that the
+/// next user of these addresses finds neither the policy nor the pages that it placed.
+fn fate_of_pages(placed: &PlacedRange, cause: ReleaseCause) -> ExistingPages {
+    // The pages of a block with a mapping to itself go with it, so nobody else gets them.
+    // SAFETY: whatever the cause, a live block starts at this address.
+    if unsafe { allocator::has_own_mapping(placed.extent.start) } {
+        return ExistingPages::Stay;
+    }
+
+    let size = placed.extent.len();
+    match cause {
+        // Moving every page back and forth for each small step would take quadratic time.
+        ReleaseCause::Resize(new_size) if new_size.abs_diff(size) < size / 8 => ExistingPages::Stay,
+        ReleaseCause::Resize(_) | ReleaseCause::Free => ExistingPages::Move,
+        ReleaseCause::Replaced => ExistingPages::Stay,
+    }
 }

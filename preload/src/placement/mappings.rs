@@ -1,115 +1,148 @@
-//! Anonymous mappings. A policy keeps a mapping from joining its neighbours, and several cut it into pieces, which
-//! `mremap` refuses. So each is remembered, and made whole again first.
+//! Places the anonymous mappings that a plan names.
+//!
+//! A memory policy keeps a mapping from joining its neighbours, and a rule with *stripes*, which
+//! are parts with different policies, cuts it into pieces that `mremap` refuses. So each placed
+//! mapping is remembered, and is made whole again first.
 
-use super::policy::{self, Pages, Placed};
-use super::table::{Claim, Entry};
-use super::{Rule, sites};
-use crate::{arch, sys};
+use super::policy::{self, PlacedRange};
+use super::rules::ActiveRule;
+use super::table::{EntryClaim, PlacedEntry, TakenEntry};
+use super::{layout, sites};
+use crate::runtime::arch::{self, PAGE_BYTES};
+use crate::runtime::sys::{self, ExistingPages};
 use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use memprof_plan::compiled::RuleCounter;
 
-static PLACED: [Entry; 4096] = [const { Entry::vacant() }; 4096];
-/// No later entry has ever been used.
-static USED: AtomicUsize = AtomicUsize::new(0);
+const TABLE_ENTRIES: usize = 4096;
 
-fn claim() -> Option<Claim> {
-    let (index, claim) = PLACED
-        .iter()
-        .enumerate()
-        .find_map(|(index, entry)| Some((index, entry.claim()?)))?;
-    USED.fetch_max(index + 1, Relaxed);
-    Some(claim)
-}
+static TABLE: [PlacedEntry; TABLE_ENTRIES] = [const { PlacedEntry::vacant() }; TABLE_ENTRIES];
+/// No entry from this one on has ever been used.
+static ENTRIES_USED: AtomicUsize = AtomicUsize::new(0);
 
-fn take(is_wanted: impl Fn(Range<usize>) -> bool) -> impl Iterator<Item = (Claim, Placed)> {
-    PLACED
-        .iter()
-        .take(USED.load(Relaxed))
-        .filter_map(move |entry| entry.take_if(&is_wanted))
-}
-
+/// Places a mapping that the calling hook has just made, if a rule covers it.
 #[inline(never)]
-pub fn mapped(start: usize, length: usize) {
+pub fn after_map(start: usize, length: usize) {
     if let Some(rule) = sites::rule_for(arch::current_frame(), length) {
         place(rule, start..start + length, None);
     }
 }
 
-pub fn place(rule: &'static Rule, pages: Range<usize>, former: Option<&Placed>) {
-    let Some(claim) = claim() else {
-        return rule.count(RuleCounter::TooMany, 1);
-    };
-    // Pieces join up again only if they come from a mapping that had already been written to.
-    // SAFETY: populating changes no contents.
-    let write = || unsafe {
-        sys::call(
-            libc::SYS_madvise,
-            [pages.start, sys::PAGE, libc::MADV_POPULATE_WRITE as usize],
-        )
-    };
-    match rule.cuts_blocks().then(write) {
-        Some(Err(cause)) => rule.note(Err(cause), 0),
-        _ => _ = policy::apply(rule, pages, former).map(|placed| claim.fill(placed)),
+/// Forgets pages that are about to be unmapped.
+pub fn before_unmap(pages: Range<usize>) {
+    forget_pages(&pages, |_| {});
+}
+
+/// Forgets the shared memory segment at `start`, which is about to go as a whole.
+pub fn before_detach(start: usize) {
+    for taken in take_matching(|extent| extent.start == start) {
+        taken.placed.refund();
     }
 }
 
-/// Forgets these pages, after showing each placed part of them to `visit`. What is left of a mapping keeps its policy.
-fn remove(pages: &Range<usize>, mut visit: impl FnMut(Placed)) {
-    for (entry, placed) in take(|block| block.start < pages.end && pages.start < block.end) {
-        let Range { start, end } = placed.block;
-        visit(placed.part(start.max(pages.start)..end.min(pages.end)));
-        let mut rest = [start..pages.start, pages.end..end]
-            .into_iter()
-            .filter(|side| !side.is_empty());
-        match rest.next() {
-            Some(block) => entry.fill(placed.shrunk_to(block)),
-            None => placed.forget(),
-        }
-        if let Some((block, entry)) = rest.next().and_then(|block| Some((block, claim()?))) {
-            entry.fill(placed.part(block));
-        }
-    }
-}
-
-pub fn unmapping(pages: Range<usize>) {
-    remove(&pages, |_| {});
-}
-
-/// A shared memory segment goes whole.
-pub fn detaching(start: usize) {
-    take(|block| block.start == start).for_each(|(_, placed)| placed.forget());
-}
-
-/// Takes our policies off the pages, and leaves them where they are. Returns what to place again afterwards.
-pub fn remapping(pages: Range<usize>) -> Option<Placed> {
+/// Takes our policies off pages that are about to be remapped, and leaves the pages where they are.
+///
+/// If all of them had been placed as one, it returns what to pass to [`after_remap`].
+pub fn before_remap(pages: Range<usize>) -> Option<PlacedRange> {
     let mut whole = None;
-    remove(&pages, |part| {
+    forget_pages(&pages, |part| {
         if part.is_in_force() {
-            policy::clear(&part.block, Pages::Stay);
-            whole = Some(part).filter(|part| part.block == pages);
+            policy::clear(&part.extent, ExistingPages::Stay);
+            whole = (part.extent == pages).then_some(part);
         }
     });
     whole
 }
 
-/// In a child the pieces could never join up, so it gets each mapping whole.
+/// Places a mapping again, at the `pages` that it has after the call.
+pub fn after_remap(former: &PlacedRange, pages: Range<usize>) {
+    place(former.rule, pages, Some(former));
+}
+
+/// Makes each striped mapping whole, because in a child its pieces could never join up.
 pub extern "C" fn before_fork() {
-    for (entry, placed) in take(|_| true) {
+    for TakenEntry { claim, placed } in take_matching(|_| true) {
         if !placed.is_in_force() {
-            placed.forget();
+            placed.refund();
             continue;
         }
-        if placed.rule.cuts_blocks() {
-            policy::clear(&placed.block, Pages::Stay);
+        if layout::has_stripes(&placed.rule.spec) {
+            policy::clear(&placed.extent, ExistingPages::Stay);
         }
-        entry.fill(placed);
+        claim.fill(placed);
     }
 }
 
+/// Gives those mappings their stripes again.
 pub extern "C" fn after_fork_in_parent() {
-    for (entry, placed) in take(|_| true) {
-        _ = placed.rule.cuts_blocks().then(|| placed.bind());
-        entry.fill(placed);
+    for TakenEntry { claim, placed } in take_matching(|_| true) {
+        if layout::has_stripes(&placed.rule.spec) {
+            // If this fails, the pages that have been placed so far still stay where they are.
+            _ = placed.bind();
+        }
+        claim.fill(placed);
     }
+}
+
+fn place(rule: &'static ActiveRule, pages: Range<usize>, former: Option<&PlacedRange>) {
+    let Some(claim) = claim_entry() else {
+        rule.count(RuleCounter::TooMany, 1);
+        return;
+    };
+
+    // Pieces join up again only if they come from a mapping that had already been written to.
+    if layout::has_stripes(&rule.spec)
+        && let Err(cause) = sys::populate(pages.start, PAGE_BYTES)
+    {
+        rule.count_attempt(Err(cause), pages.len());
+        return;
+    }
+
+    if let Some(placed) = policy::apply(rule, pages, former) {
+        claim.fill(placed);
+    }
+}
+
+/// Forgets `pages`, after showing each placed part of them to `visit`. What is left of a mapping
+/// keeps its policy.
+fn forget_pages(pages: &Range<usize>, mut visit: impl FnMut(PlacedRange)) {
+    let overlaps = |extent: &Range<usize>| extent.start < pages.end && pages.start < extent.end;
+
+    for TakenEntry { claim, placed } in take_matching(overlaps) {
+        let Range { start, end } = placed.extent;
+        visit(placed.part(start.max(pages.start)..end.min(pages.end)));
+
+        let below = start..pages.start;
+        let above = pages.end..end;
+        if below.is_empty() && above.is_empty() {
+            placed.refund();
+        } else if above.is_empty() {
+            claim.fill(placed.shrunk_to(below));
+        } else if below.is_empty() {
+            claim.fill(placed.shrunk_to(above));
+        } else {
+            claim.fill(placed.shrunk_to(below));
+            if let Some(second_claim) = claim_entry() {
+                second_claim.fill(placed.part(above));
+            }
+        }
+    }
+}
+
+fn claim_entry() -> Option<EntryClaim> {
+    for (index, entry) in TABLE.iter().enumerate() {
+        if let Some(claim) = entry.claim_if_vacant() {
+            ENTRIES_USED.fetch_max(index + 1, Relaxed);
+            return Some(claim);
+        }
+    }
+    None
+}
+
+/// Takes out, one at a time, each mapping whose addresses satisfy `is_wanted`.
+fn take_matching(is_wanted: impl Fn(&Range<usize>) -> bool) -> impl Iterator<Item = TakenEntry> {
+    TABLE
+        .iter()
+        .take(ENTRIES_USED.load(Relaxed))
+        .filter_map(move |entry| entry.take_if(&is_wanted))
 }

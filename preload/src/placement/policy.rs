@@ -1,255 +1,191 @@
-//! Gives the whole pages inside a block a memory policy, and takes it away.
+//! Gives the whole pages inside an object the memory policy that a rule of the plan asks for, and
+//! takes it away again.
+//!
+//! To the kernel, pages with a policy of their own are a separate mapping, and a process may have
+//! only so many. So placing draws on a *budget* of mappings, which leaves most for the program.
 
-use super::Rule;
-use crate::sys::{self, Errno, PAGE};
+use super::layout;
+use super::rules::ActiveRule;
+use crate::runtime::arch::{self, HUGE_PAGE_BYTES, PAGE_BYTES};
+use crate::runtime::procfs;
+use crate::runtime::sys::{self, Errno, ExistingPages, NodeMask};
 use core::ops::Range;
-use core::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use memprof_plan::PlanAction;
 use memprof_plan::compiled::RuleCounter;
-use memprof_plan::{MAX_PARTS, PlanAction};
 
-const MPOL_PREFERRED_MANY: i32 = 5;
-const MPOL_WEIGHTED_INTERLEAVE: i32 = 6;
-const MPOL_F_ADDR: usize = 2;
-const MPOL_MF_MOVE: usize = 2;
-const HUGE_PAGE: usize = 2 << 20;
+/// How many more mappings we may cut the address space into.
+static BUDGET: AtomicUsize = AtomicUsize::new(0);
 
-/// How many more pieces we may cut the address space into.
-static SPARE_PIECES: AtomicIsize = AtomicIsize::new(0);
-
-pub fn find_limit() {
-    let mut text = [0; 16];
-    let limit =
-        core::str::from_utf8(sys::read_file(c"/proc/sys/vm/max_map_count", &mut text).trim_ascii());
-    SPARE_PIECES.store(
-        limit
-            .ok()
-            .and_then(|limit| limit.parse().ok())
-            .unwrap_or(65_530)
-            / 4,
+/// Sets the budget to a quarter of the mappings that the kernel allows.
+pub fn set_budget() {
+    const KERNELS_DEFAULT: usize = 65_530;
+    BUDGET.store(
+        procfs::max_map_count().unwrap_or(KERNELS_DEFAULT) / 4,
         Relaxed,
     );
 }
 
-pub fn whole_pages(block: &Range<usize>) -> Range<usize> {
-    block.start.next_multiple_of(PAGE)..block.end & !(PAGE - 1)
+/// Takes `mappings` from the budget if it has that many, and returns whether it did.
+fn spend(mappings: usize) -> bool {
+    BUDGET
+        .fetch_update(Relaxed, Relaxed, |budget| budget.checked_sub(mappings))
+        .is_ok()
 }
 
-fn mbind(
-    pages: &Range<usize>,
-    mode: i32,
-    nodes: impl IntoIterator<Item = u32>,
-    flags: usize,
-) -> Result<(), Errno> {
-    let mut mask = [0u64; 16];
-    nodes
-        .into_iter()
-        .for_each(|node| mask[node as usize / 64 % 16] |= 1 << (node % 64));
-    let arguments = [
-        pages.start,
-        pages.len(),
-        mode as usize,
-        mask.as_ptr() as usize,
-        64 * mask.len() + 1,
-        flags,
-    ];
-    // SAFETY: a policy changes where pages lie, and never what they hold.
-    unsafe { sys::call(libc::SYS_mbind, arguments) }.map(drop)
-}
-
-/// A huge page moves whole, and one at either end may be partly a neighbour's. Advice on part of one splits it.
-fn split_huge_pages_at_ends(pages: &Range<usize>) {
-    for (edge, page) in [(pages.start, pages.start), (pages.end, pages.end - PAGE)] {
-        if !edge.is_multiple_of(HUGE_PAGE) {
-            // SAFETY: it only makes one page a likelier candidate for reclaim.
-            _ = unsafe { sys::call(libc::SYS_madvise, [page, PAGE, libc::MADV_COLD as usize]) };
-        }
-    }
-}
-
-impl Rule {
-    /// Whether different parts of one block get different policies.
-    pub fn cuts_blocks(&self) -> bool {
-        self.spec.action == PlanAction::Split || !self.spec.weights.is_empty()
-    }
-
-    /// Each part of `pages`, with its node.
-    fn parts(&self, pages: Range<usize>) -> impl Iterator<Item = (Range<usize>, u32)> {
-        let weighted = self.spec.places.iter().zip(
-            self.spec
-                .weights
-                .iter()
-                .copied()
-                .chain(core::iter::repeat(1)),
-        );
-        let round: usize = weighted
-            .clone()
-            .map(|(_, weight)| usize::from(weight))
-            .sum();
-        // The kernel's own weights are a system setting, so given ones are laid out as stripes.
-        let rounds = match self.spec.action {
-            PlanAction::Split => 1,
-            _ => (pages.len() / HUGE_PAGE / round.max(1))
-                .min(MAX_PARTS / self.spec.places.iter().len().max(1))
-                .max(1),
-        };
-        let edge = move |weight: usize| {
-            pages.start + pages.len() / PAGE * weight / (round * rounds).max(1) * PAGE
-        };
-        let parts = weighted
-            .cycle()
-            .take(rounds * self.spec.places.iter().len())
-            .scan(0, move |sum, (node, weight)| {
-                let start = core::mem::replace(sum, *sum + usize::from(weight));
-                Some((edge(start)..edge(*sum), node))
-            });
-        parts.filter(|(part, _)| !part.is_empty())
-    }
-
-    fn mode(&self) -> i32 {
-        match self.spec.action {
-            _ if self.cuts_blocks() => libc::MPOL_PREFERRED,
-            PlanAction::Prefer if self.spec.places.iter().len() > 1 => MPOL_PREFERRED_MANY,
-            PlanAction::Prefer | PlanAction::Local | PlanAction::InTurn | PlanAction::Split => {
-                libc::MPOL_PREFERRED
-            }
-            PlanAction::Interleave => libc::MPOL_INTERLEAVE,
-            PlanAction::WeightedInterleave => MPOL_WEIGHTED_INTERLEAVE,
-            PlanAction::Bind | PlanAction::Pin => libc::MPOL_BIND,
-        }
-    }
-
-    /// The most that placing these pages adds to the process's count of mappings.
-    fn pieces(&self, pages: &Range<usize>) -> isize {
-        1 + if self.cuts_blocks() {
-            self.parts(pages.clone()).count() as isize
-        } else {
-            1
-        }
-    }
-}
-
-/// A block that has a rule's policy. It counts against the limit on mappings until it is [`Placed::forget`]ten.
+/// An object that has a rule's policy. It counts against the budget until [`Self::refund`].
 #[derive(Clone)]
-pub struct Placed {
-    pub rule: &'static Rule,
-    pub block: Range<usize>,
-    /// Which of the rule's nodes is this block's, where it gets only one.
-    choice: usize,
-    pieces: isize,
+pub struct PlacedRange {
+    /// The rule that placed it.
+    pub rule: &'static ActiveRule,
+    /// The addresses of the whole object. Only the pages that lie wholly inside have the policy.
+    pub extent: Range<usize>,
+    /// Which of the rule's nodes is this object's, if the rule gives each object only one.
+    node_index: usize,
+    /// How many mappings it has taken from the budget.
+    cost: usize,
 }
 
-/// `former` is what the block was before it was resized, if it had been placed then.
-pub fn apply(rule: &'static Rule, block: Range<usize>, former: Option<&Placed>) -> Option<Placed> {
-    let pages = whole_pages(&block);
+/// Places the object at `extent`. If that cannot be done, the rule's counters say why.
+///
+/// `former` is what the object was before it was resized, if it had been placed then.
+pub fn apply(
+    rule: &'static ActiveRule,
+    extent: Range<usize>,
+    former: Option<&PlacedRange>,
+) -> Option<PlacedRange> {
+    let pages = arch::pages_inside(&extent);
     if pages.is_empty() {
         rule.count(RuleCounter::TooSmall, 1);
         return None;
     }
-    let pieces = rule.pieces(&pages);
-    if SPARE_PIECES
-        .fetch_update(Relaxed, Relaxed, |spare| {
-            (spare >= pieces).then(|| spare - pieces)
-        })
-        .is_err()
-    {
+    let cost = layout::added_mappings(&rule.spec, &pages);
+    if !spend(cost) {
         rule.count(RuleCounter::TooMany, 1);
         return None;
     }
-    let choose = || match rule.spec.action {
-        PlanAction::Local => sys::current_node(),
-        _ => rule.turn.fetch_add(1, Relaxed) % rule.spec.places.iter().len().max(1),
+
+    let node_index = match former {
+        Some(former) => former.node_index,
+        None => choose_node_index(rule),
     };
-    let placed = Placed {
+    let placed = PlacedRange {
         rule,
-        block,
-        choice: former.map_or_else(choose, |former| former.choice),
-        pieces,
+        extent,
+        node_index,
+        cost,
     };
-    let result = placed.bind();
-    match (result, former) {
-        (Ok(()), Some(former)) => rule.count(
-            RuleCounter::Bytes,
-            pages.len().saturating_sub(whole_pages(&former.block).len()) as u64,
-        ),
-        _ => rule.note(result, pages.len()),
+
+    if let Err(cause) = placed.bind() {
+        rule.count_attempt(Err(cause), pages.len());
+        // Some of its stripes may have got their policies.
+        clear(&pages, ExistingPages::Stay);
+        placed.refund();
+        return None;
     }
-    if result.is_err() {
-        clear(&pages, Pages::Stay);
-        placed.forget();
+
+    match former {
+        // It has been counted once, so only its growth is new.
+        Some(former) => {
+            let growth = pages.len().saturating_sub(former.pages().len());
+            rule.count(RuleCounter::Bytes, growth as u64);
+        }
+        None => rule.count_attempt(Ok(()), pages.len()),
     }
-    result.ok().map(|()| placed)
+    Some(placed)
 }
 
-impl Placed {
+fn choose_node_index(rule: &ActiveRule) -> usize {
+    match rule.spec.action {
+        // Such a rule lists, for each node, the memory that is local to it.
+        PlanAction::Local => sys::current_node(),
+        _ => rule.take_turn() % layout::node_count(&rule.spec).max(1),
+    }
+}
+
+/// Gives some pages the default policy again.
+pub fn clear(pages: &Range<usize>, existing: ExistingPages) {
+    // If this fails the policy stays, which may cost speed but changes no contents.
+    _ = sys::set_memory_policy(pages, libc::MPOL_DEFAULT, &NodeMask::EMPTY, existing);
+}
+
+impl PlacedRange {
+    /// Returns the addresses of the pages that have the policy.
+    pub fn pages(&self) -> Range<usize> {
+        arch::pages_inside(&self.extent)
+    }
+
+    /// Sets the policy, and moves the pages that already exist.
     pub fn bind(&self) -> Result<(), Errno> {
-        let (rule, pages) = (self.rule, whole_pages(&self.block));
-        let mut nodes = rule.spec.places.iter();
+        let rule = &self.rule.spec;
+        let mode = layout::policy_mode(rule);
+        let pages = self.pages();
         split_huge_pages_at_ends(&pages);
-        match rule.spec.action {
-            _ if rule.cuts_blocks() => rule
-                .parts(pages)
-                .try_for_each(|(part, node)| mbind(&part, rule.mode(), [node], MPOL_MF_MOVE)),
-            PlanAction::Local | PlanAction::InTurn => {
-                mbind(&pages, rule.mode(), nodes.nth(self.choice), MPOL_MF_MOVE)
+
+        if layout::has_stripes(rule) {
+            for stripe in layout::stripes(rule, pages) {
+                bind_pages(&stripe.pages, mode, [stripe.node])?;
             }
-            _ => mbind(&pages, rule.mode(), nodes, MPOL_MF_MOVE),
+            return Ok(());
+        }
+
+        let mut nodes = rule.places.iter();
+        match rule.action {
+            PlanAction::Local | PlanAction::InTurn => {
+                bind_pages(&pages, mode, nodes.nth(self.node_index))
+            }
+            _ => bind_pages(&pages, mode, nodes),
         }
     }
 
-    /// False once the program has set another kind of policy of its own there.
+    /// Returns false once the program has set another kind of policy of its own there.
     pub fn is_in_force(&self) -> bool {
-        let mut mode = -1i32;
-        // SAFETY: the kernel writes one int.
-        _ = unsafe {
-            sys::call(
-                libc::SYS_get_mempolicy,
-                [
-                    &raw mut mode as usize,
-                    0,
-                    0,
-                    whole_pages(&self.block).start,
-                    MPOL_F_ADDR,
-                ],
-            )
-        };
-        mode == self.rule.mode()
+        sys::memory_policy_at(self.pages().start) == Ok(layout::policy_mode(&self.rule.spec))
     }
 
-    /// A part of it, whose pieces the rest goes on paying for.
-    pub fn part(&self, block: Range<usize>) -> Placed {
-        Placed {
-            block,
-            pieces: 0,
+    /// Returns a part of the object, which the rest goes on paying for.
+    pub fn part(&self, extent: Range<usize>) -> PlacedRange {
+        PlacedRange {
+            extent,
+            cost: 0,
             ..*self
         }
     }
 
-    pub fn shrunk_to(&self, block: Range<usize>) -> Placed {
-        Placed { block, ..*self }
+    /// Returns what is left of the object, which takes over its cost.
+    pub fn shrunk_to(&self, extent: Range<usize>) -> PlacedRange {
+        PlacedRange { extent, ..*self }
     }
 
-    pub fn forget(&self) {
-        SPARE_PIECES.fetch_add(self.pieces, Relaxed);
+    /// Gives its mappings back to the budget, once it no longer has the policy.
+    pub fn refund(&self) {
+        BUDGET.fetch_add(self.cost, Relaxed);
     }
 }
 
-/// What becomes of the pages that a policy has placed. They are never dropped: a block may have been freed behind our
-/// back and its pages be another's by now, and a network card may have them pinned.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Pages {
-    Stay,
-    MoveBack,
+fn bind_pages(
+    pages: &Range<usize>,
+    mode: i32,
+    nodes: impl IntoIterator<Item = u32>,
+) -> Result<(), Errno> {
+    let mut mask = NodeMask::EMPTY;
+    mask.extend(nodes);
+    sys::set_memory_policy(pages, mode, &mask, ExistingPages::Move)
 }
 
-pub fn clear(pages: &Range<usize>, fate: Pages) {
-    _ = mbind(
-        pages,
-        libc::MPOL_DEFAULT,
-        None,
-        if fate == Pages::MoveBack {
-            MPOL_MF_MOVE
-        } else {
-            0
-        },
-    );
+/// A huge page moves whole, and one at either end of an object may be partly a neighbour's.
+fn split_huge_pages_at_ends(pages: &Range<usize>) {
+    if !pages.start.is_multiple_of(HUGE_PAGE_BYTES) {
+        split_huge_page_around(pages.start);
+    }
+    if !pages.end.is_multiple_of(HUGE_PAGE_BYTES) {
+        split_huge_page_around(pages.end - PAGE_BYTES);
+    }
+}
+
+/// Advice on part of a huge page splits it.
+fn split_huge_page_around(page: usize) {
+    // If the kernel does not know this advice, the huge page merely stays whole.
+    // SAFETY: it only makes one page a likelier candidate for reclaim.
+    _ = unsafe { sys::advise(page, PAGE_BYTES, libc::MADV_COLD) };
 }

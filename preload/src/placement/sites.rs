@@ -1,8 +1,13 @@
-//! Finds the rule whose site is on an allocation's stack.
+//! Finds the rule of the plan that an allocation falls under.
+//!
+//! A rule names its objects by *sites*. A site is a list of calls, innermost first, such as
+//! `make_table+0x12 < main`. It matches a stack that has all of those calls in that order, with any
+//! others between them.
 
-use super::symbols::{self, name_hash};
-use super::{Rule, rules};
-use crate::{stack, sys};
+use super::functions::{self, FunctionOffset};
+use super::rules::ActiveRule;
+use crate::process::threads;
+use crate::runtime::permanent_list::PermanentList;
 use memprof_plan::site;
 use memprof_unwind::FrameRegisters;
 use std::sync::OnceLock;
@@ -10,67 +15,127 @@ use std::sync::OnceLock;
 /// How many of a stack's frames may be in functions that the plan names.
 const MAX_NAMED_FRAMES: usize = 32;
 
+/// It is set only during start-up, which one thread runs, so nothing ever waits on it.
+static SITES: OnceLock<SiteTable> = OnceLock::new();
+
+struct SiteTable {
+    /// Every site, in the order of the rules.
+    sites: &'static [RuleSite],
+    /// The sorted hashes of the names of all their functions.
+    names: &'static [u64],
+}
+
+struct RuleSite {
+    rule: &'static ActiveRule,
+    calls: &'static [WantedCall],
+}
+
+/// One call of a site.
 #[derive(Clone, Copy)]
-struct Call {
+struct WantedCall {
+    /// The hash of the calling function's name.
     name: u64,
+    /// The offset of the return address in it, or `None` for any call that it makes.
     offset: Option<u64>,
-    rule: usize,
-    ends_site: bool,
 }
 
-/// The calls of every site, one site after another, and the sorted hashes of their symbols. Set only during start-up.
-static CALLS: OnceLock<(&'static [Call], &'static [u64])> = OnceLock::new();
+impl WantedCall {
+    fn matches(&self, frame: &FunctionOffset) -> bool {
+        frame.name == self.name && self.offset.is_none_or(|offset| offset == frame.offset)
+    }
+}
 
-pub fn prepare(rules: &'static [Rule]) -> Option<()> {
-    let of_site = |rule: usize, text: &'static str| {
-        let last = site::calls(text).count() - 1;
-        let call = move |(depth, call): (usize, site::Call)| Call {
-            name: name_hash(call.symbol.as_bytes()),
-            offset: call.offset,
-            rule,
-            ends_site: depth == last,
-        };
-        site::calls(text).flatten().enumerate().map(call)
+impl RuleSite {
+    fn is_on_stack(&self, named_frames: &[FunctionOffset]) -> bool {
+        // Each search goes on from where the one before it stopped, which keeps the order.
+        let mut outer_frames = named_frames.iter();
+        self.calls
+            .iter()
+            .all(|call| outer_frames.any(|frame| call.matches(frame)))
+    }
+}
+
+/// Returns the first rule that covers an object of `size` bytes, allocated from `caller`.
+pub fn rule_for(caller: FrameRegisters, size: usize) -> Option<&'static ActiveRule> {
+    let table = SITES.get()?;
+
+    let mut buffer = [FunctionOffset::default(); MAX_NAMED_FRAMES];
+    let mut count = 0;
+    threads::with_stream_for_unwinding(|stream| {
+        count = find_named_frames(stream.frames(caller), table.names, &mut buffer);
+    });
+    let named_frames = buffer.get(..count)?;
+    if named_frames.is_empty() {
+        return None;
+    }
+
+    let site = table
+        .sites
+        .iter()
+        .find(|site| size as u64 >= site.rule.spec.min_size && site.is_on_stack(named_frames))?;
+    Some(site.rule)
+}
+
+/// Fills the start of `found` with the frames that are in the plan's functions, and counts them.
+fn find_named_frames(stack: &[u64], names: &[u64], found: &mut [FunctionOffset]) -> usize {
+    let mut count = 0;
+    for &return_address in stack {
+        for frame in functions::at(return_address, names) {
+            let Some(place) = found.get_mut(count) else {
+                return count;
+            };
+            *place = frame;
+            count += 1;
+        }
+    }
+    count
+}
+
+/// Reads the sites of all the rules. Returns false if there is no memory for them.
+pub fn prepare(rules: &'static [ActiveRule]) -> bool {
+    let Some(table) = read_table(rules) else {
+        return false;
     };
-    let all = || {
-        (0..).zip(rules).flat_map(|(index, rule)| {
-            rule.spec
-                .sites
-                .lines()
-                .flat_map(move |text| of_site(index, text))
-        })
-    };
-    let calls = sys::collect_for_ever(all().count(), all())?;
-    let names = sys::collect_for_ever(calls.len(), calls.iter().map(|call| call.name))?;
+    SITES.set(table).is_ok()
+}
+
+fn read_table(rules: &'static [ActiveRule]) -> Option<SiteTable> {
+    let texts = rules.iter().flat_map(|rule| rule.spec.sites.lines());
+    let site_count = texts.clone().count();
+    let call_count = texts.clone().flat_map(calls_of).count();
+
+    let mut calls = PermanentList::with_capacity(call_count)?;
+    let mut names = PermanentList::with_capacity(call_count)?;
+    for call in texts.flat_map(calls_of) {
+        calls.push(call);
+        names.push(call.name);
+    }
+    let names = names.into_slice();
     names.sort_unstable();
-    CALLS.set((calls, names)).ok()
-}
 
-/// The first rule that has a site all of whose calls are on the stack, in order.
-pub fn rule_for(caller: FrameRegisters, size: usize) -> Option<&'static Rule> {
-    let &(calls, names) = CALLS.get()?;
-    let (mut named, mut count) = ([(0, 0); MAX_NAMED_FRAMES], 0);
-    stack::with_frames(caller, |frames| {
-        for &address in frames {
-            for (found, place) in
-                symbols::functions_at(address, names).zip(named.iter_mut().skip(count))
-            {
-                (*place, count) = (found, count + 1);
+    // Each site takes its own calls off the front of the list.
+    let mut remaining_calls: &[WantedCall] = calls.into_slice();
+    let mut sites = PermanentList::with_capacity(site_count)?;
+    for rule in rules {
+        for text in rule.spec.sites.lines() {
+            let calls = remaining_calls.split_off(..calls_of(text).count())?;
+            // A site with no calls would match every stack.
+            if !calls.is_empty() {
+                sites.push(RuleSite { rule, calls });
             }
         }
-    });
-    let named = named.get(..count).filter(|named| !named.is_empty())?;
-    calls
-        .split_inclusive(|call| call.ends_site)
-        .find_map(|site| {
-            let mut frames = named.iter();
-            let is_on_stack = |call: &Call| {
-                frames.any(|&(name, offset)| {
-                    name == call.name && call.offset.is_none_or(|wanted| wanted == offset)
-                })
-            };
-            rules()
-                .get(site.first()?.rule)
-                .filter(|rule| size as u64 >= rule.spec.min_size && site.iter().all(is_on_stack))
-        })
+    }
+
+    Some(SiteTable {
+        sites: sites.into_slice(),
+        names,
+    })
+}
+
+fn calls_of(site_text: &str) -> impl Iterator<Item = WantedCall> {
+    // The plan was checked before it was compiled, so every call can be read.
+    site::calls(site_text).flatten().map(|call| WantedCall {
+        name: functions::name_hash(call.symbol.as_bytes()),
+        offset: call.offset,
+    })
 }

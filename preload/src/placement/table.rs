@@ -1,80 +1,106 @@
-//! What has been placed, and by which rule. An entry belongs to whoever has taken it, so it needs no lock.
+//! One entry of a table of the objects that a plan has placed.
+//!
+//! To read or change an entry, a thread first *claims* it, which hides it from every other thread.
+//! Nobody waits for a claimed entry, so a fork or a signal cannot strand a lock.
 
-use super::policy::Placed;
+use super::policy::PlacedRange;
 use core::cell::UnsafeCell;
-use core::mem::MaybeUninit;
+use core::mem::{ManuallyDrop, MaybeUninit};
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
+// The two values of an entry's `start` that are not addresses.
 const VACANT: usize = 0;
-const TAKEN: usize = 1;
+const CLAIMED: usize = 1;
 
-pub struct Entry {
+/// A place for one object.
+pub struct PlacedEntry {
+    /// Where the object starts, or else [`VACANT`] or [`CLAIMED`].
     start: AtomicUsize,
+    /// Where it ends, so that a search need not claim the entry to find out.
     end: AtomicUsize,
-    placed: UnsafeCell<MaybeUninit<Placed>>,
+    placed: UnsafeCell<MaybeUninit<PlacedRange>>,
 }
 
-// SAFETY: only the thread that has set `start` to `TAKEN` touches `placed`.
-unsafe impl Sync for Entry {}
+// SAFETY: only the thread that has set `start` to `CLAIMED` touches `placed`.
+unsafe impl Sync for PlacedEntry {}
 
-/// Vacates its entry when dropped, unless it has been filled.
-pub struct Claim(&'static Entry);
+/// The sole right to an entry. Dropping it without filling the entry leaves that vacant.
+pub struct EntryClaim(&'static PlacedEntry);
 
-impl Entry {
-    pub const fn vacant() -> Entry {
-        Entry {
+/// An object that has been taken out of its entry.
+pub struct TakenEntry {
+    /// The right to put it, or something else, back there.
+    pub claim: EntryClaim,
+    /// What the entry held.
+    pub placed: PlacedRange,
+}
+
+impl PlacedEntry {
+    /// Returns an entry with nothing in it.
+    pub const fn vacant() -> PlacedEntry {
+        PlacedEntry {
             start: AtomicUsize::new(VACANT),
             end: AtomicUsize::new(0),
             placed: UnsafeCell::new(MaybeUninit::uninit()),
         }
     }
 
-    pub fn claim(&'static self) -> Option<Claim> {
-        (self.start.load(Relaxed) == VACANT
-            && self
-                .start
-                .compare_exchange(VACANT, TAKEN, AcqRel, Relaxed)
-                .is_ok())
-        .then(|| Claim(self))
-    }
-
-    /// Takes out what it holds, if that is wanted.
-    pub fn take_if(
-        &'static self,
-        is_wanted: impl Fn(Range<usize>) -> bool,
-    ) -> Option<(Claim, Placed)> {
-        let start = Some(self.start.load(Acquire))
-            .filter(|&start| start > TAKEN && is_wanted(start..self.end.load(Relaxed)))?;
-        self.start
-            .compare_exchange(start, TAKEN, AcqRel, Relaxed)
-            .ok()?;
-        // SAFETY: it is ours now, and was filled before `start` was set.
-        let (claim, placed) = (Claim(self), unsafe {
-            (*self.placed.get()).assume_init_read()
-        });
-        // It may have been refilled between our two reads.
-        if is_wanted(placed.block.clone()) {
-            return Some((claim, placed));
+    /// Claims the entry if it is vacant.
+    pub fn claim_if_vacant(&'static self) -> Option<EntryClaim> {
+        // Looking first avoids a write to the cache line of an entry that is in use.
+        if self.start.load(Relaxed) != VACANT {
+            return None;
         }
-        claim.fill(placed);
-        None
+        self.claim_from(VACANT)
+    }
+
+    /// Takes out the entry's object, if it has one whose addresses satisfy `is_wanted`.
+    pub fn take_if(&'static self, is_wanted: impl Fn(&Range<usize>) -> bool) -> Option<TakenEntry> {
+        let start = self.start.load(Acquire);
+        if start == VACANT || start == CLAIMED || !is_wanted(&(start..self.end.load(Relaxed))) {
+            return None;
+        }
+
+        let claim = self.claim_from(start)?;
+        // SAFETY: the entry is ours, and it was filled before `start` was set.
+        let placed = unsafe { (*self.placed.get()).assume_init_read() };
+
+        // It may have been emptied and filled again between our look and our claim.
+        if !is_wanted(&placed.extent) {
+            claim.fill(placed);
+            return None;
+        }
+        Some(TakenEntry { claim, placed })
+    }
+
+    /// Claims the entry, unless its `start` is no longer `expected`.
+    fn claim_from(&'static self, expected: usize) -> Option<EntryClaim> {
+        match self
+            .start
+            .compare_exchange(expected, CLAIMED, AcqRel, Relaxed)
+        {
+            Ok(_) => Some(EntryClaim(self)),
+            Err(_) => None,
+        }
     }
 }
 
-impl Claim {
-    pub fn fill(self, placed: Placed) {
-        let (entry, Range { start, end }) =
-            (core::mem::ManuallyDrop::new(self).0, placed.block.clone());
-        // SAFETY: the claim makes it ours alone.
+impl EntryClaim {
+    /// Puts an object in the entry, and lets other threads see it.
+    pub fn fill(self, placed: PlacedRange) {
+        let entry = ManuallyDrop::new(self).0;
+        let extent = placed.extent.clone();
+
+        // SAFETY: the claim makes the entry ours alone.
         unsafe { (*entry.placed.get()).write(placed) };
-        entry.end.store(end, Relaxed);
-        entry.start.store(start, Release);
+        entry.end.store(extent.end, Relaxed);
+        entry.start.store(extent.start, Release);
     }
 }
 
-impl Drop for Claim {
+impl Drop for EntryClaim {
     fn drop(&mut self) {
         self.0.start.store(VACANT, Release);
     }

@@ -1,61 +1,86 @@
-//! The loaded modules, found from the loader's own list.
+//! Keeps a table of the *modules*, the executable and its shared libraries, that have been logged.
 //!
-//! `dl_iterate_phdr` takes a lock that a fork can strand, and hooking `dlopen` breaks `RUNPATH`. So a library is
-//! looked for when its code first appears on a stack, and forgotten when the loader frees its list entry.
+//! Hooking `dlopen` would break `RUNPATH`. So a library that is loaded later is looked for in the
+//! loader's list when its code first appears on a stack, and is forgotten when the loader frees its
+//! entry in that list. All threads share the table, and none locks it.
 
-use super::elf::Image;
-use super::rules;
-use crate::log::Writer;
-use crate::text::Path;
-use crate::{sys, thread};
-use core::ffi::{CStr, c_char};
+use super::elf::LoadedElf;
+use super::link_map::{self, LinkEntry, MAX_MODULES};
+use crate::log::writer::ChunkWriter;
+use crate::runtime::procfs;
+use crate::runtime::sys::RawFile;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicU64, AtomicUsize};
 use memprof_trace::Address;
 use memprof_trace::log::event::RareEvent;
 use memprof_unwind::UnwindTables;
 
-const MAX_MODULES: usize = 4096;
+const VACANT: u64 = 0;
 
-/// Raised whenever a library is unloaded.
-pub static GENERATION: AtomicU32 = AtomicU32::new(0);
-static KNOWN: [Module; MAX_MODULES] = [const { Module::vacant() }; MAX_MODULES];
-static KNOWN_COUNT: AtomicU32 = AtomicU32::new(0);
-static LOADER: Module = Module::vacant();
+static TABLE: [ModuleTableEntry; MAX_MODULES] = [const { ModuleTableEntry::vacant() }; MAX_MODULES];
+/// No place in the table from this one on has ever been filled.
+static PLACES_USED: AtomicUsize = AtomicUsize::new(0);
+/// The dynamic loader itself. Every `free` asks about it, so it has a place of its own.
+static LOADER: ModuleTableEntry = ModuleTableEntry::vacant();
 
-struct Module {
-    /// The address of its [`Link`]; 0 for a vacant entry.
-    link: AtomicU64,
+unsafe extern "C" {
+    /// This function shows which module is the loader. The loader's variables would not, since they
+    /// may have been copied into the program.
+    fn __tls_get_addr();
+}
+
+/// One place in the table.
+pub struct ModuleTableEntry {
+    /// The address of its entry in the loader's list, or [`VACANT`]. Setting it claims the place.
+    link_address: AtomicU64,
     bias: AtomicU64,
     start: AtomicU64,
-    /// Written last and cleared first.
+    /// It is written last and cleared first, so a half-filled place holds no address.
     length: AtomicU64,
 }
 
-/// The public start of glibc's `struct link_map`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Link {
-    bias: u64,
-    name: *const c_char,
-    dynamic: u64,
-    next: u64,
-}
-
-unsafe extern "C" {
-    /// A version, then the first [`Link`].
-    static _r_debug: [u64; 2];
-}
-
-impl Module {
-    const fn vacant() -> Module {
-        Module {
-            link: AtomicU64::new(0),
+impl ModuleTableEntry {
+    const fn vacant() -> ModuleTableEntry {
+        ModuleTableEntry {
+            link_address: AtomicU64::new(VACANT),
             bias: AtomicU64::new(0),
             start: AtomicU64::new(0),
             length: AtomicU64::new(0),
         }
+    }
+
+    /// Returns the addresses that the module occupies.
+    pub fn extent(&self) -> Range<u64> {
+        let length = self.length.load(Acquire);
+        let start = self.start.load(Relaxed);
+        start..start.wrapping_add(length)
+    }
+
+    /// Returns the module's program headers. The module must stay loaded while they are in use.
+    pub fn elf(&self) -> Option<LoadedElf> {
+        link_map::elf_of(self.link_address.load(Acquire), self.bias.load(Relaxed))
+    }
+
+    /// Opens the module's file for reading, if it can. The module must not be unloaded meanwhile.
+    pub fn open_file(&self) -> Option<RawFile> {
+        let link_address = self.link_address.load(Acquire);
+        if link_address == VACANT {
+            return None;
+        }
+        if link_map::is_program(link_address) {
+            return RawFile::open(procfs::EXECUTABLE_LINK, libc::O_RDONLY).ok();
+        }
+
+        // SAFETY: the loader keeps a loaded module's entry.
+        let entry = unsafe { LinkEntry::read(link_address) };
+        RawFile::open(entry.path().c_str(), libc::O_RDONLY).ok()
+    }
+
+    /// Gives the place up, once the module has been unloaded.
+    pub(super) fn vacate(&self) {
+        self.length.store(0, Release);
+        self.link_address.store(VACANT, Release);
     }
 
     #[inline(always)]
@@ -64,181 +89,103 @@ impl Module {
         address.wrapping_sub(self.start.load(Relaxed)) < length
     }
 
-    fn extent(&self) -> Range<u64> {
-        let length = self.length.load(Acquire);
-        self.start.load(Relaxed)..self.start.load(Relaxed).wrapping_add(length)
-    }
-
-    fn fill(&self, image: Image) {
-        let Range { start, end } = image.extent();
-        self.bias.store(image.bias, Relaxed);
-        self.start.store(start, Relaxed);
-        self.length.store(end.saturating_sub(start), Release);
-    }
-}
-
-fn known() -> impl Iterator<Item = &'static Module> {
-    KNOWN.iter().take(KNOWN_COUNT.load(Acquire) as usize)
-}
-
-fn first_link() -> u64 {
-    // SAFETY: the loader sets it before any other code runs.
-    unsafe { _r_debug[1] }
-}
-
-/// Another thread may be changing the list, so each entry is probed before it is read.
-fn links() -> impl Iterator<Item = (u64, Link)> {
-    let read = |address: u64| {
-        let readable = address.is_multiple_of(8)
-            && sys::is_readable(address)
-            && sys::is_readable(address + 24);
-        // SAFETY: both ends of the entry are readable.
-        readable.then(|| (address, unsafe { (address as *const Link).read_volatile() }))
-    };
-    core::iter::successors(read(first_link()), move |(_, link)| read(link.next)).take(MAX_MODULES)
-}
-
-fn image_of(link: u64, bias: u64) -> Option<Image> {
-    if link == first_link() {
-        Some(Image::of_program(bias))
-    } else {
-        Image::of_library(bias)
-    }
-}
-
-/// Logs the modules that the program starts with, and returns the size of their thread-local variables.
-pub fn log_all(writer: &mut Writer) -> u64 {
-    let images =
-        links().filter_map(|(address, link)| Some((address, link, image_of(address, link.bias)?)));
-    let log = |(address, link, image): (u64, Link, Image)| {
-        // The debugger's variable may have been copied into the program, but this function is the loader's own.
-        if image
-            .extent()
-            .contains(&(__tls_get_addr as *const () as u64))
-        {
-            LOADER.fill(image);
-        }
-        add(address, link, image, writer);
-        image.thread_local_bytes()
-    };
-    images.map(log).sum()
-}
-
-unsafe extern "C" {
-    fn __tls_get_addr();
-}
-
-#[inline(never)]
-fn add(address: u64, link: Link, image: Image, writer: &mut Writer) {
-    let path = path_of(address, link);
-    let Range { start, end } = image.extent();
-    let (start, end) = (Address(start), Address(end));
-    // Logged before others can find it, so that no stack refers to it earlier.
-    writer.rare(&RareEvent::Module {
-        path: path.bytes(),
-        build_id: image.build_id(),
-        start,
-        end,
-        bias: image.bias,
-    });
-    let claim = |module: &Module| {
-        module
-            .link
-            .compare_exchange(0, address, AcqRel, Relaxed)
+    fn try_claim(&self, link_address: u64) -> bool {
+        self.link_address
+            .compare_exchange(VACANT, link_address, AcqRel, Relaxed)
             .is_ok()
-    };
-    if let Some((index, module)) = KNOWN.iter().enumerate().find(|(_, module)| claim(module)) {
-        module.fill(image);
-        KNOWN_COUNT.fetch_max(index as u32 + 1, AcqRel);
+    }
+
+    fn fill(&self, elf: LoadedElf) {
+        let extent = elf.extent();
+        self.bias.store(elf.bias, Relaxed);
+        self.start.store(extent.start, Relaxed);
+        self.length
+            .store(extent.end.saturating_sub(extent.start), Release);
     }
 }
 
-fn path_of(address: u64, link: Link) -> Path {
-    if address == first_link() {
-        return Path::of(&[sys::read_link(c"/proc/self/exe", &mut [0; 1024])]);
-    }
-    // SAFETY: the loader keeps a loaded module's name.
-    let name = unsafe { CStr::from_ptr(link.name) }.to_bytes();
-    if name.contains(&b'/') {
-        Path::absolute(name)
-    } else {
-        Path::of(&[name])
-    }
+/// Returns every place that has been filled. Those that have been vacated hold no address.
+pub fn known() -> impl Iterator<Item = &'static ModuleTableEntry> {
+    TABLE.iter().take(PLACES_USED.load(Acquire))
 }
 
-/// The unwind tables for an instruction that is on this thread's stack, and whose module therefore stays loaded.
-pub fn tables_at(instruction: u64, writer: &mut Writer) -> Option<UnwindTables<'static>> {
-    if let Some(module) = known().find(|module| module.contains(instruction)) {
-        return image_of(module.link.load(Relaxed), module.bias.load(Relaxed))?.tables();
-    }
-    let (address, link) = links()
-        .filter(|(_, link)| link.bias <= instruction)
-        .max_by_key(|(_, link)| link.bias)?;
-    let image =
-        image_of(address, link.bias).filter(|image| image.extent().contains(&instruction))?;
-    add(address, link, image, writer);
-    image.tables()
+/// Returns the known module that holds `address`.
+pub fn containing(address: u64) -> Option<&'static ModuleTableEntry> {
+    known().find(|module| module.contains(address))
 }
 
-/// A known module, and the way to its file.
-#[derive(Clone, Copy)]
-pub struct Located {
-    pub image: Image,
-    link: u64,
+/// Returns the modules whose entry in the loader's list is at `address`. There can be several,
+/// because threads that meet a library at the same moment each add it.
+pub fn with_link_at(address: u64) -> impl Iterator<Item = &'static ModuleTableEntry> {
+    known().filter(move |module| module.link_address.load(Acquire) == address)
 }
 
-impl Located {
-    /// The module must stay loaded meanwhile.
-    pub fn path(self) -> Path {
-        if self.link == first_link() {
-            return Path::of(&[b"/proc/self/exe"]);
-        }
-        // SAFETY: the loader keeps a loaded module's entry.
-        path_of(self.link, unsafe { *(self.link as *const Link) })
-    }
-}
-
-/// The modules whose extents `is_wanted` accepts, which must stay loaded meanwhile.
-pub fn located(is_wanted: impl Fn(Range<u64>) -> bool) -> impl Iterator<Item = Located> {
-    known()
-        .filter(move |module| is_wanted(module.extent()))
-        .filter_map(|module| {
-            let link = module.link.load(Acquire);
-            Some(Located {
-                image: image_of(link, module.bias.load(Relaxed))?,
-                link,
-            })
-        })
-}
-
+/// Returns whether one known module holds both addresses.
 pub fn same_module(first: usize, second: usize) -> bool {
     known().any(|module| module.contains(first as u64) && module.contains(second as u64))
 }
 
-/// Where this library was loaded from.
-pub fn own_path() -> Option<Path> {
-    let here = own_path as *const () as u64;
-    links()
-        .filter(|(_, link)| link.bias <= here)
-        .max_by_key(|(_, link)| link.bias)
-        .map(|(at, link)| path_of(at, link))
-}
-
+/// Returns whether `address` is in the dynamic loader.
 #[inline(always)]
-pub fn is_loader(address: u64) -> bool {
+pub fn is_in_loader(address: u64) -> bool {
     LOADER.contains(address)
 }
 
-/// The loader frees a module's list entry after unmapping it, while it still holds the lock that `dlopen` needs.
-#[cold]
-pub fn loader_frees(block: u64) {
-    for module in known().filter(|module| module.link.load(Acquire) == block) {
-        crate::placement::symbols::forget(module.extent());
-        module.length.store(0, Release);
-        let start = Address(module.start.load(Relaxed));
-        module.link.store(0, Release);
-        rules::forget_all();
-        GENERATION.fetch_add(1, AcqRel);
-        thread::local().log(RareEvent::ModuleUnloaded { start });
+/// Logs and adds the modules that the program starts with.
+pub fn add_initial(writer: &mut ChunkWriter) {
+    let loader_function = __tls_get_addr as *const () as u64;
+
+    for entry in link_map::entries() {
+        let Some(elf) = entry.elf() else {
+            continue;
+        };
+        if elf.extent().contains(&loader_function) {
+            LOADER.fill(elf);
+        }
+        add(&entry, elf, writer);
+    }
+}
+
+/// Returns the unwind tables for an instruction, after logging and adding its module if that is
+/// new.
+///
+/// The instruction must be on this thread's stack, so that its module stays loaded.
+pub fn unwind_tables_at(
+    instruction: u64,
+    writer: &mut ChunkWriter,
+) -> Option<UnwindTables<'static>> {
+    if let Some(module) = containing(instruction) {
+        return module.elf()?.unwind_tables();
+    }
+
+    let entry = link_map::nearest_below(instruction)?;
+    let elf = entry.elf()?;
+    if !elf.extent().contains(&instruction) {
+        return None;
+    }
+    add(&entry, elf, writer);
+    elf.unwind_tables()
+}
+
+// It is kept out of line so that its callers' frames hold no path.
+#[inline(never)]
+fn add(entry: &LinkEntry, elf: LoadedElf, writer: &mut ChunkWriter) {
+    // It is logged before other threads can find it, so that no stack refers to it earlier.
+    let path = entry.path();
+    let extent = elf.extent();
+    writer.log(&RareEvent::Module {
+        path: path.bytes(),
+        build_id: elf.build_id(),
+        start: Address(extent.start),
+        end: Address(extent.end),
+        bias: elf.bias,
+    });
+
+    for (index, module) in TABLE.iter().enumerate() {
+        if module.try_claim(entry.address) {
+            module.fill(elf);
+            PLACES_USED.fetch_max(index + 1, AcqRel);
+            return;
+        }
     }
 }

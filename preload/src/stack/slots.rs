@@ -1,63 +1,82 @@
-//! The stacks that a stream has logged lately. The reader keeps the same table, so an allocation needs only a slot.
+//! Gives each stack a *slot*, a small number, and logs the stack the first time that it is seen.
+//!
+//! The log's reader keeps the same table for each stream, so an allocation needs to log only a
+//! slot.
 
-use super::mix;
-use crate::log::Writer;
+use super::hash::{mix, nonzero};
+use crate::log::writer::ChunkWriter;
+use crate::runtime::arch;
 use memprof_trace::log::event::{RareEvent, StackSlot};
 use memprof_trace::log::{MAX_STACK_DEPTH, STACK_SLOTS};
 
-/// Nothing is ever displaced, so a slot that the memo remembers stays right until both are cleared.
+/// A table that is this full has to be cleared. No stack is ever displaced before that, so a slot
+/// that has been remembered elsewhere stays right until then.
 const MOST_USED: usize = STACK_SLOTS * 7 / 8;
+const VACANT: u64 = 0;
 
+/// The stacks that one stream has logged lately. All zeros is an empty table.
 #[repr(C)]
-pub struct Slots {
+pub struct SlotTable {
     used: usize,
     latest_depth: usize,
     /// The stack that was logged last, outermost first. The next is logged as a change to it.
     latest: [u64; MAX_STACK_DEPTH],
+    /// The hash of the stack in each slot, in a table with linear probing.
     hashes: [u64; STACK_SLOTS],
 }
 
-impl Slots {
-    pub fn are_full(&self) -> bool {
+impl SlotTable {
+    /// Returns whether the table must be cleared before another stack is added.
+    pub fn is_full(&self) -> bool {
         self.used >= MOST_USED
     }
 
-    /// They must not be full.
-    pub fn define(&mut self, frames: &[u64], writer: &mut Writer) -> StackSlot {
-        let hash = frames.iter().fold(0, |hash, &frame| mix(hash, frame)) | 1;
-        let mut slot = (hash >> 32) as usize % STACK_SLOTS;
-        while self.hashes[slot] != 0 {
-            if self.hashes[slot] == hash {
-                return slot as StackSlot;
+    /// Returns the slot of a stack, whose frames are innermost first. The table must not be full.
+    pub fn find_or_log(&mut self, frames: &[u64], writer: &mut ChunkWriter) -> StackSlot {
+        let hash = nonzero(frames.iter().fold(0, |hash, &frame| mix(hash, frame)));
+
+        let mut index = (hash >> u32::BITS) as usize % STACK_SLOTS;
+        while self.hashes[index] != VACANT {
+            if self.hashes[index] == hash {
+                return index as StackSlot;
             }
-            slot = (slot + 1) % STACK_SLOTS;
+            index = (index + 1) % STACK_SLOTS;
         }
-        let latest = self.latest.iter().take(self.latest_depth);
+
+        self.hashes[index] = hash;
+        self.used += 1;
+        let slot = index as StackSlot;
+        self.log(slot, frames, writer);
+        slot
+    }
+
+    /// Logs only the frames that differ from those of the stack before.
+    fn log(&mut self, slot: StackSlot, frames: &[u64], writer: &mut ChunkWriter) {
+        let latest = self.latest.get(..self.latest_depth).unwrap_or_default();
         let kept = latest
+            .iter()
             .zip(frames.iter().rev())
             .take_while(|(old, new)| old == new)
             .count();
-        self.latest
-            .iter_mut()
-            .zip(frames.iter().rev())
-            .skip(kept)
-            .for_each(|(old, new)| *old = *new);
+        let added = frames.get(..frames.len() - kept).unwrap_or_default();
+
+        let replaced = self.latest.get_mut(kept..).unwrap_or_default();
+        for (old, new) in replaced.iter_mut().zip(added.iter().rev()) {
+            *old = *new;
+        }
         self.latest_depth = frames.len();
-        (self.hashes[slot], self.used) = (hash, self.used + 1);
-        // SAFETY: the bytes are those of the first frames, and the machine is little-endian as the format is.
-        let added = unsafe {
-            core::slice::from_raw_parts(frames.as_ptr().cast(), (frames.len() - kept) * 8)
-        };
-        writer.rare(&RareEvent::Stack {
-            slot: slot as StackSlot,
+
+        writer.log(&RareEvent::Stack {
+            slot,
             kept: kept as u16,
-            frames: added,
+            frames: arch::little_endian_bytes(added),
         });
-        slot as StackSlot
     }
 
+    /// Forgets every stack.
     pub fn clear(&mut self) {
-        (self.used, self.latest_depth) = (0, 0);
-        self.hashes.fill(0);
+        self.used = 0;
+        self.latest_depth = 0;
+        self.hashes.fill(VACANT);
     }
 }

@@ -1,27 +1,27 @@
-//! Reading unwind tables takes kilobytes of stack, which the program's thread may not have left.
+//! A second stack to read unwind tables on. That takes kilobytes, which the program's thread may
+//! not have left.
 
-use crate::{arch, sys};
+use crate::runtime::{arch, sys};
+use core::mem::MaybeUninit;
 
-const BYTES: usize = 48 << 10;
+const STACK_BYTES: usize = 48 << 10;
 
+/// The memory of such a stack.
 #[repr(align(16))]
-pub struct SpareStack([core::mem::MaybeUninit<u8>; BYTES]);
+pub struct SpareStack([MaybeUninit<u8>; STACK_BYTES]);
 
 impl SpareStack {
-    /// Signals wait meanwhile, so that none of the program's handlers runs here.
-    pub fn run(&mut self, mut work: impl FnMut()) {
-        extern "C" fn call(work: &mut &mut dyn FnMut()) {
+    /// Runs `work` on this stack. Signals wait meanwhile, so that no handler of the program's runs
+    /// here.
+    pub fn run<F: FnMut()>(&mut self, mut work: F) {
+        extern "C" fn call<F: FnMut()>(work: &mut F) {
             work();
         }
-        let mask = sys::replace_signal_mask(u64::MAX);
-        // SAFETY: the memory is aligned and borrowed by us alone, and its top is just past its end.
-        unsafe {
-            arch::call_on_stack(
-                &mut (&mut work as _),
-                call,
-                self.0.as_mut_ptr_range().end.cast(),
-            )
-        };
-        sys::replace_signal_mask(mask);
+
+        let top = self.0.as_mut_ptr_range().end.cast();
+        let old_mask = sys::replace_signal_mask(sys::ALL_SIGNALS);
+        // SAFETY: the memory is aligned and borrowed by us alone, and `top` is just past its end.
+        unsafe { arch::call_on_stack(&mut work, call::<F>, top) };
+        sys::replace_signal_mask(old_mask);
     }
 }

@@ -20,6 +20,7 @@ mod hazards;
 mod import;
 mod installs;
 mod interruptions;
+mod layers;
 mod lifetimes;
 mod limit;
 mod limits;

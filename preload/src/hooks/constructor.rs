@@ -1,0 +1,89 @@
+//! What runs when the loader has loaded this library, and when the process exits normally.
+
+use super::{cpp, interposition, processes, thread_creation, thread_names};
+use crate::log::{file, folder};
+use crate::placement::{mappings, rules};
+use crate::process::{lifecycle, size_limits, threads};
+use crate::runtime::{environment, next};
+use crate::startup::begin::ensure_started;
+use core::ffi::c_char;
+use memprof_settings as settings;
+use memprof_trace::log::event::RareEvent;
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = on_load;
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = on_exit;
+
+/// Does the part of start-up that would be unsafe inside a hook, whose caller may be `dlsym`,
+/// `setenv` or `pthread_atfork` itself.
+extern "C" fn on_load() {
+    ensure_started();
+    resolve_real_functions();
+    interposition::detect_own_allocator();
+    size_limits::pass_small_calls_through(rules::min_size());
+
+    // This is how the program's descendants find the recording.
+    if let Some(folder) = folder::created() {
+        environment::set(settings::RECORDING, folder.bytes());
+    }
+    if rules::are_in_force() {
+        prepare_placing();
+    }
+    if file::header().is_some() {
+        prepare_logging();
+    }
+}
+
+extern "C" fn on_exit() {
+    lifecycle::before_exit();
+}
+
+/// Looks up every function that we stand in front of. `dlsym` takes the loader's lock, and so must
+/// not run later, inside a hook.
+fn resolve_real_functions() {
+    next::resolve_memory_functions();
+    cpp::resolve_or_withdraw();
+    processes::resolve();
+    thread_creation::resolve();
+    thread_names::resolve();
+}
+
+fn prepare_placing() {
+    // SAFETY: the handlers live as long as the process.
+    unsafe {
+        libc::pthread_atfork(
+            Some(mappings::before_fork),
+            Some(mappings::after_fork_in_parent),
+            None,
+        );
+    }
+}
+
+fn prepare_logging() {
+    // SAFETY: the handlers live as long as the process.
+    unsafe {
+        libc::pthread_atfork(
+            Some(lifecycle::before_fork),
+            None,
+            Some(lifecycle::after_fork_in_child),
+        );
+    }
+
+    size_limits::skip_small_frees();
+    // Taking a stream also notices a fork that came before the handlers were there.
+    threads::with_stream(|stream| {
+        if interposition::has_own_allocator() {
+            stream.log(&RareEvent::OwnAllocator);
+        }
+    });
+}
+
+/// AddressSanitizer would otherwise refuse to start behind a preloaded library.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const c_char {
+    c"verify_asan_link_order=0".as_ptr()
+}

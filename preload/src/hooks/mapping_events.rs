@@ -1,0 +1,73 @@
+//! Logs the ranges of addresses that the program maps, unmaps or gives a name.
+//!
+//! Only a range that the program itself maps can set the recording going. An allocator that is
+//! still setting itself up is no place to start it from.
+
+use crate::process::{image, threads};
+use crate::runtime::text::FixedText;
+use crate::runtime::{arch, sys, this_thread};
+use crate::startup::begin::ensure_started;
+use core::ffi::{c_int, c_void};
+use memprof_trace::Address;
+use memprof_trace::log::event::{MapKind, RareEvent};
+
+/// Logs a new range with the calling thread's stack, from which readers drop our own frames.
+///
+/// What the allocator maps is logged as its *arena* instead, so that no byte counts twice.
+#[inline(never)]
+pub fn log_map(start: *mut c_void, length: usize, kind: MapKind, label: &[u8]) {
+    let start = Address(start as u64);
+    let length = length as u64;
+
+    if this_thread::is_in_allocator() {
+        log_if_started(&RareEvent::Map {
+            start,
+            length,
+            kind: MapKind::Arena,
+            label: b"",
+            stack: None,
+        });
+        return;
+    }
+
+    ensure_started();
+    threads::with_stream(|stream| {
+        let stack = Some(stream.stack_slot(arch::current_frame()));
+        stream.log(&RareEvent::Map {
+            start,
+            length,
+            kind,
+            label,
+            stack,
+        });
+    });
+}
+
+/// Logs a new mapping of a file, with the file's path as its label.
+// It is kept out of line so that the frame of `mmap` holds no path.
+#[inline(never)]
+pub fn log_file_map(start: *mut c_void, length: usize, descriptor: c_int) {
+    let link = FixedText::<32>::format(format_args!("/proc/self/fd/{descriptor}"));
+    let mut buffer = [0; 512];
+    let path = sys::read_link(link.c_str(), &mut buffer);
+    log_map(start, length, MapKind::File, path);
+}
+
+/// Logs the end of a range. A length of 0 stands for the whole mapping that starts there.
+pub fn log_unmap(start: *mut c_void, length: usize) {
+    log_if_started(&RareEvent::Unmap {
+        start: Address(start as u64),
+        length: length as u64,
+    });
+}
+
+/// Logs that the call failed, so that what this thread last logged as unmapped is still there.
+pub fn log_failed_unmap() {
+    log_if_started(&RareEvent::Undo);
+}
+
+fn log_if_started(event: &RareEvent) {
+    if image::current().is_some() {
+        threads::log_event(event);
+    }
+}

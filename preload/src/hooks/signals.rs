@@ -1,0 +1,21 @@
+//! The hook for `sigaltstack`, which keeps the program from seeing or removing the stack that the
+//! `signal` source's handler runs on.
+
+use crate::process::thread_state;
+use crate::runtime::sys::{self, Errno};
+use libc::{c_int, stack_t};
+
+#[unsafe(no_mangle)]
+extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int {
+    // SAFETY: these are the program's arguments.
+    let result = unsafe { sys::call(libc::SYS_sigaltstack, [new as usize, old as usize]) };
+    if let Err(Errno(error)) = result {
+        sys::set_errno(error);
+        return -1;
+    }
+
+    // SAFETY: it is null, or the kernel has just written it.
+    let old = unsafe { old.as_mut() };
+    thread_state::current().signal_stack.after_program_call(old);
+    0
+}

@@ -1,0 +1,110 @@
+//! Works out what a rule of the plan means for one object: which kind of memory policy it gets, and
+//! how it is divided between nodes.
+//!
+//! Most rules give an object one policy. A `split`, or an interleaving with weights of its own,
+//! cuts it into *stripes* that each prefer one node.
+
+use crate::runtime::arch::{HUGE_PAGE_BYTES, PAGE_BYTES};
+use core::num::NonZero;
+use core::ops::Range;
+use memprof_plan::compiled::CompiledRule;
+use memprof_plan::{MAX_PARTS, PlanAction};
+
+const MPOL_PREFERRED_MANY: i32 = 5;
+const MPOL_WEIGHTED_INTERLEAVE: i32 = 6;
+
+/// Some consecutive pages of an object, and the node that they belong on.
+pub struct NodeStripe {
+    /// The addresses of the pages.
+    pub pages: Range<usize>,
+    /// The node's id.
+    pub node: u32,
+}
+
+#[derive(Clone, Copy)]
+struct WeightedNode {
+    node: u32,
+    weight: usize,
+}
+
+/// Returns whether the rule gives different parts of one object different policies.
+pub fn has_stripes(rule: &CompiledRule) -> bool {
+    // The kernel's own weights are a system setting, so those of a plan are laid out as stripes.
+    rule.action == PlanAction::Split || !rule.weights.is_empty()
+}
+
+/// Returns how many nodes the rule lists, counting repeats.
+pub fn node_count(rule: &CompiledRule) -> usize {
+    rule.places.iter().len()
+}
+
+/// Returns the `MPOL_` mode of the policies that the rule gives.
+pub fn policy_mode(rule: &CompiledRule) -> i32 {
+    if has_stripes(rule) {
+        return libc::MPOL_PREFERRED;
+    }
+    match rule.action {
+        PlanAction::Prefer if node_count(rule) > 1 => MPOL_PREFERRED_MANY,
+        PlanAction::Prefer | PlanAction::Local | PlanAction::InTurn | PlanAction::Split => {
+            libc::MPOL_PREFERRED
+        }
+        PlanAction::Interleave => libc::MPOL_INTERLEAVE,
+        PlanAction::WeightedInterleave => MPOL_WEIGHTED_INTERLEAVE,
+        PlanAction::Bind | PlanAction::Pin => libc::MPOL_BIND,
+    }
+}
+
+/// Returns the most that placing `pages` can add to the process's count of mappings.
+pub fn added_mappings(rule: &CompiledRule, pages: &Range<usize>) -> usize {
+    let policies = if has_stripes(rule) {
+        stripes(rule, pages.clone()).count()
+    } else {
+        1
+    };
+    // Each policy is a mapping to the kernel, and so is whatever follows the last of them.
+    policies + 1
+}
+
+/// Divides `pages` between the rule's nodes, in proportion to their weights.
+pub fn stripes(rule: &CompiledRule, pages: Range<usize>) -> impl Iterator<Item = NodeStripe> {
+    let round_weight: usize = weighted_nodes(rule).map(|node| node.weight).sum();
+    let rounds = round_count(rule, pages.len(), round_weight);
+    let total_weight = NonZero::new(round_weight * rounds).unwrap_or(NonZero::<usize>::MIN);
+
+    let page_count = pages.len() / PAGE_BYTES;
+    let boundary = move |weight| pages.start + page_count * weight / total_weight * PAGE_BYTES;
+
+    let mut weight_so_far = 0;
+    weighted_nodes(rule)
+        .cycle()
+        .take(rounds * node_count(rule))
+        .map(move |WeightedNode { node, weight }| {
+            let start = boundary(weight_so_far);
+            weight_so_far += weight;
+            let pages = start..boundary(weight_so_far);
+            NodeStripe { pages, node }
+        })
+        .filter(|stripe| !stripe.pages.is_empty())
+}
+
+/// Returns how many times the stripes go round the rule's nodes, in an object of `bytes` bytes.
+fn round_count(rule: &CompiledRule, bytes: usize, round_weight: usize) -> usize {
+    if rule.action == PlanAction::Split {
+        return 1;
+    }
+    // A stripe should be no smaller than a huge page, and there should not be too many.
+    let by_size = bytes / HUGE_PAGE_BYTES / round_weight.max(1);
+    let by_count = MAX_PARTS / node_count(rule).max(1);
+    by_size.min(by_count).max(1)
+}
+
+/// If the rule gives no weights, each is 1.
+fn weighted_nodes(rule: &CompiledRule) -> impl Iterator<Item = WeightedNode> + Clone {
+    rule.places.iter().enumerate().map(|(index, node)| {
+        let weight = rule.weights.get(index).copied().unwrap_or(1);
+        WeightedNode {
+            node,
+            weight: usize::from(weight),
+        }
+    })
+}

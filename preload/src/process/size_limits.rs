@@ -1,0 +1,75 @@
+//! The sizes below which heap blocks are of no interest. Start-up sets them, and every call to
+//! malloc or free reads them.
+
+use super::allocator;
+use crate::runtime::next::{CALLOC, FREE, MALLOC_USABLE_SIZE, REALLOC};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// The limit that no block reaches.
+pub const NO_BLOCK: usize = usize::MAX;
+/// The limit that every block reaches.
+pub const EVERY_BLOCK: usize = 0;
+
+// Until start-up every block counts, so that the first allocation sets the recording going.
+static MIN_LOGGED: AtomicUsize = AtomicUsize::new(EVERY_BLOCK);
+static MIN_LOGGED_FREE: AtomicUsize = AtomicUsize::new(EVERY_BLOCK);
+static MIN_FOLLOWED: AtomicUsize = AtomicUsize::new(EVERY_BLOCK);
+
+/// Returns the size of the smallest block whose allocation is logged.
+#[inline(always)]
+pub fn min_logged() -> usize {
+    MIN_LOGGED.load(Relaxed)
+}
+
+/// Returns the size of the smallest block whose free is logged.
+///
+/// It is [`EVERY_BLOCK`] if the allocator cannot be asked for a block's size.
+#[inline(always)]
+pub fn min_logged_free() -> usize {
+    MIN_LOGGED_FREE.load(Relaxed)
+}
+
+/// Returns the size of the smallest block that the log or a plan may care about. A call for a
+/// smaller one goes straight to the allocator.
+///
+/// It is [`EVERY_BLOCK`] unless that is glibc. Any other may call our other hooks, which must then
+/// know that it is the caller.
+#[inline(always)]
+pub fn min_followed() -> usize {
+    MIN_FOLLOWED.load(Relaxed)
+}
+
+/// Logs the allocation of blocks of `min_size` bytes or more.
+pub fn log_from(min_size: usize) {
+    MIN_LOGGED.store(min_size, Relaxed);
+}
+
+/// Logs no block at all.
+pub fn log_nothing() {
+    MIN_LOGGED.store(NO_BLOCK, Relaxed);
+    MIN_LOGGED_FREE.store(NO_BLOCK, Relaxed);
+}
+
+/// Stops logging the frees of blocks that were too small to be logged, if their size can be asked.
+///
+/// Call it once the modules are known.
+pub fn skip_small_frees() {
+    // glibc's `malloc_usable_size` would crash on another allocator's block.
+    if MALLOC_USABLE_SIZE.address().is_some_and(allocator::defines) {
+        MIN_LOGGED_FREE.store(min_logged(), Relaxed);
+    }
+}
+
+/// Lets calls for blocks that are neither logged nor placed go straight to glibc, if that is the
+/// allocator. `min_placed` is the size of the smallest block that a plan may match.
+///
+/// Call it once the other limits are set and the real functions are known.
+pub fn pass_small_calls_through(min_placed: usize) {
+    let is_all_glibc = allocator::is_glibc()
+        && FREE.address().is_some_and(allocator::defines)
+        && CALLOC.address().is_some_and(allocator::defines)
+        && REALLOC.address().is_some_and(allocator::defines);
+    if is_all_glibc {
+        MIN_FOLLOWED.store(min_logged().min(min_placed), Relaxed);
+    }
+}

@@ -1,0 +1,25 @@
+//! Everything that depends on the instruction set or on the page size. Only x86-64 is built.
+
+mod cpu;
+mod entry;
+mod pages;
+mod signals;
+mod thread_pointer;
+
+pub use cpu::{call_on_stack, current_frame, cycle_counter, syscall};
+pub use entry::Caller;
+pub(crate) use entry::{hook_then_jump, hook_with_caller};
+pub use pages::{
+    ADDRESS_LIMIT, HUGE_PAGE_BYTES, PAGE_BYTES, is_page_aligned, kernel_page_size, pages_inside,
+    round_down_to_page, round_up_to_page,
+};
+pub use signals::{SignalAction, interrupted_frame, interrupted_registers, signal_frame_bytes};
+pub use thread_pointer::{
+    THREAD_STORAGE_BYTES, thread_locals_extent, thread_pointer, thread_storage, top_of_glibc_stack,
+};
+
+/// Returns words as the log stores them, which is in little-endian order, without copying them.
+pub fn little_endian_bytes(words: &[u64]) -> &[u8] {
+    // SAFETY: these are the same bytes, and x86-64 keeps them in that order.
+    unsafe { core::slice::from_raw_parts(words.as_ptr().cast(), size_of_val(words)) }
+}

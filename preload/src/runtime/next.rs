@@ -1,0 +1,195 @@
+//! Finds the real functions that our hooks stand in front of.
+//!
+//! The *next* definition of a symbol is the one that the program would have called without us.
+//! `dlsym` finds it, but takes the loader's lock and may itself call malloc. So start-up looks
+//! every function up, and no hook has to afterwards.
+
+use super::{sys, this_thread};
+use core::ffi::{CStr, c_int, c_void};
+use core::marker::PhantomData;
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+// The two values of a cached address that are not addresses.
+const NOT_LOOKED_UP: usize = 0;
+const MISSING: usize = 1;
+
+/// The next definition of a symbol, which is a function pointer of type `F`.
+pub struct NextFunction<F> {
+    name: &'static CStr,
+    address: AtomicUsize,
+    function: PhantomData<F>,
+}
+
+impl<F: Copy> NextFunction<F> {
+    /// Names a function without looking it up.
+    ///
+    /// # Safety
+    /// `F` must be the type of the C function called `name`.
+    pub const unsafe fn new(name: &'static CStr) -> Self {
+        NextFunction {
+            name,
+            address: AtomicUsize::new(NOT_LOOKED_UP),
+            function: PhantomData,
+        }
+    }
+
+    /// Returns the function's symbol.
+    pub fn name(&self) -> &'static CStr {
+        self.name
+    }
+
+    /// Looks the function up, unless that has been done.
+    pub fn resolve(&self) {
+        self.address();
+    }
+
+    /// Returns the function's address, looking it up if need be.
+    ///
+    /// It is `None` if there is no such function, or if `dlsym` itself has called back into a hook.
+    #[inline(always)]
+    pub fn address(&self) -> Option<usize> {
+        match self.address.load(Relaxed) {
+            NOT_LOOKED_UP | MISSING => look_up(self.name, &self.address),
+            address => Some(address),
+        }
+    }
+
+    /// Returns the function at [`Self::address`].
+    #[inline(always)]
+    pub fn get(&self) -> Option<F> {
+        let address = self.address()?;
+        // SAFETY: `new` requires that `F` is this function's pointer type.
+        Some(unsafe { core::mem::transmute_copy(&address) })
+    }
+
+    /// Returns the function if it has already been found. It makes no call, so the caller needs no
+    /// stack frame.
+    #[inline(always)]
+    pub fn get_if_found(&self) -> Option<F> {
+        match self.address.load(Relaxed) {
+            NOT_LOOKED_UP | MISSING => None,
+            // SAFETY: `new` requires that `F` is this function's pointer type.
+            address => Some(unsafe { core::mem::transmute_copy(&address) }),
+        }
+    }
+}
+
+/// Finds the next definition of `name` and caches it, unless it is known to be missing.
+#[cold]
+fn look_up(name: &CStr, cache: &AtomicUsize) -> Option<usize> {
+    static IS_FIRST_LOOK_UP: AtomicBool = AtomicBool::new(true);
+
+    if cache.load(Relaxed) == MISSING {
+        return None;
+    }
+
+    let is_in_dlsym = this_thread::dlsym_flag();
+    if is_in_dlsym.replace(true) {
+        return None;
+    }
+    let address = find_symbol(libc::RTLD_NEXT, name);
+    is_in_dlsym.set(false);
+    cache.store(address.unwrap_or(MISSING), Relaxed);
+
+    // A look-up later on would clear an error that the program has yet to fetch with `dlerror`.
+    if IS_FIRST_LOOK_UP.swap(false, Relaxed) {
+        resolve_memory_functions();
+    }
+    address
+}
+
+/// Calls `dlsym`, but leaves no error for the program's `dlerror` and no block in its recording.
+pub fn find_symbol(handle: *mut c_void, name: &CStr) -> Option<usize> {
+    let _not_logged = this_thread::enter_allocator();
+    sys::keeping_errno(|| {
+        // SAFETY: the handle is a pseudo-handle or came from `dlopen`, and the name is a C string.
+        let address = unsafe { libc::dlsym(handle, name.as_ptr()) };
+        if !address.is_null() {
+            return Some(address as usize);
+        }
+
+        // The first call takes the error, and the second frees its message.
+        // SAFETY: the function has no arguments, and we do not use what it returns.
+        unsafe {
+            libc::dlerror();
+            libc::dlerror();
+        }
+        None
+    })
+}
+
+/// Declares a [`NextFunction`] for each C prototype, and a function that looks them all up.
+macro_rules! next_functions {
+    (
+        $(#[$attribute:meta])*
+        pub fn $resolve:ident;
+        $($visibility:vis $constant:ident = $name:literal: fn($($argument:ty),*) -> $result:ty;)*
+    ) => {
+        $(
+            #[doc = concat!("The next definition of `", stringify!($name), "`.")]
+            $visibility static $constant:
+                $crate::runtime::next::NextFunction<
+                    unsafe extern "C" fn($($argument),*) -> $result
+                > =
+                // SAFETY: the type is the function's C prototype.
+                unsafe { $crate::runtime::next::NextFunction::new($name) };
+        )*
+
+        $(#[$attribute])*
+        pub fn $resolve() {
+            $($constant.resolve();)*
+        }
+    };
+}
+pub(crate) use next_functions;
+
+/// Calls a [`NextFunction`] with the program's own arguments, or evaluates the fallback if there is
+/// no such function: `forward!(BRK(address), else -1)`.
+macro_rules! forward {
+    ($next:ident($($argument:expr),*), else $fallback:expr) => {
+        match $next.get() {
+            // SAFETY: these are the arguments that the program passed for this very function.
+            Some(real) => unsafe { real($($argument),*) },
+            None => $fallback,
+        }
+    };
+}
+pub(crate) use forward;
+
+/// Turns an identifier into a C string, at compile time.
+macro_rules! c_name {
+    ($name:ident) => {
+        match core::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
+            Ok(name) => name,
+            // An identifier has no NUL in it, so this cannot happen.
+            Err(_) => c"",
+        }
+    };
+}
+pub(crate) use c_name;
+
+next_functions! {
+    /// Looks up the functions that an allocator or `dlsym` may call. They always exist, so looking
+    /// them up does not allocate.
+    pub fn resolve_memory_functions;
+
+    pub MALLOC = c"malloc": fn(usize) -> *mut c_void;
+    pub FREE = c"free": fn(*mut c_void) -> ();
+    pub CALLOC = c"calloc": fn(usize, usize) -> *mut c_void;
+    pub REALLOC = c"realloc": fn(*mut c_void, usize) -> *mut c_void;
+    pub POSIX_MEMALIGN = c"posix_memalign": fn(*mut *mut c_void, usize, usize) -> c_int;
+    pub ALIGNED_ALLOC = c"aligned_alloc": fn(usize, usize) -> *mut c_void;
+    pub MEMALIGN = c"memalign": fn(usize, usize) -> *mut c_void;
+    pub VALLOC = c"valloc": fn(usize) -> *mut c_void;
+    pub PVALLOC = c"pvalloc": fn(usize) -> *mut c_void;
+    pub MALLOC_USABLE_SIZE = c"malloc_usable_size": fn(*mut c_void) -> usize;
+
+    pub MMAP = c"mmap": fn(*mut c_void, usize, c_int, c_int, c_int, libc::off_t) -> *mut c_void;
+    pub MUNMAP = c"munmap": fn(*mut c_void, usize) -> c_int;
+    // It is variadic, but Linux's ABIs pass a fifth integer argument in the same way.
+    pub MREMAP = c"mremap": fn(*mut c_void, usize, usize, c_int, *mut c_void) -> *mut c_void;
+    pub SHMAT = c"shmat": fn(c_int, *mut c_void, c_int) -> *mut c_void;
+    pub SHMDT = c"shmdt": fn(*mut c_void) -> c_int;
+    pub SBRK = c"sbrk": fn(isize) -> *mut c_void;
+    pub BRK = c"brk": fn(*mut c_void) -> c_int;
+}

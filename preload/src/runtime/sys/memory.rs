@@ -1,0 +1,93 @@
+//! System calls on the address space. The library's own memory comes from here, never from malloc.
+
+use super::errors::{Errno, call};
+use super::signals::SIGNAL_MASK_BYTES;
+use core::ptr::NonNull;
+
+/// Maps fresh zeroed memory, which becomes resident only as it is touched.
+pub fn map_private(length: usize) -> Option<NonNull<u8>> {
+    const NO_FILE: usize = usize::MAX;
+
+    let protection = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    let arguments = [0, length, protection as usize, flags as usize, NO_FILE];
+    // SAFETY: the kernel chooses addresses that are not in use.
+    let start = unsafe { call(libc::SYS_mmap, arguments) }.ok()?;
+    NonNull::new(start as *mut u8)
+}
+
+/// Maps fresh zeroed memory that is zero again in a forked child, however it was forked.
+pub fn map_wiped_on_fork(length: usize) -> Option<NonNull<u8>> {
+    let memory = map_private(length)?;
+    // Before Linux 4.14 this fails, and the fork handler resets what matters.
+    // SAFETY: the memory is new, and the caller expects the wiping.
+    _ = unsafe { advise(memory.as_ptr() as usize, length, libc::MADV_WIPEONFORK) };
+    Some(memory)
+}
+
+/// Unmaps memory of our own.
+///
+/// # Safety
+/// The range must be a mapping of ours that nothing will use again.
+pub unsafe fn unmap(start: usize, length: usize) {
+    // A failure only leaves some addresses in use.
+    // SAFETY: the caller vouches for the range.
+    _ = unsafe { call(libc::SYS_munmap, [start, length]) };
+}
+
+/// Changes what may be done with some pages, as `mprotect` does.
+///
+/// # Safety
+/// Nothing may go on to use the pages in a way that `protection` forbids.
+pub unsafe fn protect(start: usize, length: usize, protection: i32) -> Result<(), Errno> {
+    // SAFETY: the caller vouches for the range.
+    unsafe { call(libc::SYS_mprotect, [start, length, protection as usize]) }?;
+    Ok(())
+}
+
+/// Gives the kernel one of the `MADV_` kinds of advice about some pages.
+///
+/// # Safety
+/// The advice must not discard contents that anything needs.
+pub unsafe fn advise(start: usize, length: usize, advice: i32) -> Result<(), Errno> {
+    // SAFETY: the caller vouches for the advice.
+    unsafe { call(libc::SYS_madvise, [start, length, advice as usize]) }?;
+    Ok(())
+}
+
+/// Faults pages in as if they were written, but with an error where a write would get a signal.
+///
+/// Before Linux 5.14 it fails with `EINVAL`.
+pub fn populate(start: usize, length: usize) -> Result<(), Errno> {
+    // SAFETY: populating changes no contents.
+    unsafe { advise(start, length, libc::MADV_POPULATE_WRITE) }
+}
+
+/// Returns whether the eight bytes at `address` can be read, without risking a fault.
+pub fn is_readable(address: u64) -> bool {
+    const INVALID_OPERATION: usize = usize::MAX;
+
+    if address == 0 {
+        return false;
+    }
+    // The kernel copies the signal mask in before it rejects the operation, so the error is
+    // `EFAULT` for a bad address and `EINVAL` for a good one.
+    let arguments = [INVALID_OPERATION, address as usize, 0, SIGNAL_MASK_BYTES];
+    // SAFETY: the call always fails, and so changes nothing.
+    let result = unsafe { call(libc::SYS_rt_sigprocmask, arguments) };
+    result == Err(Errno(libc::EINVAL))
+}
+
+/// Returns the size of a System V shared memory segment.
+pub fn shared_segment_bytes(segment: i32) -> Result<usize, Errno> {
+    // SAFETY: zero is valid for every field.
+    let mut status: libc::shmid_ds = unsafe { core::mem::zeroed() };
+    let arguments = [
+        segment as usize,
+        libc::IPC_STAT as usize,
+        &raw mut status as usize,
+    ];
+    // SAFETY: the kernel writes one `shmid_ds`.
+    unsafe { call(libc::SYS_shmctl, arguments) }?;
+    Ok(status.shm_segsz)
+}

@@ -1,0 +1,31 @@
+//! System calls that are made directly, so that they neither set `errno` nor come back through our
+//! own hooks.
+
+mod errors;
+mod files;
+mod memory;
+mod numa;
+mod signals;
+mod tasks;
+
+pub use errors::{Errno, call, keeping_errno, set_errno};
+pub use files::{
+    RawFile, current_folder, detach_descriptors, is_executable, make_private_folder, read_file,
+    read_link, remove_file, remove_folder, truncate, write_to_stderr,
+};
+pub use memory::{
+    advise, is_readable, map_private, map_wiped_on_fork, populate, protect, shared_segment_bytes,
+    unmap,
+};
+pub use numa::{
+    CpuMask, ExistingPages, NodeMask, allowed_cpus, current_node, memory_policy_at,
+    set_allowed_cpus, set_memory_policy,
+};
+pub use signals::{
+    ALL_SIGNALS, alternate_stack, replace_signal_mask, set_alternate_stack, set_signal_action,
+    signal_handler,
+};
+pub use tasks::{
+    adopts_orphans, cpu_usage, pid, soft_limit, thread_name, tid, tid_of, wait_for_change,
+    wake_waiters,
+};

@@ -1,0 +1,98 @@
+//! Turns a frame into its stack's *slot*, the small number by which the log's events name a stack.
+//!
+//! Each stream of the log has slots of its own, so it has a cache of its own, which needs no lock.
+//! The methods that take a writer may log to it what a reader will need: a new stack, or a module
+//! that is on one for the first time.
+
+use super::memo::StackMemo;
+use super::slots::SlotTable;
+use super::unloading;
+use super::walk::StackWalker;
+use crate::log::writer::ChunkWriter;
+use crate::runtime::this_thread;
+use memprof_trace::log::event::StackSlot;
+use memprof_trace::log::{MAX_STACK_DEPTH, TRUNCATED_FRAME};
+use memprof_unwind::FrameRegisters;
+
+const _: () = assert!(TRUNCATED_FRAME != 0, "0 ends a signal sample's callers");
+
+/// What one stream knows about stacks. All zeros is an empty cache.
+#[repr(C)]
+pub struct StackCache {
+    /// The [`unloading::generation`] in which the slots and the memo were filled.
+    generation: u32,
+    walker: StackWalker,
+    slots: SlotTable,
+    memo: StackMemo,
+}
+
+impl StackCache {
+    /// Returns the slot of the stack that starts at `frame`, if that needs no unwinding.
+    #[inline(always)]
+    pub fn known_slot(&self, frame: FrameRegisters) -> Option<StackSlot> {
+        if self.generation != unloading::generation() {
+            return None;
+        }
+        self.memo.recall(frame, this_thread::stack()).ok()
+    }
+
+    /// Returns the slot of the stack that starts at `frame`, whose `ip` is a return address.
+    #[inline(never)]
+    pub fn slot(&mut self, frame: FrameRegisters, writer: &mut ChunkWriter) -> StackSlot {
+        // Once a library has been unloaded, the same addresses may be other code.
+        if self.generation != unloading::generation() || self.slots.is_full() {
+            self.clear();
+        }
+
+        let vacancy = match self.memo.recall(frame, this_thread::stack()) {
+            Ok(slot) => return slot,
+            Err(vacancy) => vacancy,
+        };
+
+        self.walk_from_call(frame, writer);
+        let slot = self.slots.find_or_log(self.walker.frames(), writer);
+        if let Some(evidence) = self.walker.evidence() {
+            self.memo.remember(vacancy, evidence, slot);
+        }
+        slot
+    }
+
+    /// Returns the return addresses from `frame` outward, without giving them a slot.
+    pub fn frames(&mut self, frame: FrameRegisters, writer: &mut ChunkWriter) -> &[u64] {
+        self.walk_from_call(frame, writer);
+        self.walker.frames()
+    }
+
+    /// Fills the start of `callers` with the return addresses above an interrupted instruction.
+    pub fn callers(
+        &mut self,
+        interrupted: FrameRegisters,
+        callers: &mut [u64],
+        writer: &mut ChunkWriter,
+    ) {
+        // The walk's first frame is the instruction itself.
+        let max_depth = callers.len() + 1;
+        self.walker
+            .walk(interrupted, interrupted.ip, max_depth, writer);
+
+        let return_addresses = self.walker.frames().iter().skip(1);
+        for (caller, address) in callers.iter_mut().zip(return_addresses) {
+            *caller = *address;
+        }
+    }
+
+    #[inline(always)]
+    fn walk_from_call(&mut self, frame: FrameRegisters, writer: &mut ChunkWriter) {
+        // A return address is just past its call, and so may be in the next function.
+        let inside_call = frame.ip.wrapping_sub(1);
+        self.walker
+            .walk(frame, inside_call, MAX_STACK_DEPTH, writer);
+    }
+
+    #[cold]
+    fn clear(&mut self) {
+        self.generation = unloading::generation();
+        self.slots.clear();
+        self.memo.clear();
+    }
+}

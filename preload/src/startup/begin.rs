@@ -1,0 +1,175 @@
+//! Sets the library going, at the first hook after libc is ready or else in our constructor.
+//!
+//! A process does one of three things. It is *recorded*: it logs its objects, and applies the
+//! recording's plan if there is one. Or it is only *placed*: it applies a plan and logs nothing. Or
+//! it is left alone, because it is one of our own commands or because there can be no log.
+
+use super::recorder;
+use crate::log::file;
+use crate::log::folder::{self, JoinOutcome};
+use crate::placement::activation;
+use crate::process::stream::LogStream;
+use crate::process::{image, size_limits, threads};
+use crate::runtime::text::{PATH_BYTES, PathText};
+use crate::runtime::{arch, environment, procfs, sys, this_thread};
+use crate::stack::modules;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{AcqRel, Acquire};
+use memprof_settings as settings;
+use memprof_trace::folder::PLAN;
+use memprof_trace::log::codec::MAX_TEXT_BYTES;
+use memprof_trace::log::event::{MapKind, RareEvent};
+use memprof_trace::log::header::{HeaderField, LogHeader};
+use memprof_trace::{Address, Pid};
+
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+
+unsafe extern "C" {
+    /// The stack pointer with which the process started.
+    static __libc_stack_end: usize;
+}
+
+/// Starts the library, unless that has been done or libc is not ready.
+///
+/// It never waits: while one thread is starting it, the calls of others go unlogged.
+#[inline(always)]
+pub fn ensure_started() {
+    if !HAS_STARTED.load(Acquire) {
+        start_if_ready();
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn start_if_ready() {
+    let is_libc_ready = !environment::list().is_null();
+    if is_libc_ready && !HAS_STARTED.swap(true, AcqRel) {
+        sys::keeping_errno(start);
+    }
+}
+
+fn start() {
+    if environment::bytes(settings::RECORDING).is_none()
+        && let Some(plan) = environment::bytes(settings::PLACING)
+    {
+        size_limits::log_nothing();
+        start_placing(plan);
+    } else if let Some(header) = open_recording()
+        && let Some(pid) = begin_image()
+    {
+        start_recording(header, pid);
+    } else {
+        size_limits::log_nothing();
+    }
+}
+
+// The steps below are kept out of line, so that their large buffers are not all on the stack at
+// once.
+
+/// Applies the compiled plan in the file at `plan`, with no recording.
+#[inline(never)]
+fn start_placing(plan: &[u8]) {
+    // Without this state no stack can be unwound, and then no rule matches a block.
+    image::create();
+    note_main_stack();
+    threads::with_stream_for_unwinding(|stream| modules::add_initial(stream.writer()));
+    activation::activate(PathText::concat(&[plan]).c_str());
+}
+
+/// Joins the recording of an ancestor process, or else creates one and starts its recorder.
+#[inline(never)]
+fn open_recording() -> Option<LogHeader<'static>> {
+    let mut buffer = [0; PATH_BYTES];
+    let program = procfs::program_name(&mut buffer);
+    let is_our_command = matches!(program, b"memprof" | b"memreport");
+    if is_our_command && environment::bytes(settings::RECORD_SELF).is_none() {
+        return None;
+    }
+
+    if let Some(inherited) = environment::bytes(settings::RECORDING) {
+        match folder::join_recording(inherited) {
+            Ok(JoinOutcome::Joined) => return file::header(),
+            Ok(JoinOutcome::Closed) => {}
+            // This is a descendant that has lost its privileges or its folder. The recording will
+            // say what it lacks.
+            Err(_) => return None,
+        }
+    }
+
+    let header = folder::create_recording(program)?;
+    recorder::launch(header);
+    Some(header)
+}
+
+/// Gives the process its number in the log, and returns the pid by which the log knows it.
+fn begin_image() -> Option<Pid> {
+    let process = image::create()?;
+    process.begin(image::reserve_number()?)
+}
+
+#[inline(never)]
+fn start_recording(header: LogHeader, pid: Pid) {
+    // An error means that no exec was announced, as none is for the first program.
+    let pending_execs = header.word(HeaderField::ExecsPending);
+    _ = pending_execs.fetch_update(AcqRel, Acquire, |pending| pending.checked_sub(1));
+
+    size_limits::log_from(header.get(HeaderField::MinSize) as usize);
+    threads::watch_thread_ends();
+    note_main_stack();
+    threads::with_stream(|stream| {
+        log_command(stream, pid);
+        modules::add_initial(stream.writer());
+        log_thread_locals(stream);
+    });
+
+    activate_recordings_plan();
+}
+
+#[inline(never)]
+fn log_command(stream: &mut LogStream, pid: Pid) {
+    let mut buffer = [0; MAX_TEXT_BYTES];
+    let command = procfs::command_line(&mut buffer);
+    stream.log(&RareEvent::Start { pid, command });
+}
+
+/// Logs this thread's thread-local variables as an object. The loaded modules must be known.
+fn log_thread_locals(stream: &mut LogStream) {
+    let variable_bytes = modules::known()
+        .filter_map(|module| module.elf())
+        .map(|elf| elf.thread_local_bytes())
+        .sum();
+    let extent = arch::thread_locals_extent(variable_bytes);
+
+    stream.log(&RareEvent::Map {
+        start: Address(extent.start),
+        length: extent.end - extent.start,
+        kind: MapKind::ThreadLocals,
+        label: b"",
+        stack: None,
+    });
+}
+
+/// Applies the compiled plan in the recording's folder, if there is one.
+fn activate_recordings_plan() {
+    let folder = match folder::created() {
+        Some(created) => Some(created.bytes()),
+        None => environment::bytes(settings::RECORDING),
+    };
+    if let Some(folder) = folder {
+        activation::activate(PathText::concat(&[folder, b"/", PLAN.as_bytes()]).c_str());
+    }
+}
+
+/// Notes where the stack is, if this is the main thread.
+fn note_main_stack() {
+    /// A stack whose limit is higher, or that has none, is taken to be this large.
+    const MOST_BYTES: u64 = 1 << 30;
+
+    if sys::tid().0 != sys::pid() {
+        return;
+    }
+    // SAFETY: the loader sets it before any other code runs.
+    let top = arch::round_up_to_page(unsafe { __libc_stack_end }) as u64;
+    let bytes = sys::soft_limit(libc::RLIMIT_STACK).min(MOST_BYTES);
+    this_thread::set_stack(top - bytes..top);
+}
