@@ -8,6 +8,7 @@
 //!   here confine that failure: to one item of a list, or to one field that has a safe default.
 //! - Records that number things, such as stacks and origins, must never be skipped, or all later
 //!   numbers would shift. Each enum inside them is therefore read with [`or_default`].
+//! - A joined sample is packed for speed, and `joined/sample_row.rs` says how it grows.
 
 use minicbor::decode::{Decode, Decoder, Error};
 

@@ -5,6 +5,7 @@
 //! some wait for what the program does next.
 
 mod objects;
+mod sample_row;
 mod samples;
 mod totals;
 

@@ -79,21 +79,16 @@ pub struct ObjectKey {
 }
 
 /// One block or mapping.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct JoinedInstance {
     /// What it has in common with the other blocks of its object.
-    #[n(0)]
     pub origin: OriginId,
     /// Its first address. For a module, this is where address 0 of the file's own tables lies.
-    #[n(1)]
     pub start: Address,
     /// Its size in bytes, or 0 for a module.
-    #[n(2)]
     pub size: u64,
     /// When it was allocated, or 0 if that was not seen.
-    #[n(3)]
     pub born: Time,
     /// The thread that allocated it, if that was seen.
-    #[n(4)]
     pub allocator: Option<ThreadId>,
 }

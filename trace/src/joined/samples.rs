@@ -1,4 +1,4 @@
-//! A sample once the join has found its object.
+//! A sample once the join has found its object. `sample_row.rs` has its stored form.
 
 use super::objects::JoinedInstance;
 use crate::sample::DataAccess;
@@ -6,53 +6,39 @@ use crate::{CpuId, OriginId, StackId, ThreadId, Time};
 use minicbor::{Decode, Encode};
 
 /// One sample of one thread.
-#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct JoinedSample {
     /// When it was taken.
-    #[n(0)]
     pub time: Time,
     /// The thread that was running.
-    #[n(1)]
     pub thread: ThreadId,
     /// The thread's CPU, unless the source does not say.
-    #[n(2)]
     pub cpu: Option<CpuId>,
     /// The thread's call stack.
-    #[n(3)]
     pub stack: StackId,
     /// What one sample stands for: nanoseconds of CPU time, or hardware events.
-    #[n(4)]
     pub period: u64,
     /// What the thread was doing.
-    #[cbor(n(5), decode_with = "crate::tagged::or_default")]
     pub subject: SampleSubject,
 }
 
 /// What a sampled thread was doing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SampleSubject {
     /// It was reading or writing memory.
-    #[n(0)]
     Data {
         /// The access itself.
-        #[n(0)]
         data: DataAccess,
         /// The block or mapping at that address, if one is known.
-        #[n(1)]
         instance: Option<JoinedInstance>,
         /// The fault that placed the page, if it was seen.
-        #[n(2)]
         first_touch: Option<PlacingFault>,
     },
     /// No address could be found.
-    #[default]
-    #[n(1)]
     NoAddress,
     /// It was in a spin-wait, or just back from a system call.
-    #[n(2)]
     Waiting,
     /// It was running the profiler's own code.
-    #[n(3)]
     Profiler,
 }
 
