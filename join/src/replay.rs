@@ -93,7 +93,8 @@ impl Replay {
         }
         let count = batches.len();
 
-        // The log is looked at after the batches were written, so it has every event before their end.
+        // The log is looked at after the batches were written, so it has every event before their
+        // end.
         if count > 0 {
             self.log.refresh()?;
         }

@@ -11,8 +11,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-/// An unfinished profile. Each object's `name` is only the label that the program or the kernel gave
-/// it, its `id` does not yet include its stack, and nothing is sorted by time.
+/// An unfinished profile. Each object's `name` is only the label that the program or the kernel
+/// gave it, its `id` does not yet include its stack, and nothing is sorted by time.
 pub struct Draft {
     pub profile: Profile,
     /// This holds the position of each object, hashed by its id and its stack.
@@ -36,8 +36,8 @@ fn identity(object: &Object) -> (u64, StackId) {
 }
 
 impl Draft {
-    /// Returns the position of an object, which is added if it is new. `distinction` tells apart two
-    /// objects that are otherwise alike, such as two statics of one name.
+    /// Returns the position of an object, which is added if it is new. `distinction` tells apart
+    /// two objects that are otherwise alike, such as two statics of one name.
     pub fn object(
         &mut self,
         kind: ObjectKind,

@@ -11,11 +11,14 @@ use memprof_trace::Result;
 use memprof_trace::folder::{Folder, JOINED, LIFETIMES};
 use memprof_trace::frames::FrameReader;
 use memprof_trace::joined::{JoinedBatch, JoinedRecord};
-use memprof_trace::log::header::HeaderCopy;
+use memprof_trace::log::header::{HeaderCopy, Stage};
 use std::fs::File;
+use std::time::{Duration, Instant};
 
 /// This many of the recorder's batches are joined at a time.
 const BATCHES_AT_A_TIME: usize = 16;
+/// A recorder that has not started by then is stopped or stuck.
+const LONGEST_START: Duration = Duration::from_secs(2);
 
 /// Gives profiles of what is new in a growing recording.
 pub struct Follower {
@@ -35,10 +38,9 @@ enum GrowingRecording {
 }
 
 impl Follower {
-    /// Reads what the recording has so far, for its stacks and threads, and counts none of it. The
-    /// recorder must have started, so that the files that it will write are there.
+    /// Reads what the recording has so far, for its stacks and threads, and counts none of it.
     pub fn start(folder: &Folder) -> Result<Follower> {
-        let header = HeaderCopy::open(&folder.file(LIFETIMES))?;
+        let header = header_once_started(folder)?;
         let header = header.view();
         let mut profile = LiveProfile::new(
             header.origin().time,
@@ -65,6 +67,18 @@ impl Follower {
         self.source
             .read_new(&mut |records| self.profile.add(records))?;
         Ok(self.profile.take())
+    }
+}
+
+/// Until the recorder has started, it cannot be told whether it will store its join.
+fn header_once_started(folder: &Folder) -> Result<HeaderCopy> {
+    let deadline = Instant::now() + LONGEST_START;
+    loop {
+        let header = HeaderCopy::open(&folder.file(LIFETIMES))?;
+        if header.view().stage() != Stage::Starting || Instant::now() > deadline {
+            return Ok(header);
+        }
+        std::thread::sleep(Duration::from_millis(10));
     }
 }
 

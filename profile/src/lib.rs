@@ -2,7 +2,8 @@
 //!
 //! A recording streams past once. Every count in a [`Profile`] is summed on the way, and is exact.
 //! The samples themselves are kept only up to a limit, so that the size of a profile follows the
-//! number of objects and threads in a run, and not its length. A filter streams the recording again.
+//! number of objects and threads in a run, and not its length. A filter streams the recording
+//! again.
 //!
 //! | Module | Job |
 //! |---|---|

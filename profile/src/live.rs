@@ -123,7 +123,8 @@ fn is_lasting(record: &JoinedRecord) -> bool {
     }
 }
 
-/// Joins a sampler's batches in memory, for views that attach to a program and write nothing to disk.
+/// Joins a sampler's batches in memory, for views that attach to a program and write nothing to
+/// disk.
 pub struct LiveJoin {
     joiner: Joiner,
     profile: LiveProfile,

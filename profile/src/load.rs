@@ -30,7 +30,8 @@ impl Profile {
 }
 
 fn read_and_merge(folders: &[Folder], options: &LoadOptions) -> Result<Draft> {
-    // Each has an equal part of the limit, so the result does not depend on how many are read at once.
+    // Each has an equal part of the limit, so the result does not depend on how many are read at
+    // once.
     let limit = match options.sample_limit {
         SampleLimit::UNLIMITED => SampleLimit::UNLIMITED,
         SampleLimit(limit) => SampleLimit(limit / folders.len().max(1)),

@@ -70,8 +70,8 @@ impl Folding {
         Ok(symbols)
     }
 
-    /// Starts at the recording's beginning. Unless it `folds`, the raw files are kept whole, and the
-    /// join serves only to find which names to save.
+    /// Starts at the recording's beginning. Unless it `folds`, the raw files are kept whole, and
+    /// the join serves only to find which names to save.
     pub fn start(
         folder: &Folder,
         symbols: FrameWriter<ModuleSymbols>,
@@ -101,8 +101,8 @@ impl Folding {
         })
     }
 
-    /// Joins some of what has been written, and passes each chunk of the log that is no longer needed
-    /// to `recycle`. Returns false once it has caught up.
+    /// Joins some of what has been written, and passes each chunk of the log that is no longer
+    /// needed to `recycle`. Returns false once it has caught up.
     pub fn step(&mut self, recycle: impl FnMut(u64)) -> Result<bool> {
         self.store.symbolizer.live_pids = self.live_pids();
         let batches = self
@@ -116,7 +116,8 @@ impl Folding {
         Ok(batches > 0)
     }
 
-    /// Joins the rest, once nothing more will be written. Returns whether `joined` holds everything.
+    /// Joins the rest, once nothing more will be written. Returns whether `joined` holds
+    /// everything.
     pub fn finish(&mut self) -> Result<bool> {
         self.replay
             .finish(ProgramState::Ended, &mut |records| self.store.add(records))?;

@@ -33,8 +33,8 @@ pub fn write_imported(
     save_names(folder, Folding::claim(folder)?)
 }
 
-/// Adds `records` to an unfolded recording of the same run. They replace its own samples of the same
-/// kinds, so importing twice changes nothing. The recording is untouched if this fails.
+/// Adds `records` to an unfolded recording of the same run. They replace its own samples of the
+/// same kinds, so importing twice changes nothing. The recording is untouched if this fails.
 pub fn merge_into(
     folder: &Folder,
     imported: Setup,

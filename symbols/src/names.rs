@@ -49,7 +49,8 @@ impl RecordingNames {
         known.statics.extend(part.statics);
         known.statics.sort_by_key(|variable| variable.start);
         known.statics.dedup_by_key(|variable| variable.start);
-        // A part without sections is from a file that could not be used, and a later one may do better.
+        // A part without sections is from a file that could not be used, and a later one may do
+        // better.
         if known.sections.is_empty() {
             known.sections = part.sections;
             known.problem = part.problem;

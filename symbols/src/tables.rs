@@ -108,8 +108,8 @@ impl ModuleTables {
         &self.sections
     }
 
-    /// Returns the variables that hold any of `addresses`, sorted by address. With `every_writable`,
-    /// it adds all those that can be written.
+    /// Returns the variables that hold any of `addresses`, sorted by address. With
+    /// `every_writable`, it adds all those that can be written.
     pub fn statics(&self, addresses: &FxHashSet<u64>, every_writable: bool) -> Vec<Extent> {
         let mut wanted = BTreeMap::new();
         for &address in addresses {
@@ -181,7 +181,8 @@ impl ModuleTables {
         }
     }
 
-    /// Where the debug information is faulty, this gives the frames that were read before the fault.
+    /// Where the debug information is faulty, this gives the frames that were read before the
+    /// fault.
     fn frames_from_debug_info(
         &self,
         address: u64,

@@ -58,7 +58,7 @@ impl<T: FrameValue> FrameWriter<T> {
         Ok(writer)
     }
 
-    /// Appends one value. After a failure the file is as it was, and the call may be repeated.
+    /// Appends one value. After a failure no reader sees any of it, and the call may be repeated.
     pub fn append(&mut self, value: &T) -> Result<()> {
         let plain = self.encode(value)?;
         self.append_encoded(&plain)

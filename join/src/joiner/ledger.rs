@@ -1,7 +1,8 @@
 //! One process's allocation totals, and the peak of its heap.
 //!
 //! Totals are kept by site: one origin (such as one allocating call stack) together with one
-//! allocating thread. All sums wrap, since a free that failed may be taken back in a later interval.
+//! allocating thread. All sums wrap, since a free that failed may be taken back in a later
+//! interval.
 
 use memprof_trace::joined::{HeapLevel, Interval, JoinedInstance, SiteActivity, SitePeak};
 use memprof_trace::snapshot::{HeapSnapshot, LiveBlock, SiteSnapshot};

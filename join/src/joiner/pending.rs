@@ -5,9 +5,9 @@
 //! - A **pending access** fell in the allocator's memory. If it was made inside `calloc` or
 //!   `realloc`, it belongs to the block that the call is about to return. So it waits for its
 //!   thread's next allocation.
-//! - An **unconfirmed sample** has a page node that the recorder looked up a little after the access.
-//!   If the page was given back in between, the answer was about another page. So it waits until the
-//!   join's time has passed that of the answer.
+//! - An **unconfirmed sample** has a page node that the recorder looked up a little after the
+//!   access. If the page was given back in between, the answer was about another page. So it waits
+//!   until the join's time has passed that of the answer.
 
 use super::catalog::Catalog;
 use super::process::ProcessState;

@@ -55,8 +55,8 @@ impl Gatherer<'_> {
         }
     }
 
-    /// Adds to the totals of an origin's object, and returns that object. Does nothing if the filter
-    /// leaves out the allocating thread.
+    /// Adds to the totals of an origin's object, and returns that object. Does nothing if the
+    /// filter leaves out the allocating thread.
     pub(super) fn add_allocated(
         &mut self,
         origin: OriginId,

@@ -1,7 +1,7 @@
 //! Decides whether each access was local, and counts the accesses between each pair of nodes.
 //!
-//! The page's node decides the tier, because Intel's sampling never says CXL. The hardware's word is
-//! used for cache hits, and where the node is not known.
+//! The page's node decides the tier, because Intel's sampling never says CXL. The hardware's word
+//! is used for cache hits, and where the node is not known.
 
 use crate::model::{Places, Route};
 use memprof_trace::sample::{AddressEvidence, MemoryLevel, PageNode};

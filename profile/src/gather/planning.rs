@@ -117,7 +117,8 @@ impl PlanningFacts {
     }
 }
 
-/// Returns `None` for a call that could not be recognised again, or that a system upgrade would move.
+/// Returns `None` for a call that could not be recognised again, or that a system upgrade would
+/// move.
 fn machine_call(location: CodeLocation, translation: &Translation) -> Option<MachineCall> {
     let CodeLocation::Module(module, address) = location else {
         return None;

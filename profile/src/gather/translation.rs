@@ -54,7 +54,8 @@ pub struct Translation<'a> {
     modules: Vec<KnownModule<'a>>,
     stacks: Vec<StackId>,
     origins: Vec<KnownOrigin>,
-    /// The frames at each address of code, outermost first. There are several where calls are inlined.
+    /// The frames at each address of code, outermost first. There are several where calls are
+    /// inlined.
     frames: FxHashMap<CodeLocation, Vec<FrameId>>,
     module_parts: FxHashMap<ModulePart, ObjectIndex>,
 }

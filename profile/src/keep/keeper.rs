@@ -70,7 +70,8 @@ impl SampleKeeper {
         let group = 2 * instance.object as u64 + u64::from(is_opening);
         self.spread.offer(&candidate, group, self.random.u64(..));
 
-        // Within a window the earlier samples go first, so one that does not fit loses only its end.
+        // Within a window the earlier samples go first, so one that does not fit loses only its
+        // end.
         let window = (sample.time.0 / WINDOW_NS) as u32;
         let rank = window
             .wrapping_mul(GOLDEN_RATIO)

@@ -83,8 +83,8 @@ impl<T> Reservoir<T> {
         fits && !self.has_dropped_any
     }
 
-    /// Returns the kept items in the order in which they came, each with the number of offered items
-    /// that it stands for. In each group, those numbers add up to exactly what was offered.
+    /// Returns the kept items in the order in which they came, each with the number of offered
+    /// items that it stands for. In each group, those numbers add up to exactly what was offered.
     pub fn finish(mut self) -> impl Iterator<Item = (T, u64)> {
         if self.kept.len() > self.limit {
             self.cut_back();

@@ -230,7 +230,8 @@ impl BalancingTotals {
     }
 }
 
-/// The moves of one object's pages. The recorder watches only some pages, so these are lower bounds.
+/// The moves of one object's pages. The recorder watches only some pages, so these are lower
+/// bounds.
 #[derive(Clone, Default)]
 pub struct PageMoveTotals {
     /// Each pair of nodes that a page moved between, in the order in which they were first seen.

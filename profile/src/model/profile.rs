@@ -43,10 +43,10 @@ pub struct Profile {
     pub unmatched: Unmatched,
     /// The kept samples, in time order. Each stands for [`Sample::weight`] samples.
     ///
-    /// A short run keeps all. In a longer one, they are drawn at random from each object's, with the
-    /// same limit for every object, so that a rare object keeps all of its own. An object's first
-    /// thousand are drawn apart from its others, so that the way it was set up is not lost. The
-    /// weights of one object's samples add up to its exact count.
+    /// A short run keeps all. In a longer one, they are drawn at random from each object's, with
+    /// the same limit for every object, so that a rare object keeps all of its own. An object's
+    /// first thousand are drawn apart from its others, so that the way it was set up is not lost.
+    /// The weights of one object's samples add up to its exact count.
     pub samples: Vec<Sample>,
     /// See [`Self::windows`]. It is `None` if `samples` has every sample.
     pub(crate) windows: Option<Vec<Sample>>,

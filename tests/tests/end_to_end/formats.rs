@@ -59,9 +59,9 @@ pub fn unpack_rich(version: u32) -> Scratch {
     unpack(&format!("version-{version}-rich"))
 }
 
-fn expected_report(scratch: &Scratch, name: &str) -> Report {
+fn expected_report(scratch: &Scratch, name: &str) -> JsonReport {
     let path = scratch.path(&format!("{name}.expected"));
-    Report::parse(&std::fs::read_to_string(path).unwrap())
+    JsonReport::parse(&std::fs::read_to_string(path).unwrap())
 }
 
 /// Asserts that `now` has every fact of `then`, unchanged. It may have more fields.
@@ -84,17 +84,19 @@ fn assert_same_facts(now: &Value, then: &Value, place: &str) {
     }
 }
 
-/// The ranking of the objects is a conclusion too.
-fn with_objects_by_id(mut report: Report) -> Value {
+/// The ranking of the objects is a conclusion too, and equal counts of skips come in any order.
+fn in_fixed_order(mut report: JsonReport) -> Value {
     let objects = report.0["objects"].as_array_mut().unwrap();
     assert!(!objects.is_empty());
     objects.sort_by_key(|object| object["id"].to_string());
+    let skips = report.0["balancing"]["skipped"].as_array_mut().unwrap();
+    skips.sort_by_key(Value::to_string);
     report.0
 }
 
 fn assert_reads_as_it_did(scratch: &Scratch, recordings: &[&str], expected: &str) {
-    let now = with_objects_by_id(scratch.report(recordings));
-    let then = with_objects_by_id(expected_report(scratch, expected));
+    let now = in_fixed_order(scratch.report(recordings));
+    let then = in_fixed_order(expected_report(scratch, expected));
     assert_same_facts(&now, &then, expected);
 }
 
@@ -179,13 +181,16 @@ fn edit_frames<T: FrameValue>(path: PathBuf, edit: impl Fn(&mut Cbor)) {
 }
 
 /// A record is its variant's number and then its fields. This adds a field to the record, and if it
-/// is of the variant `nested_in`, also to the struct that is its first field.
+/// is of the variant `nested_in`, also to the struct or the packed row that is its first field.
 fn extend_record(record: &mut Cbor, nested_in: u32) {
     let [variant, fields] = items(record).as_mut_slice() else {
         panic!("a record is not a pair");
     };
     if *variant == Cbor::from(nested_in) {
-        add_unknown_field(&mut items(fields)[0]);
+        match &mut items(fields)[0] {
+            Cbor::Bytes(row) => row.extend([1, 2, 3, 4]),
+            nested => add_unknown_field(nested),
+        }
     }
     add_unknown_field(fields);
 }

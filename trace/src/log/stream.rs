@@ -132,7 +132,8 @@ impl StreamReader {
         }
     }
 
-    /// Fills the buffer with events that have been written since, and returns whether there are any.
+    /// Fills the buffer with events that have been written since, and returns whether there are
+    /// any.
     #[cold]
     fn refill(&mut self, log: &mut ChunkFile) -> bool {
         while !self.is_abandoned {

@@ -104,3 +104,58 @@ impl Snapshot {
         reader.decode(&whole, start).map(Some)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn snapshot_of(blocks: u64) -> Snapshot {
+        let block = |index: u64| LiveBlock {
+            start: index.wrapping_mul(0x9e37_79b9_7f4a_7c15),
+            size: index,
+            born: Time(index),
+            site: 0,
+        };
+        let fork = PendingFork {
+            child_image: 1,
+            time: Time(0),
+            memory: MemorySnapshot {
+                heap_blocks: (0..blocks).map(block).collect(),
+                ..MemorySnapshot::default()
+            },
+        };
+        Snapshot {
+            joined_bytes: blocks,
+            samples_position: None,
+            log_position: LogPosition::default(),
+            clock: ClockPoint::default(),
+            live: LiveState {
+                now: Time(0),
+                interval: Interval::default(),
+                processes: Vec::new(),
+                forks: vec![fork],
+                streams: Vec::new(),
+            },
+        }
+    }
+
+    #[test]
+    fn a_snapshot_of_many_frames_reads_back_whole_or_not_at_all() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("checkpoint");
+        let large = snapshot_of(1_000_000);
+        let length = large.write(&path).unwrap();
+        assert!(length > 2 * PIECE_BYTES as u64);
+        assert!(Snapshot::read(&path).unwrap() == Some(large));
+
+        let file = std::fs::File::options().write(true).open(&path).unwrap();
+        for cut in [length - 1, length / 2, 0] {
+            file.set_len(cut).unwrap();
+            assert!(Snapshot::read(&path).unwrap().is_none(), "cut at {cut}");
+        }
+
+        let small = snapshot_of(3);
+        small.write(&path).unwrap();
+        assert_eq!(Snapshot::read(&path).unwrap(), Some(small));
+    }
+}
