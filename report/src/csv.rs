@@ -57,9 +57,8 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let headings = COLUMNS.map(|column| column.heading);
     writer.write_record(headings).map_err(to_io_error)?;
 
-    let with_stack = false;
     for &index in &report.ranking {
-        let object = json::object(report, index, with_stack);
+        let object = json::object(report, index);
         let cells = COLUMNS.map(|column| cell(object.pointer(column.json_pointer)));
         writer.write_record(cells).map_err(to_io_error)?;
     }

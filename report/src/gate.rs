@@ -1,70 +1,88 @@
-//! `--fail-above`.
+//! Reads and checks `--fail-above`, a limit on the share of accesses that are not local.
 
-use crate::Report;
-use crate::units::{self, share};
+use crate::report::Report;
+use crate::units;
+use memprof_analysis::gate::{GateOutcome, LimitedAccesses, ShareLimit};
 use std::str::FromStr;
 
+const USAGE: &str = "give remote, tiered or non-local and a percentage, as in remote=20%";
+const CANNOT_TELL: &str = "--fail-above cannot be checked: too few samples have a known node; \
+                           record for longer, and see `memprof doctor`";
+
+/// A limit that the user has set, such as `remote=20%`.
 #[derive(Clone, Debug)]
 pub struct Gate {
-    name: String,
-    limit: f64,
+    limit: ShareLimit,
 }
 
 impl FromStr for Gate {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Gate, String> {
-        let gate = text.split_once('=').and_then(|(name, limit)| {
-            // Without the sign, 0.2 could mean either.
-            let percent = limit
-                .trim()
-                .strip_suffix('%')?
-                .trim()
-                .parse::<f64>()
-                .ok()
-                .filter(|percent| (0.0..=100.0).contains(percent))?;
-            ["remote", "tiered", "non-local"]
-                .contains(&name.trim())
-                .then(|| Gate {
-                    name: name.trim().into(),
-                    limit: percent / 100.0,
-                })
-        });
-        gate.ok_or("give remote, tiered or non-local and a percentage, as in remote=20%".into())
+        match parse_limit(text) {
+            Some(limit) => Ok(Gate { limit }),
+            None => Err(USAGE.into()),
+        }
     }
 }
 
 impl Gate {
-    /// What to say if the limit is exceeded. A recording that cannot tell is an error, and never a pass.
+    /// Returns what to say if the limit is exceeded. A recording that cannot tell is an error, and
+    /// never a pass. With `use_prediction`, the report's prediction is judged if it has one.
     pub fn check(&self, report: &Report, use_prediction: bool) -> Result<Option<String>, String> {
-        let predicted = report.predicted.as_ref().filter(|_| use_prediction);
-        let places = predicted.unwrap_or(&report.measured).places;
-        // Cache hits are left out: how many are sampled depends on the events, not on the placement.
-        let judged = places.known();
-        if judged == 0 || places.unknown > judged {
-            return Err("--fail-above cannot be checked: too few samples have a known node; record for longer, and see `memprof doctor`".into());
-        }
-        let count = match self.name.as_str() {
-            "remote" => places.remote,
-            "tiered" => places.tiered,
-            _ => places.non_local(),
+        let diagnosis = if use_prediction {
+            report.analysis.predicted_or_measured()
+        } else {
+            &report.analysis.measured
         };
-        let (found, verb) = (
-            share(count, judged),
-            if predicted.is_some() {
-                "are predicted to be"
-            } else {
-                "are"
-            },
-        );
-        Ok((found > self.limit).then(|| {
-            format!(
-                "{:.1}% of {} accesses {verb} {}, above the limit of {}%",
-                found * 100.0,
-                units::count(judged),
-                self.name,
-                self.limit * 100.0
-            )
-        }))
+        let found = match self.limit.check(diagnosis.places) {
+            GateOutcome::Passed => return Ok(None),
+            GateOutcome::CannotTell => return Err(CANNOT_TELL.into()),
+            GateOutcome::Exceeded(found) => found,
+        };
+
+        let are = if diagnosis.is_predicted() {
+            "are predicted to be"
+        } else {
+            "are"
+        };
+        Ok(Some(format!(
+            "{:.1}% of {} accesses {are} {}, above the limit of {}%",
+            found.share() * 100.0,
+            units::count(found.whole),
+            name_of(self.limit.accesses),
+            self.limit.highest_share * 100.0
+        )))
     }
+}
+
+fn name_of(accesses: LimitedAccesses) -> &'static str {
+    match accesses {
+        LimitedAccesses::Remote => "remote",
+        LimitedAccesses::Tiered => "tiered",
+        LimitedAccesses::NonLocal => "non-local",
+    }
+}
+
+fn parse_limit(text: &str) -> Option<ShareLimit> {
+    let (name, percentage) = text.split_once('=')?;
+    let kinds = [
+        LimitedAccesses::Remote,
+        LimitedAccesses::Tiered,
+        LimitedAccesses::NonLocal,
+    ];
+    let accesses = kinds
+        .into_iter()
+        .find(|&kind| name_of(kind) == name.trim())?;
+
+    // Without the sign, 0.2 could mean a share or a percentage.
+    let number = percentage.trim().strip_suffix('%')?;
+    let percent: f64 = number.trim().parse().ok()?;
+    if !(0.0..=100.0).contains(&percent) {
+        return None;
+    }
+    Some(ShareLimit {
+        accesses,
+        highest_share: percent / 100.0,
+    })
 }

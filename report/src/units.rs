@@ -1,5 +1,7 @@
 //! Formats numbers and lists as people read them.
 
+pub use memprof_analysis::counting::share;
+
 const BYTE_UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
 const NANOSECONDS_IN_A_MILLISECOND: u64 = 1_000_000;
 const NANOSECONDS_IN_A_SECOND: u64 = 1_000_000_000;
@@ -37,15 +39,6 @@ pub fn counted(number: usize, noun: &str) -> String {
         "s"
     };
     format!("{} {noun}{ending}", count(number as u64))
-}
-
-/// Returns `part` divided by `whole`, or 0 if `whole` is 0.
-pub fn share(part: u64, whole: u64) -> f64 {
-    if whole == 0 {
-        0.0
-    } else {
-        part as f64 / whole as f64
-    }
 }
 
 /// Returns a share from 0 to 1 as a whole percentage. Only a share of nothing reads `0%`.

@@ -23,8 +23,8 @@ pub fn of_metric(report: &Report, metric: Metric) -> io::Result<Option<Picture>>
 /// that have vanished.
 pub fn before_change(diff: &Diff) -> io::Result<Option<Picture>> {
     let mut swapped = Vec::new();
-    for (path, [before, after]) in &diff.stacks {
-        swapped.push(format!("{path} {after} {before}"));
+    for (path, weights) in &diff.stacks {
+        swapped.push(format!("{path} {} {}", weights.after, weights.before));
     }
     let mut options = diff_options(diff, "before");
     options.negate_differentials = true;

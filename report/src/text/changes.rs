@@ -1,66 +1,80 @@
-//! What would change with less DRAM, and what has changed since another recording.
+//! Writes for the terminal what would change with less DRAM, and what has changed since another
+//! recording.
 
 use super::page::Page;
-use crate::diff::{Change, Diff, Side};
-use crate::plan::Tiering;
+use crate::diff::Diff;
+use crate::tiering::Tiering;
 use crate::units::{self, percent};
+use crate::wording::{self, cells, names};
+use memprof_analysis::diff::{ObjectChange, ObjectState};
+use memprof_analysis::planner::CapacityPoint;
 use std::io;
 
+/// A bar that stands for all the accesses has this many characters.
 const BAR_WIDTH: f64 = 40.0;
 
-pub fn tiering(tiering: &Tiering, page: &mut Page) -> io::Result<()> {
+/// Writes what is predicted for each limit on DRAM.
+pub fn write_tiering(page: &mut Page, tiering: &Tiering) -> io::Result<()> {
     page.heading("How much can live in a slow tier (predicted)")?;
-    let rows = tiering.points.iter().map(|point| {
-        let bar = match point.fits {
-            true => "#".repeat((point.predicted_fast_share * BAR_WIDTH).round() as usize),
-            false => "what cannot move needs more".into(),
-        };
-        vec![
-            units::bytes(point.fast_capacity),
-            units::bytes(point.slow_bytes),
-            percent(point.predicted_fast_share),
-            bar,
-        ]
-    });
-    page.table(
-        &["DRAM", "slow tier", "accesses in DRAM", ""],
-        rows.collect(),
-    )?;
-    page.paragraph("  ", &tiering.caveat())
+    let rows = tiering.points.iter().map(capacity_row).collect();
+    page.table(&["DRAM", "slow tier", "accesses in DRAM", ""], rows)?;
+    page.paragraph("  ", &wording::plan::tiering_caveat(tiering.fixed_bytes))
 }
 
-pub fn diff(diff: &Diff, top: usize, page: &mut Page) -> io::Result<()> {
-    diff.warnings
-        .iter()
-        .try_for_each(|warning| page.paragraph("  ! ", warning))?;
-    page.heading("Change")?;
-    page.paragraph("  ", &diff.headline())?;
-    page.heading("Objects, the greatest change first")?;
-    let row = |change: &Change| {
-        let both = |text: &dyn Fn(&Side) -> Option<String>| {
-            let [before, after] = [&change.before, &change.after]
-                .map(|side| side.as_ref().and_then(text).unwrap_or("-".into()));
-            if before == after {
-                after
-            } else {
-                format!("{before} -> {after}")
-            }
-        };
-        vec![
-            both(&|side| (side.places.known() > 0).then(|| percent(side.places.non_local_share())))
-                + if change.significant { " *" } else { "  " },
-            both(&|side| Some(units::count(side.samples))),
-            both(&|side| side.bytes.map(units::bytes)),
-            both(&|side| Some(side.pattern.into())),
-            change.name.to_string(),
-        ]
+fn capacity_row(point: &CapacityPoint) -> Vec<String> {
+    let bar = if point.fits {
+        "#".repeat((point.predicted_fast_share * BAR_WIDTH).round() as usize)
+    } else {
+        "what cannot move needs more".to_owned()
     };
-    page.table(
-        &["not local  ", "samples", "bytes", "pattern", "name"],
-        diff.objects.iter().take(top).map(row).collect(),
-    )?;
+    vec![
+        units::bytes(point.fast_capacity),
+        units::bytes(point.slow_bytes),
+        percent(point.predicted_fast_share),
+        bar,
+    ]
+}
+
+/// Writes the change in the whole run, and in the `top` objects that changed most.
+pub fn write_diff(page: &mut Page, diff: &Diff, top: usize) -> io::Result<()> {
+    for warning in &diff.warnings {
+        page.paragraph("  ! ", warning)?;
+    }
+    page.heading("Change")?;
+    page.paragraph("  ", &wording::changes::headline(&diff.changes))?;
+
+    page.heading("Objects, the greatest change first")?;
+    // The first heading leaves room for the star that marks a significant change.
+    let headings = ["not local  ", "samples", "bytes", "pattern", "name"];
+    let rows = diff.changes.objects.iter().take(top).map(change_row);
+    page.table(&headings, rows.collect())?;
     page.paragraph(
         "  ",
         "* More than sampling explains: the 95% intervals do not overlap.",
     )
+}
+
+fn change_row(change: &ObjectChange) -> Vec<String> {
+    let not_local = before_and_after(change, |state| cells::not_local(state.places));
+    let star = if change.is_significant { "*" } else { " " };
+    vec![
+        format!("{not_local} {star}"),
+        before_and_after(change, |state| units::count(state.samples)),
+        before_and_after(change, |state| {
+            cells::or_dash(state.bytes.map(units::bytes))
+        }),
+        before_and_after(change, |state| names::pattern(state.pattern).to_owned()),
+        change.name.to_string(),
+    ]
+}
+
+/// Returns `before -> after` for one cell, or its one text if that has not changed.
+fn before_and_after(change: &ObjectChange, cell: fn(&ObjectState) -> String) -> String {
+    let before = cells::or_dash(change.before.as_ref().map(cell));
+    let after = cells::or_dash(change.after.as_ref().map(cell));
+    if before == after {
+        after
+    } else {
+        format!("{before} -> {after}")
+    }
 }

@@ -1,7 +1,10 @@
-//! The terminal's reports.
+//! Writes the reports for the terminal: the summary of a whole run, and the story of one object.
 
 mod changes;
+mod findings;
+mod objects;
 mod page;
+mod resources;
 mod story;
 mod summary;
 

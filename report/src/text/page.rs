@@ -3,10 +3,8 @@
 //! All text passes through `printable` here, so a name from the profiled program cannot send
 //! commands to the terminal.
 
-use crate::diagnosis::Finding;
+use crate::printable;
 use crate::section::{Section, SectionPart};
-use crate::{Report, printable, units};
-use memprof_profile::FrameId;
 use std::io::{self, Write};
 use textwrap::WordSplitter;
 use textwrap::core::display_width;
@@ -19,11 +17,6 @@ const ELLIPSIS: &str = "...";
 const GAP: &str = "  ";
 /// A table drops other columns to leave this much room for its last one.
 const NARROWEST_NAME: usize = 24;
-
-/// A finding lists this many source lines of each sort.
-const LINES_SHOWN: usize = 4;
-/// A finding names this many of the functions that made its accesses.
-const ACCESSORS_SHOWN: usize = 5;
 
 /// What the terminal can show.
 #[derive(Clone, Copy)]
@@ -124,69 +117,6 @@ impl Page<'_> {
         self.heading(section.title)?;
         self.parts(section)
     }
-
-    /// Writes the function, place and source text of the first `most` frames, each after `label`.
-    pub(crate) fn source_lines(
-        &mut self,
-        report: &Report,
-        label: &str,
-        frames: &[FrameId],
-        most: usize,
-    ) -> io::Result<()> {
-        let lead = labelled_lead(label);
-        for &id in frames.iter().take(most) {
-            let frame = report.profile.stacks.frame(id);
-            let line = match &frame.source.text {
-                Some(text) => format!("{}: {text}", frame.label()),
-                None => frame.label(),
-            };
-            self.paragraph(&lead, &line)?;
-        }
-
-        let left_out = frames.len().saturating_sub(most);
-        if left_out > 0 {
-            self.paragraph(&labelled_lead(""), &format!("and {left_out} more"))?;
-        }
-        Ok(())
-    }
-
-    /// Writes a numbered list of findings, each with its advice and the code that it is about.
-    pub(crate) fn findings<'f>(
-        &mut self,
-        report: &Report,
-        findings: impl Iterator<Item = &'f Finding>,
-    ) -> io::Result<()> {
-        for (index, finding) in findings.enumerate() {
-            self.finding(report, index + 1, finding)?;
-        }
-        Ok(())
-    }
-
-    fn finding(&mut self, report: &Report, number: usize, finding: &Finding) -> io::Result<()> {
-        let evidence = finding.evidence.sentence();
-        let text = format!("[{}] {} {evidence}", finding.name(), finding.text);
-        self.paragraph(&format!("{number:>3}. "), &text)?;
-        for advice in &finding.advice {
-            self.paragraph("     -> ", &advice.text)?;
-        }
-
-        let first_touches = &finding.first_touched_at;
-        if finding.allocated_at != *first_touches {
-            self.source_lines(report, "allocated at", &finding.allocated_at, LINES_SHOWN)?;
-        }
-        self.source_lines(report, "first touch at", first_touches, LINES_SHOWN)?;
-
-        if !finding.accessed_by.is_empty() && !finding.objects.is_empty() {
-            let accessors = units::listed(&finding.accessed_by, ACCESSORS_SHOWN);
-            self.paragraph(&labelled_lead("accessed by"), &accessors)?;
-        }
-        Ok(())
-    }
-}
-
-/// Indents and pads a label, so that whatever follows labels lines up.
-fn labelled_lead(label: &str) -> String {
-    format!("     {label:<15}")
 }
 
 /// Returns how much of a table's line is taken by columns of these widths and their gaps.

@@ -1,252 +1,285 @@
-//! `--object`: everything about one object.
+//! Writes `--object`, which tells everything about one object.
+//!
+//! The totals at the top are exact. The rest comes from the object's kept samples, and is marked as
+//! an estimate if a long run kept only some of them.
 
+use super::findings::{write_findings, write_source_lines};
 use super::page::{Page, Style};
-use crate::Report;
-use crate::diagnosis::first_touch_lines;
-use crate::tally::{Places, Tally, by_frequency};
-use crate::units::{self, percent, share};
-use memprof_profile::{ObjectIndex, Sample};
+use crate::report::Report;
+use crate::units::{self, count, percent};
+use crate::wording::{self, names};
+use memprof_analysis::counting::{Frequencies, share};
+use memprof_analysis::diagnosis::{accessing_lines, first_touch_lines};
+use memprof_analysis::kernel::moves::PageMoves;
+use memprof_profile::{
+    FrameId, HardwareTally, LatencyHistogram, ObjectIndex, Places, Profile, Sample, Tally,
+};
+use memprof_trace::ThreadId;
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
+/// The story lists this many threads, and this many of the lines that access the object.
 const ROWS: usize = 12;
+/// A list of shares names this many.
+const SHARES_NAMED: usize = 10;
 
-fn mix<'a>(parts: impl Iterator<Item = (&'a str, u64)>, all: u64) -> String {
-    units::listed(
-        &parts
-            .filter(|(_, count)| *count > 0)
-            .map(|(name, count)| format!("{} {name}", percent(share(count, all))))
-            .collect::<Vec<_>>(),
-        10,
-    )
-}
+const THREAD_HEADINGS: [&str; 8] = [
+    "tid",
+    "samples",
+    "not local",
+    "writes",
+    "from nodes",
+    "during",
+    "offsets",
+    "name",
+];
 
+/// Writes an object's totals, its findings, the threads that use it, and the code behind it.
 pub fn write_story(
     report: &Report,
     index: ObjectIndex,
     style: Style,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let (mut page, profile, object, samples) = (
-        Page { style, out },
-        report.profile,
-        &report.profile.objects[index],
-        report.samples_of(index),
-    );
+    let profile = report.profile;
+    let object = &profile.objects[index];
+    let samples = report.analysis.samples_of(index);
+    let page = &mut Page { style, out };
+
     page.title(&object.name)?;
-    facts(report, index)
-        .iter()
-        .try_for_each(|fact| page.paragraph("  ", fact))?;
-    profile
-        .warnings
-        .iter()
-        .try_for_each(|warning| page.paragraph("  ! ", warning))?;
-    for diagnosis in [Some(&report.measured), report.predicted.as_ref()]
-        .into_iter()
-        .flatten()
-        .filter(|diagnosis| !diagnosis.verdict(index).findings.is_empty())
-    {
-        page.heading(
-            &diagnosis
-                .assumption
-                .as_ref()
-                .map_or("Findings".into(), |_| {
-                    format!("Predicted for {} nodes, not measured", diagnosis.nodes)
-                }),
-        )?;
-        page.findings(
-            report,
-            diagnosis
-                .verdict(index)
-                .findings
-                .iter()
-                .map(|&finding| &diagnosis.findings[finding]),
-        )?;
+    for fact in facts(report, index) {
+        page.paragraph("  ", &fact)?;
     }
-    if !samples.is_empty() {
-        page.heading("Threads")?;
-        let rows = by_frequency(samples.iter().map(|sample| sample.thread))
-            .into_iter()
-            .take(ROWS)
-            .map(|(thread, _)| {
-                thread_row(
-                    report,
-                    &samples
-                        .iter()
-                        .copied()
-                        .filter(|sample| sample.thread == thread)
-                        .collect::<Vec<_>>(),
-                )
-            });
-        page.table(
-            &[
-                "tid",
-                "samples",
-                "not local",
-                "writes",
-                "from nodes",
-                "during",
-                "offsets",
-                "name",
-            ],
-            rows.collect(),
-        )?;
-        page.heading("Accessed at")?;
-        let lines = by_frequency(
-            samples
-                .iter()
-                .filter_map(|sample| profile.stacks.user_frame(sample.stack)),
-        );
-        lines
-            .into_iter()
-            .take(ROWS)
-            .try_for_each(|(frame, count)| {
-                page.source_lines(
-                    report,
-                    &percent(share(count, samples.len() as u64)),
-                    &[frame],
-                    1,
-                )
-            })?;
+    for warning in &profile.warnings {
+        page.paragraph("  ! ", warning)?;
     }
-    let (touches, stack) = (
-        first_touch_lines(profile, index, samples.iter().copied()),
-        profile.stacks.frame_ids(object.stack).collect::<Vec<_>>(),
-    );
-    for (heading, frames) in [("First touched at", touches), ("Allocated at", stack)]
-        .into_iter()
-        .filter(|(_, frames)| !frames.is_empty())
-    {
-        page.heading(heading)?;
-        for frame in frames.into_iter().map(|id| profile.stacks.frame(id)) {
-            page.paragraph(
-                "  ",
-                &format!(
-                    "{}{}",
-                    frame.label(),
-                    frame
-                        .source
-                        .text
-                        .as_ref()
-                        .map(|text| format!(": {text}"))
-                        .unwrap_or_default()
-                ),
-            )?;
+
+    for diagnosis in report.analysis.diagnoses() {
+        let findings: Vec<_> = diagnosis.findings_about(index).collect();
+        if !findings.is_empty() {
+            page.heading(&wording::diagnosis::heading(diagnosis))?;
+            write_findings(page, profile, diagnosis, findings)?;
         }
     }
-    Ok(())
+    if !samples.is_empty() {
+        write_threads(page, profile, samples)?;
+        write_accessing_lines(page, profile, samples, object.tally().samples)?;
+    }
+
+    let first_touches = first_touch_lines(profile, index, samples.iter().copied());
+    write_frames(page, profile, "First touched at", &first_touches)?;
+    let stack: Vec<FrameId> = profile.stacks.frame_ids(object.stack).collect();
+    write_frames(page, profile, "Allocated at", &stack)
 }
 
+/// Returns the lines at the top of the story.
 fn facts(report: &Report, index: ObjectIndex) -> Vec<String> {
-    let (object, tally, verdict) = (
-        &report.profile.objects[index],
-        report.tally(index),
-        report.measured.verdict(index),
-    );
-    let resident = report
-        .measured
-        .residency(index)
-        .map(|words| format!(", {words}"))
-        .unwrap_or_default();
-    let mut facts = vec![format!(
-        "{}, id {}; pattern {}{resident}",
-        object.kind.name(),
-        object.id_text(),
-        <&str>::from(verdict.pattern)
-    )];
-    facts.extend(object.allocated.map(|allocated| {
-        format!(
+    let object = &report.profile.objects[index];
+    let mut facts = vec![identity(report, index)];
+    if let Some(allocated) = object.allocated {
+        facts.push(format!(
             "{} of {} in all; {} never freed",
             units::counted(allocated.count as usize, "allocation"),
             units::bytes(allocated.bytes),
             units::bytes(allocated.unfreed_bytes)
-        )
-    }));
-    facts.extend(report.has_faults().then(|| {
-        format!(
-            "{} minor and {} major page faults",
-            units::count(object.faults().minor),
-            units::count(object.faults().major)
-        )
-    }));
-    facts.extend(object.faults().huge_page_share().map(|share| {
-        format!(
-            "{} of the bytes that it faulted in were huge pages",
-            percent(share)
-        )
-    }));
-    facts.extend(
-        report
-            .page_moves
-            .get(&index)
-            .map(|moves| format!("watched pages that moved: {}", moves.describe())),
-    );
-    facts.push(match tally.samples {
-        0 => "no samples".into(),
-        all => {
-            format!(
-                "{} samples: {}",
-                units::count(all),
-                mix(Places::NAMES.into_iter().zip(tally.places.counts()), all)
-            )
-        }
-    });
-    if let Some(hardware) = &tally.hardware.as_deref().map(crate::tally::Hardware::of) {
-        let levels = mix(
-            hardware
-                .levels
-                .iter()
-                .map(|(level, count)| (level.name(), *count)),
-            tally.samples,
-        );
-        facts.push(format!(
-            "served by {levels}; {} HITM, {} TLB misses",
-            hardware.hitm, hardware.tlb_misses
         ));
-        facts.extend(hardware.latency.as_ref().map(|latency| {
-            format!(
-                "latency in cycles: median {}, 90% {}, 99% {}, total {}",
-                latency.p50,
-                latency.p90,
-                latency.p99,
-                units::count(latency.total)
-            )
-        }));
+    }
+
+    let faults = object.faults();
+    if report.has_faults() {
+        facts.push(format!(
+            "{} minor and {} major page faults",
+            count(faults.minor),
+            count(faults.major)
+        ));
+    }
+    if let Some(huge_share) = faults.huge_page_share() {
+        facts.push(format!(
+            "{} of the bytes that it faulted in were huge pages",
+            percent(huge_share)
+        ));
+    }
+    if let Some(moves) = PageMoves::of(report.profile, index) {
+        facts.push(format!(
+            "watched pages that moved: {}",
+            wording::moves::routes(moves)
+        ));
+    }
+
+    let tally = object.tally();
+    facts.push(samples_by_place(tally));
+    if let Some(hardware) = &tally.hardware {
+        facts.push(samples_by_level(hardware, tally.samples));
+        facts.extend(latencies(&hardware.latency));
+    }
+    let kept = report.analysis.samples_of(index).len() as u64;
+    if kept < tally.samples {
+        facts.push(format!(
+            "these counts are exact; the findings, threads and accessing lines below are \
+             estimated from {} of the samples",
+            count(kept)
+        ));
     }
     facts
 }
 
-/// `samples` are one thread's, and not empty.
-fn thread_row(report: &Report, samples: &[&Sample]) -> Vec<String> {
-    let (thread, tally) = (
-        &report.profile.threads[samples[0].thread.index()],
-        Tally::of(samples.iter().copied()),
+fn identity(report: &Report, index: ObjectIndex) -> String {
+    let object = &report.profile.objects[index];
+    let verdict = report.analysis.measured.verdict(index);
+    let pattern = names::pattern(verdict.pattern);
+    let mut text = format!(
+        "{}, id {}; pattern {pattern}",
+        object.kind.name(),
+        object.id_text()
     );
-    let offsets = samples.iter().map(|sample| {
-        sample
+    if let Some(residency) = names::residency(verdict) {
+        text += ", ";
+        text += residency;
+    }
+    text
+}
+
+fn samples_by_place(tally: &Tally) -> String {
+    if tally.samples == 0 {
+        return "no samples".to_owned();
+    }
+    let places = Places::NAMES.into_iter().zip(tally.places.counts());
+    format!(
+        "{} samples: {}",
+        count(tally.samples),
+        shares(places, tally.samples)
+    )
+}
+
+fn samples_by_level(hardware: &HardwareTally, all_samples: u64) -> String {
+    let levels = hardware
+        .levels()
+        .map(|(level, samples)| (level.name(), samples));
+    format!(
+        "served by {}; {} HITM, {} TLB misses",
+        shares(levels, all_samples),
+        hardware.hitm,
+        hardware.tlb_misses
+    )
+}
+
+/// Takes names with their counts, and returns such as `90% local and 10% remote`.
+fn shares<'a>(counts: impl Iterator<Item = (&'a str, u64)>, all: u64) -> String {
+    let mut parts = Vec::new();
+    for (name, samples) in counts {
+        if samples > 0 {
+            parts.push(format!("{} {name}", percent(share(samples, all))));
+        }
+    }
+    units::listed(&parts, SHARES_NAMED)
+}
+
+fn latencies(histogram: &LatencyHistogram) -> Option<String> {
+    Some(format!(
+        "latency in cycles: median {}, 90% {}, 99% {}, total {}",
+        histogram.percentile(50)?,
+        histogram.percentile(90)?,
+        histogram.percentile(99)?,
+        count(histogram.total_cycles())
+    ))
+}
+
+fn write_threads(page: &mut Page, profile: &Profile, samples: &[&Sample]) -> io::Result<()> {
+    let threads: Frequencies<ThreadId> = samples
+        .iter()
+        .map(|sample| (sample.thread, sample.weight))
+        .collect();
+    // If any sample stands for others, no thread's count is sure.
+    let is_estimated = samples.iter().any(|sample| sample.weight > 1);
+
+    let mut rows = Vec::new();
+    for (thread, weight) in threads.by_frequency().into_iter().take(ROWS) {
+        let mut own_samples = samples.to_vec();
+        own_samples.retain(|sample| sample.thread == thread);
+        let mut sample_count = count(weight);
+        if is_estimated {
+            sample_count.insert(0, '~');
+        }
+        rows.push(thread_row(profile, &own_samples, sample_count));
+    }
+    page.heading("Threads")?;
+    page.table(&THREAD_HEADINGS, rows)
+}
+
+/// `samples` are one thread's, in time order, and there is at least one.
+fn thread_row(profile: &Profile, samples: &[&Sample], sample_count: String) -> Vec<String> {
+    let thread = profile.thread(samples[0].thread);
+    let tally = Tally::of(samples.iter().copied());
+    let first_time = samples[0].time;
+    let last_time = samples[samples.len() - 1].time;
+
+    let mut nodes = BTreeSet::new();
+    let mut lowest_offset = u64::MAX;
+    let mut highest_offset = 0;
+    for sample in samples {
+        if let Some(node) = sample.cpu_node {
+            nodes.insert(u32::from(node.0));
+        }
+        let offset = sample
             .address
             .0
-            .wrapping_sub(report.profile.instance_of(sample).start.0)
-    });
-    let nodes: std::collections::BTreeSet<u32> = samples
-        .iter()
-        .filter_map(|sample| Some(sample.cpu_node?.0.into()))
-        .collect();
+            .wrapping_sub(profile.instance_of(sample).start.0);
+        lowest_offset = lowest_offset.min(offset);
+        highest_offset = highest_offset.max(offset);
+    }
+
     vec![
         thread.tid.to_string(),
-        units::count(tally.samples),
+        sample_count,
         percent(tally.places.non_local_share()),
         percent(tally.write_share()),
         units::ranges(nodes.into_iter()),
         format!(
             "{} to {}",
-            units::seconds(samples[0].time.0),
-            units::seconds(samples[samples.len() - 1].time.0)
+            units::seconds(first_time.0),
+            units::seconds(last_time.0)
         ),
         format!(
             "{} to {}",
-            units::bytes(offsets.clone().min().unwrap_or(0)),
-            units::bytes(offsets.max().unwrap_or(0))
+            units::bytes(lowest_offset),
+            units::bytes(highest_offset)
         ),
-        thread.name.to_string(),
+        thread.name.clone(),
     ]
+}
+
+fn write_accessing_lines(
+    page: &mut Page,
+    profile: &Profile,
+    samples: &[&Sample],
+    all_samples: u64,
+) -> io::Result<()> {
+    page.heading("Accessed at")?;
+    let lines = accessing_lines(profile, samples).by_frequency();
+    for (frame, weight) in lines.into_iter().take(ROWS) {
+        write_source_lines(
+            page,
+            profile,
+            &percent(share(weight, all_samples)),
+            &[frame],
+        )?;
+    }
+    Ok(())
+}
+
+/// Writes some frames under a heading, or nothing if there are none.
+fn write_frames(
+    page: &mut Page,
+    profile: &Profile,
+    heading: &str,
+    frames: &[FrameId],
+) -> io::Result<()> {
+    if frames.is_empty() {
+        return Ok(());
+    }
+    page.heading(heading)?;
+    for &frame in frames {
+        page.paragraph("  ", &names::line_of_source(profile.stacks.frame(frame)))?;
+    }
+    Ok(())
 }

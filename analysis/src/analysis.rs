@@ -1,0 +1,73 @@
+//! A profile together with its diagnoses: the measured one, and perhaps one that is predicted for a
+//! machine with more nodes.
+
+use crate::diagnosis::{Diagnosis, is_worth_predicting};
+use crate::samples_by_object::SamplesByObject;
+use memprof_profile::{ObjectIndex, Profile, Sample};
+
+/// The number of nodes that a prediction is for when the user has not chosen one.
+const USUAL_NODES: u16 = 2;
+
+/// Whether to predict how the run would go on a machine with several nodes.
+#[derive(Clone, Copy)]
+pub enum Prediction {
+    /// Do not predict.
+    Off,
+    /// Predict for two nodes, if several threads ran on a machine that has one.
+    IfOneNode,
+    /// Predict for this many nodes.
+    Nodes(u16),
+}
+
+/// A profile and what was concluded from it.
+pub struct Analysis<'a> {
+    /// The profile that was analysed.
+    pub profile: &'a Profile,
+    /// The diagnosis of the run as it happened.
+    pub measured: Diagnosis,
+    /// The diagnosis of the run on imagined nodes, if a prediction was made.
+    pub predicted: Option<Diagnosis>,
+    samples: SamplesByObject<'a>,
+}
+
+impl<'a> Analysis<'a> {
+    /// Diagnoses a profile.
+    pub fn new(profile: &'a Profile, prediction: Prediction) -> Analysis<'a> {
+        let imagined_nodes = match prediction {
+            Prediction::Nodes(nodes) => Some(nodes),
+            Prediction::IfOneNode if is_worth_predicting(profile) => Some(USUAL_NODES),
+            Prediction::IfOneNode | Prediction::Off => None,
+        };
+        Analysis {
+            profile,
+            measured: Diagnosis::measured(profile),
+            predicted: imagined_nodes.map(|nodes| Diagnosis::predicted(profile, nodes)),
+            samples: SamplesByObject::new(profile, profile.samples.iter().collect()),
+        }
+    }
+
+    /// Returns the measured diagnosis, and then the predicted one if there is one.
+    pub fn diagnoses(&self) -> impl Iterator<Item = &Diagnosis> {
+        std::iter::once(&self.measured).chain(&self.predicted)
+    }
+
+    /// Returns the diagnosis that plans and comparisons go by: the predicted one if there is one.
+    pub fn predicted_or_measured(&self) -> &Diagnosis {
+        self.predicted.as_ref().unwrap_or(&self.measured)
+    }
+
+    /// Returns an object's kept samples, in time order.
+    pub fn samples_of(&self, object: ObjectIndex) -> &[&'a Sample] {
+        self.samples.of(object)
+    }
+
+    /// Returns the nanoseconds stalled, or the cycles of latency, that an object's memory cost by
+    /// not being local.
+    pub fn cost(&self, object: ObjectIndex) -> u64 {
+        // What a cache served was not spent on remote memory.
+        if self.measured.verdict(object).is_assumed_cached() {
+            return 0;
+        }
+        self.profile.objects[object].tally().cost
+    }
+}

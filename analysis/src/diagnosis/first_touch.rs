@@ -1,0 +1,64 @@
+//! Finds the lines of source that first touched an object's pages, and so decided their nodes.
+
+use crate::counting::Frequencies;
+use memprof_profile::{FrameId, ObjectIndex, Profile, Sample};
+use memprof_trace::StackId;
+
+/// A line is left out if the main line has more than this many times its weight.
+const TRIFLING_RATIO: u64 = 10;
+
+/// Returns the lines that first touched an object's pages, the main one first. `samples` are the
+/// object's own. The list is empty if no page fault was seen.
+pub fn first_touch_lines<'a>(
+    profile: &Profile,
+    object: ObjectIndex,
+    samples: impl Iterator<Item = &'a Sample>,
+) -> Vec<FrameId> {
+    let fault_stacks = profile.kernel.fault_stacks_of(object).iter();
+    let mut lines = user_lines(
+        profile,
+        fault_stacks.map(|fault| (fault.stack, fault.faults)),
+    );
+    if lines.distinct() == 0 {
+        lines = user_lines(profile, faulting_instructions(samples).by_value());
+    }
+
+    let least_weight = lines.top_weight() / TRIFLING_RATIO;
+    let mut main_lines = Vec::new();
+    for (line, weight) in lines.by_frequency() {
+        if weight >= least_weight {
+            main_lines.push(line);
+        }
+    }
+    main_lines
+}
+
+/// Sums the samples by the instruction that first touched each one's page.
+fn faulting_instructions<'a>(samples: impl Iterator<Item = &'a Sample>) -> Frequencies<StackId> {
+    let mut instructions = Frequencies::default();
+    for sample in samples {
+        if let Some(touch) = sample.first_touch
+            && touch.inherited_from.is_none()
+        {
+            instructions.add(touch.code, sample.weight);
+        }
+    }
+    instructions
+}
+
+/// Sums weighted stacks by their line in the user's own code. A stack that has none, such as a lone
+/// instruction in `memset`, says nothing.
+fn user_lines(
+    profile: &Profile,
+    stacks: impl Iterator<Item = (StackId, u64)>,
+) -> Frequencies<FrameId> {
+    let mut lines = Frequencies::default();
+    for (stack, weight) in stacks {
+        if let Some(line) = profile.stacks.user_frame(stack)
+            && !profile.stacks.frame(line).is_library()
+        {
+            lines.add(line, weight);
+        }
+    }
+    lines
+}

@@ -1,0 +1,248 @@
+//! Tests the diagnosis on made-up profiles: two threads, each on its own node, and one object that
+//! lies on node 0.
+
+use super::{Advice, Diagnosis, Pattern, Topic};
+use memprof_profile::{Instance, Object, Process, Profile, Run, Sample, Tally, Thread};
+use memprof_trace::sample::AddressEvidence;
+use memprof_trace::topology::{Node, NodeKind, Topology};
+use memprof_trace::{Address, CpuId, NodeId, StackId, ThreadId, Time};
+
+const BYTES: u64 = 64 << 20;
+const SAMPLES: u64 = 2000;
+
+/// What one sample does. Thread 0 is on node 0, and thread 1 on node 1.
+#[derive(Clone, Copy)]
+struct Touch {
+    thread: u64,
+    block: u64,
+    offset: u64,
+    write: bool,
+    weight: u64,
+}
+
+/// Returns a read of a place in the first block that `step` picks at random.
+fn read(thread: u64, step: u64) -> Touch {
+    let mut random = fastrand::Rng::with_seed(step.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    Touch {
+        thread,
+        block: 0,
+        offset: random.u64(..BYTES),
+        write: false,
+        weight: 1,
+    }
+}
+
+fn write(thread: u64, step: u64) -> Touch {
+    Touch {
+        write: true,
+        ..read(thread, step)
+    }
+}
+
+fn node(id: u16) -> Node {
+    Node {
+        id: NodeId(id),
+        kind: NodeKind::Dram,
+        cpus: vec![CpuId(id.into())],
+        memory_bytes: None,
+        tier: None,
+        socket: None,
+        local_memory: Some(NodeId(id)),
+        distances: Vec::new(),
+        firmware: Default::default(),
+    }
+}
+
+fn sample(step: u64, touch: Touch, block_bytes: u64, topology: &Topology) -> Sample {
+    let cpu_node = Some(NodeId(touch.thread as u16));
+    let page_node = Some(NodeId(0));
+    Sample {
+        time: Time(step * 500_000),
+        weight: touch.weight,
+        thread: ThreadId(touch.thread as u32),
+        cpu: Some(CpuId(touch.thread as u32)),
+        cpu_node,
+        stack: StackId::default(),
+        instance: touch.block as u32,
+        address: Address(touch.block * block_bytes + touch.offset % block_bytes),
+        is_exact: true,
+        write: touch.write,
+        period: 1,
+        evidence: AddressEvidence::Stalled,
+        page_node,
+        locality: topology.locality(cpu_node, page_node),
+        locality_for_cost: topology.locality(cpu_node, page_node),
+        first_touch: None,
+    }
+}
+
+fn diagnose(samples: u64, block_bytes: u64, touch_at: impl Fn(u64) -> Touch) -> Diagnosis {
+    let mut run = Run::default();
+    run.setup.topology = Topology {
+        nodes: vec![node(0), node(1)],
+        cache_bytes: Some(32 << 20),
+    };
+
+    let mut profile = Profile::default();
+    for step in 0..samples {
+        profile.samples.push(sample(
+            step,
+            touch_at(step),
+            block_bytes,
+            &run.setup.topology,
+        ));
+    }
+    for index in 0..2 {
+        profile.threads.push(Thread {
+            allowed_cpus: vec![CpuId(index)],
+            ..Thread::default()
+        });
+        profile.instances.push(Instance {
+            start: Address(u64::from(index) * block_bytes),
+            size: block_bytes,
+            ..Instance::default()
+        });
+    }
+    profile.total = Tally::of(&profile.samples);
+    profile.runs.push(run);
+    profile.processes.push(Process::default());
+    profile.objects.push(Object::default());
+    Diagnosis::measured(&profile)
+}
+
+fn pattern_of(touch_at: impl Fn(u64) -> Touch) -> Pattern {
+    diagnose(SAMPLES, BYTES, touch_at).verdict(0).pattern
+}
+
+#[track_caller]
+fn assert_advised(touch_at: impl Fn(u64) -> Touch, pattern: Pattern, advice: Option<Advice>) {
+    let diagnosis = diagnose(SAMPLES, BYTES, touch_at);
+    assert_eq!(diagnosis.verdict(0).pattern, pattern);
+    assert_eq!(diagnosis.advice_for(0).next(), advice.as_ref());
+}
+
+#[test]
+fn each_pattern_gets_its_advice() {
+    assert_advised(|step| write(0, step), Pattern::Local, None);
+    assert_advised(
+        |step| write(1, step),
+        Pattern::RemoteAfterAllocation,
+        Some(Advice::Bind {
+            users: vec![NodeId(1)],
+        }),
+    );
+    assert_advised(
+        |step| write(step / 100 % 2, step),
+        Pattern::Alternating,
+        Some(Advice::PinTurnTakersTogether),
+    );
+    assert_advised(
+        |step| read(step % 2, step),
+        Pattern::ConcurrentReadMostly,
+        Some(Advice::Replicate),
+    );
+    assert_advised(
+        |step| Touch {
+            write: step % 7 == 0,
+            ..read(step % 2, step)
+        },
+        Pattern::ConcurrentReadWrite,
+        Some(Advice::Interleave),
+    );
+    assert_advised(
+        write_to_own_half,
+        Pattern::Partitioned,
+        Some(Advice::ParallelFirstTouch {
+            is_filled_when_allocated: false,
+        }),
+    );
+}
+
+fn write_to_own_half(step: u64) -> Touch {
+    let mut touch = write(step % 2, step);
+    touch.offset = touch.thread * BYTES / 2 + touch.offset / 2;
+    touch
+}
+
+#[test]
+fn a_table_that_is_written_for_a_third_of_the_run_is_still_read_mostly() {
+    let pattern = pattern_of(|step| Touch {
+        write: step < 700,
+        ..read(step % 2, step)
+    });
+    assert_eq!(pattern, Pattern::ConcurrentReadMostly);
+}
+
+#[test]
+fn blocks_that_are_each_private_are_not_shared() {
+    let pattern = pattern_of(|step| Touch {
+        block: step % 2,
+        ..write(step % 2, step)
+    });
+    assert_eq!(pattern, Pattern::RemoteAfterAllocation);
+}
+
+#[test]
+fn few_samples_are_insufficient_data_however_many_they_stand_for() {
+    for weight in [1, 1000] {
+        let diagnosis = diagnose(20, BYTES, |step| Touch {
+            weight,
+            ..write(1, step)
+        });
+        assert_eq!(diagnosis.verdict(0).pattern, Pattern::InsufficientData);
+        assert!(diagnosis.findings.is_empty());
+    }
+}
+
+#[test]
+fn set_up_that_is_most_of_the_kept_samples_but_little_of_the_run_is_left_out() {
+    const STEADY_SAMPLES: u64 = 200;
+    const WEIGHT: u64 = 500;
+    let diagnosis = diagnose(SAMPLES, BYTES, |step| {
+        if step < SAMPLES - STEADY_SAMPLES {
+            write(0, step)
+        } else {
+            Touch {
+                weight: WEIGHT,
+                ..write(1, step)
+            }
+        }
+    });
+
+    assert_eq!(diagnosis.verdict(0).pattern, Pattern::RemoteAfterAllocation);
+    let evidence = diagnosis.findings[0].evidence;
+    assert_eq!(evidence.part, STEADY_SAMPLES * WEIGHT);
+    assert_eq!(evidence.share(), 1.0);
+    assert_eq!(evidence.observed, STEADY_SAMPLES);
+}
+
+#[test]
+fn a_small_read_only_table_lives_in_the_cache() {
+    let diagnosis = diagnose(SAMPLES, 4096, |step| read(1, step));
+    assert!(diagnosis.verdict(0).cache_resident);
+    assert!(diagnosis.findings.is_empty());
+}
+
+/// Returns what is found when two threads write to one cache line, this many bytes apart.
+fn topics_of_writes_apart_by(bytes: u64) -> Vec<Topic> {
+    let diagnosis = diagnose(SAMPLES, 64, |step| Touch {
+        offset: step % 2 * bytes,
+        ..write(step % 2, step)
+    });
+    diagnosis
+        .findings
+        .iter()
+        .map(|finding| finding.topic())
+        .collect()
+}
+
+#[test]
+fn false_sharing_is_told_from_true() {
+    let apart = topics_of_writes_apart_by(8);
+    assert!(apart.contains(&Topic::FalseSharing));
+    assert!(!apart.contains(&Topic::TrueSharing));
+
+    let together = topics_of_writes_apart_by(0);
+    assert!(together.contains(&Topic::TrueSharing));
+    assert!(!together.contains(&Topic::FalseSharing));
+}

@@ -1,0 +1,170 @@
+//! Names an object so that a rule can recognise it in a later run, or says why that cannot be done.
+//!
+//! What a rule names is its *subject*. A variable is named by its symbol. Blocks are named by their
+//! *sites*, which are the call stacks in machine code that allocate them.
+
+use super::decision::Obstacle;
+use crate::analysis::Analysis;
+use crate::counting::Frequencies;
+use memprof_plan::RuleSubject;
+use memprof_plan::site::SEPARATOR;
+use memprof_profile::{MachineCall, ObjectIndex, ObjectKind};
+use std::collections::{BTreeSet, HashMap};
+
+/// A block of fewer pages may hold no whole page, and would be mostly left behind if it did.
+const FEWEST_PAGES: u64 = 4;
+/// A rule still matches when a smaller input makes its blocks this many times smaller.
+const SIZE_MARGIN: u64 = 8;
+
+/// Returns why no rule can place an object, if that is so.
+pub fn obstacle(analysis: &Analysis, index: ObjectIndex) -> Option<Obstacle> {
+    let object = &analysis.profile.objects[index];
+    let details = object.details();
+    let obstacle_to_naming = match object.kind {
+        ObjectKind::Heap | ObjectKind::Mmap => details
+            .machine_sites
+            .is_empty()
+            .then_some(Obstacle::AllocationNotSeen),
+        ObjectKind::Static => details.symbol.is_none().then_some(Obstacle::NoSymbol),
+        other => return Some(Obstacle::UnsupportedKind(other)),
+    };
+
+    let block_bytes = typical_block_bytes(analysis, index);
+    if block_bytes < FEWEST_PAGES * analysis.profile.page_size().bytes() {
+        return Some(Obstacle::BlocksTooSmall(block_bytes));
+    }
+    obstacle_to_naming
+}
+
+/// Returns the median size of the blocks that samples fell on, or else the mean size of all.
+fn typical_block_bytes(analysis: &Analysis, index: ObjectIndex) -> u64 {
+    let profile = analysis.profile;
+    let mut sizes = Frequencies::default();
+    for sample in analysis.samples_of(index) {
+        sizes.add(profile.instance_of(sample).size, sample.weight);
+    }
+
+    let half = sizes.total_weight() / 2;
+    let mut weight_so_far = 0;
+    for (size, weight) in sizes.by_value() {
+        weight_so_far += weight;
+        if weight_so_far > half {
+            return size;
+        }
+    }
+
+    let allocated = profile.objects[index].allocated.unwrap_or_default();
+    allocated.bytes.checked_div(allocated.count).unwrap_or(0)
+}
+
+/// One of the sites of one object.
+struct ObjectSite<'a> {
+    object: ObjectIndex,
+    calls: &'a [MachineCall],
+}
+
+/// Names objects so that each is told from all the others.
+pub struct SubjectNamer<'a> {
+    analysis: &'a Analysis<'a>,
+    /// Every site of every object, under each symbol that it has.
+    sites_by_symbol: HashMap<&'a str, Vec<ObjectSite<'a>>>,
+}
+
+impl<'a> SubjectNamer<'a> {
+    /// Indexes the sites of all the profile's objects.
+    pub fn new(analysis: &'a Analysis<'a>) -> SubjectNamer<'a> {
+        let mut sites_by_symbol: HashMap<&str, Vec<ObjectSite>> = HashMap::new();
+        for (index, object) in analysis.profile.objects.iter().enumerate() {
+            for calls in &object.details().machine_sites {
+                for call in calls {
+                    let site = ObjectSite {
+                        object: index,
+                        calls,
+                    };
+                    sites_by_symbol.entry(&call.symbol).or_default().push(site);
+                }
+            }
+        }
+        SubjectNamer {
+            analysis,
+            sites_by_symbol,
+        }
+    }
+
+    /// Returns the program that an object's rule is for, if only one was seen to use it.
+    pub fn only_program_using(&self, index: ObjectIndex) -> Option<String> {
+        let profile = self.analysis.profile;
+        let mut programs = BTreeSet::new();
+        for sample in self.analysis.samples_of(index) {
+            programs.insert(&profile.process_of(sample.thread).program);
+        }
+        if programs.len() > 1 {
+            return None;
+        }
+        programs.pop_first()?.clone()
+    }
+
+    /// Returns what an object's rule is to name.
+    pub fn subject_of(&self, index: ObjectIndex) -> Result<RuleSubject, Obstacle> {
+        if let Some(obstacle) = obstacle(self.analysis, index) {
+            return Err(obstacle);
+        }
+        let profile = self.analysis.profile;
+        let details = profile.objects[index].details();
+        if let Some(symbol) = &details.symbol {
+            return Ok(RuleSubject::Variable(symbol.clone()));
+        }
+
+        let mut sites = BTreeSet::new();
+        for calls in &details.machine_sites {
+            sites.insert(self.site_text(index, calls));
+        }
+        let smallest_expected = typical_block_bytes(self.analysis, index) / SIZE_MARGIN;
+        let power_of_two_below: u64 = 1 << smallest_expected.ilog2();
+        Ok(RuleSubject::Sites {
+            sites: sites.into_iter().collect(),
+            min_size: power_of_two_below.max(profile.page_size().bytes()),
+        })
+    }
+
+    /// Writes a site with the fewest calls that tell it from every other object's, since those
+    /// survive the most rebuilds.
+    fn site_text(&self, index: ObjectIndex, calls: &[MachineCall]) -> String {
+        // A wrapper that has one caller today may have more in the next run.
+        let mut ambiguous_calls = self.count_wrappers(index);
+        for other in &self.sites_by_symbol[calls[0].symbol.as_str()] {
+            if other.object != index {
+                ambiguous_calls = ambiguous_calls.max(count_calls_in_common(calls, other.calls));
+            }
+        }
+
+        let mut texts = Vec::new();
+        for call in calls.iter().take(ambiguous_calls + 1) {
+            texts.push(format!("{}+{:#x}", call.symbol, call.offset));
+        }
+        texts.join(SEPARATOR)
+    }
+
+    /// Counts the functions, inlined ones aside, between the allocator and the line that an object
+    /// is named for.
+    fn count_wrappers(&self, index: ObjectIndex) -> usize {
+        let profile = self.analysis.profile;
+        let object = &profile.objects[index];
+        let frames = profile.stacks.frame_ids(object.stack);
+        frames
+            .take_while(|&frame| Some(frame) != object.site)
+            .filter(|&frame| profile.stacks.frame(frame).source.code_bytes.is_some())
+            .count()
+    }
+}
+
+/// Counts the first calls of `site` that `other` also has in the same order, perhaps with gaps.
+fn count_calls_in_common(site: &[MachineCall], other: &[MachineCall]) -> usize {
+    let mut in_common = 0;
+    for call in other {
+        if site.get(in_common) == Some(call) {
+            in_common += 1;
+        }
+    }
+    in_common
+}

@@ -1,0 +1,86 @@
+//! Places objects in DRAM or in a slow tier, so that a plan keeps to a limit on DRAM.
+
+use super::decision::{ObjectPlacement, PlacementReason, PlanRemark};
+use super::demand::Demand;
+use memprof_plan::PlanAction;
+use memprof_profile::{ObjectIndex, Profile};
+use memprof_trace::NodeId;
+use memprof_trace::topology::NodeKind;
+use std::collections::BTreeMap;
+
+/// A limit on DRAM, and where the rest is to go.
+pub struct TierRequest {
+    /// The bytes of DRAM that the program may use.
+    pub capacity: u64,
+    /// The nodes of the slow tier. If there are none, those of the recorded machine are used.
+    pub slow_nodes: Vec<NodeId>,
+}
+
+/// A limit on DRAM, together with what the program asks of DRAM.
+#[derive(Clone, Copy)]
+pub struct TierLimit<'a> {
+    /// What the user asked for.
+    pub request: &'a TierRequest,
+    /// What the program's objects ask for.
+    pub demand: &'a Demand,
+}
+
+/// Why a plan cannot keep to a limit on DRAM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TierProblem {
+    /// The recorded machine has no slow tier, and the request names none.
+    NoSlowNodes,
+    /// The request names every DRAM node as slow.
+    NoFastNodes,
+}
+
+/// Adds or replaces a placement for each object that needs one, and returns what is expected of
+/// them.
+pub(super) fn place_in_tiers(
+    profile: &Profile,
+    limit: TierLimit,
+    placements: &mut BTreeMap<ObjectIndex, ObjectPlacement>,
+) -> Result<PlanRemark, TierProblem> {
+    let mut slow_nodes = limit.request.slow_nodes.clone();
+    if slow_nodes.is_empty() {
+        slow_nodes = recorded_nodes(profile, NodeKind::is_slow);
+    }
+    if slow_nodes.is_empty() {
+        return Err(TierProblem::NoSlowNodes);
+    }
+    let mut fast_nodes = recorded_nodes(profile, |kind| kind == NodeKind::Dram);
+    fast_nodes.retain(|node| !slow_nodes.contains(node));
+    if fast_nodes.is_empty() {
+        return Err(TierProblem::NoFastNodes);
+    }
+
+    let assignment = limit.demand.assign(limit.request.capacity);
+    for choice in assignment.choices {
+        if !choice.keeps_dram {
+            let reason = PlacementReason::GivesUpDram(choice.demand);
+            let placement = ObjectPlacement::new(PlanAction::Prefer, slow_nodes.clone(), reason);
+            placements.insert(choice.object, placement);
+        } else if choice.demand.access_share > 0.0 {
+            // A placement that answers a finding is in DRAM already, and says more.
+            let reason = PlacementReason::KeepsDram(choice.demand);
+            let placement = ObjectPlacement::new(PlanAction::Prefer, fast_nodes.clone(), reason);
+            placements.entry(choice.object).or_insert(placement);
+        }
+    }
+    Ok(PlanRemark::KeepsToCapacity {
+        point: assignment.point,
+        fixed_bytes: limit.demand.fixed_bytes(),
+    })
+}
+
+/// Returns the nodes of the first recording's machine whose kind is wanted.
+fn recorded_nodes(profile: &Profile, is_wanted: fn(NodeKind) -> bool) -> Vec<NodeId> {
+    let Some(run) = profile.runs.first() else {
+        return Vec::new();
+    };
+    let nodes = run.setup.topology.nodes.iter();
+    nodes
+        .filter(|node| is_wanted(node.kind))
+        .map(|node| node.id)
+        .collect()
+}

@@ -1,0 +1,103 @@
+//! Writes one object as JSON.
+
+use super::values::{frames, with_places};
+use super::{findings, kernel, ranks};
+use crate::report::Report;
+use crate::wording::names;
+use memprof_analysis::diagnosis::Diagnosis;
+use memprof_analysis::kernel::faults;
+use memprof_analysis::kernel::moves::PageMoves;
+use memprof_profile::{HardwareTally, LatencyHistogram, ObjectIndex, ObjectKind};
+use memprof_trace::sample::{MemoryLevel, Source};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+/// Describes an object, with its call stack and with each MPI rank's part of it.
+pub fn object_in_full(report: &Report, index: ObjectIndex) -> Value {
+    let profile = report.profile;
+    let stack = profile.objects[index].stack;
+    let mut fields = object(report, index);
+    fields["stack"] = frames(profile, profile.stacks.frame_ids(stack));
+    fields["ranks"] = ranks::parts(profile, index).into();
+    fields
+}
+
+/// Describes an object, but leaves `stack` and `ranks` empty, since they can be long.
+pub fn object(report: &Report, index: ObjectIndex) -> Value {
+    let profile = report.profile;
+    let object = &profile.objects[index];
+    let tally = object.tally();
+    let hardware = tally.hardware.as_deref();
+    let faults = object.faults();
+    let measured = &report.analysis.measured;
+    let verdict = measured.verdict(index);
+    let predicted = report.analysis.predicted.as_ref();
+
+    let has_accesses = profile
+        .runs
+        .iter()
+        .any(|run| run.setup.source != Source::None);
+    let is_timed = has_accesses && !report.has_hardware_samples();
+    let can_be_freed = !matches!(object.kind, ObjectKind::Static | ObjectKind::Binary);
+    let freeable = object.allocated.filter(|_| can_be_freed);
+    let on_heap = object.allocated.filter(|_| object.kind == ObjectKind::Heap);
+
+    let fields = json!({
+        "id": object.id_text(),
+        "name": object.name,
+        "kind": object.kind,
+        "stack": [],
+        "allocations": object.allocated.map(|allocated| allocated.count),
+        "bytes": object.allocated.map(|allocated| allocated.bytes),
+        "unfreed_bytes": freeable.map(|allocated| allocated.unfreed_bytes),
+        "peak_bytes": on_heap.map(|allocated| allocated.peak_bytes),
+        "lifetimes": freeable.map(|allocated| allocated.lifetimes),
+        "samples": tally.samples,
+        "stalled": is_timed.then_some(tally.stalled),
+        "cost": has_accesses.then_some(report.analysis.cost(index)),
+        "write_share": (tally.samples > 0).then_some(tally.write_share()),
+        "levels": hardware.map(levels),
+        "latency": hardware.and_then(|hardware| latency(&hardware.latency)),
+        "hitm": hardware.map(|hardware| hardware.hitm),
+        "tlb_misses": hardware.map(|hardware| hardware.tlb_misses),
+        "minor_faults": report.has_faults().then_some(faults.minor),
+        "major_faults": report.has_faults().then_some(faults.major),
+        "system_call_faults": faults::include_system_calls(profile).then_some(faults.in_kernel),
+        "huge_page_share": faults.huge_page_share(),
+        "page_moves": PageMoves::of(profile, index).map(kernel::page_moves),
+        "ranks": null,
+        "pattern": names::pattern(verdict.pattern),
+        "cache_resident": verdict.cache_resident,
+        "false_sharing": verdict.false_sharing,
+        "advice": findings::advice(measured.advice_for(index)),
+        "predicted": predicted.map(|predicted| prediction(predicted, index)),
+    });
+    with_places(fields, tally.places)
+}
+
+/// Counts hardware samples by the level of memory that served them.
+pub fn levels(hardware: &HardwareTally) -> Value {
+    let counts: BTreeMap<MemoryLevel, u64> = hardware.levels().collect();
+    json!(counts)
+}
+
+/// Sums up latencies in cycles, unless none was measured.
+fn latency(histogram: &LatencyHistogram) -> Option<Value> {
+    Some(json!({
+        "p50": histogram.percentile(50)?,
+        "p90": histogram.percentile(90)?,
+        "p99": histogram.percentile(99)?,
+        "max": histogram.max_cycles(),
+        "total": histogram.total_cycles(),
+    }))
+}
+
+fn prediction(predicted: &Diagnosis, index: ObjectIndex) -> Value {
+    let verdict = predicted.verdict(index);
+    json!({
+        "local": verdict.places.local,
+        "remote": verdict.places.remote,
+        "pattern": names::pattern(verdict.pattern),
+        "advice": findings::advice(predicted.advice_for(index)),
+    })
+}

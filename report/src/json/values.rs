@@ -1,0 +1,32 @@
+//! Writes the small values that recur throughout the JSON.
+
+use memprof_profile::{FrameId, Places, Profile};
+use serde_json::{Value, json};
+
+/// Returns a list of frames, each with its function and line.
+pub fn frames(profile: &Profile, ids: impl IntoIterator<Item = FrameId>) -> Value {
+    ids.into_iter().map(|id| frame(profile, id)).collect()
+}
+
+fn frame(profile: &Profile, id: FrameId) -> Value {
+    let frame = profile.stacks.frame(id);
+    let function = match &frame.source.function {
+        Some(with_template_arguments) => with_template_arguments.clone(),
+        None => frame.function(),
+    };
+    json!({
+        "function": function,
+        "file": frame.source.file,
+        "line": frame.source.line,
+        "module": frame.module,
+        "text": frame.source.text,
+    })
+}
+
+/// Returns a JSON object with five more fields, which count samples by where their memory was.
+pub fn with_places(mut object: Value, places: Places) -> Value {
+    for (name, count) in Places::NAMES.into_iter().zip(places.counts()) {
+        object[name] = count.into();
+    }
+    object
+}

@@ -1,0 +1,125 @@
+//! The [`Report`], which holds everything that the renderers show.
+
+use crate::diff::Diff;
+use crate::tiering::Tiering;
+use memprof_analysis::kernel::balancing::BalancingSummary;
+use memprof_analysis::kernel::faults;
+use memprof_analysis::planner::Demand;
+use memprof_analysis::ranks::Ranks;
+use memprof_analysis::{Analysis, Prediction, rank_objects};
+use memprof_profile::{Filter, Object, ObjectIndex, Profile, Tally};
+use memprof_trace::sample::Source;
+use std::sync::OnceLock;
+
+/// An object can be asked for by the start of its id, if that has at least this many digits.
+const SHORTEST_ID_PREFIX: usize = 6;
+
+/// A profile and what was concluded from it, ready to be rendered.
+pub struct Report<'a> {
+    /// The profile that is reported on.
+    pub profile: &'a Profile,
+    /// What has changed since an earlier run, if the caller has compared the two.
+    pub diff: Option<Diff>,
+    /// What less DRAM would mean, if the caller has predicted that.
+    pub tiering: Option<Tiering>,
+    /// The JSON lists only this many objects, the most costly first. `None` lists them all.
+    pub object_limit: Option<usize>,
+    pub(crate) analysis: Analysis<'a>,
+    /// These are the objects to list, the most costly first.
+    pub(crate) ranking: Vec<ObjectIndex>,
+    pub(crate) balancing: BalancingSummary,
+    /// The user asked for only a part of the run.
+    pub(crate) is_filtered: bool,
+    // These two visit every object and only some renderers need them, so they wait until asked for.
+    ranks: OnceLock<Option<Ranks>>,
+    demand: OnceLock<Option<Demand>>,
+}
+
+impl<'a> Report<'a> {
+    /// Analyses a profile that was loaded with `filter`.
+    pub fn new(profile: &'a Profile, filter: &Filter, prediction: Prediction) -> Report<'a> {
+        let analysis = Analysis::new(profile, prediction);
+        Report {
+            profile,
+            diff: None,
+            tiering: None,
+            object_limit: None,
+            ranking: rank_objects(&analysis, filter),
+            analysis,
+            balancing: BalancingSummary::new(profile),
+            is_filtered: filter.is_active(),
+            ranks: OnceLock::new(),
+            demand: OnceLock::new(),
+        }
+    }
+
+    /// Returns the most costly object that has this id or name, or else that has this in its name.
+    pub fn find_object(&self, wanted: &str) -> Result<ObjectIndex, String> {
+        let may_be_id = wanted.len() >= SHORTEST_ID_PREFIX;
+        let exact = self.first_ranked(|object| {
+            *object.name == *wanted || (may_be_id && object.id_text().starts_with(wanted))
+        });
+        match exact.or_else(|| self.first_ranked(|object| object.name.contains(wanted))) {
+            Some(index) => Ok(index),
+            None => Err(format!(
+                "no object has the id `{wanted}` or that in its name; `memreport --csv` lists \
+                 them all"
+            )),
+        }
+    }
+
+    fn first_ranked(&self, is_wanted: impl Fn(&Object) -> bool) -> Option<ObjectIndex> {
+        let mut ranking = self.ranking.iter().copied();
+        ranking.find(|&index| is_wanted(&self.profile.objects[index]))
+    }
+
+    /// Returns the exact totals of an object's samples.
+    pub(crate) fn tally(&self, object: ObjectIndex) -> &'a Tally {
+        self.profile.objects[object].tally()
+    }
+
+    /// Returns the ranks side by side, if the profile is of an MPI job.
+    pub(crate) fn ranks(&self) -> Option<&Ranks> {
+        let ranks = self
+            .ranks
+            .get_or_init(|| Ranks::new(self.profile, &self.ranking));
+        ranks.as_ref()
+    }
+
+    /// Returns what the objects ask of DRAM, unless no access to them was sampled.
+    pub(crate) fn demand(&self) -> Option<&Demand> {
+        let demand = self
+            .demand
+            .get_or_init(|| Demand::new(&self.analysis, &self.ranking));
+        demand.as_ref()
+    }
+
+    /// Returns the name of the source of the samples, or `mixed` if the recordings differ in it.
+    pub(crate) fn source_name(&self) -> &'static str {
+        let mut sources = self.profile.runs.iter().map(|run| run.setup.source);
+        let first = sources.next().unwrap_or(Source::None);
+        if sources.all(|source| source == first) {
+            first.name()
+        } else {
+            "mixed"
+        }
+    }
+
+    /// Tells whether the CPU itself took any of the samples.
+    pub(crate) fn has_hardware_samples(&self) -> bool {
+        self.profile.total.hardware.is_some() || self.profile.unmatched.hardware.is_some()
+    }
+
+    /// Tells whether every recording has page faults.
+    pub(crate) fn has_faults(&self) -> bool {
+        faults::were_recorded(self.profile)
+    }
+
+    /// Counts the program's samples, on an object or not. Those in the profiler's code are left
+    /// out.
+    pub(crate) fn sample_count(&self) -> u64 {
+        let unmatched = &self.profile.unmatched;
+        let on_objects = self.profile.total.samples;
+        on_objects + unmatched.unattributed + unmatched.no_address + unmatched.waiting
+    }
+}

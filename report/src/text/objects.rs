@@ -1,0 +1,111 @@
+//! Writes the summary's table of the most costly objects.
+
+use super::page::Page;
+use crate::report::Report;
+use crate::units::{self, percent};
+use crate::wording::{cells, names};
+use memprof_analysis::counting::share;
+use memprof_profile::{ObjectIndex, Places, Tally};
+use std::io;
+
+/// The first two of [`Places::NAMES`], local and remote, have columns even if no sample went there.
+const PLACES_ALWAYS_SHOWN: usize = 2;
+
+/// Writes the `top` most costly of the sampled objects, if there are any.
+pub fn write_objects(page: &mut Page, report: &Report, top: usize) -> io::Result<()> {
+    let mut sampled = Vec::new();
+    for &index in &report.ranking {
+        if report.tally(index).samples > 0 {
+            sampled.push(index);
+        }
+    }
+    if sampled.is_empty() {
+        return Ok(());
+    }
+
+    page.heading(&format!(
+        "Objects, most costly first ({} of {} sampled)",
+        top.min(sampled.len()),
+        units::count(sampled.len() as u64)
+    ))?;
+    let table = ObjectTable::new(report);
+    let rows = sampled.iter().take(top).map(|&index| table.row(index));
+    page.table(&table.headings(), rows.collect())
+}
+
+/// The table, which has only the columns that this run has data for.
+struct ObjectTable<'a> {
+    report: &'a Report<'a>,
+    /// These are the positions in [`Places::NAMES`] of the places that have a column.
+    places: Vec<usize>,
+    has_latency: bool,
+}
+
+impl<'a> ObjectTable<'a> {
+    fn new(report: &'a Report<'a>) -> ObjectTable<'a> {
+        let total = &report.profile.total;
+        let mut places = Vec::new();
+        for (position, samples) in total.places.counts().into_iter().enumerate() {
+            if position < PLACES_ALWAYS_SHOWN || samples > 0 {
+                places.push(position);
+            }
+        }
+        ObjectTable {
+            report,
+            places,
+            has_latency: median_latency(total).is_some(),
+        }
+    }
+
+    fn headings(&self) -> Vec<&'static str> {
+        let mut headings = vec!["samples"];
+        for &place in &self.places {
+            headings.push(Places::NAMES[place]);
+        }
+        if self.has_latency {
+            headings.push("p50 cycles");
+        }
+        if self.report.analysis.predicted.is_some() {
+            headings.push("predicted remote");
+        }
+        headings.extend(["bytes", "kind", "pattern", "id", "name"]);
+        headings
+    }
+
+    fn row(&self, index: ObjectIndex) -> Vec<String> {
+        let analysis = &self.report.analysis;
+        let object = &self.report.profile.objects[index];
+        let tally = object.tally();
+
+        let mut row = vec![units::count(tally.samples)];
+        for &place in &self.places {
+            row.push(percent(share(tally.places.counts()[place], tally.samples)));
+        }
+        if self.has_latency {
+            row.push(cells::or_dash(median_latency(tally)));
+        }
+        if let Some(predicted) = &analysis.predicted {
+            let remote = predicted.verdict(index).places.remote;
+            row.push(percent(share(remote, tally.samples)));
+        }
+
+        let bytes = object
+            .allocated
+            .map(|allocated| units::bytes(allocated.bytes));
+        let verdict = analysis.measured.verdict(index);
+        // The pattern of an object that lives in a cache does not matter.
+        let pattern = names::residency(verdict).unwrap_or(names::pattern(verdict.pattern));
+        row.extend([
+            cells::or_dash(bytes),
+            object.kind.name().to_owned(),
+            pattern.to_owned(),
+            object.id_text(),
+            object.name.to_string(),
+        ]);
+        row
+    }
+}
+
+fn median_latency(tally: &Tally) -> Option<u32> {
+    tally.hardware.as_ref()?.latency.percentile(50)
+}

@@ -1,0 +1,56 @@
+//! Words the comparison of two runs.
+
+use crate::report::Report;
+use crate::units;
+use memprof_analysis::counting::Proportion;
+use memprof_analysis::diff::{RunChanges, Significance};
+
+/// Says how the share of samples that are not local has changed, and whether that means anything.
+pub fn headline(changes: &RunChanges) -> String {
+    let measure = if changes.is_predicted {
+        "Predicted to be remote"
+    } else {
+        "Not local"
+    };
+    let before = share_of_samples(changes.non_local_before);
+    let after = share_of_samples(changes.non_local_after);
+    let judgement = match changes.significance() {
+        Significance::Significant => "",
+        Significance::TooFewSamples => " That is too few samples to tell.",
+        Significance::NotSignificant => " That is no significant difference.",
+    };
+    format!("{measure}: {before} before, {after} after.{judgement}")
+}
+
+fn share_of_samples(proportion: Proportion) -> String {
+    if proportion.whole == 0 {
+        return "not measured".to_owned();
+    }
+    let is_estimated = proportion.observed < proportion.whole;
+    let noun = if is_estimated {
+        "kept sample"
+    } else {
+        "sample"
+    };
+    let samples = units::counted(proportion.observed as usize, noun);
+    format!("{} of {samples}", units::percent(proportion.share()))
+}
+
+/// Returns the earlier recording's warnings, and any reason to doubt the comparison.
+pub fn warnings(before: &Report, after: &Report, changes: &RunChanges) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for warning in &before.profile.warnings {
+        warnings.push(format!("before: {warning}"));
+    }
+    if !changes.has_common_program {
+        warnings.push("the two recordings have no program in common".to_owned());
+    }
+    if before.source_name() != after.source_name() {
+        warnings.push(format!(
+            "the sources differ ({} before, {} after), so their samples mean different things",
+            before.source_name(),
+            after.source_name()
+        ));
+    }
+    warnings
+}

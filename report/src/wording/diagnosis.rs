@@ -1,0 +1,106 @@
+//! Words what is said of a diagnosis as a whole: its heading, what a prediction assumes, and why
+//! there are no findings.
+
+use crate::report::Report;
+use crate::units;
+use memprof_analysis::diagnosis::{Assumption, Diagnosis, SeatingRule, WhyNoFindings};
+use memprof_profile::Profile;
+use memprof_trace::NodeId;
+
+/// An assumption describes this many of the imagined nodes.
+const NODES_DESCRIBED: usize = 4;
+/// An assumption names this many of the threads on each node.
+const THREADS_NAMED: usize = 4;
+/// An assumption mentions inferred first touches if they have this share of the samples.
+const NOTABLE_INFERRED_SHARE: f64 = 0.1;
+
+/// Returns the heading that goes above a diagnosis's findings.
+pub fn heading(diagnosis: &Diagnosis) -> String {
+    if diagnosis.is_predicted() {
+        format!("Predicted for {} nodes, not measured", diagnosis.nodes)
+    } else {
+        "Findings".to_owned()
+    }
+}
+
+/// Says why there are no findings.
+pub fn no_findings(report: &Report, why: WhyNoFindings) -> &'static str {
+    match why {
+        WhyNoFindings::PageNodesUnknown => {
+            "The nodes of most sampled pages are not known, so placement cannot be judged."
+        }
+        WhyNoFindings::TooFewSamples if report.is_filtered => {
+            "Too few samples pass the filters to judge placement; check their names and times, \
+             or leave them out."
+        }
+        WhyNoFindings::TooFewSamples => {
+            "There are too few samples to judge placement: run for longer, or raise the rate \
+             with -F."
+        }
+        WhyNoFindings::CpusUnknown => {
+            "Some objects are not local, but too few samples say which CPU they came from to \
+             name a pattern; pass --sample-cpu to perf."
+        }
+        WhyNoFindings::OneNode => {
+            "Nothing to fix: this machine has one node, so every access was local."
+        }
+        WhyNoFindings::WellPlaced => {
+            "Nothing to fix: no object is reached from the wrong node or tier often enough to \
+             matter."
+        }
+    }
+}
+
+/// Says what a diagnosis assumes, if it is a prediction.
+pub fn assumption_of(profile: &Profile, diagnosis: &Diagnosis) -> Option<String> {
+    Some(assumption(profile, diagnosis.assumption.as_ref()?))
+}
+
+/// Says where a prediction imagines the threads and the pages to be.
+pub fn assumption(profile: &Profile, assumption: &Assumption) -> String {
+    let rule = match assumption.rule {
+        SeatingRule::ByCreation => "in order of creation, the main thread with the first",
+        SeatingRule::ByPinnedCpus => "by the CPUs that they were pinned to",
+        SeatingRule::Mixed => "pinned ones by their CPUs and the others in order of creation",
+    };
+    let mut text = format!(
+        "Threads are dealt onto {} imagined nodes {rule}: {}. Each page is assumed to lie with \
+         the thread that touched it first.",
+        assumption.nodes,
+        threads_on_nodes(profile, assumption)
+    );
+    if assumption.inferred_share >= NOTABLE_INFERRED_SHARE {
+        text += &format!(
+            " For {} of samples no page fault was seen, so the first touch is inferred: from \
+             early samples, or else taken to be the allocating or the main thread's.",
+            units::percent(assumption.inferred_share)
+        );
+    }
+    text
+}
+
+fn threads_on_nodes(profile: &Profile, assumption: &Assumption) -> String {
+    let mut descriptions = Vec::new();
+    for node in (0..assumption.nodes).map(NodeId) {
+        let mut tids = Vec::new();
+        for (&thread, &seat) in &assumption.seats {
+            if seat == node {
+                tids.push(profile.thread(thread).tid.to_string());
+            }
+        }
+        if !tids.is_empty() {
+            descriptions.push(format!(
+                "{} on node {node}",
+                units::listed(&tids, THREADS_NAMED)
+            ));
+        }
+        if descriptions.len() == NODES_DESCRIBED {
+            break;
+        }
+    }
+
+    if descriptions.is_empty() {
+        return "none was sampled".to_owned();
+    }
+    descriptions.join("; ")
+}

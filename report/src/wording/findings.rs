@@ -1,0 +1,275 @@
+//! Words findings: what is wrong, and the evidence for it.
+
+use super::names;
+use crate::units::{self, percent};
+use memprof_analysis::diagnosis::{
+    ContendedLines, Diagnosis, Finding, FindingDetail, FirstTouchers, LineUse, Misplacement,
+    Pattern, PlacementOrigin, Topic,
+};
+use memprof_profile::{FrameId, ObjectIndex, Profile};
+
+/// A subject of several objects names this many.
+const OBJECTS_NAMED: usize = 2;
+/// A finding names this many of the lines that first touched its pages.
+const LINES_NAMED: usize = 3;
+/// A finding about a cache line describes this many threads.
+const THREADS_DESCRIBED: usize = 4;
+/// This many lines in one function are called by the function's name, and not listed.
+const LINES_TO_SUMMARISE: usize = 3;
+
+/// Says what one of a diagnosis's findings has found.
+pub fn text(profile: &Profile, diagnosis: &Diagnosis, finding: &Finding) -> String {
+    let subject = ObjectsPhrase::new(profile, &finding.objects);
+    match &finding.detail {
+        FindingDetail::Placement(misplacement) => {
+            let mut text = misplacement_text(diagnosis, &subject, misplacement);
+            if let Some(origin) = origin_text(profile, finding, &misplacement.origin) {
+                text += " ";
+                text += &origin;
+            }
+            text
+        }
+        FindingDetail::OverloadedNode {
+            node,
+            own_share,
+            is_explained,
+        } => {
+            let serves = if diagnosis.is_predicted() {
+                "would serve"
+            } else {
+                "serves"
+            };
+            let mut text = format!(
+                "Node {node}'s memory {serves} nearly every access, while its threads make {} of \
+                 them.",
+                percent(*own_share)
+            );
+            if *is_explained {
+                text += " This follows from the findings above.";
+            }
+            text
+        }
+        FindingDetail::FalseSharing(lines) => {
+            sharing_text(profile, &subject, lines, "different bytes")
+        }
+        FindingDetail::TrueSharing(lines) => format!(
+            "{} Padding cannot help with that: keep a value for each thread, and combine them \
+             less often.",
+            sharing_text(profile, &subject, lines, "the same bytes")
+        ),
+        FindingDetail::Reallocated { kernel_share } => format!(
+            "{} {} allocated and freed again and again, and the pages are faulted in anew each \
+             time. The program spent {} of its CPU time in the kernel.",
+            subject.words,
+            subject.agree("is", "are"),
+            percent(*kernel_share)
+        ),
+        FindingDetail::Cold { bytes } => format!(
+            "{} {} up to {} but {} hardly used after set-up.",
+            subject.words,
+            subject.agree("takes", "take"),
+            units::bytes(*bytes),
+            subject.agree("is", "are")
+        ),
+    }
+}
+
+/// Says what share of how many samples a finding rests on, and how sure that share is.
+pub fn evidence(profile: &Profile, diagnosis: &Diagnosis, finding: &Finding) -> String {
+    let things = match finding.topic() {
+        Topic::Reallocated => "page faults",
+        _ if profile.is_thinned() => "kept samples",
+        _ => "samples",
+    };
+    let is_predicted = diagnosis.is_predicted();
+    let claim = match finding.topic() {
+        Topic::Placement(_) if is_predicted => "after set-up are predicted to be remote",
+        Topic::Placement(Pattern::SlowTier) => "after set-up were in a slow tier or remote",
+        Topic::Placement(_) => "after set-up were not local",
+        Topic::OverloadedNode if is_predicted => "are predicted to go to that node",
+        Topic::OverloadedNode => "went to that node",
+        Topic::FalseSharing | Topic::TrueSharing => "were on the contended lines",
+        Topic::Reallocated => "were on these blocks",
+        Topic::Cold => "in the later half of the run were on this memory",
+    };
+
+    let interval = finding.evidence.interval();
+    format!(
+        "{} of {} {things} {claim} (95% interval: {} to {}).",
+        percent(finding.evidence.share()),
+        units::count(finding.evidence.observed),
+        percent(interval.low),
+        percent(interval.high)
+    )
+}
+
+/// A finding's objects, as the subject of a sentence.
+struct ObjectsPhrase {
+    words: String,
+    is_plural: bool,
+}
+
+impl ObjectsPhrase {
+    fn new(profile: &Profile, objects: &[ObjectIndex]) -> ObjectsPhrase {
+        let mut names = Vec::new();
+        let mut sites = Vec::new();
+        for &index in objects {
+            names.push(profile.objects[index].name.to_string());
+            sites.extend(profile.objects[index].site);
+        }
+
+        let all_have_sites = sites.len() == objects.len();
+        let words = if let [only] = &names[..] {
+            only.clone()
+        } else if all_have_sites && let Some(function) = common_function(profile, &sites) {
+            format!("{} objects allocated in {function}", names.len())
+        } else {
+            let list = units::listed(&names, OBJECTS_NAMED);
+            format!("{} objects, {list},", names.len())
+        };
+        ObjectsPhrase {
+            words,
+            is_plural: objects.len() != 1,
+        }
+    }
+
+    /// Picks the form of a word that agrees with this subject.
+    fn agree(&self, singular: &'static str, plural: &'static str) -> &'static str {
+        if self.is_plural { plural } else { singular }
+    }
+}
+
+/// Returns the function that the lines are all in, if there are enough of them to summarise.
+fn common_function(profile: &Profile, lines: &[FrameId]) -> Option<String> {
+    if lines.len() < LINES_TO_SUMMARISE {
+        return None;
+    }
+    let mut functions = lines
+        .iter()
+        .map(|&line| profile.stacks.frame(line).function());
+    let first = functions.next()?;
+    functions.all(|function| function == first).then_some(first)
+}
+
+fn misplacement_text(
+    diagnosis: &Diagnosis,
+    subject: &ObjectsPhrase,
+    found: &Misplacement,
+) -> String {
+    let mut is = subject.agree("is", "are");
+    let mut lies = subject.agree("lies", "lie");
+    if diagnosis.is_predicted() {
+        is = "would be";
+        lies = "would lie";
+    }
+    let it = subject.agree("it", "they");
+    let subject = &subject.words;
+
+    let users = names::nodes(&found.users);
+    let homes = names::nodes(&found.homes);
+    let far_users = names::nodes(&found.far_users);
+    let far_homes = names::nodes(&found.far_homes);
+    match found.pattern {
+        Pattern::RemoteAfterAllocation => {
+            format!("{subject} {lies} on {far_homes} but {is} used from {far_users}.")
+        }
+        Pattern::Alternating => {
+            format!("{subject} {is} used by {users} in turn, and {lies} on {homes}.")
+        }
+        Pattern::ConcurrentReadMostly => format!(
+            "{subject} {is} read by {users} at once and hardly written after set-up, and {lies} \
+             on {homes}."
+        ),
+        Pattern::ConcurrentReadWrite => format!(
+            "{subject} {is} read and written by {users} at once, with no part that one of them \
+             owns, and {lies} on {homes}."
+        ),
+        Pattern::Partitioned => format!(
+            "{subject} {is} split among threads on {users}, each working on its own part, but \
+             {it} {lies} on {homes}."
+        ),
+        // Only the first of these three is ever the pattern of a finding.
+        Pattern::SlowTier | Pattern::Local | Pattern::InsufficientData => {
+            let kind = found
+                .far_memory
+                .map_or("by the hardware's report", |kind| kind.name());
+            format!("{subject} {is} hot, but {lies} in slow memory on {far_homes} ({kind}).")
+        }
+    }
+}
+
+/// Says how misplaced pages came to be where they are, if anything is known of that.
+fn origin_text(profile: &Profile, finding: &Finding, origin: &PlacementOrigin) -> Option<String> {
+    match origin {
+        PlacementOrigin::Unknown => None,
+        PlacementOrigin::InferredFromAllocator(thread) => Some(format!(
+            "No page fault was seen for these pages, so the first touch is inferred: thread {} \
+             allocated them.",
+            profile.thread(*thread).tid
+        )),
+        PlacementOrigin::InheritedFrom(object) => Some(format!(
+            "The pages were recycled by the allocator, with placement inherited from {}.",
+            profile.objects[*object].name
+        )),
+        PlacementOrigin::FirstTouch { by, is_certain } => {
+            let who = match *by {
+                FirstTouchers::Mainly(thread) => format!("Thread {}", profile.thread(thread).tid),
+                FirstTouchers::Several(count) => units::counted(count, "thread"),
+            };
+            let touched = if *is_certain {
+                "touched"
+            } else {
+                "probably touched"
+            };
+            let at_lines = at_lines(profile, &finding.first_touched_at);
+            Some(format!("{who} {touched} the pages first{at_lines}."))
+        }
+    }
+}
+
+/// Returns `, at` and the lines, or nothing if there are none.
+fn at_lines(profile: &Profile, lines: &[FrameId]) -> String {
+    if lines.is_empty() {
+        return String::new();
+    }
+    if let Some(function) = common_function(profile, lines) {
+        return format!(", at {} lines of {function}", lines.len());
+    }
+    let labels: Vec<String> = lines
+        .iter()
+        .map(|&line| profile.stacks.frame(line).label())
+        .collect();
+    format!(", at {}", units::listed(&labels, LINES_NAMED))
+}
+
+fn sharing_text(
+    profile: &Profile,
+    subject: &ObjectsPhrase,
+    lines: &ContendedLines,
+    which_bytes: &str,
+) -> String {
+    let uses: Vec<String> = lines
+        .uses
+        .iter()
+        .map(|line_use| line_use_text(profile, line_use))
+        .collect();
+    format!(
+        "{} {} {} in which threads use {which_bytes} at once, and write. In the line at {:#x}, {}.",
+        subject.words,
+        subject.agree("has", "have"),
+        units::counted(lines.count, "cache line"),
+        lines.busiest.0,
+        units::listed(&uses, THREADS_DESCRIBED)
+    )
+}
+
+fn line_use_text(profile: &Profile, line_use: &LineUse) -> String {
+    let tid = profile.thread(line_use.thread).tid;
+    let verb = if line_use.is_write { "writes" } else { "reads" };
+    let mut text = format!("thread {tid} {verb} offset {}", line_use.offset);
+    if let Some(frame) = line_use.frame {
+        text += " in ";
+        text += &profile.stacks.frame(frame).label();
+    }
+    text
+}

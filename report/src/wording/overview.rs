@@ -1,0 +1,41 @@
+//! Words the first two lines of a report, which say what was run.
+
+use crate::report::Report;
+use crate::units::{self, counted};
+use memprof_analysis::counting::count_distinct;
+use memprof_profile::Profile;
+
+/// Returns the command line of the first process that the report lists.
+pub fn title(profile: &Profile) -> String {
+    match profile.processes.iter().find(|process| process.is_listed) {
+        Some(process) => process.command.join(" "),
+        None => "no process".to_owned(),
+    }
+}
+
+/// Says how long the run was, and how many processes, threads, nodes and samples it had.
+pub fn headline(report: &Report) -> String {
+    let profile = report.profile;
+
+    // A process and its main thread are in the profile again after an exec, and count only once.
+    let processes = profile.processes.iter().filter(|process| process.is_listed);
+    let process_count = count_distinct(processes.map(|process| (process.run, process.pid)));
+    let threads = profile
+        .thread_ids()
+        .filter(|&id| profile.process_of(id).is_listed);
+    let thread_count = count_distinct(threads.map(|id| profile.thread(id).tid));
+
+    let mut text = format!(
+        "{}, {}, {}, {}; {} from source {}",
+        units::seconds(profile.duration.0),
+        counted(process_count, "process"),
+        counted(thread_count, "thread"),
+        counted(report.analysis.measured.nodes, "memory node"),
+        counted(report.sample_count() as usize, "sample"),
+        report.source_name(),
+    );
+    if report.is_filtered {
+        text += "; filtered";
+    }
+    text
+}
