@@ -8,6 +8,9 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+/// Both commands end their help with this.
+pub const LOG_HELP: &str = "Set MEMPROF_LOG to a filter such as `debug` to log to stderr.";
+
 const DEFAULT_COLUMNS: usize = 120;
 /// The narrowest that text is ever laid out, however narrow the terminal is.
 pub const FEWEST_COLUMNS: usize = 30;

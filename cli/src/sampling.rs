@@ -8,7 +8,7 @@ use crate::settings::{cycles, frequency, switch};
 use clap::{Args, ValueEnum};
 use memprof_recorder::RecorderSettings;
 use memprof_sampler::event_specs::{PMU_FOLDER, Tuning};
-use memprof_sampler::sources::{Faults, SourceOptions};
+use memprof_sampler::sources::{FaultRecording, SourceOptions};
 use memprof_settings as variables;
 use memprof_trace::sample::Source;
 use std::path::PathBuf;
@@ -139,9 +139,9 @@ impl SamplingFlags {
             SourceChoice::None => Some(Source::None),
         };
         let faults = match self.faults {
-            FaultChoice::FirstTouch => Faults::FirstTouch,
-            FaultChoice::Full => Faults::Full,
-            FaultChoice::Off => Faults::Off,
+            FaultChoice::FirstTouch => FaultRecording::FirstTouch,
+            FaultChoice::Full => FaultRecording::Full,
+            FaultChoice::Off => FaultRecording::Off,
         };
         let tuning = Tuning {
             frequency: self.frequency,

@@ -2,7 +2,7 @@
 //! source of samples that uses perf goes through this same code.
 
 use crate::decode::{self, FieldReader, PerfRecord, RecordHeader};
-use crate::event_specs::{self, EventMeaning, EventSpec, Permissions, Rate, Role, errno_of};
+use crate::event_specs::{self, EventMeaning, EventSpec, Permissions, Role, SampleRate, errno_of};
 use crate::logging::limited_warn;
 use crate::rings::{CpuRings, RingSize};
 use crate::scope::ResolvedScope;
@@ -265,8 +265,8 @@ fn meaning_of(spec: &EventSpec, scope: &ResolvedScope) -> EventMeaning {
         role: spec.role,
         layout: spec.layout,
         period: match spec.rate {
-            Rate::Every(period) => period,
-            Rate::PerSecond(_) => 1,
+            SampleRate::Every(period) => period,
+            SampleRate::PerSecond(_) => 1,
         },
         samples_other_processes: is_wider_than_scope(spec, scope),
     }

@@ -15,7 +15,7 @@ pub const PERF_SOURCES: [Source; 3] = [Source::Pebs, Source::Ibs, Source::Timer]
 
 /// How much is recorded about page faults.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Faults {
+pub enum FaultRecording {
     /// Every fault is recorded, which shows who first touched each page. Some get a call stack.
     #[default]
     FirstTouch,
@@ -33,13 +33,22 @@ pub struct SourceOptions {
     /// The rate and the filters of that source.
     pub tuning: Tuning,
     /// How much is recorded about page faults.
-    pub faults: Faults,
+    pub faults: FaultRecording,
     /// The folder in which sysfs describes the monitoring hardware.
     pub pmu_folder: PathBuf,
     /// Whether nothing is sampled until the recording is resumed.
     pub starts_paused: bool,
-    /// The addresses and lengths at which to take every access, in place of sampling.
-    pub watches: Vec<(Address, u64)>,
+    /// The places at which to take every access, in place of sampling.
+    pub watches: Vec<WatchedBytes>,
+}
+
+/// A few bytes of the program's memory on which a hardware watchpoint is set.
+#[derive(Clone, Copy, Debug)]
+pub struct WatchedBytes {
+    /// The first of them.
+    pub address: Address,
+    /// How many there are.
+    pub bytes: u64,
 }
 
 /// A source whose events are open.
@@ -77,7 +86,7 @@ pub fn try_source(source: Source, options: &SourceOptions) -> Result<Vec<String>
     };
     let scope = this_process.resolve(&topology::read(root))?;
     let without_faults = SourceOptions {
-        faults: Faults::Off,
+        faults: FaultRecording::Off,
         ..options.clone()
     };
 
@@ -96,8 +105,8 @@ pub(crate) fn open(
     let set_options = EventSetOptions {
         permissions,
         ring_size: match options.faults {
-            Faults::Full => RingSize::Large,
-            Faults::FirstTouch | Faults::Off => RingSize::Ordinary,
+            FaultRecording::Full => RingSize::Large,
+            FaultRecording::FirstTouch | FaultRecording::Off => RingSize::Ordinary,
         },
         starts_paused: options.starts_paused,
     };
@@ -129,14 +138,14 @@ fn wanted_events(source: Source, options: &SourceOptions) -> Result<Vec<EventSpe
     if options.watches.is_empty() {
         specs = access_events(source, &options.pmu_folder, options.tuning)?;
     }
-    for &(address, bytes) in &options.watches {
-        specs.extend(event_specs::watch(address, bytes));
+    for watched in &options.watches {
+        specs.extend(event_specs::watch(watched.address, watched.bytes));
     }
 
     match options.faults {
-        Faults::FirstTouch => specs.extend(event_specs::first_touch_faults()),
-        Faults::Full => specs.extend(event_specs::full_faults()),
-        Faults::Off => {}
+        FaultRecording::FirstTouch => specs.extend(event_specs::first_touch_faults()),
+        FaultRecording::Full => specs.extend(event_specs::full_faults()),
+        FaultRecording::Off => {}
     }
     Ok(specs)
 }

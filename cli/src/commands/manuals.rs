@@ -25,7 +25,7 @@ enum CompletedProgram {
 pub fn print_completions(arguments: &CompletionsArguments, memprof: Command) -> Result<()> {
     let mut command = match arguments.program {
         CompletedProgram::Memprof => memprof,
-        CompletedProgram::Memreport => memreport::Arguments::command(),
+        CompletedProgram::Memreport => memreport::MemreportArguments::command(),
     };
     let name = command.get_name().to_owned();
 
@@ -39,7 +39,7 @@ pub fn print_completions(arguments: &CompletionsArguments, memprof: Command) -> 
 pub fn write_pages(folder: &Path, memprof: Command) -> Result<()> {
     let complaint = || format!("cannot write to {}", folder.display());
     std::fs::create_dir_all(folder).with_context(complaint)?;
-    for command in [memprof, memreport::Arguments::command()] {
+    for command in [memprof, memreport::MemreportArguments::command()] {
         clap_mangen::generate_to(command, folder).with_context(complaint)?;
     }
     Ok(())

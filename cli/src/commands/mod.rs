@@ -19,14 +19,12 @@ mod top;
 mod watch;
 
 use crate::library;
-use crate::output::{tell, to_stdout};
+use crate::output::{LOG_HELP, tell, to_stdout};
 use anyhow::{Result, bail};
 use clap::{CommandFactory, Parser, Subcommand};
 use memprof_recorder::SamplingState;
 use std::path::PathBuf;
 use std::process::ExitCode;
-
-const LOG_HELP: &str = "Set MEMPROF_LOG to a filter such as `debug` to log to stderr.";
 
 /// Finds which objects a program reaches on the wrong NUMA node or memory tier. Read a recording
 /// with `memreport`.

@@ -1,8 +1,9 @@
 //! The command line of `memreport`.
 //!
-//! The comments on [`Arguments`] and on its fields are the text of `--help`.
+//! The comments on [`MemreportArguments`] and on its fields are the text of `--help`.
 
 use super::filters::FilterArguments;
+use crate::output::LOG_HELP;
 use crate::settings::size;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Parser};
@@ -20,8 +21,8 @@ const FORMATS_BUT_JSON: [&str; 7] = ["html", "csv", "folded", "svg", "pprof", "p
 /// Reports which objects a recorded program reached on the wrong NUMA node or memory tier, and what
 /// to do about it.
 #[derive(Parser)]
-#[command(name = "memreport", version, group = ArgGroup::new("format"))]
-pub struct Arguments {
+#[command(name = "memreport", version, group = ArgGroup::new("format"), after_help = LOG_HELP)]
+pub struct MemreportArguments {
     /// Recordings, which are merged by site [default: the newest in the current folder, or the
     /// newest MPI job]
     #[arg(value_name = "DIR")]
@@ -109,7 +110,7 @@ pub enum ReportFormat<'a> {
     Plan,
 }
 
-impl Arguments {
+impl MemreportArguments {
     /// Returns what is wrong with flags that are each valid, but make no sense together.
     pub(super) fn mistake(&self) -> Option<&'static str> {
         if self.filters.leaves_no_time() {

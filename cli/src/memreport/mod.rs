@@ -5,7 +5,7 @@ mod filters;
 mod recordings;
 mod writing;
 
-pub use arguments::Arguments;
+pub use arguments::MemreportArguments;
 pub use recordings::{newest_recordings, wait_for_recorder};
 
 use crate::output::say;
@@ -27,9 +27,9 @@ const SPINNER_TICK: Duration = Duration::from_millis(100);
 
 /// Runs `memreport` with this process's arguments, and returns its exit status.
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments = MemreportArguments::parse();
     if let Some(mistake) = arguments.mistake() {
-        let mut command = Arguments::command();
+        let mut command = MemreportArguments::command();
         command.error(ErrorKind::ValueValidation, mistake).exit();
     }
 
@@ -42,7 +42,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(arguments: &Arguments) -> Result<ExitCode> {
+fn run(arguments: &MemreportArguments) -> Result<ExitCode> {
     let paths = if arguments.recordings.is_empty() {
         newest_recordings()?
     } else {
@@ -94,7 +94,7 @@ fn load(paths: &[PathBuf], options: &LoadOptions, progress: &ProgressBar) -> Res
 
 /// Decides whether to predict how the run would go on several nodes. Unless that was asked for, it
 /// is offered only to a person, and only in a report that is not a diff.
-fn prediction(arguments: &Arguments) -> Prediction {
+fn prediction(arguments: &MemreportArguments) -> Prediction {
     if let Some(asked_for) = arguments.predict {
         return asked_for;
     }
@@ -110,7 +110,7 @@ fn prediction(arguments: &Arguments) -> Prediction {
 }
 
 /// Reports each limit of `--fail-above` that the run exceeds, and returns the exit status.
-fn check_gates(arguments: &Arguments, report: &Report) -> Result<ExitCode> {
+fn check_gates(arguments: &MemreportArguments, report: &Report) -> Result<ExitCode> {
     let judges_prediction = matches!(arguments.predict, Some(Prediction::Nodes(_)));
     let mut status = ExitCode::SUCCESS;
     for gate in &arguments.fail_above {

@@ -1,6 +1,6 @@
 //! Writes a finished report in the format that `memreport` was asked for, to the place for it.
 
-use super::arguments::{Arguments, ReportFormat};
+use super::arguments::{MemreportArguments, ReportFormat};
 use crate::output::{free_name, say, terminal_style, to_file};
 use anyhow::{Context, Error, Result};
 use memprof_report::flame::{self, Metric};
@@ -12,7 +12,7 @@ use std::path::Path;
 const STDOUT: &str = "-";
 
 /// Writes the report, and says on stderr which files that made.
-pub fn write(arguments: &Arguments, report: &Report) -> Result<()> {
+pub fn write(arguments: &MemreportArguments, report: &Report) -> Result<()> {
     let format = arguments.format();
     let path = match &arguments.output {
         Some(path) => path,
@@ -103,7 +103,7 @@ fn write_pictures(report: &Report, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn write_plan(arguments: &Arguments, report: &Report, path: &Path) -> Result<()> {
+fn write_plan(arguments: &MemreportArguments, report: &Report, path: &Path) -> Result<()> {
     let plan = plan::make(report, arguments.tier_request().as_ref()).map_err(Error::msg)?;
     for remark in &plan.remarks {
         say("memreport", remark);

@@ -1,6 +1,6 @@
 //! The state of summing one recording.
 
-use super::locality::Locator;
+use super::locality::AccessLocator;
 use super::planning::PlanningFacts;
 use super::positions::PositionSorter;
 use super::survey::TaskSurvey;
@@ -52,7 +52,7 @@ pub struct Gatherer<'a> {
     pub(super) filter: &'a Filter,
     pub(super) survey: TaskSurvey,
     pub(super) translation: Translation<'a>,
-    pub(super) locator: Locator,
+    pub(super) locator: AccessLocator,
     pub(super) keeper: SampleKeeper,
     pub(super) positions: PositionSorter,
     pub(super) planning: Option<PlanningFacts>,
@@ -79,7 +79,7 @@ impl<'a> Gatherer<'a> {
             filter: &context.options.filter,
             survey: context.survey,
             translation: Translation::new(context.names),
-            locator: Locator::new(context.setup.topology.clone()),
+            locator: AccessLocator::new(context.setup.topology.clone()),
             run: Run {
                 setup: context.setup,
                 machine: context.machine,

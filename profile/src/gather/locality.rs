@@ -22,7 +22,7 @@ pub struct AccessPlace {
 }
 
 /// Knows one machine's nodes.
-pub struct Locator {
+pub struct AccessLocator {
     topology: Topology,
     cpu_nodes: FxHashMap<CpuId, NodeId>,
     only_memory_node: Option<NodeId>,
@@ -31,10 +31,10 @@ pub struct Locator {
     traffic: FxHashMap<Route, Places>,
 }
 
-impl Locator {
+impl AccessLocator {
     /// Starts with no accesses counted.
-    pub fn new(topology: Topology) -> Locator {
-        Locator {
+    pub fn new(topology: Topology) -> AccessLocator {
+        AccessLocator {
             cpu_nodes: topology.cpu_nodes().collect(),
             only_memory_node: topology.only_memory_node(),
             topology,
@@ -46,7 +46,7 @@ impl Locator {
     /// Goes by another description of the machine from here on.
     pub fn set_topology(&mut self, topology: Topology) {
         let traffic = std::mem::take(&mut self.traffic);
-        *self = Locator::new(topology);
+        *self = AccessLocator::new(topology);
         self.traffic = traffic;
     }
 

@@ -72,7 +72,7 @@ impl Gatherer<'_> {
             return;
         }
         let tally = &mut object.details_mut().tally;
-        self.keeper.offer(sample, instance, tally.samples);
+        self.keeper.offer(&sample, &instance, tally.samples);
         tally.add(&sample);
         profile.threads[thread.index()]
             .places

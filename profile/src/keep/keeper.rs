@@ -20,15 +20,15 @@ const GOLDEN_RATIO: u32 = 0x9e37_79b9;
 /// A sample whose block does not have its number yet. Numbering every block that is ever sampled
 /// would take memory without bound.
 #[derive(Clone, Copy)]
-struct Candidate {
+struct OfferedSample {
     sample: Sample,
     instance: Instance,
 }
 
 /// Chooses among the samples of one recording. The same stream always gives the same choice.
 pub struct SampleKeeper {
-    spread: Reservoir<Candidate>,
-    windows: Reservoir<Candidate>,
+    spread: Reservoir<OfferedSample>,
+    windows: Reservoir<OfferedSample>,
     random: fastrand::Rng,
     /// This shifts the ranks of the windows, so that recordings of one job keep different ones.
     window_offset: u32,
@@ -64,11 +64,14 @@ impl SampleKeeper {
 
     /// Offers a sample that fell on `instance`, whose object has had `earlier_samples` before it.
     #[inline]
-    pub fn offer(&mut self, sample: Sample, instance: Instance, earlier_samples: u64) {
-        let candidate = Candidate { sample, instance };
+    pub fn offer(&mut self, sample: &Sample, instance: &Instance, earlier_samples: u64) {
+        let copy = || OfferedSample {
+            sample: *sample,
+            instance: *instance,
+        };
         let is_opening = earlier_samples < OPENING_SAMPLES;
         let group = 2 * instance.object as u64 + u64::from(is_opening);
-        self.spread.offer(&candidate, group, self.random.u64(..));
+        self.spread.offer(group, self.random.u64(..), copy);
 
         // Within a window the earlier samples go first, so one that does not fit loses only its
         // end.
@@ -77,7 +80,7 @@ impl SampleKeeper {
             .wrapping_mul(GOLDEN_RATIO)
             .wrapping_add(self.window_offset);
         let priority = u64::from(rank) << 32 | u64::from(self.sequence);
-        self.windows.offer(&candidate, 0, priority);
+        self.windows.offer(0, priority, copy);
         self.sequence = self.sequence.wrapping_add(1);
     }
 
@@ -112,11 +115,11 @@ struct InstanceTable {
 }
 
 impl InstanceTable {
-    fn number(&mut self, kept: Reservoir<Candidate>) -> Vec<Sample> {
-        let complete = |(candidate, weight): (Candidate, u64)| Sample {
+    fn number(&mut self, kept: Reservoir<OfferedSample>) -> Vec<Sample> {
+        let complete = |(offered, weight): (OfferedSample, u64)| Sample {
             weight,
-            instance: self.position(candidate),
-            ..candidate.sample
+            instance: self.position(offered),
+            ..offered.sample
         };
         // Collecting reuses the reservoir's own memory, so the samples are never there twice.
         let mut samples: Vec<Sample> = kept.finish().map(complete).collect();
@@ -124,8 +127,8 @@ impl InstanceTable {
         samples
     }
 
-    fn position(&mut self, candidate: Candidate) -> u32 {
-        let instance = candidate.instance;
+    fn position(&mut self, offered: OfferedSample) -> u32 {
+        let instance = offered.instance;
         let key = InstanceKey {
             object: instance.object,
             process: instance.process.0,
@@ -138,7 +141,7 @@ impl InstanceTable {
         });
 
         // A mapping that only the kernel reports, such as the heap, can grow.
-        let offset = candidate.sample.address.0.wrapping_sub(instance.start.0);
+        let offset = offered.sample.address.0.wrapping_sub(instance.start.0);
         let size = &mut self.list[position as usize].size;
         *size = (*size).max(instance.size).max(offset.saturating_add(1));
         position

@@ -55,12 +55,10 @@ impl<T> Reservoir<T> {
         }
     }
 
-    /// Offers an item. The lower its priority, the longer it stays.
+    /// Offers an item, which is made only if it is kept. The lower its priority, the longer it
+    /// stays.
     #[inline]
-    pub fn offer(&mut self, item: &T, group: u64, priority: u64)
-    where
-        T: Copy,
-    {
+    pub fn offer(&mut self, group: u64, priority: u64, make: impl FnOnce() -> T) {
         let state = self.groups.entry(group).or_default();
         state.seen += 1;
         if !state.admits(priority) {
@@ -68,7 +66,7 @@ impl<T> Reservoir<T> {
         }
         state.kept += 1;
         self.kept.push(KeptItem {
-            item: *item,
+            item: make(),
             group,
             priority,
         });
@@ -151,7 +149,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let mut reservoir = Reservoir::new(limit);
         for item in 0..count {
-            reservoir.offer(&item, group_of(item), random.u64(..));
+            reservoir.offer(group_of(item), random.u64(..), || item);
             assert!(reservoir.kept.len() <= with_slack(limit.max(reservoir.groups.len())));
         }
         assert_eq!(reservoir.keeps_everything(), count <= limit as u64);

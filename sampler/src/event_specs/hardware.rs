@@ -2,7 +2,7 @@
 //! sampling (PEBS), and AMD's instruction-based sampling (IBS).
 
 use super::pmu::{CORE_PMU, HYBRID_CORE_PMUS, Pmu};
-use super::spec::{EventConfig, EventSpec, Rate, Role};
+use super::spec::{EventConfig, EventSpec, Role, SampleRate};
 use super::tuning::Tuning;
 use crate::decode::field::{ADDR, DATA_SRC, PERIOD, RAW, WEIGHT_STRUCT};
 use std::ops::RangeInclusive;
@@ -76,7 +76,7 @@ fn pebs_stores(pmu: &Pmu, tuning: Tuning) -> Option<EventSpec> {
 fn pebs_event(pmu: &Pmu, name: &str, role: Role, config: EventConfig, tuning: Tuning) -> EventSpec {
     let frequency = tuning.frequency.unwrap_or(PEBS_FREQUENCY);
     let mut event = EventSpec::new(format!("{}/{name}/", pmu.name), role, pmu.number, config)
-        .sampling(Rate::PerSecond(frequency.into()))
+        .sampling(SampleRate::PerSecond(frequency.into()))
         .with_fields(ADDR | PERIOD | DATA_SRC | WEIGHT_STRUCT)
         .with_stack(STACK_BYTES);
     event.precise = PEBS_PRECISION;
@@ -101,7 +101,7 @@ pub fn ibs(devices: &Path, tuning: Tuning) -> Result<Vec<EventSpec>, String> {
     // The raw registers read the same on every kernel, while the decoded fields have changed with
     // each.
     let mut event = EventSpec::new(format!("ibs_op/{terms}/"), Role::Ibs, pmu.number, config)
-        .sampling(Rate::PerSecond(frequency.into()))
+        .sampling(SampleRate::PerSecond(frequency.into()))
         .with_fields(PERIOD | RAW)
         .with_stack(STACK_BYTES);
     // Without the software filter, any exclusion is refused.

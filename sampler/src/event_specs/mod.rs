@@ -21,6 +21,6 @@ pub(crate) use software::{
     FAULT_COUNTERS, MAJOR_FAULTS_COUNTER, MINOR_FAULTS_COUNTER, first_touch_faults, for_whole_cpu,
     full_faults, software_counters, tasks, timer, timer_frequency, watch,
 };
-pub use spec::{EventConfig, EventSpec, Rate, Role};
+pub use spec::{EventConfig, EventSpec, Role, SampleRate};
 pub(crate) use tracepoints::tracepoint;
 pub use tuning::Tuning;

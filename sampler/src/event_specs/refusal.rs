@@ -1,7 +1,7 @@
 //! Decides what to do when the kernel refuses an event: try a lesser form of it, or say what would
 //! help.
 
-use super::spec::{EventSpec, Rate, Role};
+use super::spec::{EventSpec, Role, SampleRate};
 use crate::decode::field::{DATA_PAGE_SIZE, WEIGHT, WEIGHT_STRUCT};
 use crate::sysfs;
 use libc::{
@@ -55,12 +55,12 @@ pub fn errno_of(error: &io::Error) -> i32 {
 pub fn retry(spec: &EventSpec, errno: i32, permissions: Permissions) -> Option<EventSpec> {
     // The kernel lowers its limit by itself when handlers are slow.
     if errno == EINVAL
-        && let Rate::PerSecond(rate) = spec.rate
+        && let SampleRate::PerSecond(rate) = spec.rate
         && let Some(limit) = permissions.max_sample_rate
         && rate > limit
     {
         return Some(EventSpec {
-            rate: Rate::PerSecond(limit),
+            rate: SampleRate::PerSecond(limit),
             ..spec.clone()
         });
     }

@@ -1,7 +1,7 @@
 //! Describes the kernel's own events, which need no monitoring hardware: timers, page faults,
 //! watchpoints, and the reports of what tasks do.
 
-use super::spec::{EventConfig, EventSpec, Rate, Role};
+use super::spec::{EventConfig, EventSpec, Role, SampleRate};
 use super::tuning::Tuning;
 use crate::decode::field::{ADDR, DATA_PAGE_SIZE, REGS_USER};
 use crate::x86_64::PERF_IP_MASK;
@@ -50,7 +50,7 @@ pub fn timer_frequency(tuning: Tuning) -> u32 {
 pub fn timer(tuning: Tuning) -> EventSpec {
     let period_ns = 1_000_000_000 / u64::from(timer_frequency(tuning));
     software_event("task-clock", Role::Timer, PERF_COUNT_SW_TASK_CLOCK)
-        .sampling(Rate::Every(period_ns))
+        .sampling(SampleRate::Every(period_ns))
         .with_stack(TIMER_STACK_BYTES)
 }
 
@@ -72,7 +72,7 @@ pub fn first_touch_faults() -> Vec<EventSpec> {
         Role::FaultStack,
         PERF_COUNT_SW_PAGE_FAULTS,
     );
-    stacks.rate = Rate::Every(FAULTS_PER_STACK);
+    stacks.rate = SampleRate::Every(FAULTS_PER_STACK);
 
     vec![
         minor_faults(),
@@ -113,7 +113,7 @@ fn handled_fault_event(name: &str, role: Role, number: u32) -> EventSpec {
 fn fault_event(name: &str, role: Role, number: u32) -> EventSpec {
     software_event(name, role, number)
         .including_kernel()
-        .sampling(Rate::Every(1))
+        .sampling(SampleRate::Every(1))
         .with_fields(ADDR)
 }
 
@@ -129,7 +129,7 @@ pub fn watch(address: Address, bytes: u64) -> [EventSpec; 2] {
     let config = [0, address.0, bytes];
     roles.map(|role| {
         EventSpec::new("a watchpoint", role, PERF_TYPE_BREAKPOINT, config)
-            .sampling(Rate::Every(1))
+            .sampling(SampleRate::Every(1))
             .with_fields(ADDR)
             .with_stack(WATCH_STACK_BYTES)
     })

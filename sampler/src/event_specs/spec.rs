@@ -56,7 +56,7 @@ impl Role {
 
 /// How often an event takes a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rate {
+pub enum SampleRate {
     /// It takes one for each so many events, which for a clock are nanoseconds.
     Every(u64),
     /// The kernel adjusts the period so that it takes this many in a second.
@@ -75,7 +75,7 @@ pub struct EventSpec {
     /// Which of that PMU's events it is.
     pub config: EventConfig,
     /// How often it takes a sample.
-    pub rate: Rate,
+    pub rate: SampleRate,
     /// Which fields its samples have.
     pub layout: SampleLayout,
     /// How much of the thread's stack each sample copies.
@@ -105,7 +105,7 @@ impl EventSpec {
             role,
             pmu_type,
             config,
-            rate: Rate::Every(0),
+            rate: SampleRate::Every(0),
             layout: SampleLayout {
                 fields: IDENTIFIER | TID | TIME | CPU,
                 ..SampleLayout::default()
@@ -120,7 +120,7 @@ impl EventSpec {
     }
 
     /// Makes it take samples, which have the instruction pointer.
-    pub(super) fn sampling(mut self, rate: Rate) -> EventSpec {
+    pub(super) fn sampling(mut self, rate: SampleRate) -> EventSpec {
         self.rate = rate;
         self.with_fields(IP)
     }

@@ -1,7 +1,7 @@
 //! Describes the events for the kernel's tracepoints of NUMA balancing and page migration, whose
 //! numbers and layouts are in tracefs.
 
-use super::spec::{EventSpec, Rate, Role};
+use super::spec::{EventSpec, Role, SampleRate};
 use crate::decode::field::RAW;
 use crate::decode::tracepoint::TracepointFormat;
 use memprof_trace::balancing::Tracepoint;
@@ -31,7 +31,7 @@ pub fn tracepoint(root: &Path, tracepoint: Tracepoint) -> Result<TracepointEvent
     let config = [format.id, 0, 0];
     let spec = EventSpec::new(tracepoint.name(), role, PERF_TYPE_TRACEPOINT, config)
         .including_kernel()
-        .sampling(Rate::Every(1))
+        .sampling(SampleRate::Every(1))
         .with_fields(RAW);
     Ok(TracepointEvent { spec, format })
 }

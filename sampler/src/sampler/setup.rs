@@ -1,6 +1,6 @@
 //! Fills in the *setup*: the first note of a recording, which says where and how it was made.
 
-use crate::event_specs::{EventSpec, Rate, Role};
+use crate::event_specs::{EventSpec, Role, SampleRate};
 use crate::scope::Scope;
 use crate::{procfs, topology};
 use memprof_settings::{JOB_SIZE_VARIABLES, JOB_VARIABLES, RANK_VARIABLES};
@@ -53,8 +53,8 @@ fn variable(name: &str) -> Option<String> {
 pub fn describe_events(setup: &mut Setup, specs: &[EventSpec]) {
     setup.events = specs.iter().map(|spec| spec.name.clone()).collect();
     setup.frequency = specs.first().map(|spec| match spec.rate {
-        Rate::PerSecond(frequency) => frequency as u32,
-        Rate::Every(period_ns) => (1_000_000_000 / period_ns.max(1)) as u32,
+        SampleRate::PerSecond(frequency) => frequency as u32,
+        SampleRate::Every(period_ns) => (1_000_000_000 / period_ns.max(1)) as u32,
     });
 
     if let Some(faults) = specs.iter().find(|spec| spec.role == Role::MinorFault) {

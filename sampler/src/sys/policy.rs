@@ -13,7 +13,7 @@ const MAX_NODES: usize = 1024;
 
 /// The nodes from which a thread's new pages come.
 #[derive(Clone, Debug, Default)]
-pub enum Memory {
+pub enum MemoryPolicy {
     /// The thread keeps the policy that it has.
     #[default]
     Unchanged,
@@ -30,25 +30,25 @@ pub enum Memory {
 
 /// The CPUs and the memory that a thread is to use.
 #[derive(Clone, Debug, Default)]
-pub struct Policy {
+pub struct ThreadPolicy {
     /// The CPUs on which it may run. An empty list leaves them as they are.
     pub cpus: Vec<CpuId>,
     /// The nodes from which its pages come.
-    pub memory: Memory,
+    pub memory: MemoryPolicy,
 }
 
-impl Policy {
+impl ThreadPolicy {
     /// Applies this policy to the calling thread. It does not allocate.
     pub fn adopt(&self) -> io::Result<()> {
         if !self.cpus.is_empty() {
             set_affinity(&self.cpus)?;
         }
         match &self.memory {
-            Memory::Unchanged => Ok(()),
-            Memory::Bind(nodes) => set_memory_policy(libc::MPOL_BIND, nodes),
-            Memory::Interleave(nodes) => set_memory_policy(libc::MPOL_INTERLEAVE, nodes),
-            Memory::Local => set_memory_policy(libc::MPOL_LOCAL, &[]),
-            Memory::Balanced(nodes) => {
+            MemoryPolicy::Unchanged => Ok(()),
+            MemoryPolicy::Bind(nodes) => set_memory_policy(libc::MPOL_BIND, nodes),
+            MemoryPolicy::Interleave(nodes) => set_memory_policy(libc::MPOL_INTERLEAVE, nodes),
+            MemoryPolicy::Local => set_memory_policy(libc::MPOL_LOCAL, &[]),
+            MemoryPolicy::Balanced(nodes) => {
                 set_memory_policy(libc::MPOL_BIND | libc::MPOL_F_NUMA_BALANCING, nodes)
             }
         }

@@ -12,7 +12,7 @@ use iced_x86::{
 };
 use memprof_sampler::code::ProcessCode;
 use memprof_sampler::procfs;
-use memprof_sampler::recover::{Found, Recovered, Registers, recover};
+use memprof_sampler::recover::{Recovered, RecoveredAccess, Registers, recover};
 use memprof_sampler::sys::memory::read_process;
 use memprof_tests::*;
 use memprof_trace::Pid;
@@ -45,7 +45,7 @@ impl Score {
     }
 
     /// Scores an address, given the registers just before the instruction that it should belong to.
-    fn add(&mut self, tracee: &Tracee, found: Found, before: &Registers) {
+    fn add(&mut self, tracee: &Tracee, found: RecoveredAccess, before: &Registers) {
         if found.instruction != before.ip {
             self.wrong_instruction += 1;
         } else if found.is_exact && !addresses_used(tracee, before).contains(&found.address) {
@@ -152,7 +152,7 @@ impl Examiner {
         Some(())
     }
 
-    fn recover(&mut self, registers: &Registers) -> Option<Found> {
+    fn recover(&mut self, registers: &Registers) -> Option<RecoveredAccess> {
         let stack_pointer = registers.general[Register::RSP.number()];
         let stack = read_process(self.tracee.tid(), stack_pointer, STACK_COPY_BYTES);
         match recover(registers, &stack, &mut self.code) {

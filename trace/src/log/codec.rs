@@ -16,7 +16,6 @@
 use super::event::{HeapEvent, LogEvent, RareEvent, StackSlot};
 use super::layout::STACK_SLOTS;
 use crate::{Address, Ticks, tagged};
-use minicbor::encode::write::Cursor;
 
 const FORM_BITS: u32 = 2;
 const SHORT_ALLOCATE: u64 = 1;
@@ -92,6 +91,21 @@ fn put_word(out: &mut [u8], offset: usize, word: u64) {
     out[offset..offset + 8].copy_from_slice(&word.to_le_bytes());
 }
 
+/// The part of a buffer that has not been written. minicbor's own writer for a slice is not
+/// inlined, which doubles the cost of logging an `mmap`.
+struct UnusedRoom<'a>(&'a mut [u8]);
+
+impl minicbor::encode::Write for UnusedRoom<'_> {
+    type Error = ();
+
+    #[inline(always)]
+    fn write_all(&mut self, bytes: &[u8]) -> Result<(), ()> {
+        let place = self.0.split_off_mut(..bytes.len()).ok_or(())?;
+        place.copy_from_slice(bytes);
+        Ok(())
+    }
+}
+
 impl EventCodec {
     /// Writes an allocation and returns its length. `stack` must be below [`STACK_SLOTS`].
     #[inline(always)]
@@ -134,9 +148,9 @@ impl EventCodec {
         now: Ticks,
         event: &RareEvent,
     ) -> Option<usize> {
-        let mut body = Cursor::new(&mut out[RARE_BODY_AT..]);
+        let mut body = UnusedRoom(&mut out[RARE_BODY_AT..]);
         minicbor::encode(event, &mut body).ok()?;
-        let length = body.position();
+        let length = RARE_ROOM - RARE_BODY_AT - body.0.len();
 
         out[0] = RARE;
         put_word(out, TICKS_AT, self.advance_to(now));

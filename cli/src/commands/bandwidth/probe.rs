@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 use memprof_sampler::sys::memory::page_nodes;
-use memprof_sampler::sys::policy::{Memory, Policy};
+use memprof_sampler::sys::policy::{MemoryPolicy, ThreadPolicy};
 use memprof_trace::{Address, CpuId, NodeId};
 use std::hint::black_box;
 use std::io;
@@ -46,12 +46,12 @@ impl ProbeBuffer {
     /// Fills a buffer on `node`, or with no policy if the machine has only one node.
     pub fn new(node: Option<NodeId>, bytes: u64, duration: Duration) -> Result<ProbeBuffer> {
         let memory = match node {
-            Some(node) => Memory::Bind(vec![node]),
-            None => Memory::Unchanged,
+            Some(node) => MemoryPolicy::Bind(vec![node]),
+            None => MemoryPolicy::Unchanged,
         };
-        let policy = Policy {
+        let policy = ThreadPolicy {
             memory,
-            ..Policy::default()
+            ..ThreadPolicy::default()
         };
         let words = under_policy(policy, || touched_words(bytes))?;
 
@@ -174,15 +174,15 @@ fn stream(words: &mut [usize], kind: StreamKind, duration: Duration) -> f64 {
     bytes as f64 / 1e6 / started.elapsed().as_secs_f64()
 }
 
-fn only_on(cpu: CpuId) -> Policy {
-    Policy {
+fn only_on(cpu: CpuId) -> ThreadPolicy {
+    ThreadPolicy {
         cpus: vec![cpu],
-        ..Policy::default()
+        ..ThreadPolicy::default()
     }
 }
 
 /// Does `work` on a new thread that has `policy`, so that this thread keeps its own.
-fn under_policy<T: Send>(policy: Policy, work: impl FnOnce() -> T + Send) -> Result<T> {
+fn under_policy<T: Send>(policy: ThreadPolicy, work: impl FnOnce() -> T + Send) -> Result<T> {
     let adopt_and_work = || -> io::Result<T> {
         policy.adopt()?;
         Ok(work())

@@ -8,7 +8,7 @@ use memprof_plan::CheckedPlan;
 use memprof_report::comparison::Shares;
 use memprof_report::units;
 use memprof_sampler::procfs;
-use memprof_sampler::sys::policy::{Memory, Policy};
+use memprof_sampler::sys::policy::{MemoryPolicy, ThreadPolicy};
 use memprof_trace::NodeId;
 use memprof_trace::topology::{Node, NodeKind, Topology};
 use std::path::{Path, PathBuf};
@@ -26,7 +26,7 @@ pub struct TrialPlacement {
     /// What it does, in a few words.
     pub description: String,
     /// The CPUs and the memory policy that the program starts with.
-    pub policy: Policy,
+    pub policy: ThreadPolicy,
     /// The plan that the program runs under, if any.
     pub plan: Option<PlanOnTrial>,
     /// Why it cannot be tried here.
@@ -51,11 +51,11 @@ enum ExpectedAccesses {
 
 impl TrialPlacement {
     /// Returns a placement that leaves the threads where they would run anyway.
-    fn new(name: &str, description: &str, memory: Memory) -> TrialPlacement {
+    fn new(name: &str, description: &str, memory: MemoryPolicy) -> TrialPlacement {
         TrialPlacement {
             name: name.into(),
             description: description.into(),
-            policy: Policy {
+            policy: ThreadPolicy {
                 cpus: Vec::new(),
                 memory,
             },
@@ -89,7 +89,7 @@ pub fn standard(topology: &Topology, allowed: &AllowedCpus) -> Vec<TrialPlacemen
     let mut all = vec![TrialPlacement::new(
         DEFAULT,
         "as the program runs by itself",
-        Memory::Unchanged,
+        MemoryPolicy::Unchanged,
     )];
     if dram.len() > 1 {
         all.push(interleaved(&dram));
@@ -111,8 +111,11 @@ pub fn standard(topology: &Topology, allowed: &AllowedCpus) -> Vec<TrialPlacemen
 /// Reads a plan, and returns the placement that applies it.
 pub fn of_plan(path: &Path) -> Result<TrialPlacement> {
     let checked = plans::read(path)?;
-    let mut placement =
-        TrialPlacement::new(&checked.file_name, "the plan's rules", Memory::Unchanged);
+    let mut placement = TrialPlacement::new(
+        &checked.file_name,
+        "the plan's rules",
+        MemoryPolicy::Unchanged,
+    );
     placement.plan = Some(PlanOnTrial {
         path: path.to_owned(),
         checked,
@@ -122,14 +125,18 @@ pub fn of_plan(path: &Path) -> Result<TrialPlacement> {
 
 fn interleaved(dram: &[&Node]) -> TrialPlacement {
     let description = format!("pages dealt in turn to nodes {}", as_ranges(dram));
-    TrialPlacement::new("interleave", &description, Memory::Interleave(ids(dram)))
+    TrialPlacement::new(
+        "interleave",
+        &description,
+        MemoryPolicy::Interleave(ids(dram)),
+    )
 }
 
 fn on_one_node(node: &Node, allowed: &AllowedCpus) -> TrialPlacement {
     let name = format!("node-{}", node.id);
     let description = format!("threads and memory on node {}", node.id);
 
-    let mut placement = TrialPlacement::new(&name, &description, Memory::Bind(vec![node.id]));
+    let mut placement = TrialPlacement::new(&name, &description, MemoryPolicy::Bind(vec![node.id]));
     placement.policy.cpus = allowed.on(node);
     placement.expected = ExpectedAccesses::Local;
     placement
@@ -140,7 +147,7 @@ fn remote(node: &Node, far: NodeId, allowed: &AllowedCpus) -> TrialPlacement {
     let description =
         format!("threads on node {near} and memory on node {far}: the worst case, on purpose");
 
-    let mut placement = TrialPlacement::new("remote", &description, Memory::Bind(vec![far]));
+    let mut placement = TrialPlacement::new("remote", &description, MemoryPolicy::Bind(vec![far]));
     placement.policy.cpus = allowed.on(node);
     placement.expected = ExpectedAccesses::Remote;
     placement
@@ -161,7 +168,7 @@ fn on_each_tier(mut nodes: Vec<&Node>) -> Vec<TrialPlacement> {
         placements.push(TrialPlacement::new(
             &name,
             &description,
-            Memory::Bind(ids(tier)),
+            MemoryPolicy::Bind(ids(tier)),
         ));
     }
     placements
@@ -171,8 +178,11 @@ fn with_balancing(topology: &Topology) -> TrialPlacement {
     let description = "first touch, and the kernel may move pages later";
     let everywhere = topology.memory_nodes().map(|node| node.id).collect();
 
-    let mut placement =
-        TrialPlacement::new("balancing-on", description, Memory::Balanced(everywhere));
+    let mut placement = TrialPlacement::new(
+        "balancing-on",
+        description,
+        MemoryPolicy::Balanced(everywhere),
+    );
     if !procfs::numa_balancing_is_on() {
         let obstacle = "automatic balancing is off on this machine; \
             to try it, run `sudo sysctl kernel.numa_balancing=1`";
@@ -183,7 +193,7 @@ fn with_balancing(topology: &Topology) -> TrialPlacement {
 
 fn without_balancing() -> TrialPlacement {
     let description = "first touch, and pages stay where they are";
-    TrialPlacement::new("balancing-off", description, Memory::Local)
+    TrialPlacement::new("balancing-off", description, MemoryPolicy::Local)
 }
 
 /// Returns the one of `candidates` that is farthest from `node`, which is never `node` itself.

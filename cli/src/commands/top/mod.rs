@@ -65,10 +65,9 @@ struct IntervalStart {
 
 impl IntervalStart {
     fn now() -> IntervalStart {
-        let (own_cpu_ns, _) = own_usage();
         IntervalStart {
             time: Instant::now(),
-            own_cpu_ns,
+            own_cpu_ns: own_usage().cpu_ns,
         }
     }
 

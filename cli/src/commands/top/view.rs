@@ -125,11 +125,10 @@ impl TopView {
         let seconds = interval.length.as_secs_f64();
         let order = order_name(self.order);
         let cpu_share = interval.own_cpu_ns as f64 / interval.length.as_nanos() as f64;
-        let (_, peak_bytes) = own_usage();
         let cost = format!(
             "{:.1}% of a CPU, {}",
             cpu_share * 100.0,
-            units::bytes(peak_bytes)
+            units::bytes(own_usage().peak_bytes)
         );
         page.paragraph(
             "",

@@ -13,7 +13,7 @@ use memprof_profile::{LiveJoin, LoadOptions, Profile, SampleLimit};
 use memprof_report::live::Touches;
 use memprof_report::text::Page;
 use memprof_report::units;
-use memprof_sampler::sources::SourceOptions;
+use memprof_sampler::sources::{SourceOptions, WatchedBytes};
 use memprof_sampler::{Sampler, Scope, procfs, sys};
 use memprof_trace::Pid;
 use memprof_trace::sample::{AccessOutcome, KernelRecord};
@@ -144,7 +144,10 @@ fn source_options(watchpoints: &[NamedWatchpoint]) -> SourceOptions {
     };
     let mut options = flags.source_options();
     for watchpoint in watchpoints {
-        options.watches.push((watchpoint.address, watchpoint.bytes));
+        options.watches.push(WatchedBytes {
+            address: watchpoint.address,
+            bytes: watchpoint.bytes,
+        });
     }
     options
 }

@@ -1,7 +1,7 @@
 //! Fills in `perf_event_attr`, the structure that tells the kernel what an event is to do.
 
 use super::target::{EventStart, EventSubject, EventTarget};
-use crate::event_specs::{EventSpec, Rate, Role};
+use crate::event_specs::{EventSpec, Role, SampleRate};
 use perf_event_open_sys::bindings::{
     HW_BREAKPOINT_RW, HW_BREAKPOINT_W, PERF_FORMAT_TOTAL_TIME_ENABLED,
     PERF_FORMAT_TOTAL_TIME_RUNNING, perf_event_attr,
@@ -67,8 +67,8 @@ fn set_target(attr: &mut perf_event_attr, target: EventTarget) {
 /// Says how often a sample is taken, and what it holds.
 fn set_sampling(attr: &mut perf_event_attr, spec: &EventSpec) {
     match spec.rate {
-        Rate::Every(period) => attr.__bindgen_anon_1.sample_period = period,
-        Rate::PerSecond(frequency) => {
+        SampleRate::Every(period) => attr.__bindgen_anon_1.sample_period = period,
+        SampleRate::PerSecond(frequency) => {
             attr.set_freq(1);
             attr.__bindgen_anon_1.sample_freq = frequency;
         }

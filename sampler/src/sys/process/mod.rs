@@ -11,5 +11,5 @@ mod witness;
 pub use affinity::{affinity, set_affinity};
 pub use child::{HeldChild, RunningChild, detach, exists, exit_like};
 pub(super) use own::file_size_limit;
-pub use own::{own_usage, prepare_to_record, user_id};
+pub use own::{OwnUsage, own_usage, prepare_to_record, user_id};
 pub use signals::{catch_interrupts, take_signals_again, was_interrupted};

@@ -10,8 +10,16 @@ pub fn user_id() -> u32 {
     unsafe { libc::geteuid() }
 }
 
-/// Returns this process's CPU time in nanoseconds, and the most bytes of memory that it has held.
-pub fn own_usage() -> (u64, u64) {
+/// What this process has used so far.
+pub struct OwnUsage {
+    /// Its CPU time, in its own code and in the kernel.
+    pub cpu_ns: u64,
+    /// The most memory that it has held.
+    pub peak_bytes: u64,
+}
+
+/// Returns what this process has used so far.
+pub fn own_usage() -> OwnUsage {
     // SAFETY: zero is valid for the structure.
     let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
     // SAFETY: the kernel writes one structure. With these arguments it cannot fail.
@@ -19,7 +27,7 @@ pub fn own_usage() -> (u64, u64) {
 
     let cpu_ns = nanoseconds(usage.ru_utime) + nanoseconds(usage.ru_stime);
     let peak_bytes = usage.ru_maxrss as u64 * 1024;
-    (cpu_ns, peak_bytes)
+    OwnUsage { cpu_ns, peak_bytes }
 }
 
 fn nanoseconds(time: libc::timeval) -> u64 {

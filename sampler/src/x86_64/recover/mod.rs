@@ -27,7 +27,7 @@ pub use super::registers::Registers;
 pub use code::CodeReader;
 pub(crate) use code::LONGEST_READ_BYTES;
 pub use function::{FunctionLayout, LocatedFunction};
-pub use outcome::{Found, Recovered};
+pub use outcome::{Recovered, RecoveredAccess};
 
 use cpu::PartialCpu;
 use iced_x86::{Instruction, Mnemonic, Register};

@@ -7,7 +7,7 @@ use iced_x86::Instruction;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Recovered {
     /// It was reaching for memory.
-    Access(Found),
+    Access(RecoveredAccess),
     /// It was in a spin-wait, or just back from a system call.
     Waiting,
     /// No address can be worked out.
@@ -16,7 +16,7 @@ pub enum Recovered {
 
 /// An access whose address has been worked out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Found {
+pub struct RecoveredAccess {
     /// The address of the data.
     pub address: u64,
     /// Whether it is the very address, and not only the start of the array that holds it.
@@ -66,7 +66,7 @@ impl Recovered {
             AccessMoment::InProgress => Some(0),
             AccessMoment::NextExecution { steps } | AccessMoment::Upcoming { steps } => Some(steps),
         };
-        Recovered::Access(Found {
+        Recovered::Access(RecoveredAccess {
             address,
             is_exact: operand.is_exact,
             write: operand.write,

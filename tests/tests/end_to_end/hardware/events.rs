@@ -3,7 +3,7 @@
 
 use super::pmus::{MemoryEvents, Pmus};
 use memprof_sampler::decode::field::{ADDR, DATA_SRC, RAW, WEIGHT, WEIGHT_STRUCT};
-use memprof_sampler::event_specs::{self, EventSpec, Permissions, Rate, Role, Tuning};
+use memprof_sampler::event_specs::{self, EventSpec, Permissions, Role, SampleRate, Tuning};
 use memprof_tests::*;
 use memprof_trace::CpuId;
 
@@ -107,7 +107,7 @@ fn each_intel_generation_gets_its_attributes() {
         for event in planned {
             assert_eq!(event.pmu_type, CORE_PMU_TYPE);
             assert_eq!(event.precise, 2);
-            assert_eq!(event.rate, Rate::PerSecond(500));
+            assert_eq!(event.rate, SampleRate::PerSecond(500));
             assert_eq!(event.layout.fields & NEEDED_FIELDS, NEEDED_FIELDS);
         }
     }
@@ -267,7 +267,7 @@ fn some_errnos_lead_to_a_retry() {
         ..USUAL_PERMISSIONS
     };
     let slower = event_specs::retry(&loads, libc::EINVAL, low_rate_limit).unwrap();
-    assert_eq!(slower.rate, Rate::PerSecond(1000));
+    assert_eq!(slower.rate, SampleRate::PerSecond(1000));
 }
 
 #[test]
