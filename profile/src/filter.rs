@@ -40,7 +40,8 @@ fn matches_task(patterns: &[String], number: u32, name: &str) -> bool {
 impl Filter {
     /// Tells whether it can leave anything out.
     pub fn is_active(&self) -> bool {
-        self.chooses_tasks()
+        !self.processes.is_empty()
+            || !self.threads.is_empty()
             || self.from.is_some()
             || self.to.is_some()
             || !self.nodes.is_empty()
@@ -53,8 +54,10 @@ impl Filter {
         self.kinds.is_empty() || self.kinds.contains(&kind)
     }
 
-    pub(crate) fn chooses_tasks(&self) -> bool {
-        !self.processes.is_empty() || !self.threads.is_empty()
+    /// Tells whether it goes by the name of any process or thread, and not only by their numbers.
+    pub(crate) fn needs_task_names(&self) -> bool {
+        let mut patterns = self.processes.iter().chain(&self.threads);
+        patterns.any(|pattern| pattern.parse::<u32>().is_err())
     }
 
     pub(crate) fn keeps_process(&self, pid: Pid, command: &[String]) -> bool {

@@ -55,10 +55,7 @@ impl Follower {
             },
             None => GrowingRecording::Raw(Box::new(Replay::from_start(folder)?)),
         };
-        source.read_new(&mut |records| {
-            profile.add(records);
-            profile.skip();
-        })?;
+        source.read_new(&mut |records| profile.add_past(records))?;
         Ok(Follower { source, profile })
     }
 

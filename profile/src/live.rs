@@ -61,8 +61,10 @@ impl LiveProfile {
         }
     }
 
-    /// Drops what has happened since the last profile, without making one.
-    pub fn skip(&mut self) {
+    /// Takes in records from before the first profile, of which only what they define is needed.
+    pub fn add_past(&mut self, mut records: Vec<JoinedRecord>) {
+        records.retain(|record| is_lasting(record) || matches!(record, JoinedRecord::Interval(_)));
+        self.add(records);
         self.recent.clear();
     }
 
@@ -73,12 +75,12 @@ impl LiveProfile {
         }
         let mut gatherer = Gatherer::new(RunContext {
             options: &self.options,
-            sample_limit: self.options.sample_limit,
+            recordings: 1,
             run: 0,
             start: self.start,
             machine: self.machine,
             setup: Setup::default(),
-            names: &self.names,
+            names: &mut self.names,
             survey: TaskSurvey::default(),
         });
         gatherer.add_all(self.lasting.iter().cloned());

@@ -126,9 +126,13 @@ fn merge_object(whole: &mut Object, part: Object, run: usize) {
         share.bytes = allocated.bytes;
     }
 
-    let details = whole.details_mut();
-    details.by_run.push(share);
+    // A job has thousands of variables that no rank touches.
+    if share.allocations > 0 || share.places.all() > 0 {
+        whole.details_mut().by_run.push(share);
+    }
+
     let Some(part) = part.details else { return };
+    let details = whole.details_mut();
     details.tally.merge(&part.tally);
     details.faults.merge(part.faults);
     details.page_moves.merge(&part.page_moves);

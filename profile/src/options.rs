@@ -25,6 +25,14 @@ pub struct SampleLimit(pub usize);
 impl SampleLimit {
     /// Keeps every sample, for a view that must count single accesses exactly.
     pub const UNLIMITED: SampleLimit = SampleLimit(usize::MAX);
+
+    /// Returns the part of this limit that each of several recordings gets.
+    pub(crate) fn shared_by(self, recordings: usize) -> SampleLimit {
+        match self {
+            SampleLimit::UNLIMITED => SampleLimit::UNLIMITED,
+            SampleLimit(limit) => SampleLimit(limit / recordings),
+        }
+    }
 }
 
 impl Default for SampleLimit {

@@ -34,7 +34,7 @@ pub fn write_imported(
 }
 
 /// Adds `records` to an unfolded recording of the same run. They replace its own samples of the
-/// same kinds, so importing twice changes nothing. The recording is untouched if this fails.
+/// same kinds, so importing twice changes nothing. Each file is replaced whole or not at all.
 pub fn merge_into(
     folder: &Folder,
     imported: Setup,

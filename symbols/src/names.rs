@@ -6,12 +6,12 @@ use memprof_trace::frames::FrameReader;
 use memprof_trace::sample::Module;
 use memprof_trace::symbols::ModuleSymbols;
 use rustc_hash::FxHashMap;
-use std::collections::hash_map::Entry;
 
 /// The names in each executable and library, gathered from the parts in which they were found.
 #[derive(Default)]
 pub struct RecordingNames {
-    by_module: FxHashMap<Module, ModuleSymbols>,
+    modules: Vec<ModuleSymbols>,
+    positions: FxHashMap<Module, usize>,
     is_complete: bool,
 }
 
@@ -36,13 +36,8 @@ impl RecordingNames {
 
     /// Adds more names of one module. Where two parts differ, the earlier one wins.
     pub fn learn(&mut self, part: ModuleSymbols) {
-        let known = match self.by_module.entry(part.module.clone()) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(ModuleSymbols {
-                module: part.module,
-                ..ModuleSymbols::default()
-            }),
-        };
+        let position = self.position(part.module);
+        let known = &mut self.modules[position];
         for (address, frames) in part.code {
             known.code.entry(address).or_insert(frames);
         }
@@ -57,13 +52,20 @@ impl RecordingNames {
         }
     }
 
-    /// Returns what is known of one module.
-    pub fn of(&self, module: &Module) -> Option<&ModuleSymbols> {
-        self.by_module.get(module)
+    /// Returns a module's position in [`Self::modules`], which never changes. If nothing is known
+    /// of it yet, it gets an empty entry there.
+    pub fn position(&mut self, module: Module) -> usize {
+        *self.positions.entry(module).or_insert_with_key(|module| {
+            self.modules.push(ModuleSymbols {
+                module: module.clone(),
+                ..ModuleSymbols::default()
+            });
+            self.modules.len() - 1
+        })
     }
 
-    /// Returns what is known of each module, in no particular order.
-    pub fn modules(&self) -> impl Iterator<Item = &ModuleSymbols> {
-        self.by_module.values()
+    /// Returns what is known of each module.
+    pub fn modules(&self) -> &[ModuleSymbols] {
+        &self.modules
     }
 }

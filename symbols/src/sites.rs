@@ -40,7 +40,9 @@ pub struct AllocatingStack {
 /// Knows which frames to look past.
 pub struct SiteChooser<'a> {
     stacks: &'a StackTable,
-    /// This has an entry for each frame.
+    /// This says of each frame whether it is a standard library's.
+    is_library: Vec<bool>,
+    /// This says of each frame whether it is that or a wrapper.
     is_skipped: Vec<bool>,
 }
 
@@ -52,12 +54,18 @@ impl<'a> SiteChooser<'a> {
         allocations: impl Iterator<Item = AllocatingStack> + Clone,
         allocation_functions: &[String],
     ) -> SiteChooser<'a> {
+        let mut is_library = Vec::new();
         let mut is_skipped = Vec::new();
         for id in 0..stacks.frame_count() as FrameId {
             let frame = stacks.frame(id);
+            is_library.push(frame.is_library());
             is_skipped.push(frame.is_library() || is_named_as_wrapper(frame, allocation_functions));
         }
-        let mut chooser = SiteChooser { stacks, is_skipped };
+        let mut chooser = SiteChooser {
+            stacks,
+            is_library,
+            is_skipped,
+        };
         for _ in 0..WRAPPER_LEVELS {
             for wrapper in chooser.thin_wrappers(allocations.clone()) {
                 chooser.is_skipped[wrapper as usize] = true;
@@ -96,12 +104,12 @@ impl<'a> SiteChooser<'a> {
                 continue;
             };
             let uses = uses_by_frame.entry(frame).or_insert(FrameUses {
-                first_caller: caller,
                 first_size: allocation.mean_bytes,
                 ..FrameUses::default()
             });
-            if !uses.has_several_callers && caller != uses.first_caller {
-                uses.has_several_callers = !self.stacks.frame(caller).is_library();
+            // A library that calls the user's function, as to start a thread, asks for no memory.
+            if !uses.has_several_callers && !self.is_library[caller as usize] {
+                uses.has_several_callers = *uses.first_caller.get_or_insert(caller) != caller;
             }
             uses.has_several_sizes |= allocation.mean_bytes != uses.first_size;
             uses.has_large_blocks |= allocation.mean_bytes >= LARGE_BLOCK_BYTES;
@@ -114,7 +122,7 @@ impl<'a> SiteChooser<'a> {
 /// What is known of the allocations that one frame makes.
 #[derive(Default)]
 struct FrameUses {
-    first_caller: FrameId,
+    first_caller: Option<FrameId>,
     first_size: u64,
     has_several_callers: bool,
     has_several_sizes: bool,

@@ -84,6 +84,8 @@ impl Gatherer<'_> {
 
         let profile = &mut self.draft.profile;
         self.positions.finish(&mut profile.threads);
+        self.recent_faults
+            .close(&mut profile.kernel.fault_intervals);
         profile.traffic = self.locator.into_traffic();
         for ((object, stack), faults) in self.fault_stacks {
             profile.kernel.fault_stacks.push(FaultStack {

@@ -3,17 +3,19 @@
 use super::locality::AccessLocator;
 use super::planning::PlanningFacts;
 use super::positions::PositionSorter;
+use super::recent_faults::RecentFaults;
 use super::survey::TaskSurvey;
 use super::translation::Translation;
 use crate::draft::Draft;
 use crate::filter::Filter;
 use crate::keep::SampleKeeper;
 use crate::model::{ObjectIndex, Run};
-use crate::options::{LoadOptions, SampleLimit};
+use crate::options::LoadOptions;
 use memprof_symbols::RecordingNames;
 use memprof_trace::joined::ObjectKey;
 use memprof_trace::machine::Machine;
 use memprof_trace::sample::Setup;
+use memprof_trace::symbols::ModuleSymbols;
 use memprof_trace::{ModuleId, OriginId, StackId, ThreadId, Tid, Time};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
@@ -21,8 +23,9 @@ use std::collections::BTreeSet;
 /// What must be known of a recording before its records are read.
 pub struct RunContext<'a> {
     pub options: &'a LoadOptions,
-    /// This recording's part of the limit in `options`.
-    pub sample_limit: SampleLimit,
+    /// How many recordings its profile is of. Each has an equal part of the profile's limits, so
+    /// the result does not depend on how many are read at once.
+    pub recordings: usize,
     /// The position that it will have among its profile's recordings.
     pub run: usize,
     /// When it began, on the kernel's clock.
@@ -30,9 +33,9 @@ pub struct RunContext<'a> {
     pub machine: Machine,
     /// How it was made. A note says so too, but imported samples may come before that.
     pub setup: Setup,
-    /// The names of all its addresses.
-    pub names: &'a RecordingNames,
-    /// What its processes and threads were called in the end, if the filter chooses among them.
+    /// The names of its addresses. Those of a record must be there before it is added.
+    pub names: &'a mut RecordingNames,
+    /// What its processes and threads were called in the end, if the filter goes by that.
     pub survey: TaskSurvey,
 }
 
@@ -44,11 +47,13 @@ pub struct GatheredThread {
     pub is_wanted: bool,
 }
 
-/// Sums the joined records of one recording. Its memory follows the number of stacks, objects and
-/// threads, and apart from those only the logarithm of the run's length.
+/// Sums the joined records of one recording. Its memory follows the number of stacks, objects,
+/// threads, phases and intervals, and not the number of samples.
 pub struct Gatherer<'a> {
     pub(super) draft: Draft,
     pub(super) run: Run,
+    pub(super) recordings: usize,
+    pub(super) recent_faults: RecentFaults,
     pub(super) filter: &'a Filter,
     pub(super) survey: TaskSurvey,
     pub(super) translation: Translation<'a>,
@@ -74,7 +79,10 @@ pub struct Gatherer<'a> {
 impl<'a> Gatherer<'a> {
     /// Starts on a recording.
     pub fn new(context: RunContext<'a>) -> Gatherer<'a> {
+        let sample_limit = context.options.sample_limit.shared_by(context.recordings);
         Gatherer {
+            recordings: context.recordings,
+            recent_faults: RecentFaults::default(),
             draft: Draft::default(),
             filter: &context.options.filter,
             survey: context.survey,
@@ -85,7 +93,7 @@ impl<'a> Gatherer<'a> {
                 machine: context.machine,
                 ..Run::default()
             },
-            keeper: SampleKeeper::new(context.sample_limit, context.run),
+            keeper: SampleKeeper::new(sample_limit, context.run),
             positions: PositionSorter::default(),
             planning: context.options.for_planning.then(PlanningFacts::default),
             wanted_processes: Vec::new(),
@@ -96,6 +104,11 @@ impl<'a> Gatherer<'a> {
             swaps_as_partner: FxHashMap::default(),
             start: context.start,
         }
+    }
+
+    /// Adds more names, for records that are yet to come.
+    pub fn learn_names(&mut self, part: ModuleSymbols) {
+        self.translation.names.learn(part);
     }
 
     /// Converts a time of the kernel's clock to one that counts from the recording's start.

@@ -2,13 +2,10 @@
 //! stretch of time. An interval is inside a time filter if its middle is.
 
 use super::gatherer::Gatherer;
-use crate::model::{
-    Allocated, FaultInterval, Faults, FaultsByKind, HeapPoint, ObjectIndex, add_to,
-};
+use crate::model::{Allocated, Faults, HeapPoint, ObjectIndex, add_to};
 use memprof_trace::joined::{FaultCount, HeapLevel, Interval, SiteActivity};
 use memprof_trace::sample::FaultKind;
 use memprof_trace::{OriginId, ThreadId, Time};
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// A latency is a power of two of nanoseconds, and only damage gives a higher one than this.
@@ -86,7 +83,8 @@ impl Gatherer<'_> {
     }
 
     fn add_faults(&mut self, counts: &[FaultCount], span: Range<Time>) {
-        let mut by_thread: BTreeMap<ThreadId, FaultsByKind> = BTreeMap::new();
+        let finished = &mut self.draft.profile.kernel.fault_intervals;
+        self.recent_faults.begin_interval(span, finished);
         for &FaultCount { site, count } in counts {
             let Some(thread) = self.wanted_thread(site.thread) else {
                 continue;
@@ -111,17 +109,7 @@ impl Gatherer<'_> {
                 let total = profile.kernel.fault_latencies.entry(power).or_default();
                 total.add(faults.minor, faults.major);
             }
-            let of_thread = by_thread.entry(thread).or_default();
-            of_thread.add(faults.minor, faults.major);
-        }
-
-        for (thread, faults) in by_thread {
-            let kernel = &mut self.draft.profile.kernel;
-            kernel.fault_intervals.push(FaultInterval {
-                span: span.clone(),
-                thread,
-                faults,
-            });
+            self.recent_faults.add(thread, faults.minor, faults.major);
         }
     }
 }

@@ -9,6 +9,7 @@ mod locality;
 mod notes;
 mod planning;
 mod positions;
+mod recent_faults;
 mod samples;
 mod survey;
 mod tasks;

@@ -27,7 +27,7 @@ impl Gatherer<'_> {
             Note::Incomplete(text) => profile.report_loss(text),
             Note::Counters(readings) if self.filter.keeps_time(time) => {
                 for reading in readings {
-                    self.run.add_counter_reading(time, reading);
+                    self.run.add_counter_reading(time, reading, self.recordings);
                 }
             }
             Note::System(counts) if self.filter.keeps_time(time) => {
@@ -70,7 +70,7 @@ impl Gatherer<'_> {
             profile.report_loss(text.into());
         }
         for known in self.translation.modules() {
-            if let Some(problem) = &known.names.problem {
+            if let Some(problem) = &known.problem {
                 let path = &known.module.path;
                 profile.warn(format!("{path} has no names here: {problem}"));
             }

@@ -127,11 +127,7 @@ fn machine_call(location: CodeLocation, translation: &Translation) -> Option<Mac
     if is_system_library(known.module.file_name()) {
         return None;
     }
-    let outermost = known
-        .names
-        .code
-        .get(&address)
-        .and_then(|frames| frames.last());
+    let outermost = known.code.get(&address).and_then(|frames| frames.last());
     let function = outermost
         .and_then(|frame| frame.symbol.clone())
         .filter(|function| site::is_symbol(&function.name))

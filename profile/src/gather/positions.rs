@@ -80,20 +80,30 @@ impl PositionSorter {
     }
 }
 
-/// Counts a position in a recent stay on the same node, or else starts a new stay.
+/// Counts a position in a recent stay on the same node, or else starts a new stay. The stays
+/// are in time order, and remain so.
 fn add_to_stay(stays: &mut Vec<Stay>, position: Position) {
     let longest_ns = position.time.0 / STAYS_IN_THE_RUN_SO_FAR;
-    let recent = stays.iter_mut().rev();
+    let place = match stays.last() {
+        Some(last) if position.time < last.start => {
+            stays.partition_point(|stay| stay.start <= position.time)
+        }
+        _ => stays.len(),
+    };
+    let recent = stays[..place].iter_mut().rev();
     let matching = recent
         .take_while(|stay| position.time.since(stay.start) <= longest_ns)
         .find(|stay| stay.node == position.node);
     match matching {
         Some(stay) => stay.samples = stay.samples.saturating_add(1),
-        None => stays.push(Stay {
-            start: position.time,
-            node: position.node,
-            samples: 1,
-        }),
+        None => stays.insert(
+            place,
+            Stay {
+                start: position.time,
+                node: position.node,
+                samples: 1,
+            },
+        ),
     }
 }
 

@@ -130,7 +130,7 @@ impl Gatherer<'_> {
         };
         if let Some(extent) = found.extent {
             instance.start = Address(block.start.0.wrapping_add(extent.start));
-            instance.size = extent.size;
+            instance.size = extent.end - extent.start;
         }
         Some(instance)
     }

@@ -1,7 +1,7 @@
 //! What each process and thread of a recording was called in the end.
 //!
 //! A filter goes by those last names, which a recording gives only after the samples. So when a
-//! filter chooses among processes or threads, the recording is read once beforehand for this
+//! filter has such a name in it, the recording is read once beforehand for this
 //! survey.
 
 use memprof_trace::joined::JoinedRecord;

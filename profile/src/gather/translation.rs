@@ -12,19 +12,13 @@ use memprof_trace::sample::{Module, THREAD_STACK, file_name};
 use memprof_trace::symbols::{Extent, ModuleSymbols, SourceFrame};
 use memprof_trace::{ModuleId, OriginId, StackId};
 use rustc_hash::FxHashMap;
-use std::sync::LazyLock;
-
-/// An executable or a library, with what is known of its addresses.
-pub struct KnownModule<'a> {
-    pub module: Module,
-    pub names: &'a ModuleSymbols,
-}
+use std::ops::Range;
 
 /// An object of the profile.
-pub struct FoundObject<'a> {
+pub struct FoundObject {
     pub index: ObjectIndex,
-    /// If it is a variable or a section, the part of its module that it takes up.
-    pub extent: Option<&'a Extent>,
+    /// If it is a variable or a section, its addresses in its module's own tables.
+    pub extent: Option<Range<u64>>,
 }
 
 struct KnownOrigin {
@@ -50,8 +44,9 @@ struct ModulePart {
 
 /// One recording's numbers, translated. Each list is indexed by the recording's ids.
 pub struct Translation<'a> {
-    names: &'a RecordingNames,
-    modules: Vec<KnownModule<'a>>,
+    pub names: &'a mut RecordingNames,
+    /// The position of each module in `names`.
+    modules: Vec<usize>,
     stacks: Vec<StackId>,
     origins: Vec<KnownOrigin>,
     /// The frames at each address of code, outermost first. There are several where calls are
@@ -62,7 +57,7 @@ pub struct Translation<'a> {
 
 impl<'a> Translation<'a> {
     /// Starts on a recording whose addresses have these names.
-    pub fn new(names: &'a RecordingNames) -> Translation<'a> {
+    pub fn new(names: &'a mut RecordingNames) -> Translation<'a> {
         Translation {
             names,
             modules: Vec::new(),
@@ -76,19 +71,18 @@ impl<'a> Translation<'a> {
 
     /// Takes in the recording's next module.
     pub fn add_module(&mut self, module: Module) {
-        static NO_NAMES: LazyLock<ModuleSymbols> = LazyLock::new(ModuleSymbols::default);
-        let names = self.names.of(&module).unwrap_or(&NO_NAMES);
-        self.modules.push(KnownModule { module, names });
+        self.modules.push(self.names.position(module));
     }
 
     /// Takes in the recording's next stack, and adds it to `table`.
     pub fn add_stack(&mut self, caller: StackId, location: CodeLocation, table: &mut StackTable) {
         let mut stack = self.stack(caller);
-        let frames = self.frames.entry(location).or_insert_with(|| {
-            let frames = frames_at(location, &self.modules).into_iter();
-            frames.map(|frame| table.add_frame(frame)).collect()
-        });
-        for &frame in frames.iter() {
+        if !self.frames.contains_key(&location) {
+            let frames = self.frames_at(location).into_iter();
+            let ids = frames.map(|frame| table.add_frame(frame)).collect();
+            self.frames.insert(location, ids);
+        }
+        for &frame in &self.frames[&location] {
             stack = table.add_stack(stack, frame);
         }
         self.stacks.push(stack);
@@ -107,14 +101,16 @@ impl<'a> Translation<'a> {
         });
     }
 
-    /// Returns the recording's modules, in order.
-    pub fn modules(&self) -> &[KnownModule<'a>] {
-        &self.modules
+    /// Returns what is known of each of the recording's modules, in order.
+    pub fn modules(&self) -> impl Iterator<Item = &ModuleSymbols> {
+        self.modules
+            .iter()
+            .map(|&position| &self.names.modules()[position])
     }
 
-    /// Returns one of the recording's modules.
-    pub fn module(&self, id: ModuleId) -> Option<&KnownModule<'a>> {
-        self.modules.get(id.index())
+    /// Returns what is known of one of the recording's modules.
+    pub fn module(&self, id: ModuleId) -> Option<&ModuleSymbols> {
+        Some(&self.names.modules()[*self.modules.get(id.index())?])
     }
 
     /// Returns the profile's id for one of the recording's stacks. An unknown one is empty.
@@ -130,7 +126,7 @@ impl<'a> Translation<'a> {
 
     /// Returns the object that a key identifies, which is added to `draft` if it is new.
     #[inline]
-    pub fn object(&mut self, key: ObjectKey, draft: &mut Draft) -> Option<FoundObject<'a>> {
+    pub fn object(&mut self, key: ObjectKey, draft: &mut Draft) -> Option<FoundObject> {
         let index = match &self.origins.get(key.origin.index())?.target {
             OriginTarget::Module(module) => {
                 return self.module_part(*module, key.module_offset, draft);
@@ -153,9 +149,13 @@ impl<'a> Translation<'a> {
         let Some(known) = self.module(module) else {
             return;
         };
-        let names = known.names;
-        for variable in &names.statics {
-            self.module_part(module, variable.start, draft);
+        let starts: Vec<u64> = known
+            .statics
+            .iter()
+            .map(|variable| variable.start)
+            .collect();
+        for start in starts {
+            self.module_part(module, start, draft);
         }
     }
 
@@ -165,14 +165,11 @@ impl<'a> Translation<'a> {
         module: ModuleId,
         address: u64,
         draft: &mut Draft,
-    ) -> Option<FoundObject<'a>> {
-        let known = self.modules.get(module.index())?;
-        let (kind, extent) = match Extent::find(&known.names.statics, address) {
+    ) -> Option<FoundObject> {
+        let known = &self.names.modules()[*self.modules.get(module.index())?];
+        let (kind, extent) = match Extent::find(&known.statics, address) {
             Some(variable) => (ObjectKind::Static, Some(variable)),
-            None => (
-                ObjectKind::Binary,
-                Extent::find(&known.names.sections, address),
-            ),
+            None => (ObjectKind::Binary, Extent::find(&known.sections, address)),
         };
         let part = ModulePart {
             module,
@@ -181,30 +178,31 @@ impl<'a> Translation<'a> {
         };
         let entry = self.module_parts.entry(part);
         let index = *entry.or_insert_with(|| add_module_part(&known.module, kind, extent, draft));
+        let extent = extent.map(|extent| extent.start..extent.start.saturating_add(extent.size));
         Some(FoundObject { index, extent })
     }
-}
 
-/// Returns the frames at one address, outermost first.
-fn frames_at(location: CodeLocation, modules: &[KnownModule]) -> Vec<Frame> {
-    let (module, address) = match location {
-        CodeLocation::Anonymous => return vec![Frame::generated()],
-        CodeLocation::Truncated => return vec![Frame::truncated()],
-        CodeLocation::Module(module, address) => (modules.get(module.index()), address),
-    };
-    let module_name = module.map_or("[unknown]", |known| known.module.file_name());
-    let frame = |source: &SourceFrame| Frame {
-        // The symbol is left out, so that two copies of one function read the same.
-        source: SourceFrame {
-            symbol: None,
-            ..source.clone()
-        },
-        module: module_name.to_owned(),
-        address: source.line.is_none().then_some(address),
-    };
-    match module.and_then(|known| known.names.code.get(&address)) {
-        Some(sources) if !sources.is_empty() => sources.iter().rev().map(frame).collect(),
-        _ => vec![frame(&SourceFrame::default())],
+    /// Returns the frames at one address, outermost first.
+    fn frames_at(&self, location: CodeLocation) -> Vec<Frame> {
+        let (module, address) = match location {
+            CodeLocation::Anonymous => return vec![Frame::generated()],
+            CodeLocation::Truncated => return vec![Frame::truncated()],
+            CodeLocation::Module(module, address) => (self.module(module), address),
+        };
+        let module_name = module.map_or("[unknown]", |known| known.module.file_name());
+        let frame = |source: &SourceFrame| Frame {
+            // The symbol is left out, so that two copies of one function read the same.
+            source: SourceFrame {
+                symbol: None,
+                ..source.clone()
+            },
+            module: module_name.to_owned(),
+            address: source.line.is_none().then_some(address),
+        };
+        match module.and_then(|known| known.code.get(&address)) {
+            Some(sources) if !sources.is_empty() => sources.iter().rev().map(frame).collect(),
+            _ => vec![frame(&SourceFrame::default())],
+        }
     }
 }
 

@@ -29,6 +29,8 @@ struct ReservoirGroup {
     seen: u64,
     /// How many are kept.
     kept: u64,
+    /// While weights are handed out, the fraction of one that is left over, in parts of `kept`.
+    carried: u64,
     /// Items from this priority up are dropped.
     threshold: Option<u64>,
 }
@@ -89,11 +91,11 @@ impl<T> Reservoir<T> {
         }
         let mut groups = self.groups;
         self.kept.into_iter().map(move |kept| {
-            // Each takes an even share of what is left, which spreads the remainder.
+            // The remainder is carried from item to item, so early and late ones weigh the same.
             let group = groups.entry(kept.group).or_default();
-            let weight = group.seen / group.kept;
-            group.seen -= weight;
-            group.kept -= 1;
+            let due = group.seen + group.carried;
+            let weight = due / group.kept;
+            group.carried = due % group.kept;
             (kept.item, weight)
         })
     }
@@ -187,6 +189,17 @@ mod tests {
                 .filter(|(item, _)| item / 100_000 == tenth)
                 .count();
             assert!((900..1100).contains(&count), "{count} in tenth {tenth}");
+        }
+    }
+
+    #[test]
+    fn early_and_late_items_weigh_the_same_when_the_weight_is_not_whole() {
+        let mut weight_by_tenth = [0; 10];
+        for (item, weight) in keep(40_000, 60_000, |_| 0) {
+            weight_by_tenth[item as usize / 6000] += weight;
+        }
+        for weight in weight_by_tenth {
+            assert!((5800..6200).contains(&weight), "{weight_by_tenth:?}");
         }
     }
 

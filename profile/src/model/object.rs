@@ -122,7 +122,8 @@ pub struct ObjectDetails {
     pub page_moves: PageMoveTotals,
     /// A static's name in its binary's own symbol table.
     pub symbol: Option<String>,
-    /// Its part in each recording that has it, in order, if the profile is of several.
+    /// Its part in each recording that allocates or samples it, in order, if the profile is of
+    /// several.
     pub by_run: Vec<RunShare>,
     /// The calls that allocate it, if the profile is for planning. The compiler may have made
     /// several calls of one line.

@@ -9,6 +9,8 @@ use std::ops::Range;
 
 /// At four readings a second, a counter has this many points after a quarter of an hour.
 const MAX_COUNTER_POINTS: usize = 4096;
+/// Several recordings share that limit, but each may have enough points for a chart.
+const LEAST_COUNTER_LIMIT: usize = 256;
 
 /// One recording.
 #[derive(Default)]
@@ -66,7 +68,13 @@ impl CounterPoint {
 }
 
 impl Run {
-    pub(crate) fn add_counter_reading(&mut self, time: Time, reading: CounterReading) {
+    /// `recordings` is how many the profile is of.
+    pub(crate) fn add_counter_reading(
+        &mut self,
+        time: Time,
+        reading: CounterReading,
+        recordings: usize,
+    ) {
         let point = CounterPoint {
             end: time,
             counted_ns: reading.value.map_or(0, |_| reading.interval_ns),
@@ -87,7 +95,8 @@ impl Run {
             self.counters.len() - 1
         });
         self.counters[position].scaled |= reading.scaled;
-        self.counters[position].add(point);
+        let limit = MAX_COUNTER_POINTS / recordings.next_power_of_two();
+        self.counters[position].add(point, limit.max(LEAST_COUNTER_LIMIT));
     }
 
     pub(crate) fn add_system_counts(&mut self, counts: SystemCounts) {
@@ -99,14 +108,15 @@ impl Run {
 }
 
 impl CounterSeries {
-    fn add(&mut self, point: CounterPoint) {
+    /// `limit` is the most points that there may be, and is even.
+    fn add(&mut self, point: CounterPoint, limit: usize) {
         let last_point_is_full = self.readings.is_multiple_of(self.readings_in_a_point);
         self.readings += 1;
         if !last_point_is_full && let Some(last) = self.points.last_mut() {
             last.extend(point);
             return;
         }
-        if self.points.len() == MAX_COUNTER_POINTS {
+        if self.points.len() == limit {
             self.halve_resolution();
         }
         self.points.push(point);
@@ -139,7 +149,7 @@ mod tests {
                 value: (index % 3 != 0).then_some(100),
                 scaled: false,
             };
-            run.add_counter_reading(Time(index * 250_000_000), reading);
+            run.add_counter_reading(Time(index * 250_000_000), reading, 1);
         }
 
         let points = &run.counters[0].points;

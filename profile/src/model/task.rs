@@ -56,7 +56,7 @@ pub struct Thread {
     pub balancer_moves: u64,
     /// The node of its latest sample.
     pub last_node: Option<NodeId>,
-    /// Where it was sampled over time. These have all of [`Self::samples`].
+    /// Where it was sampled, in time order. These have all of [`Self::samples`].
     pub stays: Vec<Stay>,
 }
 

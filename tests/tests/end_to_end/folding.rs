@@ -7,6 +7,7 @@ use memprof_tests::*;
 use memprof_trace::folder::{Folder, JOINED, LIFETIMES, RECORDER_LOG, SYMBOLS};
 use memprof_trace::joined::{CodeLocation, JoinedRecord};
 use memprof_trace::log::header::{HeaderCopy, Stage};
+use memprof_trace::symbols::ModuleSymbols;
 use std::fs::File;
 use std::io::Write;
 use std::process::Stdio;
@@ -139,7 +140,8 @@ fn frames_and_unnamed(folder: &Folder) -> (usize, usize) {
                 location: CodeLocation::Module(module, address),
                 ..
             } => {
-                let saved = names.of(&modules[module.index()]);
+                let is_it = |saved: &&ModuleSymbols| saved.module == modules[module.index()];
+                let saved = names.modules().iter().find(is_it);
                 frames += 1;
                 unnamed +=
                     usize::from(!saved.is_some_and(|saved| saved.code.contains_key(&address)));
