@@ -90,13 +90,6 @@ table_index!(
     OriginId
 );
 
-impl Address {
-    /// Returns the number of its page.
-    pub fn page(self) -> u64 {
-        self.0 / crate::PAGE_SIZE
-    }
-}
-
 impl Time {
     /// Returns the nanoseconds since `earlier`, or 0 if that is not earlier.
     pub fn since(self, earlier: Time) -> u64 {

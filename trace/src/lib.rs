@@ -35,6 +35,3 @@ mod version_1;
 pub use error::{RecordingError, Result};
 pub use ids::*;
 pub use version::FORMAT_VERSION;
-
-/// The size of a page on x86-64.
-pub const PAGE_SIZE: u64 = 4096;
