@@ -24,6 +24,7 @@ pub enum ReadOutcome {
 /// If the recorder may be running, hold [`Folder::hold_for_reading`] meanwhile.
 pub fn read_recording(folder: &Folder, sink: &mut RecordSink) -> Result<ReadOutcome> {
     let header = HeaderCopy::open(&folder.file(LIFETIMES))?;
+    // The recorder has joined a folded recording to its end, and deleted the raw files.
     if header.view().stage() == Stage::Folded {
         return read_stored(folder, None, sink);
     }

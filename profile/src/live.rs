@@ -75,7 +75,7 @@ impl LiveProfile {
         }
         let mut gatherer = Gatherer::new(RunContext {
             options: &self.options,
-            recordings: 1,
+            recording_count: 1,
             run: 0,
             start: self.start,
             machine: self.machine,

@@ -22,7 +22,7 @@ impl Profile {
     /// Reads recordings, and merges the objects that they have in common.
     pub fn load(folders: &[Folder], options: &LoadOptions) -> Result<Profile> {
         let draft = match folders {
-            [only] => read_draft(only, options, 0, 1)?,
+            [only] => read_draft(only, options, 0, folders.len())?,
             several => read_and_merge(several, options)?,
         };
         Ok(draft.finish(&options.allocation_functions))
@@ -36,7 +36,8 @@ fn read_and_merge(folders: &[Folder], options: &LoadOptions) -> Result<Draft> {
     for group in folders.chunks(cores.min(MAX_READERS)) {
         std::thread::scope(|scope| {
             let mut readers = Vec::new();
-            for (run, folder) in (merged.profile.runs.len()..).zip(group) {
+            let first_run = merged.profile.runs.len();
+            for (run, folder) in (first_run..).zip(group) {
                 readers.push(scope.spawn(move || read_draft(folder, options, run, folders.len())));
             }
             for reader in readers {
@@ -51,12 +52,13 @@ fn read_and_merge(folders: &[Folder], options: &LoadOptions) -> Result<Draft> {
     Ok(merged)
 }
 
-/// Reads the recording that will be at position `run` among a profile's `recordings`.
+/// Reads the recording that will be at position `run` among its profile's, which will have
+/// `recording_count` in all.
 fn read_draft(
     folder: &Folder,
     options: &LoadOptions,
     run: usize,
-    recordings: usize,
+    recording_count: usize,
 ) -> Result<Draft> {
     let _keeps_files_unchanged = folder.hold_for_reading();
     let header = HeaderCopy::open(&folder.file(LIFETIMES))?;
@@ -66,10 +68,11 @@ fn read_draft(
 
     let mut gatherer = Gatherer::new(RunContext {
         options,
-        recordings,
+        recording_count,
         run,
         start: header.origin().time,
         machine: header.machine(),
+        // There is none if no recorder ran. Damage is reported when the records are read.
         setup: read_setup(folder).unwrap_or_default(),
         names: &mut names,
         survey: survey_tasks(folder, options)?,
@@ -80,6 +83,7 @@ fn read_draft(
         read_and_name(folder, &mut gatherer)?
     };
 
+    // In either of its last two stages, a recorder has had the time to save every name.
     let has_finished = matches!(header.stage(), Stage::Finished | Stage::Folded);
     if outcome == ReadOutcome::JoinedIsCutShort {
         gatherer.add_note(cut_short(folder, JOINED));

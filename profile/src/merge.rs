@@ -36,7 +36,7 @@ impl Renumbering {
         Instance {
             object: self.objects[instance.object],
             process: self.process(instance.process),
-            allocator: instance.allocator.map(|thread| self.thread(thread)),
+            allocating_thread: instance.allocating_thread.map(|thread| self.thread(thread)),
             ..instance
         }
     }

@@ -27,10 +27,10 @@ impl SampleLimit {
     pub const UNLIMITED: SampleLimit = SampleLimit(usize::MAX);
 
     /// Returns the part of this limit that each of several recordings gets.
-    pub(crate) fn shared_by(self, recordings: usize) -> SampleLimit {
+    pub(crate) fn shared_by(self, recording_count: usize) -> SampleLimit {
         match self {
             SampleLimit::UNLIMITED => SampleLimit::UNLIMITED,
-            SampleLimit(limit) => SampleLimit(limit / recordings),
+            SampleLimit(limit) => SampleLimit(limit / recording_count),
         }
     }
 }

@@ -25,6 +25,7 @@ pub enum SyntheticFunction {
 
 impl SyntheticFunction {
     fn line(self) -> u32 {
+        // The three kinds take turns after `main`, so no two functions share a line.
         let line = match self {
             SyntheticFunction::Main => 1,
             SyntheticFunction::Make(object) => 2 + 3 * object,
@@ -43,7 +44,7 @@ impl SyntheticFunction {
         LOAD_ADDRESS + self.offset()
     }
 
-    /// Returns the address that its calls return to.
+    /// Returns the address that its calls return to, which is just past that instruction.
     pub fn return_address(self) -> u64 {
         self.instruction() + 1
     }
@@ -92,7 +93,7 @@ pub fn executable(scenario: &Scenario) -> LoadedModule {
 }
 
 /// Returns the names that a recorder would have saved for the executable.
-pub fn names(scenario: &Scenario) -> ModuleSymbols {
+pub fn symbols(scenario: &Scenario) -> ModuleSymbols {
     let mut names = ModuleSymbols {
         module: module(),
         ..ModuleSymbols::default()

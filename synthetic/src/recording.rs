@@ -40,7 +40,7 @@ pub fn write_recording(scenario: &Scenario, path: &Path) -> Result<Truth> {
     store.finish()?;
 
     let mut symbols = FrameWriter::create(&path.join(SYMBOLS))?;
-    symbols.append(&code::names(scenario))?;
+    symbols.append(&code::symbols(scenario))?;
     symbols.finish()?;
     write_log_header(&path.join(LIFETIMES))?;
     Ok(truth)

@@ -7,7 +7,7 @@ use memprof_profile::{Instance, Profile, Sample};
 use memprof_trace::{ProcessId, ThreadId};
 use rustc_hash::FxHashMap;
 
-/// A block is divided into this many parts.
+/// A block is divided into this many parts, which are few enough that each gets some samples.
 const PARTS: usize = 16;
 /// Faulting in less than this can take under one timer period, and so go unsampled.
 const SURELY_SAMPLED_BYTES: u64 = 16 << 20;
@@ -21,6 +21,7 @@ pub fn infer_first_touchers(profile: &Profile) -> Vec<ThreadId> {
     let samples = &profile.samples;
     let main_threads = main_threads(profile);
     let mut positions: Vec<usize> = (0..samples.len()).collect();
+    // The sort is stable, so each block's samples stay in time order.
     positions.sort_by_cached_key(|&position| samples[position].instance);
 
     // With nothing better to go by, it is the thread that was sampled.
@@ -35,7 +36,7 @@ pub fn infer_first_touchers(profile: &Profile) -> Vec<ThreadId> {
         let block = profile.instance_of(block_samples[0]);
         let by_part = if set_up_went_unseen(profile, block, block_samples[0]) {
             let main_thread = main_threads.get(&block.process).copied();
-            [block.allocator.or(main_thread); PARTS]
+            [block.allocating_thread.or(main_thread); PARTS]
         } else {
             infer_from_samples(block, &block_samples)
         };
@@ -65,8 +66,8 @@ fn part_of(block: &Instance, sample: &Sample) -> usize {
     (offset / part_bytes).min(PARTS as u64 - 1) as usize
 }
 
-/// Tells whether the block was filled while nothing was sampled. Its first samples are then of
-/// ordinary use, and say nothing of who filled it.
+/// Tells whether the block may have been filled while nothing was sampled. Its first samples are
+/// then of ordinary use, and say nothing of who filled it.
 fn set_up_went_unseen(profile: &Profile, block: &Instance, first_sample: &Sample) -> bool {
     let process = &profile.processes[block.process.index()];
     let run = &profile.runs[process.run];
@@ -82,20 +83,23 @@ fn infer_from_samples(block: &Instance, samples: &[&Sample]) -> PartTouchers {
         .iter()
         .take_while(|sample| sample.thread == first_thread)
         .count();
-    let (alone, together) = samples.split_at(alone_count);
+    let (alone, later) = samples.split_at(alone_count);
 
     let may_have_allocated = block
-        .allocator
+        .allocating_thread
         .is_none_or(|allocator| allocator == first_thread);
-    if may_have_allocated && wrote_where_others_work(block, alone, together) {
+    if may_have_allocated && wrote_where_others_work(block, alone, later) {
         return [Some(first_thread); PARTS];
     }
-    if block.allocator.is_some() && block.size < SURELY_SAMPLED_BYTES {
-        return [block.allocator; PARTS];
+    // Filling a small block can go unsampled, so the thread that allocated it is taken to have.
+    if block.allocating_thread.is_some() && block.size < SURELY_SAMPLED_BYTES {
+        return [block.allocating_thread; PARTS];
     }
+    // A thread that allocates a block, only writes it, and never comes back was filling it for
+    // others. A single sample is too little to say that it only wrote.
     let only_wrote = alone.len() > 1 && alone.iter().all(|sample| sample.write);
-    let never_came_back = together.iter().all(|sample| sample.thread != first_thread);
-    if block.allocator == Some(first_thread) && only_wrote && never_came_back {
+    let never_came_back = later.iter().all(|sample| sample.thread != first_thread);
+    if block.allocating_thread == Some(first_thread) && only_wrote && never_came_back {
         return [Some(first_thread); PARTS];
     }
 
@@ -108,9 +112,9 @@ fn infer_from_samples(block: &Instance, samples: &[&Sample]) -> PartTouchers {
 
 /// Tells whether the first thread, while it was `alone`, wrote to a part that mostly another thread
 /// used later. It was then filling the whole block.
-fn wrote_where_others_work(block: &Instance, alone: &[&Sample], together: &[&Sample]) -> bool {
+fn wrote_where_others_work(block: &Instance, alone: &[&Sample], later: &[&Sample]) -> bool {
     let mut users: [Frequencies<ThreadId>; PARTS] = Default::default();
-    for sample in together {
+    for sample in later {
         users[part_of(block, sample)].add(sample.thread, sample.weight);
     }
     let owners = users.map(|users| users.most_frequent());

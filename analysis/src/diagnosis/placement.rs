@@ -200,7 +200,7 @@ impl<'a> MisplacedGroup<'a> {
         let most_faults_went_unseen = touchers.total_weight() * 2 < weight_of(self.far_accesses());
         if most_faults_went_unseen {
             let allocators = frequencies_of(self.far_accesses(), |access| {
-                profile.instance_of(access.sample).allocator
+                profile.instance_of(access.sample).allocating_thread
             });
             return match allocators.most_frequent() {
                 Some(allocator) => PlacementOrigin::InferredFromAllocator(allocator),

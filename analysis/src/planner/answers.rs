@@ -238,7 +238,7 @@ impl Answers {
         }
 
         let by_allocators = accesses.iter().filter(|access| {
-            profile.instance_of(access.sample).allocator == Some(access.sample.thread)
+            profile.instance_of(access.sample).allocating_thread == Some(access.sample.thread)
         });
         if share(weight_of(by_allocators), all_weight) >= MAIN_USER_SHARE {
             return Some(ObjectPlacement::new(PlanAction::Local, Vec::new(), reason));

@@ -96,7 +96,7 @@ impl Ledger {
             start: Address(block.start),
             size: block.size,
             born: block.born,
-            allocator: Some(site.activity.thread),
+            allocating_thread: Some(site.activity.thread),
         })
     }
 

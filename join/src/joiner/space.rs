@@ -47,7 +47,7 @@ fn unowned(origin: OriginId, start: u64, size: u64) -> JoinedInstance {
         start: Address(start),
         size,
         born: Time(0),
-        allocator: None,
+        allocating_thread: None,
     }
 }
 

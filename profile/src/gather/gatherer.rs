@@ -25,7 +25,7 @@ pub struct RunContext<'a> {
     pub options: &'a LoadOptions,
     /// How many recordings its profile is of. Each has an equal part of the profile's limits, so
     /// the result does not depend on how many are read at once.
-    pub recordings: usize,
+    pub recording_count: usize,
     /// The position that it will have among its profile's recordings.
     pub run: usize,
     /// When it began, on the kernel's clock.
@@ -52,7 +52,7 @@ pub struct GatheredThread {
 pub struct Gatherer<'a> {
     pub(super) draft: Draft,
     pub(super) run: Run,
-    pub(super) recordings: usize,
+    pub(super) recording_count: usize,
     pub(super) recent_faults: RecentFaults,
     pub(super) filter: &'a Filter,
     pub(super) survey: TaskSurvey,
@@ -79,9 +79,12 @@ pub struct Gatherer<'a> {
 impl<'a> Gatherer<'a> {
     /// Starts on a recording.
     pub fn new(context: RunContext<'a>) -> Gatherer<'a> {
-        let sample_limit = context.options.sample_limit.shared_by(context.recordings);
+        let sample_limit = context
+            .options
+            .sample_limit
+            .shared_by(context.recording_count);
         Gatherer {
-            recordings: context.recordings,
+            recording_count: context.recording_count,
             recent_faults: RecentFaults::default(),
             draft: Draft::default(),
             filter: &context.options.filter,

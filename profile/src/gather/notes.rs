@@ -27,7 +27,8 @@ impl Gatherer<'_> {
             Note::Incomplete(text) => profile.report_loss(text),
             Note::Counters(readings) if self.filter.keeps_time(time) => {
                 for reading in readings {
-                    self.run.add_counter_reading(time, reading, self.recordings);
+                    self.run
+                        .add_counter_reading(time, reading, self.recording_count);
                 }
             }
             Note::System(counts) if self.filter.keeps_time(time) => {

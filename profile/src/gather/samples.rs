@@ -126,7 +126,9 @@ impl Gatherer<'_> {
             start: block.start,
             size: block.size,
             born: self.since_start(block.born),
-            allocator: block.allocator.and_then(|thread| self.any_thread(thread)),
+            allocating_thread: block
+                .allocating_thread
+                .and_then(|thread| self.any_thread(thread)),
         };
         if let Some(extent) = found.extent {
             instance.start = Address(block.start.0.wrapping_add(extent.start));

@@ -68,12 +68,12 @@ impl CounterPoint {
 }
 
 impl Run {
-    /// `recordings` is how many the profile is of.
+    /// `recording_count` is how many the profile is of.
     pub(crate) fn add_counter_reading(
         &mut self,
         time: Time,
         reading: CounterReading,
-        recordings: usize,
+        recording_count: usize,
     ) {
         let point = CounterPoint {
             end: time,
@@ -95,7 +95,7 @@ impl Run {
             self.counters.len() - 1
         });
         self.counters[position].scaled |= reading.scaled;
-        let limit = MAX_COUNTER_POINTS / recordings.next_power_of_two();
+        let limit = MAX_COUNTER_POINTS / recording_count.next_power_of_two();
         self.counters[position].add(point, limit.max(LEAST_COUNTER_LIMIT));
     }
 

@@ -82,5 +82,5 @@ pub struct Instance {
     /// When it was allocated, or 0 if that was not seen.
     pub born: Time,
     /// The thread that allocated it, if that was seen.
-    pub allocator: Option<ThreadId>,
+    pub allocating_thread: Option<ThreadId>,
 }

@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 const MAX_BYTES: usize = 1 << 20;
-/// The end of those bytes is kept for panics, which matter most and may come last.
+/// This much of [`MAX_BYTES`] is kept for panics, which matter most and may come last.
 const BYTES_FOR_PANICS: usize = 32 << 10;
 const CUT_OFF_NOTICE: &[u8] = b"the log is cut off here, since it has reached its size limit\n";
 
@@ -57,6 +57,7 @@ impl<W: Write> BoundedFile<W> {
 
         if has_room {
             self.queue(line);
+            // Only a panic gets here after the cut-off, and the notice must stay last.
             if self.is_cut_off {
                 self.queue(CUT_OFF_NOTICE);
             }

@@ -13,11 +13,12 @@ use perf_event_open_sys::bindings::{
 };
 use std::path::Path;
 
-const LINE_BYTES: u64 = 64;
+const CACHE_LINE_BYTES: u64 = 64;
 
 // Each of these is followed by a number in the name of a PMU.
 const INTEL_MEMORY_CONTROLLER: &str = "uncore_imc_";
 const AMD_MEMORY_CONTROLLER: &str = "amd_umc_";
+/// CXL is the link by which memory expanders and accelerators are attached.
 const INTEL_CXL_LINK: &str = "uncore_cxlcm_";
 const INTEL_CXL_DATA_PATH: &str = "uncore_cxldp_";
 /// The caching and home agent (CHA) tracks the requests that miss one slice of the last cache.
@@ -48,6 +49,7 @@ enum UncoreEvents {
 }
 
 const UNCORE_COUNTERS: &[UncoreCounter] = &[
+    // A column access (`cas`) moves one cache line. Some CPUs count each subchannel (`sch`) apart.
     UncoreCounter {
         name: "dram_read_bytes",
         pmu_prefix: INTEL_MEMORY_CONTROLLER,
@@ -56,7 +58,7 @@ const UNCORE_COUNTERS: &[UncoreCounter] = &[
             "cas_count_read_sch0",
             "cas_count_read_sch1",
         ]),
-        scale: LINE_BYTES,
+        scale: CACHE_LINE_BYTES,
     },
     UncoreCounter {
         name: "dram_write_bytes",
@@ -66,32 +68,36 @@ const UNCORE_COUNTERS: &[UncoreCounter] = &[
             "cas_count_write_sch0",
             "cas_count_write_sch1",
         ]),
-        scale: LINE_BYTES,
+        scale: CACHE_LINE_BYTES,
     },
     UncoreCounter {
         name: "dram_read_bytes",
         pmu_prefix: AMD_MEMORY_CONTROLLER,
         events: UncoreEvents::Terms("event=0x0a,rdwrmask=1"),
-        scale: LINE_BYTES,
+        scale: CACHE_LINE_BYTES,
     },
     UncoreCounter {
         name: "dram_write_bytes",
         pmu_prefix: AMD_MEMORY_CONTROLLER,
         events: UncoreEvents::Terms("event=0x0a,rdwrmask=2"),
-        scale: LINE_BYTES,
+        scale: CACHE_LINE_BYTES,
     },
+    // That each count of these two is one cache line is not confirmed.
     UncoreCounter {
         name: "cxl_read_bytes",
         pmu_prefix: INTEL_CXL_LINK,
         events: UncoreEvents::Terms("event=0x41,umask=0x10"),
-        scale: LINE_BYTES,
+        scale: CACHE_LINE_BYTES,
     },
     UncoreCounter {
         name: "cxl_write_bytes",
         pmu_prefix: INTEL_CXL_DATA_PATH,
         events: UncoreEvents::Terms("event=0x02,umask=0x20"),
-        scale: LINE_BYTES,
+        scale: CACHE_LINE_BYTES,
     },
+    // Event 0x35 counts reads. Event 0x36 counts the cycles that they were waiting, called their
+    // occupancy, so that over the reads is their mean latency. The mask chooses the kind of device,
+    // and which kind a device shows as is not confirmed.
     UncoreCounter {
         name: "cxl_accelerator_reads",
         pmu_prefix: INTEL_CACHING_AGENT,
@@ -201,6 +207,7 @@ fn read_misses(name: &str, cache: u32, pmu_number: u32) -> CounterPart {
     let event =
         cache | (PERF_COUNT_HW_CACHE_OP_READ << 8) | (PERF_COUNT_HW_CACHE_RESULT_MISS << 16);
     let config = (u64::from(pmu_number) << PERF_PMU_TYPE_SHIFT) | u64::from(event);
+    // Such an event uses only the first of the three configuration words.
     CounterPart {
         spec: EventSpec::new(name, Role::Counter, PERF_TYPE_HW_CACHE, [config, 0, 0]),
         scale: 1,

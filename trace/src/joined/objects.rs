@@ -90,5 +90,5 @@ pub struct JoinedInstance {
     /// When it was allocated, or 0 if that was not seen.
     pub born: Time,
     /// The thread that allocated it, if that was seen.
-    pub allocator: Option<ThreadId>,
+    pub allocating_thread: Option<ThreadId>,
 }

@@ -105,7 +105,7 @@ impl RowWriter {
         self.u64(instance.start.0);
         self.u64(instance.size);
         self.u64(instance.born.0);
-        self.optional(instance.allocator, |row, thread| row.u32(thread.0));
+        self.optional(instance.allocating_thread, |row, thread| row.u32(thread.0));
     }
 
     fn placing_fault(&mut self, fault: PlacingFault) {
@@ -213,7 +213,7 @@ impl RowReader<'_> {
             start: Address(self.u64()),
             size: self.u64(),
             born: Time(self.u64()),
-            allocator: self.optional(|row| ThreadId(row.u32())),
+            allocating_thread: self.optional(|row| ThreadId(row.u32())),
         }
     }
 
@@ -291,7 +291,7 @@ mod tests {
             start: Address(6),
             size: 7,
             born: Time(8),
-            allocator: Some(ThreadId(9)),
+            allocating_thread: Some(ThreadId(9)),
         };
         let fault = PlacingFault {
             thread: ThreadId(10),

@@ -132,7 +132,7 @@ stored_struct!(JoinedInstanceV1 => JoinedInstance {
     start: Address,
     size: u64,
     born: Time,
-    allocator: Option<ThreadId>,
+    allocating_thread: Option<ThreadId>,
 });
 
 stored_struct!(PlacingFaultV1 => PlacingFault {
