@@ -1,5 +1,5 @@
-//! A recording that is cut or corrupted opens as incomplete, or is refused. Reading it never panics,
-//! hangs or exhausts memory.
+//! A recording that is cut or corrupted opens as incomplete, or is refused. Reading it never
+//! panics, hangs or exhausts memory.
 
 use crate::formats::{SMALL_RECORDINGS, unpack, unpack_rich};
 use memprof_profile::{Filter, LoadOptions, Profile};

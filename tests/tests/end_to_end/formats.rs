@@ -33,7 +33,8 @@ const RICH_RECORDINGS: [&str; 13] = [
     "unfolded",
 ];
 
-/// These fields are conclusions or wording, which a later release may improve. All others are facts.
+/// These fields are conclusions or wording, which a later release may improve. All others are
+/// facts.
 const CONCLUSIONS: [&str; 9] = [
     "advice",
     "cache_resident",
