@@ -22,10 +22,10 @@ OBJECT(moving, 0)
 
 int main(void) {
     run_on_socket(0);
-    read_at_random(near(), WORDS, 0.5);
-    read_at_random(far(), WORDS, 0.5);
-    read_at_random(slow(), WORDS, 0.5);
+    read_at_random(near(), WORDS, 1);
+    read_at_random(far(), WORDS, 1);
+    read_at_random(slow(), WORDS, 1);
     long *block = moving();
-    read_at_random(block, WORDS, 0.4);
-    read_at_random(placed(block, 1), WORDS, 0.4);
+    read_at_random(block, WORDS, 1.5);
+    read_at_random(placed(block, 1), WORDS, 1.5);
 }

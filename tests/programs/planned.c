@@ -45,14 +45,15 @@ SEPARATE static void sweep(long *words, size_t count) {
     for (size_t i = 0; i < count; i++) words[i] ^= words[i] >> 63;
 }
 
+/* Runs for so long that the samples of the set-up, which a plan cannot make local, hardly count. */
 static void *work(void *argument) {
     intptr_t socket = (intptr_t)argument;
     run_on_socket(socket);
     pthread_barrier_wait(&barrier);
-    read_at_random(table, WORDS, 0.4);
-    FOR_SECONDS(0.4) sweep(halves + socket * WORDS / 2, WORDS / 2);
-    read_at_random(socket ? handed : promoted, WORDS, 1.2);
-    if (socket == 0) read_at_random(bystander, WORDS, 0.2);
+    read_at_random(table, WORDS, 1.6);
+    FOR_SECONDS(2) sweep(halves + socket * WORDS / 2, WORDS / 2);
+    read_at_random(socket ? handed : promoted, WORDS, 5);
+    if (socket == 0) read_at_random(bystander, WORDS, 0.8);
     return NULL;
 }
 

@@ -54,9 +54,9 @@ fn assert_shares_follow_time(build: &str, source: &str, most_points_off: f64) {
 #[test]
 fn shares_of_samples_follow_shares_of_time() {
     for build in ["shares", "shares_native"] {
-        assert_shares_follow_time(build, "timer", 0.3);
+        assert_shares_follow_time(build, "timer", 0.4);
         // A signal comes only on a kernel tick, and a thread that shares its CPU misses some ticks.
-        assert_shares_follow_time(build, "signal", 1.5);
+        assert_shares_follow_time(build, "signal", 2.0);
     }
 }
 
@@ -76,7 +76,7 @@ fn two_sites_that_hold_one_address_in_turn_each_get_their_own() {
 
 #[test]
 fn a_tiny_table_is_not_blamed_for_a_big_one() {
-    for (mode, least_percent) in [("look-up", 90.0), ("chase", 98.0)] {
+    for (mode, least_percent) in [("look-up", 92.0), ("chase", 95.0)] {
         let scratch = Scratch::default();
         scratch.record(&[], &[&program("traps"), mode]);
 

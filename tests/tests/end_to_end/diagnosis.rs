@@ -78,39 +78,55 @@ fn compared_programs() -> Vec<ComparedProgram> {
     programs
 }
 
-/// Boots the guest once, and returns each program's report from there.
-fn measure_in_guest(programs: &[ComparedProgram]) -> Vec<JsonReport> {
+/// Boots the guest once, and returns a folder with each program's recording from there. Each
+/// recording is named for its program's position in the list.
+fn record_in_guest(programs: &[ComparedProgram]) -> Scratch {
     let memprof = built("memprof");
-    let memreport = built("memreport");
-    let mut script = String::from("set -e; cd /tmp\n");
+    let mut script = String::from("set -e; mkdir /tmp/recordings; cd /tmp/recordings\n");
     for (index, compared) in programs.iter().enumerate() {
         let path = program(compared.name);
         let arguments = compared.arguments.join(" ");
-        script += &format!("{memprof} record -q {path} {arguments}\n");
-        script += &format!("{memreport} --json >{index}.json\n");
+        script += &format!("{memprof} record -q -o {index} {path} {arguments}\n");
     }
-    script += "cp ./*.json /mnt/results";
+    script += "cp -r ./* /mnt/results";
 
     let results = Scratch::default();
     let mut guest = results.command(&[&in_repository("tests/guest/run"), "sh", "-c", &script]);
     succeed(guest.env("GUEST_RESULTS", results.path("")));
+    results
+}
 
-    (0..programs.len())
-        .map(|index| JsonReport::parse(&results.read(&format!("{index}.json"))))
-        .collect()
+/// Reports on every thread but the main one, which only sets things up. The workers run for a fixed
+/// time, while set-up takes many times longer under emulation and would dilute their share there.
+fn report_on_workers(scratch: &Scratch, recording: &str, flags: &[&str]) -> JsonReport {
+    let whole = scratch.report(&[recording]);
+    let mut filters = Vec::new();
+    for thread in whole.list("threads") {
+        if thread["tid"] != thread["pid"] {
+            filters.push(format!("--thread={}", thread["tid"]));
+        }
+    }
+    assert!(!filters.is_empty());
+
+    let mut arguments = vec![recording];
+    arguments.extend(flags);
+    arguments.extend(filters.iter().map(String::as_str));
+    scratch.report(&arguments)
 }
 
 #[test]
 fn predicted_remote_shares_match_those_measured_in_the_guest() {
     let programs = compared_programs();
-    let guest_reports = measure_in_guest(&programs);
+    let from_guest = record_in_guest(&programs);
 
     let scratch = Scratch::default();
-    for (compared, guest_report) in programs.iter().zip(guest_reports) {
+    for (index, compared) in programs.iter().enumerate() {
         let path = program(compared.name);
         let mut command = vec![path.as_str()];
         command.extend(&compared.arguments);
-        let report = predict(&scratch, "timer", &command);
+        scratch.record(&["--source", "timer"], &command);
+        let report = report_on_workers(&scratch, "recording", &["--predict", "2"]);
+        let guest_report = report_on_workers(&from_guest, &index.to_string(), &[]);
 
         let here = report.named(compared.object);
         let there = guest_report.named(compared.object);

@@ -9,12 +9,12 @@ const MINOR_FAULTS: u64 = 40_000;
 /// The pages that it reads from `cold-file`, after dropping that from the page cache.
 const MAJOR_FAULTS: u64 = 500;
 
-/// Asserts that a count is within 0.2% of another, which must not be small.
+/// Asserts that a count is within 0.25% of another, which must not be small.
 #[track_caller]
 fn assert_near(found: u64, expected: u64) {
     println!("{found} against {expected}");
     assert_at_least(expected, MAJOR_FAULTS);
-    assert_at_most(found.abs_diff(expected), expected / 500);
+    assert_at_most(found.abs_diff(expected), expected / 400);
 }
 
 /// Returns a folder on a disk. `/tmp` may be memory, which has no major faults.

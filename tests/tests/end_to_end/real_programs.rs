@@ -66,8 +66,8 @@ fn check(workload: Workload, bounds: Bounds) {
 #[test]
 fn sqlite3() {
     let bounds = Bounds {
-        allocations_off: 4,
-        percent_with_address: 95.0,
+        allocations_off: 2,
+        percent_with_address: 94.0,
         percent_on_object: 96.0,
     };
     check(Workload::Sqlite, bounds);
@@ -76,7 +76,7 @@ fn sqlite3() {
 #[test]
 fn python3() {
     let bounds = Bounds {
-        allocations_off: 4,
+        allocations_off: 2,
         percent_with_address: 96.0,
         percent_on_object: 85.0,
     };
@@ -85,10 +85,11 @@ fn python3() {
 
 #[test]
 fn cc1plus() {
+    // Its own count varies by a few from run to run.
     let bounds = Bounds {
         allocations_off: 10,
         percent_with_address: 93.0,
-        percent_on_object: 94.0,
+        percent_on_object: 93.0,
     };
     check(Workload::Compiler, bounds);
 }

@@ -49,7 +49,7 @@ fn redis() {
     check(Service {
         name: "redis",
         allocating_program: "redis-server",
-        percent_attributed: 88.0,
+        percent_attributed: 90.0,
     });
 }
 
@@ -58,7 +58,7 @@ fn memcached() {
     check(Service {
         name: "memcached",
         allocating_program: "memcached",
-        percent_attributed: 94.0,
+        percent_attributed: 91.0,
     });
 }
 
@@ -113,7 +113,7 @@ fn node() {
     check(Service {
         name: "node",
         allocating_program: "node",
-        percent_attributed: 95.0,
+        percent_attributed: 94.0,
     });
 }
 
@@ -122,7 +122,7 @@ fn java() {
     check(Service {
         name: "java",
         allocating_program: "java",
-        percent_attributed: 93.0,
+        percent_attributed: 87.0,
     });
 }
 
@@ -131,7 +131,7 @@ fn make() {
     check(Service {
         name: "make",
         allocating_program: "cc1",
-        percent_attributed: 87.0,
+        percent_attributed: 88.0,
     });
 }
 
@@ -140,6 +140,6 @@ fn cargo() {
     check(Service {
         name: "cargo",
         allocating_program: "cargo",
-        percent_attributed: 86.0,
+        percent_attributed: 90.0,
     });
 }

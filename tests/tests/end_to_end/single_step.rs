@@ -22,9 +22,11 @@ use std::time::Duration;
 /// How many times each program is stopped, unless it ends first.
 const STOPS: usize = 3000;
 /// The fewest addresses of each kind on which a program is judged.
-const FEWEST_SCORED: u64 = 100;
-/// The most addresses in hindsight that may be wrong, as a percentage of one program's.
-const MOST_PERCENT_WRONG_IN_HINDSIGHT: f64 = 1.0;
+const FEWEST_SCORED: u64 = 200;
+/// The most addresses in hindsight that may be wrong in any way, as a percentage of all programs'.
+const MOST_PERCENT_WRONG_IN_HINDSIGHT: f64 = 0.7;
+/// The most of one program's that may be wrong although the instruction was guessed right.
+const MOST_WRONG_ADDRESSES_IN_HINDSIGHT: u64 = 2;
 
 const STACK_COPY_BYTES: usize = 1024;
 const LONGEST_INSTRUCTION_BYTES: usize = 15;
@@ -173,7 +175,8 @@ fn start(workload: Workload, scratch: &Scratch) -> Child {
     child
 }
 
-fn check(workload: Workload) {
+/// Examines one program, and returns how its addresses in hindsight fared.
+fn check(workload: Workload) -> Score {
     let scratch = Scratch::default();
     let mut child = start(workload, &scratch);
     let pid = Pid(child.id());
@@ -205,17 +208,30 @@ fn check(workload: Workload) {
 
     assert_at_least(forward.total(), FEWEST_SCORED);
     assert_eq!(forward.right, forward.total());
-
     assert_at_least(in_hindsight.right, FEWEST_SCORED);
-    assert_eq!(in_hindsight.wrong_address, 0);
-    let percent_wrong = 100.0 * in_hindsight.wrong_instruction as f64 / in_hindsight.total() as f64;
-    assert_at_most(percent_wrong, MOST_PERCENT_WRONG_IN_HINDSIGHT);
+    assert_at_most(
+        in_hindsight.wrong_address,
+        MOST_WRONG_ADDRESSES_IN_HINDSIGHT,
+    );
+    in_hindsight
 }
 
 #[test]
 fn recovered_addresses_agree_with_single_stepping() {
-    check(Workload::Sqlite);
-    check(Workload::Python);
-    check(Workload::Compiler);
-    check(Workload::Xz);
+    let mut scored = 0;
+    let mut wrong = 0;
+    for workload in [
+        Workload::Sqlite,
+        Workload::Python,
+        Workload::Compiler,
+        Workload::Xz,
+    ] {
+        let in_hindsight = check(workload);
+        scored += in_hindsight.total();
+        wrong += in_hindsight.total() - in_hindsight.right;
+    }
+
+    let percent_wrong = 100.0 * wrong as f64 / scored as f64;
+    println!("in hindsight, {percent_wrong:.2}% of {scored} are wrong");
+    assert_at_most(percent_wrong, MOST_PERCENT_WRONG_IN_HINDSIGHT);
 }

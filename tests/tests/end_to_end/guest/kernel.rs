@@ -175,7 +175,7 @@ fn a_container_is_seen_from_outside_by_pid_cgroup_and_cpu() {
         &["-C", "3"],
         &["-a"],
     ] {
-        succeed(scratch.memprof(&["record", "--duration", "1s"]).args(flags));
+        succeed(scratch.memprof(&["record", "--duration", "3s"]).args(flags));
         let report = scratch.report(&[]);
         let local_samples = count(&report.named("table")["local"]);
         assert!(local_samples > 20, "{flags:?}: {}", report["warnings"]);
