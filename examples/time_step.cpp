@@ -91,7 +91,10 @@ template <class Field> static void simulate() {
 #pragma omp parallel for schedule(static)
         for (size_t i = 0; i < CELLS; i++) (*field)[i] = 1;
     }
-    FOR_SECONDS(1.5) step(fields);
+    // An emulated machine manages two steps in this time, which is too few to show who uses what.
+    const int least_steps = 12;
+    const double until = cpu_seconds() + 1.5;
+    for (int done = 0; done < least_steps || cpu_seconds() < until; done++) step(fields);
 }
 
 int main(int argc, char **argv) {
