@@ -24,5 +24,4 @@ pub use json::{count, json_lines, list, number, parse_json, text};
 pub use paths::{built, fixture, in_repository, preload_variable, program, root};
 pub use random::Random;
 pub use report::JsonReport;
-pub use report::JsonReport as Report;
 pub use scratch::Scratch;

@@ -1,6 +1,6 @@
 //! This module gives each test a folder of its own, and builds the commands that run in it.
 
-use crate::checks::{stderr_of, succeed};
+use crate::checks::succeed;
 use crate::paths::{built, in_repository, preload_variable};
 use crate::report::JsonReport;
 use std::fs;
@@ -154,11 +154,5 @@ impl Scratch {
     pub fn browse_report(&self, scenario: &str) {
         self.run_memreport(&["--html"]);
         self.browse(scenario, "memreport.html");
-    }
-
-    /// Runs a command that must exit with `status`, and returns its standard error.
-    #[track_caller]
-    pub fn failure(&self, command: Command, status: i32) -> String {
-        stderr_of(command, status)
     }
 }

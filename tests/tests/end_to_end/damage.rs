@@ -3,7 +3,7 @@
 
 use crate::formats::{SMALL_RECORDINGS, unpack, unpack_rich};
 use memprof_profile::{Filter, LoadOptions, Profile};
-use memprof_report::{Prediction, html, json};
+use memprof_report::{Prediction, Report, html, json};
 use memprof_tests::*;
 use memprof_trace::FORMAT_VERSION;
 use memprof_trace::folder::{Folder, RECORDER_LOG};
@@ -66,7 +66,7 @@ fn render(recording: &Path) -> bool {
     let Ok(profile) = open(recording) else {
         return false;
     };
-    let report = memprof_report::Report::new(&profile, &Filter::default(), Prediction::Nodes(2));
+    let report = Report::new(&profile, &Filter::default(), Prediction::Nodes(2));
     json::write(&report, &mut std::io::sink()).unwrap();
     html::write(&report, &mut std::io::sink()).unwrap();
     true
@@ -226,6 +226,6 @@ fn a_newer_recording_is_refused_with_the_remedy() {
     let scratch = unpack("version-1");
     let log = Victim::open(scratch.path("folded/lifetimes"));
     log.file.write_all_at(&[200], VERSION_OFFSET).unwrap();
-    let complaint = scratch.failure(scratch.memreport(&["folded"]), 1);
+    let complaint = stderr_of(scratch.memreport(&["folded"]), 1);
     assert!(complaint.contains("format version 200, and this memprof reads up to"));
 }

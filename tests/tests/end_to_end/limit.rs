@@ -1,6 +1,6 @@
 //! `memreport --json --limit N` lists only the first N objects, and changes nothing else.
 
-use memprof_tests::{Scratch, assert_contains, parse_json, program, status};
+use memprof_tests::{Scratch, assert_contains, parse_json, program, status, stderr_of};
 use serde_json::Value;
 
 /// `JsonReport::parse` would refuse this, since the objects do not add up to the totals.
@@ -25,7 +25,7 @@ fn a_limit_keeps_the_first_objects_and_all_the_totals() {
 #[test]
 fn a_limit_is_refused_without_json() {
     let scratch = Scratch::default();
-    let complaint = scratch.failure(scratch.memreport(&["--limit", "3"]), status::USAGE);
+    let complaint = stderr_of(scratch.memreport(&["--limit", "3"]), status::USAGE);
     assert_contains(&complaint, "--json");
 
     let other_formats = [
@@ -39,7 +39,7 @@ fn a_limit_is_refused_without_json() {
     ];
     for format in other_formats {
         let command = scratch.memreport(&[format, "--limit", "3"]);
-        let complaint = scratch.failure(command, status::USAGE);
+        let complaint = stderr_of(command, status::USAGE);
         assert_contains(&complaint, "--limit");
     }
 }

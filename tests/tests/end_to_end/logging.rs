@@ -124,7 +124,7 @@ fn an_attached_recorder_logs_too() {
         "-p",
         &pid,
     ];
-    assert_eq!(scratch.failure(scratch.memprof(&attach), 0), "");
+    assert_eq!(stderr_of(scratch.memprof(&attach), 0), "");
 
     let stages = [
         "attaching to",
@@ -139,12 +139,12 @@ fn an_attached_recorder_logs_too() {
 #[test]
 fn the_commands_log_to_stderr_only_when_asked() {
     let scratch = Scratch::default();
-    assert_eq!(scratch.failure(scratch.recording(&[], &["true"]), 0), "");
-    assert_eq!(scratch.failure(scratch.memreport(&[]), 0), "");
+    assert_eq!(stderr_of(scratch.recording(&[], &["true"]), 0), "");
+    assert_eq!(stderr_of(scratch.memreport(&[]), 0), "");
 
     let mut record = scratch.recording(&[], &["true"]);
     record.env("MEMPROF_LOG", "debug");
-    let said = scratch.failure(record, 0);
+    let said = stderr_of(record, 0);
     assert_has_in_order(&said, &["INFO", "started the recorder", "running true"]);
     assert_every_line_has_a_time(&said);
 
@@ -169,7 +169,7 @@ fn the_filter_sets_the_recorders_level_and_the_program_sees_none_of_it() {
         bare.env("MEMPROF_LOG", filter);
 
         // The library passes on the one problem, as it does with no filter.
-        let said = scratch.failure(bare, 0);
+        let said = stderr_of(bare, 0);
         assert_eq!(said.lines().count(), 1, "{said}");
 
         let log = whole_log(&scratch);
@@ -186,7 +186,7 @@ fn why_a_recorder_did_not_start_is_logged_though_its_folder_is_gone() {
         .env("MEMPROF_PMU_DIR", "/nowhere")
         .env("MEMPROF_LOG", "info");
 
-    let said = scratch.failure(record, 125);
+    let said = stderr_of(record, 125);
     assert_has_in_order(&said, &["the recorder logged", "cannot start", "pebs"]);
     assert!(!scratch.path("recording").exists());
 }
@@ -237,7 +237,7 @@ fn a_log_that_cannot_be_written_does_not_harm_the_recording() {
         fs::create_dir(scratch.path("recording")).unwrap();
         symlink(unwritable, scratch.path("recording").join(RECORDER_LOG)).unwrap();
 
-        assert_eq!(scratch.failure(record, 0), "");
+        assert_eq!(stderr_of(record, 0), "");
         let report = scratch.report(&[]);
         assert_eq!(report["complete"], true);
         assert!(count(&report.named("make_block")["samples"]) > 0);
@@ -316,7 +316,7 @@ fn a_panic_lands_in_the_log() {
         let mut recorder = scratch.command(&[this_executable.to_str().unwrap()]);
         recorder.args(["--exact", "logging::a_panic_lands_in_the_log"]);
         recorder.env(LINES_BEFORE_PANIC, lines.to_string());
-        scratch.failure(recorder, 101);
+        stderr_of(recorder, 101);
 
         let log = whole_log(&scratch);
         assert!(log.len() <= SIZE_LIMIT);

@@ -18,7 +18,7 @@ fn with_piped_plan(scratch: &Scratch, words: &str, plan: &str) -> String {
     let memprof = built("memprof");
     let planned = program("planned");
     let script = format!("{memprof} {words} --plan <(cat plan.toml) -- {planned} lives");
-    scratch.failure(scratch.command(&["bash", "-c", &script]), 0)
+    stderr_of(scratch.command(&["bash", "-c", &script]), 0)
 }
 
 #[test]
