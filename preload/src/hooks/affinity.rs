@@ -12,10 +12,7 @@ use libc::{pid_t, pthread_t};
 extern "C" fn sched_setaffinity(task: pid_t, bytes: usize, cpus: *const c_void) -> c_int {
     match set_affinity(task as usize, bytes, cpus) {
         Ok(()) => 0,
-        Err(Errno(error)) => {
-            sys::set_errno(error);
-            -1
-        }
+        Err(error) => sys::fail_as_libc(error),
     }
 }
 

@@ -17,7 +17,9 @@ const NAME_BUFFER_BYTES: usize = MAX_NAME_BYTES + ELLIPSIS.len();
 #[unsafe(no_mangle)]
 extern "C" fn memprof_v1_name_range(start: *mut c_void, size: usize, name: *const c_char) {
     let mut buffer = [0; NAME_BUFFER_BYTES];
-    mapping_events::log_map(start, size, MapKind::Named, copy_name(name, &mut buffer));
+    // SAFETY: the header requires a C string.
+    let name = unsafe { copy_name(name, &mut buffer) };
+    mapping_events::log_map(start, size, MapKind::Named, name);
 }
 
 /// Logs an object that one of the program's own pools has handed out.
@@ -27,10 +29,12 @@ extern "C" fn memprof_v1_pool_alloc(pool: *const c_char, object: *mut c_void, si
     threads::with_stream(|stream| {
         let stack = stream.stack_slot(arch::current_frame());
         let mut buffer = [0; NAME_BUFFER_BYTES];
+        // SAFETY: the header requires a C string.
+        let pool = unsafe { copy_name(pool, &mut buffer) };
         stream.log(&RareEvent::PoolAllocate {
             address: Address(object as u64),
             size: size as u64,
-            pool: copy_name(pool, &mut buffer),
+            pool,
             stack,
         });
     });
@@ -49,18 +53,22 @@ extern "C" fn memprof_v1_pool_free(object: *mut c_void) {
 extern "C" fn memprof_v1_phase(name: *const c_char) {
     ensure_started();
     let mut buffer = [0; NAME_BUFFER_BYTES];
-    let name = copy_name(name, &mut buffer);
+    // SAFETY: the header requires a C string.
+    let name = unsafe { copy_name(name, &mut buffer) };
     threads::log_event(&RareEvent::Phase { name });
 }
 
 /// Returns a copy of the name in `buffer` if it is short enough, or else its start and an ellipsis.
-fn copy_name(name: *const c_char, buffer: &mut [u8; NAME_BUFFER_BYTES]) -> &[u8] {
+///
+/// # Safety
+/// `name` must be null or a C string.
+unsafe fn copy_name(name: *const c_char, buffer: &mut [u8; NAME_BUFFER_BYTES]) -> &[u8] {
     if name.is_null() {
         return &[];
     }
 
     for index in 0..MAX_NAME_BYTES + 1 {
-        // SAFETY: the header requires a C string, and no byte past its NUL is read.
+        // SAFETY: it is a C string, and no byte past its NUL is read.
         let byte = unsafe { *name.add(index) } as u8;
         if byte == 0 {
             return &buffer[..index];

@@ -11,7 +11,7 @@ use super::{heap, heap_events, interposition};
 use crate::process::allocator;
 use crate::runtime::arch::{Caller, hook_with_caller};
 use crate::runtime::next::{self, NextFunction, c_name};
-use crate::runtime::this_thread;
+use crate::runtime::{sys, this_thread};
 use core::ffi::{CStr, c_void};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -118,10 +118,15 @@ fn stand_in_for_new(
 }
 
 /// Looks for a form of `new` in a C++ library that has been loaded since the program started.
+///
+/// This takes the loader's lock, but only when memory has run out, and then there is no other
+/// way to throw.
 fn find_late_new(name: &CStr) -> Option<NewFunction> {
+    let _not_logged = this_thread::enter_allocator();
     for library in [c"libstdc++.so.6", c"libc++.so.1"] {
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
         // SAFETY: with `RTLD_NOLOAD` it only finds a library that is already loaded.
-        let handle = unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        let handle = sys::keeping_errno(|| unsafe { libc::dlopen(library.as_ptr(), flags) });
         if !handle.is_null()
             && let Some(address) = next::find_symbol(handle, name)
         {

@@ -78,7 +78,7 @@ pub extern "C" fn on_free(block: *mut c_void, caller: Caller) {
     let limit = size_limits::min_followed();
     if limit != EVERY_BLOCK
         && let Some(real) = FREE.get_if_found()
-        // SAFETY: there is a limit only if the allocator is glibc.
+        // SAFETY: there is a limit only under glibc, and the program's block is live or null.
         && unsafe { is_smaller_than(block, limit) }
         && !modules::is_in_loader(caller.return_address())
     {
@@ -106,7 +106,7 @@ extern "C" fn follow_free(block: *mut c_void, caller: Caller) {
 /// certainly smaller than `limit`.
 ///
 /// # Safety
-/// The real allocator must be glibc's.
+/// The real allocator must be glibc's. The block must be null, the bootstrap arena's, or live.
 #[inline(always)]
 unsafe fn is_smaller_than(block: *mut c_void, limit: usize) -> bool {
     if block.is_null() || bootstrap::owns(block) {
@@ -136,7 +136,7 @@ extern "C" fn on_realloc(old: *mut c_void, size: usize, caller: Caller) -> *mut 
     let limit = size_limits::min_followed();
     if size < limit
         && let Some(real) = REALLOC.get_if_found()
-        // SAFETY: there is a limit only if the allocator is glibc.
+        // SAFETY: there is a limit only under glibc, and the program's block is live or null.
         && unsafe { is_smaller_than(old, limit) }
     {
         // SAFETY: these are the program's arguments.

@@ -207,9 +207,6 @@ fn call_directly<const N: usize>(number: i64, arguments: [usize; N]) -> isize {
     // SAFETY: these are the program's arguments for this very call.
     match unsafe { sys::call(number, arguments) } {
         Ok(result) => result as isize,
-        Err(error) => {
-            sys::set_errno(error.0);
-            -1
-        }
+        Err(error) => sys::fail_as_libc(error) as isize,
     }
 }

@@ -2,16 +2,15 @@
 //! `signal` source's handler runs on.
 
 use crate::process::thread_state;
-use crate::runtime::sys::{self, Errno};
+use crate::runtime::sys;
 use libc::{c_int, stack_t};
 
 #[unsafe(no_mangle)]
 extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int {
     // SAFETY: these are the program's arguments.
     let result = unsafe { sys::call(libc::SYS_sigaltstack, [new as usize, old as usize]) };
-    if let Err(Errno(error)) = result {
-        sys::set_errno(error);
-        return -1;
+    if let Err(error) = result {
+        return sys::fail_as_libc(error);
     }
 
     // SAFETY: it is null, or the kernel has just written it.

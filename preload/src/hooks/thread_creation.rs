@@ -71,7 +71,12 @@ fn create_with_stream(
     stream: StreamLease,
 ) -> c_int {
     let handed_over = stream.into_raw();
-    let error = forward!(CREATE(out, attributes, run_thread, handed_over), else libc::EAGAIN);
+    let error = match CREATE.get() {
+        // SAFETY: the first two are the program's arguments. `run_thread` expects a stream that it
+        // alone owns, and we have given this one up.
+        Some(create) => unsafe { create(out, attributes, run_thread, handed_over) },
+        None => libc::EAGAIN,
+    };
     if error != 0 {
         // SAFETY: there is no new thread, so the stream is ours again.
         unsafe { StreamLease::from_raw(handed_over) }.release();
@@ -139,7 +144,9 @@ fn set_up_thread(stream: StreamLease) -> ProgramsRoutine {
         0 => arch::top_of_glibc_stack(),
         supplied => supplied,
     };
-    this_thread::set_stack(stack_top.saturating_sub(launch.stack_bytes)..stack_top);
+    let stack = stack_top.saturating_sub(launch.stack_bytes)..stack_top;
+    // SAFETY: it is the stack that this thread was created with.
+    unsafe { this_thread::set_stack(stack) };
     pinning::pin_as(launch.number);
 
     match threads::image_number() {

@@ -24,6 +24,25 @@ static SEGMENTS: [AtomicUsize; SEGMENT_COUNT] =
 type HeaderWords = [AtomicU64; HEADER_WORDS];
 const _: () = assert!(size_of::<HeaderWords>() <= PAGE_BYTES);
 
+/// Takes the lock that tells the recorder that a writer is alive.
+///
+/// Whoever asks whether there is one holds the lock for an instant. If that process has been
+/// stopped just then, this gives up after about a second, and the program runs unrecorded.
+fn lock_as_writer(file: &RawFile) -> Result<(), Errno> {
+    const TRIES: usize = 1000;
+    const PAUSE_NS: i64 = 1_000_000;
+    const BUSY: Errno = Errno(libc::EWOULDBLOCK);
+
+    for _ in 0..TRIES {
+        // Any other error is from a file system without locks, where the log works all the same.
+        if file.try_lock_shared() != Err(BUSY) {
+            return Ok(());
+        }
+        sys::sleep(PAUSE_NS);
+    }
+    Err(BUSY)
+}
+
 /// A log that is mapped, but that no other thread can see yet. Dropping it unmaps it.
 pub struct UnpublishedLog {
     start: usize,
@@ -32,9 +51,7 @@ pub struct UnpublishedLog {
 impl UnpublishedLog {
     /// Maps the first segment of `file`.
     pub fn map(file: &RawFile) -> Result<UnpublishedLog, Errno> {
-        // The lock tells the recorder that a writer is alive. A file system may have no locks, and
-        // the log can be written all the same.
-        _ = file.lock_shared();
+        lock_as_writer(file)?;
         let log = UnpublishedLog {
             start: file.map_shared(FIRST_SEGMENT_BYTES)?,
         };
@@ -170,7 +187,7 @@ fn write_from_kernel(page: usize) -> Result<(), Errno> {
 
 /// Drops a full chunk from the program's resident memory, which a long log would otherwise fill.
 ///
-/// The chunks of the first segment stay, because those are the ones that are used again.
+/// The chunks of the first segment stay, because those are the ones that are used again first.
 pub fn leave_chunk(start: usize) {
     let is_in_first_segment = start.wrapping_sub(SEGMENTS[0].load(Acquire)) < FIRST_SEGMENT_BYTES;
     if !is_in_first_segment {

@@ -165,7 +165,7 @@ fn add_if_wanted(symbol: &[u8], extent: Range<u64>, wanted: &[u64]) {
 
 /// Adds an entry, unless the table is full.
 fn add(name: u64, extent: Range<u64>) {
-    // Threads may search one module at once, and a symbol can be in both of its tables.
+    // Threads may search one module at once.
     if entries_at(extent.start).any(|entry| entry.name == name && entry.offset == 0) {
         return;
     }

@@ -1,6 +1,4 @@
 //! The lowest layer stands in for the standard library, little of which is safe inside a hook.
-//!
-//! Nothing here knows about recordings or plans.
 
 pub mod arch;
 pub mod bit_mask;

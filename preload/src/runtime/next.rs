@@ -2,7 +2,7 @@
 //!
 //! The *next* definition of a symbol is the one that the program would have called without us.
 //! `dlsym` finds it, but takes the loader's lock and may itself call malloc. So start-up looks
-//! every function up, and no hook has to afterwards.
+//! every function up, and no hook has to afterwards. The one exception is a `new` that fails.
 
 use super::{sys, this_thread};
 use core::ffi::{CStr, c_int, c_void};
@@ -144,11 +144,11 @@ macro_rules! next_functions {
 pub(crate) use next_functions;
 
 /// Calls a [`NextFunction`] with the program's own arguments, or evaluates the fallback if there is
-/// no such function: `forward!(BRK(address), else -1)`.
+/// no such function: `forward!(BRK(address), else -1)`. No pointer of our own may be among them.
 macro_rules! forward {
     ($next:ident($($argument:expr),*), else $fallback:expr) => {
         match $next.get() {
-            // SAFETY: these are the arguments that the program passed for this very function.
+            // SAFETY: every pointer is one that the program passed for this very function.
             Some(real) => unsafe { real($($argument),*) },
             None => $fallback,
         }

@@ -40,8 +40,12 @@ pub fn stack() -> Range<u64> {
     basics.stack_low.get()..basics.stack_high.get()
 }
 
-/// Notes where this thread's own stack is. The unwinder reads the live part of it unchecked.
-pub fn set_stack(stack: Range<u64>) {
+/// Notes where this thread's own stack is.
+///
+/// # Safety
+/// Whenever the stack pointer is in the range, all from there to its end must be readable, because
+/// the unwinder reads that unchecked.
+pub unsafe fn set_stack(stack: Range<u64>) {
     let basics = basics();
     basics.stack_low.set(stack.start);
     basics.stack_high.set(stack.end);

@@ -63,7 +63,7 @@ fn start() {
     }
 }
 
-// The steps below are kept out of line, so that their large buffers are not all on the stack at
+// The steps that have large buffers are kept out of line, so that those are not all on the stack at
 // once.
 
 /// Applies the compiled plan in the file at `plan`, with no recording.
@@ -97,7 +97,7 @@ fn open_recording() -> Option<LogHeader<'static>> {
     }
 
     let header = folder::create_recording(program)?;
-    recorder::launch(header);
+    recorder::launch(header, folder::created()?);
     Some(header)
 }
 
@@ -150,6 +150,7 @@ fn log_thread_locals(stream: &mut LogStream) {
 }
 
 /// Applies the compiled plan in the recording's folder, if there is one.
+#[inline(never)]
 fn activate_recordings_plan() {
     let folder = match folder::created() {
         Some(created) => Some(created.bytes()),
@@ -171,5 +172,6 @@ fn note_main_stack() {
     // SAFETY: the loader sets it before any other code runs.
     let top = arch::round_up_to_page(unsafe { __libc_stack_end }) as u64;
     let bytes = sys::soft_limit(libc::RLIMIT_STACK).min(MOST_BYTES);
-    this_thread::set_stack(top - bytes..top);
+    // SAFETY: the kernel keeps this much room for the main stack, which is mapped up to its top.
+    unsafe { this_thread::set_stack(top - bytes..top) };
 }

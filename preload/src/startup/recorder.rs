@@ -3,7 +3,7 @@
 //! The program must never see it, in `wait` or as a SIGCHLD. So a go-between is forked, which forks
 //! the recorder and exits at once, and the recorder becomes an orphan.
 
-use crate::log::{folder, handshake};
+use crate::log::handshake;
 use crate::runtime::environment;
 use crate::runtime::sys::{self, Errno};
 use crate::runtime::text::{FixedText, MessageText, PathText, warn};
@@ -23,7 +23,6 @@ type ExecArguments = [*const c_char; 5];
 enum LaunchFailure {
     AdoptsOrphans,
     NoExecutable,
-    NoFolder,
     CannotFork,
     CannotExec,
 }
@@ -37,17 +36,16 @@ impl LaunchFailure {
             Self::NoExecutable => {
                 "`memprof` is not beside the library, in ../bin or on PATH; add it to PATH"
             }
-            Self::NoFolder => "there is no folder",
             Self::CannotFork => "no process could be started; check ulimit -u",
             Self::CannotExec => "`memprof` could not be executed; reinstall it",
         }
     }
 }
 
-/// Starts the recorder for a new log, waits until it is sampling, and tells the user of any
-/// problem.
-pub fn launch(header: LogHeader) {
-    if let Err(failure) = spawn(header) {
+/// Starts the recorder for a new log in `folder`, waits until it is sampling, and tells the user
+/// of any problem.
+pub fn launch(header: LogHeader, folder: &PathText) {
+    if let Err(failure) = spawn(header, folder) {
         give_up(header, failure);
     }
     handshake::wait_for_start(header);
@@ -81,7 +79,7 @@ fn give_up(header: LogHeader, failure: LaunchFailure) {
 }
 
 #[inline(never)]
-fn spawn(header: LogHeader) -> Result<(), LaunchFailure> {
+fn spawn(header: LogHeader, folder: &PathText) -> Result<(), LaunchFailure> {
     // The orphan would become this process's child again.
     if sys::adopts_orphans() {
         return Err(LaunchFailure::AdoptsOrphans);
@@ -90,7 +88,6 @@ fn spawn(header: LogHeader) -> Result<(), LaunchFailure> {
     let executable = find_near_library()
         .or_else(find_on_path)
         .ok_or(LaunchFailure::NoExecutable)?;
-    let folder = folder::created().ok_or(LaunchFailure::NoFolder)?;
     let pid = FixedText::<16>::format(format_args!("{}", sys::pid()));
     let arguments = [
         executable.c_str().as_ptr(),

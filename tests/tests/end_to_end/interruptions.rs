@@ -4,7 +4,7 @@
 //! The *recorder* is the process that takes samples beside a profiled program.
 
 use memprof_tests::*;
-use memprof_trace::folder::Folder;
+use memprof_trace::folder::{Folder, LIFETIMES};
 use std::fs;
 use std::process::{Child, Command};
 
@@ -178,4 +178,18 @@ fn the_recorder_holds_no_pipe_and_outlasts_a_daemon() {
         !folder.recorder_is_running()
     });
     assert_eq!(scratch.report(&[]).named("make_block")["allocations"], 1);
+}
+
+#[test]
+fn a_program_runs_although_a_stopped_reader_holds_its_logs_lock() {
+    let scratch = Scratch::default();
+    scratch.record(&["--no-fold"], &["true"]);
+    let folder = scratch.path("recording");
+    let log = fs::File::open(folder.join(LIFETIMES)).unwrap();
+    log.lock().unwrap();
+
+    let preload = preload_variable();
+    let inherited = format!("MEMPROF_RECORDING={}", folder.display());
+    let printed = scratch.run(&["timeout", "60", "env", &preload, &inherited, "echo", "ran"]);
+    assert_eq!(printed, "ran\n");
 }

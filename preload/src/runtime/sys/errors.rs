@@ -53,6 +53,12 @@ pub fn set_errno(value: i32) {
     unsafe { *libc::__errno_location() = value };
 }
 
+/// Sets the program's `errno`, and returns the -1 by which a libc function reports failure.
+pub fn fail_as_libc(error: Errno) -> i32 {
+    set_errno(error.0);
+    -1
+}
+
 /// Runs libc calls of our own without the program seeing their `errno`.
 pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     let saved = errno();

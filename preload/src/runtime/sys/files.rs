@@ -37,9 +37,11 @@ impl RawFile {
     }
 
     /// Takes a shared lock, which lasts for as long as any mapping made from this file does.
-    pub fn lock_shared(&self) -> Result<(), Errno> {
+    /// It fails with `EWOULDBLOCK` while another process has an exclusive one.
+    pub fn try_lock_shared(&self) -> Result<(), Errno> {
+        let operation = libc::LOCK_SH | libc::LOCK_NB;
         // SAFETY: the call touches no memory.
-        unsafe { call(libc::SYS_flock, [self.descriptor, libc::LOCK_SH as usize]) }?;
+        unsafe { call(libc::SYS_flock, [self.descriptor, operation as usize]) }?;
         Ok(())
     }
 

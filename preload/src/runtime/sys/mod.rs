@@ -8,7 +8,7 @@ mod numa;
 mod signals;
 mod tasks;
 
-pub use errors::{Errno, call, keeping_errno, set_errno};
+pub use errors::{Errno, call, fail_as_libc, keeping_errno, set_errno};
 pub use files::{
     RawFile, current_folder, detach_descriptors, is_executable, make_private_folder, read_file,
     read_link, remove_file, remove_folder, truncate, write_to_stderr,
@@ -26,6 +26,6 @@ pub use signals::{
     signal_handler,
 };
 pub use tasks::{
-    adopts_orphans, cpu_usage, pid, soft_limit, thread_name, tid, tid_of, wait_for_change,
+    adopts_orphans, cpu_usage, pid, sleep, soft_limit, thread_name, tid, tid_of, wait_for_change,
     wake_waiters,
 };

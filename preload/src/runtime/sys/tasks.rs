@@ -90,6 +90,12 @@ fn nanoseconds(time: libc::timeval) -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000
 }
 
+/// Sleeps for a time that is under a second, or until a signal comes.
+pub fn sleep(duration_ns: i64) {
+    let never_woken = AtomicU64::new(0);
+    wait_for_change(&never_woken, 0, duration_ns);
+}
+
 /// Sleeps until another process wakes `word`, unless its low half already differs from that of
 /// `seen`. The time limit must be under a second. It may also return for no reason.
 pub fn wait_for_change(word: &AtomicU64, seen: u64, limit_ns: i64) {
