@@ -29,20 +29,8 @@ pub fn read_recording(folder: &Folder, sink: &mut RecordSink) -> Result<ReadOutc
         return read_stored(folder, None, sink);
     }
 
-    let mut replay = match latest_snapshot(folder)? {
-        None => Replay::from_start(folder)?,
-        Some(snapshot) => {
-            // What follows a snapshot refers to the stacks, origins and threads before it.
-            let mut history = JoinHistory::default();
-            let outcome = read_stored(folder, Some(snapshot.joined_bytes), &mut |records| {
-                history.learn(&records);
-                sink(records);
-            })?;
-            if outcome != ReadOutcome::Whole {
-                return Ok(outcome);
-            }
-            Replay::from_snapshot(folder, snapshot, history)?
-        }
+    let Some(mut replay) = resume_join(folder, sink)? else {
+        return Ok(ReadOutcome::JoinedIsCutShort);
     };
     let state = if folder.program_is_running() || folder.recorder_is_running() {
         ProgramState::MayBeRunning
@@ -51,6 +39,25 @@ pub fn read_recording(folder: &Folder, sink: &mut RecordSink) -> Result<ReadOutc
     };
     replay.finish(state, sink)?;
     Ok(ReadOutcome::Whole)
+}
+
+/// Passes the stored records up to the latest snapshot to `sink`, and returns a join that goes on
+/// from there with the raw files. Returns `None` if the stored records end before the snapshot.
+pub fn resume_join(folder: &Folder, sink: &mut RecordSink) -> Result<Option<Replay>> {
+    let Some(snapshot) = latest_snapshot(folder)? else {
+        return Replay::from_start(folder).map(Some);
+    };
+
+    // What follows a snapshot refers to the stacks, origins and threads before it.
+    let mut history = JoinHistory::default();
+    let outcome = read_stored(folder, Some(snapshot.joined_bytes), &mut |records| {
+        history.learn(&records);
+        sink(records);
+    })?;
+    match outcome {
+        ReadOutcome::Whole => Replay::from_snapshot(folder, snapshot, history).map(Some),
+        ReadOutcome::JoinedIsCutShort => Ok(None),
+    }
 }
 
 /// Reads the `joined` file up to the offset `end`, or else to its mark of a whole file.

@@ -82,22 +82,16 @@ impl Replay {
     }
 
     /// Joins up to `most_batches` of the recorder's batches with the log of the same time, and
-    /// returns how many there were.
+    /// returns how many there were. After an error nothing has been lost, and it may be tried again.
     pub fn advance(&mut self, most_batches: usize, sink: &mut RecordSink) -> Result<usize> {
         let mut batches = Vec::new();
-        while batches.len() < most_batches
-            && let Some(samples) = &mut self.samples
-            && let Some(batch) = samples.read()?
-        {
-            batches.push(batch);
+        if let Some(samples) = &mut self.samples {
+            let start = samples.position();
+            batches = read_batches(samples, &mut self.log, most_batches)
+                .inspect_err(|_| samples.seek(start))?;
         }
-        let count = batches.len();
 
-        // The log is looked at after the batches were written, so it has every event before their
-        // end.
-        if count > 0 {
-            self.log.refresh()?;
-        }
+        let count = batches.len();
         for batch in batches {
             self.join_batch(batch, sink);
         }
@@ -186,6 +180,25 @@ impl Replay {
         }
         gaps
     }
+}
+
+/// Reads up to `most` batches, and lets `log` see the events that go with them.
+fn read_batches(
+    samples: &mut FrameReader<Batch>,
+    log: &mut LogReader,
+    most: usize,
+) -> Result<Vec<Batch>> {
+    let mut batches = Vec::new();
+    while batches.len() < most
+        && let Some(batch) = samples.read()?
+    {
+        batches.push(batch);
+    }
+    // The log is looked at after the batches were written, so it has every event before their end.
+    if !batches.is_empty() {
+        log.refresh()?;
+    }
+    Ok(batches)
 }
 
 fn new_joiner(header: LogHeader) -> Joiner {

@@ -5,13 +5,13 @@
 use crate::live::LiveProfile;
 use crate::model::Profile;
 use crate::options::LoadOptions;
-use memprof_join::Replay;
+use memprof_join::{Replay, resume_join};
 use memprof_symbols::RecordingNames;
-use memprof_trace::Result;
 use memprof_trace::folder::{Folder, JOINED, LIFETIMES};
 use memprof_trace::frames::FrameReader;
 use memprof_trace::joined::{JoinedBatch, JoinedRecord};
-use memprof_trace::log::header::{HeaderCopy, Stage};
+use memprof_trace::log::header::{HeaderCopy, HeaderField, LogHeader, Stage};
+use memprof_trace::{RecordingError, Result};
 use std::fs::File;
 use std::time::{Duration, Instant};
 
@@ -22,6 +22,7 @@ const LONGEST_START: Duration = Duration::from_secs(2);
 
 /// Gives profiles of what is new in a growing recording.
 pub struct Follower {
+    folder: Folder,
     source: GrowingRecording,
     profile: LiveProfile,
 }
@@ -33,7 +34,8 @@ enum GrowingRecording {
         /// While this is open, the recorder writes its totals promptly.
         _announcement: Option<File>,
     },
-    /// It was made with `--no-fold`, so its raw files only ever grow, and are joined here.
+    /// The recorder stores no join, under `--no-fold` or after a failed write. So the raw files
+    /// only ever grow, and are joined here.
     Raw(Box<Replay>),
 }
 
@@ -48,23 +50,45 @@ impl Follower {
             RecordingNames::read_saved(folder)?,
             LoadOptions::default(),
         );
+        let mut add_past = |records| profile.add_past(records);
         let mut source = match FrameReader::open(&folder.file(JOINED))? {
-            Some(reader) => GrowingRecording::Joined {
+            Some(reader) if !keeps_raw_files(header) => GrowingRecording::Joined {
                 reader,
                 _announcement: folder.announce_follower(),
             },
-            None => GrowingRecording::Raw(Box::new(Replay::from_start(folder)?)),
+            _ => {
+                let cut_short = || RecordingError::damaged(&folder.file(JOINED), "it is cut short");
+                let replay = resume_join(folder, &mut add_past)?.ok_or_else(cut_short)?;
+                GrowingRecording::Raw(Box::new(replay))
+            }
         };
-        source.read_new(&mut |records| profile.add_past(records))?;
-        Ok(Follower { source, profile })
+        source.read_new(&mut add_past)?;
+        Ok(Follower {
+            folder: folder.clone(),
+            source,
+            profile,
+        })
     }
 
     /// Returns a profile of what has been written since the last call.
     pub fn take(&mut self) -> Result<Profile> {
         self.source
             .read_new(&mut |records| self.profile.add(records))?;
-        Ok(self.profile.take())
+        let profile = self.profile.take();
+
+        // After a full disk `joined` grows no more. Starting afresh skips at most one view's worth.
+        if let GrowingRecording::Joined { .. } = self.source {
+            let header = HeaderCopy::open(&self.folder.file(LIFETIMES))?;
+            if keeps_raw_files(header.view()) {
+                *self = Follower::start(&self.folder)?;
+            }
+        }
+        Ok(profile)
     }
+}
+
+fn keeps_raw_files(header: LogHeader) -> bool {
+    header.get(HeaderField::KeepsRawFiles) != 0
 }
 
 /// Until the recorder has started, it cannot be told whether it will store its join.

@@ -130,6 +130,11 @@ impl Folding {
         Ok(true)
     }
 
+    /// Tells whether the join's results are still being stored, which ends at the first failure.
+    pub fn stores_results(&self) -> bool {
+        self.store.joined.is_some()
+    }
+
     /// Tells readers that the recorder is done, without waiting for its memory to be freed.
     pub fn release(&self) {
         if let Err(error) = self.store.symbols.file().unlock() {

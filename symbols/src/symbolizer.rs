@@ -33,6 +33,10 @@ struct WatchedModule {
     new_code: Vec<u64>,
     new_data: FxHashSet<u64>,
     untouched_statics: UntouchedStatics,
+    /// The first address of each variable that has been given out.
+    named_statics: FxHashSet<u64>,
+    /// Something has been given out for it, and with that its sections or why it has none.
+    is_described: bool,
 }
 
 /// Whether a module's writable variables are listed even if nothing was seen to touch them.
@@ -109,6 +113,8 @@ impl Symbolizer {
             new_code: Vec::new(),
             new_data: FxHashSet::default(),
             untouched_statics: UntouchedStatics::Unwanted,
+            named_statics: FxHashSet::default(),
+            is_described: false,
         });
     }
 
@@ -139,7 +145,7 @@ impl Symbolizer {
 }
 
 impl WatchedModule {
-    /// Returns `None` if there is nothing new to look up.
+    /// Returns `None` if there is nothing new.
     fn resolve(&mut self, source_text: &mut SourceText) -> Option<ModuleSymbols> {
         let code = std::mem::take(&mut self.new_code);
         let data = std::mem::take(&mut self.new_data);
@@ -170,7 +176,14 @@ impl WatchedModule {
                 names.problem = Some(problem.to_string());
             }
         }
-        Some(names)
+
+        // A busy variable is asked about in every round, and must not be saved in each.
+        names
+            .statics
+            .retain(|variable| self.named_statics.insert(variable.start));
+        let was_described = std::mem::replace(&mut self.is_described, true);
+        let has_news = !was_described || !names.code.is_empty() || !names.statics.is_empty();
+        has_news.then_some(names)
     }
 
     fn tables(&mut self) -> Result<&mut ModuleTables, FileProblem> {

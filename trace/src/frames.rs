@@ -227,6 +227,7 @@ impl<T: FrameValue> FrameReader<T> {
         // The offset may come from a damaged file, and the system refuses any beyond this.
         const LARGEST_OFFSET: u64 = i64::MAX as u64 - FRAME_HEADER_BYTES;
         self.position = position.min(LARGEST_OFFSET);
+        self.is_finished = false;
     }
 
     fn read_version(&self) -> Result<Option<u32>> {

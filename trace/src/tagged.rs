@@ -3,7 +3,8 @@
 //! Stored types are CBOR, and each field and variant has a number that is never reused.
 //!
 //! - **A new field** takes the next number. It must be an `Option` or be marked `#[cbor(default)]`,
-//!   because older recordings lack it. Older readers skip it.
+//!   because older recordings lack it. Older readers skip it. An `Option` that holds an enum is
+//!   read with [`or_default`], because minicbor's own skipping of a later variant loses its place.
 //! - **A new variant** takes the next number. An older reader fails to decode it, and the functions
 //!   here confine that failure: to one item of a list, or to one field that has a safe default.
 //! - Records that number things, such as stacks and origins, must never be skipped, or all later

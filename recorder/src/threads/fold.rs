@@ -33,6 +33,9 @@ pub(super) fn run(
         if let Err(error) = catch_up(&mut folding, recording, &facts) {
             failures.report(&error);
         }
+        if !folding.stores_results() {
+            recording.header().set(HeaderField::KeepsRawFiles, 1);
+        }
     }
     failures.log_total();
 

@@ -100,7 +100,7 @@ impl SamplingLoop {
     fn sleep(&mut self) {
         let is_alert = sys::now().since(self.flushed_at) < ALERT_AFTER_FLUSH_NS;
         let limit_ms = if is_alert { ALERT_SLEEP_MS } else { i32::MAX };
-        self.sampler.wait(self.alarm.descriptor(), limit_ms);
+        self.sampler.wait(Some(self.alarm.descriptor()), limit_ms);
         self.alarm.reset();
     }
 

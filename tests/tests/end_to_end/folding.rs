@@ -1,13 +1,16 @@
 //! The recorder's join while the program runs: following it, and its recovery from a full disk.
 
+use memprof_join::{ProgramState, Replay};
 use memprof_profile::Follower;
 use memprof_symbols::RecordingNames;
 use memprof_synthetic::{Scenario, ScenarioSize, write_recording};
 use memprof_tests::*;
-use memprof_trace::folder::{Folder, JOINED, LIFETIMES, RECORDER_LOG, SYMBOLS};
+use memprof_trace::folder::{Folder, JOINED, LIFETIMES, RECORDER_LOG, SAMPLES, SYMBOLS};
+use memprof_trace::frames::FrameReader;
 use memprof_trace::joined::{CodeLocation, JoinedRecord};
 use memprof_trace::log::header::{HeaderCopy, Stage};
 use memprof_trace::symbols::ModuleSymbols;
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::Write;
 use std::process::Stdio;
@@ -25,6 +28,18 @@ fn started_recording(scratch: &Scratch) -> Folder {
 
 fn file_length(folder: &Folder, name: &str) -> u64 {
     folder.file(name).metadata().unwrap().len()
+}
+
+fn recorders_log(folder: &Folder) -> String {
+    std::fs::read_to_string(folder.file(RECORDER_LOG)).unwrap()
+}
+
+/// Limits the size of the recorder's files, which stands in for a disk that fills for a while.
+fn limit_recorders_files(scratch: &Scratch, folder: &Folder, bytes: &str) {
+    let pattern = format!("memprof recorder {}", folder.path().display());
+    let recorder = scratch.run(&["pgrep", "--oldest", "--full", &pattern]);
+    let limit = format!("--fsize={bytes}:");
+    scratch.run(&["prlimit", "--pid", recorder.trim(), &limit]);
 }
 
 /// Returns how many bytes this thread has read from any file.
@@ -122,6 +137,81 @@ fn a_follower_counts_each_sample_once_whether_or_not_the_log_is_folded() {
     }
 }
 
+#[test]
+fn a_follower_goes_on_after_the_recorder_has_failed_to_store_its_join() {
+    let scratch = Scratch::default();
+    // With this many stacks, `joined` outgrows `samples` at once, and is first to meet the limit.
+    let script = "import decimal, json, sqlite3\nwhile True: json.dumps(list(range(1000)))";
+    let command = ["/usr/bin/python3", "-c", script];
+    let _recording = Background::start(&mut scratch.recording(&["-F", "100"], &command));
+    let folder = started_recording(&scratch);
+    let mut follower = Follower::start(&folder).unwrap();
+    wait_until("`joined` is the larger file", || {
+        file_length(&folder, JOINED) > file_length(&folder, SAMPLES) + 20_000
+    });
+
+    let limit = file_length(&folder, JOINED).to_string();
+    limit_recorders_files(&scratch, &folder, &limit);
+    wait_until("a write has failed", || {
+        recorders_log(&folder).contains("folding has stopped")
+    });
+    limit_recorders_files(&scratch, &folder, "unlimited");
+
+    // This takes the last of what `joined` has.
+    follower.take().unwrap();
+    wait_until("the follower has newer samples", || {
+        follower.take().unwrap().total.samples > 0
+    });
+}
+
+#[test]
+fn a_join_that_is_tried_again_after_a_read_error_loses_nothing() {
+    let scratch = Scratch::default();
+    scratch.record(&["--no-fold"], &[&program("busy"), "0.3"]);
+    let folder = Folder::open(&scratch.path("recording")).unwrap();
+    let mut expected = Vec::new();
+    memprof_join::read_recording(&folder, &mut |lot| expected.extend(lot)).unwrap();
+
+    // The log's header is read afresh at each step, so one that is gone for a while fails those.
+    let mut replay = Replay::from_start(&folder).unwrap();
+    let mut records = Vec::new();
+    let mut sink = |lot| records.extend(lot);
+    let log = std::fs::read(folder.file(LIFETIMES)).unwrap();
+    std::fs::write(folder.file(LIFETIMES), "").unwrap();
+    assert!(replay.advance(usize::MAX, &mut sink).is_err());
+    std::fs::write(folder.file(LIFETIMES), log).unwrap();
+    replay.finish(ProgramState::Ended, &mut sink).unwrap();
+
+    let count_samples = |records: &[JoinedRecord]| {
+        let is_sample = |record: &&JoinedRecord| matches!(record, JoinedRecord::Sample(_));
+        records.iter().filter(is_sample).count()
+    };
+    assert_above(count_samples(&expected), 50);
+    assert_eq!(count_samples(&records), count_samples(&expected));
+}
+
+#[test]
+fn a_busy_variable_is_saved_once() {
+    let scratch = Scratch::default();
+    scratch.record(
+        &[],
+        &["/usr/bin/python3", "-c", "for _ in range(20_000_000): pass"],
+    );
+    let symbols = scratch.path("recording").join(SYMBOLS);
+    let mut reader = FrameReader::<ModuleSymbols>::open(&symbols)
+        .unwrap()
+        .unwrap();
+
+    let mut saved = HashSet::new();
+    while let Some(part) = reader.read().unwrap() {
+        for variable in part.statics {
+            let is_new = saved.insert((part.module.path.clone(), variable.start));
+            assert!(is_new, "{} is saved twice", variable.name);
+        }
+    }
+    assert!(!saved.is_empty());
+}
+
 /// Returns how many frames of a recording's stacks are in a module, and how many of those have no
 /// entry among its saved names.
 fn frames_and_unnamed(folder: &Folder) -> (usize, usize) {
@@ -164,24 +254,13 @@ fn names_that_could_not_be_written_are_written_later() {
     let folder = started_recording(&scratch);
     wait_until("names are saved", || file_length(&folder, SYMBOLS) > 4000);
 
-    // A limit on the size of the recorder's files stands in for a disk that fills for a while.
-    let pattern = format!("memprof recorder {}", folder.path().display());
-    let recorder = scratch.run(&["pgrep", "--oldest", "--full", &pattern]);
-    let set_limit = |limit: &str| {
-        scratch.run(&[
-            "prlimit",
-            "--pid",
-            recorder.trim(),
-            &format!("--fsize={limit}:"),
-        ]);
-    };
-    let log = || std::fs::read_to_string(folder.file(RECORDER_LOG)).unwrap();
-    set_limit(&file_length(&folder, SYMBOLS).to_string());
+    let limit = file_length(&folder, SYMBOLS).to_string();
+    limit_recorders_files(&scratch, &folder, &limit);
     writeln!(input).unwrap();
     wait_until("a write has failed", || {
-        log().contains("will be saved later")
+        recorders_log(&folder).contains("will be saved later")
     });
-    set_limit("unlimited");
+    limit_recorders_files(&scratch, &folder, "unlimited");
     writeln!(input).unwrap();
     assert!(recording.wait().unwrap().success());
 

@@ -87,9 +87,12 @@ pub enum HeaderField {
     BootIdHigh,
     /// The low half of the kernel's boot id.
     BootIdLow,
+    /// This is 1 once the recorder is known to add no more to `joined`, and to reuse no more of the
+    /// log. A live view must then join the raw files itself.
+    KeepsRawFiles,
 }
 
-const _: () = assert!((HeaderField::BootIdLow as usize) < MESSAGE_WORDS.start);
+const _: () = assert!((HeaderField::KeepsRawFiles as usize) < MESSAGE_WORDS.start);
 
 /// How far a recording has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -176,6 +179,7 @@ impl<'a> LogHeader<'a> {
         match self.get(HeaderField::Stage) {
             0 => Stage::Starting,
             1 => Stage::LifetimesOnly,
+            2 => Stage::Recording,
             3 => Stage::Finishing,
             4 => Stage::Finished,
             5 => Stage::Folded,
