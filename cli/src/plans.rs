@@ -68,7 +68,9 @@ pub fn warnings(applied: &AppliedPlan) -> Vec<String> {
 /// The program has run by now, so a failure here must not hide its exit status.
 fn outcomes(applied: &AppliedPlan) -> Vec<RuleOutcome<'_>> {
     applied.outcomes().unwrap_or_else(|error| {
-        log::error!("cannot read what became of the plan's rules: {error}");
+        tell(format!(
+            "cannot read what became of the plan's rules: {error}"
+        ));
         Vec::new()
     })
 }

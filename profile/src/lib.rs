@@ -1,6 +1,6 @@
 //! The bounded model of a run: exact totals, and a set of kept samples for detail.
 //!
-//! A recording streams past once. Every count in a [`Profile`] is summed on the way, and is exact.
+//! A recording streams past once. The totals in a [`Profile`] are summed on the way, and are exact.
 //! The samples themselves are kept only up to a limit, so that the size of a profile follows the
 //! number of objects and threads in a run, and not its length. A filter streams the recording
 //! again.

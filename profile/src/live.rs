@@ -75,6 +75,7 @@ impl LiveProfile {
         }
         let mut gatherer = Gatherer::new(RunContext {
             options: &self.options,
+            sample_limit: self.options.sample_limit,
             recording_count: 1,
             run: 0,
             start: self.start,

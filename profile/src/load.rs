@@ -3,7 +3,7 @@
 use crate::draft::Draft;
 use crate::gather::{Gatherer, RunContext, TaskSurvey};
 use crate::model::Profile;
-use crate::options::LoadOptions;
+use crate::options::{LoadOptions, SampleLimit};
 use memprof_join::{ReadOutcome, read_recording, read_setup};
 use memprof_symbols::{RecordingNames, Symbolizer};
 use memprof_trace::Result;
@@ -22,14 +22,54 @@ impl Profile {
     /// Reads recordings, and merges the objects that they have in common.
     pub fn load(folders: &[Folder], options: &LoadOptions) -> Result<Profile> {
         let draft = match folders {
-            [only] => read_draft(only, options, 0, folders.len())?,
-            several => read_and_merge(several, options)?,
+            [only] => {
+                let share = ProfileShare {
+                    run: 0,
+                    recording_count: 1,
+                    sample_limit: options.sample_limit,
+                };
+                read_draft(only, options, share)?
+            }
+            several => read_several(several, options)?,
         };
         Ok(draft.finish(&options.allocation_functions))
     }
 }
 
-fn read_and_merge(folders: &[Folder], options: &LoadOptions) -> Result<Draft> {
+/// One recording's part in a profile.
+#[derive(Clone, Copy)]
+struct ProfileShare {
+    /// The position that it will have among the profile's recordings.
+    run: usize,
+    /// How many recordings the profile is of.
+    recording_count: usize,
+    /// How many of its samples may be kept.
+    sample_limit: SampleLimit,
+}
+
+/// Gives each recording an equal part of the limit on kept samples, so that the result does not
+/// depend on how many are read at once.
+fn read_several(folders: &[Folder], options: &LoadOptions) -> Result<Draft> {
+    let limit = options.sample_limit;
+    let draft = read_and_merge(folders, options, limit.shared_by(folders.len()))?;
+
+    // One busy recording can outgrow its part although all would fit together. Only a short job
+    // gets here, so reading it again costs little.
+    let kept = &draft.profile.samples;
+    let offered: u64 = kept.iter().map(|sample| sample.weight).sum();
+    if draft.profile.is_thinned() && offered <= limit.0 as u64 {
+        drop(draft);
+        return read_and_merge(folders, options, limit);
+    }
+    Ok(draft)
+}
+
+/// `sample_limit` is that of each recording.
+fn read_and_merge(
+    folders: &[Folder],
+    options: &LoadOptions,
+    sample_limit: SampleLimit,
+) -> Result<Draft> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
 
     let mut merged = Draft::default();
@@ -38,7 +78,12 @@ fn read_and_merge(folders: &[Folder], options: &LoadOptions) -> Result<Draft> {
             let mut readers = Vec::new();
             let first_run = merged.profile.runs.len();
             for (run, folder) in (first_run..).zip(group) {
-                readers.push(scope.spawn(move || read_draft(folder, options, run, folders.len())));
+                let share = ProfileShare {
+                    run,
+                    recording_count: folders.len(),
+                    sample_limit,
+                };
+                readers.push(scope.spawn(move || read_draft(folder, options, share)));
             }
             for reader in readers {
                 match reader.join() {
@@ -52,14 +97,8 @@ fn read_and_merge(folders: &[Folder], options: &LoadOptions) -> Result<Draft> {
     Ok(merged)
 }
 
-/// Reads the recording that will be at position `run` among its profile's, which will have
-/// `recording_count` in all.
-fn read_draft(
-    folder: &Folder,
-    options: &LoadOptions,
-    run: usize,
-    recording_count: usize,
-) -> Result<Draft> {
+/// Sums one recording into a draft, which is a profile whose objects have no names yet.
+fn read_draft(folder: &Folder, options: &LoadOptions, share: ProfileShare) -> Result<Draft> {
     let _keeps_files_unchanged = folder.hold_for_reading();
     let header = HeaderCopy::open(&folder.file(LIFETIMES))?;
     let header = header.view();
@@ -68,8 +107,9 @@ fn read_draft(
 
     let mut gatherer = Gatherer::new(RunContext {
         options,
-        recording_count,
-        run,
+        sample_limit: share.sample_limit,
+        recording_count: share.recording_count,
+        run: share.run,
         start: header.origin().time,
         machine: header.machine(),
         // There is none if no recorder ran. Damage is reported when the records are read.

@@ -138,15 +138,10 @@ fn merge_object(whole: &mut Object, part: Object, run: usize) {
     details.page_moves.merge(&part.page_moves);
     details.symbol = part.symbol;
     for site in part.machine_sites {
-        if !details.machine_sites.contains(&site) {
-            details.machine_sites.push(site);
-        }
+        details.add_machine_site(site);
     }
     if let Some(footprint) = part.footprint {
-        let total = details.footprint.get_or_insert_with(|| Box::new([0; _]));
-        for (bytes, more) in total.iter_mut().zip(*footprint) {
-            add_to(bytes, more);
-        }
+        details.add_footprint(&footprint);
     }
 }
 

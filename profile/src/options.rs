@@ -11,14 +11,15 @@ pub struct LoadOptions {
     pub allocation_functions: Vec<String>,
     /// Also work out what only a placement plan needs.
     pub for_planning: bool,
-    /// Use only the names that the recording saved, and open no other file.
+    /// Use only the names that the recording saved, and open no other file. The tests of damaged
+    /// recordings set this, because a damaged path could name any file.
     pub saved_names_only: bool,
     /// How many samples to keep for detail.
     pub sample_limit: SampleLimit,
 }
 
-/// The most samples that [`crate::Profile::samples`] holds. A run that has more also keeps up to
-/// half as many again in [`crate::Profile::windows`].
+/// The most samples that [`crate::Profile::samples`] holds. A run that has more also keeps some
+/// in [`crate::Profile::windows`]: half as many again, or for several recordings up to as many.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SampleLimit(pub usize);
 

@@ -46,10 +46,16 @@ impl Gate {
         } else {
             "are"
         };
+        // In a long run, a prediction is made only for the samples that were kept.
+        let observed = diagnosis.non_local().observed;
+        let judged = if observed < found.whole {
+            format!("{} kept samples", units::count(observed))
+        } else {
+            format!("{} accesses", units::count(found.whole))
+        };
         Ok(Some(format!(
-            "{:.1}% of {} accesses {are} {}, above the limit of {}%",
+            "{:.1}% of {judged} {are} {}, above the limit of {}%",
             found.share() * 100.0,
-            units::count(found.whole),
             name_of(self.limit.accesses),
             self.limit.highest_share * 100.0
         )))

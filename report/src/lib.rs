@@ -39,3 +39,5 @@ pub use gate::Gate;
 pub use memprof_analysis::Prediction;
 pub use printable::printable;
 pub use report::Report;
+pub use wording::cells::or_dash;
+pub use wording::method::thinning;

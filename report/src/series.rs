@@ -42,9 +42,7 @@ impl Counter<'_> {
 impl Report<'_> {
     /// Returns the bin that a time is in. A time after the end of the run is in the last.
     pub(crate) fn time_bin(&self, time: Time) -> usize {
-        let share_of_run = time.0 as f64 / self.profile.duration.0.max(1) as f64;
-        let bin = (share_of_run * TIME_BINS as f64) as usize;
-        bin.min(TIME_BINS - 1)
+        self.profile.time_bin(time, TIME_BINS)
     }
 
     /// Counts samples in each bin by where their memory was. Each counts for its weight, so the

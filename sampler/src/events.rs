@@ -1,5 +1,13 @@
 //! Opens events for every thread and CPU of a scope, and reads the records that they write. Every
 //! source of samples that uses perf goes through this same code.
+//!
+//! The *scope* is what the user asked to observe. Its *subjects* are what the kernel ties an event
+//! to: threads, a cgroup, or everyone. An event is opened once for each subject on each CPU, and all
+//! the copies on one CPU write to that CPU's ring.
+//!
+//! The *task event* takes no samples, but reports mappings, threads and execs. It covers all that
+//! the other events do, and may cover more, because a sampled thread also uses the mappings that
+//! were made by other threads or on other CPUs.
 
 use crate::decode::{self, FieldReader, PerfRecord, RecordHeader};
 use crate::event_specs::{self, EventMeaning, EventSpec, Permissions, Role, SampleRate, errno_of};
@@ -29,7 +37,7 @@ pub struct EventSetOptions {
 pub struct RingRecord {
     /// When the kernel wrote it.
     pub time: Time,
-    /// What its event says about it.
+    /// What kind of event it is from, and how it was laid out.
     pub meaning: EventMeaning,
     /// What it says.
     pub record: PerfRecord,
@@ -49,8 +57,8 @@ pub struct EventSet {
     rings: CpuRings,
     /// Every event but those that own the rings.
     events: Vec<CpuEvent>,
-    /// The events for tasks that have yet to hang up, as each does when its thread and all the
-    /// thread's descendants have gone.
+    /// The copies of the task event that have not hung up. One hangs up when its thread and all
+    /// that thread's descendants have gone.
     live_task_events: Vec<RawFd>,
     /// What a sample means, by the id of its event.
     sample_meanings: FxHashMap<u64, EventMeaning>,
@@ -76,7 +84,7 @@ impl EventSet {
             .open_copies(&tasks)
             .map_err(|error| set.explain(&tasks, &error))?;
 
-        // The last copy on each CPU owns its ring.
+        // Any one copy on each CPU can own its ring.
         let mut owners = BTreeMap::new();
         let mut others = Vec::new();
         for CpuEvent { cpu, role, event } in copies {
@@ -215,8 +223,9 @@ impl EventSet {
         }
     }
 
-    /// Sleeps until a ring is filling, `alarm` is readable, or the time is up.
-    pub fn wait(&mut self, alarm: RawFd, timeout_ms: i32) {
+    /// Sleeps until a ring is filling, `alarm` is readable, or the time is up. It forgets the task
+    /// events that hang up meanwhile.
+    pub fn wait(&mut self, alarm: Option<RawFd>, timeout_ms: i32) {
         sys::wait_for_input(&mut self.live_task_events, alarm, timeout_ms);
     }
 
@@ -245,7 +254,7 @@ impl EventSet {
     }
 }
 
-/// Opens an event, and returns it followed by the leader of its group, if it needs one.
+/// Opens an event, and the leader of its group if it needs one, as loads do on newer Intel CPUs.
 fn open_group(spec: &EventSpec, target: EventTarget) -> io::Result<Vec<PerfEvent>> {
     let Some(leader_spec) = spec.leader() else {
         return Ok(vec![PerfEvent::open(spec, target, None)?]);
@@ -266,6 +275,7 @@ fn meaning_of(spec: &EventSpec, scope: &ResolvedScope) -> EventMeaning {
         layout: spec.layout,
         period: match spec.rate {
             SampleRate::Every(period) => period,
+            // The kernel then varies the period, and each sample states its own.
             SampleRate::PerSecond(_) => 1,
         },
         samples_other_processes: is_wider_than_scope(spec, scope),

@@ -74,7 +74,8 @@ pub fn slowest_objects(profile: &Profile, objects: &[ObjectIndex]) -> Vec<Object
     faulting
 }
 
-/// Returns a bucket for each power of two from the quickest measured fault to the slowest.
+/// Returns a bucket for each power of two from the quickest fault to the slowest. Faults are timed
+/// only under `--faults full`, and otherwise there are no buckets.
 pub fn latencies(profile: &Profile) -> Vec<FaultLatencyBucket> {
     let by_power = &profile.kernel.fault_latencies;
     let mut buckets = Vec::new();
@@ -96,28 +97,18 @@ pub fn over_time(profile: &Profile, bin_count: usize) -> FaultsOverTime {
     let mut minor = vec![0; bin_count];
     let mut major = vec![0; bin_count];
     for interval in &profile.kernel.fault_intervals {
-        spread(
-            interval.faults.minor,
-            &interval.span,
-            profile.duration,
-            &mut minor,
-        );
-        spread(
-            interval.faults.major,
-            &interval.span,
-            profile.duration,
-            &mut major,
-        );
+        spread(interval.faults.minor, &interval.span, profile, &mut minor);
+        spread(interval.faults.major, &interval.span, profile, &mut major);
     }
     FaultsOverTime { minor, major }
 }
 
 /// Adds the faults of one span to the bins that it overlaps, in proportion, losing none to
 /// rounding.
-fn spread(faults: u64, span: &Range<Time>, duration: Time, bins: &mut [u64]) {
-    let first = bin_of(span.start, duration, bins.len());
-    let last = bin_of(span.end.max(span.start), duration, bins.len());
-    let bin_ns = duration.0.max(1) as f64 / bins.len() as f64;
+fn spread(faults: u64, span: &Range<Time>, profile: &Profile, bins: &mut [u64]) {
+    let first = profile.time_bin(span.start, bins.len());
+    let last = profile.time_bin(span.end.max(span.start), bins.len());
+    let bin_ns = profile.duration.0.max(1) as f64 / bins.len() as f64;
     let span_ns = span.end.since(span.start).max(1) as f64;
 
     let mut dealt = 0;
@@ -132,10 +123,4 @@ fn spread(faults: u64, span: &Range<Time>, duration: Time, bins: &mut [u64]) {
         *bin = bin.saturating_add(due - dealt);
         dealt = due;
     }
-}
-
-fn bin_of(time: Time, duration: Time, bin_count: usize) -> usize {
-    let share_of_run = time.0 as f64 / duration.0.max(1) as f64;
-    let bin = (share_of_run * bin_count as f64) as usize;
-    bin.min(bin_count - 1)
 }

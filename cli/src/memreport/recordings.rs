@@ -114,6 +114,8 @@ pub fn wait_for_recorder(folder: &Folder) {
     }
 }
 
+/// Tells whether a live recorder is closing its recording, or is about to notice that it should.
+/// The header of the log has its stage, and the time of its latest sign of life.
 fn is_about_to_finish(folder: &Folder, waited: Duration) -> bool {
     // Loading the recording says what is wrong with a header that cannot be read.
     let Ok(header) = HeaderCopy::open(&folder.file(LIFETIMES)) else {
@@ -131,6 +133,6 @@ fn is_about_to_finish(folder: &Folder, waited: Duration) -> bool {
         Stage::Starting | Stage::Recording => {
             !folder.program_is_running() && waited < TIME_TO_NOTICE
         }
-        _ => true,
+        Stage::LifetimesOnly | Stage::Finishing | Stage::Finished | Stage::Folded => true,
     }
 }

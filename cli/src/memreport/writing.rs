@@ -4,7 +4,7 @@ use super::arguments::{MemreportArguments, ReportFormat};
 use crate::output::{free_name, say, terminal_style, to_file};
 use anyhow::{Context, Error, Result};
 use memprof_report::flame::{self, Metric};
-use memprof_report::{Report, csv, html, json, plan, pprof, svg, text};
+use memprof_report::{Report, csv, html, json, plan, pprof, svg, text, thinning};
 use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
@@ -25,6 +25,12 @@ pub fn write(arguments: &MemreportArguments, report: &Report) -> Result<()> {
         for warning in &report.profile.warnings {
             say("memreport", warning);
         }
+    }
+    // These two carry findings, but have no place to say how those were reached.
+    if matches!(format, ReportFormat::Csv | ReportFormat::Plan)
+        && let Some(notice) = thinning(report.profile)
+    {
+        say("memreport", notice);
     }
 
     match format {

@@ -4,13 +4,14 @@ use super::locality::AccessLocator;
 use super::planning::PlanningFacts;
 use super::positions::PositionSorter;
 use super::recent_faults::RecentFaults;
+use super::recent_heaps::RecentHeaps;
 use super::survey::TaskSurvey;
 use super::translation::Translation;
 use crate::draft::Draft;
 use crate::filter::Filter;
 use crate::keep::SampleKeeper;
 use crate::model::{ObjectIndex, Run};
-use crate::options::LoadOptions;
+use crate::options::{LoadOptions, SampleLimit};
 use memprof_symbols::RecordingNames;
 use memprof_trace::joined::ObjectKey;
 use memprof_trace::machine::Machine;
@@ -23,8 +24,9 @@ use std::collections::BTreeSet;
 /// What must be known of a recording before its records are read.
 pub struct RunContext<'a> {
     pub options: &'a LoadOptions,
-    /// How many recordings its profile is of. Each has an equal part of the profile's limits, so
-    /// the result does not depend on how many are read at once.
+    /// How many of its samples may be kept.
+    pub sample_limit: SampleLimit,
+    /// How many recordings its profile is of. They share the profile's limit on counter readings.
     pub recording_count: usize,
     /// The position that it will have among its profile's recordings.
     pub run: usize,
@@ -48,12 +50,13 @@ pub struct GatheredThread {
 }
 
 /// Sums the joined records of one recording. Its memory follows the number of stacks, objects,
-/// threads, phases and intervals, and not the number of samples.
+/// threads and phases, and not the number of samples.
 pub struct Gatherer<'a> {
     pub(super) draft: Draft,
     pub(super) run: Run,
     pub(super) recording_count: usize,
     pub(super) recent_faults: RecentFaults,
+    pub(super) recent_heaps: RecentHeaps,
     pub(super) filter: &'a Filter,
     pub(super) survey: TaskSurvey,
     pub(super) translation: Translation<'a>,
@@ -79,13 +82,10 @@ pub struct Gatherer<'a> {
 impl<'a> Gatherer<'a> {
     /// Starts on a recording.
     pub fn new(context: RunContext<'a>) -> Gatherer<'a> {
-        let sample_limit = context
-            .options
-            .sample_limit
-            .shared_by(context.recording_count);
         Gatherer {
             recording_count: context.recording_count,
             recent_faults: RecentFaults::default(),
+            recent_heaps: RecentHeaps::default(),
             draft: Draft::default(),
             filter: &context.options.filter,
             survey: context.survey,
@@ -96,7 +96,7 @@ impl<'a> Gatherer<'a> {
                 machine: context.machine,
                 ..Run::default()
             },
-            keeper: SampleKeeper::new(sample_limit, context.run),
+            keeper: SampleKeeper::new(context.sample_limit, context.run),
             positions: PositionSorter::default(),
             planning: context.options.for_planning.then(PlanningFacts::default),
             wanted_processes: Vec::new(),

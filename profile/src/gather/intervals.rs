@@ -72,12 +72,13 @@ impl Gatherer<'_> {
     fn add_heap_levels(&mut self, levels: &[HeapLevel], time: Time) {
         for level in levels {
             if self.wanted_processes.get(level.process.index()) == Some(&true) {
-                self.draft.profile.heap.push(HeapPoint {
+                let point = HeapPoint {
                     time,
                     process: level.process,
                     highest_bytes: level.highest_bytes,
                     final_bytes: level.final_bytes,
-                });
+                };
+                self.recent_heaps.add(point, &mut self.draft.profile.heap);
             }
         }
     }

@@ -10,6 +10,8 @@ mod notes;
 mod planning;
 mod positions;
 mod recent_faults;
+mod recent_heaps;
+mod resolution;
 mod samples;
 mod survey;
 mod tasks;

@@ -1,10 +1,9 @@
 //! Works out what only a placement plan needs to know of an object: its size over time, and the
 //! calls in machine code by which the library can recognise its allocations in a later run.
 
+use super::resolution::is_one_stretch;
 use super::translation::Translation;
-use crate::model::{
-    FOOTPRINT_PERIODS, Footprint, MachineCall, MachineSite, ObjectIndex, Profile, add_to,
-};
+use crate::model::{FOOTPRINT_PERIODS, Footprint, MachineCall, MachineSite, ObjectIndex, Profile};
 use memprof_plan::site::{self, BUILD_ID_BYTES, BUILD_PREFIX};
 use memprof_symbols::is_system_library;
 use memprof_trace::joined::{CodeLocation, SiteActivity};
@@ -22,7 +21,7 @@ struct PlannedSite {
     object: ObjectIndex,
 }
 
-/// A site's live bytes during one short interval.
+/// A site's live bytes during the short stretch that starts at `time`.
 #[derive(Clone, Copy)]
 struct SiteLevel {
     time: Time,
@@ -72,23 +71,30 @@ impl PlanningFacts {
             .bytes
             .checked_div(activity.allocations)
             .unwrap_or(0);
-        levels.push(SiteLevel {
-            time,
-            highest_bytes: before.saturating_add(one_block).max(after),
-            final_bytes: after,
-        });
+        let highest_bytes = before.saturating_add(one_block).max(after);
+
+        match levels.last_mut() {
+            // While a live view follows a recording, its intervals stay short however long it runs.
+            Some(latest) if is_one_stretch(latest.time, time) => {
+                latest.highest_bytes = latest.highest_bytes.max(highest_bytes);
+                latest.final_bytes = after;
+            }
+            _ => levels.push(SiteLevel {
+                time,
+                highest_bytes,
+                final_bytes: after,
+            }),
+        }
     }
 
-    /// Gives each allocated object of `profile` its footprint and its calls.
+    /// Gives each allocated object of `profile` its calls, and its footprint, which is its live
+    /// bytes in each equal period of the run.
     pub fn finish(self, translation: &Translation, profile: &mut Profile, machine: Machine) {
         for (site, levels) in &self.levels {
             let process_end = profile.process_of(site.thread).end;
             let own = footprint(levels, process_end, profile.duration);
             let details = profile.objects[site.object].details_mut();
-            let total = details.footprint.get_or_insert_with(|| Box::new([0; _]));
-            for (bytes, more) in total.iter_mut().zip(own) {
-                add_to(bytes, more);
-            }
+            details.add_footprint(&own);
 
             // Memory is placed by the page, so a site that never holds one needs no rule.
             let holds_a_page = |level: &SiteLevel| level.highest_bytes >= machine.page_size.bytes();
@@ -96,8 +102,8 @@ impl PlanningFacts {
                 && let Some(stack) = translation.recorded_stack(site.origin)
             {
                 let calls = self.machine_site(stack, translation);
-                if !calls.is_empty() && !details.machine_sites.contains(&calls) {
-                    details.machine_sites.push(calls);
+                if !calls.is_empty() {
+                    details.add_machine_site(calls);
                 }
             }
         }
@@ -171,4 +177,29 @@ fn footprint(levels: &[SiteLevel], process_end: Time, duration: Time) -> Footpri
         }
     }
     footprint
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_day_of_short_intervals_makes_few_levels_and_loses_no_byte() {
+        const INTERVALS: u64 = 5 * 86_400;
+        const LENGTH_NS: u64 = 200_000_000;
+        let activity = SiteActivity {
+            allocations: 1,
+            bytes: 100,
+            freed_bytes: 40,
+            ..SiteActivity::default()
+        };
+        let mut facts = PlanningFacts::default();
+        for index in 0..INTERVALS {
+            facts.add_activity(&activity, ThreadId(0), 0, Time(index * LENGTH_NS));
+        }
+
+        let levels = facts.levels.values().next().unwrap();
+        assert!(levels.len() < 2500, "{}", levels.len());
+        assert_eq!(levels.last().unwrap().final_bytes, 60 * INTERVALS);
+    }
 }

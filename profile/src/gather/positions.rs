@@ -4,14 +4,12 @@
 //! They therefore wait in a buffer of bounded size, and are sorted there. A sample that comes even
 //! later than that is still counted as a sample, but cannot show a move.
 
+use super::resolution::is_one_stretch;
 use crate::model::{Stay, Thread};
 use memprof_trace::{CpuId, NodeId, ThreadId, Time};
 
 /// When this many are waiting, the earlier half is counted. Half is a second of 256 busy threads.
 const MAX_WAITING: usize = 1 << 19;
-/// A stay is at most this many times shorter than the run so far. So a thread's number of stays
-/// grows only with the logarithm of the run's length.
-const STAYS_IN_THE_RUN_SO_FAR: u64 = 200;
 
 /// Where a thread was at one of its samples.
 #[derive(Clone, Copy)]
@@ -80,10 +78,9 @@ impl PositionSorter {
     }
 }
 
-/// Counts a position in a recent stay on the same node, or else starts a new stay. The stays
-/// are in time order, and remain so.
+/// Counts a position in a recent stay on the same node, or else starts a new stay. A stay is a
+/// thread's samples on one node in one short stretch of time. They are kept in time order.
 fn add_to_stay(stays: &mut Vec<Stay>, position: Position) {
-    let longest_ns = position.time.0 / STAYS_IN_THE_RUN_SO_FAR;
     let place = match stays.last() {
         Some(last) if position.time < last.start => {
             stays.partition_point(|stay| stay.start <= position.time)
@@ -92,7 +89,7 @@ fn add_to_stay(stays: &mut Vec<Stay>, position: Position) {
     };
     let recent = stays[..place].iter_mut().rev();
     let matching = recent
-        .take_while(|stay| position.time.since(stay.start) <= longest_ns)
+        .take_while(|stay| is_one_stretch(stay.start, position.time))
         .find(|stay| stay.node == position.node);
     match matching {
         Some(stay) => stay.samples = stay.samples.saturating_add(1),

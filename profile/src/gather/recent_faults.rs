@@ -1,15 +1,13 @@
 //! Keeps the number of a profile's fault intervals small.
 //!
 //! A recording's intervals lengthen with the run, except while a live view follows it, when there
-//! are five a second. Those are added together here until they are as long as the others.
+//! are five a second. Those are added together here.
 
+use super::resolution::is_one_stretch;
 use crate::model::{FaultInterval, FaultsByKind};
 use memprof_trace::{ThreadId, Time};
 use std::collections::BTreeMap;
 use std::ops::Range;
-
-/// Intervals are added together while that is this many times shorter than the run so far.
-const INTERVALS_IN_THE_RUN_SO_FAR: u64 = 200;
 
 /// Each thread's faults in the latest stretch of time, which may still grow.
 #[derive(Default)]
@@ -21,8 +19,7 @@ pub struct RecentFaults {
 impl RecentFaults {
     /// Goes on to the recording's next interval. A stretch that is long enough moves to `finished`.
     pub fn begin_interval(&mut self, span: Range<Time>, finished: &mut Vec<FaultInterval>) {
-        let together_ns = span.end.since(self.span.start);
-        if together_ns > span.end.0 / INTERVALS_IN_THE_RUN_SO_FAR {
+        if !is_one_stretch(self.span.start, span.end) {
             self.close(finished);
             self.span.start = span.start;
         }

@@ -74,6 +74,11 @@ impl Gatherer<'_> {
         let tally = &mut object.details_mut().tally;
         self.keeper.offer(&sample, &instance, tally.samples);
         tally.add(&sample);
+        if self.keeper.has_dropped_any()
+            && let Some(hardware) = &mut tally.hardware
+        {
+            hardware.latency.limit_size();
+        }
         profile.threads[thread.index()]
             .places
             .add(sample.locality, 1);

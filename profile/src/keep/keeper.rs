@@ -1,7 +1,15 @@
 //! Keeps a bounded part of one recording's samples, with the blocks that they fell on.
 //!
-//! It keeps samples that are spread at random over each object's, and apart from those every sample
-//! of some short windows of time.
+//! A block, or [`Instance`], is one allocation, mapping or variable. An object is all the blocks
+//! that a report shows in one row. Two sets of samples are kept:
+//!
+//! - The *spread* samples are drawn at random, to show who uses which part of an object. The busiest
+//!   objects are cut down to one common number, so a rare object keeps all of its own.
+//! - The *windows* are all the samples of some short stretches of time, to show what happened next
+//!   to what, such as a cache line being handed back and forth.
+//!
+//! Each set is a [`Reservoir`], which keeps the items of each group whose priorities are lowest. A
+//! kept sample's *weight* is the number of its group's samples that it stands for.
 
 use super::reservoir::Reservoir;
 use crate::model::{Instance, Sample};
@@ -48,7 +56,8 @@ impl SampleKeeper {
     /// Starts on the recording that is at position `run` among its profile's.
     pub fn new(limit: SampleLimit, run: usize) -> SampleKeeper {
         let mut random = fastrand::Rng::with_seed(run as u64);
-        // Windows are of use only if some samples are dropped.
+        // Windows are of use only if some samples are dropped. Fewer findings need them, so they
+        // get half the room.
         let window_limit = match limit {
             SampleLimit::UNLIMITED => 0,
             SampleLimit(limit) => limit / 2,
@@ -73,8 +82,8 @@ impl SampleKeeper {
         let group = 2 * instance.object as u64 + u64::from(is_opening);
         self.spread.offer(group, self.random.u64(..), copy);
 
-        // Within a window the earlier samples go first, so one that does not fit loses only its
-        // end.
+        // Within a window the earlier samples are preferred, so a window that does not fit loses
+        // only its end.
         let window = (sample.time.0 / WINDOW_NS) as u32;
         let rank = window
             .wrapping_mul(GOLDEN_RATIO)
@@ -82,6 +91,11 @@ impl SampleKeeper {
         let priority = u64::from(rank) << 32 | u64::from(self.sequence);
         self.windows.offer(0, priority, copy);
         self.sequence = self.sequence.wrapping_add(1);
+    }
+
+    /// Tells whether the run has proved too long for all its samples to be kept.
+    pub fn has_dropped_any(&self) -> bool {
+        self.spread.has_dropped_any()
     }
 
     /// Gives the kept samples their weights, and numbers their blocks.

@@ -77,6 +77,11 @@ impl<T> Reservoir<T> {
         }
     }
 
+    /// Tells whether an item has been dropped so far.
+    pub fn has_dropped_any(&self) -> bool {
+        self.has_dropped_any
+    }
+
     /// Tells whether every item that was offered will be among those that [`Self::finish`] gives.
     pub fn keeps_everything(&self) -> bool {
         let fits = self.kept.len() <= self.limit.max(self.groups.len());

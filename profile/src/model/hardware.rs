@@ -4,7 +4,7 @@ use super::count::add_to;
 use memprof_trace::sample::{HardwareDetail, MemoryLevel};
 use rustc_hash::FxHashMap;
 
-/// A histogram that has met more different latencies than this rounds them from then on.
+/// In a long run, a histogram with more different latencies than this rounds them from then on.
 const MAX_EXACT_LATENCIES: usize = 1024;
 /// A rounded latency keeps this many of its leading bits, and so is under 1.6% too low.
 const SIGNIFICANT_BITS: u32 = 7;
@@ -116,7 +116,11 @@ impl LatencyHistogram {
             cycles
         };
         add_to(self.accesses_by_cycles.entry(key).or_default(), accesses);
+    }
 
+    /// Starts rounding, if there are many different latencies. Only a long run needs that.
+    #[inline]
+    pub(crate) fn limit_size(&mut self) {
         if !self.is_rounded && self.accesses_by_cycles.len() > MAX_EXACT_LATENCIES {
             self.is_rounded = true;
             for (cycles, accesses) in std::mem::take(&mut self.accesses_by_cycles) {
@@ -152,10 +156,20 @@ mod tests {
     }
 
     #[test]
+    fn latencies_are_exact_unless_their_number_is_limited() {
+        let mut histogram = LatencyHistogram::default();
+        for cycles in 1..=10_100 {
+            histogram.add(cycles, 1);
+        }
+        assert_eq!(histogram.percentile(99), Some(9999));
+    }
+
+    #[test]
     fn many_different_latencies_are_rounded_by_under_two_percent() {
         let mut histogram = LatencyHistogram::default();
         for cycles in 1..=60_000 {
             histogram.add(cycles, 1);
+            histogram.limit_size();
         }
         assert!(histogram.accesses_by_cycles.len() <= MAX_EXACT_LATENCIES);
         for percent in [1, 50, 90, 99] {

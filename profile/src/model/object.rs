@@ -1,5 +1,6 @@
 //! An object: all the blocks that one call stack allocates, or one variable, mapping or stack.
 
+use super::count::add_to;
 use super::kernel::{Faults, PageMoveTotals};
 use super::places::Places;
 use super::tally::Tally;
@@ -130,6 +131,23 @@ pub struct ObjectDetails {
     pub machine_sites: Vec<MachineSite>,
     /// Its size over time, if the profile is for planning.
     pub footprint: Option<Box<Footprint>>,
+}
+
+impl ObjectDetails {
+    /// Adds a call that allocates it, unless that is known already.
+    pub(crate) fn add_machine_site(&mut self, site: MachineSite) {
+        if !self.machine_sites.contains(&site) {
+            self.machine_sites.push(site);
+        }
+    }
+
+    /// Adds the size over time of some more of its blocks.
+    pub(crate) fn add_footprint(&mut self, part: &Footprint) {
+        let total = self.footprint.get_or_insert_with(|| Box::new([0; _]));
+        for (bytes, &more) in total.iter_mut().zip(part) {
+            add_to(bytes, more);
+        }
+    }
 }
 
 /// The totals of an object's blocks. A variable counts as one block.

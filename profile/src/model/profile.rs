@@ -137,6 +137,14 @@ impl Profile {
         self.windows.as_deref().unwrap_or(&self.samples)
     }
 
+    /// Divides the run into `bin_count` equal parts, and returns the one that `time` is in. A time
+    /// after the end of the run is in the last.
+    pub fn time_bin(&self, time: Time, bin_count: usize) -> usize {
+        let share_of_run = time.0 as f64 / self.duration.0.max(1) as f64;
+        let bin = (share_of_run * bin_count as f64) as usize;
+        bin.min(bin_count - 1)
+    }
+
     /// Returns the block that a sample fell on.
     pub fn instance_of(&self, sample: &Sample) -> &Instance {
         &self.instances[sample.instance as usize]

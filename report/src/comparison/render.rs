@@ -6,7 +6,7 @@
 use super::trial::Trial;
 use super::verdicts::{self, JudgedTrial};
 use crate::text::{Page, Style};
-use crate::{html, printable, units};
+use crate::{html, or_dash, printable, units};
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
@@ -98,8 +98,4 @@ fn table_row(judged: &JudgedTrial) -> Vec<String> {
         or_dash(tiered),
         verdict.to_owned(),
     ]
-}
-
-fn or_dash(cell: Option<String>) -> String {
-    cell.unwrap_or_else(|| "-".into())
 }

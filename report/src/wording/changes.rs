@@ -42,6 +42,14 @@ pub fn warnings(before: &Report, after: &Report, changes: &RunChanges) -> Vec<St
     for warning in &before.profile.warnings {
         warnings.push(format!("before: {warning}"));
     }
+    for (side, report) in [("before", before), ("after", after)] {
+        if report.profile.is_thinned() {
+            warnings.push(format!(
+                "{side}: the run is long, so its patterns and predictions are estimated from {}",
+                units::counted(report.profile.samples.len(), "kept sample")
+            ));
+        }
+    }
     if !changes.has_common_program {
         warnings.push("the two recordings have no program in common".to_owned());
     }

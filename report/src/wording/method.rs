@@ -109,7 +109,7 @@ fn where_samples_fell(report: &Report) -> Option<String> {
 }
 
 /// Says what is estimated, if the run had more samples than the profile could keep.
-fn thinning(profile: &Profile) -> Option<String> {
+pub fn thinning(profile: &Profile) -> Option<String> {
     if !profile.is_thinned() {
         return None;
     }

@@ -79,8 +79,8 @@ impl Sampler {
         self.signals.is_some() || (self.events.is_some() && self.locator.asks_the_kernel())
     }
 
-    /// Sleeps until it is time for a round, or `alarm` is readable. A negative `alarm` is ignored.
-    pub fn wait(&mut self, alarm: RawFd, at_most_ms: i32) {
+    /// Sleeps until it is time for a round, or `alarm` is readable.
+    pub fn wait(&mut self, alarm: Option<RawFd>, at_most_ms: i32) {
         let usual_ms = if self.needs_live_processes() && !self.is_paused {
             SHORT_WAIT_MS
         } else {

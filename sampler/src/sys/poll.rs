@@ -3,13 +3,12 @@
 use super::errno::check;
 use std::os::fd::RawFd;
 
-/// Sleeps until `alarm` or one of `watched` is readable or hangs up, or the time is up. A negative
-/// `alarm` is ignored.
+/// Sleeps until `alarm` or one of `watched` is readable or hangs up, or the time is up.
 ///
 /// Those that have hung up are removed from `watched`, since they would end every later sleep.
-pub fn wait_for_input(watched: &mut Vec<RawFd>, alarm: RawFd, timeout_ms: i32) {
+pub fn wait_for_input(watched: &mut Vec<RawFd>, alarm: Option<RawFd>, timeout_ms: i32) {
     let mut entries = Vec::with_capacity(watched.len() + 1);
-    for &fd in watched.iter().chain([&alarm]) {
+    for &fd in watched.iter().chain(&alarm) {
         entries.push(libc::pollfd {
             fd,
             events: libc::POLLIN,

@@ -200,13 +200,49 @@ fn filters_and_merges_of_long_runs_are_exact() {
 }
 
 #[test]
+fn recordings_that_fit_together_keep_every_sample_however_uneven_they_are() {
+    let scratch = Scratch::default();
+    generate(&scratch, "busy", &big_machine(1, KEPT_SAMPLES * 3 / 4));
+    generate(&scratch, "quiet", &big_machine(1, KEPT_SAMPLES / 20));
+
+    let merged = scratch.report(&["busy", "quiet"]);
+    assert_above(merged.samples("attributed"), KEPT_SAMPLES * 2 / 3);
+    assert_eq!(merged.samples("kept"), merged.samples("attributed"));
+}
+
+#[test]
+fn every_output_of_a_long_run_says_what_is_estimated() {
+    let scratch = Scratch::default();
+    generate(&scratch, "long", &every_pattern(600_000));
+    generate(&scratch, "short", &every_pattern(20_000));
+
+    for format in ["--csv", "--plan"] {
+        let notice = |run| stderr_of(scratch.memreport(&[format, run]), status::SUCCESS);
+        assert_contains(&notice("long"), "estimated from 400,000");
+        assert_lacks(&notice("short"), "estimated");
+    }
+
+    let diff = scratch.run_memreport(&["--diff", "long", "short"]);
+    assert_contains(&diff, "before: the run is long");
+    assert_lacks(&diff, "after: the run is long");
+
+    let gate = ["--fail-above", "remote=1%", "long"];
+    let measured = stderr_of(scratch.memreport(&gate), status::ABOVE_LIMIT);
+    assert_contains(&measured, "accesses are remote");
+    let mut predicting = scratch.memreport(&gate);
+    predicting.args(["--predict", "2"]);
+    let predicted = stderr_of(predicting, status::ABOVE_LIMIT);
+    assert_contains(&predicted, "kept samples are predicted");
+}
+
+#[test]
 fn a_long_run_has_the_findings_of_a_short_one() {
     // Of the long run, one sample in ten is kept, which alone would hide turns and handovers.
     for samples in [50_000, 4_000_000] {
         let scratch = Scratch::default();
         let truth = generate(&scratch, "run", &every_pattern(samples));
         let report = scratch.report(&["run"]);
-        for object in truth.objects.iter().filter(|object| object.samples() > 100) {
+        for object in truth.objects.iter().filter(|object| object.name != "rare") {
             let reported = report.named(&object.name);
             let is_falsely_shared = object.pattern == TruePattern::FalseSharing;
             let name = &object.name;

@@ -15,11 +15,12 @@ const WORD_BYTES: usize = size_of::<usize>();
 const LINE_WORDS: usize = 64 / WORD_BYTES;
 /// The node of one word in so many is checked.
 const CHECK_EVERY_WORDS: usize = (64 << 10) / WORD_BYTES;
+/// A buffer is refused if more than this much of it is on other nodes.
 const MOST_STRAY_PERCENT: usize = 1;
 /// So many words are read or written between looks at the clock.
-const STRIDE_WORDS: usize = (1 << 20) / WORD_BYTES;
+const BATCH_WORDS: usize = (1 << 20) / WORD_BYTES;
 /// So many pointers are chased between looks at the clock.
-const LOADS_IN_A_STRIDE: usize = 4096;
+const LOADS_IN_A_BATCH: usize = 4096;
 /// A chase stays within so many lines at a time, so that it measures memory and not the page walk.
 const WINDOW_LINES: usize = 16 << 10;
 /// The allocator maps a block of this size afresh, and so cannot hand back pages that already lie
@@ -70,7 +71,7 @@ impl ProbeBuffer {
         })
     }
 
-    /// Returns the bandwidth of a thread on each of `cpus`, each going through its own part.
+    /// Returns the summed bandwidth of one thread on each of `cpus`, each with its own part.
     pub fn bandwidth_mb_s(&mut self, cpus: &[CpuId], kind: StreamKind) -> Result<f64> {
         let part_words = self.words.len() / cpus.len();
         let duration = self.duration;
@@ -143,11 +144,11 @@ fn chase(words: &[usize], mut index: usize, duration: Duration) -> f64 {
     let started = Instant::now();
     let mut loads = 0;
     while started.elapsed() < duration {
-        for _ in 0..LOADS_IN_A_STRIDE {
+        for _ in 0..LOADS_IN_A_BATCH {
             index = words[index];
         }
         index = black_box(index);
-        loads += LOADS_IN_A_STRIDE;
+        loads += LOADS_IN_A_BATCH;
     }
     started.elapsed().as_nanos() as f64 / loads as f64
 }
@@ -157,18 +158,18 @@ fn stream(words: &mut [usize], kind: StreamKind, duration: Duration) -> f64 {
     let started = Instant::now();
     let mut bytes = 0;
     while started.elapsed() < duration {
-        for stride in words.chunks_mut(STRIDE_WORDS) {
+        for batch in words.chunks_mut(BATCH_WORDS) {
             if started.elapsed() >= duration {
                 break;
             }
             match kind {
                 StreamKind::Read => {
-                    black_box(stride.iter().fold(0, |sum, word| sum ^ word));
+                    black_box(batch.iter().fold(0, |sum, word| sum ^ word));
                 }
-                // A value that changes, and is never 0, keeps this from becoming a `memset`.
-                StreamKind::Write => black_box(&mut *stride).fill(bytes | 1),
+                // A value that the compiler cannot foresee keeps this from becoming a `memset`.
+                StreamKind::Write => black_box(&mut *batch).fill(bytes | 1),
             }
-            bytes += size_of_val(stride);
+            bytes += size_of_val(batch);
         }
     }
     bytes as f64 / 1e6 / started.elapsed().as_secs_f64()

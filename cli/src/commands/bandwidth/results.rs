@@ -1,5 +1,6 @@
 //! What `memprof bandwidth` has measured, and how that is printed as text or as JSON.
 
+use memprof_report::or_dash;
 use memprof_report::text::Page;
 use memprof_trace::NodeId;
 use memprof_trace::topology::Firmware;
@@ -107,8 +108,4 @@ fn describe_firmware(figures: Firmware) -> String {
 
 fn in_gigabytes(megabytes: f64) -> String {
     format!("{:.1}", megabytes / 1e3)
-}
-
-fn or_dash(text: Option<String>) -> String {
-    text.unwrap_or_else(|| "-".into())
 }

@@ -61,7 +61,9 @@ fn open_compiled(plan: CheckedPlan, folder: &Folder) -> Option<AppliedPlan> {
     match AppliedPlan::open(plan, &folder.file(PLAN)) {
         Ok(applied) => Some(applied),
         Err(error) => {
-            log::warn!("cannot open the compiled plan, so its outcome is not told: {error}");
+            tell(format!(
+                "cannot open the compiled plan, so its outcome is not told: {error}"
+            ));
             None
         }
     }

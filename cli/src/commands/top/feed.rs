@@ -10,8 +10,6 @@ use std::time::Duration;
 
 /// A poll waits this long at most, so that keys are answered promptly.
 const POLL: Duration = Duration::from_millis(20);
-/// The sampler is to wait for its own events only, and for no descriptor of ours.
-const NO_DESCRIPTOR: i32 = -1;
 
 /// A source of profiles.
 pub enum Feed {
@@ -52,7 +50,7 @@ impl Feed {
     pub fn poll(&mut self) -> bool {
         match self {
             Feed::Attached { sampler, join } => {
-                sampler.wait(NO_DESCRIPTOR, POLL.as_millis() as i32);
+                sampler.wait(None, POLL.as_millis() as i32);
                 let has_ended = sampler.all_tasks_have_ended();
                 if let Some(batch) = sampler.round(has_ended) {
                     join.add(batch);

@@ -18,12 +18,9 @@ use memprof_sampler::{Sampler, Scope, procfs, sys};
 use memprof_trace::Pid;
 use memprof_trace::sample::{AccessOutcome, KernelRecord};
 use serde_json::json;
-use std::os::fd::RawFd;
 use std::time::Duration;
 use watchpoint::NamedWatchpoint;
 
-/// The sampler's wait ignores this descriptor, and ends only for records or after its time.
-const NO_ALARM: RawFd = -1;
 const POLL_MS: i32 = 20;
 
 /// The arguments of `memprof watch`.
@@ -112,7 +109,7 @@ fn gather(arguments: &WatchArguments, watchpoints: &[NamedWatchpoint]) -> Result
     let mut batches = Vec::new();
     let mut hits = 0;
     loop {
-        sampler.wait(NO_ALARM, POLL_MS);
+        sampler.wait(None, POLL_MS);
         let is_last =
             deadline.has_come() || hits >= arguments.count || sampler.all_tasks_have_ended();
         if let Some(batch) = sampler.round(is_last) {
