@@ -7,12 +7,15 @@ use memprof_report::{Prediction, Report, html, json};
 use memprof_tests::*;
 use memprof_trace::FORMAT_VERSION;
 use memprof_trace::folder::{Folder, RECORDER_LOG};
-use memprof_trace::frames::{FrameReader, FrameWriter};
+use memprof_trace::frames::{FrameReader, FrameValue, FrameWriter};
 use memprof_trace::joined::{JoinedBatch, JoinedRecord};
 use memprof_trace::snapshot::Snapshot;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+
+/// Each of a recording's files states its version here.
+const VERSION_OFFSET: u64 = 8;
 
 /// One of a recording's files, open for damaging.
 struct Victim {
@@ -188,8 +191,43 @@ fn nonsense_behind_a_valid_checksum_does_no_harm() {
         for _ in 0..100 {
             garble(&mut records[random.below(original.len())], &mut random);
         }
+        assert!(records != original);
         let mut writer = FrameWriter::create(&path).unwrap();
         writer.append(&JoinedBatch { records }).unwrap();
+        assert!(render(&recording));
+    }
+}
+
+/// Damages the contents of a frame of format 1, and takes the result if it still decodes.
+fn garble_version_1(frame: &mut Vec<u8>, random: &mut Random) {
+    let mut garbled = frame.clone();
+    random.damage(&mut garbled);
+    if JoinedBatch::from_version_1(&garbled).is_some() {
+        *frame = garbled;
+    }
+}
+
+#[test]
+fn nonsense_in_format_1_behind_a_valid_checksum_does_no_harm() {
+    let scratch = unpack("version-1");
+    let recording = scratch.path("folded");
+    let path = recording.join("joined");
+    let mut reader = FrameReader::<JoinedBatch>::open(&path).unwrap().unwrap();
+    let original: Vec<Vec<u8>> = std::iter::from_fn(|| reader.read_encoded().unwrap()).collect();
+
+    let mut random = Random(5);
+    for _ in 0..2000 {
+        let mut frames = original.clone();
+        for _ in 0..40 {
+            garble_version_1(&mut frames[random.below(original.len())], &mut random);
+        }
+        assert!(frames != original);
+
+        let mut writer = FrameWriter::<JoinedBatch>::create(&path).unwrap();
+        for frame in &frames {
+            writer.append_encoded(frame).unwrap();
+        }
+        writer.file().write_all_at(&[1], VERSION_OFFSET).unwrap();
         assert!(render(&recording));
     }
 }
@@ -222,7 +260,6 @@ fn nonsense_in_a_checkpoint_does_no_harm() {
 
 #[test]
 fn a_newer_recording_is_refused_with_the_remedy() {
-    const VERSION_OFFSET: u64 = 8;
     let scratch = unpack("version-1");
     let log = Victim::open(scratch.path("folded/lifetimes"));
     log.file.write_all_at(&[200], VERSION_OFFSET).unwrap();

@@ -23,6 +23,8 @@ fn synthetic_levels_and_latency_reach_the_report_and_rank_objects() {
     assert_eq!(far["remote"], 200);
     assert_eq!(far["levels"]["remote_dram"], 200);
     assert_eq!(far["latency"]["p50"], 597);
+    assert_eq!(far["latency"]["p90"], 837);
+    assert_eq!(far["latency"]["p99"], 891);
     assert_eq!(far["pattern"], "remote-after-allocation");
     assert_eq!(
         far["cost"],
@@ -213,6 +215,7 @@ fn public_skylake_samples_equal_perfs() {
     let folder = Folder::open(&scratch.path("skylake")).unwrap();
     let profile = Profile::load(&[folder], &LoadOptions::default()).unwrap();
     assert_eq!(profile.total.samples + profile.unmatched.unattributed, 14);
+    assert_eq!(profile.samples.len() as u64, profile.total.samples);
 
     assert_damage_is_survived(&file);
 }

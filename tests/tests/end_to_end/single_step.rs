@@ -23,6 +23,8 @@ use std::time::Duration;
 const STOPS: usize = 3000;
 /// The fewest addresses of each kind on which a program is judged.
 const FEWEST_SCORED: u64 = 200;
+/// The fewest of those that must be of the harder sort, which [`Score::right_and_hard`] counts.
+const FEWEST_HARD: u64 = 100;
 /// The most addresses in hindsight that may be wrong in any way, as a percentage of all programs'.
 const MOST_PERCENT_WRONG_IN_HINDSIGHT: f64 = 0.7;
 /// The most of one program's that may be wrong although the instruction was guessed right.
@@ -35,6 +37,8 @@ const LONGEST_INSTRUCTION_BYTES: usize = 15;
 #[derive(Default)]
 struct Score {
     right: u64,
+    /// Those of the right ones that took a step of emulation, or are exact although in hindsight.
+    right_and_hard: u64,
     /// The sampler blamed an instruction other than the one that ran.
     wrong_instruction: u64,
     /// It blamed the right instruction, but that used another address.
@@ -48,13 +52,15 @@ impl Score {
 
     /// Scores an address, given the registers just before the instruction that it should belong to.
     fn add(&mut self, tracee: &Tracee, found: RecoveredAccess, before: &Registers) {
+        // In hindsight an index may have been overwritten, and then only the array's base is claimed.
+        let is_only_a_base = found.steps.is_none() && !found.is_exact;
         if found.instruction != before.ip {
             self.wrong_instruction += 1;
-        } else if found.is_exact && !addresses_used(tracee, before).contains(&found.address) {
-            // An address that is not exact claims only to be the base of an array.
+        } else if !is_only_a_base && !addresses_used(tracee, before).contains(&found.address) {
             self.wrong_address += 1;
         } else {
             self.right += 1;
+            self.right_and_hard += u64::from(!is_only_a_base && found.steps != Some(0));
         }
     }
 
@@ -208,7 +214,9 @@ fn check(workload: Workload) -> Score {
 
     assert_at_least(forward.total(), FEWEST_SCORED);
     assert_eq!(forward.right, forward.total());
+    assert_at_least(forward.right_and_hard, FEWEST_HARD);
     assert_at_least(in_hindsight.right, FEWEST_SCORED);
+    assert_at_least(in_hindsight.right_and_hard, FEWEST_HARD);
     assert_at_most(
         in_hindsight.wrong_address,
         MOST_WRONG_ADDRESSES_IN_HINDSIGHT,

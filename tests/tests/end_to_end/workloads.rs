@@ -50,14 +50,10 @@ impl Workload {
 /// Gives a command the same small environment on every machine, because programs allocate for their
 /// variables and their locale. In it, Python takes every object from `malloc`, and hashes alike in
 /// every run.
-///
-/// It also turns off glibc's fast bins. The time that `malloc` spends on merging those differs by
-/// several points between CPUs, and is rightly charged to no object of the program's.
 pub fn in_fixed_environment(command: &mut Command) -> &mut Command {
     command
         .env_clear()
         .env("PATH", std::env::var_os("PATH").unwrap())
-        .env("GLIBC_TUNABLES", "glibc.malloc.mxfast=0")
         .env("PYTHONMALLOC", "malloc")
         .env("PYTHONHASHSEED", "0")
 }
