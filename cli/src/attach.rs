@@ -108,7 +108,8 @@ fn distinct(ids: &[u32]) -> impl Iterator<Item = u32> {
     BTreeSet::from_iter(ids.iter().copied()).into_iter()
 }
 
-/// Returns the recording that a process is making, which is the one whose log it has mapped.
+/// Returns the recording that a process is making. A recording is a folder, and each recorded
+/// process maps the log of allocations in it, so the process's mappings give the folder away.
 pub fn recording_of(pid: Pid) -> Option<Folder> {
     let log_suffix = format!("/{LIFETIMES}");
     for mapping in procfs::mappings(pid) {

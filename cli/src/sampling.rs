@@ -3,6 +3,9 @@
 //! `memprof record` takes them as flags. A recorder, which is a process of its own, reads them from
 //! environment variables: those that `record` sets for it, or those that the user gave a program
 //! that was started with `LD_PRELOAD` alone.
+//!
+//! To fold is to reduce the blocks' lifetimes to totals as the run goes, which keeps a recording
+//! small. A recorder does that unless it is told not to.
 
 use crate::settings::{cycles, frequency, switch};
 use clap::{Args, ValueEnum};

@@ -43,7 +43,7 @@ const WORD_BYTES: usize = size_of::<u64>();
 pub struct CompiledRule<'a> {
     /// The file name of the executable that the rule is for. `None` means every process.
     pub program: Option<&'a str>,
-    /// The allocation sites that the rule is for, one on each line.
+    /// The chains of calls whose allocations the rule is for, one on each line.
     pub sites: &'a str,
     /// The size of the smallest block that the rule takes. It is `u64::MAX` if there are no sites.
     pub min_size: u64,
@@ -52,7 +52,8 @@ pub struct CompiledRule<'a> {
     /// How the memory or the threads are put in their places.
     pub action: PlanAction,
     /// The ids of the rule's nodes, with two exceptions. For [`PlanAction::Pin`] they are the CPUs
-    /// of those nodes. For [`PlanAction::Local`], entry `n` is the local memory of node `n`.
+    /// of those nodes. For [`PlanAction::Local`], entry `n` is the node whose memory is local to
+    /// node `n`: itself, or the nearest DRAM if it has CPUs and no memory.
     #[serde(borrow)]
     pub places: Numbers<'a>,
     /// The share of each place. It is empty if the rule gives no weights.

@@ -21,7 +21,7 @@ pub struct RuleOutcome<'a> {
 /// A way in which a rule did less than it says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shortfall {
-    /// No process that the rule is for ran with the library.
+    /// No process that the rule is for ran with `libmemprof.so`, which applies the rules.
     NoProgram,
     /// The program ran, but had no block, variable or thread for the rule.
     NoMatch,
@@ -36,7 +36,8 @@ pub enum Shortfall {
     },
     /// This many blocks held no whole page, and a policy applies only to whole pages.
     TooSmall(u64),
-    /// This many blocks were left alone, because too many placed ones were alive at once.
+    /// This many blocks were left alone, because too many placed ones were alive at once. Placing a
+    /// block can split a mapping, and the kernel limits how many mappings a process has.
     TooMany(u64),
 }
 

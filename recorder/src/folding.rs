@@ -1,4 +1,5 @@
-//! The recorder's own join of the recording, as the run goes.
+//! The recorder's own join of the recording, as the run goes. The join reads the raw files, which
+//! are the samples and the program's log of allocations, and finds the block that each sample hit.
 //!
 //! It stores the joined records, and from time to time a snapshot from which a reader could go on.
 //! The part of the raw log before that snapshot can then be reused, which is called folding. It
@@ -153,7 +154,8 @@ impl Folding {
         self.replay.joiner.take_thread_pointers()
     }
 
-    /// Late in a long run an interval lasts minutes, and a live view cannot wait for its totals.
+    /// Stores the totals of allocations and faults early, if a live view is reading the recording.
+    /// The join otherwise gives them once in each interval, which late in a long run is minutes.
     fn serve_follower(&mut self) {
         if self.looked_for_follower_at.elapsed() < FOLLOWER_INTERVAL {
             return;
@@ -173,6 +175,7 @@ impl Folding {
             return;
         };
         let snapshot = self.replay.snapshot(joined.position());
+        // Snapshots go to the checkpoint files in turn, so that one is whole if the recorder dies.
         let name = CHECKPOINTS[self.snapshots.written % CHECKPOINTS.len()];
         match snapshot.write(&self.folder.file(name)) {
             Ok(bytes) => {

@@ -1,4 +1,7 @@
 //! Puts the records that were read from a `perf.data` file into a recording.
+//!
+//! A recording is a folder. It has the samples, a log of the program's allocations, and the saved
+//! names of the addresses that occur in them, so that reports need no binaries.
 
 use crate::folding::Folding;
 use memprof_symbols::RecordingNames;
@@ -33,8 +36,10 @@ pub fn write_imported(
     save_names(folder, Folding::claim(folder)?)
 }
 
-/// Adds `records` to an unfolded recording of the same run. They replace its own samples of the
-/// same kinds, so importing twice changes nothing. Each file is replaced whole or not at all.
+/// Adds `records` to a recording of the same run. They replace its own samples of the same kinds,
+/// so importing twice changes nothing. Each file is replaced whole or not at all.
+///
+/// The recording must be unfolded: it must have kept its samples and its whole log.
 pub fn merge_into(
     folder: &Folder,
     imported: Setup,
@@ -82,7 +87,8 @@ struct MergeRules {
 }
 
 impl MergeRules {
-    /// It also rewrites the recording's setup, to say where the samples are from now.
+    /// Tells whether one of the recording's own records stays. It also rewrites the setup, which
+    /// comes in the first batch, to say where the samples are from now.
     fn keeps_recorded(&mut self, record: &mut KernelRecord) -> bool {
         match record {
             KernelRecord::Access(..) | KernelRecord::Note(Note::LostSamples(_)) => {
@@ -127,7 +133,7 @@ fn extend_names(folder: &Folder) -> Result<()> {
     std::fs::rename(&staged, &path).map_err(RecordingError::io(&path))
 }
 
-/// Joins the whole recording, only to find which names to add to `symbols`.
+/// Matches every sample to its block, only to find which names to add to `symbols`.
 fn save_names(folder: &Folder, symbols: FrameWriter<ModuleSymbols>) -> Result<()> {
     let folds = false;
     Folding::start(folder, symbols, folds)?.finish()?;

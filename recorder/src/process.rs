@@ -13,7 +13,7 @@ use std::io::Write;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-/// How long the program's descendants get to end before they are left to it.
+/// How long to wait for the program's descendants to end, before leaving them to the recorder.
 const DESCENDANT_WAIT: Duration = Duration::from_millis(1500);
 /// A recorder that dies wakes nobody, so each wait for a new stage ends after this long.
 const STAGE_POLL: Duration = Duration::from_millis(20);
@@ -77,6 +77,7 @@ impl RecorderProcess {
                 self.repeat_its_log();
                 bail!("the recorder died as it started; run `memprof doctor`")
             }
+            // A recorder that cannot start sets this stage, and leaves its reason as the message.
             Stage::LifetimesOnly => {
                 self.repeat_its_log();
                 bail!(self.recording.header().message())
@@ -99,7 +100,7 @@ impl RecorderProcess {
 
     /// Waits for the recorder to close the recording. Call this once the program has ended.
     pub fn wait_for_end(mut self) -> RecordingEnd {
-        // This makes it look at once whether the program is still there.
+        // The request wakes the recorder, which then looks whether the program is still there.
         self.recording.request_flush();
 
         let started = Instant::now();
@@ -111,6 +112,7 @@ impl RecorderProcess {
             if self.recording.shared_log().is_deleted() {
                 return RecordingEnd::Deleted;
             }
+            // Either is a last stage. They differ in whether the recording keeps its raw files.
             if matches!(stage, Stage::Finished | Stage::Folded) {
                 return RecordingEnd::Closed;
             }

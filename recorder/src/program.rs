@@ -120,7 +120,7 @@ fn give_up(recording: &LiveRecording, launcher: Launcher, error: &anyhow::Error)
         Launcher::Library => format!("recording lifetimes only, with no accesses: {error:#}"),
     };
     recording.header().set_message(message.as_bytes());
-    // The program must not go on sampling itself for nobody.
+    // The program must not go on sampling itself for nobody. A period of 0 turns that off.
     recording.header().set(HeaderField::SignalPeriod, 0);
     release_launcher(recording, Stage::LifetimesOnly);
 }
@@ -134,7 +134,8 @@ fn release_launcher(recording: &LiveRecording, stage: Stage) {
 
 /// Moves the recording to `Finishing` and returns true, if `root` and all its descendants are gone.
 fn finish_if_ended(recording: &LiveRecording, sampler: &Sampler, root: Pid) -> bool {
-    // A process maps nothing during an exec, so only a sampler that follows every task sees it.
+    // A recorded process shows that it lives by a lock on the shared log, which `is_in_use` tests.
+    // It holds none during an exec, so only a sampler that follows every task sees it then.
     let may_miss_a_process = !sampler.follows_every_task() && is_mid_exec(recording);
     if may_miss_a_process || !sampler.all_tasks_have_ended() {
         return false;

@@ -1,7 +1,8 @@
 //! Where a synthetic program's objects lie: at which addresses, and on which nodes.
 //!
 //! Every object is divided into equal parts of whole pages, one for each worker. A private object's
-//! parts are separate blocks. Any other object is one block.
+//! parts are separate blocks. Any other object is one block. A falsely shared object's parts are
+//! single words instead, so that workers share cache lines. Worker 0 is the main thread.
 
 use crate::scenario::{FirstToucher, ObjectSpec, ObjectUse, Scenario};
 use memprof_trace::machine::PageSize;

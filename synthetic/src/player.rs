@@ -78,7 +78,8 @@ impl Player<'_> {
         }
     }
 
-    /// Returns for each object the sum of the heat, in a phase, of itself and those before it.
+    /// Returns the running total of the objects' heat, which is each one's relative share of the
+    /// accesses. A serial fill skips an object whose pages are first touched by their own users.
     fn running_heat(&self, work: PhaseWork) -> Vec<u64> {
         let mut sums = Vec::new();
         let mut sum = 0;
@@ -104,6 +105,7 @@ impl Player<'_> {
         if all_heat == 0 || self.random.f64() < self.scenario.waiting_share {
             return None;
         }
+        // This ends, because a scenario must have an object that every worker may use.
         loop {
             let point = self.random.u64(..all_heat);
             let object = heats.partition_point(|&sum| sum <= point);
@@ -217,6 +219,7 @@ impl Player<'_> {
 
     fn evidence(&mut self, level: MemoryLevel) -> AddressEvidence {
         if !self.scenario.has_hardware_samples {
+            // This marks a timer's sample, taken just as the thread had waited for the access.
             return AddressEvidence::Stalled;
         }
         let least_cycles = match level {

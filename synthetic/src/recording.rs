@@ -1,4 +1,7 @@
 //! Feeds a synthetic run through the real join, and stores the result as a finished recording.
+//!
+//! The join finds the block that held each sample's address at the sample's time. It takes the
+//! kernel's records, and the log of allocations that the preloaded library writes in a real run.
 
 use crate::code;
 use crate::memory::PAGE_SIZE;
@@ -23,7 +26,8 @@ use std::sync::atomic::AtomicU64;
 const START: Time = Time(86_400_000_000_000);
 /// The joiner's output is stored this often, as the recorder does after each of its batches.
 const BATCH_NS: u64 = 15_000_000;
-/// All of the library's events are the main thread's, and are in this stream of its log.
+/// A stream is a part of the log that one thread at a time writes. All of the library's events are
+/// the main thread's here, so one stream is enough.
 const STREAM: u32 = 1;
 
 /// Writes the recording of a scenario into the new folder `path`, and returns what happened in it.
@@ -85,7 +89,8 @@ impl JoiningStore {
     }
 }
 
-/// Of a finished recording's log, only the header is left.
+/// Writes a log that is only a header, as a finished recording's is. Its stage, `Folded`, tells
+/// readers that the file of joined records holds everything.
 fn write_log_header(path: &Path) -> Result<()> {
     let words = [const { AtomicU64::new(0) }; HEADER_WORDS];
     let header = LogHeader(&words);

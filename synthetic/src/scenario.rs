@@ -27,7 +27,7 @@ pub struct Scenario {
     pub waiting_share: f64,
     /// The samples are the CPU's own, with levels and latencies, and not a timer's.
     pub has_hardware_samples: bool,
-    /// The page faults that place the objects are reported, as they are under every source but one.
+    /// The page faults that place the objects are reported, as in a real run with perf events.
     pub records_faults: bool,
 }
 

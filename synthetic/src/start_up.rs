@@ -121,6 +121,7 @@ impl<S: RunSink> StartUp<'_, S> {
         );
         self.record(KernelRecord::Note(Note::Warning(warning)));
 
+        // This names the thread that logs what follows. An image is one process between two execs.
         self.log(LogEvent::Rare(RareEvent::Writer {
             image: 1,
             tid: tid(0),
@@ -152,6 +153,8 @@ impl<S: RunSink> StartUp<'_, S> {
     fn allocate(&mut self, object: usize, blocks: &[std::ops::Range<u64>]) {
         let callers = [SyntheticFunction::Make(object), SyntheticFunction::Main];
         let frames = callers.map(|function| function.return_address().to_le_bytes());
+        // The log puts a call stack into a numbered slot, and allocations then name that slot.
+        // `kept` is the number of outer frames that it shares with the stack logged before it.
         self.log(LogEvent::Rare(RareEvent::Stack {
             slot: 0,
             kept: 0,

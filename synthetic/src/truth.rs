@@ -83,6 +83,7 @@ impl TruePattern {
         }
     }
 
+    /// Works out an object's pattern. The first arm that fits wins. The main thread is on node 0.
     pub(crate) fn of(object: &ObjectSpec, scenario: &Scenario) -> TruePattern {
         let only_home = match object.first_toucher {
             FirstToucher::MainThread => Some(NodeId(0)),

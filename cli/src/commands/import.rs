@@ -70,6 +70,7 @@ fn fill_new_recording(recording: &LiveRecording, imported: Imported) -> Result<(
     let start = imported.records.first().map_or(Time(0), |(time, _)| *time);
 
     // The file's clock is another machine's, or another boot's, so the header must forget ours.
+    // `initialise` can only move the latest time forwards, so that is cleared first.
     let header = recording.header();
     header.set(HeaderField::LatestTicks, 0);
     header.set(HeaderField::LatestTime, 0);
@@ -104,6 +105,8 @@ fn add_to_recording(path: &Path, imported: Imported) -> Result<()> {
         !folder.recorder_is_running(),
         "{name} is still being recorded; wait for the program to end"
     );
+    // A recorder that folds matches its own samples to blocks as the run goes, stores the result in
+    // this file, and drops the log of allocations. New samples need that log.
     ensure!(
         !folder.file(JOINED).exists(),
         "{name} has been folded, so it lacks the lifetimes of unsampled blocks; \
@@ -113,6 +116,7 @@ fn add_to_recording(path: &Path, imported: Imported) -> Result<()> {
         imported.is_monotonic,
         "its times are not on the recording's clock; pass `-k mono` to perf"
     );
+    // The header's origin is the moment at which the recording began.
     let run = header.view().origin().time..=header.view().latest().time;
     ensure!(
         imported.records.iter().any(|(time, _)| run.contains(time)),

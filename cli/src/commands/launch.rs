@@ -102,7 +102,8 @@ pub fn exit_like_program(outcome: Result<ExitStatus, LaunchError>) -> ExitCode {
 
 /// Returns a value for `LD_PRELOAD` that adds `library` to what the user preloads.
 ///
-/// Ours comes first, so that an allocator that is preloaded too serves the program through us.
+/// Ours comes first. If the user preloads an allocator, our hooks then still see each call, and
+/// pass it on to that allocator.
 pub fn preload_list(library: &Path) -> OsString {
     let mut list = library.as_os_str().to_owned();
     if let Some(others) = std::env::var_os("LD_PRELOAD") {

@@ -21,7 +21,8 @@ enum CompletedProgram {
     Memreport,
 }
 
-/// Prints a shell's completion script for one of the commands. `memprof` defines the first of them.
+/// Prints a shell's completion script for one of the commands. The `memprof` argument is clap's
+/// definition of that command.
 pub fn print_completions(arguments: &CompletionsArguments, memprof: Command) -> Result<()> {
     let mut command = match arguments.program {
         CompletedProgram::Memprof => memprof,
@@ -35,7 +36,7 @@ pub fn print_completions(arguments: &CompletionsArguments, memprof: Command) -> 
     to_stdout(|out| out.write_all(&script))
 }
 
-/// Writes the manual pages of both commands into `folder`. `memprof` defines the first of them.
+/// Writes the manual pages of both commands into `folder`.
 pub fn write_pages(folder: &Path, memprof: Command) -> Result<()> {
     let complaint = || format!("cannot write to {}", folder.display());
     std::fs::create_dir_all(folder).with_context(complaint)?;

@@ -51,6 +51,7 @@ impl FilterArguments {
 
     /// Returns the filter to load a profile with.
     pub fn filter(&self) -> Filter {
+        // With no `--kind` this comes out empty, which a filter takes to mean every kind.
         let mut kinds = ObjectKind::ALL.to_vec();
         kinds.retain(|kind| self.kind.iter().any(|name| name == kind.name()));
 

@@ -93,7 +93,7 @@ fn load(paths: &[PathBuf], options: &LoadOptions, progress: &ProgressBar) -> Res
 }
 
 /// Decides whether to predict how the run would go on several nodes. Unless that was asked for, it
-/// is offered only to a person, and only in a report that is not a diff.
+/// is done only for a run on one node, in a format that people read, and never in a diff.
 fn prediction(arguments: &MemreportArguments) -> Prediction {
     if let Some(asked_for) = arguments.predict {
         return asked_for;
@@ -111,6 +111,7 @@ fn prediction(arguments: &MemreportArguments) -> Prediction {
 
 /// Reports each limit of `--fail-above` that the run exceeds, and returns the exit status.
 fn check_gates(arguments: &MemreportArguments, report: &Report) -> Result<ExitCode> {
+    // The limits apply to the measured shares, unless the user asked for a prediction.
     let judges_prediction = matches!(arguments.predict, Some(Prediction::Nodes(_)));
     let mut status = ExitCode::SUCCESS;
     for gate in &arguments.fail_above {

@@ -26,7 +26,8 @@ pub fn write(arguments: &MemreportArguments, report: &Report) -> Result<()> {
             say("memreport", warning);
         }
     }
-    // These two carry findings, but have no place to say how those were reached.
+    // A long run is thinned, so that its findings are estimated from a part of its samples. These
+    // two formats carry findings, but have no place to say so.
     if matches!(format, ReportFormat::Csv | ReportFormat::Plan)
         && let Some(notice) = thinning(report.profile)
     {

@@ -7,6 +7,7 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use toml::Spanned;
 
+/// A site is a chain of calls that leads to an allocation. A rule chooses its blocks by sites.
 const HOW_TO_WRITE_A_SITE: &str = "write calls as symbols, innermost first, as in \
     \"make_table+0x12 < main\"; C++ and Rust names stay mangled";
 
@@ -95,7 +96,8 @@ pub enum PlanProblem {
     /// The rule has weights, and its action takes none.
     #[error("only `split` and `weighted-interleave` have weights; remove them")]
     UnwantedWeights,
-    /// A weight is 0, or there is not one for each of the rule's nodes, of which there are so many.
+    /// A weight, which is one node's share of the memory, is 0, or the weights are not one for each
+    /// node. This holds the number of the rule's nodes.
     #[error("give one weight from 1 to 255 for each of the {0} nodes")]
     WrongWeights(usize),
 

@@ -51,7 +51,8 @@ fn read_text(path: &Path) -> Result<String, PlanError> {
         return Err(PlanError::NotText(path.to_owned()));
     }
 
-    // A tool that takes a file's mark for text leaves it there behind its own.
+    // Decoding removed one byte-order mark. There can be more, if a tool took the file's mark for
+    // text and then saved it with a mark of its own in front.
     let text = text.trim_start_matches(BYTE_ORDER_MARK);
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }

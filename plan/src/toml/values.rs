@@ -1,5 +1,8 @@
 //! Reads and checks the value of each key of a plan. People edit plans by hand, so every spelling
 //! whose meaning is plain is accepted.
+//!
+//! A plan's rules put memory or threads on NUMA nodes. A rule's weights are the shares of the
+//! memory that its nodes get. Threads are numbered in order of creation, from 0.
 
 use super::error::{Mistake, PlanProblem};
 use crate::rule::PlanAction;

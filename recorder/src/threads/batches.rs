@@ -1,7 +1,8 @@
 //! Writes the sampler's records to the recording's `samples` file, in batches.
 //!
-//! Each batch says up to what time it is complete. The join can take the program's allocations only
-//! that far, so batches are written even when they hold no records.
+//! Each batch says up to what time it is complete. The join, which matches samples to allocations,
+//! can read the program's log of allocations only that far. So batches are written even when they
+//! hold no records.
 
 use super::recurring_error::RecurringError;
 use crate::recording::LiveRecording;
@@ -82,6 +83,7 @@ impl BatchWriter {
     /// Marks the file as whole, unless its last batch was lost.
     pub fn finish(&mut self) {
         self.lost_batches.log_total();
+        // Only a lost batch leaves records behind: `lose_batch` queues a note of the loss.
         if !self.pending.records.is_empty() {
             log::error!("the samples are incomplete, since their last batch was not written");
             return;
@@ -99,6 +101,7 @@ impl BatchWriter {
     }
 
     fn is_due(&self) -> bool {
+        // The program notes the time in the header whenever it starts a new chunk of its log.
         let program_is_quiet = self.recording.header().latest().time < self.written_until;
         let interval = if program_is_quiet && self.pending.records.is_empty() {
             IDLE_INTERVAL_NS

@@ -34,11 +34,13 @@ pub(super) fn run(
             failures.report(&error);
         }
         if !folding.stores_results() {
+            // This tells a live view to join the raw files itself: the samples and the log.
             recording.header().set(HeaderField::KeepsRawFiles, 1);
         }
     }
     failures.log_total();
 
+    // The sampling thread sets `Finishing` before it stops, unless it has panicked.
     if recording.header().stage() != Stage::Finishing {
         // The program is still running, and cutting its log short would give it SIGBUS.
         log::error!("sampling stopped before the program did, so the recording is left open");

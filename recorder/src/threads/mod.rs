@@ -46,7 +46,7 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// Starts to record something that is already running.
+    /// Starts to record `scope`: some running processes or threads, a cgroup, or some CPUs.
     ///
     /// The recorder stays in this process, since there is no program of ours for it to outlive.
     pub fn attach(
@@ -92,8 +92,8 @@ impl Recorder {
         let folding = Folding::start(folder, symbols, settings.folds)?;
         let alarm = FlushAlarm::start(recording)?;
 
-        // The sampler takes as many descriptors as it can get. A copy that fails here means that
-        // there are none left, which the sampler then reports.
+        // The sampler takes as many descriptors as it can get, so these copies hold some back until
+        // it has opened. If a copy fails there are none left, which the sampler then reports.
         let reserved: Vec<_> = (0..RESERVED_DESCRIPTORS)
             .map(|_| alarm.copy_descriptor())
             .collect();
@@ -118,7 +118,7 @@ impl Recorder {
     /// Samples on this thread and folds on another, until the recording is closed.
     ///
     /// `finish_if_over` is asked in each round. Before it says yes, it must move the recording to
-    /// the stage `Finishing`.
+    /// the stage `Finishing`, or the folding thread will leave the recording open.
     pub(crate) fn record(self, finish_if_over: &dyn Fn(&Sampler) -> bool) {
         let Recorder {
             recording,

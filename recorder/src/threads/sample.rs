@@ -127,7 +127,8 @@ impl SamplingLoop {
         }
         log::warn!("the recording has been deleted");
 
-        // Nobody can read it, so the program should not go on filling the disk with it.
+        // Nobody can read it, so the program should not go on filling the disk with it. The first
+        // zero leaves its log no room to grow, and the second turns off its sampling by signal.
         let header = self.recording.header();
         header.set(HeaderField::CapacityChunks, 0);
         header.set(HeaderField::SignalPeriod, 0);

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use std::io;
 
-/// A buffer that is smaller than so many caches is partly served by the cache.
+/// A buffer that is less than this many times the cache's size is partly served by the cache.
 const TRUSTED_BUFFER_IN_CACHES: u64 = 4;
 
 const HEADINGS: [&str; 7] = [

@@ -191,6 +191,7 @@ fn with_balancing(topology: &Topology) -> TrialPlacement {
     placement
 }
 
+/// `Local` places pages as the default does, but balancing leaves a thread with that policy alone.
 fn without_balancing() -> TrialPlacement {
     let description = "first touch, and pages stay where they are";
     TrialPlacement::new("balancing-off", description, MemoryPolicy::Local)

@@ -58,6 +58,8 @@ impl<'a> Runner<'a> {
         if let Some(plan) = &placement.plan {
             let compiled_path = self.scratch.path().join("plan");
             applied = Some(plans::compile_to(plan.checked.clone(), &compiled_path)?);
+            // `PLACING` makes the library apply the compiled plan without recording. An inherited
+            // `RECORDING` would make the program join a recording that this command is part of.
             command
                 .env("LD_PRELOAD", launch::preload_list(&self.library))
                 .env(variables::PLACING, compiled_path)

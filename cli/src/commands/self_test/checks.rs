@@ -152,7 +152,8 @@ pub fn check(profile: &Profile) -> Vec<SelfTestCheck> {
     checks
 }
 
-/// Returns, in order of time, the samples that fell in the array of this size.
+/// Returns, in order of time, the samples that fell in the array of this size. A sample's instance
+/// is the allocated block that it fell in.
 fn samples_of_array(profile: &Profile, bytes: usize) -> Vec<&Sample> {
     let samples = profile.samples.iter();
     samples
@@ -187,6 +188,7 @@ fn has_locality(sample: &Sample, wanted: Locality) -> Option<bool> {
     }
 }
 
+/// Levels come in order: the CPU's own caches up to `L3`, then all that lies beyond, then `Other`.
 fn came_from_memory(sample: &Sample) -> Option<bool> {
     let level = sample.hardware()?.level;
     Some(level > MemoryLevel::L3 && level != MemoryLevel::Other)

@@ -35,7 +35,9 @@ const SOFTWARE_COUNTS: [SoftwareCount; 3] = [
     },
 ];
 
-/// The headings of the whole machine's figures, in the order of [`SYSTEM_COUNTS`].
+/// The headings of the whole machine's figures, in the order of [`SYSTEM_COUNTS`]: NUMA hinting
+/// faults, those of them that were local, pages that balancing migrated, and pages that were moved
+/// to a faster or a slower memory tier.
 const SYSTEM_HEADINGS: [&str; SYSTEM_COUNTS.len()] =
     ["hints*", "local*", "pages*", "promoted*", "demoted*"];
 

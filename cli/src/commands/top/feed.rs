@@ -30,7 +30,7 @@ pub enum Feed {
 }
 
 impl Feed {
-    /// Starts to sample the processes in `scope`.
+    /// Starts to sample `scope`: some running processes or threads, a cgroup, or some CPUs.
     pub fn attach(scope: &Scope, options: &SourceOptions) -> Result<Feed> {
         let join = LiveJoin::new(sys::now(), sys::page_size(), LoadOptions::default());
         let sampler = Sampler::start(None, options, scope).map_err(|reason| anyhow!(reason))?;
@@ -52,6 +52,7 @@ impl Feed {
             Feed::Attached { sampler, join } => {
                 sampler.wait(None, POLL.as_millis() as i32);
                 let has_ended = sampler.all_tasks_have_ended();
+                // A round may hold its batch back for later, unless it is told that it is the last.
                 if let Some(batch) = sampler.round(has_ended) {
                     join.add(batch);
                 }
@@ -68,6 +69,7 @@ impl Feed {
     pub fn take(&mut self) -> Result<Profile> {
         match self {
             Feed::Attached { sampler, join } => {
+                // The sampler checks on these processes, and reports each one that has gone.
                 sampler.learn(ProgramFacts {
                     pids: join.pids(),
                     ..ProgramFacts::default()

@@ -133,6 +133,8 @@ fn gather(arguments: &WatchArguments, watchpoints: &[NamedWatchpoint]) -> Result
     Ok(live.finish())
 }
 
+/// Returns the sampler's options. The watchpoints take the place of the source's own events, so no
+/// timer runs: `Timer` is named only as a source that uses perf events and needs no PMU.
 fn source_options(watchpoints: &[NamedWatchpoint]) -> SourceOptions {
     let flags = SamplingFlags {
         source: SourceChoice::Timer,
