@@ -98,7 +98,8 @@ impl ProcessCode {
     }
 
     /// Returns the sampled instruction and the return addresses above it, as far as `stack`, the
-    /// copy of the memory at the stack pointer, reaches.
+    /// copy of the memory at the stack pointer, reaches. A list that is cut short ends in the mark
+    /// `TRUNCATED_FRAME`. Code with no unwind tables is taken for the outermost frame.
     pub(crate) fn unwind(&self, start: FrameRegisters, stack: &[u8]) -> Vec<u64> {
         let read_stack = |address: u64| word_at(stack, address.checked_sub(start.sp)?);
 
@@ -121,7 +122,8 @@ impl ProcessCode {
             }
 
             // A return address lies just after its call, so whoever reads it subtracts one. But a
-            // signal's frame holds the interrupted instruction itself.
+            // signal's frame holds the interrupted instruction itself, so one is added to cancel
+            // that.
             let return_address = if rule.is_signal() {
                 frame.ip.wrapping_add(1)
             } else {

@@ -3,6 +3,9 @@
 //! One counter is the sum of several *parts*, each of which is a perf event on one thread, CPU or
 //! memory controller. An event may have to share the hardware, and then counts for only some of the
 //! time, so its count is scaled up.
+//!
+//! The *scope* is what the user asked to observe. Its *subjects* are either threads, which an event
+//! follows to every CPU, or a cgroup or everyone, which need an event on each CPU.
 
 use crate::event_specs::counters::CounterPart;
 use crate::event_specs::{self, EventSpec, Permissions, errno_of};
@@ -110,6 +113,7 @@ impl CounterSet {
                 log::debug!("{} has nothing to count on one thread or CPU", spec.name);
                 continue;
             }
+            // An event on a CPU needs the same permission as a system-wide one.
             let as_opened = EventSpec {
                 system_wide: target.cpu.is_some(),
                 ..spec.clone()

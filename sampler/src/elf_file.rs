@@ -19,6 +19,7 @@ use std::rc::Rc;
 
 /// Code is read and kept in blocks of this size.
 const CODE_BLOCK_BYTES: u64 = 4096;
+// These two limit what is read at once, because the lengths come from a file that may be damaged.
 const MAX_FUNCTION_BYTES: u64 = 4 << 20;
 const MAX_TABLE_BYTES: u64 = 1 << 30;
 /// The place in `.eh_frame_hdr` of the signed 32-bit distance from that place to `.eh_frame`.

@@ -199,6 +199,7 @@ impl EventSet {
             return reason.into();
         }
 
+        // An event for a cgroup or for everyone needs the same permission as a system-wide one.
         let as_opened = EventSpec {
             system_wide: spec.system_wide || self.scope.is_per_cpu(),
             ..spec.clone()
@@ -282,7 +283,8 @@ fn meaning_of(spec: &EventSpec, scope: &ResolvedScope) -> EventMeaning {
     }
 }
 
-/// Returns the id with which a sample starts, or `None` for a record of any other kind.
+/// Returns the id with which a sample starts, or `None` for a record of any other kind. The id is
+/// first because each of our events asks for `PERF_SAMPLE_IDENTIFIER`.
 fn event_id_of_sample(record: &[u8]) -> Option<u64> {
     let mut fields = FieldReader::new(record);
     if !RecordHeader::read(&mut fields)?.is_sample() {

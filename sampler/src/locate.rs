@@ -149,7 +149,8 @@ fn place_all_on(node: NodeId, records: &mut [(Time, KernelRecord)]) {
     }
 }
 
-/// Groups the accesses whose very address is known. The start of an array says nothing of the page.
+/// Groups the accesses whose very address is known. Of the others only the start of the array is
+/// known, which does not say which page was touched.
 fn exact_accesses_by_process(
     records: &mut [(Time, KernelRecord)],
 ) -> BTreeMap<Pid, UnlocatedAccesses<'_>> {

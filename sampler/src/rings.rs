@@ -9,6 +9,7 @@ use memprof_trace::CpuId;
 use std::collections::BTreeMap;
 use std::io;
 
+/// The rings of all CPUs together take at most this much.
 const ALL_RINGS_BYTES: usize = 256 << 20;
 /// This is room for a few samples with their stacks.
 const SMALLEST_RING_PAGES: usize = 8;
@@ -45,6 +46,7 @@ impl CpuRings {
     pub fn map(owners: BTreeMap<CpuId, PerfEvent>, size: RingSize) -> Result<CpuRings, String> {
         let count = owners.len();
         let smallest_bytes = SMALLEST_RING_PAGES * sys::page_size().bytes() as usize;
+        // The kernel demands that a ring's size be a power of two.
         let fair_share_bytes = ALL_RINGS_BYTES / count.next_power_of_two();
 
         let mut bytes = size.bytes().min(fair_share_bytes);

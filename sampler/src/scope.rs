@@ -54,7 +54,8 @@ impl ResolvedScope {
         })
     }
 
-    /// Returns whether events belong to CPUs, and so meet processes that nobody has announced.
+    /// Returns whether events are tied to CPUs and not to threads, as they are for a cgroup or for
+    /// everyone. Any process may then turn up in their samples.
     pub fn is_per_cpu(&self) -> bool {
         self.threads().next().is_none()
     }

@@ -2,6 +2,9 @@
 //!
 //! The preload library gives each thread a timer, whose signal handler leaves the thread's
 //! registers in a ring. The ring is in the *log*, the file that the library shares with us.
+//!
+//! A handler claims a slot and then fills it. Slots are read in order, so one that is never filled
+//! holds up all those after it until it is skipped.
 
 use crate::interpret::Interpreter;
 use crate::logging::limited_warn;

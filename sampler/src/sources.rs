@@ -1,5 +1,8 @@
 //! Opens a *source*: one way of sampling accesses, such as Intel's PEBS, AMD's IBS or a timer. The
 //! events that record page faults are opened along with it.
+//!
+//! They are opened on a *scope*: the processes, threads, cgroup or CPUs that the user asked to
+//! observe.
 
 use crate::event_specs::{self, EventSpec, Permissions, Role, Tuning};
 use crate::events::{EventSet, EventSetOptions};
@@ -118,6 +121,7 @@ pub(crate) fn open(
 
     for mut spec in wanted {
         if scope.is_per_cpu() {
+            // With no thread to follow, a timer must use the CPU's clock.
             spec = event_specs::for_whole_cpu(spec);
         }
         let role = spec.role;

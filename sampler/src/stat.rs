@@ -22,7 +22,7 @@ const USER_FAULTS_CAVEAT: &str =
 const PROCFS_FAULTS_CAVEAT: &str = "perf events are forbidden, so this is from /proc, \
     where a child's faults count once it has ended";
 
-/// The open counters of one scope.
+/// The open counters of one *scope*: the processes, threads, cgroup or CPUs that are observed.
 pub struct Stat {
     counters: Vec<CounterSet>,
     /// Each process's faults so far. This is used only where perf events are forbidden.

@@ -32,6 +32,7 @@ fn read_totals() -> SystemCounts {
 }
 
 fn parse_totals(text: &str) -> SystemCounts {
+    // Each entry is our name for a count, and the name of its line in the file.
     SYSTEM_COUNTS.map(|(_, line_name)| total(text, line_name))
 }
 

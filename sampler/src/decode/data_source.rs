@@ -50,7 +50,7 @@ const NUMBER_UNKNOWN: u64 = 0xf;
 
 const HOPS_SAME_NODE: u64 = 1;
 
-/// Decodes a sample's data source. `latency` is its weight in cycles, or 0 if it has none.
+/// Decodes a sample's data source. `latency` is the cycles that the access took, or 0 if unknown.
 pub fn classify(source: u64, latency: u32) -> MemoryOperation {
     MemoryOperation {
         is_load: is_set(source, LOAD_BIT),

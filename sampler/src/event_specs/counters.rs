@@ -96,8 +96,8 @@ const UNCORE_COUNTERS: &[UncoreCounter] = &[
         scale: CACHE_LINE_BYTES,
     },
     // Event 0x35 counts reads. Event 0x36 counts the cycles that they were waiting, called their
-    // occupancy, so that over the reads is their mean latency. The mask chooses the kind of device,
-    // and which kind a device shows as is not confirmed.
+    // occupancy. The occupancy divided by the reads is their mean latency. The mask chooses the
+    // kind of device, and which kind a device shows as is not confirmed.
     UncoreCounter {
         name: "cxl_accelerator_reads",
         pmu_prefix: INTEL_CACHING_AGENT,

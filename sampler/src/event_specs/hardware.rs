@@ -1,5 +1,9 @@
 //! Describes the events with which a CPU samples accesses by itself: Intel's precise event-based
 //! sampling (PEBS), and AMD's instruction-based sampling (IBS).
+//!
+//! A *PMU* is a performance monitoring unit. Its folder in sysfs names its events, and the *terms*
+//! (settings) that they take. The term `ldlat` leaves out the loads that took fewer cycles than its
+//! value, and `swfilt` has the kernel drop the samples of an excluded mode, which IBS cannot do.
 
 use super::pmu::{CORE_PMU, HYBRID_CORE_PMUS, Pmu};
 use super::spec::{EventConfig, EventSpec, Role, SampleRate};
@@ -8,16 +12,17 @@ use crate::decode::field::{ADDR, DATA_SRC, PERIOD, RAW, WEIGHT_STRUCT};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-/// This is the rate for each of loads and stores. At about 6 µs a sample, the two are predicted to
-/// cost 5%.
+/// This many loads are sampled in a second, and as many stores. At about 6 µs a sample, the two are
+/// predicted to cost 5% of a thread's time.
 const PEBS_FREQUENCY: u32 = 3989;
 /// Most IBS samples are not memory operations, so it gets the whole budget in one event.
 const IBS_FREQUENCY: u32 = 7993;
-/// This is less than a timer sample takes, because one thread must drain these rates from every
-/// CPU.
+/// Each sample copies this much of the stack. That is less than a timer sample takes, because one
+/// thread must drain these rates from every CPU.
 const STACK_BYTES: u32 = 1024;
 
-/// Level 3 needs a counter that loads may not use on recent cores, whatever `max_precise` says.
+/// This level of `precise_ip` gives the exact instruction. Level 3 needs a counter that loads may
+/// not use on recent cores, whatever `max_precise` in sysfs says.
 const PEBS_PRECISION: u8 = 2;
 /// This many cycles is slower than any L1 or L2 hit.
 const PEBS_DEFAULT_MIN_LATENCY: u16 = 30;
@@ -63,7 +68,8 @@ fn pebs_loads(pmu: &Pmu, tuning: Tuning) -> Option<EventSpec> {
 
     let name = format!("mem-loads,ldlat={threshold}");
     let mut loads = pebs_event(pmu, &name, Role::Load, config, tuning);
-    // The kernel names this event only on the cores that need it as a leader.
+    // Some cores sample loads only in a group that this event leads. The kernel names it only
+    // there.
     loads.leader_config = pmu.event("mem-loads-aux").map(|config| config[0]);
     Some(loads)
 }

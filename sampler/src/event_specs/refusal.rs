@@ -11,7 +11,8 @@ use libc::{
 use std::io;
 use std::path::Path;
 
-/// The config of `mem-loads-aux`, for a kernel that demands that leader without naming it.
+/// The config of `mem-loads-aux`, the event that must lead the group of sampled loads on newer
+/// Intel CPUs. A kernel may demand that leader, with `ENODATA`, without naming it in sysfs.
 const AUX_CONFIG: u64 = 0x8203;
 
 // These are the highest values of `kernel.perf_event_paranoid` that allow each kind of event.

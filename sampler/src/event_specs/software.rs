@@ -65,8 +65,8 @@ pub fn for_whole_cpu(mut spec: EventSpec) -> EventSpec {
 
 /// Returns the events that record every page fault, and the call stack of some.
 pub fn first_touch_faults() -> Vec<EventSpec> {
-    // The stacks are not taken on minor faults, because Linux 6.12 gives two samples of one
-    // software event the same event id.
+    // The stacks come from `page-faults` and not from a second `minor-faults` event, because Linux
+    // 6.12 gives two samples of one software event the same event id.
     let mut stacks = fault_event(
         "page-faults (stacks)",
         Role::FaultStack,
@@ -86,6 +86,7 @@ pub fn full_faults() -> Vec<EventSpec> {
     vec![
         minor_faults().with_stack(FULL_FAULT_STACK_BYTES),
         major_faults().with_stack(FULL_FAULT_STACK_BYTES),
+        // This fires before a fault is handled and the other two after, which gives the latency.
         fault_event("page-faults", Role::FaultStart, PERF_COUNT_SW_PAGE_FAULTS),
     ]
 }

@@ -1,4 +1,6 @@
 //! The user's choices about how accesses are sampled.
+//!
+//! A *source* is one way of sampling them: Intel's or AMD's sampling hardware, or a timer.
 
 /// The choices that shape a source's events. The default leaves each to the source.
 #[derive(Clone, Copy, Debug, Default)]

@@ -30,7 +30,8 @@ const COMPRESSED_ALIGNED_RECORD: u32 = 83;
 
 /// The number of the feature that lists the build ids of files.
 pub const BUILD_IDS_FEATURE: u64 = 2;
-/// Real recordings shrink about tenfold, or a hundredfold with copies of stacks.
+/// Compressed records may expand this many times at most, so that a damaged file cannot exhaust
+/// memory. Real recordings shrink about tenfold, or a hundredfold with copies of stacks.
 const MAX_EXPANSION: u64 = 2000;
 
 /// One of the things that a file holds.
@@ -267,7 +268,7 @@ fn decompress(compressed: &[u8]) -> Vec<u8> {
         let room = limit.saturating_sub(expanded.len() as u64);
         if let Err(error) = frame.take(room).read_to_end(&mut expanded) {
             log::warn!("the compressed records are damaged: {error}");
-            // Half a record tells the caller that something is missing.
+            // A stray byte reads as a record that is cut short, so the caller sees the damage.
             expanded.push(0);
             break;
         }

@@ -1,4 +1,7 @@
 //! Turns a `perf.data` file, as `perf mem record` writes it, into the records of a recording.
+//!
+//! The file's records go through the same interpreter as those of a live run. It needs the
+//! *meaning* of each record's event: what the event samples, and how its samples are laid out.
 
 mod attribute;
 mod container;

@@ -1,5 +1,9 @@
 //! Turns each source's kind of sample into an *access*: a call stack, and the address of the data
 //! that the thread was using, if that can be known.
+//!
+//! A *source* is one way of sampling: the CPU's own hardware, a watchpoint or a timer. A timer's
+//! access is *stalled* if its instruction had just run or was under way, and *upcoming* if it was
+//! found by emulating the code ahead. The node of the page is left for a later step to fill in.
 
 use super::sampled_process::SampledProcess;
 use crate::decode::{PerfSample, data_source, ibs};
@@ -37,7 +41,8 @@ pub fn from_hardware(
     }
 
     let mut stack = process.call_stack(sample, &meaning.layout);
-    // The registers are from the interrupt, a little after the access.
+    // A call stack always starts with an instruction. That may come from the registers at the
+    // interrupt, a little after the access, so it is replaced.
     stack[0] = instruction;
 
     // Older kernels call some stores loads, so the event is believed before the sample.

@@ -2,6 +2,10 @@
 //!
 //! One record counts each fault. A call stack gets a record of its own, which may stand for many
 //! faults.
+//!
+//! An event's *role* says when it fires. `MinorFault` and `MajorFault` fire after each fault has
+//! been handled, and `FaultStart` before. `FaultStack` takes the call stack of one fault in every
+//! `period`.
 
 use super::sampled_process::SampledProcess;
 use crate::decode::PerfSample;
@@ -40,6 +44,8 @@ impl FaultTracker {
             return;
         }
 
+        // An event that copies no stack may ask for one register: the program's instruction
+        // pointer, which names its code even for a fault inside a system call.
         let stack = match sample.registers[..] {
             [ip] if meaning.layout.user_registers == PERF_IP_MASK => vec![ip],
             _ => process.call_stack(sample, &meaning.layout),

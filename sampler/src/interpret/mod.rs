@@ -1,5 +1,10 @@
 //! Turns the kernel's records, live or from a file, into the records of a recording. They must come
 //! in the order of their times, because a sample is read by the mappings that came before it.
+//!
+//! A process is *followed* while its threads and mappings are kept here. The *coverage* says whose
+//! records these are: those of an imported file, of a program that we started, of threads that we
+//! attached to, or of whatever runs on some CPUs or in a cgroup. All but the first are *live*, so
+//! `/proc` can be asked about their processes.
 
 mod accesses;
 mod faults;
@@ -134,7 +139,8 @@ impl Interpreter {
         process.record(KernelRecord::Access(task, access));
     }
 
-    /// Interprets one of perf's records. `meaning` is that of its event, if it is a sample.
+    /// Interprets one of perf's records. For a sample, `meaning` says what its event samples and
+    /// how its fields are laid out.
     pub fn perf_record(&mut self, time: Time, meaning: EventMeaning, record: PerfRecord) {
         if self.coverage == Coverage::WholeCpus && !self.admit(time, &record) {
             return;
@@ -230,8 +236,9 @@ impl Interpreter {
         let threads = &mut self.processes.get(pid).threads;
         let was_known = threads.remove(&tid);
         let was_last = was_known && threads.is_empty();
-        // A live process is looked up in `/proc` first. A lost record can hide a thread, and the
-        // room in the log of a process that is taken for gone is reused.
+        // A live process is forgotten only once the caller has found it gone from `/proc`. A lost
+        // record can hide a thread, and a process that is wrongly taken for gone would have its
+        // room in the log of allocations reused while it still writes there.
         if was_last && !self.coverage.is_live() {
             self.forget(time, pid);
         }

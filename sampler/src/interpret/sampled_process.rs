@@ -37,6 +37,8 @@ impl SampledProcess<'_> {
 
         let process = self.table.get(self.pid);
         let call_stack = process.code.unwind(frame, &sample.stack);
+        // Where no preload library reports the stacks of threads, each is recognised here, once, by
+        // a stack pointer that lies in it.
         if let Some(thread_stack) = process.stack_finder.take_stack_at(frame.sp) {
             self.record(KernelRecord::Mapping {
                 pid: self.pid,
@@ -50,7 +52,9 @@ impl SampledProcess<'_> {
 
     /// Reads the process's mappings again if an address is in none that is known.
     ///
-    /// The kernel does not report `mremap`, and the `signal` source gets no reports at all.
+    /// The kernel does not report `mremap`, and it reports no mappings at all where the samples
+    /// come from the preload library's timers. A process that is not live, or was read a moment
+    /// ago, is left alone.
     pub fn ensure_mapped(&mut self, address: u64) {
         if self
             .table
@@ -85,7 +89,8 @@ fn user_call_chain(sample: &PerfSample) -> Vec<u64> {
         marker + 2
     };
     for &entry in chain.iter().skip(first_caller) {
-        // A walk that went astray must not pass for our mark of a stack that was cut short.
+        // `TRUNCATED_FRAME`, which is 1, is our mark of a stack that was cut short. A walk that
+        // went astray can give such small numbers, and they must not pass for it.
         if entry > TRUNCATED_FRAME {
             call_stack.push(entry);
         }

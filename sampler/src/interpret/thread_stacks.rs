@@ -7,6 +7,7 @@ use crate::mapping::ProcessMapping;
 use rangemap::RangeMap;
 use std::ops::Range;
 
+/// An inaccessible mapping that is larger than this is taken for reserved space, and not a guard.
 const LARGEST_GUARD_BYTES: u64 = 1 << 20;
 
 /// The anonymous mappings of one process that have not been recognised as stacks.

@@ -3,6 +3,9 @@
 //!
 //! The *log* is the file that the preload library shares with the recorder. Here it gives the
 //! clock, the request to pause, and the samples of the `signal` source.
+//!
+//! The *scope* is what the user asked to observe, and the *source* is the way in which it is
+//! sampled: perf events, or the library's own timers, which are the `signal` source.
 
 mod setup;
 mod start;
@@ -74,7 +77,8 @@ impl Sampler {
             .extend(facts.thread_pointers);
     }
 
-    /// Returns whether a sample is of use only while its process lives.
+    /// Returns whether a sample is of use only while its process lives. The `signal` source reads
+    /// mappings from `/proc`, and the kernel knows a page's node only until the process ends.
     fn needs_live_processes(&self) -> bool {
         self.signals.is_some() || (self.events.is_some() && self.locator.asks_the_kernel())
     }
@@ -116,8 +120,8 @@ impl Sampler {
         let now = sys::now();
         let is_slow_round = now.since(self.last_slow_round) > SLOW_ROUND_INTERVAL_NS;
 
-        // These are checked before the round's time is taken, so that all that they did comes
-        // before it.
+        // The processes are found to be gone before the round's time is taken. All their records
+        // are then older than that time, and are interpreted before they are forgotten.
         let mut gone = self.interpreter.probably_gone();
         if is_slow_round {
             self.last_slow_round = now;
@@ -143,6 +147,7 @@ impl Sampler {
             self.interpreter.note(until.time, note);
         }
 
+        // Where locating pages is costly, the locator rests between uses.
         if !is_urgent && self.locator.is_resting() {
             return None;
         }

@@ -16,6 +16,7 @@ pub fn describe_machine(scope: &Scope) -> Setup {
         numa_balancing: has_several_nodes && procfs::numa_balancing_is_on(),
         huge_pages: procfs::huge_pages_are_possible(),
         topology,
+        // This names what is observed if it was already running, and is `None` for our own program.
         attached: scope.attached(),
         ..Setup::default()
     };

@@ -1,5 +1,10 @@
 //! Opens everything that a sampler reads: the best *source* of samples that the machine allows, the
 //! counters and the tracepoints. What that came to is written down in the recording's *setup*.
+//!
+//! A source is one way of sampling accesses. Those that use perf events are tried first, and the
+//! last resort is the `signal` source: timers that the preload library sets inside the program. The
+//! *scope* is what the user asked to observe, and *resolving* it lists the threads and CPUs that it
+//! has now. To *attach* is to observe something that was already running, and so has no library.
 
 use super::Sampler;
 use super::setup::{describe_events, describe_machine};

@@ -4,7 +4,8 @@ use crate::x86_64::tsc;
 use memprof_trace::{ClockPoint, Ticks, Time};
 use std::time::Duration;
 
-/// How many times to read the two clocks together. The tightest try was not interrupted.
+/// How many times to read the two clocks together. The quickest try is kept, since it is the least
+/// likely to have been interrupted.
 const PAIRING_TRIES: usize = 3;
 
 /// Returns the time of `CLOCK_MONOTONIC`.

@@ -3,6 +3,9 @@
 //!
 //! The log starts with a header of shared settings and the ring of the `signal` source's samples,
 //! which are mapped here. The rest is *chunks*, which the processes claim and fill with events.
+//!
+//! Chunks are numbered from the start of the file. The header and the ring take the room of those
+//! before `FIRST_CHUNK`.
 
 use super::clock::{self, LibraryClock};
 use super::shared_mapping::{SharedMapping, WORD_BYTES};

@@ -53,6 +53,7 @@ fn device_behind(link: &Path) -> Option<DaxDevice> {
 
 fn is_system_memory(link: &Path) -> bool {
     match std::fs::read_link(link.join("driver")) {
+        // This is the driver that hands a device's memory to the kernel as ordinary pages.
         Ok(driver) => driver.ends_with("kmem"),
         // Only another driver rules it out, and a copy of the tree may lack the link.
         Err(_) => true,

@@ -1,5 +1,9 @@
 //! Decides what each node's memory is. No file says so: it follows from the device behind the node,
 //! from its CPUs, and from its bandwidth.
+//!
+//! Memory that is not ordinary DRAM usually comes from a *dax* device: CXL memory, persistent
+//! memory, or a range that the firmware reserved, which may be CXL or high-bandwidth memory (HBM).
+//! The kernel also ranks nodes in *tiers*, where a higher number means slower memory.
 
 use super::dax::DaxDevice;
 use memprof_trace::NodeId;

@@ -30,6 +30,7 @@ pub fn read(root: &Path) -> Topology {
     if nodes.is_empty() && !online_cpus.is_empty() {
         nodes.push(whole_machine(&online_cpus));
     }
+    // This settles each node's kind, and fills in which memory is local to its CPUs.
     kinds::classify(&mut nodes, &dax::devices_by_node(root));
 
     Topology {

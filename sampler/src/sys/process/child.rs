@@ -1,5 +1,9 @@
 //! Starts a program, and stands between it and whoever started us: signals are passed down to it,
 //! and the way in which it ends is passed up.
+//!
+//! A signal that was sent to our whole process group has reached the program already, and must not
+//! be passed on. The *witness*, an idle process in the group, tells such a signal by getting it
+//! too.
 
 use super::witness::GroupWitness;
 use super::{own, signals};

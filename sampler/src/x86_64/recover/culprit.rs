@@ -1,5 +1,9 @@
 //! Finds the *culprit* of a timer sample: the instruction that retired last, which is the one that
 //! the thread was stalled on.
+//!
+//! The timer's interrupt is taken only once that instruction has finished, so the sample points
+//! just past it. Where a jump also leads to that place, it may be unclear which instruction ran
+//! last.
 
 use super::code::{CodeReader, fetch_before, guess_function_around};
 use super::cpu::PartialCpu;

@@ -60,6 +60,7 @@ pub fn is_taken(cpu: &PartialCpu, jump: &Instruction) -> Option<bool> {
 pub fn state_before<'a>(after: &PartialCpu<'a>, instruction: &Instruction) -> PartialCpu<'a> {
     let mut before = after.clone();
     forget_what_it_writes(&mut before, instruction);
+    // If the instruction stored anything, the sample's copy of the stack may show the new value.
     before.memory.forget_all_if_stored_to();
     before
 }

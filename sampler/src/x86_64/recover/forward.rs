@@ -37,7 +37,9 @@ pub fn next_access(mut cpu: PartialCpu, code: &mut dyn CodeReader) -> Recovered 
 
 /// Returns the access that `wanted` will make when it next runs.
 ///
-/// Stopping at the next access of any kind would charge all of `tiny[big[i]]` to `tiny`.
+/// This stands in for an access that `wanted` has just made, and whose address is lost. Any other
+/// access would not do: in `tiny[big[i]]`, the time spent waiting for `big` would be charged to
+/// `tiny`, which is read next.
 pub fn next_execution(
     mut cpu: PartialCpu,
     wanted: &Instruction,

@@ -60,6 +60,8 @@ pub fn recover(registers: &Registers, stack: &[u8], code: &mut dyn CodeReader) -
         return Recovered::Waiting;
     }
 
+    // `None` means that the culprit made no access. An access with no address is one whose address
+    // the culprit overwrote, or that is unknown for another reason.
     match operand::in_hindsight(&mut cpu, &culprit) {
         None => forward::next_access(cpu, code),
         Some(operand) if operand.address.is_some() => just_ran(operand, &culprit, cpu, code),

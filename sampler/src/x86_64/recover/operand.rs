@@ -93,18 +93,20 @@ fn wind_back_registers(cpu: &mut PartialCpu, instruction: &Instruction) {
     } else if instruction.mnemonic() == Mnemonic::Leave {
         cpu.set_register(Register::RBP, minus(rsp, WORD_BYTES as u64));
     } else if instruction.is_string_instruction() {
-        // The last byte that it reached lies just behind each pointer, and it may have had none
-        // to do.
+        // The last byte that it reached lies just behind each pointer. They are not wound back by a
+        // whole count, which is lost and may have been 0.
         cpu.set_register(Register::RSI, minus(rsi, 1));
         cpu.set_register(Register::RDI, minus(rdi, 1));
-        // The count has run out, so the destination stands in for it in picking an operand.
+        // `used_memory` picks one of a copy's two operands by the count in rcx. That has run out,
+        // so the destination stands in for it.
         cpu.set_register(Register::RCX, rdi);
     }
 }
 
 /// Returns the memory operand to report for an instruction, explicit or not.
 fn used_memory(cpu: &PartialCpu, instruction: &Instruction) -> Option<UsedMemory> {
-    // A copy has two operands, and its progress picks between them evenly.
+    // A copy such as `rep movsb` has two operands. The number of set bits in the remaining count,
+    // rcx, picks one, so that each gets about half of the samples.
     let turn = if instruction.is_string_instruction() {
         cpu.register(Register::RCX).unwrap_or(0).count_ones() as usize
     } else {

@@ -1,4 +1,7 @@
 //! Each case is a few bytes of machine code, stopped at one of its instructions.
+//!
+//! The *culprit* is the instruction that ran just before the stop. An access is *stalled* if it is
+//! the culprit's or was under way, and *upcoming* if it was found by emulating the code ahead.
 
 use super::{CodeReader, FunctionLayout, LocatedFunction, Recovered, Registers, recover};
 use iced_x86::Register;
