@@ -1,5 +1,8 @@
 //! A profile together with its diagnoses: the measured one, and perhaps one that is predicted for a
 //! machine with more nodes.
+//!
+//! An object is a variable, or all the blocks that one call stack allocates. The profile of a long
+//! run has exact totals, but keeps only some of the samples.
 
 use crate::diagnosis::{Diagnosis, is_worth_predicting};
 use crate::samples_by_object::SamplesByObject;
@@ -64,7 +67,8 @@ impl<'a> Analysis<'a> {
     /// Returns the nanoseconds stalled, or the cycles of latency, that an object's memory cost by
     /// not being local.
     pub fn cost(&self, object: ObjectIndex) -> u64 {
-        // What a cache served was not spent on remote memory.
+        // A timer cannot see cache hits, so the tally charges these samples to memory. The
+        // diagnosis has reasoned that a cache served them.
         if self.measured.verdict(object).is_assumed_cached() {
             return 0;
         }

@@ -30,8 +30,8 @@ pub struct Proportion {
     pub part: u64,
     /// The size of the whole.
     pub whole: u64,
-    /// How many of the whole were looked at. It is less than `whole` if the two sizes are sums of
-    /// the weights of kept samples.
+    /// How many of the whole were looked at. It is less than `whole` if a long run kept only some
+    /// samples, each of which stands for several.
     pub observed: u64,
 }
 

@@ -1,4 +1,7 @@
 //! Works out what changed for each object between two runs.
+//!
+//! An object is a variable, or all the blocks that one call stack allocates. Its `site` is the
+//! frame of that stack that it is named for, and its id is the same in every run of one build.
 
 use crate::analysis::Analysis;
 use crate::counting::{ENOUGH_SAMPLES, Proportion, share};

@@ -37,8 +37,8 @@ pub enum GateOutcome {
 impl ShareLimit {
     /// Checks the samples of a whole run.
     pub fn check(self, places: Places) -> GateOutcome {
-        // Cache hits are left out: how many are sampled depends on the events, not on the
-        // placement.
+        // Only local, remote and tiered samples are judged. Cache hits are left out: how many are
+        // sampled depends on the events, not on the placement.
         let judged = places.known();
         if judged == 0 || places.unknown > judged {
             return GateOutcome::CannotTell;

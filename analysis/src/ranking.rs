@@ -1,4 +1,7 @@
 //! Puts the objects in the order in which reports list them, the most costly first.
+//!
+//! An object's *cost* is the time, or the cycles of latency, spent waiting for its memory where
+//! that was not local. A *stalled* sample is a timer's that caught a thread waiting for the access.
 
 use crate::analysis::Analysis;
 use memprof_profile::{Filter, Object, ObjectIndex};

@@ -1,6 +1,9 @@
 //! Sets the ranks of a job side by side, and finds those that differ from the rest.
 //!
 //! A rank is one process of an MPI job, and has a recording of its own.
+//!
+//! The profile's `runs` are those recordings. `Places` counts samples as local, remote, tiered,
+//! cached or unknown, and its `known()` sums the first three.
 
 use crate::counting::{ENOUGH_SAMPLES, Proportion};
 use memprof_profile::{ObjectIndex, Places, Profile};
@@ -119,6 +122,7 @@ pub fn parts_by_rank(profile: &Profile, index: ObjectIndex) -> Option<Vec<RankPa
         return None;
     }
     let object = &profile.objects[index];
+    // A variable or a section of a binary has a size, but no rank allocated it.
     let was_allocated = object.allocated.is_some() && !object.is_in_module;
 
     let mut parts = Vec::new();

@@ -12,12 +12,15 @@ impl Diff {
     pub fn new(before: &Report, after: &Report) -> Diff {
         let changes = RunChanges::new(compared_run(before), compared_run(after));
         let metric = most_telling_metric(before, after);
+        // Counts of samples are scaled as if the earlier run had as many as the later. Bytes are
+        // not sampled, and so are compared as they are.
         let scale = match metric {
             Metric::Allocated => 1.0,
             _ => changes.sample_scale,
         };
 
         let mut stacks: BTreeMap<String, StackWeights> = BTreeMap::new();
+        // A path is a call stack's functions. It has no line numbers, which move between builds.
         for (path, weight) in Tree::without_lines(before, metric).paths() {
             stacks.entry(path).or_default().before += (weight as f64 * scale).round() as u64;
         }

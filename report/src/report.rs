@@ -1,4 +1,7 @@
 //! The [`Report`], which holds everything that the renderers show.
+//!
+//! A profile merges one or more recordings, its `runs`. An object is a variable, or all the blocks
+//! that one call stack allocates. Its cost is the waiting for its memory where that was not local.
 
 use crate::diff::Diff;
 use crate::tiering::Tiering;

@@ -71,6 +71,8 @@ impl Report<'_> {
             while let Some(point) = points.next_if(|point| self.time_bin(point.time) <= bin) {
                 let highest = highest_bytes.entry(point.process).or_default();
                 *highest = point.highest_bytes.max(*highest);
+                // A point covers a stretch of time, and the size at its end carries into later
+                // bins.
                 live_bytes.insert(point.process, point.final_bytes);
             }
             totals.push(highest_bytes.into_values().fold(0, u64::saturating_add));

@@ -1,4 +1,7 @@
 //! A kept sample together with the nodes of its thread and its page, and sums over lists of them.
+//!
+//! A long run keeps only some samples, and each one's *weight* is how many it stands for. A *block*
+//! is one allocation, and a sample's `instance` says which block it fell on.
 
 use crate::counting::{Frequencies, saturating_sum};
 use memprof_profile::{Places, Sample, Tally};

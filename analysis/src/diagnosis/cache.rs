@@ -3,6 +3,10 @@
 //! Hardware samples say which level served them. A timer cannot tell a cache hit from DRAM, so a
 //! timed object is taken to live in a cache if no other node writes it, and if its thread's
 //! *working set*, which is everything that the thread was using at the time, fits.
+//!
+//! An object is made of *blocks*, one for each allocation, and a sample's `instance` says which it
+//! fell on. An access's `user` is its thread's node. A long run's profile is *thinned*: it keeps
+//! only some samples, each weighted by how many it stands for, and a few *windows* of time whole.
 
 use super::access::{LocatedAccess, by_block, weighted_places};
 use crate::counting::{count_distinct, saturating_sum, share};
@@ -137,7 +141,8 @@ fn is_served_by_caches(accesses: &[LocatedAccess]) -> bool {
         return false;
     }
 
-    // Unfiltered, even a huge array is mostly hits. What matters is where its waiting was.
+    // If the hardware samples fast accesses as well as slow ones, even a huge array is mostly hits.
+    // So the cycles of waiting are compared too.
     let mut cycles_in_caches = 0.0;
     let mut cycles_in_memory = 0.0;
     for access in accesses {
@@ -167,6 +172,7 @@ fn cache_bytes_of_a_thread(topology: &Topology) -> u64 {
 /// is at least one.
 fn bytes_in_use(profile: &Profile, samples: &[&Sample]) -> u64 {
     let object = &profile.objects[profile.object_of(samples[0])];
+    // These are whole regions, such as a stack, of which a thread may use very little.
     if matches!(
         object.kind,
         ObjectKind::Allocator | ObjectKind::Binary | ObjectKind::Stack

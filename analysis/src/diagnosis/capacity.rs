@@ -1,5 +1,8 @@
 //! Finds memory that is held badly: given back and faulted in again at every step, or kept in DRAM
 //! and hardly used.
+//!
+//! An object's *blocks* are its separate allocations. A long run keeps only some samples, and each
+//! one's *weight* is how many it stands for.
 
 use super::advice::Advice;
 use super::finding::{Conclusion, Finding, FindingDetail};

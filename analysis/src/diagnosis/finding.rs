@@ -1,4 +1,7 @@
 //! A finding: something about the program's memory that is worth changing, with its evidence.
+//!
+//! An object's *set-up* is the first filling of its memory. A *tier* is a class of memory by speed,
+//! such as DRAM or the slower CXL.
 
 use super::advice::Advice;
 use super::first_touch::first_touch_lines;

@@ -19,6 +19,7 @@ pub fn first_touch_lines<'a>(
         profile,
         fault_stacks.map(|fault| (fault.stack, fault.faults)),
     );
+    // No fault's stack has a line of the user's, so go by the first touch that each sample notes.
     if lines.distinct() == 0 {
         lines = user_lines(profile, faulting_instructions(samples).by_value());
     }
@@ -33,7 +34,8 @@ pub fn first_touch_lines<'a>(
     main_lines
 }
 
-/// Sums the samples by the instruction that first touched each one's page.
+/// Sums the samples by the instruction that first touched each one's page. A page that the
+/// allocator recycled is left out, since that touch was of an earlier block.
 fn faulting_instructions<'a>(samples: impl Iterator<Item = &'a Sample>) -> Frequencies<StackId> {
     let mut instructions = Frequencies::default();
     for sample in samples {

@@ -1,6 +1,9 @@
 //! Infers which thread touched a page first, for a prediction, when the page's fault was not seen.
 //!
 //! Each block is divided into equal parts, and each part is given to one thread.
+//!
+//! A *block*, or `Instance`, is one allocation. A prediction imagines a machine with more nodes,
+//! and puts each page on the node of the thread that touched it first.
 
 use crate::counting::Frequencies;
 use memprof_profile::{Instance, Profile, Sample};

@@ -1,4 +1,7 @@
 //! Finds a node whose memory serves nearly every access, although several nodes are at work.
+//!
+//! An access's `home` is the node of its page, and its `user` is the node of its thread. An
+//! object's `steady` accesses are those after its set-up, in which it is first filled.
 
 use super::access::{LocatedAccess, frequencies_of};
 use super::advice::Advice;
@@ -30,6 +33,7 @@ pub fn find_overloaded_node(
     };
 
     let own_share = share(users.weight_of(&node)?, evidence.whole);
+    // Of two nodes, both are at work only if each makes a fair part of the accesses.
     let is_evenly_shared = (1.0 - CARRIES_THE_LOAD..=CARRIES_THE_LOAD).contains(&own_share);
     let several_nodes_work = is_evenly_shared || users.distinct() > 2;
     if !several_nodes_work

@@ -2,6 +2,11 @@
 //!
 //! An object is all the blocks that one call stack allocates. An access's *user* is the node of the
 //! thread that made it.
+//!
+//! A block is one allocation, which a sample calls its `instance`. Its *set-up* is its first
+//! filling, and its *steady* accesses are the later ones. A long run keeps only some samples, each
+//! weighted by how many it stands for. To show short turns it also keeps a few *windows* of time
+//! whole, and a *visit* is one sample in those.
 
 use super::access::{
     LocatedAccess, by_block, frequencies_of, weight_of, weighted_places, write_share,
@@ -160,7 +165,7 @@ fn each_block_is_private(profile: &Profile, pooled: &[LocatedAccess]) -> bool {
         }
     }
 
-    // With hardly two samples to a block, whether neighbouring blocks have one user must stand in.
+    // Too few blocks were sampled twice, so ask instead whether neighbouring pages have one user.
     if kept_pairs < ENOUGH_TO_JUDGE {
         return has_own_parts(profile, pooled);
     }
@@ -184,9 +189,11 @@ fn most_blocks_have_own_parts(profile: &Profile, pooled: &[LocatedAccess]) -> bo
     divided > undivided + 1
 }
 
-/// Tells whether neighbouring pages have the same user, be that a node or a thread.
+/// Tells whether neighbouring pages have the same user, be that a node or a thread. Exclusivity is
+/// 0 for users that are mixed at random, and 1 if each has a single run of the list.
 fn has_own_parts(profile: &Profile, accesses: &[LocatedAccess]) -> bool {
     let page_size = profile.page_size();
+    // A gather or scatter is not exact: its address is only the array's base.
     let mut by_page: Vec<&LocatedAccess> = accesses
         .iter()
         .filter(|access| access.sample.is_exact)

@@ -2,6 +2,10 @@
 //!
 //! There is one finding for each *cause*, which is the function that placed the pages, however many
 //! objects it misplaces. Only *steady* accesses count: those after a block has been filled.
+//!
+//! An access's `user` is the node of its thread, and its `home` is the node of its page. A long run
+//! keeps only some samples, each weighted by how many it stands for. Shares go by weight, but
+//! whether there are enough samples goes by how many were kept.
 
 use super::access::{LocatedAccess, frequencies_of, kept_places, weight_of, weighted_places};
 use super::advice::Advice;
@@ -223,6 +227,7 @@ impl<'a> MisplacedGroup<'a> {
         };
         PlacementOrigin::FirstTouch {
             by,
+            // The faults of the kernel's balancer look like first touches.
             is_certain: profile.runs.iter().all(|run| !run.setup.numa_balancing),
         }
     }
@@ -271,6 +276,7 @@ impl<'a> MisplacedGroup<'a> {
         if is_tiny(self.view.profile, self.objects[0], &self.accesses) {
             return Advice::PinSharersOfSmallObject;
         }
+        // Interleaving only spreads the load, so it cannot help pages that are spread already.
         let homes = frequencies_of(&self.accesses, |access| access.home);
         let top_share = share(homes.top_weight(), homes.total_weight());
         if homes.distinct() == 0 || top_share >= CARRIES_THE_LOAD {

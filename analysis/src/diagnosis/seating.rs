@@ -1,4 +1,6 @@
 //! Deals a program's threads onto imagined nodes, for a prediction. A thread's node is its *seat*.
+//!
+//! A prediction says how a run would go on a machine with more nodes than it had.
 
 use memprof_profile::Profile;
 use memprof_trace::{CpuId, NodeId, ProcessId, ThreadId};
@@ -137,7 +139,9 @@ impl Seating {
         let nodes = usize::from(self.nodes);
         threads.retain(|&id| !self.is_pinned(id));
 
-        // A main thread that only sets things up sits with the first worker, on node 0.
+        // The first thread may be a main thread that only sets things up. It is taken for one if it
+        // has under half the next one's samples, or if the rest divide evenly among the nodes. It
+        // then gets no seat, which leaves it on node 0 with the first worker.
         let first_is_idle = threads.len() > 2
             && profile.thread(threads[0]).samples * 2 < profile.thread(threads[1]).samples;
         let first_is_odd_one_out = threads.len() > 1 && threads.len() % nodes == 1;

@@ -1,5 +1,8 @@
 //! Tells a block's *set-up*, in which it is filled, from its *steady* use afterwards. Placement
 //! should suit the steady use.
+//!
+//! A block is one allocation, which a sample calls its `instance`. A sample's `weight` is how many
+//! of the run's samples it stands for.
 
 use super::access::{LocatedAccess, by_block, weight_of, write_share};
 
@@ -43,7 +46,8 @@ fn leaves_enough(block: &[LocatedAccess], set_up_length: usize) -> bool {
 
 /// Returns the length of a first stretch of writes, if the block is only read after it.
 fn filling_before_reading(block: &[LocatedAccess]) -> Option<usize> {
-    // The filling ends where the surplus of writes so far is greatest.
+    // The surplus is how far the writes so far exceed `FILLING_WRITE_SHARE` of the accesses so far.
+    // It grows while the block is filled and shrinks while it is read, so its peak is the end.
     let mut surplus = 0.0;
     let mut greatest_surplus = 0.0;
     let mut length = None;

@@ -3,6 +3,8 @@
 //!
 //! A fight shows only in samples that are neighbours in time, so this goes by the profile's
 //! windows, which are stretches of time that were kept whole.
+//!
+//! A sample's `weight` is how many of the run's samples it stands for.
 
 use super::advice::Advice;
 use super::cache::LINE_BYTES;
@@ -61,6 +63,8 @@ impl CacheLine {
 pub fn find_contended_lines(profile: &Profile) -> Vec<Finding> {
     let mut samples = Vec::new();
     for sample in profile.windows() {
+        // A gather or scatter is not exact: its address is only the array's base. `Allocator`
+        // memory is in none of the program's live blocks.
         let kind = profile.objects[profile.object_of(sample)].kind;
         if sample.is_exact && kind != ObjectKind::Allocator {
             samples.push(sample);

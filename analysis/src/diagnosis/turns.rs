@@ -3,6 +3,9 @@
 //! In a thinned profile the kept samples may be too far apart to show short turns, and the windows,
 //! which are short stretches of time that were kept whole, too brief to show long ones. So both are
 //! asked, and either is believed.
+//!
+//! A profile is *thinned* if the run was so long that it kept only some samples, each weighted by
+//! how many it stands for. A visit's `user` is its thread's node, and a block is one allocation.
 
 use super::access::LocatedAccess;
 use super::exclusivity::{EXCLUSIVE, exclusivity};
@@ -97,6 +100,7 @@ fn shows_turns(mut visits: Vec<Visit>) -> bool {
         return false;
     }
 
+    // Exclusivity is 0 if the users change as often as by chance, and 1 if each has a single run.
     let users: Vec<Option<NodeId>> = visits.iter().map(|visit| visit.user).collect();
     exclusivity(&users) >= EXCLUSIVE
 }

@@ -1,4 +1,7 @@
 //! Studies how one sampled object is used, which is what the findings about placement start from.
+//!
+//! An object is a variable, or all the *blocks* that one call stack allocates. A sample's
+//! `instance` says which block it fell on.
 
 use super::access::{LocatedAccess, weight_of};
 use super::cache::{self, WorkingSets};
@@ -68,6 +71,7 @@ pub fn is_tiny(profile: &Profile, index: ObjectIndex, accesses: &[LocatedAccess]
 }
 
 fn placement_matters(profile: &Profile, object: ObjectIndex, steady: &[LocatedAccess]) -> bool {
+    // These are leftovers, in no live block and no named variable, so advice has nothing to name.
     if matches!(
         profile.objects[object].kind,
         ObjectKind::Allocator | ObjectKind::Binary

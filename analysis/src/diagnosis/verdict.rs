@@ -1,4 +1,8 @@
 //! Runs every finder, and gathers the results into a diagnosis with a verdict on each object.
+//!
+//! A *predicted* diagnosis imagines the run on more nodes. A *thinned* profile kept only some of a
+//! long run's samples, each weighted by how many it stands for. `Places` counts samples as local,
+//! remote, tiered, cached or unknown, and its `known()` sums the first three.
 
 use super::access::{kept_places, weighted_places};
 use super::advice::Advice;
@@ -71,7 +75,9 @@ impl Diagnosis {
         diagnosis.add_findings(capacity::find_reallocated(profile));
         diagnosis.add_findings(capacity::find_cold(profile));
 
-        // What was measured has exact totals, which replace the sums over kept samples.
+        // What was measured has exact totals, which replace the sums over kept samples. In
+        // `places_for_cost`, high-bandwidth memory counts as local or remote, and not as a slow
+        // tier.
         diagnosis.places = profile.total.places_for_cost;
         diagnosis.observed = diagnosis.places.known();
         for (&object, verdict) in &mut diagnosis.verdicts {

@@ -1,5 +1,9 @@
 //! Says on which nodes each kept sample's thread and page were: as measured, or as predicted for a
 //! machine with more nodes. The rest of the diagnosis works the same on either.
+//!
+//! An access's `user` is the node of its thread, and its `home` is the node of its page. A long run
+//! keeps only some samples, each weighted by how many it stands for, and a few *windows* of time
+//! whole. A `Seating` gives each thread an imagined node.
 
 use super::access::LocatedAccess;
 use super::inference::infer_first_touchers;
@@ -39,6 +43,7 @@ impl<'a> NodeView<'a> {
                 sample,
                 user: measured_user(profile, sample),
                 home: sample.page_node,
+                // In this form, high-bandwidth memory is not taken for a slow tier.
                 locality: sample.locality_for_cost,
             });
         }
@@ -173,6 +178,7 @@ fn share_without_a_fault(profile: &Profile) -> f64 {
 
 fn may_change_node(profile: &Profile, id: ThreadId) -> bool {
     let thread = profile.thread(id);
+    // The thread's affinity was never seen, so go by where it was sampled.
     if thread.allowed_cpus.is_empty() {
         return has_wandered(thread);
     }

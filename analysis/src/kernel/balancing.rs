@@ -2,6 +2,8 @@
 //!
 //! There are two sources. Tracepoints report what the balancer did to this program. The counters in
 //! `/proc/vmstat` cover the whole machine.
+//!
+//! A profile merges one or more recordings, its `runs`, such as one for each rank of an MPI job.
 
 use crate::counting::Frequencies;
 use memprof_profile::{Profile, Run, SkippedRanges, SwapTotals};

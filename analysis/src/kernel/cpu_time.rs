@@ -3,7 +3,8 @@
 use memprof_profile::Profile;
 
 /// Returns the share of the listed processes' CPU time that was spent in the kernel, from 0 to 1.
-/// Returns `None` if no process's time is known.
+/// Returns `None` if no process's time is known. A process is not listed if the user's filter
+/// leaves it out, or if it only forked and went on to exec.
 pub fn share_of_cpu_time(profile: &Profile) -> Option<f64> {
     let mut kernel_ns = 0.0;
     let mut all_ns = 0.0;

@@ -2,6 +2,10 @@
 //!
 //! The node that a thread is to be pinned to is its *seat*. An access's *user* is the node that its
 //! thread was on. Only accesses after a block has been filled count.
+//!
+//! An access's `home` is the node of its page, and its sample's `weight` is how many of the run's
+//! samples it stands for. An object's *blocks* are its separate allocations. To split a block among
+//! nodes, it is first cut into equal *slices*.
 
 use super::decision::{ObjectPlacement, Obstacle, PlacementReason, PlanRemark};
 use super::split::{SLICES, Split, slice_of};
@@ -237,6 +241,7 @@ impl Answers {
             ));
         }
 
+        // `Local` puts each block on the node of the thread that allocates it.
         let by_allocators = accesses.iter().filter(|access| {
             profile.instance_of(access.sample).allocating_thread == Some(access.sample.thread)
         });
@@ -244,6 +249,7 @@ impl Answers {
             return Some(ObjectPlacement::new(PlanAction::Local, Vec::new(), reason));
         }
 
+        // `InTurn` gives consecutive blocks, whole, to the listed nodes in turn.
         let nodes = self.user_of_each_block(profile, object, &accesses)?;
         let reason = PlacementReason::EachBlockToItsUser(pattern);
         Some(ObjectPlacement::new(PlanAction::InTurn, nodes, reason))

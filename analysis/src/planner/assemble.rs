@@ -1,4 +1,7 @@
 //! Puts a plan together from the answers to the findings and from a limit on DRAM.
+//!
+//! A plan tells a later run where to put objects and threads. A rule's *subject* is how that run
+//! recognises them, and a thread's *seat* is the node that it is to be pinned to.
 
 use super::answers::Answers;
 use super::decision::{DecidedPlan, DecidedRule, PlanRemark, RuleReason};
@@ -12,7 +15,7 @@ use memprof_profile::ObjectIndex;
 /// Decides a plan from the predicted diagnosis if there is one, and else from the measured one.
 ///
 /// The rules follow the order of `ranking`, and only its objects get one. The profile must have
-/// been loaded for planning.
+/// been loaded for planning. Only then does it have the allocating calls that rules name.
 pub fn decide_plan(
     analysis: &Analysis,
     ranking: &[ObjectIndex],

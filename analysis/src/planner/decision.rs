@@ -1,4 +1,7 @@
 //! What the planner decides: the rules of a plan, the reason for each, and remarks on the whole.
+//!
+//! A plan tells a later run on which nodes to put its objects and threads. An object is a variable,
+//! or all the *blocks* that one call stack allocates.
 
 use crate::diagnosis::{Assumption, Pattern, Topic, WhyNoFindings};
 use memprof_plan::{PlanAction, PlanRule};

@@ -77,6 +77,8 @@ impl Demand {
         };
         for &index in objects {
             let object = &analysis.profile.objects[index];
+            // This sums the CPU time or hardware events that its samples stand for, leaving out
+            // cache hits. These sampling periods are not the periods of a footprint.
             let accesses = object.tally().periods_in_memory;
             demand.accesses = demand.accesses.saturating_add(accesses);
 

@@ -128,7 +128,7 @@ impl<'a> SubjectNamer<'a> {
     }
 
     /// Writes a site with the fewest calls that tell it from every other object's, since those
-    /// survive the most rebuilds.
+    /// survive the most rebuilds. `calls` are innermost first, and the outer ones are dropped.
     fn site_text(&self, index: ObjectIndex, calls: &[MachineCall]) -> String {
         // A wrapper that has one caller today may have more in the next run.
         let mut ambiguous_calls = self.count_wrappers(index);
@@ -150,6 +150,7 @@ impl<'a> SubjectNamer<'a> {
     fn count_wrappers(&self, index: ObjectIndex) -> usize {
         let profile = self.analysis.profile;
         let object = &profile.objects[index];
+        // `object.site` is the one frame that it is named for. An inlined frame has no code size.
         let frames = profile.stacks.frame_ids(object.stack);
         frames
             .take_while(|&frame| Some(frame) != object.site)

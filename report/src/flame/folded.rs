@@ -2,6 +2,9 @@
 //!
 //! Each node that has weight of its own, beyond its children's, is a line `outer;inner weight`.
 //! The names are those on its path from the root, and only the root's own line names the root.
+//!
+//! A `Tree` makes its nodes, or branches, on demand, and a `PrunedTree` holds only the widest. A
+//! branch merges the call stacks that have the same functions.
 
 use super::metric::Metric;
 use super::pruned::PrunedTree;
@@ -35,7 +38,8 @@ struct PendingLine {
     /// One of the stacks of its parent. They all have the same functions.
     callers: StackId,
     own_weight: u64,
-    /// The lines are sorted by this, and then by `depth`.
+    /// The earliest position, in the list that the tree was made from, of a stack in this node or
+    /// its descendants. The lines are sorted by this, and then by `depth`.
     first_entry: u32,
     depth: u32,
 }

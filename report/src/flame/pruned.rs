@@ -29,6 +29,8 @@ pub struct FlameNode {
 /// A node's place in the output. No two nodes have the same, and a parent's is before its child's.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct NodeOrder {
+    /// The earliest position, in the list that the tree was made from, of a stack in this node or
+    /// its descendants. Siblings differ in it, and a parent's is never later than its child's.
     first_entry: u32,
     depth: u32,
 }

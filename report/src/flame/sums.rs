@@ -2,6 +2,9 @@
 //! stacks that it calls.
 //!
 //! A profile can have millions of stacks, so this holds only 16 bytes for each, in flat arrays.
+//!
+//! The table stores each stack as one frame on top of a shorter stack, which is its *caller*. The
+//! empty stack has id 0.
 
 use super::weights::WeightedStack;
 use memprof_profile::{ObjectIndex, StackTable};

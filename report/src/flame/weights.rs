@@ -44,6 +44,7 @@ fn samples_of_objects<'a>(report: &'a Report, count: fn(&Tally) -> u64) -> Weigh
     }))
 }
 
+/// A long run keeps only some samples, so each counts for the number that it stands for.
 fn non_local_accesses(profile: &Profile) -> WeightedStacks<'_> {
     let samples = profile.samples.iter();
     let non_local = samples.filter(|sample| sample.locality.is_non_local());

@@ -1,4 +1,8 @@
 //! Chooses the objects that the page shows, and gathers what it says of each.
+//!
+//! An object is a variable, or all the *blocks* that one call stack allocates; a sample's
+//! `instance` says which block it fell on. A long run keeps only some samples, and each one's
+//! `weight` is how many it stands for.
 
 use super::charts::latency_over_time;
 use super::source_lines::{SourceLines, shortened};
@@ -173,6 +177,7 @@ fn dots(profile: &Profile, samples: &[&Sample], threads: &ShownThreads) -> Vec<V
     let mut dots = Vec::new();
     let mut weight_so_far = 0;
     let mut next_dot_at = 0;
+    // A gather or scatter is not exact: its address is only the array's base.
     for sample in samples.iter().filter(|sample| sample.is_exact) {
         weight_so_far += sample.weight;
         if weight_so_far > next_dot_at {

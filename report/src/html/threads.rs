@@ -88,6 +88,7 @@ impl ShownThreads {
 /// Returns the node that a thread mostly ran on in each bin.
 fn usual_nodes(report: &Report, thread: &Thread) -> Vec<Option<NodeId>> {
     let mut bins = vec![Frequencies::default(); TIME_BINS];
+    // A stay counts the thread's samples on one node in a stretch that is shorter than a bin.
     for stay in &thread.stays {
         if let Some(node) = stay.node {
             bins[report.time_bin(stay.start)].add(node, stay.samples.into());

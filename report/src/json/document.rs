@@ -78,6 +78,7 @@ pub fn phases(profile: &Profile) -> Vec<Value> {
         .collect()
 }
 
+/// A process is not listed if the filter leaves it out, or if it only forked and went on to exec.
 fn processes(profile: &Profile) -> Vec<Value> {
     let listed = profile.processes.iter().filter(|process| process.is_listed);
     listed.map(|listed| process(profile, listed)).collect()
@@ -92,6 +93,7 @@ fn process(profile: &Profile, process: &Process) -> Value {
         "rank": setup.rank,
         "user_ns": process.usage.map(|usage| usage.user_ns),
         "kernel_ns": process.usage.map(|usage| usage.kernel_ns),
+        // A process is tracked if its heap blocks were seen.
         "peak_heap_bytes": process.tracked.then_some(process.peak_bytes),
     })
 }
@@ -119,6 +121,9 @@ fn threads(report: &Report) -> Vec<Value> {
     threads
 }
 
+/// Counts the samples by what became of them. Those that fell on an object are *attributed*, and a
+/// long run *keeps* only some of those. The rest are `unmatched`. `hitm` counts those that found
+/// their cache line modified by another core.
 fn samples(report: &Report) -> Value {
     let profile = report.profile;
     let unmatched = &profile.unmatched;

@@ -1,4 +1,7 @@
 //! Writes one object as JSON.
+//!
+//! An object is a variable, or all the blocks that one call stack allocates. A field that was not
+//! measured, or does not apply to its kind, is `null` and never 0.
 
 use super::values::{frames, with_places};
 use super::{findings, kernel, ranks};
@@ -37,6 +40,7 @@ pub fn object(report: &Report, index: ObjectIndex) -> Value {
         .runs
         .iter()
         .any(|run| run.setup.source != Source::None);
+    // Only a timer's samples count as stalled, which means that the thread was waiting for memory.
     let is_timed = has_accesses && !report.has_hardware_samples();
     let can_be_freed = !matches!(object.kind, ObjectKind::Static | ObjectKind::Binary);
     let freeable = object.allocated.filter(|_| can_be_freed);

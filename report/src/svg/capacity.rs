@@ -5,7 +5,8 @@ use super::canvas::{BLUE, Canvas, DrawResult, FONT, LONGEST_AXIS, TITLE_FONT};
 use crate::{Report, units};
 use plotters::prelude::*;
 
-/// Draws a line through the capacities that the program fits in.
+/// Draws a line through the predicted capacities, leaving out any that is too small even for the
+/// blocks that cannot move to a slow tier.
 pub fn draw(report: &Report, canvas: &Canvas) -> DrawResult {
     let Some(tiering) = &report.tiering else {
         return Ok(());

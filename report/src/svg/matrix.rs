@@ -56,6 +56,7 @@ pub fn draw(report: &Report, canvas: &Canvas) -> DrawResult {
             let share = units::share(samples, all_samples);
 
             let locality = topology.locality(Some(cpus.id), Some(memory.id));
+            // The colours are in the order of the localities: local, remote, tiered and so on.
             let fill = PLACE_COLOURS[locality as usize].mix(LEAST_OPACITY + OPACITY_RANGE * share);
             let far_corner = (left + width - CELL_GAP, top + height - CELL_GAP);
             canvas.draw(&Rectangle::new([(left, top), far_corner], fill.filled()))?;

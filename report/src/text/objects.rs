@@ -1,4 +1,7 @@
 //! Writes the summary's table of the most costly objects.
+//!
+//! A sample's *place* is where its memory was: local, remote, tiered, cached or unknown. An
+//! object's cost is the waiting for its memory where that was not local.
 
 use super::page::Page;
 use crate::report::Report;

@@ -10,7 +10,8 @@ use memprof_profile::{Allocated, Object, ObjectKind, Process};
 use std::cmp::Reverse;
 use std::io;
 
-/// The table of the heap has this many allocation sites.
+/// The table of the heap has this many *sites*. A site is a heap object: all the blocks that one
+/// call stack allocates.
 const HEAP_SITES: usize = 5;
 
 /// Writes the share of the accesses that each node made and served, if there are several nodes.
@@ -123,6 +124,7 @@ fn counter_row(counter: &Counter) -> Vec<String> {
         Some(socket) => format!("all of socket {socket}"),
         None => "this program".to_owned(),
     };
+    // A scaled counter shared the hardware with others, so its values are partly estimates.
     if counter.scaled {
         scope += ", scaled";
     }

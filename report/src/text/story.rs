@@ -2,6 +2,9 @@
 //!
 //! The totals at the top are exact. The rest comes from the object's kept samples, and is marked as
 //! an estimate if a long run kept only some of them.
+//!
+//! An object is a variable, or all the blocks that one call stack allocates. A sample's `instance`
+//! is the block that it fell on, and its `weight` is how many of the run's samples it stands for.
 
 use super::findings::{write_findings, write_source_lines};
 use super::page::{Page, Style};

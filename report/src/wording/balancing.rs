@@ -44,6 +44,8 @@ pub fn line(summary: &BalancingSummary) -> String {
     if !parts.is_empty() {
         return parts.join("; ");
     }
+    // Every count is absent or zero. There is room for one reason, so that of thread moves is
+    // given.
     let why = summary.firings(Tracepoint::Move).reason.as_ref();
     format!("none: {}", why.map_or(String::new(), reason))
 }

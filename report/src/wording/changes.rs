@@ -1,4 +1,7 @@
 //! Words the comparison of two runs.
+//!
+//! A long run's profile is *thinned*: it keeps only some samples, each standing for several. A
+//! proportion's `whole` then counts all that they stand for, and its `observed` only those kept.
 
 use crate::report::Report;
 use crate::units;

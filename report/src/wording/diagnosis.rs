@@ -1,5 +1,8 @@
 //! Words what is said of a diagnosis as a whole: its heading, what a prediction assumes, and why
 //! there are no findings.
+//!
+//! A *prediction* imagines the run on more nodes than it had, and a thread's *seat* is the imagined
+//! node that it is given.
 
 use crate::report::Report;
 use crate::units;

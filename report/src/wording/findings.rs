@@ -1,4 +1,8 @@
 //! Words findings: what is wrong, and the evidence for it.
+//!
+//! An object's `site` is the line that allocates it. Its *users* are the nodes whose threads access
+//! it, and its *homes* are the nodes that have its pages. The *far* ones are those of the accesses
+//! that are not local. A *thinned* profile kept only some of a long run's samples.
 
 use super::names;
 use crate::units::{self, percent};

@@ -5,7 +5,8 @@ use crate::units::{self, counted};
 use memprof_analysis::counting::count_distinct;
 use memprof_profile::Profile;
 
-/// Returns the command line of the first process that the report lists.
+/// Returns the command line of the first process that the report lists. A process is not listed if
+/// the filter leaves it out, or if it only forked and went on to exec.
 pub fn title(profile: &Profile) -> String {
     match profile.processes.iter().find(|process| process.is_listed) {
         Some(process) => process.command.join(" "),
