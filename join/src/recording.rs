@@ -1,4 +1,8 @@
 //! Gives the joined records of a recording in any state: finished, interrupted or still growing.
+//!
+//! The raw files are `lifetimes` and `samples`. The recorder joins them as the run goes, appends
+//! the result to `joined`, and now and then saves a snapshot of the join's state. It then reuses
+//! the log before that point, so a reader must start from the latest snapshot.
 
 use crate::joiner::{JoinHistory, ProgramState};
 use crate::replay::{RecordSink, Replay};

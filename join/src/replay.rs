@@ -1,5 +1,9 @@
 //! Feeds a recording's two raw files to the joiner in time order: the library's log of lifetimes,
 //! and the batches of records that the recorder got from the kernel.
+//!
+//! The log is stamped in ticks of the library's own clock, and the batches in the kernel's time.
+//! Each batch ends with a reading of both clocks, so ticks are converted along the straight line
+//! from one batch's end to the next.
 
 use crate::clock::ClockLine;
 use crate::joiner::{JoinHistory, Joiner, ProgramState};
@@ -82,7 +86,8 @@ impl Replay {
     }
 
     /// Joins up to `most_batches` of the recorder's batches with the log of the same time, and
-    /// returns how many there were. After an error nothing has been lost, and it may be tried again.
+    /// returns how many there were. After an error nothing has been lost, and it may be tried
+    /// again.
     pub fn advance(&mut self, most_batches: usize, sink: &mut RecordSink) -> Result<usize> {
         let mut batches = Vec::new();
         if let Some(samples) = &mut self.samples {
@@ -110,7 +115,8 @@ impl Replay {
     pub fn finish(&mut self, state: ProgramState, sink: &mut RecordSink) -> Result<()> {
         while self.advance(BATCHES_AT_A_TIME, sink)? > 0 {}
 
-        // No batch says how fast the ticks of the log's last events ran, so the whole run must.
+        // The log's last events come after every batch, so their ticks are converted at the mean
+        // rate of the whole run.
         self.log.refresh()?;
         let header = self.log.header().view();
         let latest = std::cmp::max_by_key(self.clock, header.latest(), |point| point.time);
@@ -168,6 +174,7 @@ impl Replay {
         }
 
         let samples_are_whole = self.samples.as_ref().is_some_and(FrameReader::is_finished);
+        // In this stage no recorder ever ran, and the header's message says why.
         if header.stage() == Stage::LifetimesOnly {
             gaps.push(header.message());
         } else if state == ProgramState::MayBeRunning {

@@ -105,6 +105,9 @@ impl Draft {
     }
 }
 
+/// Gives each object its site: the frame of its stack that it is named for. That is normally the
+/// innermost one that is in neither a standard library nor a wrapper of the allocator. Wrappers are
+/// recognised by their names, and by the callers and sizes of their allocations.
 fn choose_sites(objects: &mut [Object], stacks: &StackTable, allocation_functions: &[String]) {
     let allocations = objects.iter().filter_map(|object| {
         let allocated = object.allocated?;

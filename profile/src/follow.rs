@@ -1,6 +1,9 @@
 //! Follows a recording while it is being made, and reads each part of it only once.
 //!
 //! It takes no lock that the recorder waits for, so the recorder goes on reusing its log meanwhile.
+//!
+//! The join gives each sample its object. Its inputs, the library's log and the kernel's samples,
+//! are called the raw files, and the recorder normally stores its result in the `joined` file.
 
 use crate::live::LiveProfile;
 use crate::model::Profile;
@@ -76,7 +79,8 @@ impl Follower {
             .read_new(&mut |records| self.profile.add(records))?;
         let profile = self.profile.take();
 
-        // After a full disk `joined` grows no more. Starting afresh skips at most one view's worth.
+        // If the disk fills, the recorder stops adding to `joined`. The follower then starts again
+        // on the raw files, and so misses at most what one call would have returned.
         if let GrowingRecording::Joined { .. } = self.source {
             let header = HeaderCopy::open(&self.folder.file(LIFETIMES))?;
             if keeps_raw_files(header.view()) {

@@ -20,7 +20,8 @@ pub struct LiveProfile {
     names: RecordingNames,
     /// The records that later ones refer to, such as stacks and threads. Every profile needs them.
     lasting: Vec<JoinedRecord>,
-    /// All allocations so far, by origin. An object's name depends on how it has been allocated.
+    /// All allocations so far, by origin (such as one allocating call stack). An object's name
+    /// depends on how it has been allocated.
     allocations: FxHashMap<OriginId, SiteActivity>,
     /// The records that only the next profile needs.
     recent: Vec<JoinedRecord>,
@@ -85,6 +86,8 @@ impl LiveProfile {
             survey: TaskSurvey::default(),
         });
         gatherer.add_all(self.lasting.iter().cloned());
+        // Each profile is summed from nothing, so it is given all allocations so far as one made-up
+        // interval. They were taken out of the real intervals, and so are not counted twice.
         gatherer.add_all([JoinedRecord::Interval(Interval {
             sites: self.allocations.values().copied().collect(),
             ..Interval::default()

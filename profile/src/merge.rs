@@ -1,7 +1,8 @@
 //! Merges the drafts of several recordings, such as the ranks of an MPI job, into one.
 //!
-//! Objects that read the same in two recordings become one. Processes, threads and samples are put
-//! side by side, under new numbers.
+//! A draft is a profile whose objects have no final names yet. Objects of two recordings become one
+//! if they have the same kind, label and call stack in the source code. Processes, threads, samples
+//! and instances (the single blocks that samples fell on) are put side by side, under new numbers.
 
 use crate::draft::Draft;
 use crate::model::{
@@ -146,7 +147,8 @@ fn merge_object(whole: &mut Object, part: Object, run: usize) {
 }
 
 fn merge_samples(whole: &mut Profile, part: &Profile, new: &Renumbering) {
-    // A recording that kept every sample is one long window.
+    // A thinned profile has dropped samples, and also keeps windows: short stretches of time with
+    // all their samples. A recording that kept every sample counts as one long window.
     if whole.is_thinned() || part.is_thinned() {
         let windows = whole.windows.get_or_insert_with(|| whole.samples.clone());
         windows.extend(part.windows().iter().map(|&sample| new.sample(sample)));

@@ -18,8 +18,9 @@ pub struct LoadOptions {
     pub sample_limit: SampleLimit,
 }
 
-/// The most samples that [`crate::Profile::samples`] holds. A run that has more also keeps some
-/// in [`crate::Profile::windows`]: half as many again, or for several recordings up to as many.
+/// The most samples that [`crate::Profile::samples`] holds. A run that has more also keeps all the
+/// samples of some short stretches of time, in [`crate::Profile::windows`]. Those are up to half
+/// this number for one recording, and up to this number for several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SampleLimit(pub usize);
 
@@ -37,7 +38,8 @@ impl SampleLimit {
 }
 
 impl Default for SampleLimit {
-    /// This many give any share to within a fifth of a point, and analyse in about a second.
+    /// This many samples give any share to within 0.2 percentage points, and take about a second to
+    /// analyse.
     fn default() -> SampleLimit {
         SampleLimit(400_000)
     }

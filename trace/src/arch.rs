@@ -10,8 +10,8 @@ pub const ARCHITECTURE: Architecture = Architecture::X86_64;
 /// (rax, rcx, rdx, rbx, rsp and so on), then rip, the flags and the base of fs.
 pub const REGISTERS: usize = 19;
 
-/// A tick is the time-stamp counter shifted right by this much, so that most gaps between events
-/// fit their short form.
+/// A tick is the time-stamp counter shifted right by this much. The log stores the ticks between
+/// events, and with coarser ticks most gaps fit the few bits of its shortest encoding.
 pub const TSC_SHIFT: u32 = 3;
 
 /// The file in which the kernel lists the clock sources that it offers.

@@ -1,4 +1,8 @@
 //! The files of a recording, and the locks by which its writers and readers see each other.
+//!
+//! The library is preloaded into the program, and the recorder is a process beside it. The join
+//! combines what the two wrote, to give each sample its object. Once that result is stored, the
+//! recorder reuses the parts of the log that it has read.
 
 use crate::{RecordingError, Result};
 use std::fs::{self, File, TryLockError};

@@ -1,4 +1,9 @@
 //! Gives each sample, page fault and act of the kernel's balancer the object that it fell on.
+//!
+//! An instance is one block or mapping, and its origin is what it shares with the rest of its
+//! object, such as the call stack that allocated it. A block is logged only as `calloc` or
+//! `realloc` returns, after the call has touched it. So an access to the allocator's memory is held
+//! back, and goes to its thread's next block if it lies there.
 
 use super::catalog::Catalog;
 use super::process::ProcessState;
@@ -70,7 +75,8 @@ impl Attribution<'_> {
         }
     }
 
-    /// Attributes one page fault, and remembers it as the one that placed its page.
+    /// Attributes one page fault, and remembers it as the one that placed its page. A record whose
+    /// kind is not counted only gives the call stack of a fault that has a record of its own.
     pub fn fault(&mut self, task: Task, fault: &Fault) {
         if self.is_in_profiler(&fault.stack) || self.process.space.is_profiler(fault.address.0) {
             if fault.kind.is_counted() {
@@ -135,7 +141,8 @@ impl Attribution<'_> {
         let Some(instance) = self.occupant(moved.address).instance else {
             return;
         };
-        // The page of an object that is younger than the last look is a new one, and has not moved.
+        // `since` is when the page was last seen on its old node. An object that was born after
+        // that has a new page at the same address, so nothing has moved.
         if instance.born > moved.since {
             return;
         }
@@ -152,6 +159,7 @@ impl Attribution<'_> {
     }
 
     fn occupant(&mut self, address: Address) -> Occupant {
+        // Only the preloaded library gives a process an image number.
         let has_library = self.process.image.is_some();
         let sees_blocks = has_library && !self.process.program.has_own_allocator;
         match self.process.space.holder(address.0, &self.process.ledger) {
@@ -183,6 +191,7 @@ impl Attribution<'_> {
     fn object_filling(&mut self, start: Address, length: u64) -> Option<ObjectKey> {
         let middle = Address(start.0.wrapping_add(length / 2));
         let instance = self.occupant(middle).instance?;
+        // An executable or a library is given the size 0, since its variables are not known yet.
         let is_module = instance.size == 0;
         if !is_module && instance.size < length / 2 {
             return None;
@@ -190,6 +199,8 @@ impl Attribution<'_> {
         Some(self.process.space.object_key(instance, middle))
     }
 
+    /// Returns the fault on this page, or else the one that seems to have placed a whole huge page
+    /// around it.
     fn placing_fault(&self, address: Address) -> Option<PlacingFault> {
         let space = &self.process.space;
         match space.fault_on_page(address) {

@@ -1,4 +1,8 @@
 //! Numbers modules, call stacks, origins and threads, and announces each before its first use.
+//!
+//! An origin is what the blocks or mappings of one object have in common: their kind, the call
+//! stack that created them, and a label. An announcement carries no number, because readers count
+//! the records of each kind in order.
 
 use memprof_trace::joined::{CodeLocation, JoinedRecord, Origin, OriginKind};
 use memprof_trace::sample::{Module, Note};

@@ -21,6 +21,8 @@ impl ProcessState {
     /// Makes the record of this process's end.
     pub fn end(self, now: Time, ending: Ending, catalog: &mut Catalog) {
         self.warn_if_heap_went_unseen(now, catalog);
+        // A process has an image number if the preloaded library is in it. The library logs the CPU
+        // usage at an ordinary exit, so without a usage the process ended in some other way.
         let exited_unseen = self.image.is_some() && self.usage.is_none() && ending == Ending::Gone;
         if exited_unseen {
             self.warn_of_unseen_exit(now, catalog);
@@ -59,6 +61,7 @@ impl ProcessState {
 
     fn warn_of_unseen_exit(&self, now: Time, catalog: &mut Catalog) {
         let name = self.name();
+        // Had the new program loaded the library, this process would have ended as `Replaced`.
         if self.tried_exec {
             let text = format!(
                 "{name} became a program that is static, setuid, or lacks LD_PRELOAD, \

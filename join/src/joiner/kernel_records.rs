@@ -8,7 +8,8 @@ use memprof_trace::joined::{JoinedRecord, OriginKind};
 use memprof_trace::sample::{KernelRecord, Note, THREAD_STACK, Task};
 use memprof_trace::{Address, CpuId, Pid, Tid, Time};
 
-/// With no allocation stacks to go by, an anonymous mapping of this size is an object by itself.
+/// A program that was attached to has no allocation stacks to tell its mappings apart. There, an
+/// anonymous mapping of at least this size is an object by itself, and smaller ones share one.
 const OWN_OBJECT_BYTES: u64 = 1 << 20;
 
 impl Joiner {
@@ -82,8 +83,8 @@ impl Joiner {
         process.thread(tid, now, catalog);
     }
 
-    /// Gives a new process its parent's program and mappings. The heap comes with the library's own
-    /// word of the fork, which the child of a vfork never gets.
+    /// Gives a new process its parent's program and mappings. The heap is copied only when the
+    /// preloaded library logs the fork, which it never does for the child of a vfork.
     fn copy_layout(&mut self, parent: Pid, child: Pid) {
         let Some(parent) = self.process_with_pid(parent) else {
             return;
@@ -126,7 +127,8 @@ impl Joiner {
         catalog.output.push(JoinedRecord::Affinity(thread, cpus));
     }
 
-    /// `name` is the kernel's for the mapping.
+    /// `name` is the kernel's for the mapping. Mappings that get the same origin, which here is a
+    /// kind and a label, are reported as one object.
     fn add_mapping(&mut self, pid: Pid, start: Address, length: u64, name: &str) {
         let is_own_object = self.settings.is_attached && length >= OWN_OBJECT_BYTES;
         let (process, catalog) = self.process_or_new(pid);
@@ -142,6 +144,7 @@ impl Joiner {
             }
             other => catalog.origin_without_stack(OriginKind::Anonymous, other),
         };
+        // An arena is memory that the allocator has mapped in order to hand it out as blocks.
         let may_be_arena = name.is_empty() || name == "[heap]" || name.starts_with("[anon:");
         process
             .space

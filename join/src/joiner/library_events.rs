@@ -14,7 +14,8 @@ use memprof_trace::log::StreamTurn;
 use memprof_trace::log::event::{FOREIGN_PID, LogEvent, RareEvent};
 use memprof_trace::{Pid, Time};
 
-/// Streams that take turns after this few events would gain nothing from the tight loop.
+/// A turn is a run of one stream's events with no other stream's between them. One of this few
+/// events would gain nothing from the tight loop in `add_heap_events`.
 const SHORT_TURN: usize = 2;
 
 impl Joiner {
@@ -151,6 +152,7 @@ impl Joiner {
     /// Ties the image that writes `stream` to the process with this pid, and returns that process.
     fn begin_image(&mut self, stream: u32, pid: Pid) -> Option<&mut ProcessState> {
         let image = self.streams.get(&stream)?.image;
+        // If the pid already has an image, the process has called exec or the pid has been reused.
         let earlier = self.process_with_pid(pid);
         if earlier.is_some_and(|process| process.image.is_some()) {
             self.end_process(pid, Ending::Replaced);

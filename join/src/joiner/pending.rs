@@ -23,7 +23,8 @@ use std::ops::Range;
 const BLOCK_WAIT_NS: u64 = 5_000_000_000;
 /// No more than this many of one thread's accesses are held.
 const MAX_PENDING: usize = 1 << 20;
-/// The allocator keeps its own links in the first bytes of a free block.
+/// The allocator keeps its own links in the first bytes of a free block. An access there was
+/// probably the allocator's search for a block, and not a use of the block's contents.
 const FREE_BLOCK_LINK_BYTES: u64 = 32;
 
 /// Tells whether the node of the sample's page was looked up later than `time`.

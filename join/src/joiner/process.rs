@@ -1,4 +1,8 @@
 //! One process while it runs one program, and the births and deaths of its objects.
+//!
+//! Two threads' events can be logged with their times slightly the wrong way round. So a free that
+//! finds no block, or an allocation that lands on a live one, is remembered for a moment as
+//! unmatched, in case its counterpart follows in another stream (another thread's part of the log).
 
 use super::catalog::Catalog;
 use super::ledger::Ledger;
@@ -154,6 +158,7 @@ impl ProcessState {
         let range = span(block.start, block.size);
         self.remove_overlays(range.clone());
         let offset_in_page = block.start % self.space.page_size.bytes();
+        // Freeing a block that has a mapping of its own unmaps it, which glibc does unseen.
         if block.size >= OWN_MAPPING_BYTES && offset_in_page == OWN_MAPPING_OFFSET {
             self.lose_pages(&range, now);
         }

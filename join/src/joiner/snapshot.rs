@@ -2,6 +2,9 @@
 //!
 //! The snapshot's types are part of the recording format, and the joiner's own are not. So the
 //! joiner may change freely, as long as it can still be rebuilt here.
+//!
+//! A stream is a part of the library's log that one thread at a time writes. An image is one
+//! process between two execs, under the number that the library gave it.
 
 use super::catalog::Catalog;
 use super::ledger::Ledger;
@@ -92,6 +95,7 @@ impl Joiner {
         for fork in live.forks {
             let announced = AnnouncedFork {
                 time: fork.time,
+                // A child counts none of its parent's blocks, so its heap has no peak yet.
                 inheritance: restore_memory(fork.memory, HeapSnapshot::default(), self.page_size),
             };
             self.forks.insert(fork.child_image, announced);
@@ -106,6 +110,7 @@ impl Joiner {
         let author = process
             .zip(stream.thread)
             .map(|(process, thread)| StreamAuthor { process, thread });
+        // `latest_site` is only a cache, which the next allocation from that stack fills again.
         let slots = stream.slots.into_iter().map(|stack| DefinedStack {
             stack,
             latest_site: None,

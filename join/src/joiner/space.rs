@@ -40,7 +40,8 @@ pub enum Holder {
     Untracked(JoinedInstance),
 }
 
-/// Describes memory whose allocation was not seen.
+/// Describes memory whose allocation was not seen. An instance is one block or mapping, and its
+/// origin says which object it is counted under.
 fn unowned(origin: OriginId, start: u64, size: u64) -> JoinedInstance {
     JoinedInstance {
         origin,
@@ -102,7 +103,8 @@ impl AddressSpace {
         self.add_frame(caller, return_address, instruction, catalog)
     }
 
-    /// Leaves out the profiler's own frames.
+    /// Leaves out the profiler's own frames. `as_recorded` is the frame before any adjustment,
+    /// which may be the mark of a stack that was too deep and not an address.
     fn add_frame(
         &self,
         caller: StackId,
@@ -130,6 +132,8 @@ impl AddressSpace {
             return ledger.instance(block).map(Holder::Object);
         }
         if let Some(module) = self.modules.get(address) {
+            // A module is given its load bias as its start, and no size. An offset from that start
+            // is then an address in the file's own tables, by which the variable is found later.
             return Some(Holder::Object(unowned(module.origin, module.bias, 0)));
         }
         if let Some(mapping) = self.mappings.get(address) {

@@ -108,10 +108,13 @@ impl Joiner {
     /// Returns the processes that have not ended, and whose pids mean something in this namespace.
     pub fn live_pids(&self) -> Vec<Pid> {
         let pids = self.by_pid.keys().copied();
+        // The library sets this bit in the pid of a process in another pid namespace.
         pids.filter(|pid| pid.0 & FOREIGN_PID == 0).collect()
     }
 
-    /// Passes on the samples that were held back only until their pages' nodes could be trusted.
+    /// Passes on the samples that were held back only until their pages' nodes could be trusted. A
+    /// node is looked up a little after its sample, and the page may be replaced in between, so the
+    /// sample waits until the join has reached the time of the look-up.
     pub fn release_confirmed_samples(&mut self) {
         let now = self.now;
         self.for_each_process(|process, catalog, _| {
@@ -163,6 +166,7 @@ impl Joiner {
             process.report(interval);
         });
 
+        // Intervals in which nothing happened are stepped over, up to the one that holds `now`.
         let mut start = self.interval.end;
         let mut end = start;
         while end <= now && end.0 < u64::MAX {
@@ -236,7 +240,8 @@ impl Joiner {
                 self.retired_streams.push(stream);
             }
         }
-        // The address space is going, so any later answer was about another program's pages.
+        // The address space is going, so a page's node that was looked up later than now is that of
+        // another program's page.
         process.discard_stale_page_nodes(0..u64::MAX, self.now);
         process.release_held(Time(u64::MAX), &mut self.catalog);
         process.report(&mut self.interval);

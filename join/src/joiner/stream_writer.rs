@@ -1,4 +1,9 @@
 //! What the library's events do to the memory of the process that logged them.
+//!
+//! A stream is a part of the log that one thread at a time writes. It defines call stacks in
+//! numbered slots, by which its later events name them. An origin is a kind of memory with a call
+//! stack and a label. A site is one origin with one thread, and the process's ledger keeps the
+//! totals of each site.
 
 use super::catalog::Catalog;
 use super::process::ProcessState;
@@ -224,7 +229,8 @@ impl StreamWriter<'_> {
         }
     }
 
-    /// The thread runs on for a moment, so its stack stays a stack, though no longer its own.
+    /// The thread runs on for a moment after it logs its end. So its stack stops being a live
+    /// block, but accesses to it still count, under one object for the stacks of all ended threads.
     fn end_thread(&mut self) {
         let stack = std::mem::take(&mut self.stream.thread_stack);
         self.process.remove_overlays(stack.clone());
@@ -243,7 +249,8 @@ impl StreamWriter<'_> {
         }
     }
 
-    /// Brings back what the stream last freed or unmapped, because the call failed.
+    /// Brings back what the stream last freed or unmapped. Those are logged before the call is
+    /// made, and this call has failed.
     fn undo(&mut self) {
         let ProcessState { space, ledger, .. } = self.process;
         if let Some(freed) = self.stream.last_freed.take() {
@@ -266,6 +273,7 @@ impl StreamWriter<'_> {
         match kind {
             MapKind::ThreadLocals => self.add_overlay(range, OriginKind::ThreadLocals, None, ""),
             MapKind::Named => self.add_overlay(range, OriginKind::Pool, slot, label),
+            // The allocator mapped this to hand it out as blocks, so it counts as no allocation.
             MapKind::Arena => {
                 self.clear(range.clone());
                 let origin = self.catalog.origin_without_stack(OriginKind::Anonymous, "");

@@ -1,5 +1,9 @@
 //! The join on made-up events. Every test also runs with the joiner rebuilt from a stored snapshot
 //! after each event, and must give the same records either way.
+//!
+//! A stream is a part of the library's log that one thread writes, and an image is the library's
+//! number for a process. Each step takes 10 ns, so all of a test's events are close enough to count
+//! as a race, and come before any sample's page is looked up.
 
 use super::{JoinHistory, Joiner, ProgramState};
 use memprof_trace::joined::{JoinedRecord, SampleSubject};

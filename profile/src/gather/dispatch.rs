@@ -74,7 +74,8 @@ impl Gatherer<'_> {
         }
     }
 
-    /// Returns the draft of a profile of this one recording.
+    /// Returns the draft of a profile of this one recording. A draft has all its sums, but its
+    /// objects have no final names yet.
     pub fn finish(mut self) -> Draft {
         self.finish_tasks();
         self.finish_notes();
@@ -94,6 +95,8 @@ impl Gatherer<'_> {
                 faults,
             });
         }
+        // Only some samples are kept: a random spread of each object's, and all those in some short
+        // windows of time. The instances are the blocks that they fell on.
         let kept = self.keeper.finish();
         profile.samples = kept.spread;
         profile.windows = kept.windows;

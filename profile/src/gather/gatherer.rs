@@ -52,6 +52,7 @@ pub struct GatheredThread {
 /// Sums the joined records of one recording. Its memory follows the number of stacks, objects,
 /// threads and phases, and not the number of samples.
 pub struct Gatherer<'a> {
+    /// The profile so far, whose objects have no final names yet.
     pub(super) draft: Draft,
     pub(super) run: Run,
     pub(super) recording_count: usize,
@@ -59,10 +60,15 @@ pub struct Gatherer<'a> {
     pub(super) recent_heaps: RecentHeaps,
     pub(super) filter: &'a Filter,
     pub(super) survey: TaskSurvey,
+    /// Turns the recording's ids for modules, stacks and origins into the profile's.
     pub(super) translation: Translation<'a>,
+    /// Decides whether each access was local, and counts the accesses between nodes.
     pub(super) locator: AccessLocator,
+    /// Chooses the bounded part of the samples that the profile keeps.
     pub(super) keeper: SampleKeeper,
+    /// Follows each thread from CPU to CPU.
     pub(super) positions: PositionSorter,
+    /// What only a placement plan needs, if the profile is for one.
     pub(super) planning: Option<PlanningFacts>,
     /// This says of each process whether the filter lets it through.
     pub(super) wanted_processes: Vec<bool>,
@@ -141,7 +147,8 @@ impl<'a> Gatherer<'a> {
         Some(self.translation.object(key, &mut self.draft)?.index)
     }
 
-    /// Returns the object of an origin that is not a module.
+    /// Returns the object of an origin, which is a source of blocks such as one allocating call
+    /// stack. It must not be a module, since that has an object for each of its variables.
     pub(super) fn object_of_origin(&mut self, origin: OriginId) -> Option<ObjectIndex> {
         self.object(ObjectKey {
             origin,

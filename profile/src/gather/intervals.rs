@@ -1,5 +1,8 @@
 //! Sums the recording's intervals, each of which has the allocations and page faults of a short
 //! stretch of time. An interval is inside a time filter if its middle is.
+//!
+//! Allocations come summed by site: one thread together with one origin, such as one allocating
+//! call stack. Each origin belongs to one object of the profile.
 
 use super::gatherer::Gatherer;
 use crate::model::{Allocated, Faults, HeapPoint, ObjectIndex, add_to};
@@ -15,6 +18,7 @@ impl Gatherer<'_> {
     pub(super) fn add_interval(&mut self, interval: Interval) {
         let span = self.since_start(interval.start)..self.since_start(interval.end);
         let middle = self.since_start(Time(interval.start.0.midpoint(interval.end.0)));
+        // An interval before the filter's start is not skipped, since its blocks may live on.
         if self.filter.to.is_some_and(|to| middle >= to) {
             return;
         }
@@ -91,6 +95,8 @@ impl Gatherer<'_> {
                 continue;
             };
             let object = site.object.and_then(|key| self.object(key));
+            // Stacks are taken for only one fault in `period`. These records give just the stack,
+            // and their faults are counted by other records.
             if let FaultKind::Stack { period } = site.kind {
                 let stack = self.translation.stack(site.stack);
                 let total = self.fault_stacks.entry((object, stack)).or_default();

@@ -1,7 +1,8 @@
 //! Decides whether each access was local, and counts the accesses between each pair of nodes.
 //!
-//! The page's node decides the tier, because Intel's sampling never says CXL. The hardware's word
-//! is used for cache hits, and where the node is not known.
+//! Whether memory is local, remote or tiered (not DRAM, such as CXL) is decided by the page's node,
+//! because Intel's sampling never reports CXL. The level that the hardware reports is used for
+//! cache hits, and where the nodes do not tell.
 
 use crate::model::{Places, Route};
 use memprof_trace::sample::{AddressEvidence, MemoryLevel, PageNode};
@@ -10,14 +11,16 @@ use memprof_trace::{CpuId, NodeId};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
-/// A load that waited this many cycles for a line on its way was waiting for memory.
+/// A hit in a line fill buffer (`Lfb`) means that the line was already on its way. If the load
+/// still took this many cycles, the line was coming from memory, so it counts as no cache hit.
 const LONGER_THAN_ANY_CACHE: u32 = 150;
 
 /// Where an access went.
 #[derive(Clone, Copy)]
 pub struct AccessPlace {
     pub locality: Locality,
-    /// This is the same, except that high-bandwidth memory counts as no slow tier.
+    /// The locality by which the cost of the access is reckoned. It differs only for high-bandwidth
+    /// memory, which is not slow and so counts as local or remote, and not as tiered.
     pub for_cost: Locality,
 }
 

@@ -74,7 +74,8 @@ impl PlanningFacts {
         let highest_bytes = before.saturating_add(one_block).max(after);
 
         match levels.last_mut() {
-            // While a live view follows a recording, its intervals stay short however long it runs.
+            // Moments that are close compared with the run so far share one level. That bounds the
+            // list even under a live view, which keeps a recording's intervals short.
             Some(latest) if is_one_stretch(latest.time, time) => {
                 latest.highest_bytes = latest.highest_bytes.max(highest_bytes);
                 latest.final_bytes = after;

@@ -8,7 +8,8 @@ use super::resolution::is_one_stretch;
 use crate::model::{Stay, Thread};
 use memprof_trace::{CpuId, NodeId, ThreadId, Time};
 
-/// When this many are waiting, the earlier half is counted. Half is a second of 256 busy threads.
+/// When this many are waiting, the earlier half is counted. The half that stays is about one
+/// second's samples of 256 busy threads.
 const MAX_WAITING: usize = 1 << 19;
 
 /// Where a thread was at one of its samples.

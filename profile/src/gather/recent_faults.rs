@@ -19,6 +19,7 @@ pub struct RecentFaults {
 impl RecentFaults {
     /// Goes on to the recording's next interval. A stretch that is long enough moves to `finished`.
     pub fn begin_interval(&mut self, span: Range<Time>, finished: &mut Vec<FaultInterval>) {
+        // A stretch may last a small, fixed fraction of the run so far.
         if !is_one_stretch(self.span.start, span.end) {
             self.close(finished);
             self.span.start = span.start;

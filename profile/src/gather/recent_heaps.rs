@@ -24,6 +24,7 @@ struct LatestPoint {
 impl RecentHeaps {
     /// Adds a point to `points`, or combines it with the same process's previous one.
     pub fn add(&mut self, point: HeapPoint, points: &mut Vec<HeapPoint>) {
+        // One point may cover a small, fixed fraction of the run so far.
         if let Some(latest) = self.latest.get(&point.process)
             && is_one_stretch(latest.start, point.time)
         {

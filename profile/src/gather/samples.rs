@@ -1,5 +1,8 @@
 //! Sums one sample: into its thread, its object and its pair of nodes. It then offers the sample to
 //! the keeper, which holds a bounded part of them. This is the inner loop of reading a recording.
+//!
+//! An instance is the one block, mapping or variable that a sample fell on. An object is all the
+//! instances that a report shows in one row.
 
 use super::gatherer::Gatherer;
 use crate::model::{FirstTouch, Instance, Route, Sample};
@@ -48,6 +51,7 @@ impl Gatherer<'_> {
         let place = self.locator.place(route, data.evidence);
         let sample = Sample {
             time,
+            // It stands for itself alone, until the keeper drops others of its object.
             weight: 1,
             thread,
             cpu: joined.cpu,
@@ -74,6 +78,7 @@ impl Gatherer<'_> {
         let tally = &mut object.details_mut().tally;
         self.keeper.offer(&sample, &instance, tally.samples);
         tally.add(&sample);
+        // A run that is too long to keep every sample may also round its latencies, to save memory.
         if self.keeper.has_dropped_any()
             && let Some(hardware) = &mut tally.hardware
         {
@@ -120,6 +125,8 @@ impl Gatherer<'_> {
         address: Address,
         thread: ThreadId,
     ) -> Option<Instance> {
+        // A module's block starts at its load bias, so the offset is an address in the file's own
+        // tables. For any other block the offset is ignored.
         let key = ObjectKey {
             origin: block.origin,
             module_offset: address.0.wrapping_sub(block.start.0),
@@ -145,6 +152,7 @@ impl Gatherer<'_> {
     /// Describes the fault that placed the page of a sample on `block`.
     fn first_touch(&mut self, fault: PlacingFault, block: JoinedInstance) -> Option<FirstTouch> {
         let thread = self.any_thread(fault.thread)?;
+        // The page may have been placed for another block that lay on it, such as one since freed.
         let former_owner = fault.owner.filter(|&owner| owner != PageOwner::from(block));
         let inherited_from = former_owner.and_then(|owner| self.object_of_origin(owner.origin));
         Some(FirstTouch {

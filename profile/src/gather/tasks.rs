@@ -13,6 +13,8 @@ const NOT_ENDED: Time = Time(u64::MAX);
 impl Gatherer<'_> {
     pub(super) fn add_process(&mut self, pid: Pid, start: Time) {
         let id = ProcessId::at(self.wanted_processes.len());
+        // Final names come late in a recording. If the filter needs them, an earlier pass has
+        // collected them in the survey.
         let is_wanted = self.filter.keeps_process(pid, self.survey.command(id));
         self.wanted_processes.push(is_wanted);
         let process = Process {
@@ -108,7 +110,8 @@ impl Gatherer<'_> {
             if process.end == NOT_ENDED {
                 process.end = profile.duration;
             }
-            // A process that went on to exec is of interest only if it used its heap first.
+            // An exec starts a new process under the same pid. The one before it is of interest
+            // only if it used its heap.
             let is_last_of_its_pid = later_pids.insert(process.pid);
             let did_something = is_last_of_its_pid || process.peak_bytes > 0;
             process.is_listed = is_wanted && did_something && !process.command.is_empty();

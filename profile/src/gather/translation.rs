@@ -230,6 +230,7 @@ fn add_object(origin: &Origin, stack: StackId, draft: &mut Draft) -> ObjectIndex
         ),
         (OriginKind::Stack, "") => (ObjectKind::Stack, unless_stack("stack of the main thread")),
         (OriginKind::Stack, THREAD_STACK) => (ObjectKind::Stack, "stacks of other threads"),
+        // The only other label that the join gives a stack is "ended".
         (OriginKind::Stack, _) => (ObjectKind::Stack, "stacks of ended threads"),
         (OriginKind::Pool, label) => (ObjectKind::Pool, label),
         (OriginKind::SmallBlocks, _) => (ObjectKind::SmallBlocks, "blocks below --min-size"),

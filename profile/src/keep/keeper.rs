@@ -3,8 +3,8 @@
 //! A block, or [`Instance`], is one allocation, mapping or variable. An object is all the blocks
 //! that a report shows in one row. Two sets of samples are kept:
 //!
-//! - The *spread* samples are drawn at random, to show who uses which part of an object. The busiest
-//!   objects are cut down to one common number, so a rare object keeps all of its own.
+//! - The *spread* samples are drawn at random, to show who uses which part of an object. The
+//!   busiest objects are cut down to one common number, so a rare object keeps all of its own.
 //! - The *windows* are all the samples of some short stretches of time, to show what happened next
 //!   to what, such as a cache line being handed back and forth.
 //!

@@ -95,6 +95,8 @@ impl Run {
             self.counters.len() - 1
         });
         self.counters[position].scaled |= reading.scaled;
+        // Dividing by a power of two keeps the limit even, so that the points can be merged in
+        // pairs.
         let limit = MAX_COUNTER_POINTS / recording_count.next_power_of_two();
         self.counters[position].add(point, limit.max(LEAST_COUNTER_LIMIT));
     }

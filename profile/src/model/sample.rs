@@ -10,7 +10,8 @@ use memprof_trace::{Address, CpuId, NodeId, ProcessId, StackId, ThreadId, Time};
 pub struct Sample {
     /// When it was made.
     pub time: Time,
-    /// How many of the run's samples this one stands for. It is 1 unless the profile is thinned.
+    /// How many of the run's samples this one stands for. It is 1 unless the run had too many
+    /// samples to keep them all.
     pub weight: u64,
     /// The thread that made it.
     pub thread: ThreadId,
@@ -36,8 +37,8 @@ pub struct Sample {
     pub page_node: Option<NodeId>,
     /// Where the memory was, seen from the CPU.
     pub locality: Locality,
-    /// This is `locality`, except that high-bandwidth memory counts as no slow tier: the nearest is
-    /// local, and the rest remote.
+    /// The locality by which cost is reckoned. It is `locality`, except that high-bandwidth memory
+    /// does not count as a slow tier: the nearest is local, and the rest remote.
     pub locality_for_cost: Locality,
     /// The fault that placed its page, if that was seen.
     pub first_touch: Option<FirstTouch>,

@@ -1,4 +1,8 @@
 //! The totals of a set of samples, such as all those of one object.
+//!
+//! A sample's weight is the number of samples that it stands for, which is above 1 only where a
+//! long run was thinned to a part of them. Its period is what one sample stands for: nanoseconds of
+//! CPU time, or a number of hardware events.
 
 use super::count::add_to;
 use super::hardware::HardwareTally;
@@ -60,6 +64,7 @@ impl Tally {
         }
 
         let waited = match sample.evidence {
+            // The timer fired before this access began, so the thread was not waiting for it.
             AddressEvidence::Upcoming => 0,
             AddressEvidence::Stalled => {
                 add_to(&mut self.stalled, weight);

@@ -1,8 +1,9 @@
 //! The `joined` file: samples with the objects that they fell on, and totals of everything else.
 //!
-//! Modules, stacks, origins, processes and threads are numbered in the order in which their records
-//! appear, and each appears before its first use. Samples are only roughly in time order, because
-//! some wait for what the program does next.
+//! Modules, stacks, origins (sources of blocks, such as one allocating call stack), processes and
+//! threads are numbered in the order in which their records appear, and each appears before its
+//! first use. Samples are only roughly in time order, because some wait for what the program does
+//! next.
 
 mod objects;
 mod sample_row;

@@ -6,6 +6,9 @@
 //!
 //! **A new field goes at the very end of the row**, and must mean "absent" when it is all zeros. An
 //! older reader stops before it, and a newer reader gets zeros where an older row has ended.
+//!
+//! A sample's subject is what its thread was doing. If that was an access, the instance is the
+//! block or mapping that it fell on, and the placing fault is the first touch of its page.
 
 use super::objects::JoinedInstance;
 use super::samples::{JoinedSample, PageOwner, PlacingFault, SampleSubject};

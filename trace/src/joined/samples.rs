@@ -62,7 +62,7 @@ pub struct PlacingFault {
 /// Identifies one block among all that have held an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct PageOwner {
-    /// The block's origin.
+    /// The source of the block, such as the call stack that allocated it.
     #[n(0)]
     pub origin: OriginId,
     /// When it was allocated.

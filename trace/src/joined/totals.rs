@@ -70,7 +70,8 @@ pub struct FaultSite {
     /// The code that took them.
     #[n(2)]
     pub stack: StackId,
-    /// Whether they are faults, or the call stacks of some.
+    /// Whether the count is of faults, or of the call stacks that were taken for some of them. A
+    /// fault with a stack is also counted as a minor or a major one.
     #[n(3)]
     pub kind: FaultKind,
     /// What else the kernel said of them.

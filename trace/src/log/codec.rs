@@ -10,8 +10,9 @@
 //!     free      11  ticks:8   address:8
 //! ```
 //!
-//! Ticks count from the stream's previous event. A short form's address is the signed distance, in
-//! units of eight bytes, from the previous allocation or free.
+//! A stream is a series of events that one thread at a time writes, and ticks count from its
+//! previous event. A short form's address is the signed distance, in units of eight bytes, from the
+//! previous allocation or free. A slot is the number under which the stream defined a call stack.
 
 use super::event::{HeapEvent, LogEvent, RareEvent, StackSlot};
 use super::layout::STACK_SLOTS;
@@ -20,6 +21,7 @@ use crate::{Address, Ticks, tagged};
 const FORM_BITS: u32 = 2;
 const SHORT_ALLOCATE: u64 = 1;
 const SHORT_FREE: u64 = 2;
+// Each long form's first byte has both low bits set, which tells it from the short forms.
 const RARE: u8 = 3;
 const LONG_ALLOCATE: u8 = 7;
 const LONG_FREE: u8 = 11;
@@ -49,8 +51,8 @@ const SHORT_FREE_BYTES: usize = 6;
 const LONG_ALLOCATE_BYTES: usize = 27;
 const LONG_FREE_BYTES: usize = 17;
 
-/// The room that an allocation or a free needs, though it keeps only a few of these bytes. Readers
-/// pad their input with this many zeros.
+/// The room that an allocation or a free needs. Fields are written and read as whole words, which
+/// may reach past the event's end, so readers pad their input with this many zeros.
 pub const COMMON_ROOM: usize = 32;
 /// The room for any rare event: a path, a command line or a stack, and the fields around it.
 pub const RARE_ROOM: usize = MAX_TEXT_BYTES + 256;

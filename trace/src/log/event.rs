@@ -1,6 +1,7 @@
 //! What the library logs.
 //!
-//! An image is one process between two execs. The library numbers them, since pids are reused.
+//! An image is one process between two execs. The library numbers them, since pids are reused. A
+//! stream is a part of the log that one thread at a time writes, and that thread is its writer.
 
 use crate::joined::Usage;
 use crate::{Address, Pid, Tid};

@@ -1,5 +1,9 @@
 //! The log's first page: settings, the list of free chunks, and the handshakes between the profiled
 //! processes and the recorder. All of them map it, so every word is atomic.
+//!
+//! The rest of the log is handed out in chunks. A stream is a series of chunks that one thread at a
+//! time writes, and a chunk's label, its first word, names its stream. The raw files are this log
+//! and `samples`, from which the recorder makes `joined`: the samples with their objects.
 
 use super::layout::{CHUNK_BYTES, FIRST_CHUNK};
 use crate::machine::{Architecture, BootId, Machine, PageSize};
@@ -71,7 +75,8 @@ pub enum HeaderField {
     FlushesWanted,
     /// The value of `FlushesWanted` up to which the recorder has drained its samples.
     FlushesDone,
-    /// How many execs are under way. A process maps nothing during one, so the recorder stays on.
+    /// How many execs are under way. During one, a process does not have the log mapped, and the
+    /// recorder must not take it to have ended.
     ExecsPending,
     /// When the latest exec began.
     LatestExec,
@@ -256,7 +261,8 @@ impl<'a> LogHeader<'a> {
             .ok()
     }
 
-    /// Offers a chunk, whose label must be 0, for reuse. Only the log's first 3 GiB are reused.
+    /// Offers a chunk, whose label must be 0, for reuse. The header has bits for only the log's
+    /// first 3 GiB, so later chunks are not reused.
     pub fn give_chunk(self, chunk: u64) {
         if let Some(word) = self.free_chunk_word(chunk) {
             word.fetch_or(1 << (chunk % 64), AcqRel);

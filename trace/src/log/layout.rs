@@ -1,4 +1,7 @@
 //! Where things lie in the log's file, and its limits.
+//!
+//! A stream is a series of chunks that one thread at a time writes events to. The signal ring
+//! carries the samples that a timer signal takes inside the program to the recorder.
 
 /// The log is handed out to writers in chunks of this size.
 pub const CHUNK_BYTES: usize = 128 << 10;

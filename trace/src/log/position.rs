@@ -1,4 +1,6 @@
 //! How far the log has been read, in a form that a snapshot can store.
+//!
+//! A stream is a series of the log's chunks that one thread at a time writes.
 
 use crate::{Address, Ticks};
 use minicbor::{Decode, Encode};

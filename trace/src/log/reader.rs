@@ -3,6 +3,10 @@
 //! An event can be stamped before a point that the reader has passed and be written after it. That
 //! is harmless: an allocation is written before the program gets the block, and a free before the
 //! allocator does, so nothing that depends on a late event can have been read before it.
+//!
+//! A stream is a series of chunks that one thread at a time writes. A chunk's label names its
+//! stream and its place in that stream, and is 0 while the chunk is unclaimed. A chunk is spent
+//! once its events are no longer needed, and the recorder may then hand it out again.
 
 use super::codec::{RareDecoder, decode_rare};
 use super::header::{HeaderCopy, HeaderField};
@@ -113,6 +117,7 @@ impl LogReader {
             return;
         }
         let stream = self.streams.entry(header.stream).or_default();
+        // A reader that goes on from a saved position can meet chunks from before that position.
         if header.sequence < stream.sequence {
             self.log.spent_chunks.push(chunk);
         } else if stream.chunks.insert(header.sequence, chunk).is_some() {
@@ -168,6 +173,7 @@ impl LogReader {
 
     /// Returns the chunks that have been read to their end. The caller must now clear their labels.
     pub fn take_spent_chunks(&mut self) -> Vec<u64> {
+        // A retired stream is remembered only to recognise its chunks, whose labels are now to go.
         self.retired.clear();
         for chunk in &self.log.spent_chunks {
             self.known_chunks.remove(chunk);

@@ -126,7 +126,7 @@ impl StreamReader {
         self.codec = turn.codec;
         self.offset += taken_bytes;
         self.next += taken_bytes;
-        // The first event was due, so it can only have been one that makes no sense.
+        // The first event was within the limit. If it was not taken, it could not be decoded.
         if taken_bytes == 0 {
             self.abandon(log);
         }

@@ -1,4 +1,8 @@
 //! One stream's turn at being read: its events, for as long as no other stream has an earlier one.
+//!
+//! A stream is a part of the log that one thread at a time writes. Its codec holds the previous
+//! event's time and address, from which the next event's count. So each event is decoded with a
+//! copy of the codec, which is kept only if the event is accepted.
 
 use super::codec::{COMMON_ROOM, EventCodec, RareDecoder};
 use super::event::{HeapEvent, LogEvent};

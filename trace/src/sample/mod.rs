@@ -15,7 +15,7 @@ use crate::{Address, ClockPoint, CpuId, Pid, Tid, Time};
 use minicbor::{Decode, Encode};
 
 /// Our name for a mapping in which a thread was seen to have its stack. It is needed only for a
-/// process without the library, which reports its threads' stacks itself.
+/// process without the preloaded library, since the library reports threads' stacks itself.
 pub const THREAD_STACK: &str = "[thread stack]";
 
 /// One frame of the file: every record since the previous batch.

@@ -71,7 +71,8 @@ pub struct LiveBlock {
     pub site: u32,
 }
 
-/// The totals of the blocks that one thread allocates at one origin.
+/// A site: the totals of the blocks that one thread allocates at one origin. An origin is a source
+/// of blocks, such as one allocating call stack.
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub struct SiteSnapshot {
     /// Where the blocks come from.

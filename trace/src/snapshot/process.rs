@@ -1,6 +1,8 @@
 //! The processes and log streams that were alive when a snapshot was taken.
 //!
-//! An image is one process between two execs, under the number that the library gave it.
+//! An image is one process between two execs, under the number that the library gave it. A stream
+//! is a part of the log that one thread at a time writes, and it names call stacks by numbered
+//! slots. `joined` is the file that holds the join's results up to the snapshot.
 
 use super::memory::{LiveBlock, MemorySnapshot, RangeEntry};
 use crate::joined::{FaultCount, FaultSite, JoinedSample, Usage};

@@ -1,4 +1,7 @@
 //! The rare events of format 1's log, frozen. Its allocations and frees are encoded as today's are.
+//!
+//! A rare event is any other event. Format 1 stores variants and fields by position alone, so their
+//! order and types must not change.
 
 use super::convert::stored_enum;
 use super::joined::UsageV1;

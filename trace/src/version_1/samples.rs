@@ -1,4 +1,7 @@
 //! Format 1's `samples` file, frozen.
+//!
+//! Format 1 stores fields and variants by position alone, so their order and types must not change.
+//! Each `stored_` macro defines the old type and its conversion to today's, by matching names.
 
 use super::convert::{optional, stored_enum, stored_struct};
 use super::notes::{BalancingV1, NoteV1, PageMoveV1};
