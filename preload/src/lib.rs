@@ -1,4 +1,6 @@
 //! `libmemprof.so` logs the lifetime of every object from inside the program, and applies plans.
+//! An *object* is a piece of memory, such as a heap block or a mapping. A *plan* is a list of rules
+//! that say on which NUMA nodes objects and threads belong.
 //!
 //! All of this runs in other people's `malloc` calls and signal handlers. So nothing may call the
 //! allocator, wait for a lock, panic, change `errno` or keep a descriptor open, and stack space is
@@ -22,8 +24,9 @@
 //! # One allocation
 //!
 //! `malloc` in `hooks/heap.rs` calls the real one, which `runtime/next.rs` has found. Then
-//! `hooks/heap_events.rs` takes the thread's stream (`process/stream.rs`). The stream recognises
-//! the stack (`stack/memo.rs`), and appends eight bytes to the log (`log/writer.rs`).
+//! `hooks/heap_events.rs` takes the thread's *stream*, its own way into the log
+//! (`process/stream.rs`). The stream recognises the stack (`stack/memo.rs`), and appends eight
+//! bytes to the log (`log/writer.rs`).
 #![warn(missing_docs)]
 #![cfg_attr(
     not(test),

@@ -1,7 +1,9 @@
 //! Turns addresses into functions, lines and variables.
 //!
-//! The [`Symbolizer`] watches joined records go by and looks their addresses up in the program's
-//! binaries. The recorder saves what it finds, and a reader collects that in [`RecordingNames`].
+//! The [`Symbolizer`] watches a recording's *joined records*, its samples once they are matched to
+//! the memory that they fell on, and looks their addresses up in the program's binaries. The
+//! recorder saves what it finds, and a reader collects that in [`RecordingNames`].
+//!
 //! A [`StackTable`] holds call stacks once they have names, and a [`SiteChooser`] picks the frame
 //! that an allocation is named for.
 #![forbid(unsafe_code)]

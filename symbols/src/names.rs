@@ -1,4 +1,7 @@
 //! All the names that are known for one recording.
+//!
+//! The recorder looks addresses up in rounds while the program runs. Each round saves a *part* for
+//! each *module*, an executable or a library, in which it found new functions or variables.
 
 use memprof_trace::Result;
 use memprof_trace::folder::{Folder, SYMBOLS};

@@ -12,7 +12,8 @@ use object::read::elf::{SectionHeader, Sym};
 /// Which file a symbol comes from.
 #[derive(Clone, Copy, PartialEq)]
 pub enum SymbolSource {
-    /// It is in the binary itself, where the library can find it when it applies a plan.
+    /// It is in the binary itself. Only such a symbol can be named in a placement plan, because the
+    /// preloaded library that applies plans reads no debug files.
     Binary,
     /// It is only in a separate file of debug information.
     DebugFile,

@@ -1,4 +1,9 @@
 //! Notes the addresses that joined records mention, and looks them up in the program's binaries.
+//!
+//! *Joined records* are a recording's samples, matched to the memory that they fell on, with the
+//! modules, stacks and origins that they refer to. An *origin* is a source of memory, such as one
+//! allocating call stack or all the variables of one module. An *instance* is one block or mapping
+//! from an origin. Modules and origins are numbered in the order in which their records come.
 
 use crate::files::{self, FileProblem};
 use crate::source_text::SourceText;
@@ -33,9 +38,9 @@ struct WatchedModule {
     new_code: Vec<u64>,
     new_data: FxHashSet<u64>,
     untouched_statics: UntouchedStatics,
-    /// The first address of each variable that has been given out.
+    /// The first address of each variable that `resolve` has returned.
     named_statics: FxHashSet<u64>,
-    /// Something has been given out for it, and with that its sections or why it has none.
+    /// Whether `resolve` has returned its sections yet, or the reason why it has none.
     is_described: bool,
 }
 
@@ -76,6 +81,8 @@ impl Symbolizer {
                 if let SampleSubject::Data { data, instance, .. } = sample.subject
                     && let Some(instance) = instance
                 {
+                    // A module's instance starts at its load bias, so the difference is the address
+                    // in the file's own tables.
                     self.want_data(ObjectKey {
                         origin: instance.origin,
                         module_offset: data.address.0.wrapping_sub(instance.start.0),

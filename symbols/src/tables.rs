@@ -18,7 +18,8 @@ use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::time::SystemTime;
 
-/// Unpacking these libraries' lines takes a tenth of a second, and nothing is named for them.
+/// The source lines of these libraries are not loaded. Unpacking them takes a tenth of a second,
+/// and allocations are named for the program's own code, not for a line in these.
 const LIBRARIES_WITHOUT_LINES: [&str; 2] = ["libc.so", "ld-linux"];
 
 /// What one module's file says. Whatever cannot be read is absent, and gives no names.

@@ -1,4 +1,7 @@
 //! The functions behind `include/memprof.h`, by which a program tells us about its own objects.
+//!
+//! Each writes an event to the calling thread's *stream*, its way into the log. An event names its
+//! call stack by a small number, the stack's *slot*.
 
 use super::mapping_events;
 use crate::process::threads;

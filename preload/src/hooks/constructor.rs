@@ -52,6 +52,8 @@ fn resolve_real_functions() {
     thread_names::resolve();
 }
 
+/// A plan may give parts of one mapping different memory policies, which splits it. The handlers
+/// join the parts before a fork, since a child's could never be joined, and split them again after.
 fn prepare_placing() {
     // SAFETY: the handlers live as long as the process.
     unsafe {
@@ -74,7 +76,8 @@ fn prepare_logging() {
     }
 
     size_limits::skip_small_frees();
-    // Taking a stream also notices a fork that came before the handlers were there.
+    // This takes the thread's *stream*, its way into the log, even if there is nothing to write.
+    // Doing so logs the start of a child that was forked before the handlers were there.
     threads::with_stream(|stream| {
         if interposition::has_own_allocator() {
             stream.log(&RareEvent::OwnAllocator);

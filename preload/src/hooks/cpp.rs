@@ -1,8 +1,9 @@
 //! The hooks for C++'s `new` and `delete`.
 //!
-//! Those of jemalloc, tcmalloc and mimalloc do not call malloc, so they are logged here. With any
-//! other allocator these hooks are withdrawn at start-up, or they would take the place of a
-//! plugin's own operators. They still serve whatever was bound to them before that.
+//! The operators of jemalloc, tcmalloc and mimalloc do not call malloc, so they are logged here.
+//! With any other allocator these hooks are *withdrawn* at start-up: their symbols are hidden from
+//! the loader, so that they do not replace a plugin's own operators. They still serve whatever
+//! was bound to them before that.
 //!
 //! Every form of the operators has at most three integer arguments, and ignores any that it does
 //! not have. So one hook passes three on, whatever they are.
@@ -93,6 +94,7 @@ fn stand_in_for_new(
 ) -> *mut c_void {
     // Even an object of no bytes must have an address of its own.
     let bytes = size.max(1);
+    // A program with its *own* allocator is one whose calls to malloc never reach our hook.
     let block = if interposition::has_own_allocator() {
         match operator.alignment {
             // SAFETY: it is a plain call to the program's own allocator.

@@ -2,7 +2,10 @@
 //!
 //! Each of the four busiest is split in two. The first half passes a call for a small block
 //! straight on, which needs no stack frame. The second half *follows* the call: it logs the block,
-//! and lets a plan place it.
+//! and lets a plan *place* it, which is to choose the NUMA nodes of its pages.
+//!
+//! A block is small if it is below `min_followed`. Unless the real allocator is glibc's, that limit
+//! is `EVERY_BLOCK`, which is 0, and every call is followed.
 //!
 //! While `dlsym` is looking for the real functions, its own blocks come from the bootstrap arena.
 
@@ -151,6 +154,8 @@ extern "C" fn follow_realloc(old: *mut c_void, size: usize, caller: Caller) -> *
         return move_out_of_bootstrap(old, size, caller);
     }
 
+    // The old block loses its placement and is logged as freed before the call, because afterwards
+    // another thread may have its address. If the call fails, both are undone.
     let placed = blocks::before_resize(old as usize, size);
     let is_free_logged = heap_events::before_free(old);
     let new = heap_events::call_allocator(

@@ -1,4 +1,5 @@
 //! What every hook of the heap does around the real call: log the block, and let a plan place it.
+//! A *plan* is a list of rules that say on which NUMA nodes the pages of certain blocks belong.
 //!
 //! An allocation is stamped after the real call and a free before it, so that two lifetimes at one
 //! address never overlap.

@@ -11,7 +11,8 @@ use core::ffi::{c_int, c_void};
 use memprof_trace::Address;
 use memprof_trace::log::event::{MapKind, RareEvent};
 
-/// Logs a new range with the calling thread's stack, from which readers drop our own frames.
+/// Logs a new range with the calling thread's stack, from which readers drop our own frames. The
+/// event goes to the thread's *stream*, its way into the log, where a *slot* names the stack.
 ///
 /// What the allocator maps is logged as its *arena* instead, so that no byte counts twice.
 #[inline(never)]
@@ -67,6 +68,7 @@ pub fn log_failed_unmap() {
 }
 
 fn log_if_started(event: &RareEvent) {
+    // The process has an `image`, its state for logging, only once start-up has made one.
     if image::current().is_some() {
         threads::log_event(event);
     }

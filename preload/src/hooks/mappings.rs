@@ -2,6 +2,10 @@
 //!
 //! A range is logged as unmapped before the real call, because after it another thread may be given
 //! the same addresses.
+//!
+//! A *plan* may *place* an anonymous mapping, by giving its pages NUMA memory policies. Several
+//! policies cut a mapping into pieces that `mremap` refuses, so they are taken off before that call
+//! and put back after it, whether or not it succeeds.
 
 use super::mapping_events::{log_failed_unmap, log_file_map, log_map, log_unmap};
 use crate::placement::{mappings as placed_mappings, rules};
@@ -116,6 +120,7 @@ extern "C" fn mremap(
     if let Some(former) = &placed {
         placed_mappings::after_remap(former, pages_from(new, new_length));
     }
+    // `Remapped` tells readers that this is still the object that was just logged as unmapped.
     let kind = if unmaps_old {
         MapKind::Remapped
     } else {

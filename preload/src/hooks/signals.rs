@@ -1,5 +1,8 @@
-//! The hook for `sigaltstack`, which keeps the program from seeing or removing the stack that the
-//! `signal` source's handler runs on.
+//! The hook for `sigaltstack`, which keeps the program from seeing or removing our signal stack.
+//!
+//! Where we sample threads by timer signals, our handler runs on that stack. After the program's
+//! call, ours is put back unless the program has set one that is large enough to share. If `old`
+//! describes ours, it is rewritten to describe what the program last set.
 
 use crate::process::thread_state;
 use crate::runtime::sys;

@@ -2,6 +2,10 @@
 //!
 //! The creator borrows a *stream*, a way into the log, and logs its own stack there. It hands the
 //! stream to the new thread, which logs its start before it runs the program's function.
+//!
+//! A *plan* may pin threads to CPUs, and names each by its `number` in the order of creation. With
+//! a plan but no log, the stream is a *closed* one, which writes nothing and only carries `launch`.
+//! An `image` is the number by which the log knows this process.
 
 use crate::placement::{pinning, rules};
 use crate::process::pool::StreamLease;
@@ -49,7 +53,8 @@ extern "C" fn pthread_create(
         create_with_stream(out, attributes, stream)
     });
 
-    // glibc installs a handler of its own when it creates its first thread.
+    // When glibc creates its first thread, it installs its own handler for the signal by which we
+    // may be sampling. So ours has to be put back.
     signal_handler::install();
     error
 }

@@ -187,7 +187,8 @@ fn write_from_kernel(page: usize) -> Result<(), Errno> {
 
 /// Drops a full chunk from the program's resident memory, which a long log would otherwise fill.
 ///
-/// The chunks of the first segment stay, because those are the ones that are used again first.
+/// The chunks of the first segment stay. The recorder hands back the chunks that it has read, and
+/// writers take the lowest free one, so those are soon written again.
 pub fn leave_chunk(start: usize) {
     let is_in_first_segment = start.wrapping_sub(SEGMENTS[0].load(Acquire)) < FIRST_SEGMENT_BYTES;
     if !is_in_first_segment {

@@ -1,4 +1,7 @@
 //! Makes a new recording's folder and log, or joins the recording of an ancestor process.
+//!
+//! The *log* is a sparse file, divided into chunks, which every process of the recording maps and
+//! appends events to. The *recorder* is a separate process that takes samples and reads the log.
 
 use super::file::{self, UnpublishedLog};
 use crate::runtime::sys::{self, Errno, RawFile};
@@ -168,6 +171,7 @@ fn make_sparse(file: &RawFile) -> Result<u64, Errno> {
     // Going past this limit would kill the program with SIGXFSZ.
     let mut bytes = MAX_LOG_BYTES.min(sys::soft_limit(libc::RLIMIT_FSIZE));
 
+    // The file must have room for `FIRST_CHUNK`, the first chunk that holds events.
     // The file system may have a lower limit of its own.
     while bytes / CHUNK_BYTES as u64 > FIRST_CHUNK {
         if file.set_length(bytes).is_ok() {
@@ -207,6 +211,8 @@ pub fn trim_if_unattended() {
     let Some(folder) = created() else {
         return;
     };
+    // `LifetimesOnly` means that no recorder came. `LastImage` rises with each recorded fork or
+    // exec, so it is 1 only if this program has been the log's sole writer.
     if header.stage() != Stage::LifetimesOnly || header.get(HeaderField::LastImage) != 1 {
         return;
     }

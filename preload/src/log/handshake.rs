@@ -47,6 +47,7 @@ pub fn flush(header: LogHeader) {
         return;
     }
 
+    // Requests are numbered, and the recorder sets `FlushesDone` to the latest that it has served.
     let ticket = header.increment(HeaderField::FlushesWanted);
     sys::wake_waiters(header.word(HeaderField::FlushesWanted));
     // The program goes on whether or not the recorder answers in time.

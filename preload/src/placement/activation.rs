@@ -17,9 +17,11 @@ pub fn activate(path: &CStr) {
         rule.count(RuleCounter::Programs, 1);
     }
 
+    // A *site* is a list of calls by which a rule recognises the stack of an allocation.
     if !sites::prepare(rules) {
         return;
     }
+    // Each memory policy splits a mapping, so the budget limits how many mappings we may add.
     policy::set_budget();
     place_variables(rules);
     pinning::start();

@@ -1,4 +1,5 @@
 //! Places the heap blocks that a plan names.
+//! To *place* a block is to give its pages the NUMA memory policy that a rule of the plan asks for.
 //!
 //! The allocator will give a block's pages to other blocks later, which must not inherit its memory
 //! policy. So each placed block is remembered, in a hash table by its address, until it is freed.
@@ -72,7 +73,7 @@ pub fn before_resize(start: usize, new_size: usize) -> Option<PlacedRange> {
 /// the call that resized it is.
 #[cold]
 pub fn after_resize(former: &PlacedRange, extent: Range<usize>) {
-    // The free of a smaller block than any rule's would not be looked at.
+    // The hooks might miss the free of a block below the rule's size, and its policy would stay.
     if extent.len() as u64 >= former.rule.spec.min_size {
         place(former.rule, extent, Some(former));
     }
@@ -92,7 +93,8 @@ fn place(rule: &'static ActiveRule, extent: Range<usize>, former: Option<&Placed
     }
 }
 
-/// Forgets the placed block at `start`, if there is one, and clears its policy.
+/// Forgets the placed block at `start`, if there is one, and clears its policy unless the program
+/// has set another kind since. It refunds the block's share of the mappings that placing may add.
 #[cold]
 fn release(start: usize, cause: ReleaseCause) -> Option<PlacedRange> {
     let bucket = bucket_of(start);

@@ -3,6 +3,8 @@
 //!
 //! Most rules give an object one policy. A `split`, or an interleaving with weights of its own,
 //! cuts it into *stripes* that each prefer one node.
+//!
+//! A rule's `places` are its nodes, and its `weights` are their shares of the object's pages.
 
 use crate::runtime::arch::{HUGE_PAGE_BYTES, PAGE_BYTES};
 use core::num::NonZero;
@@ -45,6 +47,7 @@ pub fn policy_mode(rule: &CompiledRule) -> i32 {
     }
     match rule.action {
         PlanAction::Prefer if node_count(rule) > 1 => MPOL_PREFERRED_MANY,
+        // `Local` and `InTurn` give each object just one of the rule's nodes.
         PlanAction::Prefer | PlanAction::Local | PlanAction::InTurn | PlanAction::Split => {
             libc::MPOL_PREFERRED
         }

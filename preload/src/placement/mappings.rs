@@ -3,6 +3,11 @@
 //! A memory policy keeps a mapping from joining its neighbours, and a rule with *stripes*, which
 //! are parts with different policies, cuts it into pieces that `mremap` refuses. So each placed
 //! mapping is remembered, and is made whole again first.
+//!
+//! Placing draws on a budget of extra kernel mappings, and `refund` gives a mapping's cost back. If
+//! one is cut in two, the piece from `shrunk_to` keeps the cost, and the one from `part` has none.
+//! A policy is *in force* until the program sets another kind. An entry that is taken out of the
+//! table is left vacant unless its `claim` is filled again.
 
 use super::policy::{self, PlacedRange};
 use super::rules::ActiveRule;

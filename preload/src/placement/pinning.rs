@@ -93,6 +93,7 @@ fn rule_for(number: u32) -> Option<&'static ActiveRule> {
 // It is kept out of line so that its callers' frames hold no masks.
 #[inline(never)]
 fn confine(rule: &ActiveRule) -> Result<(), Errno> {
+    // In a rule that pins threads, `places` lists the CPUs of its nodes.
     let mut planned = CpuMask::EMPTY;
     planned.extend(rule.spec.places.iter());
 

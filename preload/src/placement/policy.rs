@@ -97,8 +97,9 @@ pub fn apply(
 
 fn choose_node_index(rule: &ActiveRule) -> usize {
     match rule.spec.action {
-        // Such a rule lists, for each node, the memory that is local to it.
+        // Entry `n` of such a rule's `places` is the node whose memory is local to node `n`.
         PlanAction::Local => sys::current_node(),
+        // Successive objects take the rule's nodes in turn. Only `InTurn` uses the result.
         _ => rule.take_turn() % layout::node_count(&rule.spec).max(1),
     }
 }
@@ -122,6 +123,7 @@ impl PlacedRange {
         let pages = self.pages();
         split_huge_pages_at_ends(&pages);
 
+        // *Stripes* are consecutive parts of the object that each prefer one node.
         if layout::has_stripes(rule) {
             for stripe in layout::stripes(rule, pages) {
                 bind_pages(&stripe.pages, mode, [stripe.node])?;
@@ -183,7 +185,7 @@ fn split_huge_pages_at_ends(pages: &Range<usize>) {
     }
 }
 
-/// Advice on part of a huge page splits it.
+/// The kernel splits a huge page when it is told that only a part of it is cold.
 fn split_huge_page_around(page: usize) {
     // If the kernel does not know this advice, the huge page merely stays whole.
     // SAFETY: it only makes one page a likelier candidate for reclaim.

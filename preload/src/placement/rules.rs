@@ -28,7 +28,7 @@ pub struct ActiveRule {
     /// What the plan says.
     pub spec: CompiledRule<'static>,
     counters: &'static SharedCounters,
-    /// How many turns have been taken in this process.
+    /// A count by which a rule can deal this process's objects to its nodes in turn.
     turns: AtomicUsize,
 }
 
@@ -76,6 +76,7 @@ pub fn min_size() -> usize {
 
 /// Lets the hooks match blocks and mappings. Call it once everything else is ready for that.
 pub fn begin_matching() {
+    // A rule for threads or for a variable has a `min_size` of `u64::MAX`, so it lowers nothing.
     if let Some(smallest) = all().iter().map(|rule| rule.spec.min_size).min() {
         MIN_SIZE.store(smallest as usize, Relaxed);
     }

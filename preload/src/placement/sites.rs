@@ -61,6 +61,7 @@ pub fn rule_for(caller: FrameRegisters, size: usize) -> Option<&'static ActiveRu
 
     let mut buffer = [FunctionOffset::default(); MAX_NAMED_FRAMES];
     let mut count = 0;
+    // A *stream* is a thread's way into the log. Only its working space for unwinding is wanted.
     threads::with_stream_for_unwinding(|stream| {
         count = find_named_frames(stream.frames(caller), table.names, &mut buffer);
     });

@@ -48,7 +48,8 @@ pub fn before_exec() {
     let Some(header) = file::header() else {
         return;
     };
-    // No process may have the log mapped during the exec, and the recorder must not leave then.
+    // The recorder, the process that reads the log, leaves once nobody has the log mapped. That
+    // can be so for a moment during an exec, so these two fields tell it to wait.
     header.set(HeaderField::LatestExec, clock::time().0);
     header.increment(HeaderField::ExecsPending);
 
@@ -78,7 +79,8 @@ pub fn before_exit() {
     });
     header.note_time(clock::point());
 
-    // In a container the recorder dies with the first process, so that one always waits.
+    // A flush waits for the recorder to catch up. In a container the recorder dies with the first
+    // process, so that one always waits. The others wait only if the recorder has asked them to.
     if process.number() == Some(FIRST_IMAGE) {
         handshake::flush(header);
     } else {

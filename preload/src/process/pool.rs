@@ -28,7 +28,7 @@ struct PoolEntry {
 }
 
 impl StreamPool {
-    /// Lends a stream to the thread `tid` of the process with this image.
+    /// Lends a stream to thread `tid`. `image` is the number by which the log knows the process.
     ///
     /// If there is no memory for one, it counts an event as lost.
     pub fn lend(&self, image: u32, tid: Tid) -> Option<StreamLease> {
@@ -50,7 +50,8 @@ impl StreamPool {
         Some(stream)
     }
 
-    /// Lends a stream that writes nothing, in a process that is placed but not recorded.
+    /// Lends a stream that writes nothing, in a process that applies a placement plan but has no
+    /// log. Such a stream still has the working space for unwinding stacks.
     pub fn lend_closed(&self) -> Option<StreamLease> {
         self.lend_idle().or_else(|| self.lend_new())
     }

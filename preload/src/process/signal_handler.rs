@@ -117,7 +117,8 @@ fn on_timer(overruns: u32, context: &libc::ucontext_t) {
             cpu: current_cpu(),
         },
         period: period_ns.saturating_mul(u64::from(overruns) + 1),
-        // The code at an address can change with each exec, and with each library that is unloaded.
+        // The code at an address can change with each exec, which gives the process a new `image`
+        // number, and with each library that is unloaded, which raises the `generation`.
         code_generation: u64::from(thread.image()) << u32::BITS
             | u64::from(unloading::generation()),
         registers: arch::interrupted_registers(context),

@@ -1,5 +1,5 @@
-//! The alternate stack on which the `signal` source's handler runs, so that it cannot overflow a
-//! small stack of the program's.
+//! The alternate stack for the handler of the `signal` source, which samples threads by timer
+//! signals. The handler runs here so that it cannot overflow a small stack of the program's.
 //!
 //! A thread has only one alternate stack. If the program sets one that is large enough, we share
 //! it. Otherwise ours is in force, and the program is told of its own whenever it asks.

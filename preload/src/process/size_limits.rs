@@ -32,8 +32,9 @@ pub fn min_logged_free() -> usize {
 /// Returns the size of the smallest block that the log or a plan may care about. A call for a
 /// smaller one goes straight to the allocator.
 ///
-/// It is [`EVERY_BLOCK`] unless that is glibc. Any other may call our other hooks, which must then
-/// know that it is the caller.
+/// It is [`EVERY_BLOCK`] unless the allocator is glibc's. Another allocator may call our hooks,
+/// such as `mmap`. Those can tell its calls from the program's only if the hook that called the
+/// allocator has marked the thread, which going straight there skips.
 #[inline(always)]
 pub fn min_followed() -> usize {
     MIN_FOLLOWED.load(Relaxed)

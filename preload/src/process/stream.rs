@@ -42,7 +42,7 @@ pub struct LogStream {
 }
 
 impl LogStream {
-    /// Turns a closed stream into the stream with this number, of the process with this image.
+    /// Gives a closed stream its number. `image` is the number by which the log knows the process.
     pub fn open(&mut self, number: u32, image: u32) {
         self.writer.open(number);
         self.image = image;

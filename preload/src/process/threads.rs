@@ -4,6 +4,8 @@
 //! not at hand: in a signal handler that interrupted a hook, or after the thread's logged end.
 //!
 //! Borrowing is also how we notice a thread or a forked child that no hook has told us about.
+//! The log knows each process by its *image* number, which a fork changes. So a thread whose state
+//! has another number than the process's is new or has been forked, and its state is reset.
 
 use super::pool::StreamLease;
 use super::stream::LogStream;
@@ -128,7 +130,7 @@ pub fn begin_thread(thread: &LoggedThread, mut stream: StreamLease, created_at: 
     }
 }
 
-/// Starts the `signal` source in the calling thread, if the recorder has asked for it.
+/// Starts to sample the calling thread by timer signals, if the recorder has asked for that.
 /// It fails if the kernel refuses a timer.
 // It is kept out of line so that the kernel's structs are off the stack while an event is logged.
 #[inline(never)]
@@ -155,7 +157,7 @@ pub fn log_name(stream: &mut LogStream, tid: Tid) {
 
 /// Arranges to hear when threads end. If the program has too many keys already, we do without.
 pub fn watch_thread_ends() {
-    /// To set a later key, glibc calls malloc.
+    /// glibc has room for this many keys in each thread. To set a later one, it calls malloc.
     const KEYS_THAT_NEED_NO_ALLOCATION: u32 = 32;
 
     let mut key = 0;

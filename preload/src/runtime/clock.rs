@@ -29,6 +29,7 @@ pub fn set_uses_tsc(uses_tsc: bool) {
 #[inline(always)]
 pub fn ticks() -> Ticks {
     if USES_TSC.load(Relaxed) {
+        // Coarser ticks let most gaps between events fit the log's short encoding.
         Ticks(arch::cycle_counter() >> TSC_SHIFT)
     } else {
         Ticks(time().0)

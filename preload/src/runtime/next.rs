@@ -91,7 +91,8 @@ fn look_up(name: &CStr, cache: &AtomicUsize) -> Option<usize> {
     is_in_dlsym.set(false);
     cache.store(address.unwrap_or(MISSING), Relaxed);
 
-    // A look-up later on would clear an error that the program has yet to fetch with `dlerror`.
+    // The first look-up does those of all the memory functions too. `dlsym` clears the pending
+    // error, so a later one could lose an error that the program has yet to fetch with `dlerror`.
     if IS_FIRST_LOOK_UP.swap(false, Relaxed) {
         resolve_memory_functions();
     }

@@ -1,6 +1,9 @@
 //! Turns a frame into its stack's *slot*, the small number by which the log's events name a stack.
 //!
-//! Each stream of the log has slots of its own, so it has a cache of its own, which needs no lock.
+//! A *stream* is a part of the log that has one writer at a time. Each has slots of its own, so it
+//! has a cache of its own, which needs no lock. The cache first asks its *memo*, which recognises a
+//! stack without unwinding it, by the *evidence*: the stack words that an earlier walk depended on.
+//!
 //! The methods that take a writer may log to it what a reader will need: a new stack, or a module
 //! that is on one for the first time.
 

@@ -91,7 +91,7 @@ struct MemoEntry {
     reach: u16,
 }
 
-/// The stacks that one stream of the log has met lately. All zeros is an empty memo.
+/// The stacks that one writer of the log has met lately. All zeros is an empty memo.
 #[repr(C)]
 pub struct StackMemo {
     entries_used: usize,
@@ -114,7 +114,8 @@ impl StackMemo {
             key: nonzero(mix(frame.ip, frame.sp)),
             checks_covered: 0,
         };
-        // The stream may last have served a thread whose stack was here, but longer.
+        // A memo passes from one thread to another. An entry may be from a thread whose stack was
+        // at these addresses but ended higher, so its checks may reach past the end of ours.
         let readable_words = if own_stack.contains(&frame.sp) {
             (own_stack.end - frame.sp) / WORD_BYTES
         } else {

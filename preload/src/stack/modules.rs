@@ -1,8 +1,9 @@
 //! Keeps a table of the *modules*, the executable and its shared libraries, that have been logged.
 //!
-//! Hooking `dlopen` would break `RUNPATH`. So a library that is loaded later is looked for in the
-//! loader's list when its code first appears on a stack, and is forgotten when the loader frees its
-//! entry in that list. All threads share the table, and none locks it.
+//! `dlopen` searches the `RUNPATH` of the module that calls it, so we cannot hook it. Instead a
+//! library that is loaded later is looked for in the loader's list when its code first appears on a
+//! stack, and is forgotten when the loader frees its entry in that list. All threads share the
+//! table, and none locks it.
 
 use super::elf::LoadedElf;
 use super::link_map::{self, LinkEntry, MAX_MODULES};

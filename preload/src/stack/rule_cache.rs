@@ -41,7 +41,8 @@ pub fn rule_at(
 }
 
 /// Neighbouring call sites share cache lines and pages, so a small program touches little of the
-/// table. The high bits only shuffle the entries, so an entry and a tag identify an address.
+/// table. For given high bits, which the tag holds, each value of the low bits gets a different
+/// index. So an index and a tag together identify an address.
 #[inline(always)]
 fn index_of(instruction: u64) -> usize {
     const SCATTER: u16 = 0x9e37;

@@ -1,7 +1,7 @@
 //! Gives each stack a *slot*, a small number, and logs the stack the first time that it is seen.
 //!
-//! The log's reader keeps the same table for each stream, so an allocation needs to log only a
-//! slot.
+//! Each *stream*, a part of the log with one writer at a time, has its own table. The log's reader
+//! keeps a copy, so an allocation needs to log only a slot. Stacks are compared only by their hash.
 
 use super::hash::{mix, nonzero};
 use crate::log::writer::ChunkWriter;

@@ -91,7 +91,8 @@ impl StackWalker {
                 break;
             }
             if rule.is_signal() {
-                // Readers take one from every frame, as befits a return address.
+                // This `ip` is the interrupted instruction itself. Readers subtract one from every
+                // frame, taking it for a return address, so one is added to make up for that.
                 frame.ip = frame.ip.wrapping_add(1);
                 self.is_repeatable = false;
             }

@@ -48,6 +48,8 @@ fn start_if_ready() {
     }
 }
 
+/// `PLACING` is the variable that names a plan to apply with no log, and `RECORDING` the one that
+/// names the folder of an ancestor's recording. If both are set, the recording wins.
 fn start() {
     if environment::bytes(settings::RECORDING).is_none()
         && let Some(plan) = environment::bytes(settings::PLACING)
@@ -102,6 +104,8 @@ fn open_recording() -> Option<LogHeader<'static>> {
 }
 
 /// Gives the process its number in the log, and returns the pid by which the log knows it.
+///
+/// The log numbers *images*: an image is a process from its fork or exec until its next exec.
 fn begin_image() -> Option<Pid> {
     let process = image::create()?;
     process.begin(image::reserve_number()?)
@@ -109,7 +113,8 @@ fn begin_image() -> Option<Pid> {
 
 #[inline(never)]
 fn start_recording(header: LogHeader, pid: Pid) {
-    // An error means that no exec was announced, as none is for the first program.
+    // The hooks for exec raise this count, so that the recorder waits for the new program. An error
+    // means that no exec was announced, as none is for the first program.
     let pending_execs = header.word(HeaderField::ExecsPending);
     _ = pending_execs.fetch_update(AcqRel, Acquire, |pending| pending.checked_sub(1));
 

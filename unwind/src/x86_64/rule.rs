@@ -30,7 +30,7 @@ pub struct FrameRegisters {
     pub bp: u64,
 }
 
-/// What the caller's stack pointer is found from. None is 0, which is [`UnwindRule::END`].
+/// What the caller's stack pointer is found from. The value 0 is kept for [`UnwindRule::END`].
 #[derive(Clone, Copy)]
 pub(super) enum FrameBase {
     /// It is at an offset above the stack pointer.
@@ -120,6 +120,7 @@ impl UnwindRule {
             bp_slot = self.bp_slot_below(caller_sp);
         } else if let Some(sp_slot) = self.sp_slot(frame) {
             caller_sp = read(sp_slot)?;
+            // Such a function's frame pointer points at the word where it saved its caller's.
             bp_slot = Some(frame.bp);
         } else if self.is_signal() {
             return step_out_of_signal(frame, read);

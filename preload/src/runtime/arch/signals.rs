@@ -40,7 +40,7 @@ extern "C" fn return_from_signal() {
 /// It sets `errno` on a kernel that does not say.
 pub fn signal_frame_bytes() -> usize {
     const AT_MINSIGSTKSZ: u64 = 51;
-    /// This is enough for AVX-512, the largest state that such a kernel knows of.
+    /// This is enough for AVX-512, the largest state known to a kernel that is too old to say.
     const LEAST_BYTES: usize = 3584;
 
     // SAFETY: it only reads the auxiliary vector.

@@ -50,6 +50,7 @@ pub fn thread_pointer() -> u64 {
 /// Returns the addresses of this thread's control block and of its thread-local variables, which
 /// take `variable_bytes`.
 pub fn thread_locals_extent(variable_bytes: u64) -> Range<u64> {
+    /// This is about the size of glibc's `struct pthread`, which varies between its versions.
     const CONTROL_BLOCK_BYTES: u64 = 2304;
     thread_pointer() - variable_bytes..thread_pointer() + CONTROL_BLOCK_BYTES
 }

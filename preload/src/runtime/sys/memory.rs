@@ -19,7 +19,7 @@ pub fn map_private(length: usize) -> Option<NonNull<u8>> {
 /// Maps fresh zeroed memory that is zero again in a forked child, however it was forked.
 pub fn map_wiped_on_fork(length: usize) -> Option<NonNull<u8>> {
     let memory = map_private(length)?;
-    // Before Linux 4.14 this fails, and the fork handler resets what matters.
+    // Before Linux 4.14 this fails. Our `pthread_atfork` handler then resets the child's state.
     // SAFETY: the memory is new, and the caller expects the wiping.
     _ = unsafe { advise(memory.as_ptr() as usize, length, libc::MADV_WIPEONFORK) };
     Some(memory)

@@ -22,7 +22,7 @@ pub fn tid() -> Tid {
 /// # Safety
 /// The thread must not have been joined, nor have ended while detached.
 pub unsafe fn tid_of(thread: libc::pthread_t) -> Option<Tid> {
-    /// The id of a CPU clock is the complement of the thread's, above these bits.
+    /// A CPU clock's id is the bitwise complement of its thread's id, shifted left by this much.
     const CLOCK_KIND_BITS: u32 = 3;
 
     // The id of its CPU clock is the only public place that holds a thread's id.
