@@ -61,9 +61,15 @@ static inline double cpu_seconds(void) {
     return now.tv_sec + now.tv_nsec / 1e9;
 }
 
+/* Set the variable TIME_SCALE to make a program work for that many times as long. */
+static inline double time_scale(void) {
+    const char *text = getenv("TIME_SCALE");
+    return text == NULL ? 1 : atof(text);
+}
+
 /* Repeats the statement that follows until this thread has run for so long. */
 #define FOR_SECONDS(seconds) \
-    for (double until_ = cpu_seconds() + (seconds); cpu_seconds() < until_;)
+    for (double until_ = cpu_seconds() + (seconds) * time_scale(); cpu_seconds() < until_;)
 
 /* A generator that is cheap and touches no memory, so that the time goes on the data. */
 static inline size_t random_below(uint64_t *state, size_t limit) {

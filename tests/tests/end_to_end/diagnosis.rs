@@ -7,6 +7,9 @@ use serde_json::json;
 
 /// The most that a predicted remote share may differ from the measured one, in points.
 const MOST_POINTS_OFF: f64 = 7.0;
+/// The compared programs work for a fixed time, but set-up and each pass over an array take many
+/// times as long under emulation. At this length, that hardly changes what share is remote.
+const LONGER_RUN: &str = "TIME_SCALE=4";
 
 /// Records a program, and returns its report with a prediction for two nodes.
 fn predict(scratch: &Scratch, source: &str, program: &[&str]) -> JsonReport {
@@ -82,7 +85,7 @@ fn compared_programs() -> Vec<ComparedProgram> {
 /// recording is named for its program's position in the list.
 fn record_in_guest(programs: &[ComparedProgram]) -> Scratch {
     let memprof = built("memprof");
-    let mut script = String::from("set -e; mkdir /tmp/recordings; cd /tmp/recordings\n");
+    let mut script = format!("set -e; export {LONGER_RUN}; mkdir /tmp/runs; cd /tmp/runs\n");
     for (index, compared) in programs.iter().enumerate() {
         let path = program(compared.name);
         let arguments = compared.arguments.join(" ");
@@ -96,24 +99,6 @@ fn record_in_guest(programs: &[ComparedProgram]) -> Scratch {
     results
 }
 
-/// Reports on every thread but the main one, which only sets things up. The workers run for a fixed
-/// time, while set-up takes many times longer under emulation and would dilute their share there.
-fn report_on_workers(scratch: &Scratch, recording: &str, flags: &[&str]) -> JsonReport {
-    let whole = scratch.report(&[recording]);
-    let mut filters = Vec::new();
-    for thread in whole.list("threads") {
-        if thread["tid"] != thread["pid"] {
-            filters.push(format!("--thread={}", thread["tid"]));
-        }
-    }
-    assert!(!filters.is_empty());
-
-    let mut arguments = vec![recording];
-    arguments.extend(flags);
-    arguments.extend(filters.iter().map(String::as_str));
-    scratch.report(&arguments)
-}
-
 #[test]
 fn predicted_remote_shares_match_those_measured_in_the_guest() {
     let programs = compared_programs();
@@ -122,11 +107,10 @@ fn predicted_remote_shares_match_those_measured_in_the_guest() {
     let scratch = Scratch::default();
     for (index, compared) in programs.iter().enumerate() {
         let path = program(compared.name);
-        let mut command = vec![path.as_str()];
+        let mut command = vec!["env", LONGER_RUN, path.as_str()];
         command.extend(&compared.arguments);
-        scratch.record(&["--source", "timer"], &command);
-        let report = report_on_workers(&scratch, "recording", &["--predict", "2"]);
-        let guest_report = report_on_workers(&from_guest, &index.to_string(), &[]);
+        let report = predict(&scratch, "timer", &command);
+        let guest_report = from_guest.report(&[&index.to_string()]);
 
         let here = report.named(compared.object);
         let there = guest_report.named(compared.object);

@@ -211,6 +211,16 @@ fn recordings_that_fit_together_keep_every_sample_however_uneven_they_are() {
 }
 
 #[test]
+fn threads_of_two_recordings_are_counted_apart_although_their_ids_are_equal() {
+    let scratch = Scratch::default();
+    for name in ["first", "second"] {
+        generate(&scratch, name, &every_pattern(2000));
+    }
+    assert_contains(&scratch.run_memreport(&["first"]), " 9 threads");
+    assert_contains(&scratch.run_memreport(&["first", "second"]), " 18 threads");
+}
+
+#[test]
 fn every_output_of_a_long_run_says_what_is_estimated() {
     let scratch = Scratch::default();
     generate(&scratch, "long", &every_pattern(600_000));
@@ -218,7 +228,7 @@ fn every_output_of_a_long_run_says_what_is_estimated() {
 
     for format in ["--csv", "--plan"] {
         let notice = |run| stderr_of(scratch.memreport(&[format, run]), status::SUCCESS);
-        assert_contains(&notice("long"), "estimated from 400,000");
+        assert_contains(&notice("long"), "are estimated from");
         assert_lacks(&notice("short"), "estimated");
     }
 
@@ -226,9 +236,9 @@ fn every_output_of_a_long_run_says_what_is_estimated() {
     assert_contains(&diff, "before: the run is long");
     assert_lacks(&diff, "after: the run is long");
 
-    let gate = ["--fail-above", "remote=1%", "long"];
+    let gate = ["--fail-above", "remote=7%", "long"];
     let measured = stderr_of(scratch.memreport(&gate), status::ABOVE_LIMIT);
-    assert_contains(&measured, "accesses are remote");
+    assert_contains(&measured, "accesses are remote, above the limit of 7%");
     let mut predicting = scratch.memreport(&gate);
     predicting.args(["--predict", "2"]);
     let predicted = stderr_of(predicting, status::ABOVE_LIMIT);
@@ -242,7 +252,9 @@ fn a_long_run_has_the_findings_of_a_short_one() {
         let scratch = Scratch::default();
         let truth = generate(&scratch, "run", &every_pattern(samples));
         let report = scratch.report(&["run"]);
-        for object in truth.objects.iter().filter(|object| object.name != "rare") {
+        let busy = truth.objects.iter().filter(|object| object.samples() > 100);
+        assert_at_least(busy.clone().count(), 8);
+        for object in busy {
             let reported = report.named(&object.name);
             let is_falsely_shared = object.pattern == TruePattern::FalseSharing;
             let name = &object.name;

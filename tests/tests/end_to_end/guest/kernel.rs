@@ -23,7 +23,8 @@ fn count_tracepoints_three_ways(scratch: &Scratch) {
     let memprof = built("memprof");
     let events = Tracepoint::ALL.map(|event| format!("{}:{}", event.group(), event.name()));
 
-    let mut command = with_tracefs(scratch, &[&memprof, "record", "--"]);
+    // At the usual rate, half a second's stall of the emulator fills a ring, and events are lost.
+    let mut command = with_tracefs(scratch, &[&memprof, "record", "-F", "200", "--"]);
     command.args(["perf", "stat", "-x,", "-o", "counts"]);
     command.args(["-e", &events.join(",")]);
     command.args([&memprof, "stat", "--json", "-o", "lines"]);
@@ -38,6 +39,7 @@ fn assert_tracepoint_counts_agree(scratch: &Scratch, program_alone: &JsonReport)
     let perfs_counts = scratch.read("counts");
     let stats_lines = json_lines(&scratch.read("lines"));
     let below_perf = scratch.report(&["--process", "memprof,wandering"]);
+    assert_eq!(below_perf.samples("lost"), 0);
     for name in Tracepoint::ALL.map(Tracepoint::name) {
         let recorded = tracepoint_count(&below_perf, name);
         let perfs = perf_count(&perfs_counts, name);
