@@ -13,16 +13,15 @@ const CANNOT_TELL: &str = "--fail-above cannot be checked: too few samples have 
 #[derive(Clone, Debug)]
 pub struct Gate {
     limit: ShareLimit,
+    /// The percentage as given. Working it back from the share can give 7.000000000000001.
+    percent: f64,
 }
 
 impl FromStr for Gate {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Gate, String> {
-        match parse_limit(text) {
-            Some(limit) => Ok(Gate { limit }),
-            None => Err(USAGE.into()),
-        }
+        parse_gate(text).ok_or_else(|| USAGE.into())
     }
 }
 
@@ -57,7 +56,7 @@ impl Gate {
             "{:.1}% of {judged} {are} {}, above the limit of {}%",
             found.share() * 100.0,
             name_of(self.limit.accesses),
-            self.limit.highest_share * 100.0
+            self.percent
         )))
     }
 }
@@ -70,7 +69,7 @@ fn name_of(accesses: LimitedAccesses) -> &'static str {
     }
 }
 
-fn parse_limit(text: &str) -> Option<ShareLimit> {
+fn parse_gate(text: &str) -> Option<Gate> {
     let (name, percentage) = text.split_once('=')?;
     let kinds = [
         LimitedAccesses::Remote,
@@ -87,8 +86,9 @@ fn parse_limit(text: &str) -> Option<ShareLimit> {
     if !(0.0..=100.0).contains(&percent) {
         return None;
     }
-    Some(ShareLimit {
+    let limit = ShareLimit {
         accesses,
         highest_share: percent / 100.0,
-    })
+    };
+    Some(Gate { limit, percent })
 }

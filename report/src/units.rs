@@ -43,7 +43,7 @@ pub fn counted(number: usize, noun: &str) -> String {
 
 /// Returns a share from 0 to 1 as a whole percentage. Only a share of nothing reads `0%`.
 pub fn percent(share: f64) -> String {
-    if share > 0.0 && share < HALF_A_PERCENT {
+    if share > 0.0 && share <= HALF_A_PERCENT {
         "<1%".into()
     } else {
         format!("{:.0}%", share * 100.0)
@@ -99,7 +99,10 @@ mod tests {
         );
         assert_eq!(bytes(u64::MAX), "16.0 EiB");
         assert_eq!([999, 1_002_003].map(count), ["999", "1,002,003"]);
-        assert_eq!([0.0, 0.001, 0.5].map(percent), ["0%", "<1%", "50%"]);
+        assert_eq!(
+            [0.0, 0.001, 0.005, 0.5].map(percent),
+            ["0%", "<1%", "<1%", "50%"]
+        );
         assert_eq!(ranges([0, 1, 2, 8].into_iter()), "0-2,8");
     }
 }

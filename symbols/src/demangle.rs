@@ -33,10 +33,17 @@ pub fn without_version(symbol: &str) -> &str {
 }
 
 fn without_compiler_suffix(symbol: &str) -> &str {
-    let starts = COMPILER_SUFFIXES
-        .iter()
-        .filter_map(|suffix| symbol.find(suffix));
-    &symbol[..starts.min().unwrap_or(symbol.len())]
+    let mut end = symbol.len();
+    for suffix in COMPILER_SUFFIXES {
+        for (start, _) in symbol.match_indices(suffix) {
+            // Go's names have dots too, and `main.partition` does not end at `.part`.
+            let rest = &symbol[start + suffix.len()..];
+            if rest.is_empty() || rest.starts_with('.') {
+                end = end.min(start);
+            }
+        }
+    }
+    &symbol[..end]
 }
 
 fn as_rust(symbol: &str) -> Option<String> {
@@ -71,6 +78,8 @@ mod tests {
         assert_eq!(demangle("_Z4stepR4Mesh._omp_fn.0"), "step");
         assert_eq!(demangle("fill.constprop.0"), "fill");
         assert_eq!(demangle("stdout@GLIBC_2.2.5"), "stdout");
+        assert_eq!(demangle("fill.part.0.cold"), "fill");
+        assert_eq!(demangle("main.partition"), "main.partition");
         assert_eq!(demangle("i"), "i");
     }
 }

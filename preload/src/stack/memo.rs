@@ -3,11 +3,12 @@
 //!
 //! Unwinding is a pure function of the starting registers and of the stack words that it reads. So
 //! an entry lists those words as *checks*, and if they all still hold their values, the stack is
-//! the same. Unlike the unwinder's reads, these do not wait on each other.
+//! the same. No address depends on an earlier read, so the CPU can make them all at once.
 //!
 //! Stacks that start alike form a decision tree. The starting `ip` and `sp` are the key of the
 //! first entry to try. The first check that fails, with the value that was found instead, is the
-//! key of the next entry, which lists only the checks after it.
+//! key of the next entry, which lists only the checks after it. A frame pointer that differs
+//! branches in the same way. Keys are hashes of 64 bits, and are taken never to collide.
 
 use super::hash::{mix, nonzero};
 use core::ops::Range;
@@ -85,7 +86,7 @@ struct MemoEntry {
     slot: StackSlot,
     /// The index of its first check.
     first_check: u16,
-    /// The index after its last check. No check has it, so it can stand for the check of `bp`.
+    /// The index after its last check. It is left unused, and so can name a mismatch of `bp`.
     end_check: u16,
     /// How many words above the stack pointer its checks reach.
     reach: u16,
@@ -170,6 +171,7 @@ impl StackMemo {
         self.checks_used = end + 1;
         self.entries_used += 1;
 
+        // Even with no checks, an entry must not match where no word of the stack is readable.
         let reach = checks.iter().map(|check| check.position() + 1).max();
         self.entries[self.place_of(vacancy.key)] = MemoEntry {
             key: vacancy.key,

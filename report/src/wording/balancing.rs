@@ -5,6 +5,7 @@ use crate::section::Section;
 use crate::units::{self, count};
 use memprof_analysis::counting::Frequencies;
 use memprof_analysis::kernel::balancing::{BalancingSummary, EventCount, WhyNoEvents};
+use memprof_analysis::kernel::faults;
 use memprof_profile::Profile;
 use memprof_trace::balancing::Tracepoint;
 use std::collections::BTreeSet;
@@ -65,6 +66,12 @@ pub fn section(profile: &Profile, summary: &BalancingSummary) -> Section {
     }
 
     section.table(["count", "event"], counts.iter().map(count_row));
+    // Tracepoints share the rings, and the pauses, of page faults.
+    if faults::undercount(profile).is_some() {
+        section.text(
+            "Records were lost or sampling was paused, so the program's own counts may be too low.",
+        );
+    }
     add_thread_moves(summary, &mut section);
     add_page_migrations(profile, &mut section);
     add_skips(profile, summary, &mut section);

@@ -24,7 +24,8 @@ pub fn headline(report: &Report) -> String {
     let threads = profile
         .thread_ids()
         .filter(|&id| profile.process_of(id).is_listed);
-    let thread_count = count_distinct(threads.map(|id| profile.thread(id).tid));
+    let run_and_tid = |id| (profile.process_of(id).run, profile.thread(id).tid);
+    let thread_count = count_distinct(threads.map(run_and_tid));
 
     let mut text = format!(
         "{}, {}, {}, {}; {} from source {}",
