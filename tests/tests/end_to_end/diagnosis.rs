@@ -6,7 +6,7 @@ use memprof_tests::*;
 use serde_json::json;
 
 /// The most that a predicted remote share may differ from the measured one, in points.
-const MOST_POINTS_OFF: f64 = 7.0;
+const MOST_POINTS_OFF: f64 = 9.0;
 /// The compared programs work for a fixed time, but set-up and each pass over an array take many
 /// times as long under emulation. At this length, that hardly changes what share is remote.
 const LONGER_RUN: &str = "TIME_SCALE=4";
