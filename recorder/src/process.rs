@@ -113,7 +113,9 @@ impl RecorderProcess {
                 return RecordingEnd::Deleted;
             }
             // Either is a last stage. They differ in whether the recording keeps its raw files.
-            if matches!(stage, Stage::Finished | Stage::Folded) {
+            let is_last_stage = matches!(stage, Stage::Finished | Stage::Folded);
+            // The recorder deletes files after that, which would trip a script that copies them.
+            if is_last_stage && (has_exited || !self.recording.folder().recorder_is_running()) {
                 return RecordingEnd::Closed;
             }
             if has_exited {

@@ -49,7 +49,7 @@ pub(super) fn run(
     }
     log::info!("the recorder is done");
 
-    // Readers wait for the lock that `folding` holds, and `memprof record` waits for the stage.
+    // Readers wait for the lock that `folding` holds, and `memprof record` also for this waking.
     folding.release();
     recording.shared_log().wake(HeaderField::Stage);
 }
