@@ -93,7 +93,7 @@ template <class Field> static void simulate() {
     }
     // An emulated machine manages two steps in this time, which is too few to show who uses what.
     const int least_steps = 12;
-    const double until = cpu_seconds() + 1.5;
+    const double until = cpu_seconds() + 1.5 * time_scale();
     for (int done = 0; done < least_steps || cpu_seconds() < until; done++) step(fields);
 }
 
