@@ -1,7 +1,7 @@
 //! Checks a run against a limit on the share of its accesses that were not local.
 
 use crate::counting::Proportion;
-use memprof_profile::Places;
+use crate::diagnosis::Diagnosis;
 
 /// The accesses that a limit is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +36,8 @@ pub enum GateOutcome {
 
 impl ShareLimit {
     /// Checks the samples of a whole run.
-    pub fn check(self, places: Places) -> GateOutcome {
+    pub fn check(self, diagnosis: &Diagnosis) -> GateOutcome {
+        let places = diagnosis.places;
         // Only local, remote and tiered samples are judged. Cache hits are left out: how many are
         // sampled depends on the events, not on the placement.
         let judged = places.known();
@@ -49,7 +50,10 @@ impl ShareLimit {
             LimitedAccesses::Tiered => places.tiered,
             LimitedAccesses::NonLocal => places.non_local(),
         };
-        let found = Proportion::exact(limited, judged);
+        let found = Proportion {
+            part: limited,
+            ..diagnosis.non_local()
+        };
         if found.share() > self.highest_share {
             GateOutcome::Exceeded(found)
         } else {

@@ -34,7 +34,7 @@ impl Gate {
         } else {
             &report.analysis.measured
         };
-        let found = match self.limit.check(diagnosis.places) {
+        let found = match self.limit.check(diagnosis) {
             GateOutcome::Passed => return Ok(None),
             GateOutcome::CannotTell => return Err(CANNOT_TELL.into()),
             GateOutcome::Exceeded(found) => found,
@@ -46,9 +46,8 @@ impl Gate {
             "are"
         };
         // In a long run, a prediction is made only for the samples that were kept.
-        let observed = diagnosis.non_local().observed;
-        let judged = if observed < found.whole {
-            format!("{} kept samples", units::count(observed))
+        let judged = if found.observed < found.whole {
+            format!("{} kept samples", units::count(found.observed))
         } else {
             format!("{} accesses", units::count(found.whole))
         };
