@@ -3,13 +3,14 @@
 use super::arguments::{MemreportArguments, ReportFormat};
 use crate::output::{free_name, say, terminal_style, to_file};
 use anyhow::{Context, Error, Result};
-use memprof_report::flame::{self, Metric};
-use memprof_report::{Report, csv, html, json, plan, pprof, svg, text, thinning};
+use memprof_report::{Report, csv, flame, html, json, plan, pprof, svg, text, thinning};
 use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
 const STDOUT: &str = "-";
+const ESTIMATED_STACKS: &str = "these counts are estimated: the run is long, so the accessing \
+                                stack was kept only for a random part of its samples";
 
 /// Writes the report, and says on stderr which files that made.
 pub fn write(arguments: &MemreportArguments, report: &Report) -> Result<()> {
@@ -26,11 +27,7 @@ pub fn write(arguments: &MemreportArguments, report: &Report) -> Result<()> {
             say("memreport", warning);
         }
     }
-    // A long run is thinned, so that its findings are estimated from a part of its samples. These
-    // two formats carry findings, but have no place to say so.
-    if matches!(format, ReportFormat::Csv | ReportFormat::Plan)
-        && let Some(notice) = thinning(report.profile)
-    {
+    if let Some(notice) = notice_of_estimates(arguments, report) {
         say("memreport", notice);
     }
 
@@ -46,7 +43,9 @@ pub fn write(arguments: &MemreportArguments, report: &Report) -> Result<()> {
         ReportFormat::Json => write_file(path, |out| json::write(report, out)),
         ReportFormat::Csv => write_file(path, |out| csv::write(report, out)),
         ReportFormat::Pprof => write_file(path, |out| pprof::write(report, out)),
-        ReportFormat::Folded => write_folded(report, arguments.metric, path),
+        ReportFormat::Folded => write_file(path, |out| {
+            flame::write_folded(report, arguments.metric, out)
+        }),
         ReportFormat::Svg => write_pictures(report, path),
         ReportFormat::Plan => write_plan(arguments, report, path),
     }
@@ -74,24 +73,26 @@ fn has_room_for_warnings(format: ReportFormat) -> bool {
     )
 }
 
+/// Says which figures are estimated from a part of a long run's samples, if the format has some and
+/// has no place of its own to say so.
+fn notice_of_estimates(arguments: &MemreportArguments, report: &Report) -> Option<String> {
+    match arguments.format() {
+        ReportFormat::Csv | ReportFormat::Plan => thinning(report.profile),
+        // A diff chooses its own metric, which is always exact.
+        ReportFormat::Folded if report.diff.is_none() => {
+            let is_estimated = arguments.metric.is_estimated(report.profile);
+            is_estimated.then(|| ESTIMATED_STACKS.to_owned())
+        }
+        _ => None,
+    }
+}
+
 fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     to_file(path, write)?;
     if path != Path::new(STDOUT) {
         say("memreport", format_args!("wrote {}", path.display()));
     }
     Ok(())
-}
-
-fn write_folded(report: &Report, metric: Metric, path: &Path) -> Result<()> {
-    // A diff chooses its own metric, which is always exact.
-    if report.diff.is_none() && metric.is_estimated(report.profile) {
-        say(
-            "memreport",
-            "these counts are estimated: the run is long, so the accessing stack was kept only \
-             for a random part of its samples",
-        );
-    }
-    write_file(path, |out| flame::write_folded(report, metric, out))
 }
 
 fn write_pictures(report: &Report, folder: &Path) -> Result<()> {

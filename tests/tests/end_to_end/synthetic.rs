@@ -232,6 +232,13 @@ fn every_output_of_a_long_run_says_what_is_estimated() {
         assert_lacks(&notice("short"), "estimated");
     }
 
+    let folded_notice = |metric| {
+        let command = scratch.memreport(&["--folded", "--metric", metric, "long"]);
+        stderr_of(command, status::SUCCESS)
+    };
+    assert_contains(&folded_notice("remote-by-access"), "counts are estimated");
+    assert_lacks(&folded_notice("remote"), "estimated");
+
     let diff = scratch.run_memreport(&["--diff", "long", "short"]);
     assert_contains(&diff, "before: the run is long");
     assert_lacks(&diff, "after: the run is long");
