@@ -110,6 +110,9 @@ impl Gatherer<'_> {
                 if let AddressEvidence::Hardware(detail) = data.evidence {
                     let hardware = unmatched.hardware.get_or_insert_default();
                     hardware.add(detail, 1, joined.period);
+                    if self.keeper.has_dropped_any() {
+                        hardware.latency.limit_size();
+                    }
                 }
             }
             SampleSubject::NoAddress => unmatched.no_address += 1,
