@@ -1,6 +1,6 @@
 //! Profiles of a running program, each of what has happened since the one before.
 
-use crate::gather::{Gatherer, RunContext, TaskSurvey};
+use crate::gather::{Gatherer, ProfileShare, RunContext, TaskSurvey};
 use crate::model::Profile;
 use crate::options::LoadOptions;
 use memprof_join::{Joiner, ProgramState};
@@ -76,9 +76,7 @@ impl LiveProfile {
         }
         let mut gatherer = Gatherer::new(RunContext {
             options: &self.options,
-            sample_limit: self.options.sample_limit,
-            recording_count: 1,
-            run: 0,
+            share: ProfileShare::whole(&self.options),
             start: self.start,
             machine: self.machine,
             setup: Setup::default(),

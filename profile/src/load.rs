@@ -1,7 +1,7 @@
 //! Makes a profile of recordings on disk.
 
 use crate::draft::Draft;
-use crate::gather::{Gatherer, RunContext, TaskSurvey};
+use crate::gather::{Gatherer, ProfileShare, RunContext, TaskSurvey};
 use crate::model::Profile;
 use crate::options::{LoadOptions, SampleLimit};
 use memprof_join::{ReadOutcome, read_recording, read_setup};
@@ -22,29 +22,11 @@ impl Profile {
     /// Reads recordings, and merges the objects that they have in common.
     pub fn load(folders: &[Folder], options: &LoadOptions) -> Result<Profile> {
         let draft = match folders {
-            [only] => {
-                let share = ProfileShare {
-                    run: 0,
-                    recording_count: 1,
-                    sample_limit: options.sample_limit,
-                };
-                read_draft(only, options, share)?
-            }
+            [only] => read_draft(only, options, ProfileShare::whole(options))?,
             several => read_several(several, options)?,
         };
         Ok(draft.finish(&options.allocation_functions))
     }
-}
-
-/// One recording's part in a profile.
-#[derive(Clone, Copy)]
-struct ProfileShare {
-    /// The position that it will have among the profile's recordings.
-    run: usize,
-    /// How many recordings the profile is of.
-    recording_count: usize,
-    /// How many of its samples may be kept.
-    sample_limit: SampleLimit,
 }
 
 /// Gives each recording an equal part of the limit on kept samples, so that the result does not
@@ -108,9 +90,7 @@ fn read_draft(folder: &Folder, options: &LoadOptions, share: ProfileShare) -> Re
 
     let mut gatherer = Gatherer::new(RunContext {
         options,
-        sample_limit: share.sample_limit,
-        recording_count: share.recording_count,
-        run: share.run,
+        share,
         start: header.origin().time,
         machine: header.machine(),
         // There is none if no recorder ran. Damage is reported when the records are read.

@@ -21,15 +21,32 @@ use memprof_trace::{ModuleId, OriginId, StackId, ThreadId, Tid, Time};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 
+/// One recording's part in a profile.
+#[derive(Clone, Copy)]
+pub struct ProfileShare {
+    /// The position that it will have among the profile's recordings.
+    pub run: usize,
+    /// How many recordings the profile is of. They share its limit on counter readings.
+    pub recording_count: usize,
+    /// How many of its samples may be kept.
+    pub sample_limit: SampleLimit,
+}
+
+impl ProfileShare {
+    /// Returns the part of a recording that has a profile to itself.
+    pub fn whole(options: &LoadOptions) -> ProfileShare {
+        ProfileShare {
+            run: 0,
+            recording_count: 1,
+            sample_limit: options.sample_limit,
+        }
+    }
+}
+
 /// What must be known of a recording before its records are read.
 pub struct RunContext<'a> {
     pub options: &'a LoadOptions,
-    /// How many of its samples may be kept.
-    pub sample_limit: SampleLimit,
-    /// How many recordings its profile is of. They share the profile's limit on counter readings.
-    pub recording_count: usize,
-    /// The position that it will have among its profile's recordings.
-    pub run: usize,
+    pub share: ProfileShare,
     /// When it began, on the kernel's clock.
     pub start: Time,
     pub machine: Machine,
@@ -89,7 +106,7 @@ impl<'a> Gatherer<'a> {
     /// Starts on a recording.
     pub fn new(context: RunContext<'a>) -> Gatherer<'a> {
         Gatherer {
-            recording_count: context.recording_count,
+            recording_count: context.share.recording_count,
             recent_faults: RecentFaults::default(),
             recent_heaps: RecentHeaps::default(),
             draft: Draft::default(),
@@ -102,7 +119,7 @@ impl<'a> Gatherer<'a> {
                 machine: context.machine,
                 ..Run::default()
             },
-            keeper: SampleKeeper::new(context.sample_limit, context.run),
+            keeper: SampleKeeper::new(context.share.sample_limit, context.share.run),
             positions: PositionSorter::default(),
             planning: context.options.for_planning.then(PlanningFacts::default),
             wanted_processes: Vec::new(),

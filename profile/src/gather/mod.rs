@@ -17,5 +17,5 @@ mod survey;
 mod tasks;
 mod translation;
 
-pub use gatherer::{Gatherer, RunContext};
+pub use gatherer::{Gatherer, ProfileShare, RunContext};
 pub use survey::TaskSurvey;
