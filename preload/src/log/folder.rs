@@ -10,7 +10,7 @@ use crate::runtime::{arch, clock, environment, procfs};
 use memprof_settings::{self as settings, OutputName};
 use memprof_trace::arch::ARCHITECTURE;
 use memprof_trace::folder::LIFETIMES;
-use memprof_trace::log::header::{HeaderField, LogHeader, NewLog, Stage};
+use memprof_trace::log::header::{HeaderField, NewLog, Stage};
 use memprof_trace::log::{CHUNK_BYTES, FIRST_CHUNK, MAX_LOG_BYTES};
 use memprof_trace::machine::Machine;
 use std::sync::OnceLock;
@@ -57,12 +57,12 @@ fn takes_new_processes(stage: Stage) -> bool {
     )
 }
 
-/// Starts a new recording of the program with this file name, and returns its log's header.
+/// Starts a new recording of the program with this file name, and returns its folder.
 ///
 /// If it cannot, it tells the user why.
 // It is kept out of line so that its paths are off the stack while the recorder is launched.
 #[inline(never)]
-pub fn create_recording(program: &[u8]) -> Option<LogHeader<'static>> {
+pub fn create_recording(program: &[u8]) -> Option<&'static PathText> {
     let wanted = PathText::absolute(output_name(program).bytes());
 
     for suffix in 0..MAX_NAMES {
@@ -72,10 +72,7 @@ pub fn create_recording(program: &[u8]) -> Option<LogHeader<'static>> {
         }
 
         match create_in(&folder) {
-            Ok(()) => {
-                CREATED_FOLDER.get_or_init(|| folder);
-                return file::header();
-            }
+            Ok(()) => return Some(CREATED_FOLDER.get_or_init(|| folder)),
             Err(Errno(libc::EEXIST)) => continue,
             Err(cause) => {
                 warn(format_args!(

@@ -98,8 +98,9 @@ fn open_recording() -> Option<LogHeader<'static>> {
         }
     }
 
-    let header = folder::create_recording(program)?;
-    recorder::launch(header, folder::created()?);
+    let created = folder::create_recording(program)?;
+    let header = file::header()?;
+    recorder::launch(header, created);
     Some(header)
 }
 
