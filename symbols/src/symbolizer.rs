@@ -40,8 +40,10 @@ struct WatchedModule {
     untouched_statics: UntouchedStatics,
     /// The first address of each variable that `resolve` has returned.
     named_statics: FxHashSet<u64>,
-    /// Whether `resolve` has returned its sections yet, or the reason why it has none.
+    /// Whether `resolve` has returned anything for it yet, if only the reason why it has no names.
     is_described: bool,
+    /// Whether `resolve` has returned its sections yet.
+    has_given_sections: bool,
 }
 
 /// Whether a module's writable variables are listed even if nothing was seen to touch them.
@@ -122,6 +124,7 @@ impl Symbolizer {
             untouched_statics: UntouchedStatics::Unwanted,
             named_statics: FxHashSet::default(),
             is_described: false,
+            has_given_sections: false,
         });
     }
 
@@ -167,14 +170,17 @@ impl WatchedModule {
             module: self.module.clone(),
             ..ModuleSymbols::default()
         };
-        match self.tables() {
+        match read_tables(&self.file, &self.module, &mut self.tables) {
             Ok(tables) => {
                 for address in code {
                     let frames = tables.frames(address, source_text);
                     names.code.insert(address, frames);
                 }
-                names.statics = tables.statics(&data, wants_untouched);
-                names.sections = tables.sections().to_vec();
+                // A busy variable is asked about in every round, and must not be saved in each.
+                names.statics = tables.statics(&data, wants_untouched, &self.named_statics);
+                if !std::mem::replace(&mut self.has_given_sections, true) {
+                    names.sections = tables.sections().to_vec();
+                }
             }
             // The kernel's own modules, such as `[vdso]`, have no file to miss.
             Err(_) if !names.module.path.contains('/') => {}
@@ -184,20 +190,24 @@ impl WatchedModule {
             }
         }
 
-        // A busy variable is asked about in every round, and must not be saved in each.
-        names
-            .statics
-            .retain(|variable| self.named_statics.insert(variable.start));
+        for variable in &names.statics {
+            self.named_statics.insert(variable.start);
+        }
         let was_described = std::mem::replace(&mut self.is_described, true);
-        let has_news = !was_described || !names.code.is_empty() || !names.statics.is_empty();
-        has_news.then_some(names)
+        let has_names =
+            !names.code.is_empty() || !names.statics.is_empty() || !names.sections.is_empty();
+        (has_names || !was_described).then_some(names)
     }
+}
 
-    fn tables(&mut self) -> Result<&mut ModuleTables, FileProblem> {
-        let file = self.file.as_ref().map_err(|problem| *problem)?;
-        // The open file may have been written over since it was last used.
-        files::check_build(file, &self.module)?;
-        let read = || ModuleTables::read(file, &self.module);
-        Ok(self.tables.get_or_insert_with(read))
-    }
+/// Returns the tables of a module's file. They are read only once, into `cached`.
+fn read_tables<'a>(
+    file: &Result<File, FileProblem>,
+    module: &Module,
+    cached: &'a mut Option<ModuleTables>,
+) -> Result<&'a mut ModuleTables, FileProblem> {
+    let file = file.as_ref().map_err(|problem| *problem)?;
+    // The open file may have been written over since it was last used.
+    files::check_build(file, module)?;
+    Ok(cached.get_or_insert_with(|| ModuleTables::read(file, module)))
 }

@@ -110,8 +110,14 @@ impl ModuleTables {
     }
 
     /// Returns the variables that hold any of `addresses`, sorted by address. With
-    /// `every_writable`, it adds all those that can be written.
-    pub fn statics(&self, addresses: &FxHashSet<u64>, every_writable: bool) -> Vec<Extent> {
+    /// `every_writable`, it adds all those that can be written. It leaves out the variables whose
+    /// first addresses are in `known`.
+    pub fn statics(
+        &self,
+        addresses: &FxHashSet<u64>,
+        every_writable: bool,
+        known: &FxHashSet<u64>,
+    ) -> Vec<Extent> {
         let mut wanted = BTreeMap::new();
         for &address in addresses {
             if let Some(variable) = symbol_at(&self.symbols.variables, address) {
@@ -125,6 +131,7 @@ impl ModuleTables {
                 }
             }
         }
+        wanted.retain(|start, _| !known.contains(start));
 
         let mut statics = Vec::new();
         for variable in wanted.into_values() {
