@@ -62,20 +62,26 @@ pub fn section(profile: &Profile, summary: &BalancingSummary) -> Section {
         for why in reasons_for_nothing(&counts) {
             section.text(format!("Nothing was counted: {why}."));
         }
+        add_undercount(profile, summary, &mut section);
         return section;
     }
 
     section.table(["count", "event"], counts.iter().map(count_row));
-    // Tracepoints share the rings, and the pauses, of page faults.
-    if faults::undercount(profile).is_some() {
-        section.text(
-            "Records were lost or sampling was paused, so the program's own counts may be too low.",
-        );
-    }
+    add_undercount(profile, summary, &mut section);
     add_thread_moves(summary, &mut section);
     add_page_migrations(profile, &mut section);
     add_skips(profile, summary, &mut section);
     section
+}
+
+/// Tracepoints share the rings and the pauses of page faults, and so miss events when those do.
+fn add_undercount(profile: &Profile, summary: &BalancingSummary, section: &mut Section) {
+    let is_counted = |tracepoint| summary.firings(tracepoint).count.is_some();
+    if Tracepoint::ALL.into_iter().any(is_counted) && faults::undercount(profile).is_some() {
+        section.text(
+            "Records were lost or sampling was paused, so the program's own counts may be too low.",
+        );
+    }
 }
 
 fn labelled_counts(summary: &BalancingSummary) -> Vec<LabelledCount<'_>> {
@@ -183,4 +189,38 @@ fn add_skips(profile: &Profile, summary: &BalancingSummary, section: &mut Sectio
         rows.push([count(*skips), skipped.reason.clone(), name.to_owned()]);
     }
     section.table(["skipped", "reason", "object"], rows);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use memprof_profile::Run;
+    use memprof_trace::sample::TracepointAttempt;
+
+    fn warns_of_undercount(open: &[Tracepoint], lost_records: u64, hint_faults: u64) -> bool {
+        let mut run = Run::default();
+        for &tracepoint in open {
+            run.setup.tracepoints.push(TracepointAttempt {
+                tracepoint,
+                refusal: None,
+            });
+        }
+        let mut profile = Profile::default();
+        profile.runs.push(run);
+        profile.unmatched.lost = lost_records;
+
+        let mut summary = BalancingSummary::new(&profile);
+        summary.system_wide[0].count.count = Some(hint_faults);
+        let words = serde_json::to_string(&section(&profile, &summary)).unwrap();
+        words.contains("may be too low")
+    }
+
+    #[test]
+    fn counts_from_tracepoints_are_doubted_if_records_were_lost_even_when_all_are_zero() {
+        for hint_faults in [0, 10] {
+            assert!(warns_of_undercount(&Tracepoint::ALL, 1, hint_faults));
+            assert!(!warns_of_undercount(&Tracepoint::ALL, 0, hint_faults));
+            assert!(!warns_of_undercount(&[], 1, hint_faults));
+        }
+    }
 }
