@@ -2,6 +2,7 @@
 //! statuses and the files that they leave.
 
 use memprof_tests::*;
+use memprof_trace::folder::{JOINED, SAMPLES};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -92,6 +93,20 @@ fn records_own_failures_exit_as_env_does_and_leave_nothing() {
     assert_fails(no_pmu, status::OWN_FAILURE, "pebs source is not available");
 
     assert_eq!(scratch.files_in("").len(), 0);
+}
+
+#[test]
+fn record_returns_only_when_the_recorder_has_removed_its_raw_files() {
+    let scratch = Scratch::default();
+    // Every deletion is slowed, so that a `record` that did not wait would leave first.
+    let mut traced = scratch.command(&["strace", "--follow-forks", "--output=/dev/null"]);
+    traced.arg("--inject=unlink,unlinkat:delay_enter=300ms");
+    let script = "\"$0\" record --quiet --source none -o recording true && ls recording";
+    traced.args(["sh", "-c", script, &built("memprof")]);
+
+    let files = succeed(&mut traced);
+    assert_contains(&files, JOINED);
+    assert_lacks(&files, SAMPLES);
 }
 
 #[test]
