@@ -11,6 +11,7 @@ mod checks;
 mod json;
 mod paths;
 mod random;
+mod recorder;
 mod report;
 mod scratch;
 pub mod status;

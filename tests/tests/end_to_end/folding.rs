@@ -5,7 +5,7 @@ use memprof_profile::Follower;
 use memprof_symbols::RecordingNames;
 use memprof_synthetic::{Scenario, ScenarioSize, write_recording};
 use memprof_tests::*;
-use memprof_trace::folder::{Folder, JOINED, LIFETIMES, RECORDER_LOG, SAMPLES, SYMBOLS};
+use memprof_trace::folder::{Folder, JOINED, LIFETIMES, SAMPLES, SYMBOLS};
 use memprof_trace::frames::FrameReader;
 use memprof_trace::joined::{CodeLocation, JoinedRecord};
 use memprof_trace::log::header::{HeaderCopy, Stage};
@@ -28,18 +28,6 @@ fn started_recording(scratch: &Scratch) -> Folder {
 
 fn file_length(folder: &Folder, name: &str) -> u64 {
     folder.file(name).metadata().unwrap().len()
-}
-
-fn recorders_log(folder: &Folder) -> String {
-    std::fs::read_to_string(folder.file(RECORDER_LOG)).unwrap()
-}
-
-/// Limits the size of the recorder's files, which stands in for a disk that fills for a while.
-fn limit_recorders_files(scratch: &Scratch, folder: &Folder, bytes: &str) {
-    let pattern = format!("memprof recorder {}", folder.path().display());
-    let recorder = scratch.run(&["pgrep", "--oldest", "--full", &pattern]);
-    let limit = format!("--fsize={bytes}:");
-    scratch.run(&["prlimit", "--pid", recorder.trim(), &limit]);
 }
 
 /// Returns how many bytes this thread has read from any file.
@@ -151,11 +139,11 @@ fn a_follower_goes_on_after_the_recorder_has_failed_to_store_its_join() {
     });
 
     let limit = file_length(&folder, JOINED).to_string();
-    limit_recorders_files(&scratch, &folder, &limit);
+    scratch.limit_recorders_files(&limit);
     wait_until("a write has failed", || {
-        recorders_log(&folder).contains("folding has stopped")
+        scratch.recorders_log().contains("folding has stopped")
     });
-    limit_recorders_files(&scratch, &folder, "unlimited");
+    scratch.limit_recorders_files("unlimited");
 
     // This takes the last of what `joined` has.
     follower.take().unwrap();
@@ -255,12 +243,12 @@ fn names_that_could_not_be_written_are_written_later() {
     wait_until("names are saved", || file_length(&folder, SYMBOLS) > 4000);
 
     let limit = file_length(&folder, SYMBOLS).to_string();
-    limit_recorders_files(&scratch, &folder, &limit);
+    scratch.limit_recorders_files(&limit);
     writeln!(input).unwrap();
     wait_until("a write has failed", || {
-        recorders_log(&folder).contains("will be saved later")
+        scratch.recorders_log().contains("will be saved later")
     });
-    limit_recorders_files(&scratch, &folder, "unlimited");
+    scratch.limit_recorders_files("unlimited");
     writeln!(input).unwrap();
     assert!(recording.wait().unwrap().success());
 

@@ -6,22 +6,13 @@
 use memprof_tests::*;
 use memprof_trace::folder::{Folder, LIFETIMES};
 use std::fs;
-use std::process::{Child, Command};
+use std::process::Child;
 
 /// The size of every block that `until_killed.c` allocates.
 const BLOCK_BYTES: u64 = 777;
 
-/// Returns the pids of the recorders that are writing into this folder.
-fn recorders(scratch: &Scratch) -> Vec<String> {
-    let command_line = format!("recorder {}", scratch.path("").display());
-    let mut pgrep = Command::new("pgrep");
-    let found = pgrep.args(["-f", &command_line]).output().unwrap();
-    let pids = String::from_utf8(found.stdout).unwrap();
-    pids.lines().map(str::to_owned).collect()
-}
-
 fn kill_recorders(scratch: &Scratch) {
-    let pids = recorders(scratch);
+    let pids = scratch.recorders();
     assert!(!pids.is_empty(), "no recorder is running");
     for pid in pids {
         send_signal("KILL", pid);
@@ -62,7 +53,7 @@ fn start_allocating(scratch: &Scratch, source: &str, allocations: u64) -> Child 
 fn kill_program(scratch: &Scratch, mut child: Child) {
     send_signal("KILL", progress(scratch).pid);
     child.wait().unwrap();
-    wait_until("no recorder is left", || recorders(scratch).is_empty());
+    wait_until("no recorder is left", || scratch.recorders().is_empty());
 }
 
 /// Asserts that the report has every allocation that returned. The one that was under way when the
@@ -149,13 +140,13 @@ fn with_its_recorder_dead_a_program_drops_its_timers() {
 fn a_vanished_folder_ends_the_recorder_and_not_the_program() {
     let scratch = Scratch::default();
     let child = start_allocating(&scratch, "auto", 1000);
-    assert!(!recorders(&scratch).is_empty());
+    assert!(!scratch.recorders().is_empty());
 
     // Deleting fails if the recorder creates a file at that moment.
     wait_until("the folder is deleted", || {
         fs::remove_dir_all(scratch.path("recording")).is_ok()
     });
-    wait_until("the recorder has gone", || recorders(&scratch).is_empty());
+    wait_until("the recorder has gone", || scratch.recorders().is_empty());
 
     let so_far = progress(&scratch).allocations;
     wait_until("the program has gone on", || {

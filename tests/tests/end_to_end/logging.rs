@@ -16,16 +16,11 @@ use std::path::Path;
 const SIZE_LIMIT: usize = 1 << 20;
 const CUT_OFF: &str = "the log is cut off here";
 
-/// Returns the recorder's log as it stands, which is empty if there is none yet.
-fn log_so_far(scratch: &Scratch) -> String {
-    fs::read_to_string(scratch.path("recording").join(RECORDER_LOG)).unwrap_or_default()
-}
-
 /// Waits for the recorder to end, and returns its log.
 fn whole_log(scratch: &Scratch) -> String {
     let folder = Folder::open(&scratch.path("recording")).unwrap();
     wait_until("the recorder has ended", || !folder.recorder_is_running());
-    log_so_far(scratch)
+    scratch.recorders_log()
 }
 
 #[track_caller]
@@ -59,7 +54,7 @@ impl RecordedProgram {
         command.env("MEMPROF_LOG", log_filter);
         let record = Background::start(command.stderr(std::process::Stdio::null()));
         wait_until("it is sampling", || {
-            log_so_far(scratch).contains(": source: ")
+            scratch.recorders_log().contains(": source: ")
         });
 
         let folder = Folder::open(&scratch.path("recording")).unwrap();
@@ -213,7 +208,7 @@ fn a_long_log_is_cut_off_and_says_so() {
     let running = RecordedProgram::start(&scratch, "trace");
     wait_until("the log is full", || {
         running.flush(500);
-        log_so_far(&scratch).contains(CUT_OFF)
+        scratch.recorders_log().contains(CUT_OFF)
     });
     running.flush(500);
     running.stop();
@@ -248,17 +243,11 @@ fn a_log_that_cannot_be_written_does_not_harm_the_recording() {
 fn batches_lost_while_nothing_could_be_written_are_logged_afterwards() {
     let scratch = Scratch::default();
     let running = RecordedProgram::start(&scratch, "info");
-    let log = log_so_far(&scratch);
-    let (_, from_pid) = log.split_once("started as process ").unwrap();
-    let (recorder_pid, _) = from_pid.split_once(',').unwrap();
 
-    // A limit of 0 on the size of its files is a full disk that only the recorder has.
-    let limit_files =
-        |limit| succeed(&mut scratch.command(&["prlimit", "-p", recorder_pid, limit]));
-    limit_files("--fsize=0:");
+    scratch.limit_recorders_files("0");
     running.flush(10);
-    assert!(!log_so_far(&scratch).contains("was lost"));
-    limit_files("--fsize=unlimited:");
+    assert!(!scratch.recorders_log().contains("was lost"));
+    scratch.limit_recorders_files("unlimited");
     running.stop();
 
     let log = whole_log(&scratch);
@@ -284,7 +273,7 @@ fn folding_that_fails_in_every_round_is_logged_once() {
     // The join reads the header afresh in each round, and refuses a version from the future.
     running.recording.header().set(HeaderField::Version, 9999);
     wait_until("folding has failed", || {
-        log_so_far(&scratch).contains("folding failed")
+        scratch.recorders_log().contains("folding failed")
     });
     running.flush(50);
     running.stop();
