@@ -78,7 +78,8 @@ fn two_sites_that_hold_one_address_in_turn_each_get_their_own() {
 fn a_tiny_table_is_not_blamed_for_a_big_one() {
     for (mode, least_percent) in [("look-up", 92.0), ("chase", 95.0)] {
         let scratch = Scratch::default();
-        scratch.record(&[], &[&program("traps"), mode]);
+        // At the usual rate, chance alone moves the share by a point or more.
+        scratch.record(&["-F", "4000"], &[&program("traps"), mode]);
 
         let percent = percent_on(&report_after_set_up(&scratch), "make_big");
         println!("{mode}: the big object has {percent:.1}%");
