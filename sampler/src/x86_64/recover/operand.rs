@@ -93,10 +93,11 @@ fn wind_back_registers(cpu: &mut PartialCpu, instruction: &Instruction) {
     } else if instruction.mnemonic() == Mnemonic::Leave {
         cpu.set_register(Register::RBP, minus(rsp, WORD_BYTES as u64));
     } else if instruction.is_string_instruction() {
-        // The last byte that it reached lies just behind each pointer. They are not wound back by a
-        // whole count, which is lost and may have been 0.
-        cpu.set_register(Register::RSI, minus(rsi, 1));
-        cpu.set_register(Register::RDI, minus(rdi, 1));
+        // The last element that it reached lies just behind each pointer. They are not wound back
+        // by a whole count, which is lost and may have been 0.
+        let element_bytes = instruction.memory_size().size() as u64;
+        cpu.set_register(Register::RSI, minus(rsi, element_bytes));
+        cpu.set_register(Register::RDI, minus(rdi, element_bytes));
         // `used_memory` picks one of a copy's two operands by the count in rcx. That has run out,
         // so the destination stands in for it.
         cpu.set_register(Register::RCX, rdi);

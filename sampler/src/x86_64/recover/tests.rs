@@ -178,6 +178,18 @@ fn string_prefetch_and_thread_local_accesses_count() {
 }
 
 #[test]
+fn a_finished_string_instruction_gives_the_start_of_its_last_element() {
+    // rep stosb; nop
+    assert_eq!(access(2, b"\xf3\xaa\x90"), stalled_store(RDI - 1));
+    // rep stosd; nop
+    assert_eq!(access(2, b"\xf3\xab\x90"), stalled_store(RDI - 4));
+    // rep stosq; nop
+    assert_eq!(access(3, b"\xf3\x48\xab\x90"), stalled_store(RDI - 8));
+    // lodsq; nop
+    assert_eq!(access(2, b"\x48\xad\x90"), stalled_load(RSI - 8));
+}
+
+#[test]
 fn spinning_and_system_calls_are_waiting() {
     // pause; mov rdx, [rsi]
     assert_eq!(stopped_at(2, b"\xf3\x90\x48\x8b\x16"), Recovered::Waiting);
