@@ -19,8 +19,11 @@ use memprof_trace::Pid;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-/// How many times each program is stopped, unless it ends first.
+/// How many times a program is stopped in one run, unless it ends first.
 const STOPS: usize = 3000;
+/// How many times a program may be run to find enough addresses. Where a stop lands depends on the
+/// CPU, and so does how many addresses of each kind a run gives.
+const MOST_RUNS: usize = 5;
 /// The fewest addresses of each kind on which a program is judged.
 const FEWEST_SCORED: u64 = 200;
 /// The fewest of those that must be of the harder sort, which [`Score::right_and_hard`] counts.
@@ -48,6 +51,10 @@ struct Score {
 impl Score {
     fn total(&self) -> u64 {
         self.right + self.wrong_instruction + self.wrong_address
+    }
+
+    fn has_enough_to_judge(&self) -> bool {
+        self.right >= FEWEST_SCORED && self.right_and_hard >= FEWEST_HARD
     }
 
     /// Scores an address, given the registers just before the instruction that it should belong to.
@@ -110,14 +117,14 @@ fn addresses_used(tracee: &Tracee, registers: &Registers) -> Vec<u64> {
 }
 
 /// Samples one thread, and scores what the sampler recovers.
-struct Examiner {
+struct Examiner<'a> {
     tracee: Tracee,
     code: ProcessCode,
-    forward: Score,
-    in_hindsight: Score,
+    forward: &'a mut Score,
+    in_hindsight: &'a mut Score,
 }
 
-impl Examiner {
+impl Examiner<'_> {
     /// Stops the thread once. Returns `None` if it has ended.
     fn examine_one_stop(&mut self) -> Option<()> {
         let registers = self.tracee.interrupt()?;
@@ -181,8 +188,8 @@ fn start(workload: Workload, scratch: &Scratch) -> Child {
     child
 }
 
-/// Examines one program, and returns how its addresses in hindsight fared.
-fn check(workload: Workload) -> Score {
+/// Runs a program once, and adds to its two scores.
+fn examine_one_run(workload: Workload, forward: &mut Score, in_hindsight: &mut Score) {
     let scratch = Scratch::default();
     let mut child = start(workload, &scratch);
     let pid = Pid(child.id());
@@ -191,8 +198,8 @@ fn check(workload: Workload) -> Score {
     let mut examiner = Examiner {
         tracee: Tracee::seize(newest_thread),
         code: ProcessCode::of(pid),
-        forward: Score::default(),
-        in_hindsight: Score::default(),
+        forward,
+        in_hindsight,
     };
     for _ in 0..STOPS {
         if examiner.examine_one_stop().is_none() {
@@ -206,9 +213,19 @@ fn check(workload: Workload) -> Score {
     if let Err(error) = child.kill().and_then(|()| child.wait()) {
         println!("{workload:?} had ended already: {error}");
     }
+}
 
-    let forward = examiner.forward;
-    let in_hindsight = examiner.in_hindsight;
+/// Examines one program, and returns how its addresses in hindsight fared.
+fn check(workload: Workload) -> Score {
+    let mut forward = Score::default();
+    let mut in_hindsight = Score::default();
+    for _ in 0..MOST_RUNS {
+        examine_one_run(workload, &mut forward, &mut in_hindsight);
+        if forward.has_enough_to_judge() && in_hindsight.has_enough_to_judge() {
+            break;
+        }
+    }
+
     forward.print(&format!("{workload:?}, forward"));
     in_hindsight.print(&format!("{workload:?}, in hindsight"));
 
