@@ -38,7 +38,7 @@ pub fn try_execute(cpu: &mut PartialCpu, instruction: &Instruction) -> bool {
         }
         Mnemonic::Cdq => copy_sign(cpu, PAIR_OF_32_BITS),
         Mnemonic::Cqo => copy_sign(cpu, PAIR_OF_64_BITS),
-        Mnemonic::Mul | Mnemonic::Div => {
+        Mnemonic::Mul | Mnemonic::Div | Mnemonic::Idiv => {
             let pair = match operand_bytes(instruction, 0) {
                 4 => PAIR_OF_32_BITS,
                 8 => PAIR_OF_64_BITS,
@@ -79,8 +79,17 @@ fn multiply_or_divide(
         });
     }
 
-    let high = u128::from(cpu.register(pair.high)?);
-    let dividend = (high << bits_in(bytes)) | low;
+    let high = cpu.register(pair.high)?;
+    if instruction.mnemonic() == Mnemonic::Idiv {
+        let dividend = (i128::from(sign_extend(high, bytes)) << bits_in(bytes)) | low as i128;
+        let divisor = i128::from(sign_extend(operand as u64, bytes));
+        return Some(PairValues {
+            low: dividend.checked_div(divisor)? as u64,
+            high: (dividend % divisor) as u64,
+        });
+    }
+
+    let dividend = (u128::from(high) << bits_in(bytes)) | low;
     Some(PairValues {
         low: dividend.checked_div(operand)? as u64,
         high: (dividend % operand) as u64,

@@ -62,7 +62,20 @@ pub fn state_before<'a>(after: &PartialCpu<'a>, instruction: &Instruction) -> Pa
     forget_what_it_writes(&mut before, instruction);
     // If the instruction stored anything, the sample's copy of the stack may show the new value.
     before.memory.forget_all_if_stored_to();
+
+    // A copy outlives its source: in `old = node; node = node->next`, `old` has the lost address.
+    if copies_a_whole_register(instruction)
+        && let Some(copy) = after.register(instruction.op0_register())
+    {
+        before.set_register(instruction.op1_register(), Some(copy));
+    }
     before
+}
+
+fn copies_a_whole_register(instruction: &Instruction) -> bool {
+    instruction.mnemonic() == Mnemonic::Mov
+        && instruction.op0_register().is_gpr64()
+        && instruction.op1_register().is_gpr64()
 }
 
 /// Makes the memory, the registers and the flags that an instruction writes unknown.

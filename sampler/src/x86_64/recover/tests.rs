@@ -213,6 +213,39 @@ fn a_destroyed_address_is_worked_out_again_from_the_instructions_before() {
 }
 
 #[test]
+fn a_destroyed_address_is_taken_from_a_copy_that_is_still_whole() {
+    // mov rsi, rax; mov rax, [rax+8]; ret
+    assert_eq!(
+        access(7, b"\x48\x89\xc6\x48\x8b\x40\x08\xc3"),
+        stalled_load(RSI + 8)
+    );
+    // mov esi, eax; mov rax, [rax+8]; ret
+    assert_eq!(
+        stopped_at(6, b"\x89\xc6\x48\x8b\x40\x08\xc3"),
+        Recovered::Nothing
+    );
+    // mov rsi, rax; mov rsi, [rdi]; mov rax, [rax+8]; ret
+    assert_eq!(
+        stopped_at(10, b"\x48\x89\xc6\x48\x8b\x37\x48\x8b\x40\x08\xc3"),
+        Recovered::Nothing
+    );
+}
+
+#[test]
+fn a_signed_division_rounds_towards_zero() {
+    // nop; neg rax; cqo; idiv rcx; mov rbx, [rdi+rdx]
+    assert_eq!(
+        access(1, b"\x90\x48\xf7\xd8\x48\x99\x48\xf7\xf9\x48\x8b\x1c\x17"),
+        upcoming_load(RDI - RAX % RCX)
+    );
+    // nop; neg ecx; cdq; idiv ecx; cdqe; mov rbx, [rdi+rax]
+    assert_eq!(
+        access(1, b"\x90\xf7\xd9\x99\xf7\xf9\x48\x98\x48\x8b\x1c\x07"),
+        upcoming_load(RDI - RAX / RCX)
+    );
+}
+
+#[test]
 fn a_lost_index_leaves_the_array_but_no_offset() {
     // mov eax, [rdi+rax*4]; ret
     let found = stopped_at(3, b"\x8b\x04\x87\xc3");
