@@ -9,11 +9,16 @@ SEPARATE static long *make_big(void) { return filled(malloc(WORDS * sizeof(long)
 SEPARATE static long *first_owner(void) { return filled(malloc(64 << 10), 64 << 10); }
 SEPARATE static long *second_owner(void) { return filled(malloc(64 << 10), 64 << 10); }
 
+/* Each look-up waits for the last, so that nearly all of the time is spent waiting for `big`.
+   Where misses overlap, a CPU may really spend a tenth of it on `tiny`. */
 SEPARATE static void look_up(const long *big) {
     uint64_t seed = 1;
     long sum = 0;
     FOR_SECONDS(2) {
-        for (int i = 0; i < 50000; i++) sum += tiny[big[random_below(&seed, WORDS)] & 511];
+        for (int i = 0; i < 50000; i++) {
+            sum += tiny[big[random_below(&seed, WORDS)] & 511];
+            seed += sum;
+        }
     }
     KEEP(sum);
 }
