@@ -12,7 +12,7 @@ struct RegisterPair {
     high: Register,
 }
 
-/// The values that an instruction leaves in a [`RegisterPair`].
+/// The values in a [`RegisterPair`].
 #[derive(Clone, Copy)]
 struct PairValues {
     low: u64,
@@ -61,37 +61,55 @@ fn copy_sign(cpu: &mut PartialCpu, pair: RegisterPair) {
     cpu.set_register(pair.high, sign);
 }
 
-/// Returns the two halves of an unsigned product, or else the quotient and the remainder.
+/// Returns what a multiplication or a division leaves in the pair.
 fn multiply_or_divide(
     cpu: &PartialCpu,
     instruction: &Instruction,
     pair: RegisterPair,
 ) -> Option<PairValues> {
     let bytes = pair.low.size();
-    let operand = u128::from(zero_extend(cpu.read_operand(instruction, 0)?, bytes));
-    let low = u128::from(cpu.register(pair.low)?);
-
+    let operand = zero_extend(cpu.read_operand(instruction, 0)?, bytes);
+    let low = cpu.register(pair.low)?;
     if instruction.mnemonic() == Mnemonic::Mul {
-        let product = low * operand;
-        return Some(PairValues {
-            low: product as u64,
-            high: (product >> bits_in(bytes)) as u64,
-        });
+        return Some(multiply(low, operand, bytes));
     }
 
     let high = cpu.register(pair.high)?;
+    let dividend = PairValues { low, high };
     if instruction.mnemonic() == Mnemonic::Idiv {
-        let dividend = (i128::from(sign_extend(high, bytes)) << bits_in(bytes)) | low as i128;
-        let divisor = i128::from(sign_extend(operand as u64, bytes));
-        return Some(PairValues {
-            low: dividend.checked_div(divisor)? as u64,
-            high: (dividend % divisor) as u64,
-        });
+        divide_signed(dividend, operand, bytes)
+    } else {
+        divide_unsigned(dividend, operand, bytes)
     }
+}
 
-    let dividend = (u128::from(high) << bits_in(bytes)) | low;
+/// Returns the two halves of an unsigned product.
+fn multiply(left: u64, right: u64, bytes: usize) -> PairValues {
+    let product = u128::from(left) * u128::from(right);
+    PairValues {
+        low: product as u64,
+        high: (product >> bits_in(bytes)) as u64,
+    }
+}
+
+/// Returns the quotient in the low half, and the remainder in the high one.
+fn divide_unsigned(halves: PairValues, divisor: u64, bytes: usize) -> Option<PairValues> {
+    let high = u128::from(halves.high);
+    let dividend = (high << bits_in(bytes)) | u128::from(halves.low);
+    let divisor = u128::from(divisor);
     Some(PairValues {
-        low: dividend.checked_div(operand)? as u64,
-        high: (dividend % operand) as u64,
+        low: dividend.checked_div(divisor)? as u64,
+        high: (dividend % divisor) as u64,
+    })
+}
+
+/// Does what [`divide_unsigned`] does, for signed numbers. The quotient is rounded towards zero.
+fn divide_signed(halves: PairValues, divisor: u64, bytes: usize) -> Option<PairValues> {
+    let high = i128::from(sign_extend(halves.high, bytes));
+    let dividend = (high << bits_in(bytes)) | i128::from(halves.low);
+    let divisor = i128::from(sign_extend(divisor, bytes));
+    Some(PairValues {
+        low: dividend.checked_div(divisor)? as u64,
+        high: (dividend % divisor) as u64,
     })
 }
