@@ -24,7 +24,7 @@ pub mod toml;
 
 pub use applied::AppliedPlan;
 pub use outcome::{RuleOutcome, Shortfall};
-pub use rule::{CheckedPlan, LocatedRule, PlanAction, PlanRule, RuleSubject};
+pub use rule::{ActionKind, CheckedPlan, LocatedRule, PlanAction, PlanRule, RuleSubject};
 
 /// The version of the TOML form that this build writes. It reads this one and every earlier one.
 pub const PLAN_VERSION: u32 = 1;

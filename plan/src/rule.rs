@@ -1,5 +1,5 @@
 //! The rules that a placement plan is made of. Each chooses some blocks of memory, or some threads,
-//! and says on which NUMA nodes they belong.
+//! and says on which NUMA nodes they belong, what size of page they get, or that they are reused.
 
 use memprof_trace::NodeId;
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 pub struct CheckedPlan {
     /// The path of the file, as messages show it.
     pub file_name: String,
-    /// The rules in the file's order. The first one that matches a block or a thread takes it.
+    /// The rules in the file's order. Of each [`ActionKind`], the first that matches a block or a
+    /// thread takes it.
     pub rules: Vec<LocatedRule>,
 }
 
@@ -29,9 +30,9 @@ pub struct PlanRule {
     pub program: Option<String>,
     /// The memory or the threads that the rule is for.
     pub subject: RuleSubject,
-    /// How the subject is put on the nodes.
+    /// What is done with the subject.
     pub action: PlanAction,
-    /// The nodes to use. The list is empty for [`PlanAction::Local`].
+    /// The nodes to use. The list is empty unless the action [needs nodes](PlanAction::needs_nodes).
     pub nodes: Vec<NodeId>,
     /// The share of each node, in the order of `nodes`. It is empty if the rule gives no weights.
     pub weights: Vec<u8>,
@@ -53,7 +54,7 @@ pub enum RuleSubject {
     Threads(Vec<u32>),
 }
 
-/// How a rule puts its subject on its nodes.
+/// What a rule does with its subject.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PlanAction {
     /// Pages come only from the rule's nodes.
@@ -72,11 +73,28 @@ pub enum PlanAction {
     InTurn,
     /// Threads run only on the CPUs of the rule's nodes.
     Pin,
+    /// A heap block that the program frees is kept, pages and all, for a later allocation.
+    Retain,
+    /// The kernel is advised to use transparent huge pages.
+    HugePages,
+    /// The kernel is advised to use no huge pages, and those that exist are split.
+    SmallPages,
+}
+
+/// The question that an action answers. Rules of different kinds do not compete for a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ActionKind {
+    /// On which nodes do the pages or the threads belong?
+    Placement,
+    /// How large are the pages?
+    PageSize,
+    /// What happens to a block when it is freed?
+    Retention,
 }
 
 impl PlanAction {
-    /// The actions that place memory, which is all of them but [`PlanAction::Pin`].
-    pub const FOR_OBJECTS: [PlanAction; 7] = [
+    /// The actions for memory, which is all of them but [`PlanAction::Pin`].
+    pub const FOR_OBJECTS: [PlanAction; 10] = [
         PlanAction::Bind,
         PlanAction::Prefer,
         PlanAction::Local,
@@ -84,7 +102,25 @@ impl PlanAction {
         PlanAction::WeightedInterleave,
         PlanAction::Split,
         PlanAction::InTurn,
+        PlanAction::Retain,
+        PlanAction::HugePages,
+        PlanAction::SmallPages,
     ];
+
+    /// Returns the question that the action answers.
+    #[inline]
+    pub fn kind(self) -> ActionKind {
+        match self {
+            PlanAction::Retain => ActionKind::Retention,
+            PlanAction::HugePages | PlanAction::SmallPages => ActionKind::PageSize,
+            _ => ActionKind::Placement,
+        }
+    }
+
+    /// Returns whether a rule with this action lists nodes.
+    pub fn needs_nodes(self) -> bool {
+        self.kind() == ActionKind::Placement && self != PlanAction::Local
+    }
 
     /// Returns the action's name in a plan's file.
     pub fn name(self) -> &'static str {
@@ -97,6 +133,9 @@ impl PlanAction {
             PlanAction::Split => "split",
             PlanAction::InTurn => "in-turn",
             PlanAction::Pin => "pin",
+            PlanAction::Retain => "retain",
+            PlanAction::HugePages => "huge-pages",
+            PlanAction::SmallPages => "small-pages",
         }
     }
 }

@@ -92,9 +92,14 @@ fn place_rule(table: &Spanned<PlaceTable>, machine: &TargetMachine) -> Result<Pl
     let action = values::action(&keys.action)?;
 
     let nodes = match (action, &keys.nodes) {
-        (PlanAction::Local, None) => Vec::new(),
         (PlanAction::Local, Some(nodes)) => return Err(PlanProblem::NodesForLocal.at(nodes)),
-        (_, None) => return Err(PlanProblem::NoNodes(action).at(&keys.action)),
+        (_, Some(nodes)) if !action.needs_nodes() => {
+            return Err(PlanProblem::UnwantedNodes(action).at(nodes));
+        }
+        (_, None) if action.needs_nodes() => {
+            return Err(PlanProblem::NoNodes(action).at(&keys.action));
+        }
+        (_, None) => Vec::new(),
         (_, Some(nodes)) => values::memory_nodes(nodes, &machine.topology)?,
     };
     let weights = match &keys.weights {
@@ -102,9 +107,16 @@ fn place_rule(table: &Spanned<PlaceTable>, machine: &TargetMachine) -> Result<Pl
         None => Vec::new(),
     };
 
+    let subject = place_subject(table, machine.page_size)?;
+    if action == PlanAction::Retain
+        && let Some(variable) = &keys.variable
+    {
+        return Err(PlanProblem::RetainedVariable.at(variable));
+    }
+
     Ok(PlanRule {
         program: keys.program.as_deref().and_then(values::program_name),
-        subject: place_subject(table, machine.page_size)?,
+        subject,
         action,
         nodes,
         weights,

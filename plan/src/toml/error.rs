@@ -78,6 +78,13 @@ pub enum PlanProblem {
     /// The action is `local`, and yet the rule lists nodes.
     #[error("`local` is the allocating thread's node; remove `nodes`")]
     NodesForLocal,
+    /// This action chooses no nodes, and yet the rule lists some.
+    #[error(
+        "`{}` chooses no nodes; remove `nodes`, and to place the same memory, add a second rule \
+        with an action such as `prefer`",
+        .0.name()
+    )]
+    UnwantedNodes(PlanAction),
     /// The machine lacks a node, or the node lacks what the rule needs. The message leaves it to
     /// the caller to list the `usable` nodes.
     #[error("this machine has no node {node} with {needed}")]
@@ -129,6 +136,12 @@ pub enum PlanProblem {
     /// A rule for a variable has a `min_size`.
     #[error("a variable has one size; remove `min_size`")]
     SizeForVariable,
+    /// The action is `retain`, and the rule is for a variable.
+    #[error(
+        "a variable is never freed, so there is nothing to retain; remove the rule, or give the \
+        `sites` of heap blocks"
+    )]
+    RetainedVariable,
 }
 
 fn action_names() -> String {

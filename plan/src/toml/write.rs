@@ -8,7 +8,8 @@ const COMMENT_COLUMNS: usize = 100;
 const GUIDE: &str = "\
 # Try it:      memprof run --plan FILE -- ./app
 # Time it:     memprof compare --plan FILE -- ./app
-# Actions:     bind, prefer, local, interleave, weighted-interleave, split, in-turn
+# Actions:     bind, prefer, local, interleave, weighted-interleave, split, in-turn;
+#              huge-pages, small-pages; retain
 # A site lists calls, innermost first. Drop an offset to match every allocation below that \
 function.
 ";

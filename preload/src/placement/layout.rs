@@ -54,6 +54,7 @@ pub fn policy_mode(rule: &CompiledRule) -> i32 {
         PlanAction::Interleave => libc::MPOL_INTERLEAVE,
         PlanAction::WeightedInterleave => MPOL_WEIGHTED_INTERLEAVE,
         PlanAction::Bind | PlanAction::Pin => libc::MPOL_BIND,
+        PlanAction::Retain | PlanAction::HugePages | PlanAction::SmallPages => libc::MPOL_DEFAULT,
     }
 }
 
