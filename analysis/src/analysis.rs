@@ -4,12 +4,16 @@
 //! An object is a variable, or all the blocks that one call stack allocates. The profile of a long
 //! run has exact totals, but keeps only some of the samples.
 
-use crate::diagnosis::{Diagnosis, is_worth_predicting};
+use crate::diagnosis::Diagnosis;
 use crate::samples_by_object::SamplesByObject;
+use crate::traffic::{HugePageSetting, ImaginedMachine, NodeView};
 use memprof_profile::{ObjectIndex, Profile, Sample};
 
-/// The number of nodes that a prediction is for when the user has not chosen one.
-const USUAL_NODES: u16 = 2;
+/// The machine that a prediction is for when the user has not chosen one.
+const USUAL_MACHINE: ImaginedMachine = ImaginedMachine {
+    nodes: 2,
+    huge_pages: HugePageSetting::AsRecorded,
+};
 
 /// Whether to predict how the run would go on a machine with several nodes.
 #[derive(Clone, Copy)]
@@ -18,8 +22,8 @@ pub enum Prediction {
     Off,
     /// Predict for two nodes, if several threads ran on a machine that has one.
     IfOneNode,
-    /// Predict for this many nodes.
-    Nodes(u16),
+    /// Predict for this machine.
+    For(ImaginedMachine),
 }
 
 /// A profile and what was concluded from it.
@@ -36,15 +40,22 @@ pub struct Analysis<'a> {
 impl<'a> Analysis<'a> {
     /// Diagnoses a profile.
     pub fn new(profile: &'a Profile, prediction: Prediction) -> Analysis<'a> {
-        let imagined_nodes = match prediction {
-            Prediction::Nodes(nodes) => Some(nodes),
-            Prediction::IfOneNode if is_worth_predicting(profile) => Some(USUAL_NODES),
+        let view = NodeView::new(profile, None);
+        let mut measured = Diagnosis::measured(&view);
+
+        let machine = match prediction {
+            Prediction::For(machine) => Some(machine),
+            Prediction::IfOneNode if is_worth_predicting(&view) => Some(USUAL_MACHINE),
             Prediction::IfOneNode | Prediction::Off => None,
         };
+        let predicted = machine
+            .map(|machine| Diagnosis::predicted(&NodeView::new(profile, Some(machine)), &measured));
+        measured.add_cold_objects(&view, predicted.as_ref());
+
         Analysis {
             profile,
-            measured: Diagnosis::measured(profile),
-            predicted: imagined_nodes.map(|nodes| Diagnosis::predicted(profile, nodes)),
+            measured,
+            predicted,
             samples: SamplesByObject::new(profile, profile.samples.iter().collect()),
         }
     }
@@ -74,4 +85,16 @@ impl<'a> Analysis<'a> {
         }
         self.profile.objects[object].tally().cost
     }
+}
+
+/// Tells whether several threads did the work on a machine that has one node.
+fn is_worth_predicting(view: &NodeView) -> bool {
+    for run in &view.profile.runs {
+        let has_one_node = run.setup.topology.only_memory_node().is_some();
+        // Attaching shows neither who allocated nor who first touched.
+        if !has_one_node || run.setup.attached.is_some() {
+            return false;
+        }
+    }
+    view.crew.has_several_workers()
 }

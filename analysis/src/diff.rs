@@ -12,6 +12,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+/// Bytes are counted exactly, but vary a little from run to run. A change is more than this share.
+const NOTABLE_CHANGE_IN_BYTES: f64 = 0.1;
+
 /// One of the two runs that are compared.
 #[derive(Clone, Copy)]
 pub struct ComparedRun<'a> {
@@ -23,7 +26,8 @@ pub struct ComparedRun<'a> {
 
 /// What changed between two runs.
 pub struct RunChanges {
-    /// Where the earlier run's samples went.
+    /// Where the earlier run's samples went. Here and below, those that no placement would change
+    /// count as cached.
     pub places_before: Places,
     /// Where the later run's samples went.
     pub places_after: Places,
@@ -115,10 +119,10 @@ impl RunChanges {
         let old_diagnosis = before.analysis.predicted_or_measured();
         let new_diagnosis = after.analysis.predicted_or_measured();
         RunChanges {
-            places_before: old_diagnosis.places,
-            places_after: new_diagnosis.places,
-            non_local_before: old_diagnosis.non_local(),
-            non_local_after: new_diagnosis.non_local(),
+            places_before: old_diagnosis.headline_places(),
+            places_after: new_diagnosis.headline_places(),
+            non_local_before: old_diagnosis.headline(),
+            non_local_after: new_diagnosis.headline(),
             is_predicted: new_diagnosis.is_predicted(),
             has_common_program: !programs(old_profile).is_disjoint(&programs(new_profile)),
             sample_scale,
@@ -160,6 +164,15 @@ impl ChangeSize {
 }
 
 impl ObjectChange {
+    /// Tells whether the object was in both runs, and allocated notably more or less in the later.
+    pub fn has_other_bytes(&self) -> bool {
+        let bytes = |state: &Option<ObjectState>| state.as_ref()?.bytes;
+        let Some((before, after)) = bytes(&self.before).zip(bytes(&self.after)) else {
+            return false;
+        };
+        share(before.abs_diff(after), before.max(after)) > NOTABLE_CHANGE_IN_BYTES
+    }
+
     /// Returns how far one count moved, once its earlier value is multiplied by `scale`.
     fn difference(&self, count: fn(&ObjectState) -> u64, scale: f64) -> u64 {
         let before = self.before.as_ref().map_or(0, count);
@@ -175,6 +188,9 @@ enum Matching {
     Id,
     FunctionsAndSourceText,
     Functions,
+    /// A fix often has another caller allocate the object, such as the thread that uses it.
+    OwnFunctionAndSourceText,
+    OwnFunction,
 }
 
 /// What two objects must have in common to be taken for the same.
@@ -234,15 +250,24 @@ impl<'a> ComparedRun<'a> {
             };
         };
 
-        let frames = profile.stacks.frames(object.stack);
-        let own_frames = frames.filter(|frame| !frame.is_library());
+        let site = profile.stacks.frame(site);
+        let functions = match matching {
+            Matching::OwnFunctionAndSourceText | Matching::OwnFunction => vec![site.function()],
+            _ => {
+                let frames = profile.stacks.frames(object.stack);
+                let own_frames = frames.filter(|frame| !frame.is_library());
+                own_frames.map(|frame| frame.function()).collect()
+            }
+        };
         let source_text = match matching {
-            Matching::FunctionsAndSourceText => profile.stacks.frame(site).source.text.as_deref(),
-            Matching::Id | Matching::Functions => None,
+            Matching::FunctionsAndSourceText | Matching::OwnFunctionAndSourceText => {
+                site.source.text.as_deref()
+            }
+            _ => None,
         };
         ObjectIdentity::Allocation {
             kind: object.kind,
-            functions: own_frames.map(|frame| frame.function()).collect(),
+            functions,
             source_text,
         }
     }
@@ -260,6 +285,8 @@ fn pair_objects(before: ComparedRun, after: ComparedRun) -> Vec<ObjectChange> {
         Matching::Id,
         Matching::FunctionsAndSourceText,
         Matching::Functions,
+        Matching::OwnFunctionAndSourceText,
+        Matching::OwnFunction,
     ] {
         let mut groups: FxHashMap<ObjectIdentity, ObjectsOfBothRuns> = FxHashMap::default();
         for index in unpaired.before.drain(..) {

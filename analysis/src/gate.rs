@@ -37,14 +37,14 @@ pub enum GateOutcome {
 impl ShareLimit {
     /// Checks the samples of a whole run.
     pub fn check(self, diagnosis: &Diagnosis) -> GateOutcome {
-        let places = diagnosis.places;
-        // Only local, remote and tiered samples are judged. Cache hits are left out: how many are
-        // sampled depends on the events, not on the placement.
-        let judged = places.known();
-        if judged == 0 || places.unknown > judged {
+        let located = diagnosis.places.known();
+        if located == 0 || diagnosis.places.unknown > located {
             return GateOutcome::CannotTell;
         }
 
+        // Cache hits and threads' use of their own stacks are left out, since no placement changes
+        // what they cost.
+        let places = diagnosis.headline_places();
         let limited = match self.accesses {
             LimitedAccesses::Remote => places.remote,
             LimitedAccesses::Tiered => places.tiered,
@@ -52,7 +52,7 @@ impl ShareLimit {
         };
         let found = Proportion {
             part: limited,
-            ..diagnosis.non_local()
+            ..diagnosis.headline()
         };
         if found.share() > self.highest_share {
             GateOutcome::Exceeded(found)

@@ -3,6 +3,8 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `traffic` | Models which node reaches which, and what that costs |
+//! | `what_if` | Asks which placement would have made some accesses local |
 //! | [`diagnosis`] | Names each object's pattern of use, and makes findings and advice |
 //! | [`planner`] | Turns findings, and a limit on fast memory, into the rules of a placement plan |
 //! | [`diff`] | Compares two runs, object by object |
@@ -30,6 +32,8 @@ pub mod planner;
 mod ranking;
 pub mod ranks;
 mod samples_by_object;
+mod traffic;
+mod what_if;
 
 pub use analysis::{Analysis, Prediction};
 pub use ranking::rank_objects;

@@ -1,16 +1,20 @@
 //! Puts the objects in the order in which reports list them, the most costly first.
 //!
-//! An object's *cost* is the time, or the cycles of latency, spent waiting for its memory where
-//! that was not local. A *stalled* sample is a timer's that caught a thread waiting for the access.
+//! An object's *excess* is the modelled cost of its distance from its users: each access that is not
+//! local counts by how far it goes. A *stalled* sample is a timer's that caught a thread waiting for
+//! the access.
 
 use crate::analysis::Analysis;
+use crate::counting::share;
+use crate::diagnosis::Diagnosis;
 use memprof_profile::{Filter, Object, ObjectIndex};
 use std::cmp::Reverse;
 
 /// What orders the sampled objects. Earlier fields count for more, and the greater comes first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Importance {
-    cost: u64,
+    measured_harm: u64,
+    predicted_harm: u64,
     /// Objects that live in a cache come after the other sampled ones.
     is_outside_caches: bool,
     non_local_samples: u64,
@@ -53,13 +57,33 @@ fn importance(analysis: &Analysis, index: ObjectIndex) -> Importance {
     let object = &analysis.profile.objects[index];
     let tally = object.tally();
     Importance {
-        cost: analysis.cost(index),
+        measured_harm: harm(analysis, &analysis.measured, index),
+        predicted_harm: analysis
+            .predicted
+            .as_ref()
+            .map_or(0, |predicted| harm(analysis, predicted, index)),
         is_outside_caches: !analysis.measured.verdict(index).cache_resident,
         non_local_samples: tally.places.non_local(),
         stalled_samples: tally.stalled,
         samples: tally.samples,
         size: size_and_id(object),
     }
+}
+
+/// Returns the cycles of latency on far memory, where the hardware measured them. Otherwise it is
+/// the excess, and up to twice that if the samples are stalled: under emulation hardly any is.
+fn harm(analysis: &Analysis, diagnosis: &Diagnosis, index: ObjectIndex) -> u64 {
+    /// This keeps the fractions of small amounts.
+    const SCALE: f64 = 1000.0;
+
+    let hardware = analysis.profile.total.hardware.as_ref();
+    let has_latencies = hardware.is_some_and(|hardware| hardware.latency.total_cycles() > 0);
+    if has_latencies && !diagnosis.is_predicted() {
+        return analysis.cost(index);
+    }
+    let tally = analysis.profile.objects[index].tally();
+    let stalled_share = share(tally.stalled, tally.samples);
+    (SCALE * diagnosis.verdict(index).excess * (1.0 + stalled_share)) as u64
 }
 
 fn size_and_id(object: &Object) -> SizeAndId {

@@ -38,6 +38,7 @@ impl Renumbering {
             object: self.objects[instance.object],
             process: self.process(instance.process),
             allocating_thread: instance.allocating_thread.map(|thread| self.thread(thread)),
+            holder: instance.holder.map(|holder| self.first_instance + holder),
             ..instance
         }
     }
@@ -135,6 +136,8 @@ fn merge_object(whole: &mut Object, part: Object, run: usize) {
     let Some(part) = part.details else { return };
     let details = whole.details_mut();
     details.tally.merge(&part.tally);
+    details.own_stack_places.merge(part.own_stack_places);
+    details.held.merge(part.held);
     details.faults.merge(part.faults);
     details.page_moves.merge(&part.page_moves);
     details.symbol = part.symbol;

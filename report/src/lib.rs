@@ -37,6 +37,7 @@ mod wording;
 pub use diff::Diff;
 pub use gate::Gate;
 pub use memprof_analysis::Prediction;
+pub use memprof_analysis::diagnosis::{HugePageSetting, ImaginedMachine};
 pub use printable::printable;
 pub use report::Report;
 pub use wording::cells::or_dash;

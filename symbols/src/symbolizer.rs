@@ -80,9 +80,16 @@ impl Symbolizer {
                 ..
             } => self.want_code(*module, *address),
             JoinedRecord::Sample(sample) => {
-                if let SampleSubject::Data { data, instance, .. } = sample.subject
-                    && let Some(instance) = instance
-                {
+                let SampleSubject::Data {
+                    data,
+                    instance,
+                    holder,
+                    ..
+                } = sample.subject
+                else {
+                    return;
+                };
+                for instance in instance.into_iter().chain(holder) {
                     // A module's instance starts at its load bias, so the difference is the address
                     // in the file's own tables.
                     self.want_data(ObjectKey {

@@ -10,10 +10,8 @@ pub enum Advice {
     PinThreadsFirst,
     /// Pin the threads that take turns with the memory to one node.
     PinTurnTakersTogether,
-    /// Run the threads that share the memory on one node, because it is too small to spread out.
-    PinSharersOfSmallObject,
-    /// Run the threads that share the memory on one node, because it is spread out already.
-    PinSharersOfSpreadObject,
+    /// Pin the threads. They touch their own pages first already, so that is all.
+    PinThreadsOnly,
     /// Allocate the memory where it is used.
     Bind {
         /// The nodes that use it from afar, in order. The list is empty if they are not known.
@@ -27,13 +25,20 @@ pub enum Advice {
     Replicate,
     /// Spread the object's pages over the nodes.
     Interleave,
-    /// Spread all of the program's memory over the nodes.
-    InterleaveEverything,
+    /// Spread all of the program's memory over the nodes that work.
+    InterleaveEverything {
+        /// Those nodes, in order. There is at least one.
+        nodes: Vec<NodeId>,
+    },
     /// Have each thread be the first to write its own part.
     ParallelFirstTouch {
-        /// The line that allocates the memory also fills it, and so must change too.
-        is_filled_when_allocated: bool,
+        /// What else must change for that to place the pages.
+        hindrance: Option<Hindrance>,
+        /// The parts are so small that huge pages would span them.
+        needs_small_pages: bool,
     },
+    /// Keep huge pages from spanning the parts of different nodes.
+    SmallPages,
     /// Keep the memory in DRAM, and out of the slow tier.
     Promote {
         /// The nodes that use it, in order. The list is empty if they are not known.
@@ -49,5 +54,19 @@ pub enum Advice {
     /// Give each thread's data a cache line of its own.
     Pad,
     /// Keep the memory, and do not free it and allocate it again.
-    Retain,
+    Retain {
+        /// All of it comes from the allocator, which can be told to keep it.
+        is_on_heap: bool,
+    },
+}
+
+/// What keeps a parallel loop from placing the pages that it writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hindrance {
+    /// The line that allocates the memory also fills it.
+    FilledWhenAllocated,
+    /// The allocator hands out pages that an earlier block has placed.
+    RecycledPages,
+    /// Something other than the first touch decides where the pages go.
+    PlacedOtherwise,
 }

@@ -5,9 +5,13 @@
 
 use super::advice::Advice;
 use super::first_touch::first_touch_lines;
+use super::gain::Gain;
+use super::origin::{Cause, PlacementOrigin};
 use super::pattern::Pattern;
+use super::promise::Promise;
 use crate::counting::{Frequencies, Proportion};
 use crate::samples_by_object::SamplesByObject;
+use crate::traffic::PhaseName;
 use memprof_profile::{FrameId, ObjectIndex, Profile, Sample};
 use memprof_trace::topology::NodeKind;
 use memprof_trace::{Address, NodeId, ThreadId};
@@ -26,6 +30,13 @@ pub struct Finding {
     pub advice: Vec<Advice>,
     /// The share that it rests on. Each kind of [`FindingDetail`] says what it is a share of.
     pub evidence: Proportion,
+    /// What its fix would do to the share that is not local, if it is about placement. Without
+    /// advice, the fix is the best one that was found not to pay.
+    pub promise: Option<Promise>,
+    /// What following the advice might save, if it saves time.
+    pub gain: Option<Gain>,
+    /// The phases in which it holds, the busiest first.
+    pub phases: Vec<PhaseName>,
     /// The lines that allocate the objects.
     pub allocated_at: Vec<FrameId>,
     /// The lines that first touched their pages.
@@ -53,10 +64,10 @@ pub enum Topic {
 
 /// What a finding has found.
 pub enum FindingDetail {
-    /// Objects lie on the wrong node or tier. The evidence is the share of their samples after
-    /// set-up that was not local.
+    /// Objects lie on the wrong node or tier. The evidence is the share that was not local of the
+    /// samples that they were judged by: those after set-up, and in parallel phases if any.
     Placement(Misplacement),
-    /// Several nodes are at work, and one node's memory serves nearly all of it. The evidence is
+    /// One node's memory serves far more of the accesses than its own threads make. The evidence is
     /// the share of the samples that went to that node.
     OverloadedNode {
         /// The node that serves them.
@@ -78,8 +89,7 @@ pub enum FindingDetail {
         /// The share of the program's CPU time that was spent in the kernel.
         kernel_share: f64,
     },
-    /// Large objects are kept but hardly used. The evidence is their share of the samples in the
-    /// later half of the run.
+    /// Large objects are kept but hardly used. The evidence is their share of all samples.
     Cold {
         /// The bytes that the objects take, at most.
         bytes: u64,
@@ -103,32 +113,6 @@ pub struct Misplacement {
     pub far_memory: Option<NodeKind>,
     /// How the pages came to be where they are.
     pub origin: PlacementOrigin,
-}
-
-/// How misplaced pages came to be where they are.
-pub enum PlacementOrigin {
-    /// Neither their page faults nor their allocation was seen.
-    Unknown,
-    /// Their faults were not seen, so this thread, which allocated them, is taken to have touched
-    /// them first.
-    InferredFromAllocator(ThreadId),
-    /// The allocator recycled them from this object, which had placed them.
-    InheritedFrom(ObjectIndex),
-    /// Their faults were seen.
-    FirstTouch {
-        /// The threads that took the faults.
-        by: FirstTouchers,
-        /// This is false if the kernel's balancer was on, whose faults look like first touches.
-        is_certain: bool,
-    },
-}
-
-/// Who touched some pages first.
-pub enum FirstTouchers {
-    /// This thread touched nearly all of them.
-    Mainly(ThreadId),
-    /// This many threads shared the work.
-    Several(usize),
 }
 
 /// Cache lines that threads use at once, and write.
@@ -160,6 +144,7 @@ pub(super) struct Conclusion {
     pub objects: Vec<ObjectIndex>,
     pub advice: Vec<Advice>,
     pub evidence: Proportion,
+    pub gain: Option<Gain>,
 }
 
 impl Finding {
@@ -181,9 +166,20 @@ impl Finding {
             objects: conclusion.objects,
             advice: conclusion.advice,
             evidence: conclusion.evidence,
+            promise: None,
+            gain: conclusion.gain,
+            phases: Vec::new(),
             allocated_at: without_repeated_lines(profile, allocated_at),
             first_touched_at: without_repeated_lines(profile, first_touched_at),
             accessed_by,
+        }
+    }
+
+    /// Returns what placed the pages, if the finding is about misplaced objects.
+    pub fn cause(&self) -> Option<Cause> {
+        match &self.detail {
+            FindingDetail::Placement(misplacement) => Some(misplacement.origin.cause()),
+            _ => None,
         }
     }
 

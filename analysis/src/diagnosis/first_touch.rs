@@ -14,7 +14,10 @@ pub fn first_touch_lines<'a>(
     object: ObjectIndex,
     samples: impl Iterator<Item = &'a Sample>,
 ) -> Vec<FrameId> {
+    // Some of the faults whose stacks were taken are the balancer's, if that was on.
+    let has_hinting_faults = profile.runs.iter().any(|run| run.setup.numa_balancing);
     let fault_stacks = profile.kernel.fault_stacks_of(object).iter();
+    let fault_stacks = fault_stacks.filter(|_| !has_hinting_faults);
     let mut lines = user_lines(
         profile,
         fault_stacks.map(|fault| (fault.stack, fault.faults)),

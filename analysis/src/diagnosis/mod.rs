@@ -2,42 +2,49 @@
 //!
 //! | Step | Modules |
 //! |---|---|
-//! | Put threads and pages on measured or imagined nodes | `view`, `seating`, `inference` |
-//! | Study each object | `usage`, `set_up`, `pattern`, `turns`, `cache` |
-//! | Look for findings | `placement`, `overload`, `sharing`, `capacity` |
+//! | Choose the accesses that each object is judged by | `usage` |
+//! | Pool the objects, and name their patterns by asking what-if | `grouping`, `pattern` |
+//! | Choose the fixes, all for one set of seats | `remedy`, `gathering` |
+//! | Say why, when and how much it matters | `origin`, `first_touch`, `promise`, `gain`, `sizes` |
+//! | Make findings | `placement`, `overload`, `sharing`, `reallocation`, `cold` |
 //! | Gather the results | `verdict` |
 
-mod access;
 mod advice;
-mod cache;
-mod capacity;
-mod exclusivity;
+mod cold;
 mod finding;
 mod first_touch;
-mod inference;
+mod gain;
+mod gathering;
+mod grouping;
+mod origin;
 mod overload;
 mod pattern;
 mod placement;
-mod seating;
-mod set_up;
+mod promise;
+mod reallocation;
+mod remedy;
 mod sharing;
+mod sizes;
 #[cfg(test)]
 mod tests;
-mod turns;
 mod usage;
 mod verdict;
-mod view;
 
-pub(crate) use access::{LocatedAccess, by_block, frequencies_of, weight_of};
-pub use advice::Advice;
+pub use crate::traffic::{
+    Assumption, HugePageSetting, ImaginedMachine, PhaseKind, PhaseName, SeatingRule,
+};
+pub use advice::{Advice, Hindrance};
 pub use finding::{
-    ContendedLines, Finding, FindingDetail, FirstTouchers, LineUse, Misplacement, PlacementOrigin,
-    Topic, accessing_lines,
+    ContendedLines, Finding, FindingDetail, LineUse, Misplacement, Topic, accessing_lines,
 };
 pub use first_touch::first_touch_lines;
+pub use gain::{Gain, GainBasis};
+pub(crate) use gain::{MOVE_NS_FOR_EACH_BYTE, RunTime};
+pub use grouping::Shortage;
+pub use origin::{Cause, FirstTouchers, PlacementOrigin};
 pub use pattern::Pattern;
-pub(crate) use seating::is_worth_predicting;
-pub use seating::{Assumption, SeatingRule};
-pub(crate) use set_up::without_set_up;
+pub use promise::{PhaseEffect, Promise};
+pub(crate) use remedy::{ProposedFix, is_no_worse, is_worth_it, main_users};
+pub(crate) use sizes::{bytes_at_once, faulted_bytes, resident_bytes};
+pub(crate) use usage::ObjectUsage;
 pub use verdict::{Diagnosis, Verdict, WhyNoFindings};
-pub(crate) use view::NodeView;

@@ -1,75 +1,113 @@
-//! Finds a node whose memory serves nearly every access, although several nodes are at work.
+//! Finds a node whose memory serves far more of the accesses than its own threads make.
 //!
-//! An access's `home` is the node of its page, and its `user` is the node of its thread. An
-//! object's `steady` accesses are those after its set-up, in which it is first filled.
+//! An access's `home` is the node of its page, and its `user` is the node of its thread. A group's
+//! *judged* accesses are those after its set-up that no cache served.
 
-use super::access::{LocatedAccess, frequencies_of};
 use super::advice::Advice;
 use super::finding::{Conclusion, Finding, FindingDetail};
+use super::gain::{RunTime, Saving};
+use super::promise::{Promise, notable_phases};
+use super::remedy::{is_no_worse, is_worth_it, main_users};
 use super::usage::ObjectUsage;
 use crate::counting::{ENOUGH_SAMPLES, Proportion, share};
-use memprof_profile::Profile;
-use memprof_trace::topology::Locality;
+use crate::traffic::{Access, Flow, frequencies_of};
+use crate::what_if::{Fix, Placement, WhatIf};
 
-/// A node that serves this share of some accesses carries their load.
-pub const CARRIES_THE_LOAD: f64 = 0.75;
+/// A node is overloaded only if it serves this many times its even share of the accesses.
+const TIMES_ITS_SHARE: f64 = 1.5;
 /// The share of the accesses that the node serves must exceed the share that it makes by this much.
 const LEAST_IMBALANCE: f64 = 0.2;
 
-/// Looks for an overloaded node. `placement_findings` are those that may already explain it.
+/// What else the diagnosis has to say about placement.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OtherFindings {
+    /// Some objects are known to be misplaced.
+    Misplaced,
+    /// None is, but some have too few samples to tell.
+    Undecided,
+    /// No object is to blame.
+    None,
+}
+
+/// Looks for an overloaded node.
 pub fn find_overloaded_node(
-    profile: &Profile,
+    what_if: &WhatIf,
+    time: &RunTime,
     usages: &[ObjectUsage],
-    placement_findings: &[Finding],
+    others: OtherFindings,
 ) -> Option<Finding> {
-    let homes = frequencies_of(accesses_to_memory(usages), |access| access.home);
-    let users = frequencies_of(accesses_to_memory(usages), |access| access.user);
+    let view = what_if.view;
+    let worth_placing = usages.iter().filter(|usage| usage.is_worth_placing);
+    let mut accesses: Vec<&Access> = worth_placing
+        .flat_map(|usage| usage.judged.iter().copied())
+        .collect();
+    accesses.retain(|access| access.home.is_some() && access.user.is_some());
+
+    let homes = frequencies_of(accesses.iter().copied(), |access| access.home);
+    let users = frequencies_of(accesses.iter().copied(), |access| access.user);
     let node = homes.most_frequent()?;
-    let kept_with_home = accesses_to_memory(usages).filter(|access| access.home.is_some());
     let evidence = Proportion {
         part: homes.top_weight(),
         whole: homes.total_weight(),
-        observed: kept_with_home.count() as u64,
+        observed: accesses.len() as u64,
     };
-
-    let own_share = share(users.weight_of(&node)?, evidence.whole);
-    // Of two nodes, both are at work only if each makes a fair part of the accesses.
-    let is_evenly_shared = (1.0 - CARRIES_THE_LOAD..=CARRIES_THE_LOAD).contains(&own_share);
-    let several_nodes_work = is_evenly_shared || users.distinct() > 2;
-    if !several_nodes_work
-        || evidence.observed < 3 * ENOUGH_SAMPLES
-        || evidence.interval().low < CARRIES_THE_LOAD
-        || evidence.share() - own_share < LEAST_IMBALANCE
+    let own_share = share(users.weight_of(&node).unwrap_or(0), evidence.whole);
+    let even_share = 1.0 / view.distances.cpu_nodes().len().max(2) as f64;
+    let least_share = (TIMES_ITS_SHARE * even_share).max(own_share + LEAST_IMBALANCE);
+    // High-bandwidth memory is local to CPUs of another node.
+    let is_far = |access: &&Access| access.home == Some(node) && access.locality.is_non_local();
+    if evidence.observed < 3 * ENOUGH_SAMPLES
+        || evidence.interval().low < least_share
+        || !accesses.iter().any(is_far)
     {
         return None;
     }
 
-    let is_explained = !placement_findings.is_empty();
-    let mut advice = Vec::new();
-    if !is_explained {
-        advice.push(Advice::InterleaveEverything);
-    }
     let conclusion = Conclusion {
         detail: FindingDetail::OverloadedNode {
             node,
             own_share,
-            is_explained,
+            is_explained: others == OtherFindings::Misplaced,
         },
         objects: Vec::new(),
-        advice,
+        advice: Vec::new(),
         evidence,
+        gain: None,
     };
-    let samples = accesses_to_memory(usages).map(|access| access.sample);
-    Some(Finding::new(profile, conclusion, samples.collect()))
+    let samples = accesses.iter().map(|access| access.sample);
+    let mut finding = Finding::new(view.profile, conclusion, samples.collect());
+    finding.phases = notable_phases(view.profile, &accesses);
+    if others == OtherFindings::None {
+        advise_on_all_memory(what_if, time, &accesses, &mut finding);
+    }
+    Some(finding)
 }
 
-/// Returns the accesses after set-up that no cache served, to the objects whose node matters.
-fn accesses_to_memory<'a>(
-    usages: &'a [ObjectUsage<'a>],
-) -> impl Iterator<Item = &'a LocatedAccess<'a>> {
-    usages
-        .iter()
-        .filter(|usage| usage.is_worth_placing)
-        .flat_map(|usage| &usage.steady)
-        .filter(|access| access.locality != Locality::Cached)
+/// Advises spreading all memory over the nodes that work, if a replay says that this harms nothing.
+fn advise_on_all_memory(
+    what_if: &WhatIf,
+    time: &RunTime,
+    judged: &[&Access],
+    finding: &mut Finding,
+) {
+    let view = what_if.view;
+    let nodes = main_users(what_if, judged);
+    let fix = Fix::from(Placement::Over(nodes.clone()));
+    let mut saving = Saving::new(view);
+    saving.add(time, what_if, &fix, view.accesses.iter());
+
+    let is_harmless = view.by_object().all(|accesses| {
+        let today = Flow::today(&view.distances, accesses);
+        is_no_worse(&today, &what_if.flow(&fix, accesses), accesses.len())
+    });
+    if is_harmless && is_worth_it(&saving.before, &saving.before, &saving.after) {
+        finding.gain = Some(saving.gain(time, nodes.len() > 1));
+        finding.advice.push(Advice::InterleaveEverything { nodes });
+        finding.promise = Some(Promise {
+            non_local_before: saving.before.non_local_share(),
+            non_local_after: saving.after.non_local_share(),
+            share_of_all_non_local: 1.0,
+            by_phase: Vec::new(),
+        });
+    }
 }

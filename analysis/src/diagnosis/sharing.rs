@@ -7,9 +7,10 @@
 //! A sample's `weight` is how many of the run's samples it stands for.
 
 use super::advice::Advice;
-use super::cache::LINE_BYTES;
 use super::finding::{Conclusion, ContendedLines, Finding, FindingDetail, LineUse};
+use super::gain::{Gain, RunTime};
 use crate::counting::{ENOUGH_SAMPLES, Frequencies, Proportion, saturating_sum, share};
+use crate::traffic::LINE_BYTES;
 use memprof_profile::{ObjectIndex, ObjectKind, Profile, Sample};
 use memprof_trace::{Address, ProcessId, ThreadId};
 use std::cmp::Reverse;
@@ -59,8 +60,8 @@ impl CacheLine {
     }
 }
 
-/// Returns the findings, the one with the most samples first.
-pub fn find_contended_lines(profile: &Profile) -> Vec<Finding> {
+/// Returns a finding for each set of objects that has contended lines.
+pub fn find_contended_lines(profile: &Profile, time: &RunTime) -> Vec<Finding> {
     let mut samples = Vec::new();
     for sample in profile.windows() {
         // A gather or scatter is not exact: its address is only the array's base. `Allocator`
@@ -101,10 +102,12 @@ pub fn find_contended_lines(profile: &Profile) -> Vec<Finding> {
             SharedBytes::Same => NOTICEABLE_TRUE_SHARING,
         };
         if evidence.share() >= noticeable_share {
-            findings.push(finding(profile, contention, lines, evidence));
+            // The windows of a long run are only a part of it.
+            let scale = share(profile.total.samples, all_weight);
+            let gain = time.gain_without(&lines.concat(), scale);
+            findings.push(finding(profile, contention, lines, evidence, gain));
         }
     }
-    findings.sort_by_key(|finding| Reverse(finding.evidence.part));
     findings
 }
 
@@ -159,6 +162,7 @@ fn finding(
     contention: Contention,
     mut lines: Vec<LineSamples>,
     evidence: Proportion,
+    gain: Gain,
 ) -> Finding {
     lines.sort_by_cached_key(|line| Reverse((weight(line.iter().copied()), line[0].address)));
     let busiest = lines[0];
@@ -181,6 +185,7 @@ fn finding(
         objects: contention.objects.into_iter().collect(),
         advice,
         evidence,
+        gain: Some(gain),
     };
     Finding::new(profile, conclusion, lines.concat())
 }

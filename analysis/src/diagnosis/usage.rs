@@ -1,89 +1,85 @@
-//! Studies how one sampled object is used, which is what the findings about placement start from.
+//! Chooses the accesses by which each sampled object's placement is judged.
 //!
-//! An object is a variable, or all the *blocks* that one call stack allocates. A sample's
-//! `instance` says which block it fell on.
+//! Those are the ones after its *set-up*, or first filling, that no cache served. Of these, the
+//! ones made while several threads worked come first: a serial check of a result must not hide how
+//! the solve uses it.
 
-use super::access::{LocatedAccess, weight_of};
-use super::cache::{self, WorkingSets};
-use super::pattern::{Pattern, name_pattern};
-use super::set_up::without_set_up;
-use super::view::NodeView;
-use crate::counting::{saturating_sum, share};
-use memprof_profile::{ObjectIndex, ObjectKind, Profile};
-use std::collections::BTreeSet;
+use crate::counting::ENOUGH_SAMPLES;
+use crate::traffic::{Access, is_cache_resident};
+use crate::what_if::WhatIf;
+use memprof_profile::{ObjectIndex, ObjectKind};
 
-/// A tiny object matters only if nodes fight over it in this share of all samples.
-const HOT_SHARE: f64 = 0.1;
-/// A hot object no larger than this stays in a core's own cache, whatever else streams past.
-const TINY_BYTES: u64 = 64 << 10;
+/// A few parallel accesses are judged by themselves if they are one in this many.
+const NOTABLE_FRACTION: usize = 5;
 
 /// How one sampled object is used.
 pub struct ObjectUsage<'a> {
     /// The object in question.
     pub object: ObjectIndex,
-    /// All its kept accesses, in time order.
-    pub all: &'a [LocatedAccess<'a>],
-    /// Those that come after the filling of their block, grouped by block.
-    pub steady: Vec<LocatedAccess<'a>>,
-    /// The best reading of its pattern, however few the samples.
-    pub pattern: Pattern,
+    /// All its kept accesses, by block and then by time.
+    pub all: &'a [Access<'a>],
+    /// Those that it is judged by.
+    pub judged: Vec<&'a Access<'a>>,
+    /// It is written after its set-up.
+    pub is_written: bool,
     /// It lives in a cache.
     pub cache_resident: bool,
-    /// Moving it to another node could make a difference.
+    /// Moving it to another node could make a difference, and advice could name it.
     pub is_worth_placing: bool,
 }
 
-/// Studies each sampled object, in the order of their positions in the profile.
-pub fn study_objects<'a>(view: &'a NodeView<'a>) -> Vec<ObjectUsage<'a>> {
-    let profile = view.profile;
-    let working_sets = WorkingSets::new(profile);
+impl<'a> ObjectUsage<'a> {
+    /// `all` are one object's accesses, by block and then by time. There is at least one.
+    pub fn new(what_if: &WhatIf<'a>, all: &'a [Access<'a>]) -> ObjectUsage<'a> {
+        let object = all[0].block.object;
+        let steady = || {
+            all.iter()
+                .filter(|access| !access.is_set_up && access.is_located())
+        };
+        let in_memory: Vec<&Access> = steady().filter(|access| !access.is_cached).collect();
 
-    let mut usages = Vec::new();
-    for all in view.by_object() {
-        let object = view.object_of(&all[0]);
-        let steady = without_set_up(all);
-        let cache_resident = working_sets.is_cache_resident(&steady);
-        usages.push(ObjectUsage {
+        // These are leftovers, in no live block and no named variable.
+        let kind = what_if.view.profile.objects[object].kind;
+        let is_nameless = matches!(kind, ObjectKind::Allocator | ObjectKind::Binary);
+        let cache_resident = is_cache_resident(all);
+        let is_worth_placing = !is_nameless && !cache_resident && !in_memory.is_empty();
+
+        let judged = if is_worth_placing {
+            parallel_if_telling(what_if, in_memory)
+        } else {
+            // Its pattern is still named, but a thread's use of its own stack is no pattern.
+            let is_on_own_stack = |access: &&Access| {
+                kind == ObjectKind::Stack && access.block.is_stack_of(access.sample.thread)
+            };
+            steady().filter(|access| !is_on_own_stack(access)).collect()
+        };
+        ObjectUsage {
             object,
             all,
-            pattern: name_pattern(profile, &steady, view.window_visits.of_object(object)),
+            judged,
+            is_written: all
+                .iter()
+                .any(|access| access.sample.write && !access.is_set_up),
             cache_resident,
-            is_worth_placing: !cache_resident && placement_matters(profile, object, &steady),
-            steady,
-        });
+            is_worth_placing,
+        }
     }
-    usages
 }
 
-/// Tells whether the memory that `accesses` fell on is small enough to stay in a core's own cache.
-pub fn is_tiny(profile: &Profile, index: ObjectIndex, accesses: &[LocatedAccess]) -> bool {
-    let object = &profile.objects[index];
-    let samples = accesses.iter().map(|access| access.sample);
-    if object.kind == ObjectKind::Stack {
-        return cache::bytes_of_sampled_pages(profile, samples) <= TINY_BYTES;
-    }
-
-    let blocks: BTreeSet<u32> = samples.map(|sample| sample.instance).collect();
-    let sizes = blocks
+/// Returns only the parallel accesses, unless they are a trifle or the serial ones are turns.
+fn parallel_if_telling<'a>(what_if: &WhatIf<'a>, all: Vec<&'a Access<'a>>) -> Vec<&'a Access<'a>> {
+    let parallel: Vec<&Access> = all
         .iter()
-        .map(|&block| profile.instances[block as usize].size);
-    saturating_sum(sizes).max(cache::peak_bytes(object)) <= TINY_BYTES
-}
-
-fn placement_matters(profile: &Profile, object: ObjectIndex, steady: &[LocatedAccess]) -> bool {
-    // These are leftovers, in no live block and no named variable, so advice has nothing to name.
-    if matches!(
-        profile.objects[object].kind,
-        ObjectKind::Allocator | ObjectKind::Binary
-    ) {
-        return false;
+        .copied()
+        .filter(|access| access.is_parallel)
+        .collect();
+    let are_enough = parallel.len() as u64 >= ENOUGH_SAMPLES;
+    if !are_enough && parallel.len() * NOTABLE_FRACTION < all.len() {
+        return all;
     }
-    // The hardware has said which accesses missed the caches, so size is no guide.
-    if cache::has_hardware_samples(steady) {
-        return true;
+    let is_mostly_serial = parallel.len() * 2 < all.len();
+    if is_mostly_serial && what_if.read_turns(all.clone()).is_some() {
+        return all;
     }
-
-    let is_hot = share(weight_of(steady), profile.total.samples) >= HOT_SHARE;
-    let is_fought_over = is_hot && cache::is_written_across_nodes(steady);
-    is_fought_over || !is_tiny(profile, object, steady)
+    parallel
 }

@@ -5,4 +5,4 @@ mod cpu_time;
 pub mod faults;
 pub mod moves;
 
-pub use cpu_time::share_of_cpu_time;
+pub use cpu_time::{CpuTime, cpu_time, share_of_cpu_time};

@@ -1,16 +1,22 @@
-//! Puts a plan together from the answers to the findings and from a limit on DRAM.
+//! Puts a plan together from the fixes that the diagnosis proposes and from a limit on DRAM.
 //!
 //! A plan tells a later run where to put objects and threads. A rule's *subject* is how that run
-//! recognises them, and a thread's *seat* is the node that it is to be pinned to.
+//! recognises them.
 
-use super::answers::Answers;
-use super::decision::{DecidedPlan, DecidedRule, PlanRemark, RuleReason};
+use super::decision::{
+    DecidedPlan, DecidedRule, LeftAlone, Obstacle, PlanRemark, RuleReason, ShareChange,
+};
+use super::draft::{best_draft, in_memory};
 use super::pins::pin_rules;
 use super::subjects::SubjectNamer;
+use super::targets::find_targets;
 use super::tiers::{TierLimit, TierProblem, place_in_tiers};
 use crate::analysis::Analysis;
-use memprof_plan::PlanRule;
-use memprof_profile::ObjectIndex;
+use crate::diagnosis::{Advice, Diagnosis, Finding, Topic};
+use crate::traffic::{Flow, NodeView};
+use memprof_plan::{PlanAction, PlanRule};
+use memprof_profile::{ObjectIndex, ObjectKind};
+use memprof_trace::NodeId;
 
 /// Decides a plan from the predicted diagnosis if there is one, and else from the measured one.
 ///
@@ -23,46 +29,149 @@ pub fn decide_plan(
 ) -> Result<DecidedPlan, TierProblem> {
     let profile = analysis.profile;
     let diagnosis = analysis.predicted_or_measured();
-    let mut answers = Answers::new(profile, diagnosis);
+    let assumption = diagnosis.assumption.as_ref();
+    let view = NodeView::new(profile, assumption.map(|assumption| assumption.machine));
 
-    let mut remarks = Vec::new();
-    if let Some(assumption) = &diagnosis.assumption {
-        remarks.push(PlanRemark::RestsOnPrediction(assumption.clone()));
-    }
+    let mut left_alone = LeftAlone::default();
+    let targets = find_targets(analysis, diagnosis, &view, &mut left_alone);
+    let mut draft = best_draft(&view, &diagnosis.proposal.seats, &targets);
+    let pins = pin_rules(profile, &draft.what_if.seats);
+
+    let mut remarks = Vec::from_iter(assumption.cloned().map(PlanRemark::RestsOnPrediction));
     if let Some(limit) = limit {
-        remarks.push(place_in_tiers(profile, limit, &mut answers.placements)?);
-    } else if answers.has_cold_objects {
-        remarks.push(PlanRemark::ColdObjectsNeedCapacity);
+        remarks.push(place_in_tiers(profile, limit, &mut draft.placements)?);
+    } else if !draft.placements.is_empty() || !pins.is_empty() {
+        let today = Flow::today(&view.distances, in_memory(&view.accesses));
+        remarks.push(PlanRemark::Predicts(ShareChange::between(
+            &today,
+            &draft.whole_run,
+        )));
     }
-    remarks.append(&mut answers.remarks);
+    remarks.extend(draft.pin_obstacle.map(PlanRemark::NotPinned));
+    for (object, obstacle) in draft.obstacles {
+        left_alone.add(object, obstacle);
+    }
 
-    let namer = SubjectNamer::new(analysis);
-    let mut rules = Vec::new();
+    let mut writer = RuleWriter {
+        namer: SubjectNamer::new(analysis),
+        rules: Vec::new(),
+        left_alone,
+    };
     for &object in ranking {
-        let Some(placement) = answers.placements.remove(&object) else {
-            continue;
-        };
-        match namer.subject_of(object) {
-            Ok(subject) => rules.push(DecidedRule {
-                rule: PlanRule {
-                    program: namer.only_program_using(object),
-                    subject,
-                    action: placement.action,
-                    nodes: placement.nodes,
-                    weights: placement.weights,
-                },
-                reason: RuleReason::Places(object, placement.reason),
-            }),
-            Err(obstacle) => remarks.push(PlanRemark::LeftAlone(object, obstacle)),
+        if let Some(placement) = draft.placements.remove(&object) {
+            let reason = RuleReason::Places(object, placement.reason, placement.change);
+            writer.add(
+                object,
+                placement.action,
+                placement.nodes,
+                placement.weights,
+                reason,
+            );
         }
+        writer.add_treatments(analysis, object);
     }
-    rules.extend(pin_rules(profile, &answers.seats));
 
-    if rules.is_empty() && remarks.is_empty() {
-        remarks.push(PlanRemark::NothingToPlan(diagnosis.why_no_findings()));
-        if diagnosis.nodes == 1 {
-            remarks.push(PlanRemark::CouldPredict);
-        }
+    let mut rules = writer.rules;
+    rules.extend(pins);
+    remarks.extend(remarks_on_findings(analysis, &rules, limit.is_some()));
+    remarks.extend(writer.left_alone.into_remarks());
+    if rules.is_empty() {
+        remarks.extend(why_no_rules(diagnosis, &analysis.measured));
     }
     Ok(DecidedPlan { remarks, rules })
+}
+
+struct RuleWriter<'a> {
+    namer: SubjectNamer<'a>,
+    rules: Vec<DecidedRule>,
+    left_alone: LeftAlone,
+}
+
+impl RuleWriter<'_> {
+    /// Adds the rules that an object's advice calls for, and that name no node.
+    fn add_treatments(&mut self, analysis: &Analysis, object: ObjectIndex) {
+        let is_on_heap = analysis.profile.objects[object].kind == ObjectKind::Heap;
+        for advice in analysis.measured.advice_for(object) {
+            match advice {
+                Advice::Retain { .. } if is_on_heap => {
+                    let reason = RuleReason::Retains(object);
+                    self.add(object, PlanAction::Retain, Vec::new(), Vec::new(), reason);
+                }
+                Advice::Retain { .. } => self.left_alone.add(object, Obstacle::OwnMapping),
+                _ => {}
+            }
+        }
+        if analysis
+            .predicted_or_measured()
+            .advice_for(object)
+            .any(|advice| *advice == Advice::SmallPages)
+        {
+            let reason = RuleReason::KeepsPagesSmall(object);
+            self.add(
+                object,
+                PlanAction::SmallPages,
+                Vec::new(),
+                Vec::new(),
+                reason,
+            );
+        }
+    }
+
+    fn add(
+        &mut self,
+        object: ObjectIndex,
+        action: PlanAction,
+        nodes: Vec<NodeId>,
+        weights: Vec<u8>,
+        reason: RuleReason,
+    ) {
+        match self.namer.subject_of(object) {
+            Ok(subject) => self.rules.push(DecidedRule {
+                rule: PlanRule {
+                    program: self.namer.only_program_using(object),
+                    subject,
+                    action,
+                    nodes,
+                    weights,
+                },
+                reason,
+            }),
+            Err(obstacle) => self.left_alone.add(object, obstacle),
+        }
+    }
+}
+
+/// Says what becomes of the findings that are not about placement.
+fn remarks_on_findings(
+    analysis: &Analysis,
+    rules: &[DecidedRule],
+    has_limit: bool,
+) -> Vec<PlanRemark> {
+    let retains = rules
+        .iter()
+        .any(|decided| decided.rule.action == PlanAction::Retain);
+    let remark_on = |finding: &Finding| match finding.topic() {
+        Topic::Placement(_) => None,
+        Topic::Cold => (!has_limit).then_some(PlanRemark::ColdObjectsNeedCapacity),
+        Topic::Reallocated if retains => finding.gain.map(PlanRemark::Retains),
+        _ if finding.advice.is_empty() => None,
+        topic => Some(PlanRemark::Unanswered(topic)),
+    };
+    let findings = analysis
+        .diagnoses()
+        .flat_map(|diagnosis| &diagnosis.findings);
+    findings.filter_map(remark_on).collect()
+}
+
+fn why_no_rules(diagnosis: &Diagnosis, measured: &Diagnosis) -> Vec<PlanRemark> {
+    let mut remarks = Vec::new();
+    if diagnosis.findings.is_empty() && measured.findings.is_empty() {
+        remarks.push(PlanRemark::NothingToPlan(diagnosis.why_no_findings()));
+    } else {
+        remarks.push(PlanRemark::NoRuleGains);
+    }
+    if diagnosis.nodes == 1 {
+        remarks.push(PlanRemark::CouldPredict);
+    }
+    remarks
 }

@@ -3,7 +3,8 @@
 //! A plan tells a later run on which nodes to put its objects and threads. An object is a variable,
 //! or all the *blocks* that one call stack allocates.
 
-use crate::diagnosis::{Assumption, Pattern, Topic, WhyNoFindings};
+use crate::diagnosis::{Assumption, Gain, Pattern, Topic, WhyNoFindings};
+use crate::traffic::Flow;
 use memprof_plan::{PlanAction, PlanRule};
 use memprof_profile::{ObjectIndex, ObjectKind};
 use memprof_trace::NodeId;
@@ -27,8 +28,12 @@ pub struct DecidedRule {
 /// Why a plan has a rule.
 #[derive(Clone, Copy)]
 pub enum RuleReason {
-    /// It places this object, for this reason.
-    Places(ObjectIndex, PlacementReason),
+    /// It places this object, for this reason. If it was replayed, this is the predicted result.
+    Places(ObjectIndex, PlacementReason, Option<ShareChange>),
+    /// It keeps this object's blocks when they are freed.
+    Retains(ObjectIndex),
+    /// It keeps huge pages from spanning the parts of this object.
+    KeepsPagesSmall(ObjectIndex),
     /// It pins threads that the placements need to stay put.
     PinsThreads,
 }
@@ -38,18 +43,38 @@ pub enum RuleReason {
 pub enum PlacementReason {
     /// This is the plain answer to its pattern.
     Answers(Pattern),
-    /// It has this pattern, and its blocks have different users, so each goes to its own.
-    EachBlockToItsUser(Pattern),
+    /// It has this pattern, but no rule can give it the placement that would suit it best.
+    NearestPossible(Pattern),
     /// It is read by several nodes. A plan cannot give each a copy, and so interleaves it.
     CannotReplicate,
-    /// Nodes use it in turn, so it goes to one of them, and its threads do too.
-    TurnTakersPinnedWithIt,
-    /// It is partitioned, so each part goes to the node of its threads.
-    EachPartToItsThreads,
     /// It has too few accesses for its size to earn a place in DRAM.
     GivesUpDram(ObjectDemand),
     /// It has enough accesses for its size to earn a place in DRAM.
     KeepsDram(ObjectDemand),
+}
+
+/// What a replay predicts for some accesses that no cache serves. Shares are from 0 to 1.
+#[derive(Clone, Copy, Debug)]
+pub struct ShareChange {
+    /// The share that is not local today.
+    pub non_local_before: f64,
+    /// The share that would not be.
+    pub non_local_after: f64,
+    /// The share of the parallel ones that the busiest node's memory serves today.
+    pub busiest_before: f64,
+    /// The share that it would serve.
+    pub busiest_after: f64,
+}
+
+impl ShareChange {
+    pub(super) fn between(before: &Flow, after: &Flow) -> ShareChange {
+        ShareChange {
+            non_local_before: before.non_local_share(),
+            non_local_after: after.non_local_share(),
+            busiest_before: before.busiest_share(),
+            busiest_after: after.busiest_share(),
+        }
+    }
 }
 
 /// How much memory an object needs, and how much it is used.
@@ -65,6 +90,14 @@ pub struct ObjectDemand {
 pub enum PlanRemark {
     /// The plan rests on a prediction, which assumes this.
     RestsOnPrediction(Assumption),
+    /// This is what its seats and placements are predicted to do to the whole run.
+    Predicts(ShareChange),
+    /// It retains blocks, which is estimated to gain this.
+    Retains(Gain),
+    /// It pins no threads, for this reason.
+    NotPinned(PinObstacle),
+    /// It is empty, although there are findings.
+    NoRuleGains,
     /// The plan keeps to a limit on DRAM.
     KeepsToCapacity {
         /// What is predicted for that limit.
@@ -76,8 +109,8 @@ pub enum PlanRemark {
     ColdObjectsNeedCapacity,
     /// No rule can answer a finding of this kind.
     Unanswered(Topic),
-    /// This object should be placed but cannot be, for this reason.
-    LeftAlone(ObjectIndex, Obstacle),
+    /// These objects have advice but get no rule, for this reason.
+    LeftAlone(Vec<ObjectIndex>, Obstacle),
     /// The plan is empty, because the diagnosis found nothing.
     NothingToPlan(WhyNoFindings),
     /// The machine has one node, and a prediction for more might find something.
@@ -100,7 +133,7 @@ pub struct CapacityPoint {
 }
 
 /// Why no rule can place an object.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Obstacle {
     /// A policy applies to whole pages, and its blocks typically have only this many bytes.
     BlocksTooSmall(u64),
@@ -110,8 +143,48 @@ pub enum Obstacle {
     NoSymbol,
     /// Plans cannot place objects of this kind.
     UnsupportedKind(ObjectKind),
-    /// Its blocks belong on different nodes, in no order that a plan can follow.
-    BlocksInNoOrder,
+    /// The program maps and unmaps it by itself, so the library cannot keep it.
+    OwnMapping,
+    /// Its threads may run on any node, and the plan does not pin them.
+    ThreadsNotPinned,
+    /// A replay shows that no rule would help it.
+    NoGain,
+    /// Placing each of its blocks would take longer than it saves.
+    BlocksTooShortLived,
+    /// The nodes that it belongs on are too full.
+    NoRoom,
+}
+
+/// The objects that get no rule, by why not.
+#[derive(Default)]
+pub(super) struct LeftAlone(Vec<(Obstacle, Vec<ObjectIndex>)>);
+
+impl LeftAlone {
+    pub fn add(&mut self, object: ObjectIndex, obstacle: Obstacle) {
+        match self.0.iter_mut().find(|(known, _)| *known == obstacle) {
+            // An object's rules are written one after another, and may meet the same obstacle.
+            Some((_, objects)) if objects.last() == Some(&object) => {}
+            Some((_, objects)) => objects.push(object),
+            None => self.0.push((obstacle, vec![object])),
+        }
+    }
+
+    /// Returns one remark for each obstacle.
+    pub fn into_remarks(self) -> impl Iterator<Item = PlanRemark> {
+        let groups = self.0.into_iter();
+        groups.map(|(obstacle, objects)| PlanRemark::LeftAlone(objects, obstacle))
+    }
+}
+
+/// Why a plan pins no threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PinObstacle {
+    /// The program runs as several processes, which a rule cannot tell apart.
+    SeveralProcesses,
+    /// Some threads would wait for a CPU while others had nothing to do.
+    TooFewCpus,
+    /// Some object that no rule places would be worse off, or some node too full.
+    WouldHarm,
 }
 
 /// What to do with one object, and why.
@@ -122,6 +195,8 @@ pub(super) struct ObjectPlacement {
     /// These are the relative sizes of the parts of a split. The list is empty if they are equal.
     pub weights: Vec<u8>,
     pub reason: PlacementReason,
+    /// This is what a replay predicts for it and the objects that are used like it.
+    pub change: Option<ShareChange>,
 }
 
 impl ObjectPlacement {
@@ -131,6 +206,15 @@ impl ObjectPlacement {
             nodes,
             weights: Vec::new(),
             reason,
+            change: None,
+        }
+    }
+
+    /// Returns how many memory policies the library would give each block.
+    pub fn policies_for_each_block(&self) -> usize {
+        match self.action {
+            PlanAction::Split => self.nodes.len(),
+            _ => 1,
         }
     }
 }

@@ -89,7 +89,8 @@ impl Demand {
                 demand.movable.push(MovableObject {
                     index,
                     footprint,
-                    accesses,
+                    // The pools' objects and named ranges in it go wherever it goes.
+                    accesses: accesses.saturating_add(object.details().held.periods_in_memory),
                 });
             } else if object.kind == ObjectKind::Heap {
                 add_footprint(&mut demand.fixed, &footprint);
@@ -165,7 +166,7 @@ impl Demand {
             fast_capacity: capacity,
             fast_bytes: peak(&fast),
             slow_bytes: peak(&slow),
-            predicted_fast_share: 1.0 - share(slow_accesses, self.accesses),
+            predicted_fast_share: 1.0 - share(slow_accesses, self.accesses).min(1.0),
             fits: self.fixed_bytes() <= capacity,
         };
         TierAssignment { point, choices }

@@ -1,27 +1,31 @@
-//! Turns findings, and a limit on fast memory, into the rules of a placement plan.
+//! Turns a diagnosis, and a limit on fast memory, into the rules of a placement plan.
 //!
 //! | Module | Job |
 //! |---|---|
 //! | `decision` | The types that the planner returns |
-//! | `answers` | Chooses the placement and the pinning that answer each finding |
-//! | `split` | Divides a block among the nodes that work on it |
+//! | `targets` | Finds the blocks that each proposed fix is about |
+//! | `options` | Lists the rules that come nearest to a fix |
+//! | `pins`, `room` | Keep seats within the nodes' CPUs, and placements within their memory |
+//! | `draft` | Replays each rule against the recording, and keeps those that gain |
 //! | `demand`, `tiers` | Choose which objects keep DRAM when there is only so much |
-//! | `subjects`, `pins` | Name objects and threads so that a later run can recognise them |
+//! | `subjects` | Names objects so that a later run can recognise them |
 //! | `assemble` | Puts all that together |
 
-mod answers;
 mod assemble;
 mod decision;
 mod demand;
+mod draft;
+mod options;
 mod pins;
-mod split;
+mod room;
 mod subjects;
+mod targets;
 mod tiers;
 
 pub use assemble::decide_plan;
 pub use decision::{
-    CapacityPoint, DecidedPlan, DecidedRule, ObjectDemand, Obstacle, PlacementReason, PlanRemark,
-    RuleReason,
+    CapacityPoint, DecidedPlan, DecidedRule, ObjectDemand, Obstacle, PinObstacle, PlacementReason,
+    PlanRemark, RuleReason, ShareChange,
 };
 pub use demand::{Capacities, Demand};
 pub use tiers::{TierLimit, TierProblem, TierRequest};

@@ -1,70 +1,131 @@
-//! Writes the rules that pin threads to nodes.
+//! Decides which threads a plan can pin, and writes the rules that pin them.
 //!
-//! Tids differ from run to run, so a rule knows a thread by its program and by its number in order
-//! of creation, where the main thread is 0.
+//! A thread's *seat* is the node that it is to be pinned to. Tids differ from run to run, so a rule
+//! knows a thread by its program and by its number in order of creation, where the main thread is
+//! 0. Threads that follow one another fill one *post*, and need one CPU between them.
 
-use super::decision::{DecidedRule, RuleReason};
+use super::decision::{DecidedRule, PinObstacle, RuleReason};
+use super::targets::Target;
+use crate::traffic::{NodeView, Post};
+use crate::what_if::{Seats, usable_cpus};
 use memprof_plan::{PlanAction, PlanRule, RuleSubject};
 use memprof_profile::Profile;
-use memprof_trace::{NodeId, ThreadId};
-use std::collections::BTreeMap;
+use memprof_trace::{NodeId, ProcessId, ThreadId};
+use std::collections::{BTreeMap, BTreeSet};
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct NumberedThread {
-    program: Option<String>,
-    number: u32,
-}
+/// Where there are more threads than CPUs, no node may get this many times its share of the work.
+const MOST_IMBALANCE: f64 = 1.25;
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct ProgramOnNode {
-    program: Option<String>,
-    node: NodeId,
-}
+/// Returns those of the proposed seats that are in the processes which use `targets`, if a plan can
+/// give them.
+pub fn plannable_seats(
+    view: &NodeView,
+    proposed: &Seats,
+    targets: &[Target],
+) -> Result<Seats, PinObstacle> {
+    let profile = view.profile;
+    let accesses = targets.iter().flat_map(|target| &target.accesses);
+    let users: BTreeSet<ProcessId> = accesses.map(|access| access.block.process).collect();
 
-/// Takes the node that each thread is to run on, and returns one rule for each program and node.
-pub fn pin_rules(profile: &Profile, seats: &BTreeMap<ThreadId, NodeId>) -> Vec<DecidedRule> {
-    // Several processes of one program have threads of the same number, and the first decides.
-    let mut nodes: BTreeMap<NumberedThread, NodeId> = BTreeMap::new();
-    for (&thread, &node) in seats {
-        let numbered = NumberedThread {
-            program: profile.process_of(thread).program.clone(),
-            number: number_in_its_process(profile, thread),
-        };
-        nodes.entry(numbered).or_insert(node);
-    }
-
-    let mut groups: BTreeMap<ProgramOnNode, Vec<u32>> = BTreeMap::new();
-    for (NumberedThread { program, number }, node) in nodes {
-        groups
-            .entry(ProgramOnNode { program, node })
-            .or_default()
-            .push(number);
-    }
-
-    let mut rules = Vec::new();
-    for (ProgramOnNode { program, node }, numbers) in groups {
-        rules.push(DecidedRule {
-            rule: PlanRule {
-                program,
-                subject: RuleSubject::Threads(numbers),
-                action: PlanAction::Pin,
-                nodes: vec![node],
-                weights: Vec::new(),
-            },
-            reason: RuleReason::PinsThreads,
-        });
-    }
-    rules
-}
-
-fn number_in_its_process(profile: &Profile, thread: ThreadId) -> u32 {
-    let process = profile.thread(thread).process;
-    let order = profile.creation_order(thread);
-    let mut earlier_threads = 0;
-    for other in profile.thread_ids() {
-        if profile.thread(other).process == process && profile.creation_order(other) < order {
-            earlier_threads += 1;
+    let mut seats = Seats::default();
+    let mut processes = BTreeSet::new();
+    for (thread, node) in proposed.iter() {
+        let process = profile.thread(thread).process;
+        if users.contains(&process) {
+            seats.seat(thread, node);
+            processes.insert(process);
         }
     }
-    earlier_threads
+
+    if processes
+        .iter()
+        .any(|&process| has_namesakes(profile, process))
+    {
+        return Err(PinObstacle::SeveralProcesses);
+    }
+    if view.assumption.is_none() && !keeps_cpus_busy(view, &seats, &processes) {
+        return Err(PinObstacle::TooFewCpus);
+    }
+    Ok(seats)
+}
+
+/// A rule would pin the threads of every process of the program alike, and so all to the same nodes.
+fn has_namesakes(profile: &Profile, id: ProcessId) -> bool {
+    let own = &profile.processes[id.index()];
+    profile.processes.iter().any(|other| {
+        let is_another = (other.run, other.pid) != (own.run, own.pid);
+        let is_matched = own.program.is_none() || other.program == own.program;
+        is_another && is_matched && other.is_listed
+    })
+}
+
+/// The work that is pinned to one node.
+#[derive(Default)]
+struct NodeWork {
+    posts: usize,
+    samples: u64,
+}
+
+/// Tells whether no thread would wait for a CPU while one on another node has nothing to do.
+fn keeps_cpus_busy(view: &NodeView, seats: &Seats, processes: &BTreeSet<ProcessId>) -> bool {
+    let of_processes = processes
+        .iter()
+        .filter_map(|process| view.crew.posts.get(process));
+    let posts: Vec<&Post> = of_processes.flatten().collect();
+    let cpus = usable_cpus(view, &posts);
+
+    let mut work: BTreeMap<NodeId, NodeWork> = cpus
+        .keys()
+        .map(|&node| (node, NodeWork::default()))
+        .collect();
+    for post in &posts {
+        let thread = post.threads[0];
+        let node = seats.of(thread).or(view.usual_node(thread));
+        let Some(work) = node.and_then(|node| work.get_mut(&node)) else {
+            return false;
+        };
+        work.posts += 1;
+        work.samples += post.samples;
+    }
+    if work.iter().all(|(node, work)| work.posts <= cpus[node]) {
+        return true;
+    }
+
+    let all_samples: u64 = work.values().map(|work| work.samples).sum();
+    let samples_for_each_cpu = all_samples as f64 / cpus.values().sum::<usize>() as f64;
+    work.iter().all(|(node, work)| {
+        let most_samples = MOST_IMBALANCE * samples_for_each_cpu * cpus[node] as f64;
+        work.posts >= cpus[node] && work.samples as f64 <= most_samples
+    })
+}
+
+/// Returns one rule for each process and node.
+pub fn pin_rules(profile: &Profile, seats: &Seats) -> Vec<DecidedRule> {
+    let mut threads: Vec<ThreadId> = profile.thread_ids().collect();
+    threads.sort_by_key(|&id| (profile.thread(id).process, profile.creation_order(id)));
+
+    let mut rules = Vec::new();
+    for of_process in threads
+        .chunk_by(|&left, &right| profile.thread(left).process == profile.thread(right).process)
+    {
+        let mut numbers_by_node: BTreeMap<NodeId, Vec<u32>> = BTreeMap::new();
+        for (number, &thread) in (0..).zip(of_process) {
+            if let Some(node) = seats.of(thread) {
+                numbers_by_node.entry(node).or_default().push(number);
+            }
+        }
+        for (node, numbers) in numbers_by_node {
+            rules.push(DecidedRule {
+                rule: PlanRule {
+                    program: profile.process_of(of_process[0]).program.clone(),
+                    subject: RuleSubject::Threads(numbers),
+                    action: PlanAction::Pin,
+                    nodes: vec![node],
+                    weights: Vec::new(),
+                },
+                reason: RuleReason::PinsThreads,
+            });
+        }
+    }
+    rules
 }

@@ -66,14 +66,14 @@ struct ObjectSite<'a> {
 /// Names objects so that each is told from all the others.
 pub struct SubjectNamer<'a> {
     analysis: &'a Analysis<'a>,
-    /// Every site of every object, under each symbol that it has.
-    sites_by_symbol: HashMap<&'a str, Vec<ObjectSite<'a>>>,
+    /// Every site of every object, under each call that it has.
+    sites_by_call: HashMap<&'a MachineCall, Vec<ObjectSite<'a>>>,
 }
 
 impl<'a> SubjectNamer<'a> {
     /// Indexes the sites of all the profile's objects.
     pub fn new(analysis: &'a Analysis<'a>) -> SubjectNamer<'a> {
-        let mut sites_by_symbol: HashMap<&str, Vec<ObjectSite>> = HashMap::new();
+        let mut sites_by_call: HashMap<&MachineCall, Vec<ObjectSite>> = HashMap::new();
         for (index, object) in analysis.profile.objects.iter().enumerate() {
             for calls in &object.details().machine_sites {
                 for call in calls {
@@ -81,13 +81,13 @@ impl<'a> SubjectNamer<'a> {
                         object: index,
                         calls,
                     };
-                    sites_by_symbol.entry(&call.symbol).or_default().push(site);
+                    sites_by_call.entry(call).or_default().push(site);
                 }
             }
         }
         SubjectNamer {
             analysis,
-            sites_by_symbol,
+            sites_by_call,
         }
     }
 
@@ -131,18 +131,27 @@ impl<'a> SubjectNamer<'a> {
     /// survive the most rebuilds. `calls` are innermost first, and the outer ones are dropped.
     fn site_text(&self, index: ObjectIndex, calls: &[MachineCall]) -> String {
         // A wrapper that has one caller today may have more in the next run.
-        let mut ambiguous_calls = self.count_wrappers(index);
-        for other in &self.sites_by_symbol[calls[0].symbol.as_str()] {
-            if other.object != index {
-                ambiguous_calls = ambiguous_calls.max(count_calls_in_common(calls, other.calls));
-            }
+        let mut length = self.count_wrappers(index) + 1;
+        while length < calls.len() && self.matches_another(index, &calls[..length]) {
+            length += 1;
         }
 
         let mut texts = Vec::new();
-        for call in calls.iter().take(ambiguous_calls + 1) {
+        for call in calls.iter().take(length) {
             texts.push(format!("{}+{:#x}", call.symbol, call.offset));
         }
         texts.join(SEPARATOR)
+    }
+
+    /// Tells whether another object has a site with all of these calls. Only the sites that have the
+    /// rarest of them are searched, since thousands may share a wrapper.
+    fn matches_another(&self, index: ObjectIndex, calls: &[MachineCall]) -> bool {
+        let with_each_call = calls.iter().map(|call| &self.sites_by_call[call]);
+        let mut others = with_each_call
+            .min_by_key(|sites| sites.len())
+            .into_iter()
+            .flatten();
+        others.any(|other| other.object != index && has_in_order(other.calls, calls))
     }
 
     /// Counts the functions, inlined ones aside, between the allocator and the line that an object
@@ -159,13 +168,10 @@ impl<'a> SubjectNamer<'a> {
     }
 }
 
-/// Counts the first calls of `site` that `other` also has in the same order, perhaps with gaps.
-fn count_calls_in_common(site: &[MachineCall], other: &[MachineCall]) -> usize {
-    let mut in_common = 0;
-    for call in other {
-        if site.get(in_common) == Some(call) {
-            in_common += 1;
-        }
-    }
-    in_common
+/// Tells whether a site has some calls in the same order, perhaps with gaps.
+fn has_in_order(site: &[MachineCall], calls: &[MachineCall]) -> bool {
+    let mut outer_calls = site.iter();
+    calls
+        .iter()
+        .all(|call| outer_calls.any(|other| other == call))
 }

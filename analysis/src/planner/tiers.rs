@@ -8,6 +8,9 @@ use memprof_trace::NodeId;
 use memprof_trace::topology::NodeKind;
 use std::collections::BTreeMap;
 
+/// Samples whose block is not known are ignored if the run has this many times more.
+const NEGLIGIBLE_RATIO: u64 = 100;
+
 /// A limit on DRAM, and where the rest is to go.
 pub struct TierRequest {
     /// The bytes of DRAM that the program may use.
@@ -32,6 +35,15 @@ pub enum TierProblem {
     NoSlowNodes,
     /// The request names every DRAM node as slow.
     NoFastNodes,
+    /// More would have to leave DRAM than the slow nodes have room for.
+    SlowTierTooSmall {
+        /// The bytes that would have to.
+        needed: u64,
+        /// The bytes that the slow nodes have.
+        available: u64,
+    },
+    /// The recording does not say which blocks hold the program's pools and named ranges.
+    PoolsNotLocated,
 }
 
 /// Adds or replaces a placement for each object that needs one, and returns what is expected of
@@ -54,7 +66,15 @@ pub(super) fn place_in_tiers(
         return Err(TierProblem::NoFastNodes);
     }
 
+    if profile.unlocated_pool_samples() > profile.total.samples / NEGLIGIBLE_RATIO {
+        return Err(TierProblem::PoolsNotLocated);
+    }
+
     let assignment = limit.demand.assign(limit.request.capacity);
+    let needed = assignment.point.slow_bytes;
+    if let Some(available) = memory_bytes(profile, &slow_nodes).filter(|&bytes| bytes < needed) {
+        return Err(TierProblem::SlowTierTooSmall { needed, available });
+    }
     for choice in assignment.choices {
         if !choice.keeps_dram {
             let reason = PlacementReason::GivesUpDram(choice.demand);
@@ -83,4 +103,17 @@ fn recorded_nodes(profile: &Profile, is_wanted: fn(NodeKind) -> bool) -> Vec<Nod
         .filter(|node| is_wanted(node.kind))
         .map(|node| node.id)
         .collect()
+}
+
+/// Returns the size of some nodes together, if one machine was recorded and it has them all.
+fn memory_bytes(profile: &Profile, nodes: &[NodeId]) -> Option<u64> {
+    let first = &profile.runs.first()?.setup;
+    if profile.runs.iter().any(|run| run.setup.host != first.host) {
+        return None;
+    }
+    let mut bytes: u64 = 0;
+    for &node in nodes {
+        bytes = bytes.saturating_add(first.topology.node(node)?.memory_bytes?);
+    }
+    Some(bytes)
 }

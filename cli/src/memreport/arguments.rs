@@ -10,7 +10,7 @@ use clap::{ArgGroup, Parser};
 use memprof_profile::LoadOptions;
 use memprof_report::flame::Metric;
 use memprof_report::plan::{Capacities, TierRequest};
-use memprof_report::{Gate, Prediction};
+use memprof_report::{Gate, HugePageSetting, ImaginedMachine, Prediction};
 use memprof_trace::NodeId;
 use std::path::PathBuf;
 
@@ -65,7 +65,11 @@ pub struct MemreportArguments {
     pub(super) limit: Option<usize>,
     /// Add a placement predicted for N nodes, or `off`
     #[arg(long, value_name = "N", value_parser = parse_prediction)]
-    pub(super) predict: Option<Prediction>,
+    predict: Option<Prediction>,
+    /// The setting for transparent huge pages on the machine that --predict is for [default: pages
+    /// keep the sizes that were recorded]
+    #[arg(long, value_name = "SETTING", requires = "predict", value_parser = huge_pages_parser())]
+    huge_pages: Option<HugePageSetting>,
     /// Predict which objects keep DRAM if there is only this much: a size, several with commas, or
     /// `sweep`
     #[arg(long, value_name = "SIZE", value_parser = parse_capacities)]
@@ -145,6 +149,15 @@ impl MemreportArguments {
         }
     }
 
+    /// Returns the prediction that was asked for, or refused, if either was.
+    pub(super) fn prediction(&self) -> Option<Prediction> {
+        let mut prediction = self.predict?;
+        if let Prediction::For(machine) = &mut prediction {
+            machine.huge_pages = self.huge_pages.unwrap_or_default();
+        }
+        Some(prediction)
+    }
+
     /// Returns what these arguments ask of the loading of a profile.
     pub fn options(&self) -> LoadOptions {
         LoadOptions {
@@ -178,12 +191,23 @@ fn metric_parser() -> impl TypedValueParser<Value = Metric> {
     })
 }
 
+/// Takes the kernel's own words. Under `madvise` a program gets no huge pages unless it asks.
+fn huge_pages_parser() -> impl TypedValueParser<Value = HugePageSetting> {
+    PossibleValuesParser::new(["always", "madvise", "never"]).map(|word| match word.as_str() {
+        "always" => HugePageSetting::Always,
+        _ => HugePageSetting::Never,
+    })
+}
+
 fn parse_prediction(text: &str) -> Result<Prediction, &'static str> {
     if text == "off" {
         return Ok(Prediction::Off);
     }
     match text.parse() {
-        Ok(nodes @ 2..=64) => Ok(Prediction::Nodes(nodes)),
+        Ok(nodes @ 2..=64) => Ok(Prediction::For(ImaginedMachine {
+            nodes,
+            huge_pages: HugePageSetting::AsRecorded,
+        })),
         _ => Err("give a number of nodes from 2 to 64, or `off`"),
     }
 }

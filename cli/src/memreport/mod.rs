@@ -95,7 +95,7 @@ fn load(paths: &[PathBuf], options: &LoadOptions, progress: &ProgressBar) -> Res
 /// Decides whether to predict how the run would go on several nodes. Unless that was asked for, it
 /// is done only for a run on one node, in a format that people read, and never in a diff.
 fn prediction(arguments: &MemreportArguments) -> Prediction {
-    if let Some(asked_for) = arguments.predict {
+    if let Some(asked_for) = arguments.prediction() {
         return asked_for;
     }
     let is_for_people = matches!(
@@ -112,7 +112,7 @@ fn prediction(arguments: &MemreportArguments) -> Prediction {
 /// Reports each limit of `--fail-above` that the run exceeds, and returns the exit status.
 fn check_gates(arguments: &MemreportArguments, report: &Report) -> Result<ExitCode> {
     // The limits apply to the measured shares, unless the user asked for a prediction.
-    let judges_prediction = matches!(arguments.predict, Some(Prediction::Nodes(_)));
+    let judges_prediction = matches!(arguments.prediction(), Some(Prediction::For(_)));
     let mut status = ExitCode::SUCCESS;
     for gate in &arguments.fail_above {
         if let Some(failure) = gate.check(report, judges_prediction).map_err(Error::msg)? {

@@ -7,7 +7,6 @@
 
 use super::catalog::Catalog;
 use super::process::ProcessState;
-use super::ranges::span;
 use super::settings::JoinSettings;
 use super::space::Holder;
 use memprof_trace::balancing::{Balancing, PageMove};
@@ -63,6 +62,7 @@ impl Attribution<'_> {
                     data,
                     instance: occupant.instance,
                     first_touch: self.placing_fault(data.address),
+                    holder: self.holder_of(occupant.instance, data.address),
                 }
             }
         };
@@ -95,8 +95,10 @@ impl Attribution<'_> {
                 cpu: task.cpu,
                 code: stack,
                 owner: settled.map(PageOwner::from),
+                is_huge: false,
+                may_be_hinting: self.may_be_hinting(fault.address, settled),
             };
-            self.note_placement(fault, placing);
+            self.note_placement(fault, placing, settled);
         }
 
         let space = &self.process.space;
@@ -199,33 +201,15 @@ impl Attribution<'_> {
         Some(self.process.space.object_key(instance, middle))
     }
 
-    /// Returns the fault on this page, or else the one that seems to have placed a whole huge page
-    /// around it.
-    fn placing_fault(&self, address: Address) -> Option<PlacingFault> {
+    /// Returns the block or mapping around `inner`, if that is a pool's object or a named range.
+    /// A plan can place only the whole of that.
+    fn holder_of(&self, inner: Option<JoinedInstance>, address: Address) -> Option<JoinedInstance> {
+        if !self.catalog.is_pool(inner?.origin) {
+            return None;
+        }
         let space = &self.process.space;
-        match space.fault_on_page(address) {
-            None if self.settings.huge_pages => space.fault_on_huge_page(address),
-            found => found,
+        match space.outer_holder(address.0, &self.process.ledger)? {
+            Holder::Object(outer) | Holder::Untracked(outer) => Some(outer),
         }
-    }
-
-    /// Remembers `placing` for the page that `fault` left, which may be a huge one.
-    fn note_placement(&mut self, fault: &Fault, placing: PlacingFault) {
-        let page_size = self.process.space.page_size;
-        let bytes = fault.detail.page_bytes().unwrap_or(page_size.bytes());
-        let count = bytes.div_ceil(page_size.bytes());
-        let pages = span(page_size.page_of(fault.address) / count * count, count);
-
-        if let Some(earlier) = self.process.space.fault_on_page(fault.address) {
-            // The balancer's hinting faults look like any other. So with it on, only a fault on
-            // behalf of a new owner counts as placing the page again.
-            let has_new_owner = earlier.owner.is_some() && earlier.owner != placing.owner;
-            if self.settings.numa_balancing && !has_new_owner {
-                return;
-            }
-            self.process
-                .discard_stale_page_nodes(pages.clone(), self.now);
-        }
-        self.process.space.placing_faults.insert(pages, placing);
     }
 }

@@ -57,6 +57,7 @@ pub struct Catalog {
     modules: Numbering<Vec<u8>>,
     stacks: Numbering<(StackId, CodeLocation)>,
     origins: Numbering<Origin>,
+    pool_origins: FxHashSet<OriginId>,
     thread_count: u32,
     warnings: FxHashSet<String>,
 }
@@ -93,7 +94,20 @@ impl Catalog {
             label: label.to_owned(),
         };
         let announce = |origin: &Origin| self.output.push(JoinedRecord::Origin(origin.clone()));
-        OriginId(self.origins.number(origin, announce))
+        let id = OriginId(self.origins.number(origin, announce));
+        self.note_kind(id, kind);
+        id
+    }
+
+    fn note_kind(&mut self, origin: OriginId, kind: OriginKind) {
+        if kind == OriginKind::Pool {
+            self.pool_origins.insert(origin);
+        }
+    }
+
+    /// Tells whether an origin is that of a pool's objects, or of a named range.
+    pub fn is_pool(&self, origin: OriginId) -> bool {
+        self.pool_origins.contains(&origin)
     }
 
     /// Returns the id of a source of objects whose creation was not seen.
@@ -134,7 +148,10 @@ impl Catalog {
         match record {
             JoinedRecord::Module(module) => self.modules.restore(module_key(module)),
             JoinedRecord::Stack { caller, location } => self.stacks.restore((*caller, *location)),
-            JoinedRecord::Origin(origin) => self.origins.restore(origin.clone()),
+            JoinedRecord::Origin(origin) => {
+                self.note_kind(OriginId(self.origins.count), origin.kind);
+                self.origins.restore(origin.clone());
+            }
             JoinedRecord::Thread { .. } => self.thread_count = self.thread_count.wrapping_add(1),
             JoinedRecord::Note(_, Note::Warning(text) | Note::Incomplete(text)) => {
                 self.warnings.insert(text.clone());

@@ -8,6 +8,7 @@ mod attribution;
 mod blocks;
 mod catalog;
 mod ending;
+mod first_touch;
 mod kernel_records;
 mod ledger;
 mod library_events;

@@ -1,5 +1,6 @@
 //! The facts about a run that change which object an address is given to.
 
+use memprof_trace::Time;
 use memprof_trace::sample::Setup;
 
 /// How the run was recorded, as far as the join needs to know.
@@ -13,6 +14,10 @@ pub struct JoinSettings {
     pub huge_pages: bool,
     /// The program was already running, without the library.
     pub is_attached: bool,
+    /// The faults that are taken inside system calls were recorded too.
+    pub records_kernel_faults: bool,
+    /// When the run began.
+    pub start: Time,
 }
 
 impl JoinSettings {
@@ -21,5 +26,6 @@ impl JoinSettings {
         self.numa_balancing = setup.numa_balancing;
         self.huge_pages = setup.huge_pages;
         self.is_attached = setup.attached.is_some();
+        self.records_kernel_faults = setup.records_kernel_faults;
     }
 }

@@ -123,12 +123,16 @@ impl AddressSpace {
 
     /// Finds what holds `address`, in the innermost layer that has anything there.
     pub fn holder(&self, address: u64, ledger: &Ledger) -> Option<Holder> {
-        let block = self
-            .pool_objects
-            .find(address)
-            .or_else(|| self.overlays.get(address))
-            .or_else(|| self.heap.find(address));
-        if let Some(block) = block {
+        let pool_object = self.pool_objects.find(address);
+        match pool_object.or_else(|| self.overlays.get(address)) {
+            Some(block) => ledger.instance(block).map(Holder::Object),
+            None => self.outer_holder(address, ledger),
+        }
+    }
+
+    /// Finds what holds `address`, leaving out pools' objects, named ranges and stacks.
+    pub fn outer_holder(&self, address: u64, ledger: &Ledger) -> Option<Holder> {
+        if let Some(block) = self.heap.find(address) {
             return ledger.instance(block).map(Holder::Object);
         }
         if let Some(module) = self.modules.get(address) {
@@ -177,6 +181,12 @@ impl AddressSpace {
         let mut faults = self.placing_faults.overlapping(first..end);
         let (placed, fault) = faults.next()?;
         let placed_pages = placed.end.min(end) - placed.start.max(first);
-        (placed_pages == 1 && faults.next().is_none()).then_some(*fault)
+        let of_huge_page = PlacingFault {
+            // The page is large enough to have several owners at once.
+            owner: None,
+            is_huge: true,
+            ..*fault
+        };
+        (placed_pages == 1 && faults.next().is_none()).then_some(of_huge_page)
     }
 }

@@ -63,6 +63,7 @@ impl Joiner {
         Joiner {
             catalog: Catalog::default(),
             settings: JoinSettings {
+                start,
                 skips_small_blocks: min_size > 0,
                 ..JoinSettings::default()
             },

@@ -12,7 +12,7 @@ use memprof_trace::log::event::{HeapEvent, LogEvent, MapKind, RareEvent};
 use memprof_trace::machine::PageSize;
 use memprof_trace::sample::{
     Access, AccessOutcome, AddressEvidence, DataAccess, Fault, FaultDetail, FaultKind,
-    KernelRecord, PageNode, Task,
+    KernelRecord, Note, PageNode, Setup, Task,
 };
 use memprof_trace::snapshot::Snapshot;
 use memprof_trace::{Address, ClockPoint, NodeId, Pid, Tid, Time};
@@ -383,4 +383,34 @@ fn a_fault_places_a_page_of_the_recorded_machines_size() {
         join.sample(1, 64 << 10);
         assert_eq!(join.finish().has_first_touch(), [is_same_page, false]);
     }
+}
+
+#[test]
+fn with_balancing_on_a_fault_that_may_be_hinting_is_no_first_touch() {
+    const PAGE: u64 = 4096;
+    const LONGER_THAN_THE_SCAN_DELAY_NS: u64 = 2_000_000_000;
+
+    let mut join = TwinJoin::new();
+    join.step(|joiner, now| {
+        let setup = Setup {
+            numa_balancing: true,
+            ..Setup::default()
+        };
+        joiner.add_kernel_record(now, KernelRecord::Note(Note::Setup(Box::new(setup))));
+    });
+    join.allocate(1, 0, 2 * PAGE, 0);
+    join.allocate(1, 2 * PAGE, PAGE, 0);
+    join.fault(0);
+    join.fault(2 * PAGE);
+
+    join.now = join.now.plus(LONGER_THAN_THE_SCAN_DELAY_NS);
+    join.free(1, 2 * PAGE);
+    join.allocate(1, 2 * PAGE, 2 * PAGE, 1);
+    // These are a page that was seen to be touched, one that a system call may have filled, one
+    // that was recycled, and a fresh one of a new block.
+    for page in 0..4 {
+        join.fault(page * PAGE);
+        join.sample(1, page * PAGE);
+    }
+    assert_eq!(join.finish().has_first_touch(), [true, false, false, true]);
 }

@@ -63,6 +63,7 @@ impl PositionSorter {
         for position in self.waiting.drain(..count) {
             let thread = &mut threads[position.thread.index()];
             thread.samples += 1;
+            thread.last_sampled = thread.last_sampled.max(position.time);
             add_to_stay(&mut thread.stays, position);
 
             let latest = &mut self.latest[position.thread.index()];

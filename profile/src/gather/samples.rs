@@ -5,11 +5,12 @@
 //! instances that a report shows in one row.
 
 use super::gatherer::Gatherer;
-use crate::model::{FirstTouch, Instance, Route, Sample};
+use crate::model::{FirstTouch, HeldSamples, Instance, ObjectKind, Route, Sample};
 use memprof_trace::joined::{
     JoinedInstance, JoinedSample, ObjectKey, PageOwner, PlacingFault, SampleSubject,
 };
 use memprof_trace::sample::AddressEvidence;
+use memprof_trace::topology::Locality;
 use memprof_trace::{Address, StackId, ThreadId};
 
 impl Gatherer<'_> {
@@ -36,6 +37,7 @@ impl Gatherer<'_> {
             data,
             instance: Some(block),
             first_touch,
+            holder,
         } = joined.subject
         else {
             self.add_unmatched(joined);
@@ -67,22 +69,36 @@ impl Gatherer<'_> {
             page_node: route.page_node,
             locality: place.locality,
             locality_for_cost: place.for_cost,
-            first_touch: first_touch.and_then(|fault| self.first_touch(fault, block)),
+            first_touch: first_touch.and_then(|fault| self.first_touch(fault, block, holder)),
         };
+        let holder = holder.and_then(|holder| self.instance(holder, data.address, thread));
 
         let profile = &mut self.draft.profile;
         let object = &mut profile.objects[instance.object];
         if !self.filter.keeps_kind(object.kind) || !self.filter.keeps_access(&sample) {
             return;
         }
+        if object.kind == ObjectKind::Stack && instance.is_stack_of(thread) {
+            let places = &mut object.details_mut().own_stack_places;
+            places.add(sample.locality_for_cost, 1);
+        }
         let tally = &mut object.details_mut().tally;
-        self.keeper.offer(&sample, &instance, tally.samples);
+        self.keeper
+            .offer(&sample, &instance, holder.as_ref(), tally.samples);
         tally.add(&sample);
         // A run that is too long to keep every sample may also round its latencies, to save memory.
         if self.keeper.has_dropped_any()
             && let Some(hardware) = &mut tally.hardware
         {
             hardware.latency.limit_size();
+        }
+        if let Some(holder) = holder {
+            let is_cached = sample.locality == Locality::Cached;
+            let held = &mut profile.objects[holder.object].details_mut().held;
+            held.merge(HeldSamples {
+                samples: 1,
+                periods_in_memory: if is_cached { 0 } else { sample.period.max(1) },
+            });
         }
         profile.threads[thread.index()]
             .places
@@ -144,6 +160,8 @@ impl Gatherer<'_> {
             allocating_thread: block
                 .allocating_thread
                 .and_then(|thread| self.any_thread(thread)),
+            // The keeper numbers the holder too.
+            holder: None,
         };
         if let Some(extent) = found.extent {
             instance.start = Address(block.start.0.wrapping_add(extent.start));
@@ -152,11 +170,19 @@ impl Gatherer<'_> {
         Some(instance)
     }
 
-    /// Describes the fault that placed the page of a sample on `block`.
-    fn first_touch(&mut self, fault: PlacingFault, block: JoinedInstance) -> Option<FirstTouch> {
+    /// Describes the fault that placed the page of a sample on `block`, which may lie in `holder`.
+    fn first_touch(
+        &mut self,
+        fault: PlacingFault,
+        block: JoinedInstance,
+        holder: Option<JoinedInstance>,
+    ) -> Option<FirstTouch> {
         let thread = self.any_thread(fault.thread)?;
         // The page may have been placed for another block that lay on it, such as one since freed.
-        let former_owner = fault.owner.filter(|&owner| owner != PageOwner::from(block));
+        let present_owners = [Some(block), holder].map(|owner| owner.map(PageOwner::from));
+        let former_owner = fault
+            .owner
+            .filter(|&owner| !present_owners.contains(&Some(owner)));
         let inherited_from = former_owner.and_then(|owner| self.object_of_origin(owner.origin));
         Some(FirstTouch {
             thread,
@@ -164,6 +190,7 @@ impl Gatherer<'_> {
             node: self.locator.node_of(fault.cpu),
             code: self.translation.stack(fault.code),
             inherited_from: inherited_from.map(|object| object as u32),
+            is_huge: fault.is_huge,
         })
     }
 }

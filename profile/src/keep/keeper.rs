@@ -14,6 +14,7 @@
 use super::reservoir::Reservoir;
 use crate::model::{Instance, Sample};
 use crate::options::SampleLimit;
+use memprof_trace::Address;
 use rustc_hash::FxHashMap;
 
 /// An object's first samples show who set it up, which a random draw from a long run would miss. So
@@ -27,10 +28,11 @@ const GOLDEN_RATIO: u32 = 0x9e37_79b9;
 
 /// A sample whose block does not have its number yet. Numbering every block that is ever sampled
 /// would take memory without bound.
-#[derive(Clone, Copy)]
 struct OfferedSample {
     sample: Sample,
     instance: Instance,
+    /// Few programs have pools, so this is kept out of line.
+    holder: Option<Box<Instance>>,
 }
 
 /// Chooses among the samples of one recording. The same stream always gives the same choice.
@@ -72,11 +74,19 @@ impl SampleKeeper {
     }
 
     /// Offers a sample that fell on `instance`, whose object has had `earlier_samples` before it.
+    /// `holder` is the block that `instance` lies in, if it is a pool's object or a named range.
     #[inline]
-    pub fn offer(&mut self, sample: &Sample, instance: &Instance, earlier_samples: u64) {
+    pub fn offer(
+        &mut self,
+        sample: &Sample,
+        instance: &Instance,
+        holder: Option<&Instance>,
+        earlier_samples: u64,
+    ) {
         let copy = || OfferedSample {
             sample: *sample,
             instance: *instance,
+            holder: holder.copied().map(Box::new),
         };
         let is_opening = earlier_samples < OPENING_SAMPLES;
         let group = 2 * instance.object as u64 + u64::from(is_opening);
@@ -132,7 +142,7 @@ impl InstanceTable {
     fn number(&mut self, kept: Reservoir<OfferedSample>) -> Vec<Sample> {
         let complete = |(offered, weight): (OfferedSample, u64)| Sample {
             weight,
-            instance: self.position(offered),
+            instance: self.position_of_block(&offered),
             ..offered.sample
         };
         // Collecting reuses the reservoir's own memory, so the samples are never there twice.
@@ -141,8 +151,18 @@ impl InstanceTable {
         samples
     }
 
-    fn position(&mut self, offered: OfferedSample) -> u32 {
-        let instance = offered.instance;
+    fn position_of_block(&mut self, offered: &OfferedSample) -> u32 {
+        let address = offered.sample.address;
+        let holder = offered.holder.as_deref();
+        let instance = Instance {
+            holder: holder.map(|&holder| self.position(holder, address)),
+            ..offered.instance
+        };
+        self.position(instance, address)
+    }
+
+    /// `address` is that of a sample on `instance`.
+    fn position(&mut self, instance: Instance, address: Address) -> u32 {
         let key = InstanceKey {
             object: instance.object,
             process: instance.process.0,
@@ -155,7 +175,7 @@ impl InstanceTable {
         });
 
         // A mapping that only the kernel reports, such as the heap, can grow.
-        let offset = offered.sample.address.0.wrapping_sub(instance.start.0);
+        let offset = address.0.wrapping_sub(instance.start.0);
         let size = &mut self.list[position as usize].size;
         *size = (*size).max(instance.size).max(offset.saturating_add(1));
         position

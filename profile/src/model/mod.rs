@@ -20,8 +20,8 @@ pub use kernel::{
     MigratedPages, PageMoveTotals, PageRoute, SkippedRanges, SwapTotals,
 };
 pub use object::{
-    Allocated, FOOTPRINT_PERIODS, Footprint, MachineCall, MachineSite, Object, ObjectDetails,
-    ObjectKind, RunShare,
+    Allocated, FOOTPRINT_PERIODS, Footprint, HeldSamples, MachineCall, MachineSite, Object,
+    ObjectDetails, ObjectKind, RunShare,
 };
 pub use places::Places;
 pub use profile::{HeapPoint, Phase, Profile, Route, Unmatched};

@@ -117,6 +117,11 @@ impl Object {
 pub struct ObjectDetails {
     /// The exact totals of its samples.
     pub tally: Tally,
+    /// If it is stacks, those of its samples that each stack's own thread made, by
+    /// [`super::Sample::locality_for_cost`].
+    pub own_stack_places: Places,
+    /// The samples of the pools' objects and named ranges that lie in it, which are not in `tally`.
+    pub held: HeldSamples,
     /// Its page faults.
     pub faults: Faults,
     /// The moves of those of its pages that the recorder watched.
@@ -147,6 +152,22 @@ impl ObjectDetails {
         for (bytes, &more) in total.iter_mut().zip(part) {
             add_to(bytes, more);
         }
+    }
+}
+
+/// The totals of the samples that fell on other objects inside an object.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct HeldSamples {
+    /// How many there were.
+    pub samples: u64,
+    /// The sum of the periods of those that no cache is known to have served.
+    pub periods_in_memory: u64,
+}
+
+impl HeldSamples {
+    pub(crate) fn merge(&mut self, other: HeldSamples) {
+        add_to(&mut self.samples, other.samples);
+        add_to(&mut self.periods_in_memory, other.periods_in_memory);
     }
 }
 
@@ -202,7 +223,7 @@ pub type Footprint = [u64; FOOTPRINT_PERIODS];
 pub type MachineSite = Vec<MachineCall>;
 
 /// One call in machine code.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct MachineCall {
     /// The function that makes it, by its name in the binary's own symbol table.
     pub symbol: String,

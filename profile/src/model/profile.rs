@@ -4,7 +4,7 @@ use super::count::add_to;
 use super::hardware::HardwareTally;
 use super::index::ObjectIndex;
 use super::kernel::KernelActivity;
-use super::object::Object;
+use super::object::{Object, ObjectKind};
 use super::places::Places;
 use super::run::Run;
 use super::sample::{Instance, Sample};
@@ -153,6 +153,20 @@ impl Profile {
     /// Returns the object that a sample fell on.
     pub fn object_of(&self, sample: &Sample) -> ObjectIndex {
         self.instance_of(sample).object
+    }
+
+    /// Counts the samples of pools' objects and named ranges for which the block around them is not
+    /// known, as in a recording of format 1. Any large block may be the one.
+    pub fn unlocated_pool_samples(&self) -> u64 {
+        let mut in_pools: u64 = 0;
+        let mut held: u64 = 0;
+        for object in &self.objects {
+            if object.kind == ObjectKind::Pool {
+                add_to(&mut in_pools, object.tally().samples);
+            }
+            add_to(&mut held, object.details().held.samples);
+        }
+        in_pools.saturating_sub(held)
     }
 
     /// Returns the id of each thread.

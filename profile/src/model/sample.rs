@@ -67,6 +67,8 @@ pub struct FirstTouch {
     pub code: StackId,
     /// The position of the object that had the page then, if that was not the sample's own block.
     pub inherited_from: Option<u32>,
+    /// It placed a whole huge page.
+    pub is_huge: bool,
 }
 
 /// One block, mapping or variable.
@@ -84,4 +86,15 @@ pub struct Instance {
     pub born: Time,
     /// The thread that allocated it, if that was seen.
     pub allocating_thread: Option<ThreadId>,
+    /// If it is a pool's object or a named range, the position in [`super::Profile::instances`] of
+    /// the block that it lies in. Recordings of format 1 do not say.
+    pub holder: Option<u32>,
+}
+
+impl Instance {
+    /// Tells whether it is the stack of `thread`, given that it is a stack. A thread counts as
+    /// having allocated its own, and one whose thread is not known is given the benefit of the doubt.
+    pub fn is_stack_of(&self, thread: ThreadId) -> bool {
+        self.allocating_thread.is_none_or(|owner| owner == thread)
+    }
 }

@@ -42,6 +42,8 @@ pub struct Thread {
     pub name: String,
     /// When it was first seen.
     pub start: Time,
+    /// When the last of [`Self::samples`] was taken, or 0 if there are none.
+    pub last_sampled: Time,
     /// The CPUs that it was last allowed to run on, in order. The list is empty if none was seen.
     pub allowed_cpus: Vec<CpuId>,
     /// How many samples say which CPU it was on, whether or not they fell on an object.

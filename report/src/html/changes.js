@@ -22,13 +22,14 @@ function diffView({ headline, warnings, objects }) {
   const notLocal = (side) => percent(side.remote + side.tiered, side.local + side.remote + side.tiered);
   const row = (change) => {
     const [object, share] = [objectsById.get(change.after?.id), both(change, notLocal)];
+    const size = both(change, (side) => bytes(side.bytes));
     return [object ? objectLink(object) : change.name, change.significant ? html("strong", {}, share) : share,
-      both(change, (side) => count(side.samples)), both(change, (side) => bytes(side.bytes)), both(change, (side) => side.pattern)];
+      both(change, (side) => count(side.samples)), change.bytes_changed ? html("strong", {}, size) : size, both(change, (side) => side.pattern)];
   };
   return [
     card(html("p", {}, headline), warnings.map((warning) => note(warning)),
       plainTable(["Object", "Not local", "Samples", "Bytes", "Pattern"], objects.slice(0, 20).map(row)),
-      note("The greatest changes come first. Bold is more than sampling explains.")),
+      note("The greatest changes come first. A bold share moved by more than sampling explains, and bold bytes by more than a tenth.")),
     flamesView([differentialFlame(data.diff)], "diff-graph", "Orange grew and blue shrank. The earlier run is scaled to the same number of samples. "),
   ];
 }

@@ -81,6 +81,7 @@ fn diagnosis(report: &Report, diagnosis: &Diagnosis, lines: &mut SourceLines) ->
         "nodes": diagnosis.nodes,
         "assumption": wording::diagnosis::assumption_of(report.profile, diagnosis),
         "allClear": wording::diagnosis::no_findings(report, diagnosis.why_no_findings()),
+        "shortage": wording::diagnosis::shortage_of(report.profile, diagnosis),
         "places": diagnosis.places.counts(),
         "findings": findings,
     })
@@ -98,7 +99,9 @@ fn finding(
         "pattern": wording::names::topic(finding.topic()),
         "text": wording::findings::text(profile, diagnosis, finding),
         "evidence": wording::findings::evidence(profile, diagnosis, finding),
-        "advice": json::findings::advice(&finding.advice),
+        "advice": json::findings::advice(profile, &finding.advice),
+        "outlook": wording::outlook::text(profile, finding),
+        "phases": wording::outlook::phase_names(profile, finding),
         "objects": json::findings::object_ids(profile, first_listed(&finding.objects)),
         "allocatedAt": allocated_at,
         "firstTouchedAt": first_touched_at,

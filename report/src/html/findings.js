@@ -12,9 +12,12 @@ function findingCard(finding, isPredicted) {
   const lines = (numbers) => folded(numbers.map((number) => sourceLine(number)), 3);
   return html("article", { class: `card finding ${isPredicted ? "predicted" : ""}` },
     html("p", {}, isPredicted && html("span", { class: "tag" }, "predicted"), html("span", { class: "tag" }, finding.pattern), finding.text),
-    html("ul", { class: "advice" }, finding.advice.map((advice) => html("li", {}, "→ ", html("strong", {}, advice.text)))),
+    html("ul", { class: "advice" }, finding.advice.map((advice) => html("li", {}, "→ ", html("strong", {}, advice.text),
+      advice.command && html("div", {}, html("code", {}, advice.command))))),
     definitions([
+      ["Why it matters", finding.outlook ? [finding.outlook] : []],
       ["Evidence", [finding.evidence]],
+      ["Holds in", folded(finding.phases.map((phase) => html("div", {}, phase)), 3)],
       ["Objects", folded(links, 3)],
       ["Allocated at", lines(finding.allocatedAt)],
       ["First touched at", lines(finding.firstTouchedAt)],
@@ -23,7 +26,9 @@ function findingCard(finding, isPredicted) {
 }
 
 function diagnosisView(diagnosis, isPredicted) {
-  return diagnosis.findings.length ? diagnosis.findings.map((finding) => findingCard(finding, isPredicted)) : card(diagnosis.allClear);
+  const cards = diagnosis.findings.map((finding) => findingCard(finding, isPredicted));
+  if (diagnosis.shortage) cards.push(card(diagnosis.shortage));
+  return cards.length ? cards : card(diagnosis.allClear);
 }
 
 function findingsView() {

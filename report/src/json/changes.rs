@@ -48,6 +48,7 @@ pub fn object_change(change: &ObjectChange) -> Value {
         "before": change.before.as_ref().map(object_state),
         "after": change.after.as_ref().map(object_state),
         "significant": change.is_significant,
+        "bytes_changed": change.has_other_bytes(),
     })
 }
 

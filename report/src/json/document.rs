@@ -51,6 +51,7 @@ fn all_but_objects(report: &Report) -> Value {
         "matrix": machine::matrix(report),
         "counters": machine::counters(report),
         "findings": findings::list(profile, &analysis.measured),
+        "undecided": findings::undecided(profile, &analysis.measured),
         "predicted": analysis.predicted.as_ref().map(|found| prediction(profile, found)),
         "tiering": report.tiering.as_ref().map(changes::tiering),
         "attached": first_run.and_then(|run| run.setup.attached.as_ref()),
@@ -159,5 +160,6 @@ fn prediction(profile: &Profile, predicted: &Diagnosis) -> Value {
         "local": predicted.places.local,
         "remote": predicted.places.remote,
         "findings": findings::list(profile, predicted),
+        "undecided": findings::undecided(profile, predicted),
     })
 }

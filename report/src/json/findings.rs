@@ -2,7 +2,7 @@
 
 use super::values::frames;
 use crate::wording;
-use memprof_analysis::diagnosis::{Advice, Diagnosis, Finding};
+use memprof_analysis::diagnosis::{Advice, Diagnosis, Finding, Gain, Promise};
 use memprof_profile::{ObjectIndex, Profile};
 use serde_json::{Value, json};
 
@@ -14,13 +14,14 @@ pub fn list(profile: &Profile, diagnosis: &Diagnosis) -> Vec<Value> {
         .collect()
 }
 
-/// Lists some advice, each piece with its short name and its text.
-pub fn advice<'a>(pieces: impl IntoIterator<Item = &'a Advice>) -> Vec<Value> {
+/// Lists some advice, each piece with its short name, its text, and perhaps a command.
+pub fn advice<'a>(profile: &Profile, pieces: impl IntoIterator<Item = &'a Advice>) -> Vec<Value> {
     let mut list = Vec::new();
     for piece in pieces {
         list.push(json!({
             "action": wording::advice::action(piece),
             "text": wording::advice::text(piece),
+            "command": wording::advice::command(profile, piece),
         }));
     }
     list
@@ -40,13 +41,63 @@ fn finding(profile: &Profile, diagnosis: &Diagnosis, finding: &Finding) -> Value
         "pattern": wording::names::topic(finding.topic()),
         "objects": object_ids(profile, &finding.objects),
         "text": wording::findings::text(profile, diagnosis, finding),
-        "advice": advice(&finding.advice),
+        "advice": advice(profile, &finding.advice),
         "evidence": wording::findings::evidence(profile, diagnosis, finding),
         "samples": finding.evidence.observed,
         "share": finding.evidence.share(),
         "interval": [interval.low, interval.high],
+        "what_if": finding.promise.as_ref().map(|promise| what_if(profile, finding, promise)),
+        "gain": finding.gain.map(gain),
+        "cause": finding.cause().map(wording::names::cause),
+        "phases": wording::outlook::phase_names(profile, finding),
         "allocated_at": frames(profile, finding.allocated_at.iter().copied()),
         "first_touched_at": frames(profile, finding.first_touched_at.iter().copied()),
         "accessed_by": finding.accessed_by,
     })
+}
+
+/// A finding that has no advice changes nothing, so its shares stay as they are.
+fn what_if(profile: &Profile, finding: &Finding, promise: &Promise) -> Value {
+    let outcome = |before: f64, after: f64| {
+        if finding.advice.is_empty() {
+            before
+        } else {
+            after
+        }
+    };
+    let mut by_phase = Vec::new();
+    for effect in &promise.by_phase {
+        by_phase.push(json!({
+            "phase": wording::names::phase(profile, &effect.name),
+            "share": effect.share,
+            "non_local_before": effect.non_local_before,
+            "non_local_after": outcome(effect.non_local_before, effect.non_local_after),
+        }));
+    }
+    json!({
+        "non_local_before": promise.non_local_before,
+        "non_local_after": outcome(promise.non_local_before, promise.non_local_after),
+        "share_of_all_non_local": promise.share_of_all_non_local,
+        "by_phase": by_phase,
+    })
+}
+
+fn gain(gain: Gain) -> Value {
+    json!({
+        "estimate": gain.estimate,
+        "at_most": gain.at_most,
+        "basis": wording::outlook::basis(gain.basis),
+    })
+}
+
+/// Describes the objects that have too few samples to be judged, if they might matter.
+pub fn undecided(profile: &Profile, diagnosis: &Diagnosis) -> Option<Value> {
+    let shortage = diagnosis.shortage.as_ref()?;
+    Some(json!({
+        "objects": object_ids(profile, &shortage.objects),
+        "text": wording::findings::shortage(profile, diagnosis, shortage),
+        "samples": shortage.non_local.observed,
+        "share": shortage.non_local.share(),
+        "times_longer": shortage.times_longer,
+    }))
 }

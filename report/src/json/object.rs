@@ -10,7 +10,7 @@ use crate::wording::names;
 use memprof_analysis::diagnosis::Diagnosis;
 use memprof_analysis::kernel::faults;
 use memprof_analysis::kernel::moves::PageMoves;
-use memprof_profile::{HardwareTally, LatencyHistogram, ObjectIndex, ObjectKind};
+use memprof_profile::{HardwareTally, LatencyHistogram, ObjectIndex, ObjectKind, Profile};
 use memprof_trace::sample::{MemoryLevel, Source};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -73,8 +73,8 @@ pub fn object(report: &Report, index: ObjectIndex) -> Value {
         "pattern": names::pattern(verdict.pattern),
         "cache_resident": verdict.cache_resident,
         "false_sharing": verdict.false_sharing,
-        "advice": findings::advice(measured.advice_for(index)),
-        "predicted": predicted.map(|predicted| prediction(predicted, index)),
+        "advice": findings::advice(profile, measured.advice_for(index)),
+        "predicted": predicted.map(|predicted| prediction(profile, predicted, index)),
     });
     with_places(fields, tally.places)
 }
@@ -96,12 +96,12 @@ fn latency(histogram: &LatencyHistogram) -> Option<Value> {
     }))
 }
 
-fn prediction(predicted: &Diagnosis, index: ObjectIndex) -> Value {
+fn prediction(profile: &Profile, predicted: &Diagnosis, index: ObjectIndex) -> Value {
     let verdict = predicted.verdict(index);
     json!({
         "local": verdict.places.local,
         "remote": verdict.places.remote,
         "pattern": names::pattern(verdict.pattern),
-        "advice": findings::advice(predicted.advice_for(index)),
+        "advice": findings::advice(profile, predicted.advice_for(index)),
     })
 }

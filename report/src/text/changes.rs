@@ -44,25 +44,26 @@ pub fn write_diff(page: &mut Page, diff: &Diff, top: usize) -> io::Result<()> {
     page.paragraph("  ", &wording::changes::headline(&diff.changes))?;
 
     page.heading("Objects, the greatest change first")?;
-    // The first heading leaves room for the star that marks a significant change.
-    let headings = ["not local  ", "samples", "bytes", "pattern", "name"];
+    // Two headings leave room for the star that marks a change.
+    let headings = ["not local  ", "samples", "bytes  ", "pattern", "name"];
     let rows = diff.changes.objects.iter().take(top).map(change_row);
     page.table(&headings, rows.collect())?;
     page.paragraph(
         "  ",
-        "* More than sampling explains: the 95% intervals do not overlap.",
+        "* A share whose 95% intervals do not overlap, or bytes that differ by over a tenth.",
     )
 }
 
 fn change_row(change: &ObjectChange) -> Vec<String> {
     let not_local = before_and_after(change, |state| cells::not_local(state.places));
-    let star = if change.is_significant { "*" } else { " " };
+    let bytes = before_and_after(change, |state| {
+        cells::or_dash(state.bytes.map(units::bytes))
+    });
+    let star = |is_marked| if is_marked { "*" } else { " " };
     vec![
-        format!("{not_local} {star}"),
+        format!("{not_local} {}", star(change.is_significant)),
         before_and_after(change, |state| units::count(state.samples)),
-        before_and_after(change, |state| {
-            cells::or_dash(state.bytes.map(units::bytes))
-        }),
+        format!("{bytes} {}", star(change.has_other_bytes())),
         before_and_after(change, |state| names::pattern(state.pattern).to_owned()),
         change.name.to_string(),
     ]

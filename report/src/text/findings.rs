@@ -26,6 +26,12 @@ pub fn write_findings<'a>(
         )?;
         for advice in &finding.advice {
             page.paragraph("     -> ", &wording::advice::text(advice))?;
+            if let Some(command) = wording::advice::command(profile, advice) {
+                page.unwrapped("        $ ", &command)?;
+            }
+        }
+        if let Some(outlook) = wording::outlook::text(profile, finding) {
+            page.paragraph("     ", &outlook)?;
         }
         write_code(page, profile, finding)?;
     }
@@ -37,6 +43,12 @@ fn write_code(page: &mut Page, profile: &Profile, finding: &Finding) -> io::Resu
         write_source_lines(page, profile, "allocated at", &finding.allocated_at)?;
     }
     write_source_lines(page, profile, "first touch at", &finding.first_touched_at)?;
+
+    if let Some(phases) = wording::outlook::phases(profile, finding)
+        && !finding.objects.is_empty()
+    {
+        write_labelled(page, "holds in", &phases)?;
+    }
 
     let functions = &finding.accessed_by;
     if !functions.is_empty() && !finding.objects.is_empty() {

@@ -62,6 +62,11 @@ impl Page<'_> {
         writeln!(self.out, "{}", textwrap::fill(&printable(text), options))
     }
 
+    /// Writes `lead` and then the text on one line however long it is, so that it can be pasted.
+    pub fn unwrapped(&mut self, lead: &str, text: &str) -> io::Result<()> {
+        writeln!(self.out, "{lead}{}", printable(text))
+    }
+
     /// Writes a table whose last column is a name. The other columns are aligned to the right, and
     /// the last of them are dropped if they leave too little room for the name.
     pub fn table(&mut self, headings: &[&str], mut rows: Vec<Vec<String>>) -> io::Result<()> {

@@ -69,11 +69,12 @@ fn write_warnings(page: &mut Page, profile: &Profile) -> io::Result<()> {
 
 fn write_diagnosis(page: &mut Page, report: &Report, diagnosis: &Diagnosis) -> io::Result<()> {
     page.heading(&wording::diagnosis::heading(diagnosis))?;
-    if diagnosis.findings.is_empty() {
+    write_findings(page, report.profile, diagnosis, &diagnosis.findings)?;
+    if let Some(shortage) = wording::diagnosis::shortage_of(report.profile, diagnosis) {
+        page.paragraph("  ", &format!("[insufficient-data] {shortage}"))?;
+    } else if diagnosis.findings.is_empty() {
         let why = diagnosis.why_no_findings();
-        page.paragraph("  ", wording::diagnosis::no_findings(report, why))?;
-    } else {
-        write_findings(page, report.profile, diagnosis, &diagnosis.findings)?;
+        page.paragraph("  ", &wording::diagnosis::no_findings(report, why))?;
     }
 
     if let Some(assumption) = wording::diagnosis::assumption_of(report.profile, diagnosis) {

@@ -1,24 +1,28 @@
 //! Words the advice of findings.
 
 use super::names;
-use memprof_analysis::diagnosis::Advice;
+use crate::printable::printable;
+use crate::units;
+use memprof_analysis::diagnosis::{Advice, Hindrance};
+use memprof_profile::Profile;
 
 /// Returns the short name of what to do. Scripts match on these names, so they must never change.
 pub fn action(advice: &Advice) -> &'static str {
     match advice {
-        Advice::PinThreadsFirst
-        | Advice::PinTurnTakersTogether
-        | Advice::PinSharersOfSmallObject
-        | Advice::PinSharersOfSpreadObject => "pin-threads",
+        Advice::PinThreadsFirst | Advice::PinThreadsOnly | Advice::PinTurnTakersTogether => {
+            "pin-threads"
+        }
         Advice::Bind { .. } => "bind",
         Advice::MigrateOnce | Advice::MigrateEachTurn => "migrate",
         Advice::Replicate => "replicate",
-        Advice::Interleave | Advice::InterleaveEverything => "interleave",
+        Advice::InterleaveEverything { nodes } if nodes.len() == 1 => "bind",
+        Advice::Interleave | Advice::InterleaveEverything { .. } => "interleave",
+        Advice::SmallPages => "small-pages",
         Advice::ParallelFirstTouch { .. } => "parallel-first-touch",
         Advice::Promote { .. } => "promote",
         Advice::Demote { .. } => "demote",
         Advice::Pad => "pad",
-        Advice::Retain => "retain",
+        Advice::Retain { .. } => "retain",
     }
 }
 
@@ -26,19 +30,16 @@ pub fn action(advice: &Advice) -> &'static str {
 pub fn text(advice: &Advice) -> String {
     match advice {
         Advice::PinThreadsFirst => String::from(
-            "Pin the threads first (OMP_PROC_BIND=true, pthread_setaffinity_np or numactl \
-             --cpunodebind): they may run on any node, and what follows holds only while they \
+            "Pin the threads first (OMP_PROC_BIND=true, pthread_setaffinity_np or a plan): \
+             they may run on any node, and what follows holds only while they \
              stay put.",
         ),
         Advice::PinTurnTakersTogether => {
             String::from("Pin the threads that take turns to the same node.")
         }
-        Advice::PinSharersOfSmallObject => String::from(
-            "It is too small to spread out, so run the threads that share it on one node.",
-        ),
-        Advice::PinSharersOfSpreadObject => String::from(
-            "The pages are already spread out, so only running these threads on one node, if \
-             they fit, would make them local.",
+        Advice::PinThreadsOnly => String::from(
+            "Pin the threads before they touch their data (OMP_PROC_BIND=true, \
+             pthread_setaffinity_np or a plan). Nothing else need change.",
         ),
         Advice::Bind { users } => format!(
             "Allocate the memory where it is used ({}): have the thread that uses it allocate \
@@ -49,34 +50,29 @@ pub fn text(advice: &Advice) -> String {
             "Or move the pages once, with mbind and MPOL_MF_MOVE, when that thread takes over.",
         ),
         Advice::MigrateEachTurn => String::from(
-            "Or, if each turn is long, move the pages to the next node as its turn begins.",
+            "Move the pages to the next node as its turn begins, with mbind and MPOL_MF_MOVE.",
         ),
         Advice::Replicate => String::from(
             "After set-up, give each node its own copy, and have each thread read the copy on \
-             its node.",
+             its node. No write was sampled after set-up, but check that there is none.",
         ),
         Advice::Interleave => String::from(
             "Interleave the pages over the nodes (numa_alloc_interleaved, or mbind with \
              MPOL_INTERLEAVE). The remote share will stay, but one node will no longer serve \
              everything.",
         ),
-        Advice::InterleaveEverything => String::from(
-            "No one object is to blame, so spread them all: run under `numactl \
-             --interleave=all`.",
+        Advice::InterleaveEverything { nodes } => format!(
+            "No one object is to blame, so put all of the program's memory on {}.",
+            names::nodes(nodes)
         ),
         Advice::ParallelFirstTouch {
-            is_filled_when_allocated,
-        } => {
-            let mut text = String::from(
-                "Have each thread be the first to write its own part, with the same split as \
-                 the work.",
-            );
-            if *is_filled_when_allocated {
-                text += " The line that allocates also fills, so adding a parallel loop after it \
-                         would not help: allocate without initialising.";
-            }
-            text
-        }
+            hindrance,
+            needs_small_pages,
+        } => parallel_first_touch(*hindrance, *needs_small_pages),
+        Advice::SmallPages => String::from(
+            "Use small pages for this memory (madvise with MADV_NOHUGEPAGE before it is touched), \
+             or align each thread's part to a huge page.",
+        ),
         Advice::Promote { users } => format!(
             "Keep it in the DRAM of {}: bind it there with mbind, or make room by moving colder \
              objects to the slow tier.",
@@ -90,10 +86,69 @@ pub fn text(advice: &Advice) -> String {
             "Give each thread's data a line of its own: align it to 64 bytes (alignas(64)), or \
              work on a local copy.",
         ),
-        Advice::Retain => String::from(
-            "Allocate once, outside the loop. Or have glibc keep freed memory: set \
-             MALLOC_TRIM_THRESHOLD_ and MALLOC_TOP_PAD_ above the blocks' total size, and \
-             MALLOC_MMAP_MAX_=0.",
+        Advice::Retain { is_on_heap: true } => String::from(
+            "Allocate once, outside the loop. Or, with no change to the program, have the blocks \
+             kept: `memreport --plan` writes a plan that does so.",
         ),
+        Advice::Retain { is_on_heap: false } => {
+            String::from("Allocate or map the memory once, outside the loop, and use it again.")
+        }
     }
+}
+
+fn parallel_first_touch(hindrance: Option<Hindrance>, needs_small_pages: bool) -> String {
+    let mut text = String::from(
+        "Have each thread be the first to write its own part, with the same split as the work.",
+    );
+    text += match hindrance {
+        None => "",
+        Some(Hindrance::FilledWhenAllocated) => {
+            " The line that allocates also fills, so adding a parallel loop after it would not \
+             help: allocate without initialising."
+        }
+        Some(Hindrance::RecycledPages) => {
+            " That places only fresh pages, so allocate the block once, at its largest, and keep \
+             it with the same split."
+        }
+        Some(Hindrance::PlacedOtherwise) => {
+            " That places pages only under the default policy, and while the nodes have room."
+        }
+    };
+    if needs_small_pages {
+        text += " The parts are too small for huge pages, so ask for small ones too (madvise with \
+                 MADV_NOHUGEPAGE).";
+    }
+    text
+}
+
+/// Returns a command line that follows the advice, if there is one.
+pub fn command(profile: &Profile, advice: &Advice) -> Option<String> {
+    let prefix = match advice {
+        Advice::InterleaveEverything { nodes } => {
+            let flag = if nodes.len() == 1 {
+                "preferred"
+            } else {
+                "interleave"
+            };
+            let list = units::ranges(nodes.iter().map(|node| node.0.into()));
+            format!("numactl --{flag}={list}")
+        }
+        Advice::Retain { is_on_heap: true } => {
+            String::from("memreport --plan && memprof run --plan memprof-plan.toml")
+        }
+        _ => return None,
+    };
+    Some(format!("{prefix} -- {}", command_line(profile)?))
+}
+
+/// Returns the program's command line, quoted for a shell. A job's is its launcher's, which is not
+/// known. A control character could not be shown as it is, or pasted safely.
+fn command_line(profile: &Profile) -> Option<String> {
+    let process = profile.processes.iter().find(|process| process.is_listed)?;
+    let is_a_rank = profile.runs[process.run].setup.rank.is_some();
+    let words = process.command.iter().map(String::as_str);
+    if is_a_rank || words.clone().any(|word| printable(word) != word) {
+        return None;
+    }
+    shlex::try_join(words).ok()
 }

@@ -22,7 +22,9 @@ pub fn headline(changes: &RunChanges) -> String {
         Significance::TooFewSamples => " That is too few samples to tell.",
         Significance::NotSignificant => " That is no significant difference.",
     };
-    format!("{measure}: {before} before, {after} after.{judgement}")
+    format!(
+        "{measure}: {before} before, {after} after.{judgement} That leaves out what is cached, and threads' use of their own stacks."
+    )
 }
 
 fn share_of_samples(proportion: Proportion) -> String {

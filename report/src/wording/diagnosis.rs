@@ -4,9 +4,12 @@
 //! A *prediction* imagines the run on more nodes than it had, and a thread's *seat* is the imagined
 //! node that it is given.
 
+use super::findings;
 use crate::report::Report;
 use crate::units;
-use memprof_analysis::diagnosis::{Assumption, Diagnosis, SeatingRule, WhyNoFindings};
+use memprof_analysis::diagnosis::{
+    Assumption, Diagnosis, HugePageSetting, SeatingRule, WhyNoFindings,
+};
 use memprof_profile::Profile;
 use memprof_trace::NodeId;
 
@@ -27,18 +30,23 @@ pub fn heading(diagnosis: &Diagnosis) -> String {
 }
 
 /// Says why there are no findings.
-pub fn no_findings(report: &Report, why: WhyNoFindings) -> &'static str {
-    match why {
+pub fn no_findings(report: &Report, why: WhyNoFindings) -> String {
+    let text = match why {
         WhyNoFindings::PageNodesUnknown => {
             "The nodes of most sampled pages are not known, so placement cannot be judged."
         }
-        WhyNoFindings::TooFewSamples if report.is_filtered => {
+        WhyNoFindings::TooFewSamples { .. } if report.is_filtered => {
             "Too few samples pass the filters to judge placement; check their names and times, \
              or leave them out."
         }
-        WhyNoFindings::TooFewSamples => {
-            "There are too few samples to judge placement: run for longer, or raise the rate \
-             with -F."
+        WhyNoFindings::TooFewSamples { times_longer } => {
+            let longer = times_longer.map_or("longer".to_owned(), |times| {
+                format!("about {times} times as long")
+            });
+            return format!(
+                "There are too few samples to judge placement: run for {longer}, or raise the rate \
+                 with -F."
+            );
         }
         WhyNoFindings::CpusUnknown => {
             "Some objects are not local, but too few samples say which CPU they came from to \
@@ -51,7 +59,17 @@ pub fn no_findings(report: &Report, why: WhyNoFindings) -> &'static str {
             "Nothing to fix: no object is reached from the wrong node or tier often enough to \
              matter."
         }
-    }
+    };
+    text.to_owned()
+}
+
+/// Says which objects have too few samples to be judged, if they might matter.
+pub fn shortage_of(profile: &Profile, diagnosis: &Diagnosis) -> Option<String> {
+    Some(findings::shortage(
+        profile,
+        diagnosis,
+        diagnosis.shortage.as_ref()?,
+    ))
 }
 
 /// Says what a diagnosis assumes, if it is a prediction.
@@ -62,16 +80,23 @@ pub fn assumption_of(profile: &Profile, diagnosis: &Diagnosis) -> Option<String>
 /// Says where a prediction imagines the threads and the pages to be.
 pub fn assumption(profile: &Profile, assumption: &Assumption) -> String {
     let rule = match assumption.rule {
-        SeatingRule::ByCreation => "in order of creation, the main thread with the first",
+        SeatingRule::ByCreation => "in order of creation, an idle main thread with the first",
         SeatingRule::ByPinnedCpus => "by the CPUs that they were pinned to",
         SeatingRule::Mixed => "pinned ones by their CPUs and the others in order of creation",
     };
     let mut text = format!(
         "Threads are dealt onto {} imagined nodes {rule}: {}. Each page is assumed to lie with \
          the thread that touched it first.",
-        assumption.nodes,
+        assumption.machine.nodes,
         threads_on_nodes(profile, assumption)
     );
+    text += match assumption.machine.huge_pages {
+        HugePageSetting::AsRecorded => {
+            " Pages have the sizes that they had here (see --huge-pages)."
+        }
+        HugePageSetting::Always => " All anonymous memory is taken to be in huge pages.",
+        HugePageSetting::Never => " All memory is taken to be in small pages.",
+    };
     if assumption.inferred_share >= NOTABLE_INFERRED_SHARE {
         text += &format!(
             " For {} of samples no page fault was seen, so the first touch is inferred: from \
@@ -84,7 +109,7 @@ pub fn assumption(profile: &Profile, assumption: &Assumption) -> String {
 
 fn threads_on_nodes(profile: &Profile, assumption: &Assumption) -> String {
     let mut descriptions = Vec::new();
-    for node in (0..assumption.nodes).map(NodeId) {
+    for node in (0..assumption.machine.nodes).map(NodeId) {
         let mut tids = Vec::new();
         for (&thread, &seat) in &assumption.seats {
             if seat == node {

@@ -8,7 +8,7 @@ use super::names;
 use crate::units::{self, percent};
 use memprof_analysis::diagnosis::{
     ContendedLines, Diagnosis, Finding, FindingDetail, FirstTouchers, LineUse, Misplacement,
-    Pattern, PlacementOrigin, Topic,
+    Pattern, PlacementOrigin, Shortage, Topic,
 };
 use memprof_profile::{FrameId, ObjectIndex, Profile};
 
@@ -44,8 +44,9 @@ pub fn text(profile: &Profile, diagnosis: &Diagnosis, finding: &Finding) -> Stri
                 "serves"
             };
             let mut text = format!(
-                "Node {node}'s memory {serves} nearly every access, while its threads make {} of \
+                "Node {node}'s memory {serves} {} of the accesses, while its threads make {} of \
                  them.",
+                percent(finding.evidence.share()),
                 percent(*own_share)
             );
             if *is_explained {
@@ -69,7 +70,7 @@ pub fn text(profile: &Profile, diagnosis: &Diagnosis, finding: &Finding) -> Stri
             percent(*kernel_share)
         ),
         FindingDetail::Cold { bytes } => format!(
-            "{} {} up to {} but {} hardly used after set-up.",
+            "{} {} up to {} but {} hardly used.",
             subject.words,
             subject.agree("takes", "take"),
             units::bytes(*bytes),
@@ -94,7 +95,7 @@ pub fn evidence(profile: &Profile, diagnosis: &Diagnosis, finding: &Finding) -> 
         Topic::OverloadedNode => "went to that node",
         Topic::FalseSharing | Topic::TrueSharing => "were on the contended lines",
         Topic::Reallocated => "were on these blocks",
-        Topic::Cold => "in the later half of the run were on this memory",
+        Topic::Cold => "were on this memory",
     };
 
     let interval = finding.evidence.interval();
@@ -105,6 +106,29 @@ pub fn evidence(profile: &Profile, diagnosis: &Diagnosis, finding: &Finding) -> 
         percent(interval.low),
         percent(interval.high)
     )
+}
+
+/// Says that some objects have too few samples to be judged, and how many more would do.
+pub fn shortage(profile: &Profile, diagnosis: &Diagnosis, shortage: &Shortage) -> String {
+    let subject = ObjectsPhrase::new(profile, &shortage.objects);
+    let is = if diagnosis.is_predicted() {
+        "would be"
+    } else {
+        subject.agree("is", "are")
+    };
+    format!(
+        "{} {is} {} not local, but {} cannot show what would help. Record about {} times as long, \
+         or at that many times the rate (-F).",
+        subject.words,
+        percent(shortage.non_local.share()),
+        units::counted(shortage.non_local.observed as usize, "sample"),
+        shortage.times_longer
+    )
+}
+
+/// Names some objects, as the subject of a sentence.
+pub fn objects(profile: &Profile, objects: &[ObjectIndex]) -> String {
+    ObjectsPhrase::new(profile, objects).words
 }
 
 /// A finding's objects, as the subject of a sentence.
@@ -166,6 +190,11 @@ fn misplacement_text(
         is = "would be";
         lies = "would lie";
     }
+    let are = if diagnosis.is_predicted() {
+        "would be"
+    } else {
+        "are"
+    };
     let it = subject.agree("it", "they");
     let subject = &subject.words;
 
@@ -174,6 +203,10 @@ fn misplacement_text(
     let far_users = names::nodes(&found.far_users);
     let far_homes = names::nodes(&found.far_homes);
     match found.pattern {
+        Pattern::RemoteAfterAllocation if found.far_users.len() > 1 => format!(
+            "{subject} {is} used from {users}, each block from one of them, but {it} {lies} on \
+             {homes}."
+        ),
         Pattern::RemoteAfterAllocation => {
             format!("{subject} {lies} on {far_homes} but {is} used from {far_users}.")
         }
@@ -181,12 +214,16 @@ fn misplacement_text(
             format!("{subject} {is} used by {users} in turn, and {lies} on {homes}.")
         }
         Pattern::ConcurrentReadMostly => format!(
-            "{subject} {is} read by {users} at once and hardly written after set-up, and {lies} \
+            "{subject} {is} read by {users} at once and not written after set-up, and {lies} \
              on {homes}."
         ),
         Pattern::ConcurrentReadWrite => format!(
             "{subject} {is} read and written by {users} at once, with no part that one of them \
              owns, and {lies} on {homes}."
+        ),
+        Pattern::Partitioned if found.homes.len() > 1 => format!(
+            "{subject} {is} split among threads on {users}, each working on its own part, but many \
+             of the pages {are} on another part's node."
         ),
         Pattern::Partitioned => format!(
             "{subject} {is} split among threads on {users}, each working on its own part, but \
@@ -211,23 +248,39 @@ fn origin_text(profile: &Profile, finding: &Finding, origin: &PlacementOrigin) -
              allocated them.",
             profile.thread(*thread).tid
         )),
+        PlacementOrigin::InheritedFrom(object) if finding.objects.contains(object) => {
+            Some(String::from(
+                "The pages were recycled by the allocator, and keep the nodes that earlier blocks gave \
+             them.",
+            ))
+        }
         PlacementOrigin::InheritedFrom(object) => Some(format!(
             "The pages were recycled by the allocator, with placement inherited from {}.",
             profile.objects[*object].name
         )),
-        PlacementOrigin::FirstTouch { by, is_certain } => {
+        PlacementOrigin::FirstTouch(by) => {
             let who = match *by {
                 FirstTouchers::Mainly(thread) => format!("Thread {}", profile.thread(thread).tid),
                 FirstTouchers::Several(count) => units::counted(count, "thread"),
             };
-            let touched = if *is_certain {
-                "touched"
-            } else {
-                "probably touched"
-            };
             let at_lines = at_lines(profile, &finding.first_touched_at);
-            Some(format!("{who} {touched} the pages first{at_lines}."))
+            Some(format!("{who} touched the pages first{at_lines}."))
         }
+        PlacementOrigin::ThreadsMoved => Some(String::from(
+            "The pages lie where they were first touched, and the threads that use them are not \
+             there.",
+        )),
+        PlacementOrigin::HugePages => Some(String::from(
+            "The threads fill it in parallel already, but huge pages span their parts, and each \
+             goes whole to the first thread that touches it.",
+        )),
+        PlacementOrigin::NotWhereTouched => Some(String::from(
+            "The pages are not on the node that touched them first.",
+        )),
+        PlacementOrigin::MovedByBalancer => Some(String::from(
+            "The pages are not on the node that touched them first, and were seen to move while \
+             the kernel's balancer was on.",
+        )),
     }
 }
 

@@ -11,6 +11,7 @@ pub mod findings;
 pub mod method;
 pub mod moves;
 pub mod names;
+pub mod outlook;
 pub mod overview;
 pub mod plan;
 pub mod ranks;

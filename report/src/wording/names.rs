@@ -2,8 +2,8 @@
 //! and findings, so those must never change.
 
 use crate::units;
-use memprof_analysis::diagnosis::{Pattern, Topic, Verdict};
-use memprof_profile::{Frame, Thread};
+use memprof_analysis::diagnosis::{Cause, Pattern, PhaseKind, PhaseName, Topic, Verdict};
+use memprof_profile::{Frame, Profile, Thread};
 use memprof_trace::NodeId;
 
 /// A list of nodes names at most this many.
@@ -33,6 +33,35 @@ pub fn topic(topic: Topic) -> &'static str {
         Topic::Reallocated => "reallocated",
         Topic::Cold => "cold",
     }
+}
+
+/// Returns the name of what placed some pages.
+pub fn cause(cause: Cause) -> &'static str {
+    match cause {
+        Cause::FirstTouch => "first-touch",
+        Cause::Recycled => "recycled",
+        Cause::HugePage => "huge-page",
+        Cause::Balancer => "balancer",
+        Cause::Unknown => "unknown",
+    }
+}
+
+/// Names a phase by how its threads work, and by its function or the name that the program gave it.
+pub fn phase(profile: &Profile, phase: &PhaseName) -> String {
+    let mut text = String::from(match phase.kind {
+        PhaseKind::SetUp => "the set-up",
+        PhaseKind::Serial => "the serial work",
+        PhaseKind::Parallel => "the parallel work",
+        PhaseKind::OpenMpRegion => "the OpenMP region",
+    });
+    if let Some(given) = &phase.given {
+        text += &format!(" of \"{given}\"");
+    }
+    if let Some(line) = phase.line {
+        text += " in ";
+        text += &profile.stacks.frame(line).label();
+    }
+    text
 }
 
 /// Says that an object lives in a cache, and how surely. Returns `None` if it does not.

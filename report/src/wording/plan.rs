@@ -1,20 +1,24 @@
 //! Words the comments in a placement plan, and the reasons why one cannot be made.
 
-use super::{diagnosis, names};
+use super::{diagnosis, findings, names, outlook};
 use crate::report::Report;
 use crate::units::{self, percent};
 use memprof_analysis::planner::{
-    ObjectDemand, Obstacle, PlacementReason, PlanRemark, RuleReason, TierProblem,
+    ObjectDemand, Obstacle, PinObstacle, PlacementReason, PlanRemark, RuleReason, ShareChange,
+    TierProblem,
 };
 use memprof_profile::Profile;
+
+/// The load on the busiest node is mentioned if a rule takes this share of the accesses off it.
+const NOTABLE_RELIEF: f64 = 0.1;
 
 /// This is the error for a limit on DRAM when no access was sampled.
 pub const NO_ACCESSES: &str = "--fast-capacity needs sampled accesses, and there are none; record \
                                for longer, and see `memprof doctor`";
 
 /// Says why a plan cannot keep to a limit on DRAM, and what to do.
-pub fn tier_problem(problem: TierProblem) -> &'static str {
-    match problem {
+pub fn tier_problem(problem: TierProblem) -> String {
+    let text = match problem {
         TierProblem::NoSlowNodes => {
             "the recorded machine has no slow tier; name the nodes of the one that will run the \
              plan with --slow-nodes"
@@ -23,7 +27,19 @@ pub fn tier_problem(problem: TierProblem) -> &'static str {
             "--slow-nodes names every DRAM node of the recorded machine; name only those of the \
              slow tier"
         }
-    }
+        TierProblem::PoolsNotLocated => {
+            "this recording does not say which blocks hold the program's pools and named ranges, \
+             so a plan could send busy ones to the slow tier; record again with this version"
+        }
+        TierProblem::SlowTierTooSmall { needed, available } => {
+            return format!(
+                "{} would have to leave DRAM, and the slow tier has only {}; raise --fast-capacity",
+                units::bytes(needed),
+                units::bytes(available)
+            );
+        }
+    };
+    text.to_owned()
 }
 
 /// Says what stays in DRAM under any limit. `fixed_bytes` are in heap blocks that cannot move.
@@ -58,11 +74,27 @@ pub fn remark(report: &Report, remark: &PlanRemark) -> String {
             "No rule answers the {} finding; see memreport's advice.",
             names::topic(*topic)
         ),
-        PlanRemark::LeftAlone(object, why) => {
-            let name = &profile.objects[*object].name;
-            format!("{name} is left alone: {}.", obstacle(*why))
+        PlanRemark::Predicts(change) => format!(
+            "Predicted by replaying the recording under this plan, without the accesses that a \
+             cache serves: {}.",
+            share_change(*change)
+        ),
+        PlanRemark::Retains(gain) => {
+            format!(
+                "Blocks that are allocated again and again are retained. {}",
+                outlook::gain(*gain)
+            )
         }
-        PlanRemark::NothingToPlan(why) => diagnosis::no_findings(report, *why).to_owned(),
+        PlanRemark::NotPinned(why) => format!("No thread is pinned: {}.", pin_obstacle(*why)),
+        PlanRemark::LeftAlone(objects, why) => {
+            let is = if objects.len() == 1 { "is" } else { "are" };
+            let subject = findings::objects(profile, objects);
+            format!("{subject} {is} left alone: {}.", obstacle(*why))
+        }
+        PlanRemark::NoRuleGains => {
+            "This plan has no rules, because none is predicted to gain anything.".to_owned()
+        }
+        PlanRemark::NothingToPlan(why) => diagnosis::no_findings(report, *why),
         PlanRemark::CouldPredict => {
             "To plan for a machine with two nodes, pass --predict 2.".to_owned()
         }
@@ -75,53 +107,88 @@ fn obstacle(obstacle: Obstacle) -> String {
             "a policy applies to whole pages, and blocks of {} are too small to place",
             units::bytes(bytes)
         ),
-        Obstacle::AllocationNotSeen => "the call that allocates it was not seen".to_owned(),
-        Obstacle::NoSymbol => "its binary has no symbol for it".to_owned(),
+        Obstacle::AllocationNotSeen => "the allocating call was not seen".to_owned(),
+        Obstacle::NoSymbol => "the binary has no symbol to go by".to_owned(),
         Obstacle::UnsupportedKind(kind) => format!(
-            "a plan places heap blocks, anonymous mappings and statics, and this is of kind {}",
+            "a plan places heap blocks, anonymous mappings and statics, and nothing of kind {}",
             kind.name()
         ),
-        Obstacle::BlocksInNoOrder => String::from(
-            "its blocks belong on different nodes, in no order that a plan can follow. Have each \
-             thread allocate its own",
-        ),
+        Obstacle::OwnMapping => {
+            "a plan retains heap blocks, and not the program's own mappings".to_owned()
+        }
+        Obstacle::ThreadsNotPinned => {
+            "the right node depends on where threads run, and they are not pinned".to_owned()
+        }
+        Obstacle::NoGain => "no rule that a plan can express is predicted to help".to_owned(),
+        Obstacle::BlocksTooShortLived => {
+            "the blocks live so briefly that placing each would cost more than it saves".to_owned()
+        }
+        Obstacle::NoRoom => "the right nodes have too little memory".to_owned(),
     }
+}
+
+fn pin_obstacle(obstacle: PinObstacle) -> &'static str {
+    match obstacle {
+        PinObstacle::SeveralProcesses => {
+            "the program runs as several processes, and a rule would send them all to the same nodes"
+        }
+        PinObstacle::TooFewCpus => "some threads would wait for a CPU while others were idle",
+        PinObstacle::WouldHarm => "that would leave some object worse off, or some node too full",
+    }
+}
+
+fn share_change(change: ShareChange) -> String {
+    let mut text = format!(
+        "{} not local before, {} after",
+        percent(change.non_local_before),
+        percent(change.non_local_after)
+    );
+    if change.busiest_before - change.busiest_after >= NOTABLE_RELIEF {
+        text += &format!(
+            "; the busiest node serves {} before, {} after",
+            percent(change.busiest_before),
+            percent(change.busiest_after)
+        );
+    }
+    text
 }
 
 /// Returns the comment that goes above a rule.
 pub fn rule_reason(profile: &Profile, reason: RuleReason) -> String {
-    match reason {
-        RuleReason::Places(object, why) => {
+    let (object, why) = match reason {
+        RuleReason::Places(object, why, None) => (object, placement_reason(why)),
+        RuleReason::Places(object, why, Some(change)) => (
+            object,
             format!(
-                "{}: {}",
-                profile.objects[object].name,
-                placement_reason(why)
-            )
+                "{} Predicted: {}.",
+                placement_reason(why),
+                share_change(change)
+            ),
+        ),
+        RuleReason::Retains(object) => (
+            object,
+            "reallocated. A freed block is kept for the next, with its pages.".to_owned(),
+        ),
+        RuleReason::KeepsPagesSmall(object) => {
+            (object, "huge pages span its threads' parts.".to_owned())
         }
         RuleReason::PinsThreads => {
-            "Threads count in order of creation, and 0 is the main thread.".to_owned()
+            return "Threads count in order of creation, and 0 is the main thread.".to_owned();
         }
-    }
+    };
+    format!("{}: {why}", profile.objects[object].name)
 }
 
 fn placement_reason(reason: PlacementReason) -> String {
     match reason {
         PlacementReason::Answers(pattern) => format!("{}.", names::pattern(pattern)),
-        PlacementReason::EachBlockToItsUser(pattern) => {
-            format!(
-                "{}. Each block goes to its own user.",
-                names::pattern(pattern)
-            )
-        }
+        PlacementReason::NearestPossible(pattern) => format!(
+            "{}. No rule can do what the report advises, so this only spreads the load.",
+            names::pattern(pattern)
+        ),
         PlacementReason::CannotReplicate => String::from(
             "concurrent-read-mostly. A copy for each node would be better, but needs a change to \
              the source, so this interleaves instead.",
-        ),
-        PlacementReason::TurnTakersPinnedWithIt => {
-            String::from("alternating. Its threads are pinned there too.")
-        }
-        PlacementReason::EachPartToItsThreads => String::from(
-            "partitioned. Each part goes to the node of its threads, which are pinned below.",
         ),
         PlacementReason::GivesUpDram(demand) => {
             format!("{}, so it gives up DRAM.", size_and_use(demand))

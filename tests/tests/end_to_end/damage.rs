@@ -3,7 +3,7 @@
 
 use crate::formats::{SMALL_RECORDINGS, unpack, unpack_rich};
 use memprof_profile::{Filter, LoadOptions, Profile};
-use memprof_report::{Prediction, Report, html, json};
+use memprof_report::{HugePageSetting, ImaginedMachine, Prediction, Report, html, json};
 use memprof_tests::*;
 use memprof_trace::FORMAT_VERSION;
 use memprof_trace::folder::{Folder, RECORDER_LOG};
@@ -69,7 +69,11 @@ fn render(recording: &Path) -> bool {
     let Ok(profile) = open(recording) else {
         return false;
     };
-    let report = Report::new(&profile, &Filter::default(), Prediction::Nodes(2));
+    let machine = ImaginedMachine {
+        nodes: 2,
+        huge_pages: HugePageSetting::Always,
+    };
+    let report = Report::new(&profile, &Filter::default(), Prediction::For(machine));
     json::write(&report, &mut std::io::sink()).unwrap();
     html::write(&report, &mut std::io::sink()).unwrap();
     true

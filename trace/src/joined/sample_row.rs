@@ -17,7 +17,7 @@ use crate::{Address, CpuId, NodeId, OriginId, StackId, ThreadId, Time};
 use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
 
 /// No row that this build writes is longer.
-const MAX_ROW_BYTES: usize = 128;
+const MAX_ROW_BYTES: usize = 160;
 
 // These say what the sampled thread was doing.
 const NO_ADDRESS: u8 = 0;
@@ -73,11 +73,14 @@ impl RowWriter {
                 data,
                 instance,
                 first_touch,
+                holder,
             } => {
                 self.u8(DATA);
                 self.data(data);
                 self.optional(instance, Self::instance);
                 self.optional(first_touch, Self::placing_fault);
+                self.u8(first_touch.is_some_and(|fault| fault.is_huge).into());
+                self.optional(holder, Self::instance);
             }
         }
     }
@@ -170,13 +173,23 @@ impl RowReader<'_> {
             NO_ADDRESS => Some(SampleSubject::NoAddress),
             WAITING => Some(SampleSubject::Waiting),
             PROFILER => Some(SampleSubject::Profiler),
-            DATA => Some(SampleSubject::Data {
-                data: self.data()?,
-                instance: self.optional(Self::instance),
-                first_touch: self.optional(Self::placing_fault),
-            }),
+            DATA => self.access(),
             _ => None,
         }
+    }
+
+    #[inline]
+    fn access(&mut self) -> Option<SampleSubject> {
+        let data = self.data()?;
+        let instance = self.optional(Self::instance);
+        let fault = self.optional(Self::placing_fault);
+        let is_huge = self.bool();
+        Some(SampleSubject::Data {
+            data,
+            instance,
+            first_touch: fault.map(|fault| PlacingFault { is_huge, ..fault }),
+            holder: self.optional(Self::instance),
+        })
     }
 
     #[inline]
@@ -230,6 +243,9 @@ impl RowReader<'_> {
                 origin: OriginId(row.u32()),
                 born: Time(row.u64()),
             }),
+            // This comes later in the row.
+            is_huge: false,
+            may_be_hinting: false,
         }
     }
 
@@ -304,6 +320,12 @@ mod tests {
                 origin: OriginId(13),
                 born: Time(14),
             }),
+            is_huge: true,
+            may_be_hinting: false,
+        };
+        let holder = JoinedInstance {
+            size: 20,
+            ..instance
         };
         JoinedSample {
             time: Time(15),
@@ -315,6 +337,7 @@ mod tests {
                 data,
                 instance: Some(instance),
                 first_touch: Some(fault),
+                holder: Some(holder),
             },
         }
     }
@@ -341,14 +364,14 @@ mod tests {
 
     #[test]
     fn a_row_that_ends_early_lacks_its_last_fields() {
-        const PLACING_FAULT_BYTES: usize = 27;
+        const HOLDER_BYTES: usize = 34;
         let mut sample = full_sample(MemoryLevel::L2);
         let bytes = minicbor::to_vec(sample).unwrap();
         let row = Decoder::new(&bytes).bytes().unwrap();
-        let shorter = &row[..row.len() - PLACING_FAULT_BYTES];
+        let shorter = &row[..row.len() - HOLDER_BYTES];
 
-        if let SampleSubject::Data { first_touch, .. } = &mut sample.subject {
-            *first_touch = None;
+        if let SampleSubject::Data { holder, .. } = &mut sample.subject {
+            *holder = None;
         }
         assert_eq!(RowReader(shorter).sample(), sample);
     }

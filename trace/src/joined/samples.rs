@@ -33,6 +33,8 @@ pub enum SampleSubject {
         instance: Option<JoinedInstance>,
         /// The fault that placed the page, if it was seen.
         first_touch: Option<PlacingFault>,
+        /// If `instance` is a pool's object or a named range, the block or mapping that it lies in.
+        holder: Option<JoinedInstance>,
     },
     /// No address could be found.
     NoAddress,
@@ -57,6 +59,13 @@ pub struct PlacingFault {
     /// The block that held the address then, which may since have been freed.
     #[n(3)]
     pub owner: Option<PageOwner>,
+    /// It placed a whole huge page.
+    #[cbor(n(4), default)]
+    pub is_huge: bool,
+    /// It may be one of the faults by which the kernel's balancer learns who uses a page that is
+    /// there already. The join remembers such a fault, and never gives it to a sample.
+    #[cbor(n(5), default)]
+    pub may_be_hinting: bool,
 }
 
 /// Identifies one block among all that have held an address.

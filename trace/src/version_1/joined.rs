@@ -138,12 +138,26 @@ stored_struct!(JoinedInstanceV1 => JoinedInstance {
     allocating_thread: Option<ThreadId>,
 });
 
-stored_struct!(PlacingFaultV1 => PlacingFault {
+#[derive(Deserialize)]
+pub struct PlacingFaultV1 {
     thread: ThreadId,
     cpu: Option<CpuId>,
     code: StackId,
-    owner: Option<PageOwnerV1> => optional,
-});
+    owner: Option<PageOwnerV1>,
+}
+
+impl From<PlacingFaultV1> for PlacingFault {
+    fn from(stored: PlacingFaultV1) -> PlacingFault {
+        PlacingFault {
+            thread: stored.thread,
+            cpu: stored.cpu,
+            code: stored.code,
+            owner: optional(stored.owner),
+            is_huge: false,
+            may_be_hinting: false,
+        }
+    }
+}
 
 stored_struct!(PageOwnerV1 => PageOwner {
     origin: OriginId,
@@ -178,6 +192,7 @@ impl From<SampleSubjectV1> for SampleSubject {
                 data: data.into(),
                 instance: optional(instance),
                 first_touch: optional(first_touch),
+                holder: None,
             },
             SampleSubjectV1::NoAddress => Self::NoAddress,
             SampleSubjectV1::Waiting => Self::Waiting,

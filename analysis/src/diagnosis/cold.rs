@@ -1,0 +1,106 @@
+//! Finds large objects that are kept in DRAM and hardly used.
+//!
+//! An object is cold if it has far fewer accesses for each byte than the program's memory as a
+//! whole, over the whole run. Most pages of any large object have no sample, so pages are never
+//! counted. The samples of pools' objects and named ranges count for the block that holds them.
+
+use super::advice::Advice;
+use super::finding::{Conclusion, Finding, FindingDetail};
+use super::sizes::{is_asked_for, resident_bytes, samples_with_held};
+use crate::counting::{Proportion, saturating_sum, share};
+use crate::traffic::NodeView;
+use memprof_profile::{Object, ObjectIndex, ObjectKind};
+use memprof_trace::Time;
+
+/// A block smaller than this is not worth calling cold.
+const LARGE_BYTES: u64 = 32 << 20;
+/// A cold object has less than this share of the whole program's accesses for each byte.
+const COLD_DENSITY: f64 = 0.2;
+/// The cold objects together have less than this share of the samples, so moving them costs little.
+const COLD_SHARE: f64 = 0.05;
+/// A block is kept if it lives for the run's length divided by this.
+const KEPT_LIFETIME_DIVISOR: u64 = 10;
+
+/// Looks for cold objects, if the machine has somewhere slower to put them. `is_spoken_for` tells
+/// whether an object has other advice already.
+pub fn find_cold(view: &NodeView, is_spoken_for: impl Fn(ObjectIndex) -> bool) -> Option<Finding> {
+    let profile = view.profile;
+    let mut nodes = profile
+        .runs
+        .iter()
+        .flat_map(|run| &run.setup.topology.nodes);
+    let slow_node = nodes.find(|node| node.kind.is_slow())?;
+
+    let all_samples = profile.total.samples;
+    let all_bytes =
+        saturating_sum((0..profile.objects.len()).map(|index| resident_bytes(view, index)));
+    let unlocated = profile.unlocated_pool_samples();
+    let mut candidates = Vec::new();
+    for (index, object) in profile.objects.iter().enumerate() {
+        let is_in_dram = object.tally().places.tiered == 0;
+        if !is_large_and_kept(object, profile.duration) || !is_in_dram || is_spoken_for(index) {
+            continue;
+        }
+        let bytes = resident_bytes(view, index);
+        let samples = samples_with_held(object).saturating_add(unlocated);
+        // With few samples in the run, an object that has none may still be busy.
+        let highest_share = Proportion::exact(samples.min(all_samples), all_samples)
+            .interval()
+            .high;
+        if bytes >= LARGE_BYTES / 2 && highest_share < COLD_DENSITY * share(bytes, all_bytes) {
+            candidates.push((highest_share / bytes as f64, index));
+        }
+    }
+    candidates.sort_by(|left, right| left.0.total_cmp(&right.0));
+
+    let mut objects = Vec::new();
+    let mut their_samples = 0;
+    for (_, index) in candidates {
+        let with_this = their_samples + samples_with_held(&profile.objects[index]);
+        if share(with_this, all_samples) < COLD_SHARE {
+            objects.push(index);
+            their_samples = with_this;
+        }
+    }
+    if objects.is_empty() {
+        return None;
+    }
+
+    let accesses = objects.iter().flat_map(|&object| view.accesses_of(object));
+    let samples = accesses.map(|access| access.sample).collect();
+    let conclusion = Conclusion {
+        detail: FindingDetail::Cold {
+            bytes: saturating_sum(objects.iter().map(|&index| resident_bytes(view, index))),
+        },
+        advice: vec![Advice::Demote {
+            node: slow_node.id,
+            kind: slow_node.kind,
+        }],
+        evidence: Proportion::exact(their_samples, all_samples),
+        objects,
+        gain: None,
+    };
+    Some(Finding::new(profile, conclusion, samples))
+}
+
+fn is_large_and_kept(object: &Object, duration: Time) -> bool {
+    let Some(allocated) = object.allocated.filter(|allocated| allocated.count > 0) else {
+        return false;
+    };
+    if !is_asked_for(object) || allocated.bytes / allocated.count < LARGE_BYTES {
+        return false;
+    }
+    if object.kind == ObjectKind::Static || allocated.unfreed_bytes > 0 {
+        return true;
+    }
+
+    // The second bucket of lifetimes starts at a microsecond, and each later one at ten times more.
+    let mut bucket_start_ns = 1000;
+    for &blocks in &allocated.lifetimes[1..] {
+        if blocks > 0 && bucket_start_ns >= duration.0 / KEPT_LIFETIME_DIVISOR {
+            return true;
+        }
+        bucket_start_ns *= 10;
+    }
+    false
+}

@@ -1,0 +1,185 @@
+//! Works out how misplaced pages came to be where they are.
+//!
+//! Each access that is not local has an explanation of its own, and the commonest one stands for
+//! them all. An access's `home` is the node of its page.
+
+use crate::counting::{Frequencies, share};
+use crate::traffic::{Access, frequencies_of, is_openmp_region};
+use crate::what_if::{Fix, Placement, WhatIf};
+use memprof_profile::{ObjectIndex, ObjectKind, Profile};
+use memprof_trace::ThreadId;
+
+/// A thread that first touched this share of the pages is named as the one that placed them.
+const MAIN_TOUCHER_SHARE: f64 = 0.9;
+
+/// How misplaced pages came to be where they are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PlacementOrigin {
+    /// Neither their page faults nor their allocation was seen.
+    Unknown,
+    /// Their faults were not seen, so this thread, which allocated them, is taken to have touched
+    /// them first.
+    InferredFromAllocator(ThreadId),
+    /// The allocator recycled them from this object, which had placed them.
+    InheritedFrom(ObjectIndex),
+    /// These threads touched them first.
+    FirstTouch(FirstTouchers),
+    /// The threads that use them touched them first, and have changed node since.
+    ThreadsMoved,
+    /// The threads fill their own parts, but each huge page goes to one of those that share it.
+    HugePages,
+    /// They are not on the node from which they were first touched.
+    NotWhereTouched,
+    /// The same, and the kernel's balancer was seen to move them.
+    MovedByBalancer,
+}
+
+/// Who touched some pages first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FirstTouchers {
+    /// This thread touched nearly all of them.
+    Mainly(ThreadId),
+    /// This many threads shared the work.
+    Several(usize),
+}
+
+/// The kind of a [`PlacementOrigin`], as far as it was seen and not only inferred.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    /// The first touch placed the pages.
+    FirstTouch,
+    /// An earlier block's first touch did.
+    Recycled,
+    /// The first touch of another part of their huge page did.
+    HugePage,
+    /// The kernel's balancer did.
+    Balancer,
+    /// It is not known what did.
+    Unknown,
+}
+
+impl PlacementOrigin {
+    /// Returns the kind of origin that this is.
+    pub fn cause(self) -> Cause {
+        match self {
+            PlacementOrigin::FirstTouch(_) | PlacementOrigin::ThreadsMoved => Cause::FirstTouch,
+            PlacementOrigin::InheritedFrom(_) => Cause::Recycled,
+            PlacementOrigin::HugePages => Cause::HugePage,
+            PlacementOrigin::MovedByBalancer => Cause::Balancer,
+            PlacementOrigin::Unknown
+            | PlacementOrigin::InferredFromAllocator(_)
+            | PlacementOrigin::NotWhereTouched => Cause::Unknown,
+        }
+    }
+}
+
+/// What one access says of how its page was placed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Explanation {
+    FirstTouch,
+    Recycled,
+    HugePage,
+    NotWhereTouched,
+    FaultNotSeen,
+}
+
+/// Explains some accesses, which `fix` is for. `has_owners` says that each part has one user.
+pub fn find_origin(
+    what_if: &WhatIf,
+    accesses: &[&Access],
+    fix: &Fix,
+    has_owners: bool,
+) -> PlacementOrigin {
+    if has_owners && matches!(fix.placement, Placement::AsTouched) {
+        return PlacementOrigin::ThreadsMoved;
+    }
+    let profile = what_if.view.profile;
+    let far = || {
+        accesses
+            .iter()
+            .copied()
+            .filter(|access| access.locality.is_non_local())
+    };
+    let blames_huge_pages = has_owners && is_filled_in_parallel(profile, accesses);
+    let explanations = frequencies_of(far(), |access| {
+        Some(explain(profile, access, blames_huge_pages))
+    });
+
+    match explanations.most_frequent() {
+        None => PlacementOrigin::Unknown,
+        Some(Explanation::FirstTouch) => PlacementOrigin::FirstTouch(first_touchers(far())),
+        Some(Explanation::HugePage) => PlacementOrigin::HugePages,
+        Some(Explanation::Recycled) => {
+            let owners = frequencies_of(far(), |access| former_owner(profile, access));
+            owners
+                .most_frequent()
+                .map_or(PlacementOrigin::Unknown, PlacementOrigin::InheritedFrom)
+        }
+        Some(Explanation::NotWhereTouched)
+            if far().any(|access| was_moved_by_balancer(profile, access)) =>
+        {
+            PlacementOrigin::MovedByBalancer
+        }
+        Some(Explanation::NotWhereTouched) => PlacementOrigin::NotWhereTouched,
+        Some(Explanation::FaultNotSeen) => {
+            let allocators = frequencies_of(far(), |access| access.block.allocating_thread);
+            let allocator = allocators.most_frequent();
+            allocator.map_or(
+                PlacementOrigin::Unknown,
+                PlacementOrigin::InferredFromAllocator,
+            )
+        }
+    }
+}
+
+fn explain(profile: &Profile, access: &Access, blames_huge_pages: bool) -> Explanation {
+    let Some(touch) = access.sample.first_touch else {
+        return Explanation::FaultNotSeen;
+    };
+    if access.placed_by.is_none() {
+        // Without the fault's CPU, there is no telling whether it placed the page.
+        return match touch.node {
+            Some(_) => Explanation::NotWhereTouched,
+            None => Explanation::FaultNotSeen,
+        };
+    }
+    if former_owner(profile, access).is_some() {
+        Explanation::Recycled
+    } else if access.is_on_huge_page && blames_huge_pages {
+        Explanation::HugePage
+    } else {
+        Explanation::FirstTouch
+    }
+}
+
+/// Only an allocator recycles pages. A stack is announced again as it becomes known better.
+fn former_owner(profile: &Profile, access: &Access) -> Option<ObjectIndex> {
+    let owner = access.sample.first_touch?.inherited_from?;
+    let is_stack = profile.objects[access.block.object].kind == ObjectKind::Stack;
+    (!is_stack).then_some(owner as ObjectIndex)
+}
+
+/// One thread can win the race for every huge page, so the code that touched them counts too.
+fn is_filled_in_parallel(profile: &Profile, accesses: &[&Access]) -> bool {
+    let in_a_region = frequencies_of(accesses.iter().copied(), |access| {
+        let mut frames = profile.stacks.frames(access.sample.first_touch?.code);
+        Some(frames.any(is_openmp_region))
+    });
+    let touchers = first_touchers(accesses.iter().copied());
+    in_a_region.most_frequent() == Some(true) || matches!(touchers, FirstTouchers::Several(2..))
+}
+
+fn first_touchers<'a>(accesses: impl Iterator<Item = &'a Access<'a>>) -> FirstTouchers {
+    let touchers: Frequencies<ThreadId> =
+        frequencies_of(accesses, |access| Some(access.sample.first_touch?.thread));
+    let top_share = share(touchers.top_weight(), touchers.total_weight());
+    match touchers.most_frequent() {
+        Some(thread) if top_share >= MAIN_TOUCHER_SHARE => FirstTouchers::Mainly(thread),
+        _ => FirstTouchers::Several(touchers.distinct()),
+    }
+}
+
+fn was_moved_by_balancer(profile: &Profile, access: &Access) -> bool {
+    let moves = &profile.objects[access.block.object].details().page_moves;
+    profile.setup_of(access.sample.thread).numa_balancing && !moves.routes.is_empty()
+}

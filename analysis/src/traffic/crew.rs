@@ -1,0 +1,129 @@
+//! Finds the threads that do a program's work. Only they need a CPU each.
+//!
+//! Many programs start new threads for each step. Threads that follow one another fill one *post*,
+//! and a post is what gets a node. A process's *crew* is its busy posts.
+
+use super::access::Access;
+use crate::counting::saturating_sum;
+use memprof_profile::Profile;
+use memprof_trace::{ProcessId, ThreadId, Time};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+
+/// A post with less than this share of the busiest one's samples is a helper's.
+const WORKER_SHARE: f64 = 0.2;
+/// If all the other threads together have less than this share, the main thread works alone.
+const HELPERS_SHARE: f64 = 0.05;
+/// A count is low only by chance if it is within this many standard deviations of the mean.
+const CHANCE_DEVIATIONS: f64 = 3.0;
+
+/// Threads of one process that follow one another, and so can share a CPU.
+#[derive(Clone, Default)]
+pub struct Post {
+    /// The threads, in order of creation. There is at least one.
+    pub threads: Vec<ThreadId>,
+    /// How many samples they have. For a main thread, only those of parallel time count.
+    pub samples: u64,
+}
+
+/// The busy posts of each sampled process.
+pub struct Crew {
+    /// Each process's posts are in order of creation, and there is at least one.
+    pub posts: BTreeMap<ProcessId, Vec<Post>>,
+}
+
+impl Crew {
+    /// `accesses` are all the profile's, with the serial ones marked.
+    pub fn new(profile: &Profile, accesses: &[Access]) -> Crew {
+        let mut serial_samples = vec![0; profile.threads.len()];
+        for access in accesses.iter().filter(|access| !access.is_parallel) {
+            serial_samples[access.sample.thread.index()] += access.sample.weight;
+        }
+
+        let mut sampled: BTreeMap<ProcessId, Vec<ThreadId>> = BTreeMap::new();
+        for id in profile.thread_ids() {
+            let thread = profile.thread(id);
+            if thread.samples > 0 {
+                sampled.entry(thread.process).or_default().push(id);
+            }
+        }
+
+        let mut posts = BTreeMap::new();
+        for (process, mut threads) in sampled {
+            threads.sort_by_key(|&id| profile.creation_order(id));
+            posts.insert(process, busy_posts(profile, &threads, &serial_samples));
+        }
+        Crew { posts }
+    }
+
+    /// Tells whether some process has several threads at work.
+    pub fn has_several_workers(&self) -> bool {
+        self.posts.values().any(|posts| posts.len() > 1)
+    }
+}
+
+/// `threads` are those of one process, in order of creation. There is at least one.
+fn busy_posts(profile: &Profile, threads: &[ThreadId], serial_samples: &[u64]) -> Vec<Post> {
+    let first = threads[0];
+    if !profile.is_main_thread(first) {
+        return without_helpers(posts_of(profile, threads));
+    }
+
+    let main = profile.thread(first);
+    let parallel_share =
+        1.0 - serial_samples[first.index()] as f64 / main.places.all().max(1) as f64;
+    let main_post = Post {
+        threads: vec![first],
+        samples: (main.samples as f64 * parallel_share) as u64,
+    };
+    let mut posts = posts_of(profile, &threads[1..]);
+    let other_samples = saturating_sum(posts.iter().map(|post| post.samples));
+    if (other_samples as f64) < HELPERS_SHARE * main.samples as f64 {
+        return vec![main_post];
+    }
+
+    posts.insert(0, main_post.clone());
+    let mut busy = without_helpers(posts);
+    // A main thread that hands its work to one other thread need not be on that thread's node.
+    if busy.len() == 1 && busy[0].threads[0] != first {
+        busy.insert(0, main_post);
+    }
+    busy
+}
+
+/// Gives each thread the first post whose last thread had stopped by the time that it started.
+fn posts_of(profile: &Profile, threads: &[ThreadId]) -> Vec<Post> {
+    let mut posts: Vec<Post> = Vec::new();
+    let mut filled_until: BinaryHeap<Reverse<(Time, usize)>> = BinaryHeap::new();
+    let mut vacant: BinaryHeap<Reverse<usize>> = BinaryHeap::new();
+    for &id in threads {
+        let thread = profile.thread(id);
+        while let Some(&Reverse((end, position))) = filled_until.peek()
+            && end < thread.start
+        {
+            filled_until.pop();
+            vacant.push(Reverse(position));
+        }
+
+        let Reverse(position) = vacant.pop().unwrap_or(Reverse(posts.len()));
+        if position == posts.len() {
+            posts.push(Post::default());
+        }
+        posts[position].threads.push(id);
+        posts[position].samples += thread.samples;
+        filled_until.push(Reverse((thread.last_sampled, position)));
+    }
+    posts
+}
+
+fn without_helpers(mut posts: Vec<Post>) -> Vec<Post> {
+    let counts = posts.iter().map(|post| post.samples as f64);
+    let busiest = counts.clone().fold(0.0, f64::max);
+    // This is the mean over the samples and not over the posts, so that helpers hardly lower it.
+    let usual =
+        counts.clone().map(|count| count * count).sum::<f64>() / counts.sum::<f64>().max(1.0);
+    let least_by_chance = usual - CHANCE_DEVIATIONS * usual.sqrt();
+    let least = least_by_chance.min(WORKER_SHARE * busiest);
+    posts.retain(|post| post.samples as f64 >= least);
+    posts
+}

@@ -1,0 +1,33 @@
+//! The model of a run's memory traffic: which node reaches which, and what that costs.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `access`, `view` | Put each kept sample's thread and page on measured or imagined nodes |
+//! | `assumption`, `inference`, `huge_pages` | Imagine those nodes, for a prediction |
+//! | `phases`, `set_up`, `cache` | Mark the accesses that are serial, that fill a block, or that hit |
+//! | `crew` | Finds the threads that do the work |
+//! | `distances`, `flow` | Say what one access costs, and what many cost together |
+
+mod access;
+mod assumption;
+mod cache;
+mod crew;
+mod distances;
+mod flow;
+mod huge_pages;
+mod inference;
+mod phases;
+mod set_up;
+mod view;
+
+pub(crate) use access::{
+    Access, by_block, frequencies_of, kept_places, weight_of, weighted_places,
+};
+pub use assumption::{Assumption, ImaginedMachine, SeatingRule};
+pub(crate) use cache::{LINE_BYTES, is_cache_resident, peak_bytes};
+pub(crate) use crew::Post;
+pub(crate) use flow::Flow;
+pub use huge_pages::HugePageSetting;
+pub(crate) use phases::{LONGER_THAN_A_TIME_SLICE_NS, by_phase, is_openmp_region};
+pub use phases::{PhaseKind, PhaseName};
+pub(crate) use view::NodeView;

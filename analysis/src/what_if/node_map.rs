@@ -1,0 +1,130 @@
+//! Gives a node to each part of some memory, or to each stretch of time.
+//!
+//! An access has a position along some *axis*, within some *scope*. A map cuts each scope's axis
+//! into *segments*, each of which has one node.
+
+use crate::traffic::Access;
+use memprof_trace::NodeId;
+use memprof_trace::machine::PageSize;
+
+/// On the axis of offsets, this is the position of a block's end, whatever its size.
+pub const WHOLE_BLOCK: u64 = 1 << 48;
+
+/// What has segments of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// Each process has, for all its blocks together.
+    Process,
+    /// Each block has.
+    Block,
+}
+
+/// What is cut into segments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Axis {
+    /// Nothing is, so each scope has one node.
+    Undivided,
+    /// A block is, by the offset of each page as a fraction of the block's size.
+    Offset,
+    /// The blocks are, whole, in order of address.
+    BlockAddress,
+    /// Time is.
+    Time,
+}
+
+/// A place along the axis of one scope.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    /// The number of the process or the block.
+    pub scope: u32,
+    /// The distance along the axis.
+    pub along: u64,
+}
+
+/// How accesses are given positions.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    /// What has segments of its own.
+    pub scope: Scope,
+    /// What is cut into segments.
+    pub axis: Axis,
+    /// The size of the pages, which cannot be cut.
+    pub page_size: PageSize,
+}
+
+impl Layout {
+    /// Returns the position of an access.
+    pub fn position(self, access: &Access) -> Position {
+        let scope = match self.scope {
+            Scope::Process => access.block.process.0,
+            Scope::Block => access.block_id,
+        };
+        let along = match self.axis {
+            Axis::Undivided => 0,
+            Axis::Offset => self.relative_offset(access),
+            Axis::BlockAddress => access.block.start.0,
+            Axis::Time => access.sample.time.0,
+        };
+        Position { scope, along }
+    }
+
+    /// Goes by the middle of the page, so that all of a page has one position.
+    fn relative_offset(self, access: &Access) -> u64 {
+        let page_bytes = self.page_size.bytes();
+        let middle = self.page_size.page_of(access.sample.address) * page_bytes + page_bytes / 2;
+        let offset = middle.saturating_sub(access.block.start.0);
+        let fraction = offset as f64 / access.block.size.max(1) as f64;
+        ((fraction * WHOLE_BLOCK as f64) as u64).min(WHOLE_BLOCK - 1)
+    }
+}
+
+/// A stretch of one axis, which lasts until the next one starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Segment {
+    /// Where it starts. The first of each scope starts at 0.
+    pub start: Position,
+    /// Its node.
+    pub node: NodeId,
+}
+
+/// A node for each position in some scopes.
+#[derive(Clone, Debug)]
+pub struct NodeMap {
+    /// How accesses are given positions.
+    pub layout: Layout,
+    /// The segments, in order.
+    pub segments: Vec<Segment>,
+}
+
+impl NodeMap {
+    /// Returns the node for an access, unless the map knows nothing of its scope.
+    pub fn node_of(&self, access: &Access) -> Option<NodeId> {
+        node_at(&self.segments, self.layout.position(access))
+    }
+
+    /// Returns the segments of each scope in turn.
+    pub fn by_scope(&self) -> impl Iterator<Item = &[Segment]> {
+        self.segments
+            .chunk_by(|left, right| left.start.scope == right.start.scope)
+    }
+}
+
+/// Returns the node of the segment that a position is in. `segments` are in order.
+pub fn node_at(segments: &[Segment], position: Position) -> Option<NodeId> {
+    let begun = segments.partition_point(|segment| segment.start <= position);
+    let segment = segments[..begun].last()?;
+    (segment.start.scope == position.scope).then_some(segment.node)
+}
+
+/// Cuts the blocks of one scope into equal parts, one for each of `nodes`. Neighbouring parts on one
+/// node become one segment.
+pub fn equal_parts(scope: u32, nodes: &[NodeId]) -> Vec<Segment> {
+    let mut segments = Vec::new();
+    for (part, &node) in (0..).zip(nodes) {
+        let along = WHOLE_BLOCK / nodes.len() as u64 * part;
+        let start = Position { scope, along };
+        segments.push(Segment { start, node });
+    }
+    segments.dedup_by_key(|segment| segment.node);
+    segments
+}

@@ -1,0 +1,88 @@
+//! Remembers which page fault placed each page, and so decided its node.
+//!
+//! The kernel's balancer learns who uses a page by making it fault again. Such a *hinting fault*
+//! looks like any other, and must never be taken for a first touch.
+
+use super::attribution::Attribution;
+use super::ranges::span;
+use memprof_trace::Address;
+use memprof_trace::joined::{JoinedInstance, PlacingFault};
+use memprof_trace::sample::Fault;
+
+/// The balancer leaves a new process alone for this long, and from Linux 6.4 a new mapping too.
+const SCAN_DELAY_NS: u64 = 1_000_000_000;
+
+impl Attribution<'_> {
+    /// Returns the fault on this page, or else the one that seems to have placed a whole huge page
+    /// around it.
+    pub(super) fn placing_fault(&self, address: Address) -> Option<PlacingFault> {
+        let space = &self.process.space;
+        let fault = match space.fault_on_page(address) {
+            None if self.settings.huge_pages => space.fault_on_huge_page(address),
+            found => found,
+        };
+        fault.filter(|fault| !fault.may_be_hinting)
+    }
+
+    /// Tells whether a fault that is taken now, at an address of `block`, could be a hinting one.
+    pub(super) fn may_be_hinting(&self, address: Address, block: Option<JoinedInstance>) -> bool {
+        let settings = self.settings;
+        if !settings.numa_balancing {
+            return false;
+        }
+        if settings.is_attached {
+            return true;
+        }
+        if self.now.since(settings.start) < SCAN_DELAY_NS {
+            return false;
+        }
+        if self.process.space.fault_on_page(address).is_some() {
+            return true;
+        }
+        // A page with no fault so far may still be there, if a system call such as `read` filled it.
+        let is_new = block.is_some_and(|block| self.now.since(block.born) < SCAN_DELAY_NS);
+        !is_new && !settings.records_kernel_faults
+    }
+
+    /// Remembers `placing` for the page that `fault` left, which may be a huge one. `block` is the
+    /// one that the fault fell on.
+    pub(super) fn note_placement(
+        &mut self,
+        fault: &Fault,
+        mut placing: PlacingFault,
+        block: Option<JoinedInstance>,
+    ) {
+        let page_size = self.process.space.page_size;
+        let bytes = fault.detail.page_bytes().unwrap_or(page_size.bytes());
+        let count = bytes.div_ceil(page_size.bytes());
+        let mut pages = span(page_size.page_of(fault.address) / count * count, count);
+        placing.is_huge = count > 1;
+
+        if let Some(earlier) = self.process.space.fault_on_page(fault.address) {
+            // Only a fault on behalf of a new owner casts doubt on the earlier one.
+            let has_new_owner = earlier.owner.is_some() && earlier.owner != placing.owner;
+            if self.settings.numa_balancing && !has_new_owner {
+                return;
+            }
+            self.process
+                .discard_stale_page_nodes(pages.clone(), self.now);
+        }
+
+        // A huge page can reach into the block's neighbours, which must not seem to have inherited
+        // their pages from it. A module is given the size 0.
+        let faults = &mut self.process.space.placing_faults;
+        if let Some(block) = block
+            && placing.is_huge
+            && block.size > 0
+        {
+            let unowned = PlacingFault {
+                owner: None,
+                ..placing
+            };
+            faults.insert(pages.clone(), unowned);
+            let own = page_size.pages_of(&span(block.start.0, block.size));
+            pages = pages.start.max(own.start)..pages.end.min(own.end);
+        }
+        faults.insert(pages, placing);
+    }
+}

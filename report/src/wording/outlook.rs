@@ -1,0 +1,110 @@
+//! Words whether a finding matters: when it holds, what its fix is predicted to do, and what that
+//! might gain.
+
+use super::names;
+use crate::units::{self, percent};
+use memprof_analysis::diagnosis::{Finding, Gain, GainBasis, PhaseEffect, Promise};
+use memprof_profile::Profile;
+
+/// A sentence names this many phases.
+const PHASES_NAMED: usize = 2;
+
+/// Says what following a finding's advice would do. Returns `None` if there is nothing to say.
+pub fn text(profile: &Profile, finding: &Finding) -> Option<String> {
+    let mut sentences = Vec::new();
+    if let Some(promise) = &finding.promise {
+        sentences.push(effect(finding, promise));
+        sentences.extend(conflict_between_phases(profile, promise));
+    }
+    sentences.extend(finding.gain.map(gain));
+    (!sentences.is_empty()).then(|| sentences.join(" "))
+}
+
+/// Lists the phases in which a finding holds, if any is known.
+pub fn phases(profile: &Profile, finding: &Finding) -> Option<String> {
+    let names = phase_names(profile, finding);
+    (!names.is_empty()).then(|| units::listed(&names, PHASES_NAMED))
+}
+
+/// Names each phase in which a finding holds.
+pub fn phase_names(profile: &Profile, finding: &Finding) -> Vec<String> {
+    let phases = finding.phases.iter();
+    phases.map(|phase| names::phase(profile, phase)).collect()
+}
+
+fn effect(finding: &Finding, promise: &Promise) -> String {
+    let of_all = percent(promise.share_of_all_non_local);
+    let before = percent(promise.non_local_before);
+    let after = percent(promise.non_local_after);
+    let share = format!("This is {of_all} of all the traffic that is not local.");
+    if finding.advice.is_empty() {
+        return format!("{share} No placement is predicted to make the whole run faster.");
+    }
+    format!(
+        "{share} Over the whole run it is {before} not local, and a predicted {after} after the fix."
+    )
+}
+
+/// Where a fix helps one phase and costs another, says both.
+fn conflict_between_phases(profile: &Profile, promise: &Promise) -> Option<String> {
+    let describe = |is_wanted: fn(&PhaseEffect) -> bool| {
+        let mut changes = Vec::new();
+        for effect in promise.by_phase.iter().filter(|effect| is_wanted(effect)) {
+            changes.push(format!(
+                "{} ({} to {})",
+                names::phase(profile, &effect.name),
+                percent(effect.non_local_before),
+                percent(effect.non_local_after)
+            ));
+        }
+        (!changes.is_empty()).then(|| units::listed(&changes, PHASES_NAMED))
+    };
+    let helped = describe(PhaseEffect::is_helped)?;
+    let hurt = describe(PhaseEffect::is_hurt)?;
+    Some(format!(
+        "Moving the pages helps {helped}, and costs {hurt}."
+    ))
+}
+
+/// Says how much of the run's time a fix might save.
+pub fn gain(gain: Gain) -> String {
+    let at_most = percent(gain.at_most);
+    match gain.estimate {
+        Some(estimate) => format!(
+            "Estimated gain: {} of the CPU time, and at most {at_most}.",
+            percent(estimate)
+        ),
+        None if gain.basis == GainBasis::NodeLoad => {
+            format!(
+                "Estimated gain: at most {at_most} of the CPU time, if that node's bandwidth is the limit."
+            )
+        }
+        None => format!("Estimated gain: at most {at_most} of the CPU time."),
+    }
+}
+
+/// Says what an estimate of a gain rests on.
+pub fn basis(basis: GainBasis) -> &'static str {
+    match basis {
+        GainBasis::StalledTime => {
+            "An estimate: the time that threads were stalled on these accesses, less what nearer \
+             memory would take. The bound counts every sample, or the busiest node's load."
+        }
+        GainBasis::Latency => {
+            "An estimate: the measured latency of these accesses, less what nearer memory would \
+             take. The bound holds if the program does nothing but wait for memory."
+        }
+        GainBasis::NodeLoad => {
+            "A bound only: the accesses come no nearer, and samples do not show whether the \
+             busiest node's bandwidth is the limit."
+        }
+        GainBasis::ContendedLines => {
+            "An estimate: the time that threads were stalled on these cache lines. The bound counts \
+             every sample on them."
+        }
+        GainBasis::PageFaults => {
+            "An estimate: the kernel's time, by the share of the page faults that need not happen. \
+             The bound is all of the kernel's time."
+        }
+    }
+}
