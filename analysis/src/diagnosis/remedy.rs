@@ -23,6 +23,8 @@ const NOTICEABLE_SHARE: f64 = 0.01;
 const NEARLY_AS_MUCH: f64 = 0.85;
 /// A change may make this much more of an object's accesses remote, besides what chance explains.
 const TOLERATED_RISE: f64 = 0.03;
+/// Memory is this crowded if one of two busy nodes serves three quarters of it.
+const CROWDED: f64 = 0.125;
 /// With no write in this many samples, under 2% of the accesses can be writes, at 95% confidence.
 const ENOUGH_TO_MISS_NO_WRITES: usize = 150;
 /// A node does not count as a user if the busiest one has more than this many times its samples.
@@ -142,6 +144,14 @@ pub fn is_worth_it(whole_run: &Flow, before: &Flow, after: &Flow) -> bool {
     saving > WORTH_FIXING / 2.0 * (before.weight + before.excess)
 }
 
+/// Spreading an object again would only even out what chance has put on the nodes.
+pub fn is_spread_already(fix: &Fix, before: &Flow, after: &Flow) -> bool {
+    let only_spreads = matches!(&fix.placement, Placement::Over(nodes) if nodes.len() > 1);
+    let comes_nearer =
+        before.excess - after.excess >= WORTH_FIXING * (before.weight + before.excess);
+    only_spreads && !comes_nearer && before.crowding() - after.crowding() < CROWDED
+}
+
 struct FixChooser<'c, 'a> {
     what_if: &'c WhatIf<'a>,
     time: &'c RunTime,
@@ -161,6 +171,7 @@ impl FixChooser<'_, '_> {
         let is_only_today =
             matches!(fix.placement, Placement::AsTouched) && !self.clearly_saves(group, &fix);
         let pays = !is_only_today
+            && !is_spread_already(&fix, &before, &after)
             && is_worth_it(&self.whole_run, &before, &after)
             && is_no_worse(&before, &after, group.judged.len());
         if pays {

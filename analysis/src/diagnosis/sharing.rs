@@ -16,14 +16,13 @@ use memprof_trace::{Address, ProcessId, ThreadId};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Threads that hand a line over fewer times than this are not using it at once.
+/// Threads that hand some objects' lines over fewer times than this are not using them at once.
 const FEWEST_HANDOVERS: usize = 8;
 /// Two threads' samples of a line are a handover if they are less than this far apart.
 const HANDOVER_NS: u64 = 10_000_000;
-/// A line is fought over only if this share of its samples are writes.
-const LEAST_WRITE_SHARE: f64 = 0.05;
-/// Sharing is true if more than this share of a line's samples are to another thread's bytes.
-const COMMON_BYTES_SHARE: f64 = 0.1;
+/// A line is fought over only if this many writes were sampled. Their share says little, because a
+/// thread seldom has to wait for a store, and so a timer seldom catches one.
+const FEWEST_WRITES: usize = 3;
 /// False sharing is worth a word if it has this share of all samples.
 const NOTICEABLE_FALSE_SHARING: f64 = 0.01;
 /// Every lock is truly shared, so true sharing is worth a word only if it has this share.
@@ -77,7 +76,7 @@ pub fn find_contended_lines(profile: &Profile, time: &RunTime) -> Vec<Finding> {
     for line in samples
         .chunk_by(|left, right| CacheLine::of(profile, left) == CacheLine::of(profile, right))
     {
-        if is_contended(line) {
+        if may_be_contended(line) {
             let contention = Contention {
                 bytes: shared_bytes(line),
                 objects: line
@@ -101,10 +100,14 @@ pub fn find_contended_lines(profile: &Profile, time: &RunTime) -> Vec<Finding> {
             SharedBytes::Different => NOTICEABLE_FALSE_SHARING,
             SharedBytes::Same => NOTICEABLE_TRUE_SHARING,
         };
-        if evidence.share() >= noticeable_share {
+        let handovers: usize = lines.iter().copied().map(count_handovers).sum();
+        if handovers >= FEWEST_HANDOVERS && evidence.share() >= noticeable_share {
             // The windows of a long run are only a part of it.
             let scale = share(profile.total.samples, all_weight);
-            let gain = time.gain_without(&lines.concat(), scale);
+            let mut gain = time.gain_without(&lines.concat(), scale);
+            gain.estimate = gain
+                .estimate
+                .map(|estimate| estimate * share_lost_to_handovers(&lines));
             findings.push(finding(profile, contention, lines, evidence, gain));
         }
     }
@@ -122,39 +125,59 @@ fn threads_of(samples: &[&Sample]) -> Frequencies<ThreadId> {
         .collect()
 }
 
-fn is_contended(line: LineSamples) -> bool {
-    if (line.len() as u64) < ENOUGH_SAMPLES {
-        return false;
-    }
-
-    let mut handovers = 0;
-    for pair in line.windows(2) {
-        if pair[0].thread != pair[1].thread && pair[1].time.since(pair[0].time) < HANDOVER_NS {
-            handovers += 1;
-        }
-    }
-    let writes = line.iter().copied().filter(|sample| sample.write);
-    let write_share = share(weight(writes), weight(line.iter().copied()));
-    handovers >= FEWEST_HANDOVERS && write_share >= LEAST_WRITE_SHARE
+fn count_handovers(line: LineSamples) -> usize {
+    let is_handover = |pair: &&[&Sample]| {
+        pair[0].thread != pair[1].thread && pair[1].time.since(pair[0].time) < HANDOVER_NS
+    };
+    line.windows(2).filter(is_handover).count()
 }
 
-/// Decides whether much of a line's traffic is to written addresses that several threads use.
-fn shared_bytes(line: LineSamples) -> SharedBytes {
-    let mut by_address = line.to_vec();
-    by_address.sort_by_key(|sample| sample.address);
+fn may_be_contended(line: LineSamples) -> bool {
+    line.len() as u64 >= ENOUGH_SAMPLES
+        && line.iter().filter(|sample| sample.write).count() >= FEWEST_WRITES
+        && count_handovers(line) >= FEWEST_HANDOVERS / 2
+}
 
-    let mut weight_of_other_threads = 0;
-    for of_address in by_address.chunk_by(|left, right| left.address == right.address) {
-        if of_address.iter().any(|sample| sample.write) {
-            let threads = threads_of(of_address);
-            weight_of_other_threads += threads.total_weight() - threads.top_weight();
+/// Each handover stalls the thread that takes the line, and about as long the one that takes it
+/// back. The rest of the busiest thread's time on a line is its own work.
+fn share_lost_to_handovers(lines: &[LineSamples]) -> f64 {
+    let mut all_weight = 0;
+    let mut weight_of_visitors = 0;
+    for line in lines {
+        let threads = threads_of(line);
+        all_weight += threads.total_weight();
+        weight_of_visitors += threads.total_weight() - threads.top_weight();
+    }
+    share(2 * weight_of_visitors, all_weight).min(1.0)
+}
+
+/// Decides whether the samples that suffer from another thread's writes to a line are mostly to the
+/// very addresses that it writes.
+fn shared_bytes(line: LineSamples) -> SharedBytes {
+    let mut writers = BTreeSet::new();
+    let mut writers_by_address: BTreeMap<Address, BTreeSet<ThreadId>> = BTreeMap::new();
+    for write in line.iter().filter(|sample| sample.write) {
+        writers.insert(write.thread);
+        writers_by_address
+            .entry(write.address)
+            .or_default()
+            .insert(write.thread);
+    }
+
+    let mut suffering = Frequencies::default();
+    for sample in line {
+        let has_another =
+            |threads: &BTreeSet<ThreadId>| threads.iter().any(|&thread| thread != sample.thread);
+        if writers_by_address
+            .get(&sample.address)
+            .is_some_and(has_another)
+        {
+            suffering.add(SharedBytes::Same, sample.weight);
+        } else if has_another(&writers) {
+            suffering.add(SharedBytes::Different, sample.weight);
         }
     }
-    if share(weight_of_other_threads, weight(by_address)) > COMMON_BYTES_SHARE {
-        SharedBytes::Same
-    } else {
-        SharedBytes::Different
-    }
+    suffering.most_frequent().unwrap_or(SharedBytes::Different)
 }
 
 fn finding(

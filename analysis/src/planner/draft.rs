@@ -10,7 +10,8 @@ use super::pins::plannable_seats;
 use super::room::Room;
 use super::targets::Target;
 use crate::diagnosis::{
-    MOVE_NS_FOR_EACH_BYTE, RunTime, bytes_at_once, faulted_bytes, is_no_worse, is_worth_it,
+    MOVE_NS_FOR_EACH_BYTE, RunTime, bytes_at_once, faulted_bytes, is_no_worse, is_spread_already,
+    is_worth_it,
 };
 use crate::traffic::{Access, Flow, NodeView, weight_of};
 use crate::what_if::{Fix, Placement, Seats, WhatIf};
@@ -117,6 +118,7 @@ impl<'a> Draft<'a> {
         let without_rule = what_if.flow_as_touched(accesses.clone());
         let with_rule = what_if.flow(&fix, accesses.clone());
         if !is_worth_it(&self.whole_run, &without_rule, &with_rule)
+            || is_spread_already(&fix, &without_rule, &with_rule)
             || !is_no_worse(&today, &with_rule, accesses.clone().count())
         {
             return Err(Obstacle::NoGain);

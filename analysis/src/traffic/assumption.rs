@@ -51,7 +51,8 @@ pub struct ImaginedSeats {
 }
 
 impl ImaginedSeats {
-    /// Seats the pinned threads by their CPUs, and spreads each process's other workers evenly.
+    /// Seats the pinned threads by their CPUs, and spreads each process's other workers evenly. Its
+    /// helpers are spread by themselves.
     pub fn new(profile: &Profile, crew: &Crew, machine: ImaginedMachine) -> ImaginedSeats {
         let mut cpus = BTreeSet::new();
         for thread in &profile.threads {
@@ -74,7 +75,7 @@ impl ImaginedSeats {
             }
         }
 
-        for posts in crew.posts.values() {
+        for posts in crew.posts.values().chain(crew.helpers.values()) {
             let mut free: Vec<_> = posts.iter().collect();
             free.retain(|post| post.threads.iter().any(|&id| !imagined.is_pinned(id)));
             for (position, post) in free.iter().enumerate() {

@@ -4,11 +4,11 @@
 //! and a post is what gets a node. A process's *crew* is its busy posts.
 
 use super::access::Access;
-use crate::counting::saturating_sum;
+use crate::counting::{saturating_sum, share};
 use memprof_profile::Profile;
 use memprof_trace::{ProcessId, ThreadId, Time};
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 /// A post with less than this share of the busiest one's samples is a helper's.
 const WORKER_SHARE: f64 = 0.2;
@@ -26,34 +26,50 @@ pub struct Post {
     pub samples: u64,
 }
 
-/// The busy posts of each sampled process.
+/// The posts of each process that was seen to run.
 pub struct Crew {
-    /// Each process's posts are in order of creation, and there is at least one.
+    /// Each process's busy posts are in order of creation, and there is at least one.
     pub posts: BTreeMap<ProcessId, Vec<Post>>,
+    /// These are the posts of each process's other threads, but for its main one. They use little
+    /// CPU time, but may place many pages, as those that only clear a table do.
+    pub helpers: BTreeMap<ProcessId, Vec<Post>>,
 }
 
 impl Crew {
     /// `accesses` are all the profile's, with the serial ones marked.
     pub fn new(profile: &Profile, accesses: &[Access]) -> Crew {
-        let mut serial_samples = vec![0; profile.threads.len()];
-        for access in accesses.iter().filter(|access| !access.is_parallel) {
-            serial_samples[access.sample.thread.index()] += access.sample.weight;
+        let activity = Activity::new(profile, accesses);
+        let mut active: BTreeMap<ProcessId, Vec<ThreadId>> = BTreeMap::new();
+        for id in profile
+            .thread_ids()
+            .filter(|id| activity.last_seen[id.index()] > Time(0))
+        {
+            active
+                .entry(profile.thread(id).process)
+                .or_default()
+                .push(id);
         }
 
-        let mut sampled: BTreeMap<ProcessId, Vec<ThreadId>> = BTreeMap::new();
-        for id in profile.thread_ids() {
-            let thread = profile.thread(id);
-            if thread.samples > 0 {
-                sampled.entry(thread.process).or_default().push(id);
-            }
-        }
-
-        let mut posts = BTreeMap::new();
-        for (process, mut threads) in sampled {
+        let mut crew = Crew {
+            posts: BTreeMap::new(),
+            helpers: BTreeMap::new(),
+        };
+        for (process, mut threads) in active {
             threads.sort_by_key(|&id| profile.creation_order(id));
-            posts.insert(process, busy_posts(profile, &threads, &serial_samples));
+            let mut sampled = threads.clone();
+            sampled.retain(|&id| profile.thread(id).samples > 0);
+            if sampled.is_empty() {
+                continue;
+            }
+
+            let busy = activity.busy_posts(&sampled);
+            let workers: BTreeSet<ThreadId> =
+                busy.iter().flat_map(|post| post.threads.clone()).collect();
+            threads.retain(|id| !workers.contains(id) && !profile.is_main_thread(*id));
+            crew.helpers.insert(process, activity.posts_of(&threads));
+            crew.posts.insert(process, busy);
         }
-        Crew { posts }
+        crew
     }
 
     /// Tells whether some process has several threads at work.
@@ -62,58 +78,92 @@ impl Crew {
     }
 }
 
-/// `threads` are those of one process, in order of creation. There is at least one.
-fn busy_posts(profile: &Profile, threads: &[ThreadId], serial_samples: &[u64]) -> Vec<Post> {
-    let first = threads[0];
-    if !profile.is_main_thread(first) {
-        return without_helpers(posts_of(profile, threads));
-    }
-
-    let main = profile.thread(first);
-    let parallel_share =
-        1.0 - serial_samples[first.index()] as f64 / main.places.all().max(1) as f64;
-    let main_post = Post {
-        threads: vec![first],
-        samples: (main.samples as f64 * parallel_share) as u64,
-    };
-    let mut posts = posts_of(profile, &threads[1..]);
-    let other_samples = saturating_sum(posts.iter().map(|post| post.samples));
-    if (other_samples as f64) < HELPERS_SHARE * main.samples as f64 {
-        return vec![main_post];
-    }
-
-    posts.insert(0, main_post.clone());
-    let mut busy = without_helpers(posts);
-    // A main thread that hands its work to one other thread need not be on that thread's node.
-    if busy.len() == 1 && busy[0].threads[0] != first {
-        busy.insert(0, main_post);
-    }
-    busy
+/// What each thread was seen to do, by its id.
+struct Activity<'a> {
+    profile: &'a Profile,
+    /// This is the time of its last sample or page fault, or 0 if it had neither.
+    last_seen: Vec<Time>,
+    serial_samples: Vec<u64>,
 }
 
-/// Gives each thread the first post whose last thread had stopped by the time that it started.
-fn posts_of(profile: &Profile, threads: &[ThreadId]) -> Vec<Post> {
-    let mut posts: Vec<Post> = Vec::new();
-    let mut filled_until: BinaryHeap<Reverse<(Time, usize)>> = BinaryHeap::new();
-    let mut vacant: BinaryHeap<Reverse<usize>> = BinaryHeap::new();
-    for &id in threads {
-        let thread = profile.thread(id);
-        while let Some(&Reverse((end, position))) = filled_until.peek()
-            && end < thread.start
-        {
-            filled_until.pop();
-            vacant.push(Reverse(position));
+impl<'a> Activity<'a> {
+    fn new(profile: &'a Profile, accesses: &[Access]) -> Activity<'a> {
+        let mut serial_samples = vec![0; profile.threads.len()];
+        for access in accesses.iter().filter(|access| !access.is_parallel) {
+            serial_samples[access.sample.thread.index()] += access.sample.weight;
         }
 
-        let Reverse(position) = vacant.pop().unwrap_or(Reverse(posts.len()));
-        if position == posts.len() {
-            posts.push(Post::default());
+        let mut last_seen: Vec<Time> = profile
+            .threads
+            .iter()
+            .map(|thread| thread.last_sampled)
+            .collect();
+        for interval in &profile.kernel.fault_intervals {
+            // An interval can be longer than a thread's whole life, so its samples are more exact.
+            if profile.thread(interval.thread).samples == 0 {
+                let latest = &mut last_seen[interval.thread.index()];
+                *latest = interval.span.end.max(*latest);
+            }
         }
-        posts[position].threads.push(id);
-        posts[position].samples += thread.samples;
-        filled_until.push(Reverse((thread.last_sampled, position)));
+        Activity {
+            profile,
+            last_seen,
+            serial_samples,
+        }
     }
-    posts
+
+    /// `threads` are the sampled ones of one process, in order of creation. There is at least one.
+    fn busy_posts(&self, threads: &[ThreadId]) -> Vec<Post> {
+        let first = threads[0];
+        if !self.profile.is_main_thread(first) {
+            return without_helpers(self.posts_of(threads));
+        }
+
+        let main = self.profile.thread(first);
+        let serial_share = share(self.serial_samples[first.index()], main.places.all());
+        let main_post = Post {
+            threads: vec![first],
+            samples: (main.samples as f64 * (1.0 - serial_share)) as u64,
+        };
+        let mut posts = self.posts_of(&threads[1..]);
+        let other_samples = saturating_sum(posts.iter().map(|post| post.samples));
+        if (other_samples as f64) < HELPERS_SHARE * main.samples as f64 {
+            return vec![main_post];
+        }
+
+        posts.insert(0, main_post.clone());
+        let mut busy = without_helpers(posts);
+        // A main thread that hands its work to one other thread need not be on that thread's node.
+        if busy.len() == 1 && busy[0].threads[0] != first {
+            busy.insert(0, main_post);
+        }
+        busy
+    }
+
+    /// Gives each thread the first post whose last thread had stopped by the time that it started.
+    fn posts_of(&self, threads: &[ThreadId]) -> Vec<Post> {
+        let mut posts: Vec<Post> = Vec::new();
+        let mut filled_until: BinaryHeap<Reverse<(Time, usize)>> = BinaryHeap::new();
+        let mut vacant: BinaryHeap<Reverse<usize>> = BinaryHeap::new();
+        for &id in threads {
+            let thread = self.profile.thread(id);
+            while let Some(&Reverse((end, position))) = filled_until.peek()
+                && end < thread.start
+            {
+                filled_until.pop();
+                vacant.push(Reverse(position));
+            }
+
+            let Reverse(position) = vacant.pop().unwrap_or(Reverse(posts.len()));
+            if position == posts.len() {
+                posts.push(Post::default());
+            }
+            posts[position].threads.push(id);
+            posts[position].samples += thread.samples;
+            filled_until.push(Reverse((self.last_seen[id.index()], position)));
+        }
+        posts
+    }
 }
 
 fn without_helpers(mut posts: Vec<Post>) -> Vec<Post> {

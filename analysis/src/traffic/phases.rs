@@ -72,7 +72,9 @@ pub fn mark_serial(profile: &Profile, accesses: &mut [Access]) {
             let first = samples[streak[0]];
             let last = samples[streak[streak.len() - 1]];
             let is_long = last.time.since(first.time) >= LONGER_THAN_A_TIME_SLICE_NS;
-            if is_long && streak.len() >= LONGER_THAN_CHANCE {
+            // A run begins with one thread, however soon the others start.
+            let is_first = streak[0] == positions[0];
+            if is_first || (is_long && streak.len() >= LONGER_THAN_CHANCE) {
                 for &position in streak {
                     accesses[position].is_parallel = false;
                 }

@@ -16,6 +16,9 @@ const FILLING_WRITE_SHARE: f64 = 0.1;
 /// Writing has really stopped only if this many more writes would otherwise have been sampled.
 const MISSING_WRITES: f64 = 5.0;
 
+/// A thread that is sampled this many times in a block before any other is taken to have been alone.
+const LONGER_THAN_CHANCE: usize = 4;
+
 /// Marks the set-up among the accesses to one block, which are in time order.
 pub fn mark_set_up(block: &mut [Access]) {
     let lengths = [writing_before_reading(block), writing_alone(block)];
@@ -57,6 +60,8 @@ fn writing_alone(block: &[Access]) -> Option<usize> {
     let (alone, rest) = block.split_at(length);
 
     let wrote = alone.iter().any(|access| access.sample.write);
+    // Where threads work at once, one of them is always sampled first.
+    let was_alone = length >= LONGER_THAN_CHANCE || alone.iter().all(|access| !access.is_parallel);
     let leaves_enough = share(weight_of(rest), weight_of(block)) >= STEADY_AFTER_ONE_THREAD;
-    (wrote && leaves_enough).then_some(length)
+    (wrote && was_alone && leaves_enough).then_some(length)
 }
