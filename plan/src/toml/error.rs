@@ -68,6 +68,14 @@ pub enum PlanProblem {
         /// The highest number that it may have.
         highest: u32,
     },
+    /// A list has more numbers, counting repeats, than any key has a use for.
+    #[error("`{key}` lists more than {most} numbers; list fewer")]
+    TooManyNumbers {
+        /// The key.
+        key: &'static str,
+        /// The most numbers that a list may have.
+        most: usize,
+    },
 
     /// No action has this name.
     #[error("`{0}` is not an action; use one of {names}", names = action_names())]

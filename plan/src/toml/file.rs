@@ -16,16 +16,17 @@ const BYTE_ORDER_MARK: char = '\u{feff}';
 /// The file is read once, from start to end, so it may be a pipe.
 pub fn read(path: &Path, machine: &TargetMachine) -> Result<CheckedPlan, PlanError> {
     let text = read_text(path)?;
+    let lines = LineIndex::of(&text);
     let parsed = document::parse(&text, machine).map_err(|mistake| PlanError::Invalid {
         path: path.to_owned(),
-        line: line_at(&text, mistake.offset),
+        line: lines.line_at(mistake.offset),
         problem: mistake.problem,
     })?;
 
     let mut rules = Vec::new();
     for rule in parsed {
         rules.push(LocatedRule {
-            line: line_at(&text, rule.span().start),
+            line: lines.line_at(rule.span().start),
             rule: rule.into_inner(),
         });
     }
@@ -66,8 +67,19 @@ fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Returns the number, counting from 1, of the line that holds the byte at `offset`.
-fn line_at(text: &str, offset: usize) -> usize {
-    let earlier_bytes = text.bytes().take(offset);
-    1 + earlier_bytes.filter(|&byte| byte == b'\n').count()
+/// Where the lines of a text end, so that no rule's line has to be counted from the top.
+struct LineIndex {
+    newline_offsets: Vec<usize>,
+}
+
+impl LineIndex {
+    fn of(text: &str) -> LineIndex {
+        let newline_offsets = text.match_indices('\n').map(|(offset, _)| offset).collect();
+        LineIndex { newline_offsets }
+    }
+
+    /// Returns the number, counting from 1, of the line that holds the byte at `offset`.
+    fn line_at(&self, offset: usize) -> usize {
+        1 + self.newline_offsets.partition_point(|&end| end < offset)
+    }
 }

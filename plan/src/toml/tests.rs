@@ -123,3 +123,43 @@ fn threads_are_pinned_only_to_nodes_with_cpus() {
     };
     assert_eq!(problem(text, PageSize::FOUR_KIB), expected);
 }
+
+#[test]
+fn a_thread_that_is_listed_twice_is_one_thread() {
+    let text = "version = 1\n[[pin]]\nthreads = [1, 1, '0-2']\nnodes = 0\n";
+    let plan = read_bytes(text.as_bytes(), PageSize::FOUR_KIB).unwrap();
+    let expected = RuleSubject::Threads(vec![1, 0, 2]);
+    assert_eq!(plan.rules[0].rule.subject, expected);
+}
+
+#[test]
+fn a_list_that_is_too_long_is_refused_and_not_cut() {
+    let text = "version = 1\n[[pin]]\nthreads = '1-65536,1-65536,0'\nnodes = 0\n";
+    let found = problem(text, PageSize::FOUR_KIB);
+    assert!(matches!(found, PlanProblem::TooManyNumbers { .. }));
+}
+
+#[test]
+fn actions_that_choose_no_nodes_take_neither_nodes_nor_weights() {
+    for action in [
+        PlanAction::Retain,
+        PlanAction::HugePages,
+        PlanAction::SmallPages,
+    ] {
+        let rule = ONE_RULE.replace("local", action.name());
+        let plan = read_bytes(rule.as_bytes(), PageSize::FOUR_KIB).unwrap();
+        assert_eq!(plan.rules[0].rule.action, action);
+
+        let with_nodes = problem(&format!("{rule}nodes = 0"), PageSize::FOUR_KIB);
+        assert_eq!(with_nodes, PlanProblem::UnwantedNodes(action));
+        let with_weights = problem(&format!("{rule}weights = 1"), PageSize::FOUR_KIB);
+        assert_eq!(with_weights, PlanProblem::UnwantedWeights);
+    }
+}
+
+#[test]
+fn a_variable_cannot_be_retained() {
+    let text = "version = 1\n[[place]]\nvariable = 'table'\naction = 'retain'\n";
+    let found = problem(text, PageSize::FOUR_KIB);
+    assert_eq!(found, PlanProblem::RetainedVariable);
+}

@@ -10,14 +10,14 @@ use crate::{MAX_PARTS, PLAN_VERSION, site};
 use memprof_trace::NodeId;
 use memprof_trace::machine::PageSize;
 use memprof_trace::topology::{NodeKind, Topology};
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 use toml::{Spanned, Value};
 
 /// Linux has at most 1,024 nodes.
 const HIGHEST_NODE: u32 = 1023;
 const HIGHEST_THREAD: u32 = 1 << 16;
-/// These two keep a short text, such as `"0-4000000000"`, from becoming a huge list.
-const WIDEST_RANGE: u32 = HIGHEST_THREAD;
+/// This keeps a short text, such as `"0-4000000000"`, from becoming a huge list.
 const LONGEST_LIST: usize = 2 * HIGHEST_THREAD as usize;
 
 /// Checks that `version` is one that this build reads.
@@ -48,9 +48,12 @@ pub(super) fn program_name(path: &str) -> Option<String> {
     Some(name.to_owned())
 }
 
-/// Reads `threads`.
+/// Reads `threads`. A thread that is listed twice is still one thread.
 pub(super) fn threads(value: &Spanned<Value>) -> Result<Vec<u32>, Mistake> {
-    numbers(value, "threads", HIGHEST_THREAD)
+    let mut threads = numbers(value, "threads", HIGHEST_THREAD)?;
+    let mut seen = HashSet::new();
+    threads.retain(|&thread| seen.insert(thread));
+    Ok(threads)
 }
 
 /// Reads the `nodes` of a rule that places memory.
@@ -185,7 +188,16 @@ fn numbers(value: &Spanned<Value>, key: &'static str, highest: u32) -> Result<Ve
     if ranges.is_empty() {
         return Err(not_numbers());
     }
-    Ok(ranges.into_iter().flatten().take(LONGEST_LIST).collect())
+    let numbers: Vec<u32> = ranges
+        .into_iter()
+        .flatten()
+        .take(LONGEST_LIST + 1)
+        .collect();
+    if numbers.len() > LONGEST_LIST {
+        let most = LONGEST_LIST;
+        return Err(PlanProblem::TooManyNumbers { key, most }.at(value));
+    }
+    Ok(numbers)
 }
 
 /// Reads `8` or `0-3`.
@@ -193,7 +205,7 @@ fn parse_range(text: &str, highest: u32) -> Option<RangeInclusive<u32>> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
     let first: u32 = first.trim().parse().ok()?;
     let last: u32 = last.trim().parse().ok()?;
-    if first > last || last > highest || last - first > WIDEST_RANGE {
+    if first > last || last > highest {
         return None;
     }
     Some(first..=last)
