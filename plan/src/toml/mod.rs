@@ -12,7 +12,7 @@ mod write;
 pub use document::TargetMachine;
 pub use error::{PlanError, PlanProblem};
 pub use file::read;
-pub use write::{CommentedPlan, CommentedRule};
+pub use write::{CommentedPlan, CommentedRule, without_comments};
 
 #[cfg(test)]
 mod tests;

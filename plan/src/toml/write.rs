@@ -1,7 +1,7 @@
 //! Writes a plan as TOML, with comments that say how to use it and why each rule is there.
 
 use crate::PLAN_VERSION;
-use crate::rule::{PlanAction, PlanRule, RuleSubject};
+use crate::rule::{CheckedPlan, PlanAction, PlanRule, RuleSubject};
 
 const COMMENT_COLUMNS: usize = 100;
 
@@ -56,6 +56,15 @@ impl CommentedPlan {
         }
         text
     }
+}
+
+/// Returns the text of a file that has the same rules as `plan`.
+pub fn without_comments(plan: &CheckedPlan) -> String {
+    let mut text = format!("version = {PLAN_VERSION}\n");
+    for located in &plan.rules {
+        text += &table(&located.rule);
+    }
+    text
 }
 
 /// Wraps a paragraph into lines that start with `#`.

@@ -52,3 +52,25 @@ fn record_hands_over_a_plan_that_is_larger_than_a_pipe_holds() {
     );
     assert!(said.contains("line 8: matched nothing"), "{said}");
 }
+
+#[test]
+fn compare_times_it_on_one_node() {
+    let scratch = Scratch::default();
+    scratch.write("plan.toml", PLAN);
+    let memprof = built("memprof");
+    let busy = program("busy");
+    let script =
+        format!("cat plan.toml | {memprof} compare --json --runs 2 --plan /dev/stdin {busy} 0.3");
+
+    let comparison = parse_json(&scratch.run_script(&script));
+    let [default, planned] = list(&comparison["placements"]) else {
+        panic!("{comparison}");
+    };
+    assert_eq!(default["name"], "default");
+    assert_eq!(list(&planned["seconds"]).len(), 2);
+    assert_contains(&planned["notes"], "line 5: matched nothing");
+    assert_eq!(planned["shares"]["local"], 1.0, "{planned}");
+
+    let with_no_plan = scratch.memprof(&["compare", "true"]);
+    assert_fails(with_no_plan, status::FAILURE, "pass --plan FILE");
+}

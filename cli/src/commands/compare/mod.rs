@@ -88,13 +88,16 @@ pub fn run(arguments: &CompareArguments) -> Result<()> {
 /// Returns the placements to time, with the default first.
 fn choose_placements(arguments: &CompareArguments) -> Result<Vec<TrialPlacement>> {
     let topology = machine::topology();
-    ensure!(
-        topology.memory_nodes().count() > 1,
-        "this machine has one memory node, so there is nothing to compare; \
-         `memreport --predict 2` predicts what two would do"
-    );
-
-    let mut chosen = placements::standard(&topology, &AllowedCpus::of_this_process());
+    let mut chosen = if topology.memory_nodes().count() > 1 {
+        placements::standard(&topology, &AllowedCpus::of_this_process())
+    } else {
+        ensure!(
+            !arguments.plan.is_empty(),
+            "this machine has one memory node, so there is nothing to compare; pass --plan FILE \
+             to time a plan, or see what two nodes would do with `memreport --predict 2`"
+        );
+        vec![placements::unchanged()]
+    };
     if !arguments.only.is_empty() {
         keep_only(&mut chosen, &arguments.only)?;
     }

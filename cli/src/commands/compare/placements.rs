@@ -11,7 +11,7 @@ use memprof_sampler::procfs;
 use memprof_sampler::sys::policy::{MemoryPolicy, ThreadPolicy};
 use memprof_trace::NodeId;
 use memprof_trace::topology::{Node, NodeKind, Topology};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// The name of the placement that changes nothing, with which the others are compared.
 pub const DEFAULT: &str = "default";
@@ -28,18 +28,10 @@ pub struct TrialPlacement {
     /// The CPUs and the memory policy that the program starts with.
     pub policy: ThreadPolicy,
     /// The plan that the program runs under, if any.
-    pub plan: Option<PlanOnTrial>,
+    pub plan: Option<CheckedPlan>,
     /// Why it cannot be tried here.
     pub obstacle: Option<String>,
     expected: ExpectedAccesses,
-}
-
-/// A placement plan that the user wants timed.
-pub struct PlanOnTrial {
-    /// The path of its file.
-    pub path: PathBuf,
-    /// Its rules.
-    pub checked: CheckedPlan,
 }
 
 /// What nearly all accesses are under a placement, unless the program overrides it.
@@ -86,11 +78,7 @@ pub fn standard(topology: &Topology, allowed: &AllowedCpus) -> Vec<TrialPlacemen
         .filter(|node| !allowed.on(node).is_empty())
         .collect();
 
-    let mut all = vec![TrialPlacement::new(
-        DEFAULT,
-        "as the program runs by itself",
-        MemoryPolicy::Unchanged,
-    )];
+    let mut all = vec![unchanged()];
     if dram.len() > 1 {
         all.push(interleaved(&dram));
     }
@@ -108,7 +96,14 @@ pub fn standard(topology: &Topology, allowed: &AllowedCpus) -> Vec<TrialPlacemen
     all
 }
 
-/// Reads a plan, and returns the placement that applies it.
+/// Returns the default placement.
+pub fn unchanged() -> TrialPlacement {
+    let description = "as the program runs by itself";
+    TrialPlacement::new(DEFAULT, description, MemoryPolicy::Unchanged)
+}
+
+/// Reads a plan, and returns the placement that applies it. The file is never read again, so it may
+/// be a pipe.
 pub fn of_plan(path: &Path) -> Result<TrialPlacement> {
     let checked = plans::read(path)?;
     let mut placement = TrialPlacement::new(
@@ -116,10 +111,7 @@ pub fn of_plan(path: &Path) -> Result<TrialPlacement> {
         "the plan's rules",
         MemoryPolicy::Unchanged,
     );
-    placement.plan = Some(PlanOnTrial {
-        path: path.to_owned(),
-        checked,
-    });
+    placement.plan = Some(checked);
     Ok(placement)
 }
 

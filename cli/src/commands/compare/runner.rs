@@ -5,6 +5,7 @@ use super::placements::TrialPlacement;
 use crate::commands::launch;
 use crate::{library, plans};
 use anyhow::{Context, Result, bail};
+use memprof_plan::CheckedPlan;
 use memprof_profile::{LoadOptions, Profile};
 use memprof_report::comparison::Shares;
 use memprof_report::{Prediction, Report};
@@ -57,7 +58,7 @@ impl<'a> Runner<'a> {
         let mut applied = None;
         if let Some(plan) = &placement.plan {
             let compiled_path = self.scratch.path().join("plan");
-            applied = Some(plans::compile_to(plan.checked.clone(), &compiled_path)?);
+            applied = Some(plans::compile_to(plan.clone(), &compiled_path)?);
             // `PLACING` makes the library apply the compiled plan without recording. An inherited
             // `RECORDING` would make the program join a recording that this command is part of.
             command
@@ -86,7 +87,7 @@ impl<'a> Runner<'a> {
         command.args(["--faults", "off", "--min-size", "4096"]);
         command.env_remove(variables::PLAN);
         if let Some(plan) = &placement.plan {
-            command.arg("--plan").arg(&plan.path);
+            command.arg("--plan").arg(self.write_copy(plan)?);
         }
         command.arg("--").args(self.command);
         self.run(command, placement)?;
@@ -95,6 +96,14 @@ impl<'a> Runner<'a> {
         let profile = Profile::load(&[Folder::open(&path)?], &options)?;
         let report = Report::new(&profile, &options.filter, Prediction::Off);
         Shares::of(&report).context("too few samples had a known node; see `memprof doctor`")
+    }
+
+    /// Writes a plan out for `memprof record`, since its own file may have been a pipe.
+    fn write_copy(&self, plan: &CheckedPlan) -> Result<PathBuf> {
+        let path = self.scratch.path().join("plan.toml");
+        std::fs::write(&path, memprof_plan::toml::without_comments(plan))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(path)
     }
 
     /// Runs `command` under the placement's policy, and returns the seconds that it took.
