@@ -8,7 +8,7 @@ use crate::output::tell;
 use anyhow::{Context, Result, anyhow};
 use memprof_plan::toml::{PlanError, PlanProblem, TargetMachine};
 use memprof_plan::{
-    AppliedPlan, CheckedPlan, PlanAction, PlanRule, RuleOutcome, RuleSubject, Shortfall,
+    ActionKind, AppliedPlan, CheckedPlan, PlanAction, PlanRule, RuleOutcome, RuleSubject, Shortfall,
 };
 use memprof_report::units;
 use std::io;
@@ -78,11 +78,7 @@ fn outcomes(applied: &AppliedPlan) -> Vec<RuleOutcome<'_>> {
 fn describe(plan: &CheckedPlan, outcome: &RuleOutcome) -> String {
     let mut parts = Vec::new();
     if outcome.applied > 0 {
-        let applied = count_of_subjects(outcome.applied, outcome.rule);
-        parts.push(match outcome.rule.action {
-            PlanAction::Pin => format!("pinned {applied}"),
-            _ => format!("placed {} in {applied}", units::bytes(outcome.placed_bytes)),
-        });
+        parts.push(describe_success(outcome));
     }
     for &shortfall in &outcome.shortfalls {
         parts.push(describe_shortfall(shortfall, outcome.rule));
@@ -93,6 +89,21 @@ fn describe(plan: &CheckedPlan, outcome: &RuleOutcome) -> String {
         outcome.line,
         parts.join("; ")
     )
+}
+
+fn describe_success(outcome: &RuleOutcome) -> String {
+    let applied = count_of_subjects(outcome.applied, outcome.rule);
+    let bytes = units::bytes(outcome.bytes);
+    match outcome.rule.action {
+        PlanAction::Pin => format!("pinned {applied}"),
+        PlanAction::Retain => format!(
+            "reused {applied}, {bytes} in all, and allocated {} afresh",
+            outcome.fresh_blocks
+        ),
+        PlanAction::HugePages => format!("advised huge pages for {bytes} in {applied}"),
+        PlanAction::SmallPages => format!("advised small pages for {bytes} in {applied}"),
+        _ => format!("placed {bytes} in {applied}"),
+    }
 }
 
 fn describe_shortfall(shortfall: Shortfall, rule: &PlanRule) -> String {
@@ -119,13 +130,47 @@ fn describe_shortfall(shortfall: Shortfall, rule: &PlanRule) -> String {
             )
         }
         Shortfall::TooSmall(count) => format!(
-            "too small to place, since a policy applies to whole pages: {}",
+            "{}: {}",
+            why_too_small(rule.action),
             count_of_subjects(count, rule)
         ),
         Shortfall::TooMany(count) => format!(
             "left {} alone, since too many were alive at once; raise min_size",
             count_of_subjects(count, rule)
         ),
+        Shortfall::NeverReused(count) => format!(
+            "reused nothing: it had {}, and none was freed before an allocation that it fitted",
+            count_of_subjects(count, rule)
+        ),
+        Shortfall::Mappings(count) => format!(
+            "left {} alone, since only heap blocks can be retained; reuse them in the source",
+            units::counted(count as usize, "mapping")
+        ),
+        Shortfall::Unsupported(count) => format!(
+            "left {} alone, since {}",
+            count_of_subjects(count, rule),
+            why_unsupported(rule.action)
+        ),
+    }
+}
+
+fn why_too_small(action: PlanAction) -> &'static str {
+    match action {
+        PlanAction::HugePages => "too small to hold a whole, aligned huge page",
+        PlanAction::SmallPages => "too small to advise, since advice applies to whole pages",
+        _ => "too small to place, since a policy applies to whole pages",
+    }
+}
+
+fn why_unsupported(action: PlanAction) -> &'static str {
+    match action {
+        PlanAction::Retain => "the program's allocator has no malloc_usable_size",
+        PlanAction::SmallPages => "transparent huge pages are off, and every page is small anyway",
+        _ => {
+            "transparent huge pages are off; write `madvise` to \
+             /sys/kernel/mm/transparent_hugepage/enabled, and check that neither the program nor \
+             a parent of it sets PR_SET_THP_DISABLE"
+        }
     }
 }
 
@@ -161,7 +206,9 @@ fn what_was_missing(subject: &RuleSubject) -> String {
 }
 
 fn remedy_for_refusal(error: &io::Error, rule: &PlanRule) -> &'static str {
-    if error.kind() == io::ErrorKind::PermissionDenied {
+    if rule.action.kind() == ActionKind::PageSize {
+        "check that the process is allowed to call madvise"
+    } else if error.kind() == io::ErrorKind::PermissionDenied {
         "in Docker, pass --cap-add SYS_NICE"
     } else if rule.action == PlanAction::WeightedInterleave && rule.weights.is_empty() {
         "before Linux 6.9, give weights"

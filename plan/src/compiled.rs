@@ -17,18 +17,26 @@ use serde::{Deserialize, Serialize};
 /// The words in which processes count what they did with one rule, in the order of the file.
 #[derive(Clone, Copy)]
 pub enum RuleCounter {
-    /// The number of blocks that were placed, or of threads that were pinned.
+    /// The number of blocks that were placed, advised or reused, or of threads that were pinned.
     Applied,
-    /// The number of bytes that were placed.
+    /// The number of bytes in those blocks.
     Bytes,
-    /// The number of blocks that hold no whole page.
+    /// The number of blocks that hold no whole page, or for `huge-pages` no whole huge page.
     TooSmall,
-    /// The number of blocks that were left alone so as to stay below `vm.max_map_count`.
+    /// The number of blocks that were left alone so as to stay below `vm.max_map_count`, or
+    /// because the library's tables were full.
     TooMany,
     /// The number of blocks or threads for which the kernel refused the policy.
     Refused,
     /// The error number of the kernel's latest refusal.
     LatestErrno,
+    /// The number of blocks that a `retain` rule had to ask the allocator for.
+    Fresh,
+    /// The number of mappings that a `retain` rule matched, and left alone.
+    Mappings,
+    /// The number of blocks that were left alone because the process cannot do what the rule says:
+    /// it has no transparent huge pages, or its allocator does not tell the size of a block.
+    Unsupported,
     /// The number of processes that took the rule up.
     Programs,
 }
@@ -49,7 +57,7 @@ pub struct CompiledRule<'a> {
     pub min_size: u64,
     /// The symbol of the static variable that the rule is for.
     pub variable: Option<&'a str>,
-    /// How the memory or the threads are put in their places.
+    /// What is done with the memory or the threads.
     pub action: PlanAction,
     /// The ids of the rule's nodes, with two exceptions. For [`PlanAction::Pin`] they are the CPUs
     /// of those nodes. For [`PlanAction::Local`], entry `n` is the node whose memory is local to

@@ -1,4 +1,5 @@
 //! Placement plans, which say which objects go on which NUMA nodes, and where threads run.
+//! They can also choose the size of an object's pages, and keep freed blocks for reuse.
 //!
 //! A plan is a list of [`PlanRule`]s, and passes through these forms:
 //!

@@ -10,10 +10,12 @@ pub struct RuleOutcome<'a> {
     pub rule: &'a PlanRule,
     /// The line of the plan's file on which the rule starts.
     pub line: usize,
-    /// The number of blocks that it placed, or of threads that it pinned.
+    /// The number of blocks that it placed, advised or reused, or of threads that it pinned.
     pub applied: u64,
-    /// The number of bytes that it placed.
-    pub placed_bytes: u64,
+    /// The number of bytes in those blocks.
+    pub bytes: u64,
+    /// The number of blocks that a `retain` rule had to ask the allocator for.
+    pub fresh_blocks: u64,
     /// The ways in which it fell short. The list is empty if it did all that it says.
     pub shortfalls: Vec<Shortfall>,
 }
@@ -34,11 +36,18 @@ pub enum Shortfall {
         /// The error number of the latest refusal.
         errno: i32,
     },
-    /// This many blocks held no whole page, and a policy applies only to whole pages.
+    /// This many blocks held no whole page of the size that the rule deals in.
     TooSmall(u64),
     /// This many blocks were left alone, because too many placed ones were alive at once. Placing a
     /// block can split a mapping, and the kernel limits how many mappings a process has.
     TooMany(u64),
+    /// A `retain` rule had this many blocks, and none could be used a second time.
+    NeverReused(u64),
+    /// A `retain` rule matched this many mappings, and only heap blocks can be retained.
+    Mappings(u64),
+    /// This many blocks were left alone, because the process has no transparent huge pages or, for
+    /// `retain`, because its allocator does not tell the size of a block.
+    Unsupported(u64),
 }
 
 /// The values of one rule's [`RuleCounter`]s.
@@ -47,6 +56,12 @@ struct RuleCounts([u64; OUTCOME_WORDS]);
 impl RuleCounts {
     fn get(&self, counter: RuleCounter) -> u64 {
         self.0[counter as usize]
+    }
+
+    /// Returns the shortfall that `counter` counts, unless it is 0.
+    fn shortfall(&self, counter: RuleCounter, of_count: fn(u64) -> Shortfall) -> Option<Shortfall> {
+        let count = self.get(counter);
+        (count > 0).then(|| of_count(count))
     }
 }
 
@@ -57,7 +72,8 @@ impl<'a> RuleOutcome<'a> {
             rule: &located.rule,
             line: located.line,
             applied: counts.get(RuleCounter::Applied),
-            placed_bytes: counts.get(RuleCounter::Bytes),
+            bytes: counts.get(RuleCounter::Bytes),
+            fresh_blocks: counts.get(RuleCounter::Fresh),
             shortfalls: shortfalls(&located.rule, &counts),
         }
     }
@@ -66,23 +82,19 @@ impl<'a> RuleOutcome<'a> {
 fn shortfalls(rule: &PlanRule, counts: &RuleCounts) -> Vec<Shortfall> {
     let applied = counts.get(RuleCounter::Applied);
     let refused = counts.get(RuleCounter::Refused);
-    let too_small = counts.get(RuleCounter::TooSmall);
-    let too_many = counts.get(RuleCounter::TooMany);
-
-    let did_nothing = applied == 0 && counts.get(RuleCounter::Bytes) == 0;
-    if did_nothing && refused == 0 && too_small == 0 && too_many == 0 {
-        return match counts.get(RuleCounter::Programs) {
-            0 => vec![Shortfall::NoProgram],
-            _ => vec![Shortfall::NoMatch],
-        };
-    }
+    let fresh = counts.get(RuleCounter::Fresh);
 
     let mut shortfalls = Vec::new();
-    if let RuleSubject::Threads(threads) = &rule.subject {
+    if let RuleSubject::Threads(threads) = &rule.subject
+        && applied + refused > 0
+    {
         let unseen = (threads.len() as u64).saturating_sub(applied + refused);
         if unseen > 0 {
             shortfalls.push(Shortfall::UnseenThreads(unseen));
         }
+    }
+    if applied == 0 && fresh > 0 {
+        shortfalls.push(Shortfall::NeverReused(fresh));
     }
     if refused > 0 {
         shortfalls.push(Shortfall::Refused {
@@ -90,11 +102,17 @@ fn shortfalls(rule: &PlanRule, counts: &RuleCounts) -> Vec<Shortfall> {
             errno: counts.get(RuleCounter::LatestErrno) as i32,
         });
     }
-    if too_small > 0 {
-        shortfalls.push(Shortfall::TooSmall(too_small));
-    }
-    if too_many > 0 {
-        shortfalls.push(Shortfall::TooMany(too_many));
+    shortfalls.extend(counts.shortfall(RuleCounter::TooSmall, Shortfall::TooSmall));
+    shortfalls.extend(counts.shortfall(RuleCounter::TooMany, Shortfall::TooMany));
+    shortfalls.extend(counts.shortfall(RuleCounter::Mappings, Shortfall::Mappings));
+    shortfalls.extend(counts.shortfall(RuleCounter::Unsupported, Shortfall::Unsupported));
+
+    let did_nothing = applied == 0 && counts.get(RuleCounter::Bytes) == 0;
+    if did_nothing && shortfalls.is_empty() {
+        shortfalls.push(match counts.get(RuleCounter::Programs) {
+            0 => Shortfall::NoProgram,
+            _ => Shortfall::NoMatch,
+        });
     }
     shortfalls
 }

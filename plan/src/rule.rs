@@ -32,7 +32,7 @@ pub struct PlanRule {
     pub subject: RuleSubject,
     /// What is done with the subject.
     pub action: PlanAction,
-    /// The nodes to use. The list is empty unless the action [needs nodes](PlanAction::needs_nodes).
+    /// The nodes to use. The list is empty unless [`PlanAction::needs_nodes`] says otherwise.
     pub nodes: Vec<NodeId>,
     /// The share of each node, in the order of `nodes`. It is empty if the rule gives no weights.
     pub weights: Vec<u8>,

@@ -1,6 +1,6 @@
 //! `libmemprof.so` logs the lifetime of every object from inside the program, and applies plans.
 //! An *object* is a piece of memory, such as a heap block or a mapping. A *plan* is a list of rules
-//! that say on which NUMA nodes objects and threads belong.
+//! that say on which NUMA nodes objects and threads belong, and how objects get their pages.
 //!
 //! All of this runs in other people's `malloc` calls and signal handlers. So nothing may call the
 //! allocator, wait for a lock, panic, change `errno` or keep a descriptor open, and stack space is
@@ -17,7 +17,7 @@
 //! | [`log`] | It creates or joins the `lifetimes` file, and appends events to it. |
 //! | [`stack`] | It unwinds stacks, and knows which modules are loaded. |
 //! | [`process`] | It keeps the state of the process and of each thread, and samples by signal. |
-//! | [`placement`] | It applies a plan: memory policies for objects, and CPUs for threads. |
+//! | [`placement`] | It applies a plan: it places, advises and retains objects, and pins threads. |
 //! | [`startup`] | It decides whether to record or only to place, and sets the others going. |
 //! | [`hooks`] | It has every function that the program or the loader calls. |
 //!

@@ -2,7 +2,7 @@
 
 use super::{cpp, interposition, processes, thread_creation, thread_names};
 use crate::log::{file, folder};
-use crate::placement::{mappings, rules};
+use crate::placement::{mappings, retention, rules};
 use crate::process::{lifecycle, size_limits, threads};
 use crate::runtime::{environment, next};
 use crate::startup::begin::ensure_started;
@@ -24,7 +24,10 @@ extern "C" fn on_load() {
     ensure_started();
     resolve_real_functions();
     interposition::detect_own_allocator();
-    size_limits::pass_small_calls_through(rules::min_size());
+    // While blocks are kept, even a small allocation that fails must be seen and tried again.
+    if !retention::is_in_force() {
+        size_limits::pass_small_calls_through(rules::min_size());
+    }
 
     // This is how the program's descendants find the recording.
     if let Some(folder) = folder::created() {
@@ -39,6 +42,7 @@ extern "C" fn on_load() {
 }
 
 extern "C" fn on_exit() {
+    retention::before_exit();
     lifecycle::before_exit();
 }
 

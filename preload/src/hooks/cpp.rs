@@ -8,16 +8,18 @@
 //! Every form of the operators has at most three integer arguments, and ignores any that it does
 //! not have. So one hook passes three on, whatever they are.
 
-use super::{heap, heap_events, interposition};
+use super::retained_heap::Request;
+use super::{heap, heap_calls, interposition};
+use crate::placement::retention::{self, BlockForm, DeleteFunction, UnsizedDelete};
 use crate::process::allocator;
 use crate::runtime::arch::{Caller, hook_with_caller};
 use crate::runtime::next::{self, NextFunction, c_name};
 use crate::runtime::{sys, this_thread};
 use core::ffi::{CStr, c_void};
+use core::ptr::NonNull;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 type NewFunction = unsafe extern "C-unwind" fn(usize, usize, usize) -> *mut c_void;
-type DeleteFunction = unsafe extern "C" fn(*mut c_void, usize, usize);
 
 /// The real definition of one form of `new` or `delete`.
 struct RealOperator<F> {
@@ -60,6 +62,23 @@ enum NewAlignment {
 struct NewOperator {
     real: RealOperator<NewFunction>,
     alignment: NewAlignment,
+    /// The form that does the same but returns null for failure, which may be this one.
+    nothrow: &'static NewOperator,
+    /// The form of `delete` that goes with it and takes no size.
+    delete: &'static RealOperator<DeleteFunction>,
+}
+
+impl NewOperator {
+    /// Returns what a call asks for. `second` is its second argument.
+    #[inline(always)]
+    fn request(&self, size: usize, second: usize) -> Request {
+        let alignment = match self.alignment {
+            NewAlignment::Usual => BlockForm::PLAIN.alignment,
+            NewAlignment::Given => second,
+        };
+        let delete = Some(UnsizedDelete(&self.delete.function));
+        Request::of_form(size, BlockForm { alignment, delete })
+    }
 }
 
 #[inline(always)]
@@ -75,12 +94,49 @@ fn on_new(
     };
 
     // SAFETY: these are the program's arguments. `bad_alloc` may unwind through us.
-    let call_real = || unsafe { real(size, second, third) };
-    if operator.real.is_the_allocators.load(Relaxed) {
-        heap_events::allocate(size, caller, call_real)
-    } else {
-        call_real()
+    let call_real = move || unsafe { real(size, second, third) };
+    if !operator.real.is_the_allocators.load(Relaxed) {
+        return call_real();
     }
+
+    if retention::is_in_force()
+        && let Some(block) = new_without_throwing(operator, size, second, caller)
+    {
+        return block.as_ptr();
+    }
+    heap_calls::allocate(operator.request(size, second), caller, call_real)
+}
+
+/// Tries the form of `new` that does not throw. An exception would pass us by, and the blocks that
+/// a plan is keeping would not be given back for a second try.
+#[inline(never)]
+fn new_without_throwing(
+    operator: &NewOperator,
+    size: usize,
+    second: usize,
+    caller: Caller,
+) -> Option<NonNull<c_void>> {
+    /// It stands in for `std::nothrow`, which is empty.
+    static NOTHROW: u8 = 0;
+
+    let nothrow = &operator.nothrow.real;
+    if core::ptr::eq(operator, operator.nothrow) || !nothrow.is_the_allocators.load(Relaxed) {
+        return None;
+    }
+    let real = nothrow.function.get()?;
+
+    let tag = &raw const NOTHROW as usize;
+    let alignment_or_tag = match operator.alignment {
+        NewAlignment::Usual => tag,
+        NewAlignment::Given => second,
+    };
+    // SAFETY: these are the program's arguments, and then the tag that this form takes.
+    let call_real = move || unsafe { real(size, alignment_or_tag, tag) };
+    NonNull::new(heap_calls::allocate(
+        operator.request(size, second),
+        caller,
+        call_real,
+    ))
 }
 
 /// Does what `new` does, in a program that started with no C++ library.
@@ -155,9 +211,7 @@ fn on_delete(
     // SAFETY: these are the program's arguments.
     let call_real = || unsafe { real(block, second, third) };
     if operator.is_the_allocators.load(Relaxed) {
-        heap_events::before_free(block);
-        let _guard = this_thread::enter_allocator();
-        call_real();
+        heap_calls::release(block, call_real);
     } else {
         call_real();
     }
@@ -176,7 +230,10 @@ fn stand_in_for_delete(block: *mut c_void, caller: Caller) {
 
 /// Exports a hook for each mangled name, from a module of that name.
 macro_rules! operator_hooks {
-    (new { $($new:ident: $alignment:ident,)* } delete { $($delete:ident,)* }) => {
+    (
+        new { $($new:ident: $alignment:ident, else $nothrow:ident, freed by $freer:ident;)* }
+        delete { $($delete:ident,)* }
+    ) => {
         $(
             #[allow(non_snake_case)]
             mod $new {
@@ -186,6 +243,8 @@ macro_rules! operator_hooks {
                     // SAFETY: the type covers every form of `new`.
                     real: unsafe { RealOperator::new(c_name!($new)) },
                     alignment: NewAlignment::$alignment,
+                    nothrow: &super::$nothrow::OPERATOR,
+                    delete: &super::$freer::OPERATOR,
                 };
 
                 hook_with_caller!($new(size, second, third) => hook);
@@ -232,17 +291,21 @@ macro_rules! operator_hooks {
 }
 
 // `nw` is `new` and `na` is `new[]`; `dl` is `delete` and `da` is `delete[]`. The arguments follow:
-// `Pv` is a pointer and `m` is a size.
+// `Pv` is a pointer and `m` is a size. After `else` comes the form that does not throw.
 operator_hooks! {
     new {
-        _Znwm: Usual,
-        _Znam: Usual,
-        _ZnwmRKSt9nothrow_t: Usual,
-        _ZnamRKSt9nothrow_t: Usual,
+        _Znwm: Usual, else _ZnwmRKSt9nothrow_t, freed by _ZdlPv;
+        _Znam: Usual, else _ZnamRKSt9nothrow_t, freed by _ZdaPv;
+        _ZnwmRKSt9nothrow_t: Usual, else _ZnwmRKSt9nothrow_t, freed by _ZdlPv;
+        _ZnamRKSt9nothrow_t: Usual, else _ZnamRKSt9nothrow_t, freed by _ZdaPv;
         _ZnwmSt11align_val_t: Given,
+            else _ZnwmSt11align_val_tRKSt9nothrow_t, freed by _ZdlPvSt11align_val_t;
         _ZnamSt11align_val_t: Given,
+            else _ZnamSt11align_val_tRKSt9nothrow_t, freed by _ZdaPvSt11align_val_t;
         _ZnwmSt11align_val_tRKSt9nothrow_t: Given,
+            else _ZnwmSt11align_val_tRKSt9nothrow_t, freed by _ZdlPvSt11align_val_t;
         _ZnamSt11align_val_tRKSt9nothrow_t: Given,
+            else _ZnamSt11align_val_tRKSt9nothrow_t, freed by _ZdaPvSt11align_val_t;
     }
     delete {
         _ZdlPv,

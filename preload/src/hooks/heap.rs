@@ -2,24 +2,26 @@
 //!
 //! Each of the four busiest is split in two. The first half passes a call for a small block
 //! straight on, which needs no stack frame. The second half *follows* the call: it logs the block,
-//! and lets a plan *place* it, which is to choose the NUMA nodes of its pages.
+//! and applies the rules of a plan to it.
 //!
-//! A block is small if it is below `min_followed`. Unless the real allocator is glibc's, that limit
-//! is `EVERY_BLOCK`, which is 0, and every call is followed.
+//! A block is small if it is below `min_followed`. If the real allocator is not glibc's, or a plan
+//! retains blocks, that limit is `EVERY_BLOCK`, which is 0, and every call is followed.
 //!
 //! While `dlsym` is looking for the real functions, its own blocks come from the bootstrap arena.
 
-use super::{bootstrap, heap_events, interposition};
-use crate::placement::{blocks, functions};
+use super::retained_heap::Request;
+use super::{bootstrap, heap_calls, interposition, resizing};
+use crate::placement::functions;
 use crate::process::size_limits::{self, EVERY_BLOCK};
 use crate::process::{allocator, threads};
-use crate::runtime::arch::{self, Caller, hook_with_caller};
+use crate::runtime::arch::{self, Caller, PAGE_BYTES, hook_with_caller};
 use crate::runtime::next::{
     ALIGNED_ALLOC, CALLOC, FREE, MALLOC, MEMALIGN, POSIX_MEMALIGN, PVALLOC, REALLOC, VALLOC,
     forward,
 };
-use crate::runtime::{sys, this_thread};
+use crate::runtime::sys;
 use crate::stack::{modules, unloading};
+use core::cell::Cell;
 use core::ffi::{c_int, c_void};
 use core::ptr::null_mut;
 use memprof_trace::Address;
@@ -49,10 +51,11 @@ pub extern "C" fn on_malloc(size: usize, caller: Caller) -> *mut c_void {
 
 #[inline(never)]
 extern "C" fn follow_malloc(size: usize, caller: Caller) -> *mut c_void {
-    heap_events::allocate(
-        size,
+    let request = Request::plain(size);
+    heap_calls::allocate(
+        request,
         caller,
-        || forward!(MALLOC(size), else bootstrap::allocate(size)),
+        move || forward!(MALLOC(size), else bootstrap::allocate(size)),
     )
 }
 
@@ -69,10 +72,14 @@ extern "C" fn on_calloc(count: usize, each: usize, caller: Caller) -> *mut c_voi
 #[inline(never)]
 extern "C" fn follow_calloc(count: usize, each: usize, caller: Caller) -> *mut c_void {
     let size = count.saturating_mul(each);
-    heap_events::allocate(
-        size,
+    let request = Request {
+        is_zeroed: true,
+        ..Request::plain(size)
+    };
+    heap_calls::allocate(
+        request,
         caller,
-        || forward!(CALLOC(count, each), else bootstrap::allocate(size)),
+        move || forward!(CALLOC(count, each), else bootstrap::allocate(size)),
     )
 }
 
@@ -99,10 +106,7 @@ extern "C" fn follow_free(block: *mut c_void, caller: Caller) {
     if modules::is_in_loader(caller.return_address()) {
         notice_unloading(block);
     }
-    heap_events::before_free(block);
-
-    let _guard = this_thread::enter_allocator();
-    forward!(FREE(block), else ());
+    heap_calls::release(block, || forward!(FREE(block), else ()));
 }
 
 /// Returns whether a block that the program is giving back is one of the real allocator's, and is
@@ -127,9 +131,8 @@ unsafe fn is_smaller_than(block: *mut c_void, limit: usize) -> bool {
 #[cold]
 fn notice_unloading(block: *mut c_void) {
     for module in modules::with_link_at(block as u64) {
-        let extent = module.extent();
-        let start = Address(extent.start);
-        functions::forget_within(extent);
+        let start = Address(module.extent().start);
+        functions::forget(module);
         unloading::forget_module(module);
         threads::log_event(&RareEvent::ModuleUnloaded { start });
     }
@@ -153,48 +156,7 @@ extern "C" fn follow_realloc(old: *mut c_void, size: usize, caller: Caller) -> *
     if bootstrap::owns(old) {
         return move_out_of_bootstrap(old, size, caller);
     }
-
-    // The old block loses its placement and is logged as freed before the call, because afterwards
-    // another thread may have its address. If the call fails, both are undone.
-    let placed = blocks::before_resize(old as usize, size);
-    let is_free_logged = heap_events::before_free(old);
-    let new = heap_events::call_allocator(
-        || forward!(REALLOC(old, size), else bootstrap_realloc(old, size)),
-    );
-
-    if new.address.is_null() {
-        // For a size of 0, null means that the block has been freed. Otherwise it is still there.
-        if size != 0 && is_free_logged {
-            threads::log_event(&RareEvent::Undo);
-        }
-        if size != 0
-            && let Some(former) = &placed
-        {
-            blocks::after_resize(former, former.extent.clone());
-        }
-        return null_mut();
-    }
-
-    if new.is_the_programs() {
-        heap_events::log_if_large(new.address, size, caller);
-    }
-    if let Some(former) = &placed {
-        let start = new.address as usize;
-        blocks::after_resize(former, start..start + size);
-    } else if new.is_the_programs() {
-        heap_events::place_if_planned(new.address, size, caller);
-    }
-    new.address
-}
-
-/// Stands in for realloc while there is no real one. It can make a first block, but not resize one.
-#[inline(always)]
-fn bootstrap_realloc(old: *mut c_void, size: usize) -> *mut c_void {
-    if old.is_null() {
-        bootstrap::allocate(size)
-    } else {
-        null_mut()
-    }
+    resizing::resize(old, size, caller)
 }
 
 #[inline(always)]
@@ -231,40 +193,62 @@ extern "C" fn on_posix_memalign(
     size: usize,
     caller: Caller,
 ) -> c_int {
-    let mut error = 0;
-    heap_events::allocate(size, caller, || {
-        error = forward!(POSIX_MEMALIGN(out, alignment, size), else libc::ENOMEM);
-        if error != 0 {
+    // No block is reused for an alignment of 0, so the allocator refuses one that is too low.
+    let is_too_low = alignment < size_of::<*mut c_void>();
+    let request = Request::aligned(size, if is_too_low { 0 } else { alignment });
+
+    let error = &Cell::new(0);
+    let block = heap_calls::allocate(request, caller, move || {
+        error.set(forward!(POSIX_MEMALIGN(out, alignment, size), else libc::ENOMEM));
+        if error.get() != 0 {
             return null_mut();
         }
         // SAFETY: the allocator has just written it.
         unsafe { *out }
     });
-    error
+
+    if !block.is_null() {
+        // The block may be one that a plan has kept, which the allocator knows nothing of.
+        // SAFETY: the program passed this as the place for the block's address.
+        unsafe { *out = block };
+    }
+    error.get()
 }
 
 extern "C" fn on_aligned_alloc(alignment: usize, size: usize, caller: Caller) -> *mut c_void {
-    heap_events::allocate(
-        size,
+    let request = Request::aligned(size, alignment);
+    heap_calls::allocate(
+        request,
         caller,
-        || forward!(ALIGNED_ALLOC(alignment, size), else null_mut()),
+        move || forward!(ALIGNED_ALLOC(alignment, size), else null_mut()),
     )
 }
 
 /// Does what memalign does, for `caller`.
 pub extern "C" fn on_memalign(alignment: usize, size: usize, caller: Caller) -> *mut c_void {
-    heap_events::allocate(
-        size,
+    let request = Request::aligned(size, alignment);
+    heap_calls::allocate(
+        request,
         caller,
-        || forward!(MEMALIGN(alignment, size), else null_mut()),
+        move || forward!(MEMALIGN(alignment, size), else null_mut()),
     )
 }
 
 extern "C" fn on_valloc(size: usize, caller: Caller) -> *mut c_void {
-    heap_events::allocate(size, caller, || forward!(VALLOC(size), else null_mut()))
+    let request = Request::aligned(size, PAGE_BYTES);
+    heap_calls::allocate(
+        request,
+        caller,
+        move || forward!(VALLOC(size), else null_mut()),
+    )
 }
 
 extern "C" fn on_pvalloc(size: usize, caller: Caller) -> *mut c_void {
     let granted = arch::round_up_to_page(size);
-    heap_events::allocate(granted, caller, || forward!(PVALLOC(size), else null_mut()))
+    let request = Request::aligned(granted, PAGE_BYTES);
+    heap_calls::allocate(
+        request,
+        caller,
+        move || forward!(PVALLOC(size), else null_mut()),
+    )
 }

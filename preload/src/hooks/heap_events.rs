@@ -1,5 +1,4 @@
-//! What every hook of the heap does around the real call: log the block, and let a plan place it.
-//! A *plan* is a list of rules that say on which NUMA nodes the pages of certain blocks belong.
+//! Calls the real allocator, and logs the beginning and the end of a heap block.
 //!
 //! An allocation is stamped after the real call and a free before it, so that two lifetimes at one
 //! address never overlap.
@@ -7,7 +6,7 @@
 //! This is the library's hottest code. The usual case is inlined into each hook and calls nothing,
 //! and everything else is kept out of line.
 
-use crate::placement::{blocks, rules};
+use crate::placement::retention;
 use crate::process::size_limits::{self, EVERY_BLOCK, NO_BLOCK};
 use crate::process::{thread_state, threads};
 use crate::runtime::arch::Caller;
@@ -15,18 +14,8 @@ use crate::runtime::next::MALLOC_USABLE_SIZE;
 use crate::runtime::this_thread;
 use crate::startup::begin::ensure_started;
 use core::ffi::c_void;
+use core::ptr::{NonNull, null_mut};
 use memprof_trace::Address;
-
-/// Calls `real` to allocate `size` bytes for `caller`, then logs and places the block.
-#[inline(always)]
-pub fn allocate(size: usize, caller: Caller, real: impl FnOnce() -> *mut c_void) -> *mut c_void {
-    let new = call_allocator(real);
-    if new.is_the_programs() {
-        log_if_large(new.address, size, caller);
-        place_if_planned(new.address, size, caller);
-    }
-    new.address
-}
 
 /// What a call to the real allocator has returned.
 pub struct NewBlock {
@@ -44,21 +33,26 @@ impl NewBlock {
     }
 }
 
+/// Does as [`call_allocator_once`] does. But if there is no memory while a plan is keeping freed
+/// blocks, it gives those back and calls `real` again.
+#[inline(always)]
+pub fn call_allocator(real: impl Fn() -> *mut c_void + Copy) -> NewBlock {
+    let mut new = call_allocator_once(real);
+    if new.address.is_null() {
+        let attempt = move || NonNull::new(call_allocator_once(real).address);
+        new.address =
+            retention::retry_with_nothing_kept(attempt).map_or(null_mut(), NonNull::as_ptr);
+    }
+    new
+}
+
 /// Calls `real`, in such a way that any hook which it calls knows the caller to be the allocator.
 #[inline(always)]
-pub fn call_allocator(real: impl FnOnce() -> *mut c_void) -> NewBlock {
+pub fn call_allocator_once(real: impl FnOnce() -> *mut c_void) -> NewBlock {
     let guard = this_thread::enter_allocator();
     NewBlock {
         address: real(),
         is_nested: guard.is_nested(),
-    }
-}
-
-/// Places a new block, if a rule of the plan covers it.
-#[inline(always)]
-pub fn place_if_planned(block: *mut c_void, size: usize, caller: Caller) {
-    if size >= rules::min_size() {
-        blocks::after_allocation(block as usize, size, caller.frame());
     }
 }
 
@@ -94,13 +88,9 @@ fn log_allocation_slowly(address: Address, size: u64, caller: Caller) {
     threads::with_stream(|stream| stream.log_allocation(address, size, caller.frame()));
 }
 
-/// Undoes the placing of a block that is about to go back to the allocator, and logs its end.
-/// Returns whether it logged that.
+/// Logs the end of a block that the program is giving up. Returns whether it logged that.
 #[inline(always)]
-pub fn before_free(block: *mut c_void) -> bool {
-    if rules::min_size() != rules::NO_BLOCK_MATCHES && blocks::may_be_placed(block as usize) {
-        blocks::before_free(block as usize);
-    }
+pub fn log_free(block: *mut c_void) -> bool {
     if block.is_null() || this_thread::is_in_allocator() || !may_have_been_logged(block) {
         return false;
     }

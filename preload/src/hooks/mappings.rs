@@ -8,7 +8,7 @@
 //! and put back after it, whether or not it succeeds.
 
 use super::mapping_events::{log_failed_unmap, log_file_map, log_map, log_unmap};
-use crate::placement::{mappings as placed_mappings, rules};
+use crate::placement::{mappings as placed_mappings, retention, rules};
 use crate::runtime::arch::{self, round_up_to_page};
 use crate::runtime::next::{BRK, MMAP, MREMAP, MUNMAP, SBRK, SHMAT, SHMDT, forward};
 use crate::runtime::{sys, this_thread};
@@ -38,10 +38,12 @@ extern "C" fn mmap(
         descriptor as usize,
         offset as usize,
     ];
-    let start = forward!(
-        MMAP(hint, length, protection, flags, descriptor, offset),
-        else call_directly(libc::SYS_mmap, arguments) as *mut c_void
-    );
+    let start = call_with_retry(MAP_FAILED, move || {
+        forward!(
+            MMAP(hint, length, protection, flags, descriptor, offset),
+            else call_directly(libc::SYS_mmap, arguments) as *mut c_void
+        )
+    });
     if start == MAP_FAILED {
         return MAP_FAILED;
     }
@@ -102,10 +104,12 @@ extern "C" fn mremap(
         flags as usize,
         wanted as usize,
     ];
-    let new = forward!(
-        MREMAP(old, old_length, new_length, flags, wanted),
-        else call_directly(libc::SYS_mremap, arguments) as *mut c_void
-    );
+    let new = call_with_retry(MAP_FAILED, move || {
+        forward!(
+            MREMAP(old, old_length, new_length, flags, wanted),
+            else call_directly(libc::SYS_mremap, arguments) as *mut c_void
+        )
+    });
 
     if new == MAP_FAILED {
         if let Some(former) = &placed {
@@ -132,7 +136,10 @@ extern "C" fn mremap(
 
 #[unsafe(no_mangle)]
 extern "C" fn shmat(segment: c_int, hint: *mut c_void, flags: c_int) -> *mut c_void {
-    let start = forward!(SHMAT(segment, hint, flags), else MAP_FAILED);
+    let start = call_with_retry(
+        MAP_FAILED,
+        || forward!(SHMAT(segment, hint, flags), else MAP_FAILED),
+    );
     if start != MAP_FAILED {
         // A segment that we may not ask about is logged as empty.
         let bytes = sys::shared_segment_bytes(segment).unwrap_or(0);
@@ -157,7 +164,7 @@ extern "C" fn shmdt(start: *mut c_void) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn sbrk(change: isize) -> *mut c_void {
-    let old = forward!(SBRK(change), else MAP_FAILED);
+    let old = call_with_retry(MAP_FAILED, || forward!(SBRK(change), else MAP_FAILED));
     if old != MAP_FAILED {
         log_break_moved(old, old.wrapping_byte_offset(change));
     }
@@ -167,12 +174,24 @@ extern "C" fn sbrk(change: isize) -> *mut c_void {
 #[unsafe(no_mangle)]
 extern "C" fn brk(wanted: *mut c_void) -> c_int {
     let old = forward!(SBRK(0), else MAP_FAILED);
-    let result = forward!(BRK(wanted), else -1);
+    let result = call_with_retry(-1, || forward!(BRK(wanted), else -1));
     if result == 0 && old != MAP_FAILED {
         let new = forward!(SBRK(0), else old);
         log_break_moved(old, new);
     }
     result
+}
+
+/// Calls `real`, which returns `failure` if it fails. If that is for want of memory while a plan is
+/// keeping freed blocks, it gives those back and calls again.
+#[inline(always)]
+fn call_with_retry<T: Copy + PartialEq>(failure: T, real: impl Fn() -> T) -> T {
+    let result = real();
+    if result != failure || sys::errno() != libc::ENOMEM {
+        return result;
+    }
+    let attempt = move || Some(real()).filter(|&result| result != failure);
+    retention::retry_with_nothing_kept(attempt).unwrap_or(failure)
 }
 
 fn log_break_moved(old: *mut c_void, new: *mut c_void) {

@@ -7,7 +7,7 @@
 //! a plan but no log, the stream is a *closed* one, which writes nothing and only carries `launch`.
 //! An `image` is the number by which the log knows this process.
 
-use crate::placement::{pinning, rules};
+use crate::placement::{pinning, retention, rules};
 use crate::process::pool::StreamLease;
 use crate::process::stream::{ThreadLaunch, ThreadRoutine};
 use crate::process::{image, signal_handler, thread_state, threads};
@@ -76,12 +76,19 @@ fn create_with_stream(
     stream: StreamLease,
 ) -> c_int {
     let handed_over = stream.into_raw();
-    let error = match CREATE.get() {
+    let create = || match CREATE.get() {
         // SAFETY: the first two are the program's arguments. `run_thread` expects a stream that it
         // alone owns, and we have given this one up.
         Some(create) => unsafe { create(out, attributes, run_thread, handed_over) },
         None => libc::EAGAIN,
     };
+
+    let mut error = create();
+    // There may have been no room for the thread's stack.
+    if error == libc::EAGAIN {
+        let attempt = || Some(create()).filter(|&error| error != libc::EAGAIN);
+        error = retention::retry_with_nothing_kept(attempt).unwrap_or(libc::EAGAIN);
+    }
     if error != 0 {
         // SAFETY: there is no new thread, so the stream is ours again.
         unsafe { StreamLease::from_raw(handed_over) }.release();

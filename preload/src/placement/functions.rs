@@ -1,39 +1,49 @@
 //! Finds which of the functions that a plan names holds a return address.
 //!
 //! A module's file is searched when its code first appears on the stack of a block that is large
-//! enough to matter. What is found goes into a table that all threads share, and none locks. Names
-//! are kept only as hashes.
+//! enough to matter. What is found goes into a sorted list, which all threads share and none locks.
+//! Names are kept only as hashes.
 
 use super::symbol_files;
+use crate::runtime::sys;
 use crate::runtime::text::FixedText;
 use crate::stack::elf::LoadedElf;
-use crate::stack::modules;
+use crate::stack::modules::{self, MAX_MODULES, ModuleTableEntry};
+use crate::stack::spare_stack;
 use core::ops::Range;
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU64, AtomicUsize};
+use core::ptr::null_mut;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{AcqRel, Acquire};
 use memprof_plan::site::{BUILD_ID_BYTES, BUILD_PREFIX};
 use object::elf::STT_FUNC;
 
-const TABLE_PLACES: usize = 4096;
+/// What has been found in each of the known modules, in their order. It is null until the search.
+static FOUND: [AtomicPtr<ModuleFunctions>; MAX_MODULES] =
+    [const { AtomicPtr::new(null_mut()) }; MAX_MODULES];
 
-/// This bit is set in the hash of every name, and in none of the three marks below.
-const NAME_BIT: u64 = 2;
-/// It marks an entry that is unused, or is being filled.
-const UNFILLED: u64 = 0;
-/// It marks an entry that covers a whole module, and says only that this has been searched.
-const SEARCHED: u64 = 1;
-/// It marks an entry whose module has been unloaded, and which can be used again.
-const FORGOTTEN: u64 = 4;
+/// Most modules have none of the plan's functions, and share this.
+static NOTHING_FOUND: ModuleFunctions = ModuleFunctions {
+    whole_module: None,
+    functions: &[],
+    mapped_bytes: 0,
+};
 
-static TABLE: [FunctionPlace; TABLE_PLACES] = [const { FunctionPlace::unfilled() }; TABLE_PLACES];
-/// How many places have been claimed. It may exceed the size of the table.
-static PLACES_USED: AtomicUsize = AtomicUsize::new(0);
+/// The plan's functions in one module. It starts a mapping of its own, where the list follows it.
+struct ModuleFunctions {
+    /// The module as one function, if the plan names it by its build id.
+    whole_module: Option<NamedFunction>,
+    /// They are sorted by where they start.
+    functions: &'static [NamedFunction],
+    mapped_bytes: usize,
+}
 
-struct FunctionPlace {
-    /// The hash of a name, or one of the marks. It is written last.
-    name: AtomicU64,
-    start: AtomicU64,
-    end: AtomicU64,
+#[derive(Clone, Copy)]
+struct NamedFunction {
+    name: u64,
+    start: u64,
+    end: u64,
+    /// The highest end of this function and of all before it, since functions may overlap.
+    highest_end: u64,
 }
 
 /// An address, as a place in a function.
@@ -45,42 +55,6 @@ pub struct FunctionOffset {
     pub offset: u64,
 }
 
-impl FunctionPlace {
-    const fn unfilled() -> FunctionPlace {
-        FunctionPlace {
-            name: AtomicU64::new(UNFILLED),
-            start: AtomicU64::new(0),
-            end: AtomicU64::new(0),
-        }
-    }
-
-    /// Returns where `address` is in this entry, if it is.
-    fn locate(&self, address: u64) -> Option<FunctionOffset> {
-        let name = self.name.load(Acquire);
-        if name == UNFILLED || name == FORGOTTEN {
-            return None;
-        }
-        let extent = self.start.load(Relaxed)..self.end.load(Relaxed);
-        if !extent.contains(&address) {
-            return None;
-        }
-        let offset = address - extent.start;
-        Some(FunctionOffset { name, offset })
-    }
-
-    fn try_reuse(&self) -> bool {
-        self.name
-            .compare_exchange(FORGOTTEN, UNFILLED, AcqRel, Relaxed)
-            .is_ok()
-    }
-
-    fn forget(&self) {
-        let forget_if_filled = |name| (name != UNFILLED).then_some(FORGOTTEN);
-        // An error means that another thread is filling it with something else.
-        _ = self.name.fetch_update(AcqRel, Acquire, forget_if_filled);
-    }
-}
-
 /// Returns the hash by which a symbol is known here, which is FNV-1a. Its version plays no part.
 pub fn name_hash(symbol: &[u8]) -> u64 {
     const FNV_OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
@@ -90,7 +64,7 @@ pub fn name_hash(symbol: &[u8]) -> u64 {
     for &byte in symbol_files::without_version(symbol) {
         hash = (hash ^ u64::from(byte)).wrapping_mul(FNV_PRIME);
     }
-    hash | NAME_BIT
+    hash
 }
 
 /// Returns each of the `wanted` functions that holds a return address, which must be on this
@@ -98,52 +72,147 @@ pub fn name_hash(symbol: &[u8]) -> u64 {
 pub fn at(return_address: u64, wanted: &[u64]) -> impl Iterator<Item = FunctionOffset> {
     // A return address is just past its call, and so may be in the next function.
     let inside_call = return_address.wrapping_sub(1);
+    let found = found_around(inside_call, wanted).unwrap_or(&NOTHING_FOUND);
 
-    let is_searched = entries_at(inside_call).any(|entry| entry.name == SEARCHED);
-    if !is_searched && PLACES_USED.load(Relaxed) < TABLE_PLACES {
-        search_module_at(inside_call, wanted);
-    }
-
-    entries_at(inside_call)
-        .filter(|entry| entry.name != SEARCHED)
-        .map(|entry| FunctionOffset {
-            name: entry.name,
-            offset: entry.offset + 1,
+    let started = found
+        .functions
+        .partition_point(|function| function.start <= inside_call);
+    let backwards = found
+        .functions
+        .get(..started)
+        .unwrap_or_default()
+        .iter()
+        .rev();
+    backwards
+        .take_while(move |function| inside_call < function.highest_end)
+        .chain(&found.whole_module)
+        .filter(move |function| (function.start..function.end).contains(&inside_call))
+        .map(move |function| FunctionOffset {
+            name: function.name,
+            offset: return_address - function.start,
         })
 }
 
-/// Forgets the functions of a library that lay at these addresses, and has been unloaded.
-pub fn forget_within(extent: Range<u64>) {
-    for place in used_places() {
-        if extent.contains(&place.start.load(Relaxed)) {
-            place.forget();
+/// Forgets the functions of a library that has been unloaded.
+pub fn forget(unloaded: &ModuleTableEntry) {
+    for (module, place) in modules::known().zip(&FOUND) {
+        if core::ptr::eq(module, unloaded) {
+            // SAFETY: only a thread with the library's code on its stack would read the list.
+            unsafe { discard(place.swap(null_mut(), AcqRel)) };
         }
     }
 }
 
-fn used_places() -> impl Iterator<Item = &'static FunctionPlace> {
-    TABLE.iter().take(PLACES_USED.load(Acquire))
+/// Returns the `wanted` functions of the module that holds an instruction on this thread's stack.
+fn found_around(instruction: u64, wanted: &[u64]) -> Option<&'static ModuleFunctions> {
+    let (module, place) = modules::known()
+        .zip(&FOUND)
+        .find(|(module, _)| module.contains(instruction))?;
+
+    if place.load(Acquire).is_null() {
+        let mut searched = None;
+        spare_stack::run_on_new(|| searched = search(module, wanted));
+        let found = searched?;
+        // Threads may search one module at once.
+        if place
+            .compare_exchange(null_mut(), found, AcqRel, Acquire)
+            .is_err()
+        {
+            // SAFETY: no other thread has seen ours.
+            unsafe { discard(found) };
+        }
+    }
+    // SAFETY: the list lasts until its module is unloaded, and that is on our stack.
+    unsafe { place.load(Acquire).as_ref() }
 }
 
-fn entries_at(address: u64) -> impl Iterator<Item = FunctionOffset> {
-    used_places().filter_map(move |place| place.locate(address))
-}
-
-/// Adds the `wanted` functions of the module that holds `instruction`.
+/// Reads a module's symbols once to count the `wanted` ones, and again to list them.
 #[cold]
-fn search_module_at(instruction: u64, wanted: &[u64]) {
-    let Some(module) = modules::containing(instruction) else {
-        return;
-    };
-    let Some(elf) = module.elf() else {
-        return;
-    };
+#[inline(never)]
+fn search(module: &ModuleTableEntry, wanted: &[u64]) -> Option<*mut ModuleFunctions> {
+    let elf = module.elf()?;
+    let whole_module = if_wanted(build_name(elf).bytes(), elf.bias..elf.extent().end, wanted);
 
-    add_if_wanted(build_name(elf).bytes(), elf.bias..elf.extent().end, wanted);
-    symbol_files::for_each_symbol(module, STT_FUNC, |name, extent| {
-        add_if_wanted(name, extent, wanted);
+    let mut count = 0;
+    for_each_wanted(module, wanted, &mut |_| count += 1);
+    if count == 0 && whole_module.is_none() {
+        return Some((&raw const NOTHING_FOUND).cast_mut());
+    }
+
+    let mapped_bytes = size_of::<ModuleFunctions>() + count * size_of::<NamedFunction>();
+    let header = sys::map_private(mapped_bytes)?.cast::<ModuleFunctions>();
+    // SAFETY: the mapping has room for this many after the header, and zero is valid for them.
+    let functions =
+        unsafe { core::slice::from_raw_parts_mut(header.add(1).cast().as_ptr(), count) };
+
+    let mut places = functions.iter_mut();
+    for_each_wanted(module, wanted, &mut |function| {
+        if let Some(place) = places.next() {
+            *place = function;
+        }
     });
-    add(SEARCHED, elf.extent());
+    put_in_order(functions);
+
+    let found = ModuleFunctions {
+        whole_module,
+        functions,
+        mapped_bytes,
+    };
+    // SAFETY: the mapping is new, and starts with room for this.
+    unsafe { header.write(found) };
+    Some(header.as_ptr())
+}
+
+/// # Safety
+/// `found` must be null or have come from [`search`], and nothing may use it again.
+unsafe fn discard(found: *mut ModuleFunctions) {
+    // SAFETY: the caller vouches for the pointer.
+    let mapped_bytes = unsafe { found.as_ref() }.map_or(0, |found| found.mapped_bytes);
+    if mapped_bytes > 0 {
+        // SAFETY: the mapping is the list's own.
+        unsafe { sys::unmap(found as usize, mapped_bytes) };
+    }
+}
+
+fn for_each_wanted(
+    module: &ModuleTableEntry,
+    wanted: &[u64],
+    visit: &mut dyn FnMut(NamedFunction),
+) {
+    symbol_files::for_each_symbol(module, STT_FUNC, |symbol, extent| {
+        if let Some(function) = if_wanted(symbol, extent, wanted) {
+            visit(function);
+        }
+    });
+}
+
+fn if_wanted(symbol: &[u8], extent: Range<u64>, wanted: &[u64]) -> Option<NamedFunction> {
+    let name = name_hash(symbol);
+    wanted.binary_search(&name).ok()?;
+    Some(NamedFunction {
+        name,
+        start: extent.start,
+        end: extent.end,
+        highest_end: extent.end,
+    })
+}
+
+fn put_in_order(functions: &mut [NamedFunction]) {
+    functions.sort_unstable_by_key(|function| (function.start, function.name));
+
+    let mut highest_end = 0;
+    let mut previous = None;
+    for function in functions {
+        // Several versions of a symbol may be one function, which must count as one frame.
+        let identity = Some((function.start, function.name));
+        if identity == previous {
+            function.end = function.start;
+        }
+        previous = identity;
+
+        highest_end = highest_end.max(function.end);
+        function.highest_end = highest_end;
+    }
 }
 
 /// Returns the name by which a plan treats a whole module as one function, for code with no
@@ -154,32 +223,4 @@ fn build_name(elf: LoadedElf) -> FixedText<32> {
         name.push_format(format_args!("{byte:02x}"));
     }
     name
-}
-
-fn add_if_wanted(symbol: &[u8], extent: Range<u64>, wanted: &[u64]) {
-    let name = name_hash(symbol);
-    if wanted.binary_search(&name).is_ok() {
-        add(name, extent);
-    }
-}
-
-/// Adds an entry, unless the table is full.
-fn add(name: u64, extent: Range<u64>) {
-    // Threads may search one module at once.
-    if entries_at(extent.start).any(|entry| entry.name == name && entry.offset == 0) {
-        return;
-    }
-
-    if let Some(place) = claim_place() {
-        place.start.store(extent.start, Relaxed);
-        place.end.store(extent.end, Relaxed);
-        place.name.store(name, Release);
-    }
-}
-
-fn claim_place() -> Option<&'static FunctionPlace> {
-    if let Some(reused) = used_places().find(|place| place.try_reuse()) {
-        return Some(reused);
-    }
-    TABLE.get(PLACES_USED.fetch_add(1, AcqRel))
 }

@@ -40,6 +40,36 @@ pub fn node_count(rule: &CompiledRule) -> usize {
     rule.places.iter().len()
 }
 
+/// Returns whether the rule lists two different nodes.
+pub fn has_several_nodes(rule: &CompiledRule) -> bool {
+    let mut nodes = rule.places.iter();
+    let first = nodes.next();
+    nodes.any(|node| Some(node) != first)
+}
+
+/// Returns whether an object's pages go to the same nodes whichever thread touches them.
+pub fn fixes_nodes(rule: &CompiledRule) -> bool {
+    match rule.action {
+        // Of several nodes, the kernel takes the one that is nearest to the thread.
+        PlanAction::Bind | PlanAction::Prefer => !has_several_nodes(rule),
+        _ => true,
+    }
+}
+
+/// Returns whether the rule has the kernel interleave an object of `bytes` bytes, which is too
+/// small to be spread evenly in huge pages.
+pub fn interleaves_small_pages(rule: &CompiledRule, bytes: usize) -> bool {
+    /// With so many each, no node gets over a quarter more than another.
+    const ENOUGH_HUGE_PAGES_FOR_A_NODE: usize = 4;
+
+    let is_interleaved = matches!(
+        policy_mode(rule),
+        libc::MPOL_INTERLEAVE | MPOL_WEIGHTED_INTERLEAVE
+    );
+    let enough_bytes = node_count(rule) * ENOUGH_HUGE_PAGES_FOR_A_NODE * HUGE_PAGE_BYTES;
+    is_interleaved && has_several_nodes(rule) && bytes < enough_bytes
+}
+
 /// Returns the `MPOL_` mode of the policies that the rule gives.
 pub fn policy_mode(rule: &CompiledRule) -> i32 {
     if has_stripes(rule) {

@@ -1,4 +1,4 @@
-//! Places the anonymous mappings that a plan names.
+//! Places the anonymous mappings that a plan names, and gives them advice on their pages' size.
 //!
 //! A memory policy keeps a mapping from joining its neighbours, and a rule with *stripes*, which
 //! are parts with different policies, cuts it into pieces that `mremap` refuses. So each placed
@@ -9,9 +9,9 @@
 //! A policy is *in force* until the program sets another kind. An entry that is taken out of the
 //! table is left vacant unless its `claim` is filled again.
 
-use super::policy::{self, PlacedRange};
-use super::rules::ActiveRule;
-use super::table::{EntryClaim, PlacedEntry, TakenEntry};
+use super::policy::{self, PlacedRange, Placement};
+use super::table::{EntryClaim, TableEntry, TakenEntry};
+use super::treatment::Treatment;
 use super::{layout, sites};
 use crate::runtime::arch::{self, PAGE_BYTES};
 use crate::runtime::sys::{self, ExistingPages};
@@ -21,15 +21,31 @@ use memprof_plan::compiled::RuleCounter;
 
 const TABLE_ENTRIES: usize = 4096;
 
-static TABLE: [PlacedEntry; TABLE_ENTRIES] = [const { PlacedEntry::vacant() }; TABLE_ENTRIES];
+static TABLE: [TableEntry<PlacedRange>; TABLE_ENTRIES] =
+    [const { TableEntry::vacant() }; TABLE_ENTRIES];
 /// No entry from this one on has ever been used.
 static ENTRIES_USED: AtomicUsize = AtomicUsize::new(0);
 
-/// Places a mapping that the calling hook has just made, if a rule covers it.
+/// Treats a mapping that the calling hook has just made, if a rule covers it.
 #[inline(never)]
 pub fn after_map(start: usize, length: usize) {
-    if let Some(rule) = sites::rule_for(arch::current_frame(), length) {
-        place(rule, start..start + length, None);
+    let rules = sites::rules_for(arch::current_frame(), length);
+    // The program may have protected, locked or shared a mapping by calls that we do not see, and
+    // may count on its addresses being free afterwards. So none is ever kept.
+    if let Some(rule) = rules.retention {
+        rule.count(RuleCounter::Mappings, 1);
+    }
+
+    let pages = start..start + length;
+    let treatment = Treatment::by(rules);
+    // Advice on a whole mapping follows it through `mremap`, and goes when it goes.
+    if let Some(advice) = treatment.advice(&pages) {
+        advice.give_for_good(&pages);
+    }
+    if let Some(placement) = treatment.placement
+        && place(placement, pages.clone(), None)
+    {
+        treatment.spread_existing(&pages);
     }
 }
 
@@ -41,7 +57,7 @@ pub fn before_unmap(pages: Range<usize>) {
 /// Forgets the shared memory segment at `start`, which is about to go as a whole.
 pub fn before_detach(start: usize) {
     for taken in take_matching(|extent| extent.start == start) {
-        taken.placed.refund();
+        taken.object.refund();
     }
 }
 
@@ -61,17 +77,21 @@ pub fn before_remap(pages: Range<usize>) -> Option<PlacedRange> {
 
 /// Places a mapping again, at the `pages` that it has after the call.
 pub fn after_remap(former: &PlacedRange, pages: Range<usize>) {
-    place(former.rule, pages, Some(former));
+    place(former.placement, pages, Some(former));
 }
 
 /// Makes each striped mapping whole, because in a child its pieces could never join up.
 pub extern "C" fn before_fork() {
-    for TakenEntry { claim, placed } in take_matching(|_| true) {
+    for TakenEntry {
+        claim,
+        object: placed,
+    } in take_matching(|_| true)
+    {
         if !placed.is_in_force() {
             placed.refund();
             continue;
         }
-        if layout::has_stripes(&placed.rule.spec) {
+        if layout::has_stripes(&placed.placement.rule.spec) {
             policy::clear(&placed.extent, ExistingPages::Stay);
         }
         claim.fill(placed);
@@ -80,8 +100,12 @@ pub extern "C" fn before_fork() {
 
 /// Gives those mappings their stripes again.
 pub extern "C" fn after_fork_in_parent() {
-    for TakenEntry { claim, placed } in take_matching(|_| true) {
-        if layout::has_stripes(&placed.rule.spec) {
+    for TakenEntry {
+        claim,
+        object: placed,
+    } in take_matching(|_| true)
+    {
+        if layout::has_stripes(&placed.placement.rule.spec) {
             // If this fails, the pages that have been placed so far still stay where they are.
             _ = placed.bind();
         }
@@ -89,10 +113,12 @@ pub extern "C" fn after_fork_in_parent() {
     }
 }
 
-fn place(rule: &'static ActiveRule, pages: Range<usize>, former: Option<&PlacedRange>) {
+/// Returns whether the mapping could be placed.
+fn place(placement: Placement, pages: Range<usize>, former: Option<&PlacedRange>) -> bool {
+    let rule = placement.rule;
     let Some(claim) = claim_entry() else {
         rule.count(RuleCounter::TooMany, 1);
-        return;
+        return false;
     };
 
     // Pieces join up again only if they come from a mapping that had already been written to.
@@ -100,12 +126,14 @@ fn place(rule: &'static ActiveRule, pages: Range<usize>, former: Option<&PlacedR
         && let Err(cause) = sys::populate(pages.start, PAGE_BYTES)
     {
         rule.count_attempt(Err(cause), pages.len());
-        return;
+        return false;
     }
 
-    if let Some(placed) = policy::apply(rule, pages, former) {
-        claim.fill(placed);
-    }
+    let Some(placed) = policy::apply(placement, pages, former) else {
+        return false;
+    };
+    claim.fill(placed);
+    true
 }
 
 /// Forgets `pages`, after showing each placed part of them to `visit`. What is left of a mapping
@@ -113,7 +141,11 @@ fn place(rule: &'static ActiveRule, pages: Range<usize>, former: Option<&PlacedR
 fn forget_pages(pages: &Range<usize>, mut visit: impl FnMut(PlacedRange)) {
     let overlaps = |extent: &Range<usize>| extent.start < pages.end && pages.start < extent.end;
 
-    for TakenEntry { claim, placed } in take_matching(overlaps) {
+    for TakenEntry {
+        claim,
+        object: placed,
+    } in take_matching(overlaps)
+    {
         let Range { start, end } = placed.extent;
         visit(placed.part(start.max(pages.start)..end.min(pages.end)));
 
@@ -134,7 +166,7 @@ fn forget_pages(pages: &Range<usize>, mut visit: impl FnMut(PlacedRange)) {
     }
 }
 
-fn claim_entry() -> Option<EntryClaim> {
+fn claim_entry() -> Option<EntryClaim<PlacedRange>> {
     for (index, entry) in TABLE.iter().enumerate() {
         if let Some(claim) = entry.claim_if_vacant() {
             ENTRIES_USED.fetch_max(index + 1, Relaxed);
@@ -145,7 +177,9 @@ fn claim_entry() -> Option<EntryClaim> {
 }
 
 /// Takes out, one at a time, each mapping whose addresses satisfy `is_wanted`.
-fn take_matching(is_wanted: impl Fn(&Range<usize>) -> bool) -> impl Iterator<Item = TakenEntry> {
+fn take_matching(
+    is_wanted: impl Fn(&Range<usize>) -> bool,
+) -> impl Iterator<Item = TakenEntry<PlacedRange>> {
     TABLE
         .iter()
         .take(ENTRIES_USED.load(Relaxed))

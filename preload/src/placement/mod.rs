@@ -1,18 +1,29 @@
-//! This layer applies a *plan*: a list of rules that say on which nodes objects and threads belong.
+//! This layer applies a *plan*: a list of rules that say on which nodes objects and threads belong,
+//! how large their pages are, and which blocks are kept for reuse when they are freed.
 //!
 //! `activation` takes a plan up and fills `rules`. Then `sites` recognises an allocation by its
-//! stack, and `policy` gives its pages a memory policy. `blocks` and `mappings` remember what has
-//! been placed, and take the policy away again before anyone else can have the addresses.
-//! `pinning` does the same job for threads.
+//! stack, and `treatment` does what its rules say: `policy` gives its pages a memory policy, and
+//! `page_size` advises the kernel about them. `blocks`, `advised_blocks` and `mappings` remember
+//! what has been done, and undo it before anyone else can have the addresses. `retention` keeps
+//! freed blocks as they are, and `pinning` places threads.
 
 pub mod activation;
-pub mod blocks;
+mod advised_blocks;
+pub mod block_table;
+mod blocks;
+mod budget;
 pub mod functions;
 mod layout;
+mod ledger;
 pub mod mappings;
+mod page_size;
 pub mod pinning;
-pub mod policy;
+mod policy;
+pub mod retention;
 pub mod rules;
-mod sites;
+pub mod sites;
+mod spreading;
 mod symbol_files;
 mod table;
+pub mod treatment;
+mod variables;

@@ -4,9 +4,9 @@
 
 use super::rules::{self, ActiveRule};
 use crate::process::thread_state;
+use crate::runtime::permanent_list::PermanentList;
 use crate::runtime::sys::{self, CpuMask, Errno};
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use memprof_plan::PlanAction;
 use std::sync::OnceLock;
 
 const MAIN_THREAD: u32 = 0;
@@ -16,24 +16,37 @@ static THREADS_CREATED: AtomicU32 = AtomicU32::new(0);
 /// The CPUs that the process could use before any pinning. It is set only during start-up, which
 /// one thread runs, so nothing ever waits on it.
 static ORIGINAL_CPUS: OnceLock<CpuMask> = OnceLock::new();
+/// The rule for each thread, by its number. It too is set only during start-up.
+static RULES_BY_THREAD: OnceLock<&'static [Option<&'static ActiveRule>]> = OnceLock::new();
 
 /// Prepares for pinning as the program starts, and pins the main thread unless that has to wait.
 pub fn start() {
-    let rules = rules::all();
-    if !rules.iter().any(|rule| rule.spec.action == PlanAction::Pin) {
+    let Some(by_thread) = index_by_thread(rules::all()) else {
         return;
-    }
+    };
+    RULES_BY_THREAD.get_or_init(|| by_thread);
     ORIGINAL_CPUS.get_or_init(sys::allowed_cpus);
 
     // A program sizes its pool of threads by the CPUs that its main thread may use. So if a pool is
     // to come, the main thread is pinned only when it creates the first of them.
-    let names_only_main = rules
-        .iter()
-        .flat_map(|rule| rule.spec.threads.iter())
-        .all(|number| number == MAIN_THREAD);
+    let names_only_main = by_thread.len() == 1;
     if names_only_main {
         pin_as(MAIN_THREAD);
     }
+}
+
+/// Returns the first rule for each thread up to the last that is named, or `None` if none is.
+fn index_by_thread(rules: &'static [ActiveRule]) -> Option<&'static [Option<&'static ActiveRule>]> {
+    let numbers = rules.iter().flat_map(|rule| rule.spec.threads.iter());
+    let thread_count = numbers.max()? as usize + 1;
+
+    let by_thread = PermanentList::collect(core::iter::repeat_n(None, thread_count))?;
+    for rule in rules {
+        for number in rule.spec.threads.iter() {
+            by_thread.get_mut(number as usize)?.get_or_insert(rule);
+        }
+    }
+    Some(by_thread)
 }
 
 /// Calls `create` with the number of the thread that it is to create, and returns its result.
@@ -83,9 +96,7 @@ pub fn after_affinity_change() {
 // It is kept out of line so that a hook in a process with no plan needs no frame for it.
 #[inline(never)]
 fn rule_for(number: u32) -> Option<&'static ActiveRule> {
-    rules::all()
-        .iter()
-        .find(|rule| rule.spec.threads.iter().any(|named| named == number))
+    *RULES_BY_THREAD.get()?.get(number as usize)?
 }
 
 /// Keeps the calling thread to the rule's CPUs. The program's own choice of CPUs stands, as far as

@@ -3,13 +3,16 @@
 //! The plan has been checked and compiled into a file that every process maps: the number of rules,
 //! a few counters for each, and then the rules themselves.
 
+use super::ledger::Ledger;
 use crate::runtime::permanent_list::PermanentList;
 use crate::runtime::procfs;
 use crate::runtime::sys::{Errno, RawFile};
 use crate::runtime::text::PATH_BYTES;
 use core::ffi::CStr;
+use core::hash::{Hash, Hasher};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU64, AtomicUsize};
+use memprof_plan::ActionKind;
 use memprof_plan::compiled::{self, CompiledRule, OUTCOME_WORDS, RuleCounter};
 use std::sync::OnceLock;
 
@@ -27,12 +30,58 @@ type SharedCounters = [AtomicU64; OUTCOME_WORDS];
 pub struct ActiveRule {
     /// What the plan says.
     pub spec: CompiledRule<'static>,
+    /// Its place in the plan's order.
+    pub number: usize,
+    /// What it holds in this process, if it retains blocks.
+    pub ledger: Ledger,
     counters: &'static SharedCounters,
     /// A count by which a rule can deal this process's objects to its nodes in turn.
     turns: AtomicUsize,
 }
 
+impl PartialEq for ActiveRule {
+    fn eq(&self, other: &Self) -> bool {
+        self.number == other.number
+    }
+}
+
+impl Hash for ActiveRule {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.number.hash(state);
+    }
+}
+
+/// The rules that apply to one object: of each kind, the first that matches it.
+#[derive(Clone, Copy, Default)]
+pub struct MatchedRules {
+    /// The rule for its nodes.
+    pub placement: Option<&'static ActiveRule>,
+    /// The rule for the size of its pages.
+    pub page_size: Option<&'static ActiveRule>,
+    /// The rule that keeps it when it is freed.
+    pub retention: Option<&'static ActiveRule>,
+}
+
+impl MatchedRules {
+    /// Adds a rule that matches, unless an earlier one of its kind does.
+    pub fn add(&mut self, rule: &'static ActiveRule) {
+        let first = match rule.spec.action.kind() {
+            ActionKind::Placement => &mut self.placement,
+            ActionKind::PageSize => &mut self.page_size,
+            ActionKind::Retention => &mut self.retention,
+        };
+        if first.is_none_or(|first| rule.number < first.number) {
+            *first = Some(rule);
+        }
+    }
+}
+
 impl ActiveRule {
+    /// Returns whether a block of `size` bytes is large enough for the rule.
+    pub fn takes(&self, size: usize) -> bool {
+        size as u64 >= self.spec.min_size
+    }
+
     /// Adds to one of the counters from which the user learns what the rule did.
     pub fn count(&self, counter: RuleCounter, amount: u64) {
         self.counters[counter as usize].fetch_add(amount, Relaxed);
@@ -91,10 +140,13 @@ pub fn load(path: &CStr) -> Option<&'static [ActiveRule]> {
     let program = procfs::program_name(&mut buffer);
 
     let mut rules = PermanentList::with_capacity(plan.counters.len())?;
-    for (spec, counters) in compiled::rules(plan.encoded_rules).zip(plan.counters) {
+    let specs = compiled::rules(plan.encoded_rules);
+    for (number, (spec, counters)) in specs.zip(plan.counters).enumerate() {
         if spec.program.is_none_or(|name| name.as_bytes() == program) {
             rules.push(ActiveRule {
                 spec,
+                number,
+                ledger: Ledger::default(),
                 counters,
                 turns: AtomicUsize::new(0),
             });

@@ -1,11 +1,11 @@
-//! Finds the rule of the plan that an allocation falls under.
+//! Finds the rules of the plan that an allocation falls under.
 //!
 //! A rule names its objects by *sites*. A site is a list of calls, innermost first, such as
 //! `make_table+0x12 < main`. It matches a stack that has all of those calls in that order, with any
 //! others between them.
 
 use super::functions::{self, FunctionOffset};
-use super::rules::ActiveRule;
+use super::rules::{ActiveRule, MatchedRules};
 use crate::process::threads;
 use crate::runtime::permanent_list::PermanentList;
 use memprof_plan::site;
@@ -19,7 +19,7 @@ const MAX_NAMED_FRAMES: usize = 32;
 static SITES: OnceLock<SiteTable> = OnceLock::new();
 
 struct SiteTable {
-    /// Every site, in the order of the rules.
+    /// Every site, sorted by its innermost call.
     sites: &'static [RuleSite],
     /// The sorted hashes of the names of all their functions.
     names: &'static [u64],
@@ -31,7 +31,7 @@ struct RuleSite {
 }
 
 /// One call of a site.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct WantedCall {
     /// The hash of the calling function's name.
     name: u64,
@@ -45,7 +45,22 @@ impl WantedCall {
     }
 }
 
+impl SiteTable {
+    /// Returns the sites whose innermost call is exactly `call`.
+    fn starting_with(&self, call: WantedCall) -> impl Iterator<Item = &RuleSite> {
+        let first = self
+            .sites
+            .partition_point(|site| site.innermost() < Some(call));
+        let from_first = self.sites.get(first..).unwrap_or_default().iter();
+        from_first.take_while(move |site| site.innermost() == Some(call))
+    }
+}
+
 impl RuleSite {
+    fn innermost(&self) -> Option<WantedCall> {
+        self.calls.first().copied()
+    }
+
     fn is_on_stack(&self, named_frames: &[FunctionOffset]) -> bool {
         // Each search goes on from where the one before it stopped, which keeps the order.
         let mut outer_frames = named_frames.iter();
@@ -55,9 +70,14 @@ impl RuleSite {
     }
 }
 
-/// Returns the first rule that covers an object of `size` bytes, allocated from `caller`.
-pub fn rule_for(caller: FrameRegisters, size: usize) -> Option<&'static ActiveRule> {
-    let table = SITES.get()?;
+/// Returns the rules that cover an object of `size` bytes, allocated from `caller`.
+// It is kept out of line so that its buffer is off the stack while the rules are applied.
+#[inline(never)]
+pub fn rules_for(caller: FrameRegisters, size: usize) -> MatchedRules {
+    let mut matched = MatchedRules::default();
+    let Some(table) = SITES.get() else {
+        return matched;
+    };
 
     let mut buffer = [FunctionOffset::default(); MAX_NAMED_FRAMES];
     let mut count = 0;
@@ -65,16 +85,19 @@ pub fn rule_for(caller: FrameRegisters, size: usize) -> Option<&'static ActiveRu
     threads::with_stream_for_unwinding(|stream| {
         count = find_named_frames(stream.frames(caller), table.names, &mut buffer);
     });
-    let named_frames = buffer.get(..count)?;
-    if named_frames.is_empty() {
-        return None;
-    }
+    let named_frames = buffer.get(..count).unwrap_or_default();
 
-    let site = table
-        .sites
-        .iter()
-        .find(|site| size as u64 >= site.rule.spec.min_size && site.is_on_stack(named_frames))?;
-    Some(site.rule)
+    for frame in named_frames {
+        for offset in [None, Some(frame.offset)] {
+            let name = frame.name;
+            for site in table.starting_with(WantedCall { name, offset }) {
+                if site.rule.takes(size) && site.is_on_stack(named_frames) {
+                    matched.add(site.rule);
+                }
+            }
+        }
+    }
+    matched
 }
 
 /// Fills the start of `found` with the frames that are in the plan's functions, and counts them.
@@ -127,10 +150,9 @@ fn read_table(rules: &'static [ActiveRule]) -> Option<SiteTable> {
         }
     }
 
-    Some(SiteTable {
-        sites: sites.into_slice(),
-        names,
-    })
+    let sites = sites.into_slice();
+    sites.sort_unstable_by_key(RuleSite::innermost);
+    Some(SiteTable { sites, names })
 }
 
 fn calls_of(site_text: &str) -> impl Iterator<Item = WantedCall> {

@@ -2,15 +2,16 @@
 //!
 //! The functions that compare libraries answer no until start-up has found the loaded modules.
 
-use crate::runtime::arch::PAGE_BYTES;
-use crate::runtime::next::MALLOC;
+use crate::runtime::next::{MALLOC, MALLOC_USABLE_SIZE};
 use crate::stack::modules;
+use core::ffi::c_void;
+use core::ops::Range;
 
 /// glibc keeps a block's size in the word before it, with flags in these bits.
 const GLIBC_FLAG_BITS: usize = 7;
 /// This flag marks a block that has a mapping to itself.
 const GLIBC_IS_MMAPPED: usize = 2;
-/// Such a block starts this far into its mapping.
+/// The size of the header that comes before each block.
 const GLIBC_HEADER_BYTES: usize = 16;
 
 /// Returns whether the function at this address is in the same library as the real malloc.
@@ -36,17 +37,43 @@ pub unsafe fn glibc_chunk_bytes(block: usize) -> usize {
     size_and_flags & !GLIBC_FLAG_BITS
 }
 
-/// Returns whether a block is known to have a mapping to itself, which goes when it is freed.
+/// Returns the addresses of the mapping that a block has to itself, and which goes when the block
+/// is freed, if it is known to have one.
 ///
 /// # Safety
-/// The page in which the block starts must be mapped.
-pub unsafe fn has_own_mapping(block: usize) -> bool {
-    if block % PAGE_BYTES != GLIBC_HEADER_BYTES || !is_glibc() {
-        return false;
+/// The block must be a live one from the real allocator.
+pub unsafe fn own_mapping(block: usize) -> Option<Range<usize>> {
+    if !is_glibc() {
+        return None;
     }
-    // SAFETY: the word before the block is in the same page.
+    // SAFETY: each of glibc's blocks has a header of two words.
     let size_and_flags = unsafe { word_before(block) };
-    size_and_flags & GLIBC_IS_MMAPPED != 0
+    if size_and_flags & GLIBC_IS_MMAPPED == 0 {
+        return None;
+    }
+
+    // SAFETY: this is the header's other word, which says how far into the mapping the header is.
+    let padding = unsafe { word_before(block - size_of::<usize>()) };
+    let header = block - GLIBC_HEADER_BYTES;
+    Some(header - padding..header + (size_and_flags & !GLIBC_FLAG_BITS))
+}
+
+/// Returns whether the real allocator can be asked for the size of a block.
+pub fn tells_sizes() -> bool {
+    // glibc's `malloc_usable_size` would crash on another allocator's block.
+    MALLOC_USABLE_SIZE.address().is_some_and(defines)
+}
+
+/// Returns how many bytes of a block may be used, which is at least what was asked for.
+///
+/// # Safety
+/// The block must be a live one from the real allocator, which must [tell sizes](tells_sizes).
+pub unsafe fn usable_bytes(block: usize) -> usize {
+    match MALLOC_USABLE_SIZE.get() {
+        // SAFETY: the caller vouches for the block.
+        Some(usable_size) => unsafe { usable_size(block as *mut c_void) },
+        None => 0,
+    }
 }
 
 /// # Safety

@@ -2,7 +2,7 @@
 //! malloc or free reads them.
 
 use super::allocator;
-use crate::runtime::next::{CALLOC, FREE, MALLOC_USABLE_SIZE, REALLOC};
+use crate::runtime::next::{CALLOC, FREE, REALLOC};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// The limit that no block reaches.
@@ -32,9 +32,9 @@ pub fn min_logged_free() -> usize {
 /// Returns the size of the smallest block that the log or a plan may care about. A call for a
 /// smaller one goes straight to the allocator.
 ///
-/// It is [`EVERY_BLOCK`] unless the allocator is glibc's. Another allocator may call our hooks,
-/// such as `mmap`. Those can tell its calls from the program's only if the hook that called the
-/// allocator has marked the thread, which going straight there skips.
+/// It is [`EVERY_BLOCK`] if a plan retains blocks, or if the allocator is not glibc's. Another
+/// allocator may call our hooks, such as `mmap`. Those can tell its calls from the program's only
+/// if the hook that called the allocator has marked the thread, which going straight there skips.
 #[inline(always)]
 pub fn min_followed() -> usize {
     MIN_FOLLOWED.load(Relaxed)
@@ -55,8 +55,7 @@ pub fn log_nothing() {
 ///
 /// Call it once the modules are known.
 pub fn skip_small_frees() {
-    // glibc's `malloc_usable_size` would crash on another allocator's block.
-    if MALLOC_USABLE_SIZE.address().is_some_and(allocator::defines) {
+    if allocator::tells_sizes() {
         MIN_LOGGED_FREE.store(min_logged(), Relaxed);
     }
 }

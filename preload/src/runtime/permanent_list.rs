@@ -22,6 +22,25 @@ impl<T> PermanentList<T> {
         })
     }
 
+    /// Returns a list of `items`, or `None` if there is no memory. It goes through them twice.
+    pub fn collect(items: impl Iterator<Item = T> + Clone) -> Option<&'static mut [T]> {
+        let mut list = PermanentList::with_capacity(items.clone().count())?;
+        for item in items {
+            list.push(item);
+        }
+        Some(list.into_slice())
+    }
+
+    /// Returns `length` items that are all zeros, and take no memory until they are written.
+    ///
+    /// # Safety
+    /// All zeros must be a valid `T`.
+    pub unsafe fn zeroed(length: usize) -> Option<&'static mut [T]> {
+        let mut list = PermanentList::with_capacity(length)?;
+        list.length = length;
+        Some(list.into_slice())
+    }
+
     /// Appends `item`, unless the list is full.
     pub fn push(&mut self, item: T) {
         if self.length < self.capacity {

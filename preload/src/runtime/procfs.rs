@@ -1,6 +1,6 @@
 //! Reads facts about this process and this machine from `/proc`, which may not be mounted.
 
-use super::sys;
+use super::sys::{self, RawFile};
 use core::ffi::CStr;
 use memprof_trace::machine::BootId;
 
@@ -47,8 +47,34 @@ pub fn boot_id() -> Option<BootId> {
 }
 
 /// Returns how many mappings the kernel lets a process have.
-pub fn max_map_count() -> Option<usize> {
+pub fn max_map_count() -> usize {
+    const KERNELS_DEFAULT: usize = 65_530;
+
     let mut buffer = [0; 16];
-    let text = sys::read_file(c"/proc/sys/vm/max_map_count", &mut buffer).trim_ascii();
-    core::str::from_utf8(text).ok()?.parse().ok()
+    let bytes = sys::read_file(c"/proc/sys/vm/max_map_count", &mut buffer).trim_ascii();
+    let text = core::str::from_utf8(bytes).unwrap_or_default();
+    text.parse().unwrap_or(KERNELS_DEFAULT)
+}
+
+/// Returns how many mappings this process has.
+// It is kept out of line so that its callers' frames hold no buffer.
+#[inline(never)]
+pub fn mapping_count() -> Option<usize> {
+    let file = RawFile::open(c"/proc/self/maps", libc::O_RDONLY).ok()?;
+    let mut buffer = [0; 512];
+    let mut lines = 0;
+    loop {
+        let length = file.read(&mut buffer).ok()?;
+        if length == 0 {
+            return Some(lines);
+        }
+        let text = buffer.get(..length)?;
+        lines += text.iter().filter(|&&byte| byte == b'\n').count();
+    }
+}
+
+/// Returns whether the kernel refuses to promise more memory than it has.
+pub fn is_overcommit_strict() -> bool {
+    let mut buffer = [0; 4];
+    sys::read_file(c"/proc/sys/vm/overcommit_memory", &mut buffer).trim_ascii() == b"2"
 }

@@ -13,6 +13,6 @@ mod memo;
 pub mod modules;
 mod rule_cache;
 mod slots;
-mod spare_stack;
+pub mod spare_stack;
 pub mod unloading;
 mod walk;

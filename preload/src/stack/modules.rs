@@ -6,7 +6,8 @@
 //! table, and none locks it.
 
 use super::elf::LoadedElf;
-use super::link_map::{self, LinkEntry, MAX_MODULES};
+pub use super::link_map::MAX_MODULES;
+use super::link_map::{self, LinkEntry};
 use crate::log::writer::ChunkWriter;
 use crate::runtime::procfs;
 use crate::runtime::sys::RawFile;
@@ -84,8 +85,9 @@ impl ModuleTableEntry {
         self.link_address.store(VACANT, Release);
     }
 
+    /// Returns whether the module holds `address`.
     #[inline(always)]
-    fn contains(&self, address: u64) -> bool {
+    pub fn contains(&self, address: u64) -> bool {
         let length = self.length.load(Acquire);
         address.wrapping_sub(self.start.load(Relaxed)) < length
     }

@@ -1,5 +1,5 @@
-//! A second stack to read unwind tables on. That takes kilobytes, which the program's thread may
-//! not have left.
+//! A second stack to read unwind tables and symbols on. That takes kilobytes, which the program's
+//! thread may not have left.
 
 use crate::runtime::{arch, sys};
 use core::mem::MaybeUninit;
@@ -9,6 +9,17 @@ const STACK_BYTES: usize = 48 << 10;
 /// The memory of such a stack.
 #[repr(align(16))]
 pub struct SpareStack([MaybeUninit<u8>; STACK_BYTES]);
+
+/// Runs `work` on a stack that is mapped for it alone, unless there is no memory for one.
+pub fn run_on_new(work: impl FnMut()) {
+    let Some(memory) = sys::map_private(size_of::<SpareStack>()) else {
+        return;
+    };
+    // SAFETY: the memory is new and ours alone, and a stack may hold anything.
+    unsafe { memory.cast::<SpareStack>().as_mut() }.run(work);
+    // SAFETY: we are back on the thread's own stack.
+    unsafe { sys::unmap(memory.as_ptr() as usize, size_of::<SpareStack>()) };
+}
 
 impl SpareStack {
     /// Runs `work` on this stack. Signals wait meanwhile, so that no handler of the program's runs

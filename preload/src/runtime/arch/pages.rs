@@ -32,6 +32,11 @@ pub fn round_up_to_page(bytes: usize) -> usize {
     bytes.checked_next_multiple_of(PAGE_BYTES).unwrap_or(bytes)
 }
 
+/// Returns whether `range` has room for a huge page, which must be aligned to its size.
+pub fn holds_huge_page(range: &Range<usize>) -> bool {
+    range.start.next_multiple_of(HUGE_PAGE_BYTES) + HUGE_PAGE_BYTES <= range.end
+}
+
 /// Returns the addresses of the pages that lie wholly inside `range`. There may be none.
 pub fn pages_inside(range: &Range<usize>) -> Range<usize> {
     range.start.next_multiple_of(PAGE_BYTES)..round_down_to_page(range.end)

@@ -42,7 +42,8 @@ pub unsafe fn call<const N: usize>(number: i64, arguments: [usize; N]) -> Result
     }
 }
 
-fn errno() -> i32 {
+/// Returns the program's `errno`.
+pub fn errno() -> i32 {
     // SAFETY: libc returns this thread's own variable.
     unsafe { *libc::__errno_location() }
 }

@@ -67,7 +67,8 @@ impl RawFile {
         unsafe { call(libc::SYS_mmap, arguments) }
     }
 
-    fn read(&self, buffer: &mut [u8]) -> Result<usize, Errno> {
+    /// Reads the next bytes into `buffer`, and returns how many there were.
+    pub fn read(&self, buffer: &mut [u8]) -> Result<usize, Errno> {
         let arguments = [self.descriptor, buffer.as_mut_ptr() as usize, buffer.len()];
         // SAFETY: the kernel writes at most the buffer's length.
         unsafe { call(libc::SYS_read, arguments) }

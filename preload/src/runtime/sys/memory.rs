@@ -2,6 +2,7 @@
 
 use super::errors::{Errno, call};
 use super::signals::SIGNAL_MASK_BYTES;
+use crate::runtime::arch::PAGE_BYTES;
 use core::ptr::NonNull;
 
 /// Maps fresh zeroed memory, which becomes resident only as it is touched.
@@ -61,6 +62,26 @@ pub unsafe fn advise(start: usize, length: usize, advice: i32) -> Result<(), Err
 pub fn populate(start: usize, length: usize) -> Result<(), Errno> {
     // SAFETY: populating changes no contents.
     unsafe { advise(start, length, libc::MADV_POPULATE_WRITE) }
+}
+
+/// Returns whether huge pages have been turned off for this process, even where it asks for them.
+pub fn are_huge_pages_disabled() -> bool {
+    // SAFETY: the call touches no memory.
+    let setting = unsafe { call(libc::SYS_prctl, [libc::PR_GET_THP_DISABLE as usize]) };
+    // A higher value means that they are off only where no advice asks for them.
+    setting == Ok(1)
+}
+
+/// Sets `flags[n]` to 1 if the `n`th page from `start` is in memory, and otherwise to 0.
+pub fn find_resident(start: usize, flags: &mut [u8]) -> Result<(), Errno> {
+    let arguments = [start, flags.len() * PAGE_BYTES, flags.as_mut_ptr() as usize];
+    // SAFETY: the kernel writes one byte for each page.
+    unsafe { call(libc::SYS_mincore, arguments) }?;
+    // The other bits are reserved.
+    for flag in flags {
+        *flag &= 1;
+    }
+    Ok(())
 }
 
 /// Returns whether the eight bytes at `address` can be read, without risking a fault.

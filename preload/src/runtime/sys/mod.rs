@@ -8,18 +8,18 @@ mod numa;
 mod signals;
 mod tasks;
 
-pub use errors::{Errno, call, fail_as_libc, keeping_errno, set_errno};
+pub use errors::{Errno, call, errno, fail_as_libc, keeping_errno, set_errno};
 pub use files::{
     RawFile, current_folder, detach_descriptors, is_executable, make_private_folder, read_file,
     read_link, remove_file, remove_folder, truncate, write_to_stderr,
 };
 pub use memory::{
-    advise, is_readable, map_private, map_wiped_on_fork, populate, protect, shared_segment_bytes,
-    unmap,
+    advise, are_huge_pages_disabled, find_resident, is_readable, map_private, map_wiped_on_fork,
+    populate, protect, shared_segment_bytes, unmap,
 };
 pub use numa::{
-    CpuMask, ExistingPages, NodeMask, allowed_cpus, current_node, memory_policy_at,
-    set_allowed_cpus, set_memory_policy,
+    CpuMask, ExistingPages, NodeMask, allowed_cpus, current_node, memory_policy_at, move_pages,
+    node_of_page, set_allowed_cpus, set_memory_policy,
 };
 pub use signals::{
     ALL_SIGNALS, alternate_stack, replace_signal_mask, set_alternate_stack, set_signal_action,

@@ -11,6 +11,8 @@ pub type CpuMask = BitMask<64>;
 
 /// Stands for the calling thread, in the calls that take a thread's id.
 const THIS_THREAD: usize = 0;
+/// Asks for pages to be moved, unless another process shares them.
+const MPOL_MF_MOVE: usize = 2;
 
 /// What a change of memory policy does to the pages that are already there.
 ///
@@ -31,8 +33,6 @@ pub fn set_memory_policy(
     nodes: &NodeMask,
     existing: ExistingPages,
 ) -> Result<(), Errno> {
-    const MPOL_MF_MOVE: usize = 2;
-
     let flags = match existing {
         ExistingPages::Stay => 0,
         ExistingPages::Move => MPOL_MF_MOVE,
@@ -55,6 +55,33 @@ pub fn memory_policy_at(address: usize) -> Result<i32, Errno> {
     // SAFETY: the kernel writes one int.
     unsafe { call(libc::SYS_get_mempolicy, arguments) }?;
     Ok(mode)
+}
+
+/// Moves each page to the node with the same index, and notes in `statuses` how that went.
+pub fn move_pages(pages: &[usize], nodes: &[u32], statuses: &mut [i32]) -> Result<(), Errno> {
+    let arguments = [
+        THIS_THREAD,
+        pages.len().min(nodes.len()).min(statuses.len()),
+        pages.as_ptr() as usize,
+        nodes.as_ptr() as usize,
+        statuses.as_mut_ptr() as usize,
+        MPOL_MF_MOVE,
+    ];
+    // SAFETY: each list has that many items, and moving a page never changes what it holds.
+    unsafe { call(libc::SYS_move_pages, arguments) }?;
+    Ok(())
+}
+
+/// Returns the node of the page that holds `address`, if there is a page and the kernel will say.
+pub fn node_of_page(address: usize) -> Option<usize> {
+    const ONLY_ASK: usize = 0;
+
+    let mut status = -1i32;
+    let page = &raw const address as usize;
+    let arguments = [THIS_THREAD, 1, page, ONLY_ASK, &raw mut status as usize];
+    // SAFETY: the kernel reads one address and writes one int.
+    unsafe { call(libc::SYS_move_pages, arguments) }.ok()?;
+    usize::try_from(status).ok()
 }
 
 /// Returns the node of the CPU that this thread is on.
