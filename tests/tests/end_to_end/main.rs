@@ -3,6 +3,7 @@
 
 // These modules have no tests. They hold what several of the others need.
 mod cases;
+mod paged;
 mod perf_data;
 mod serving;
 mod tracee;
@@ -21,6 +22,7 @@ mod hazards;
 mod import;
 mod installs;
 mod interruptions;
+mod large_plans;
 mod layers;
 mod lifetimes;
 mod limit;
@@ -31,9 +33,11 @@ mod measuring;
 mod mpi;
 mod outputs;
 mod page_faults;
+mod page_sizes;
 mod piped_plans;
 mod plans;
 mod real_programs;
+mod retention;
 mod services;
 mod single_step;
 mod stacks;

@@ -81,6 +81,12 @@ fn a_wrong_plan_is_refused_with_its_line_before_the_program_starts() {
             6,
             "one weight",
         ),
+        (
+            "sites = 'f'\naction = 'retain'\nnodes = 0",
+            5,
+            "remove `nodes`",
+        ),
+        ("variable = 'v'\naction = 'retain'", 3, "never freed"),
         ("action = 'local'", 2, "either `sites` or `variable`"),
     ] {
         assert_plan_is_refused(&plan_with_rule(rule), line, words);
@@ -156,40 +162,71 @@ fn rules_that_fall_short_are_reported_and_the_program_runs_on() {
     assert_fails(absent, status::NOT_FOUND, "cannot run");
 }
 
-/// A *hazard* is a program that does something which has broken other preloaded libraries.
-#[test]
-fn hazards_run_unharmed_under_a_plan() {
+/// The hazards that allocate a block for a plan to act on, in `main` or in a thread.
+const HAZARDS: [&str; 14] = [
+    "entry_points",
+    "address_reuse",
+    "fork_with_threads",
+    "short_threads",
+    "spawning",
+    "exceptions",
+    "signal_in_hook",
+    "linked_jemalloc",
+    "linked_tcmalloc",
+    "linked_mimalloc",
+    "loader_lock",
+    "small_stack",
+    "sanitized",
+    "late_cpp",
+];
+
+/// A *hazard* is a program that does something which has broken other preloaded libraries. This
+/// runs each under a rule with this action, which must have one of these outcomes.
+fn assert_hazards_run_unharmed(action: &str, outcomes: &[&str]) {
     let scratch = Scratch::default();
-    let plan = "version = 1
+    let plan = format!(
+        "version = 1
         [[place]]
-        sites = ['main', 'start_thread']
-        action = 'split'
-        nodes = [0, 0]
+        sites = ['main', 'mark', 'start_thread']
+        {action}
         [[pin]]
         threads = '0-9'
-        nodes = 0";
-    for name in [
-        "entry_points",
-        "address_reuse",
-        "fork_with_threads",
-        "short_threads",
-        "spawning",
-        "exceptions",
-        "signal_in_hook",
-        "linked_jemalloc",
-        "loader_lock",
-    ] {
+        nodes = 0"
+    );
+    for name in HAZARDS {
         let path = program(&format!("hazards/{name}"));
         let mut alone = scratch.command(&[&path]);
         let alone = alone.env("HAZARD_BRIEF", "1").output().unwrap();
         let has_exited = matches!(alone.status.code(), Some(0..100));
         assert!(has_exited, "{name} fails by itself: {alone:?}");
 
-        let mut placed = with_plan(&scratch, plan, &[&path]);
+        let mut placed = with_plan(&scratch, &plan, &[&path]);
         let placed = placed.env("HAZARD_BRIEF", "1").output().unwrap();
         assert_eq!(placed.status, alone.status, "{name}");
         assert_eq!(placed.stdout, alone.stdout, "{name}");
+
+        let said = String::from_utf8_lossy(&placed.stderr);
+        let has_outcome = |outcome| said.contains(&format!("line 2: {outcome}"));
+        assert!(outcomes.iter().any(has_outcome), "{name}: {said}");
     }
+}
+
+#[test]
+fn hazards_run_unharmed_when_placed() {
+    assert_hazards_run_unharmed("action = 'split'\nnodes = [0, 0]", &["placed "]);
+}
+
+#[test]
+fn hazards_run_unharmed_when_retained() {
+    assert_hazards_run_unharmed("action = 'retain'", &["reused "]);
+}
+
+/// Most of the hazards' blocks are smaller than a huge page, and a machine may have none.
+#[test]
+fn hazards_run_unharmed_when_advised() {
+    let outcomes = ["advised huge pages", "too small to hold", "left "];
+    assert_hazards_run_unharmed("action = 'huge-pages'", &outcomes);
+    assert_hazards_run_unharmed("action = 'small-pages'", &["advised small pages", "left "]);
 }
 
 #[test]

@@ -5,6 +5,7 @@
 mod diagnosis;
 mod kernel;
 mod locality;
+mod page_placement;
 mod plans;
 mod setting;
 mod surroundings;
