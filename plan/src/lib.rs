@@ -31,3 +31,5 @@ pub use rule::{ActionKind, CheckedPlan, LocatedRule, PlanAction, PlanRule, RuleS
 pub const PLAN_VERSION: u32 = 1;
 /// The most nodes, counting repeats, that one rule may list.
 pub const MAX_PARTS: usize = 256;
+/// The highest number by which a rule may name a thread.
+pub const HIGHEST_THREAD: u32 = 1 << 16;

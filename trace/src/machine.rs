@@ -55,6 +55,11 @@ impl PageSize {
         self.bytes() / 8
     }
 
+    /// Returns the size in bytes of one transparent huge page.
+    pub fn huge_page_bytes(self) -> u64 {
+        self.bytes() * self.pages_in_a_huge_page()
+    }
+
     /// Returns the number of the page that holds `address`.
     pub fn page_of(self, address: Address) -> u64 {
         address.0 >> self.power

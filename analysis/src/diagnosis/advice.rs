@@ -55,8 +55,8 @@ pub enum Advice {
     Pad,
     /// Keep the memory, and do not free it and allocate it again.
     Retain {
-        /// All of it comes from the allocator, which can be told to keep it.
-        is_on_heap: bool,
+        /// A plan can have the library keep most of it.
+        can_be_planned: bool,
     },
 }
 

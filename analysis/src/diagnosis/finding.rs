@@ -9,6 +9,7 @@ use super::gain::Gain;
 use super::origin::{Cause, PlacementOrigin};
 use super::pattern::Pattern;
 use super::promise::Promise;
+use super::remedy::CopyObstacle;
 use crate::counting::{Frequencies, Proportion};
 use crate::samples_by_object::SamplesByObject;
 use crate::traffic::PhaseName;
@@ -113,6 +114,8 @@ pub struct Misplacement {
     pub far_memory: Option<NodeKind>,
     /// How the pages came to be where they are.
     pub origin: PlacementOrigin,
+    /// Why no copy on each node is advised, if the objects seem only to be read.
+    pub copy_obstacle: Option<CopyObstacle>,
 }
 
 /// Cache lines that threads use at once, and write.

@@ -44,6 +44,8 @@ pub use grouping::Shortage;
 pub use origin::{Cause, FirstTouchers, PlacementOrigin};
 pub use pattern::Pattern;
 pub use promise::{PhaseEffect, Promise};
+pub(crate) use reallocation::can_be_retained;
+pub use remedy::CopyObstacle;
 pub(crate) use remedy::{ProposedFix, is_no_worse, is_spread_already, is_worth_it, main_users};
 pub(crate) use sizes::{bytes_at_once, faulted_bytes, resident_bytes};
 pub(crate) use usage::ObjectUsage;

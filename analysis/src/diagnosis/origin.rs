@@ -4,10 +4,11 @@
 //! them all. An access's `home` is the node of its page.
 
 use crate::counting::{Frequencies, share};
-use crate::traffic::{Access, frequencies_of, is_openmp_region};
-use crate::what_if::{Fix, Placement, WhatIf};
+use crate::traffic::{Access, frequencies_of};
+use crate::what_if::{Fix, Placement};
 use memprof_profile::{ObjectIndex, ObjectKind, Profile};
 use memprof_trace::ThreadId;
+use rustc_hash::FxHashMap;
 
 /// A thread that first touched this share of the pages is named as the one that placed them.
 const MAIN_TOUCHER_SHARE: f64 = 0.9;
@@ -83,17 +84,18 @@ enum Explanation {
     FaultNotSeen,
 }
 
-/// Explains some accesses, which `fix` is for. `has_owners` says that each part has one user.
+/// Explains some accesses. `fixes` has that of each of their objects, and `has_owners` says that
+/// each part has one user.
 pub fn find_origin(
-    what_if: &WhatIf,
+    profile: &Profile,
     accesses: &[&Access],
-    fix: &Fix,
+    fixes: &FxHashMap<ObjectIndex, &Fix>,
     has_owners: bool,
 ) -> PlacementOrigin {
-    if has_owners && matches!(fix.placement, Placement::AsTouched) {
+    let only_needs_pins = |fix: &&Fix| matches!(fix.placement, Placement::AsTouched);
+    if has_owners && fixes.values().all(only_needs_pins) {
         return PlacementOrigin::ThreadsMoved;
     }
-    let profile = what_if.view.profile;
     let far = || {
         accesses
             .iter()
@@ -102,7 +104,12 @@ pub fn find_origin(
     };
     let blames_huge_pages = has_owners && is_filled_in_parallel(profile, accesses);
     let explanations = frequencies_of(far(), |access| {
-        Some(explain(profile, access, blames_huge_pages))
+        let fix = fixes[&access.block.object];
+        Some(explain(
+            profile,
+            access,
+            blames_huge_pages && huge_page_spans_parts(profile, access, fix),
+        ))
     });
 
     match explanations.most_frequent() {
@@ -132,7 +139,7 @@ pub fn find_origin(
     }
 }
 
-fn explain(profile: &Profile, access: &Access, blames_huge_pages: bool) -> Explanation {
+fn explain(profile: &Profile, access: &Access, blames_huge_page: bool) -> Explanation {
     let Some(touch) = access.sample.first_touch else {
         return Explanation::FaultNotSeen;
     };
@@ -145,7 +152,7 @@ fn explain(profile: &Profile, access: &Access, blames_huge_pages: bool) -> Expla
     }
     if former_owner(profile, access).is_some() {
         Explanation::Recycled
-    } else if access.is_on_huge_page && blames_huge_pages {
+    } else if blames_huge_page {
         Explanation::HugePage
     } else {
         Explanation::FirstTouch
@@ -159,14 +166,42 @@ fn former_owner(profile: &Profile, access: &Access) -> Option<ObjectIndex> {
     (!is_stack).then_some(owner as ObjectIndex)
 }
 
-/// One thread can win the race for every huge page, so the code that touched them counts too.
+/// Tells whether an access is to a huge page that also holds another part, or another block.
+fn huge_page_spans_parts(profile: &Profile, access: &Access, fix: &Fix) -> bool {
+    let bytes = profile.page_size().huge_page_bytes();
+    let start = access.sample.address.0 / bytes * bytes;
+    let page = start..start.saturating_add(bytes);
+
+    let block = access.block;
+    let holds_another_block = page.start < block.start.0 || page.end - block.start.0 > block.size;
+    let is_cut = matches!(&fix.placement, Placement::Mapped(map) if map.cuts_within(access, &page));
+    access.is_on_huge_page && (holds_another_block || is_cut)
+}
+
+/// One thread can win the race for every huge page. So it also counts if other threads were seen
+/// to run the function in which it touched them.
 fn is_filled_in_parallel(profile: &Profile, accesses: &[&Access]) -> bool {
-    let in_a_region = frequencies_of(accesses.iter().copied(), |access| {
-        let mut frames = profile.stacks.frames(access.sample.first_touch?.code);
-        Some(frames.any(is_openmp_region))
+    let FirstTouchers::Mainly(toucher) = first_touchers(accesses.iter().copied()) else {
+        return true;
+    };
+    // The parallel regions of one function have its name, and differ only in size.
+    let function_of = |stack| {
+        let frame = profile.stacks.frame(profile.stacks.user_frame(stack)?);
+        (!frame.is_library()).then(|| (frame.function(), frame.source.code_bytes))
+    };
+    let touching = frequencies_of(accesses.iter().copied(), |access| {
+        Some(access.sample.first_touch?.code)
     });
-    let touchers = first_touchers(accesses.iter().copied());
-    in_a_region.most_frequent() == Some(true) || matches!(touchers, FirstTouchers::Several(2..))
+    let Some(filling) = touching.most_frequent().and_then(function_of) else {
+        return false;
+    };
+
+    let by_others = accesses
+        .iter()
+        .copied()
+        .filter(|access| access.sample.thread != toucher);
+    let mut stacks = frequencies_of(by_others, |access| Some(access.sample.stack)).by_value();
+    stacks.any(|(stack, _)| function_of(stack).as_ref() == Some(&filling))
 }
 
 fn first_touchers<'a>(accesses: impl Iterator<Item = &'a Access<'a>>) -> FirstTouchers {

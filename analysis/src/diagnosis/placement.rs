@@ -132,7 +132,7 @@ impl MisplacedObjects<'_, '_> {
             share_of_all_non_local: saving.before.non_local / all_non_local.max(1) as f64,
             by_phase: effects_by_phase(self.what_if, &fixes_by_object, &accesses),
         };
-        let misplacement = self.misplacement();
+        let misplacement = self.misplacement(&fixes_by_object);
         let origin = misplacement.origin;
         let places = weighted_places(self.judged.iter().copied());
         let only_spreads = self.kind == FixKind::Spread && self.pattern != Pattern::SlowTier;
@@ -167,7 +167,7 @@ impl MisplacedObjects<'_, '_> {
         accesses.filter(|access| access.locality.is_non_local())
     }
 
-    fn misplacement(&self) -> Misplacement {
+    fn misplacement(&self, fixes: &FxHashMap<ObjectIndex, &Fix>) -> Misplacement {
         let judged = || self.judged.iter().copied();
         let has_owners = matches!(
             self.pattern,
@@ -182,7 +182,8 @@ impl MisplacedObjects<'_, '_> {
             far_memory: self
                 .far_accesses()
                 .find_map(|access| self.kind_of_home(access)),
-            origin: find_origin(self.what_if, &self.judged, &self.fixes[0].fix, has_owners),
+            origin: find_origin(self.what_if.view.profile, &self.judged, fixes, has_owners),
+            copy_obstacle: self.fixes[0].copy_obstacle,
         }
     }
 
@@ -247,8 +248,7 @@ impl MisplacedObjects<'_, '_> {
 
     /// Tells whether huge pages would undo a parallel first touch.
     fn has_small_parts_on_huge_pages(&self) -> bool {
-        let page_size = self.what_if.view.profile.page_size();
-        let huge_page_bytes = page_size.bytes() * page_size.pages_in_a_huge_page();
+        let huge_page_bytes = self.what_if.view.profile.page_size().huge_page_bytes();
         let parts = count_distinct(self.judged.iter().map(|access| access.user)) as u64;
         let is_affected = |access: &&Access| {
             access.is_on_huge_page

@@ -10,7 +10,7 @@ use super::sizes::{bytes_at_once, faulted_bytes};
 use crate::counting::{Proportion, saturating_sum};
 use crate::kernel;
 use crate::traffic::NodeView;
-use memprof_profile::{ObjectIndex, ObjectKind};
+use memprof_profile::{Object, ObjectIndex, ObjectKind, Profile};
 use std::cmp::Reverse;
 
 /// A block that grows by doubling faults in up to this many times what it holds in the end.
@@ -22,6 +22,10 @@ const MOST_NS_FOR_EACH_BYTE: f64 = 1.0;
 const NOTICEABLE_SHARE: f64 = 0.05;
 /// The kernel accounts CPU time in ticks of up to 10 ms, so less than this is not known well.
 const NOTICEABLE_NS: f64 = 20e6;
+/// A block smaller than this is cheaper to allocate again than to retain.
+const WORTH_RETAINING_BYTES: u64 = 64 << 10;
+/// Clearing memory is at least this many times as fast as faulting it in.
+const CLEARING_IS_FASTER_BY: u64 = 4;
 /// An object is not named if the worst one has more than this many times its needless faults.
 const TRIFLING_RATIO: u64 = 100;
 
@@ -58,9 +62,7 @@ pub fn find_reallocated(view: &NodeView) -> Option<Finding> {
             kernel_share: time.kernel_ns / time.all_ns,
         },
         advice: vec![Advice::Retain {
-            is_on_heap: objects
-                .iter()
-                .all(|&index| profile.objects[index].kind == ObjectKind::Heap),
+            can_be_planned: can_be_retained(&profile.objects[objects[0]], profile),
         }],
         objects,
         evidence: Proportion::exact(their_faults, profile.kernel.faults.minor),
@@ -71,6 +73,15 @@ pub fn find_reallocated(view: &NodeView) -> Option<Finding> {
         }),
     };
     Some(Finding::new(profile, conclusion, samples))
+}
+
+/// Tells whether a plan that retains an object's blocks is sure to gain. The library can keep only
+/// heap blocks, spends a microsecond on each, and must clear all of one that `calloc` is to return.
+pub fn can_be_retained(object: &Object, profile: &Profile) -> bool {
+    let allocated = object.allocated.unwrap_or_default();
+    object.kind == ObjectKind::Heap
+        && allocated.bytes / allocated.count.max(1) >= WORTH_RETAINING_BYTES
+        && faulted_bytes(profile, object.faults()) >= allocated.bytes / CLEARING_IS_FASTER_BY
 }
 
 /// Returns the bytes that an object faulted in needlessly, if it is reallocated at all.

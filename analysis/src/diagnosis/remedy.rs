@@ -53,6 +53,19 @@ pub struct ProposedFix {
     pub fix: Fix,
     /// The fix lowers the modelled cost of the whole run, and so is advised.
     pub pays: bool,
+    /// Why the fix is not a copy on each node, if the objects seem only to be read.
+    pub copy_obstacle: Option<CopyObstacle>,
+}
+
+/// Why memory that seems only to be read is not to be copied to each node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CopyObstacle {
+    /// The samples are too few to rule out writes.
+    TooFewSamples,
+    /// The hardware sampled only loads.
+    StoresNotSampled,
+    /// Some node has too little memory.
+    NoRoom,
 }
 
 /// Returns the proposal. A group that nothing would clearly improve is renamed `Local`.
@@ -183,6 +196,7 @@ impl FixChooser<'_, '_> {
             cause: group.cause.clone(),
             fix,
             pays,
+            copy_obstacle: self.copy_obstacle(group),
         })
     }
 
@@ -214,7 +228,7 @@ impl FixChooser<'_, '_> {
                 };
                 self.placed_or_only_pinned(group, fix)
             }
-            (_, Pattern::ConcurrentReadMostly) if self.can_be_copied(group) => {
+            (_, Pattern::ConcurrentReadMostly) if self.copy_obstacle(group).is_none() => {
                 Some(Placement::Copied.into())
             }
             _ => Some(self.best_without_owners(group)),
@@ -298,7 +312,7 @@ impl FixChooser<'_, '_> {
     }
 
     /// A copy is safe only if writes would have been seen, and must have room on every node.
-    fn can_be_copied(&self, group: &Group) -> bool {
+    fn copy_obstacle(&self, group: &Group) -> Option<CopyObstacle> {
         let view = self.what_if.view;
         let total = &view.profile.total;
         let samples_stores = total.hardware.is_none() || total.write_share() > 0.0;
@@ -312,9 +326,16 @@ impl FixChooser<'_, '_> {
             view.assumption.is_some()
                 || memory_bytes.is_none_or(|bytes| self.bytes_of(group) <= bytes / 2)
         };
-        samples_stores
-            && group.judged.len() >= ENOUGH_TO_MISS_NO_WRITES
-            && main_users(self.what_if, &group.judged).iter().all(has_room)
+        if group.pattern != Pattern::ConcurrentReadMostly {
+            None
+        } else if !samples_stores {
+            Some(CopyObstacle::StoresNotSampled)
+        } else if group.judged.len() < ENOUGH_TO_MISS_NO_WRITES {
+            Some(CopyObstacle::TooFewSamples)
+        } else {
+            let all_have_room = main_users(self.what_if, &group.judged).iter().all(has_room);
+            (!all_have_room).then_some(CopyObstacle::NoRoom)
+        }
     }
 
     fn bytes_of(&self, group: &Group) -> u64 {

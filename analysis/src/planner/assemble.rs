@@ -12,10 +12,10 @@ use super::subjects::SubjectNamer;
 use super::targets::find_targets;
 use super::tiers::{TierLimit, TierProblem, place_in_tiers};
 use crate::analysis::Analysis;
-use crate::diagnosis::{Advice, Diagnosis, Finding, Topic};
+use crate::diagnosis::{Advice, Diagnosis, Finding, Topic, can_be_retained};
 use crate::traffic::{Flow, NodeView};
 use memprof_plan::{PlanAction, PlanRule};
-use memprof_profile::{ObjectIndex, ObjectKind};
+use memprof_profile::ObjectIndex;
 use memprof_trace::NodeId;
 
 /// Decides a plan from the predicted diagnosis if there is one, and else from the measured one.
@@ -90,14 +90,14 @@ struct RuleWriter<'a> {
 impl RuleWriter<'_> {
     /// Adds the rules that an object's advice calls for, and that name no node.
     fn add_treatments(&mut self, analysis: &Analysis, object: ObjectIndex) {
-        let is_on_heap = analysis.profile.objects[object].kind == ObjectKind::Heap;
+        let profile = analysis.profile;
         for advice in analysis.measured.advice_for(object) {
             match advice {
-                Advice::Retain { .. } if is_on_heap => {
+                Advice::Retain { .. } if can_be_retained(&profile.objects[object], profile) => {
                     let reason = RuleReason::Retains(object);
                     self.add(object, PlanAction::Retain, Vec::new(), Vec::new(), reason);
                 }
-                Advice::Retain { .. } => self.left_alone.add(object, Obstacle::OwnMapping),
+                Advice::Retain { .. } => self.left_alone.add(object, Obstacle::CannotBeRetained),
                 _ => {}
             }
         }

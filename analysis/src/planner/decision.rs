@@ -143,8 +143,8 @@ pub enum Obstacle {
     NoSymbol,
     /// Plans cannot place objects of this kind.
     UnsupportedKind(ObjectKind),
-    /// The program maps and unmaps it by itself, so the library cannot keep it.
-    OwnMapping,
+    /// It is reallocated, but is not large heap blocks that are mostly faulted in each time.
+    CannotBeRetained,
     /// Its threads may run on any node, and the plan does not pin them.
     ThreadsNotPinned,
     /// A replay shows that no rule would help it.
@@ -181,6 +181,8 @@ impl LeftAlone {
 pub enum PinObstacle {
     /// The program runs as several processes, which a rule cannot tell apart.
     SeveralProcesses,
+    /// It starts more threads than a rule can number.
+    TooManyThreads,
     /// Some threads would wait for a CPU while others had nothing to do.
     TooFewCpus,
     /// Some object that no rule places would be worse off, or some node too full.

@@ -8,7 +8,7 @@ use super::decision::{DecidedRule, PinObstacle, RuleReason};
 use super::targets::Target;
 use crate::traffic::{NodeView, Post};
 use crate::what_if::{Seats, usable_cpus};
-use memprof_plan::{PlanAction, PlanRule, RuleSubject};
+use memprof_plan::{HIGHEST_THREAD, PlanAction, PlanRule, RuleSubject};
 use memprof_profile::Profile;
 use memprof_trace::{NodeId, ProcessId, ThreadId};
 use std::collections::{BTreeMap, BTreeSet};
@@ -42,6 +42,13 @@ pub fn plannable_seats(
         .any(|&process| has_namesakes(profile, process))
     {
         return Err(PinObstacle::SeveralProcesses);
+    }
+    let threads = profile
+        .threads
+        .iter()
+        .filter(|thread| processes.contains(&thread.process));
+    if threads.count() > HIGHEST_THREAD as usize {
+        return Err(PinObstacle::TooManyThreads);
     }
     if view.assumption.is_none() && !keeps_cpus_busy(view, &seats, &processes) {
         return Err(PinObstacle::TooFewCpus);

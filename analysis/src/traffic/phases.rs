@@ -20,8 +20,8 @@ pub const LONGER_THAN_A_TIME_SLICE_NS: u64 = 15_000_000;
 const LONGER_THAN_CHANCE: usize = 12;
 /// A phase is named for the innermost function that this share of its accesses were made in.
 const NEARLY_ALL: f64 = 0.8;
-/// GCC and LLVM name the functions that they make of parallel regions with these.
-const OPENMP_MARKS: [&str; 2] = ["._omp_fn", ".omp_outlined"];
+/// The file names of the OpenMP runtimes of GCC, LLVM and Intel start with these.
+const OPENMP_RUNTIMES: [&str; 3] = ["libgomp", "libomp", "libiomp"];
 /// A program's work begins below these.
 const ENTRY_POINTS: [&str; 3] = ["_start", "main", "MAIN__"];
 
@@ -83,17 +83,24 @@ pub fn mark_serial(profile: &Profile, accesses: &mut [Access]) {
     }
 }
 
-/// Tells whether a frame is in the function that a compiler made of a parallel region.
-pub fn is_openmp_region(frame: &Frame) -> bool {
-    let function = frame.source.function.as_deref().unwrap_or("");
-    OPENMP_MARKS.iter().any(|mark| function.contains(mark))
-}
-
 /// The kind of work that a call stack is doing.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Work {
     function: String,
+    /// A compiler makes a function of each parallel region, and names it for the one that it was
+    /// in. Their sizes tell them apart.
+    code_bytes: Option<u64>,
     is_openmp: bool,
+}
+
+impl Work {
+    fn of(frame: &Frame, is_openmp: bool) -> Work {
+        Work {
+            function: frame.function(),
+            code_bytes: frame.source.code_bytes,
+            is_openmp,
+        }
+    }
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -145,6 +152,22 @@ pub fn by_phase<'a>(
         };
         divided.push(PhaseAccesses { name, accesses });
     }
+    // A main thread that joins in the work reaches it by other calls than the others do.
+    let function_of = |phase: &PhaseAccesses| {
+        let line = phase
+            .name
+            .line
+            .map(|line| Work::of(profile.stacks.frame(line), false));
+        (phase.name.kind, phase.name.given.clone(), line)
+    };
+    divided.sort_by_cached_key(function_of);
+    divided.dedup_by(|later, earlier| {
+        let is_same = function_of(later) == function_of(earlier);
+        if is_same {
+            earlier.accesses.append(&mut later.accesses);
+        }
+        is_same
+    });
     divided.sort_by_cached_key(|phase| Reverse(weight_of(phase.accesses.iter().copied())));
     divided
 }
@@ -173,20 +196,26 @@ fn kind_of(access: &Access, work: &Work) -> PhaseKind {
 }
 
 fn work_of(profile: &Profile, stack: StackId) -> Work {
-    let mut work = Work::default();
-    // The frames come innermost first, so the outermost that qualifies is the one that stays.
-    for frame in profile.stacks.frames(stack) {
-        let function = frame.function();
-        let is_openmp = is_openmp_region(frame);
-        let is_own_work = !frame.is_library() && !ENTRY_POINTS.contains(&function.as_str());
-        if is_openmp || (is_own_work && !work.is_openmp) {
-            work = Work {
-                function,
-                is_openmp,
-            };
-        }
+    let is_runtime = |frame: &Frame| {
+        OPENMP_RUNTIMES
+            .iter()
+            .any(|name| frame.module.starts_with(name))
+    };
+    let frames: Vec<&Frame> = profile.stacks.frames(stack).collect();
+
+    // The frames come innermost first.
+    let region = frames
+        .windows(2)
+        .rfind(|pair| is_runtime(pair[1]) && !is_runtime(pair[0]));
+    if let Some(pair) = region {
+        return Work::of(pair[0], true);
     }
-    work
+    let is_own_work =
+        |frame: &&Frame| !frame.is_library() && !ENTRY_POINTS.contains(&frame.function().as_str());
+    let outermost = frames.into_iter().rfind(is_own_work);
+    outermost
+        .map(|frame| Work::of(frame, false))
+        .unwrap_or_default()
 }
 
 /// Returns the line that a phase is named for: in its OpenMP region, or else in the innermost of
@@ -208,7 +237,7 @@ fn line_of_work(profile: &Profile, accesses: &[&Access], work: &Work) -> Option<
     profile.stacks.frame_ids(busiest_stack).find(|&id| {
         let frame = profile.stacks.frame(id);
         if work.is_openmp {
-            return frame.function() == work.function;
+            return Work::of(frame, true) == *work;
         }
         let weight = functions.weight_of(&frame.function()).unwrap_or(0);
         !frame.is_library() && weight as f64 >= least_weight

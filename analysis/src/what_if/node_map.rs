@@ -4,8 +4,10 @@
 //! into *segments*, each of which has one node.
 
 use crate::traffic::Access;
+use memprof_profile::Instance;
 use memprof_trace::NodeId;
 use memprof_trace::machine::PageSize;
+use std::ops::Range;
 
 /// On the axis of offsets, this is the position of a block's end, whatever its size.
 pub const WHOLE_BLOCK: u64 = 1 << 48;
@@ -61,7 +63,7 @@ impl Layout {
         };
         let along = match self.axis {
             Axis::Undivided => 0,
-            Axis::Offset => self.relative_offset(access),
+            Axis::Offset => self.offset_of_page(access),
             Axis::BlockAddress => access.block.start.0,
             Axis::Time => access.sample.time.0,
         };
@@ -69,13 +71,16 @@ impl Layout {
     }
 
     /// Goes by the middle of the page, so that all of a page has one position.
-    fn relative_offset(self, access: &Access) -> u64 {
+    fn offset_of_page(self, access: &Access) -> u64 {
         let page_bytes = self.page_size.bytes();
         let middle = self.page_size.page_of(access.sample.address) * page_bytes + page_bytes / 2;
-        let offset = middle.saturating_sub(access.block.start.0);
-        let fraction = offset as f64 / access.block.size.max(1) as f64;
-        ((fraction * WHOLE_BLOCK as f64) as u64).min(WHOLE_BLOCK - 1)
+        relative_offset(access.block, middle)
     }
+}
+
+fn relative_offset(block: &Instance, address: u64) -> u64 {
+    let fraction = address.saturating_sub(block.start.0) as f64 / block.size.max(1) as f64;
+    ((fraction * WHOLE_BLOCK as f64) as u64).min(WHOLE_BLOCK - 1)
 }
 
 /// A stretch of one axis, which lasts until the next one starts.
@@ -100,6 +105,20 @@ impl NodeMap {
     /// Returns the node for an access, unless the map knows nothing of its scope.
     pub fn node_of(&self, access: &Access) -> Option<NodeId> {
         node_at(&self.segments, self.layout.position(access))
+    }
+
+    /// Tells whether the map cuts the block of an access somewhere within these addresses.
+    pub fn cuts_within(&self, access: &Access, addresses: &Range<u64>) -> bool {
+        let count_begun_by = |address| {
+            let position = Position {
+                along: relative_offset(access.block, address),
+                ..self.layout.position(access)
+            };
+            self.segments
+                .partition_point(|segment| segment.start <= position)
+        };
+        self.layout.axis == Axis::Offset
+            && count_begun_by(addresses.start) != count_begun_by(addresses.end)
     }
 
     /// Returns the segments of each scope in turn.

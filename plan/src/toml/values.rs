@@ -6,7 +6,7 @@
 
 use super::error::{Mistake, PlanProblem};
 use crate::rule::PlanAction;
-use crate::{MAX_PARTS, PLAN_VERSION, site};
+use crate::{HIGHEST_THREAD, MAX_PARTS, PLAN_VERSION, site};
 use memprof_trace::NodeId;
 use memprof_trace::machine::PageSize;
 use memprof_trace::topology::{NodeKind, Topology};
@@ -16,7 +16,6 @@ use toml::{Spanned, Value};
 
 /// Linux has at most 1,024 nodes.
 const HIGHEST_NODE: u32 = 1023;
-const HIGHEST_THREAD: u32 = 1 << 16;
 /// This keeps a short text, such as `"0-4000000000"`, from becoming a huge list.
 const LONGEST_LIST: usize = 2 * HIGHEST_THREAD as usize;
 

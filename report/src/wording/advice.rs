@@ -86,13 +86,15 @@ pub fn text(advice: &Advice) -> String {
             "Give each thread's data a line of its own: align it to 64 bytes (alignas(64)), or \
              work on a local copy.",
         ),
-        Advice::Retain { is_on_heap: true } => String::from(
+        Advice::Retain {
+            can_be_planned: true,
+        } => String::from(
             "Allocate once, outside the loop. Or, with no change to the program, have the blocks \
              kept: `memreport --plan` writes a plan that does so.",
         ),
-        Advice::Retain { is_on_heap: false } => {
-            String::from("Allocate or map the memory once, outside the loop, and use it again.")
-        }
+        Advice::Retain {
+            can_be_planned: false,
+        } => String::from("Allocate or map the memory once, outside the loop, and use it again."),
     }
 }
 
@@ -133,9 +135,9 @@ pub fn command(profile: &Profile, advice: &Advice) -> Option<String> {
             let list = units::ranges(nodes.iter().map(|node| node.0.into()));
             format!("numactl --{flag}={list}")
         }
-        Advice::Retain { is_on_heap: true } => {
-            String::from("memreport --plan && memprof run --plan memprof-plan.toml")
-        }
+        Advice::Retain {
+            can_be_planned: true,
+        } => String::from("memreport --plan && memprof run --plan memprof-plan.toml"),
         _ => return None,
     };
     Some(format!("{prefix} -- {}", command_line(profile)?))

@@ -3,7 +3,9 @@
 
 use super::names;
 use crate::units::{self, percent};
-use memprof_analysis::diagnosis::{Finding, Gain, GainBasis, PhaseEffect, Promise};
+use memprof_analysis::diagnosis::{
+    Advice, CopyObstacle, Finding, FindingDetail, Gain, GainBasis, PhaseEffect, Promise,
+};
 use memprof_profile::Profile;
 
 /// A sentence names this many phases.
@@ -14,9 +16,15 @@ pub fn text(profile: &Profile, finding: &Finding) -> Option<String> {
     let mut sentences = Vec::new();
     if let Some(promise) = &finding.promise {
         sentences.push(effect(finding, promise));
-        sentences.extend(conflict_between_phases(profile, promise));
+        // Interleaving makes every phase alike, which is no news.
+        if !finding.advice.contains(&Advice::Interleave) {
+            sentences.extend(conflict_between_phases(profile, promise));
+        }
     }
     sentences.extend(finding.gain.map(gain));
+    if let FindingDetail::Placement(misplacement) = &finding.detail {
+        sentences.extend(misplacement.copy_obstacle.map(why_no_copy));
+    }
     (!sentences.is_empty()).then(|| sentences.join(" "))
 }
 
@@ -38,11 +46,22 @@ fn effect(finding: &Finding, promise: &Promise) -> String {
     let after = percent(promise.non_local_after);
     let share = format!("This is {of_all} of all the traffic that is not local.");
     if finding.advice.is_empty() {
-        return format!("{share} No placement is predicted to make the whole run faster.");
+        return format!("{share} No placement is predicted to help the run as a whole.");
     }
     format!(
-        "{share} Over the whole run it is {before} not local, and a predicted {after} after the fix."
+        "{share} The fix is predicted to take its own share from {before} to {after}, over the whole run."
     )
+}
+
+fn why_no_copy(obstacle: CopyObstacle) -> String {
+    let why = match obstacle {
+        CopyObstacle::TooFewSamples => {
+            "the samples are too few to rule out writes; record for longer"
+        }
+        CopyObstacle::StoresNotSampled => "no stores were sampled, so writes cannot be ruled out",
+        CopyObstacle::NoRoom => "the nodes have too little memory",
+    };
+    format!("A copy on each node is not advised, because {why}.")
 }
 
 /// Where a fix helps one phase and costs another, says both.

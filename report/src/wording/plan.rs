@@ -113,9 +113,9 @@ fn obstacle(obstacle: Obstacle) -> String {
             "a plan places heap blocks, anonymous mappings and statics, and nothing of kind {}",
             kind.name()
         ),
-        Obstacle::OwnMapping => {
-            "a plan retains heap blocks, and not the program's own mappings".to_owned()
-        }
+        Obstacle::CannotBeRetained => String::from(
+            "retaining is sure to gain only for large heap blocks that are mostly faulted in anew",
+        ),
         Obstacle::ThreadsNotPinned => {
             "the right node depends on where threads run, and they are not pinned".to_owned()
         }
@@ -132,6 +132,7 @@ fn pin_obstacle(obstacle: PinObstacle) -> &'static str {
         PinObstacle::SeveralProcesses => {
             "the program runs as several processes, and a rule would send them all to the same nodes"
         }
+        PinObstacle::TooManyThreads => "the program starts more threads than a rule can number",
         PinObstacle::TooFewCpus => "some threads would wait for a CPU while others were idle",
         PinObstacle::WouldHarm => "that would leave some object worse off, or some node too full",
     }
