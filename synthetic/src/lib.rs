@@ -5,15 +5,20 @@
 //! report, feeds those through the real join, and stores the result as a recording. It returns the
 //! [`Truth`], which it counts by itself, for comparing with what a report says.
 //!
+//! [`outcome_under`] says what a plan would really do to such a program.
+//!
 //! The same scenario always gives the same recording. Nothing is measured: it can show that a
 //! report is right about 256 threads on 8 nodes, and never how fast such a machine is.
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
 mod code;
+mod draw;
 mod machine;
 mod memory;
+mod outcome;
 mod player;
+mod puzzle;
 mod random;
 mod recording;
 mod scenario;
@@ -21,7 +26,8 @@ mod start_up;
 mod truth;
 
 pub use machine::SyntheticMachine;
+pub use outcome::{Outcome, RuleFor, outcome_under};
 pub use random::ScenarioSize;
 pub use recording::write_recording;
-pub use scenario::{FirstToucher, ObjectSpec, ObjectUse, PhaseSpec, PhaseWork, Scenario};
+pub use scenario::{FirstToucher, ObjectSpec, ObjectUse, PhaseSpec, PhaseWork, Pinning, Scenario};
 pub use truth::{ObjectTruth, TruePattern, Truth};

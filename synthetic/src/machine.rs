@@ -3,7 +3,7 @@
 use memprof_trace::topology::{Firmware, Node, NodeKind, Topology};
 use memprof_trace::{CpuId, NodeId};
 
-const NODE_BYTES: u64 = 64 << 30;
+const SLOW_NODE_BYTES: u64 = 64 << 30;
 const CACHE_BYTES: u64 = 32 << 20;
 const OWN_DISTANCE: u32 = 10;
 const SAME_SOCKET_DISTANCE: u32 = 12;
@@ -21,6 +21,8 @@ pub struct SyntheticMachine {
     pub cpus_in_a_node: u32,
     /// How many nodes of slow memory there are.
     pub slow_nodes: u16,
+    /// How much memory each node with CPUs has. A slow one has more than any program uses.
+    pub node_bytes: u64,
 }
 
 impl SyntheticMachine {
@@ -57,7 +59,7 @@ impl SyntheticMachine {
             id,
             kind: NodeKind::Cxl,
             cpus: Vec::new(),
-            memory_bytes: Some(NODE_BYTES),
+            memory_bytes: Some(SLOW_NODE_BYTES),
             tier: None,
             socket: None,
             local_memory: None,
@@ -67,6 +69,7 @@ impl SyntheticMachine {
         if !self.is_slow(id) {
             let first_cpu = u32::from(id.0) * self.cpus_in_a_node;
             node.kind = NodeKind::Dram;
+            node.memory_bytes = Some(self.node_bytes);
             node.cpus = (first_cpu..first_cpu + self.cpus_in_a_node)
                 .map(CpuId)
                 .collect();
@@ -80,7 +83,8 @@ impl SyntheticMachine {
         node.0 / self.nodes_in_a_socket
     }
 
-    fn distance(&self, from: NodeId, to: NodeId) -> u32 {
+    /// Returns the distance between two nodes, on the firmware's scale where local memory is 10.
+    pub fn distance(&self, from: NodeId, to: NodeId) -> u32 {
         if from == to {
             OWN_DISTANCE
         } else if self.is_slow(from) || self.is_slow(to) {

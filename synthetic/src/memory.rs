@@ -1,6 +1,6 @@
 //! Where a synthetic program's objects lie: at which addresses, and on which nodes.
 //!
-//! Every object is divided into equal parts of whole pages, one for each worker. A private object's
+//! Every object is divided into parts of whole pages, one for each worker. A private object's
 //! parts are separate blocks. Any other object is one block. A falsely shared object's parts are
 //! single words instead, so that workers share cache lines. Worker 0 is the main thread.
 
@@ -19,8 +19,10 @@ const HEAP_START: u64 = 0x7f00_0000_0000;
 pub struct LaidOutObject<'a> {
     pub spec: &'a ObjectSpec,
     scenario: &'a Scenario,
-    start: u64,
-    part_bytes: u64,
+    /// Where each worker's part starts, and then where the last one ends.
+    edges: Vec<u64>,
+    /// The first of the workers that use it, if only one node's do.
+    first_user: Option<u32>,
 }
 
 /// Gives each of the scenario's objects its addresses. Sizes are rounded up to whole parts.
@@ -28,34 +30,50 @@ pub fn lay_out(scenario: &Scenario) -> Vec<LaidOutObject<'_>> {
     let mut objects = Vec::new();
     let mut start = HEAP_START;
     for spec in &scenario.objects {
-        let in_whole_pages = |bytes: u64| bytes.max(1).next_multiple_of(PAGE_SIZE.bytes());
-        let part_bytes = match spec.used {
-            ObjectUse::FalselyShared => WORD_BYTES,
-            ObjectUse::Private => in_whole_pages(spec.bytes),
-            _ => in_whole_pages(spec.bytes.div_ceil(scenario.workers.into())),
-        };
-        let object = LaidOutObject {
+        let mut edges = vec![start];
+        for worker in 0..scenario.workers {
+            start += part_bytes(spec, worker, scenario.workers);
+            edges.push(start);
+        }
+        start = in_whole_pages(start);
+
+        let is_user = |&worker: &u32| spec.used == ObjectUse::ByNode(scenario.node_of(worker));
+        objects.push(LaidOutObject {
             spec,
             scenario,
-            start,
-            part_bytes,
-        };
-        start = in_whole_pages(object.whole().end);
-        objects.push(object);
+            edges,
+            first_user: (0..scenario.workers).find(is_user),
+        });
     }
     objects
+}
+
+fn in_whole_pages(bytes: u64) -> u64 {
+    bytes.max(1).next_multiple_of(PAGE_SIZE.bytes())
+}
+
+fn part_bytes(spec: &ObjectSpec, worker: u32, workers: u32) -> u64 {
+    let even_bytes = spec.bytes.div_ceil(workers.into());
+    match spec.used {
+        ObjectUse::FalselyShared => WORD_BYTES,
+        ObjectUse::Private => in_whole_pages(spec.bytes),
+        ObjectUse::UnevenlyPartitioned => {
+            let growth = even_bytes * u64::from(worker) / u64::from(workers.max(2) - 1);
+            in_whole_pages(even_bytes / 2 + growth)
+        }
+        _ => in_whole_pages(even_bytes),
+    }
 }
 
 impl LaidOutObject<'_> {
     /// Returns the addresses of all its parts together.
     pub fn whole(&self) -> Range<u64> {
-        self.start..self.part(self.scenario.workers).start
+        self.edges[0]..self.edges[self.edges.len() - 1]
     }
 
     /// Returns the addresses of one worker's part.
     pub fn part(&self, worker: u32) -> Range<u64> {
-        let start = self.start + u64::from(worker) * self.part_bytes;
-        start..start + self.part_bytes
+        self.edges[worker as usize]..self.edges[worker as usize + 1]
     }
 
     /// Returns the addresses of each block that is allocated for it.
@@ -74,26 +92,32 @@ impl LaidOutObject<'_> {
         if self.spec.first_toucher != FirstToucher::ItsUser {
             return 0;
         }
-        if let ObjectUse::ByNode(node) = self.spec.used {
-            // This is the first worker on that node, since they are seated evenly and in order.
-            let nodes = u32::from(self.scenario.machine.cpu_nodes);
-            return (u32::from(node.0) * self.scenario.workers).div_ceil(nodes);
-        }
         let page_start = PAGE_SIZE.page_of(address) * PAGE_SIZE.bytes();
-        ((page_start - self.start) / self.part_bytes) as u32
+        self.first_user.unwrap_or_else(|| self.part_at(page_start))
+    }
+
+    /// Returns the worker whose part holds `address`.
+    pub fn part_at(&self, address: u64) -> u32 {
+        self.edges.partition_point(|&edge| edge <= address) as u32 - 1
     }
 
     /// Returns the node that holds the page of `address`.
     pub fn page_node(&self, address: Address) -> NodeId {
+        let machine = &self.scenario.machine;
+        self.page_node_with(address, |worker| {
+            machine.node_of(self.scenario.first_cpu_of(worker))
+        })
+    }
+
+    /// Returns the node that would hold it if each worker touched its pages from `node_of` it.
+    pub fn page_node_with(&self, address: Address, node_of: impl Fn(u32) -> NodeId) -> NodeId {
         match self.spec.first_toucher {
             FirstToucher::BoundTo(node) => node,
             FirstToucher::Interleaved => {
                 let nodes = u64::from(self.scenario.machine.cpu_nodes);
                 NodeId((PAGE_SIZE.page_of(address) % nodes) as u16)
             }
-            FirstToucher::MainThread | FirstToucher::ItsUser => {
-                self.scenario.node_of(self.toucher(address))
-            }
+            FirstToucher::MainThread | FirstToucher::ItsUser => node_of(self.toucher(address)),
         }
     }
 }

@@ -1,7 +1,9 @@
 //! Makes up a scenario of a given size from a seed.
 
 use crate::machine::SyntheticMachine;
-use crate::scenario::{FirstToucher, ObjectSpec, ObjectUse, PhaseSpec, PhaseWork, Scenario};
+use crate::scenario::{
+    FirstToucher, ObjectSpec, ObjectUse, PhaseSpec, PhaseWork, Pinning, Scenario,
+};
 use fastrand::Rng;
 use memprof_trace::NodeId;
 
@@ -35,6 +37,7 @@ impl Scenario {
             nodes_in_a_socket: if can_pair_nodes { random.u16(1..=2) } else { 1 },
             cpus_in_a_node: size.threads.div_ceil(size.nodes.into()),
             slow_nodes: random.u16(0..=1),
+            node_bytes: 64 << 30,
         };
         let mut objects = Vec::new();
         for index in 0..size.objects {
@@ -44,6 +47,8 @@ impl Scenario {
             seed,
             machine,
             workers: size.threads,
+            pinning: Pinning::InOrder,
+            period_ns: MILLISECOND,
             idle_threads: random.u32(0..=2),
             objects,
             phases: random_phases(size, &mut random),
@@ -87,6 +92,8 @@ fn random_object(
         heat: 1 << random.u32(0..=8),
         used,
         first_toucher,
+        filled_with: None,
+        write_share: 0.3,
     }
 }
 

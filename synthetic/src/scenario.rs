@@ -6,20 +6,23 @@ use memprof_trace::{CpuId, NodeId};
 /// A made-up program on a made-up machine.
 ///
 /// The program is one process. Its main thread allocates every object, and then it runs its phases
-/// in order. Each thread that is at work is sampled a thousand times a second.
+/// in order.
 #[derive(Clone, Debug)]
 pub struct Scenario {
     /// This decides every random choice in playing it out.
     pub seed: u64,
     /// The machine that it runs on.
     pub machine: SyntheticMachine,
-    /// How many threads work, the main one included. They are numbered from 0, and are pinned to
-    /// CPUs in that order, evenly over the machine. There must be at least one for each node with
-    /// CPUs.
+    /// How many threads work, the main one included. They are numbered from 0. There must be at
+    /// least one for each node with CPUs.
     pub workers: u32,
+    /// Where they run. In every case they are spread evenly over the machine.
+    pub pinning: Pinning,
+    /// The time between two samples of a thread that is at work.
+    pub period_ns: u64,
     /// How many more threads exist and never run.
     pub idle_threads: u32,
-    /// Its objects. There must be at least one that every worker may use.
+    /// Its objects. At any time, some worker must have one that it may use.
     pub objects: Vec<ObjectSpec>,
     /// Its phases, in order.
     pub phases: Vec<PhaseSpec>,
@@ -29,6 +32,19 @@ pub struct Scenario {
     pub has_hardware_samples: bool,
     /// The page faults that place the objects are reported, as in a real run with perf events.
     pub records_faults: bool,
+}
+
+/// Where the workers of a synthetic program run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pinning {
+    /// They are pinned to CPUs in order.
+    InOrder,
+    /// They are pinned to the nodes in turn.
+    RoundRobin,
+    /// They may run anywhere, and stay where the scheduler first put them.
+    Free,
+    /// They may run anywhere, and each moves to another node once the pages are placed.
+    Wandering,
 }
 
 /// One object of a synthetic program: one line that allocates.
@@ -44,6 +60,10 @@ pub struct ObjectSpec {
     pub used: ObjectUse,
     /// Who places its pages.
     pub first_toucher: FirstToucher,
+    /// The position of the object whose function touches its pages, if that is not its own.
+    pub filled_with: Option<usize>,
+    /// The share of its accesses in a parallel phase that are writes, if its use has any.
+    pub write_share: f64,
 }
 
 /// How the threads use an object in a parallel phase.
@@ -53,6 +73,10 @@ pub enum ObjectUse {
     Private,
     /// Each thread reads and writes its own equal part of one block.
     Partitioned,
+    /// The same, but the last thread's part is three times as long as the first's.
+    UnevenlyPartitioned,
+    /// Each thread reads and writes its way through one small chunk after another, picked at random.
+    DynamicChunks,
     /// Only the threads on this node read and write it.
     ByNode(NodeId),
     /// The nodes take turns at it, each for this many nanoseconds.
@@ -106,14 +130,51 @@ pub enum PhaseWork {
 }
 
 impl Scenario {
-    /// Returns the CPU that a worker is pinned to.
-    pub fn cpu_of(&self, worker: u32) -> CpuId {
-        let cpu = u64::from(worker) * u64::from(self.machine.cpus()) / u64::from(self.workers);
-        CpuId(cpu as u32)
+    /// Returns the CPU that a worker runs on while the pages are being placed.
+    pub fn first_cpu_of(&self, worker: u32) -> CpuId {
+        let nodes = u32::from(self.machine.cpu_nodes);
+        match self.pinning {
+            Pinning::InOrder => self.cpu_at(worker),
+            Pinning::RoundRobin => {
+                let cpus = self.machine.cpus_in_a_node;
+                CpuId(worker % nodes * cpus + worker / nodes % cpus)
+            }
+            Pinning::Free | Pinning::Wandering => self.cpu_at(self.scrambled(worker)),
+        }
     }
 
-    /// Returns the node that a worker runs on.
+    /// Returns the CPU that a worker runs on in the phases.
+    pub fn cpu_of(&self, worker: u32) -> CpuId {
+        let first = self.first_cpu_of(worker);
+        if self.pinning != Pinning::Wandering {
+            return first;
+        }
+        let half_the_nodes = u32::from(self.machine.cpu_nodes) / 2;
+        CpuId((first.0 + half_the_nodes * self.machine.cpus_in_a_node) % self.machine.cpus())
+    }
+
+    /// Returns the node that a worker runs on in the phases.
     pub fn node_of(&self, worker: u32) -> NodeId {
         self.machine.node_of(self.cpu_of(worker))
+    }
+
+    /// Returns the CPUs that a worker is allowed to run on.
+    pub fn allowed_cpus(&self, worker: u32) -> Vec<CpuId> {
+        match self.pinning {
+            Pinning::InOrder | Pinning::RoundRobin => vec![self.cpu_of(worker)],
+            Pinning::Free | Pinning::Wandering => (0..self.machine.cpus()).map(CpuId).collect(),
+        }
+    }
+
+    /// Puts the workers in another order, in which the main thread is still the first.
+    pub(crate) fn scrambled(&self, worker: u32) -> u32 {
+        // This is a prime that no count of workers is a multiple of.
+        const STRIDE: u64 = 2_654_435_761;
+        (u64::from(worker) * STRIDE % u64::from(self.workers)) as u32
+    }
+
+    fn cpu_at(&self, rank: u32) -> CpuId {
+        let cpu = u64::from(rank) * u64::from(self.machine.cpus()) / u64::from(self.workers);
+        CpuId(cpu as u32)
     }
 }

@@ -10,12 +10,12 @@ use memprof_trace::log::event::{HeapEvent, LogEvent, RareEvent};
 use memprof_trace::sample::{
     Fault, FaultDetail, FaultKind, KernelRecord, Note, Setup, Source, Task,
 };
-use memprof_trace::{Address, Pid, Tid, Time};
+use memprof_trace::{Address, CpuId, Pid, Tid, Time};
 
 const PID: Pid = Pid(1000);
 /// The events before the first sample are this far apart.
 const STEP_NS: u64 = 10;
-const SAMPLES_IN_A_SECOND: u32 = 1000;
+const SECOND_NS: u64 = 1_000_000_000;
 
 /// Takes the events of a run, in time order.
 pub trait RunSink {
@@ -29,12 +29,12 @@ fn tid(thread: u32) -> Tid {
     Tid(PID.0 + thread)
 }
 
-/// Returns a worker on its CPU.
-pub fn task(scenario: &Scenario, worker: u32) -> Task {
+/// Returns a worker on a CPU.
+pub fn task(worker: u32, cpu: CpuId) -> Task {
     Task {
         pid: PID,
         tid: tid(worker),
-        cpu: Some(scenario.cpu_of(worker)),
+        cpu: Some(cpu),
     }
 }
 
@@ -76,7 +76,7 @@ pub fn play(
 pub fn exit(time: Time, scenario: &Scenario, sink: &mut impl RunSink) {
     let samples: u64 = scenario.phases.iter().map(|phase| phase.samples).sum();
     let usage = Usage {
-        user_ns: samples * (1_000_000_000 / u64::from(SAMPLES_IN_A_SECOND)),
+        user_ns: samples * scenario.period_ns,
         kernel_ns: 0,
     };
     sink.log_event(time, LogEvent::Rare(RareEvent::Exit(usage)));
@@ -110,7 +110,7 @@ impl<S: RunSink> StartUp<'_, S> {
             } else {
                 Source::Timer
             },
-            frequency: Some(SAMPLES_IN_A_SECOND),
+            frequency: Some(SECOND_NS.div_ceil(scenario.period_ns) as u32),
             records_faults: scenario.records_faults,
             ..Setup::default()
         };
@@ -144,8 +144,8 @@ impl<S: RunSink> StartUp<'_, S> {
             });
         }
         for worker in 0..workers {
-            let allowed_cpus = vec![self.scenario.cpu_of(worker)];
-            let worker = task(self.scenario, worker);
+            let allowed_cpus = self.scenario.allowed_cpus(worker);
+            let worker = task(worker, self.scenario.first_cpu_of(worker));
             self.record(KernelRecord::Affinity(worker, allowed_cpus));
         }
     }
@@ -174,16 +174,18 @@ impl<S: RunSink> StartUp<'_, S> {
         if !self.scenario.records_faults {
             return 0;
         }
+        let filler = SyntheticFunction::Make(object.spec.filled_with.unwrap_or(index));
         let pages = PAGE_SIZE.pages_of(&object.whole());
         for page in pages.clone() {
             let address = Address(page * PAGE_SIZE.bytes());
             let fault = Fault {
                 address,
                 kind: FaultKind::Minor,
-                stack: vec![SyntheticFunction::Make(index).instruction()],
+                stack: vec![filler.instruction()],
                 detail: FaultDetail::default(),
             };
-            let toucher = task(self.scenario, object.toucher(address));
+            let worker = object.toucher(address);
+            let toucher = task(worker, self.scenario.first_cpu_of(worker));
             self.record(KernelRecord::Fault(toucher, fault));
         }
         pages.end - pages.start

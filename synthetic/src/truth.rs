@@ -1,6 +1,6 @@
 //! What really happened in a synthetic run, counted without any of the product's own code.
 
-use crate::scenario::{FirstToucher, ObjectSpec, ObjectUse, Scenario};
+use crate::scenario::{FirstToucher, ObjectSpec, ObjectUse, Pinning, Scenario};
 use memprof_trace::NodeId;
 use std::collections::BTreeMap;
 
@@ -48,7 +48,7 @@ impl ObjectTruth {
 }
 
 /// The pattern that an object was made to have. `docs/reports.md` explains each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TruePattern {
     /// It lies where it is used.
     Local,
@@ -90,7 +90,8 @@ impl TruePattern {
             FirstToucher::BoundTo(node) => Some(node),
             FirstToucher::ItsUser | FirstToucher::Interleaved => None,
         };
-        let lies_with_its_user = object.first_toucher == FirstToucher::ItsUser;
+        let lies_with_its_user =
+            object.first_toucher == FirstToucher::ItsUser && scenario.pinning != Pinning::Wandering;
         match object.used {
             ObjectUse::FalselyShared => TruePattern::FalseSharing,
             _ if only_home.is_some_and(|node| scenario.machine.is_slow(node)) => {
@@ -98,16 +99,19 @@ impl TruePattern {
             }
             _ if scenario.machine.cpu_nodes == 1 => TruePattern::Local,
             ObjectUse::ByNode(node) if only_home == Some(node) => TruePattern::Local,
-            ObjectUse::Private | ObjectUse::Partitioned | ObjectUse::ByNode(_)
+            ObjectUse::Private
+            | ObjectUse::Partitioned
+            | ObjectUse::UnevenlyPartitioned
+            | ObjectUse::ByNode(_)
                 if lies_with_its_user =>
             {
                 TruePattern::Local
             }
             ObjectUse::Private | ObjectUse::ByNode(_) => TruePattern::RemoteAfterAllocation,
-            ObjectUse::Partitioned => TruePattern::Partitioned,
+            ObjectUse::Partitioned | ObjectUse::UnevenlyPartitioned => TruePattern::Partitioned,
             ObjectUse::InTurns(_) => TruePattern::Alternating,
             ObjectUse::SharedReads => TruePattern::ConcurrentReadMostly,
-            ObjectUse::SharedWrites => TruePattern::ConcurrentReadWrite,
+            ObjectUse::SharedWrites | ObjectUse::DynamicChunks => TruePattern::ConcurrentReadWrite,
         }
     }
 }

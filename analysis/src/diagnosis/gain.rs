@@ -100,7 +100,7 @@ impl RunTime {
             time.total.all = on_objects;
             time.total.waiting = on_objects.max(cpu_ns(profile));
         } else {
-            time.total.all = on_objects / share_on_objects(profile);
+            time.total.all = with_unsampled_time(profile, on_objects);
             time.total.waiting = time.total.all;
         }
 
@@ -251,14 +251,20 @@ impl Saving {
     }
 }
 
-/// Returns the share of the CPU time that a timer's samples on objects stand for.
-fn share_on_objects(profile: &Profile) -> f64 {
+/// Returns the CPU time in which a timer's samples on objects took `on_objects_ns`.
+fn with_unsampled_time(profile: &Profile, on_objects_ns: f64) -> f64 {
     let unmatched = &profile.unmatched;
     let on_objects = profile.total.samples.max(1);
-    let in_user_mode =
+    let all_samples =
         on_objects + unmatched.unattributed + unmatched.no_address + unmatched.waiting;
-    let kernel_share = kernel::share_of_cpu_time(profile).unwrap_or(0.0);
-    share(on_objects, in_user_mode) * (1.0 - kernel_share).max(f64::EPSILON)
+    let user_ns = on_objects_ns / share(on_objects, all_samples);
+
+    let Some(time) = kernel::cpu_time(profile) else {
+        return user_ns;
+    };
+    // A filter or a pause leaves only a part of the run, which has that part of the kernel's time.
+    let sampled_share = (user_ns / (time.all_ns - time.kernel_ns).max(1.0)).min(1.0);
+    user_ns + sampled_share * time.kernel_ns
 }
 
 /// Where a process's own account is missing, each sampled thread is taken to have run throughout.

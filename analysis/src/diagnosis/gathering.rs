@@ -12,6 +12,9 @@ use memprof_profile::ObjectIndex;
 use memprof_trace::NodeId;
 use rustc_hash::FxHashSet;
 
+/// Nodes take turns with all their work if no more than this share of it is out of turn.
+const OUT_OF_TURN: f64 = 0.1;
+
 /// Seats every working thread on one node if that is safe and called for, and returns the node.
 pub fn gather_turn_takers(what_if: &mut WhatIf, groups: &[Group]) -> Option<NodeId> {
     let view = what_if.view;
@@ -47,7 +50,12 @@ fn nodes_take_turns(what_if: &WhatIf) -> bool {
         .filter(|access| !access.is_set_up)
         .collect();
     let in_windows = view.window_accesses().iter().collect();
-    what_if.read_turns(steady).is_some() || what_if.read_turns(in_windows).is_some()
+    let most_excess = OUT_OF_TURN * view.distances.typical_excess();
+    [steady, in_windows].into_iter().any(|accesses| {
+        what_if
+            .read_turns(accesses)
+            .is_some_and(|turns| turns.excess <= most_excess)
+    })
 }
 
 /// A thread that waits for its turn may be spinning.

@@ -48,7 +48,7 @@ pub struct Shortage {
 /// Returns groups that between them have every object.
 pub fn group_objects<'a>(what_if: &WhatIf<'a>, usages: &[ObjectUsage<'a>]) -> Vec<Group<'a>> {
     let mut groups = Vec::new();
-    let mut by_cause: BTreeMap<String, Vec<PoolMember>> = BTreeMap::new();
+    let mut by_cause: BTreeMap<(String, bool), Vec<PoolMember>> = BTreeMap::new();
     for usage in usages {
         let is_local = are_local_enough(what_if.view, &usage.judged);
         let is_plainly_local = is_local && usage.judged.len() as u64 >= ENOUGH_SAMPLES;
@@ -59,10 +59,8 @@ pub fn group_objects<'a>(what_if: &WhatIf<'a>, usages: &[ObjectUsage<'a>]) -> Ve
             alone: read_unless(is_local, what_if, usage),
         };
         if usage.is_worth_placing && !is_plainly_local {
-            by_cause
-                .entry(cause(what_if.view.profile, usage))
-                .or_default()
-                .push(member);
+            let key = (cause(what_if.view.profile, usage), is_in_slow_tier(&member));
+            by_cause.entry(key).or_default().push(member);
         } else {
             let mut group = Group::new(what_if, String::new(), Pool::of_one(member));
             group.is_worth_placing = false;
@@ -70,37 +68,36 @@ pub fn group_objects<'a>(what_if: &WhatIf<'a>, usages: &[ObjectUsage<'a>]) -> Ve
         }
     }
 
-    let mut undecided = Vec::new();
-    for (cause, members) in by_cause {
+    // What its cause's objects cannot decide joins others of its size, as the fields of a grid are.
+    let mut by_size: BTreeMap<(u64, bool), Vec<PoolMember>> = BTreeMap::new();
+    for ((cause, is_slow), members) in by_cause {
         for pooled in pool(what_if, members) {
-            match pooled.reading {
-                Reading::Undecided(_) if !is_in_slow_tier(&pooled) => {
-                    undecided.extend(pooled.members)
-                }
-                _ => groups.push(Group::new(what_if, cause.clone(), pooled)),
+            let is_plainly_slow = is_slow && pooled.accesses().count() as u64 >= ENOUGH_SAMPLES;
+            if is_plainly_slow || !matches!(pooled.reading, Reading::Undecided(_)) {
+                groups.push(Group::new(what_if, cause.clone(), pooled));
+                continue;
+            }
+            for member in pooled.members {
+                let size = member.judged.first().map_or(0, |access| access.block.size);
+                by_size.entry((size, is_slow)).or_default().push(member);
             }
         }
     }
-
-    // Unrelated objects that all have owners are a find. That they have none together says nothing.
-    for mut pooled in pool(what_if, undecided) {
-        if matches!(pooled.reading, Reading::Shared) {
-            let count: usize = pooled
-                .members
-                .iter()
-                .map(|member| member.judged.len())
-                .sum();
-            let busiest = pooled
-                .members
-                .iter()
-                .map(|member| member.judged.len())
-                .max();
-            let times_longer = (2 * ENOUGH_SAMPLES as usize).div_ceil(busiest.unwrap_or(1).max(1));
-            pooled.reading = Reading::Undecided(count * times_longer.max(2));
-        }
-        groups.push(Group::new(what_if, String::new(), pooled));
+    for members in by_size.into_values() {
+        let pools = pool(what_if, members).into_iter();
+        groups
+            .extend(pools.map(|pooled| Group::new(what_if, String::new(), only_if_owned(pooled))));
     }
     groups
+}
+
+/// Unrelated objects that all have owners are a find. That they have none together says nothing.
+fn only_if_owned(mut pooled: Pool) -> Pool {
+    if matches!(pooled.reading, Reading::Shared) {
+        let enough = 2 * ENOUGH_SAMPLES as usize * pooled.members.len();
+        pooled.reading = Reading::Undecided(enough);
+    }
+    pooled
 }
 
 /// Trying the candidates takes time, and most objects of most runs need none.
@@ -121,9 +118,9 @@ fn read_unless<'a>(is_local: bool, what_if: &WhatIf<'a>, usage: &ObjectUsage<'a>
     reading
 }
 
-fn is_in_slow_tier(pooled: &Pool) -> bool {
-    let places = kept_places(pooled.accesses());
-    places.tiered >= ENOUGH_SAMPLES && places.tiered > places.remote
+fn is_in_slow_tier(member: &PoolMember) -> bool {
+    let places = kept_places(member.judged.iter().copied());
+    places.tiered > places.remote
 }
 
 fn cause(profile: &Profile, usage: &ObjectUsage) -> String {

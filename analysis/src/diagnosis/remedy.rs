@@ -157,12 +157,15 @@ pub fn is_worth_it(whole_run: &Flow, before: &Flow, after: &Flow) -> bool {
     saving > WORTH_FIXING / 2.0 * (before.weight + before.excess)
 }
 
-/// Spreading an object again would only even out what chance has put on the nodes.
-pub fn is_spread_already(fix: &Fix, before: &Flow, after: &Flow) -> bool {
+/// Spreading an object again would only even out what chance has put on the nodes, or has made it
+/// seem from this many samples.
+pub fn is_spread_already(fix: &Fix, before: &Flow, after: &Flow, samples: usize) -> bool {
     let only_spreads = matches!(&fix.placement, Placement::Over(nodes) if nodes.len() > 1);
+    let least_saving = WORTH_FIXING.max(1.0 / (samples.max(1) as f64).sqrt());
     let comes_nearer =
-        before.excess - after.excess >= WORTH_FIXING * (before.weight + before.excess);
-    only_spreads && !comes_nearer && before.crowding() - after.crowding() < CROWDED
+        before.excess - after.excess >= least_saving * (before.weight + before.excess);
+    let by_chance = CLEARLY.powi(2) / samples.max(1) as f64;
+    only_spreads && !comes_nearer && before.crowding() - after.crowding() < CROWDED + by_chance
 }
 
 struct FixChooser<'c, 'a> {
@@ -184,7 +187,7 @@ impl FixChooser<'_, '_> {
         let is_only_today =
             matches!(fix.placement, Placement::AsTouched) && !self.clearly_saves(group, &fix);
         let pays = !is_only_today
-            && !is_spread_already(&fix, &before, &after)
+            && !is_spread_already(&fix, &before, &after, group.judged.len())
             && is_worth_it(&self.whole_run, &before, &after)
             && is_no_worse(&before, &after, group.judged.len());
         if pays {
@@ -231,7 +234,7 @@ impl FixChooser<'_, '_> {
             (_, Pattern::ConcurrentReadMostly) if self.copy_obstacle(group).is_none() => {
                 Some(Placement::Copied.into())
             }
-            _ => Some(self.best_without_owners(group)),
+            _ => Some(self.spread_over_users(group)),
         }
     }
 
@@ -253,27 +256,13 @@ impl FixChooser<'_, '_> {
         }
     }
 
-    /// Returns the cheaper of spreading the group over its users and giving it to the busiest.
-    fn best_without_owners(&self, group: &Group) -> Fix {
+    /// With no user known, the pages can only stay where they are.
+    fn spread_over_users(&self, group: &Group) -> Fix {
         let users = main_users(self.what_if, &group.judged);
-        let mut fixes: Vec<Fix> = Vec::new();
-        for &user in &users {
-            let on_one_node = Placement::Over(vec![user]).into();
-            if self.clearly_saves(group, &on_one_node) {
-                fixes.push(on_one_node);
-            }
+        if users.is_empty() {
+            return Placement::AsTouched.into();
         }
-        if !users.is_empty() {
-            fixes.push(Placement::Over(users).into());
-        }
-
-        let cost = |fix: &Fix| {
-            let (before, after) = self.flows(group, fix);
-            self.whole_run.replacing(&before, &after).cost()
-        };
-        let priced = fixes.into_iter().map(|fix| (cost(&fix), fix));
-        let cheapest = priced.min_by(|left, right| left.0.total_cmp(&right.0));
-        cheapest.map_or(Placement::AsTouched.into(), |(_, fix)| fix)
+        Placement::Over(users).into()
     }
 
     /// Returns the weight of each judged access, with the excess that a fix would save it.

@@ -10,7 +10,7 @@ use crate::what_if::WhatIf;
 use memprof_profile::{ObjectIndex, ObjectKind};
 
 /// A few parallel accesses are judged by themselves if they are one in this many.
-const NOTABLE_FRACTION: usize = 5;
+const NOTABLE_FRACTION: usize = 10;
 
 /// How one sampled object is used.
 pub struct ObjectUsage<'a> {
@@ -68,17 +68,13 @@ impl<'a> ObjectUsage<'a> {
 
 /// Returns only the parallel accesses, unless they are a trifle or the serial ones are turns.
 fn parallel_if_telling<'a>(what_if: &WhatIf<'a>, all: Vec<&'a Access<'a>>) -> Vec<&'a Access<'a>> {
-    let parallel: Vec<&Access> = all
-        .iter()
-        .copied()
-        .filter(|access| access.is_parallel)
-        .collect();
+    let (parallel, serial): (Vec<&Access>, Vec<&Access>) =
+        all.iter().partition(|access| access.is_parallel);
     let are_enough = parallel.len() as u64 >= ENOUGH_SAMPLES;
     if !are_enough && parallel.len() * NOTABLE_FRACTION < all.len() {
         return all;
     }
-    let is_mostly_serial = parallel.len() * 2 < all.len();
-    if is_mostly_serial && what_if.read_turns(all.clone()).is_some() {
+    if serial.len() > parallel.len() && what_if.read_turns(serial).is_some() {
         return all;
     }
     parallel

@@ -287,25 +287,26 @@ fn verdicts(
     usages: &[ObjectUsage],
     groups: &[Group],
 ) -> BTreeMap<ObjectIndex, Verdict> {
-    let mut patterns = BTreeMap::new();
+    let mut groups_by_object = BTreeMap::new();
     for group in groups {
-        patterns.extend(group.objects.iter().map(|&object| (object, group.pattern)));
+        groups_by_object.extend(group.objects.iter().map(|&object| (object, group)));
     }
 
     let mut verdicts = BTreeMap::new();
     for usage in usages {
         let steady = kept_places(usage.all.iter().filter(|access| !access.is_set_up));
-        let has_enough_samples = steady.known() + steady.cached >= ENOUGH_SAMPLES;
-        let pattern = patterns
+        let has_enough_samples = |group: &&&Group| {
+            (steady.known() + steady.cached).max(group.judged.len() as u64) >= ENOUGH_SAMPLES
+        };
+        let group = groups_by_object
             .get(&usage.object)
-            .copied()
-            .filter(|_| has_enough_samples);
+            .filter(has_enough_samples);
 
         let is_stack = view.profile.objects[usage.object].kind == ObjectKind::Stack;
         let on_own_stack =
             |access: &&Access| is_stack && access.block.is_stack_of(access.sample.thread);
         let verdict = Verdict {
-            pattern: pattern.unwrap_or_default(),
+            pattern: group.map(|group| group.pattern).unwrap_or_default(),
             places: weighted_places(usage.all),
             cache_resident: usage.cache_resident,
             excess: Flow::today(&view.distances, usage.all).excess,

@@ -114,12 +114,13 @@ impl<'a> Draft<'a> {
 
         let fix = Fix::from(option.effect);
         let accesses = in_memory(&target.accesses);
+        let samples = accesses.clone().count();
         let today = Flow::today(&what_if.view.distances, accesses.clone());
         let without_rule = what_if.flow_as_touched(accesses.clone());
         let with_rule = what_if.flow(&fix, accesses.clone());
         if !is_worth_it(&self.whole_run, &without_rule, &with_rule)
-            || is_spread_already(&fix, &without_rule, &with_rule)
-            || !is_no_worse(&today, &with_rule, accesses.clone().count())
+            || is_spread_already(&fix, &without_rule, &with_rule, samples)
+            || !is_no_worse(&today, &with_rule, samples)
         {
             return Err(Obstacle::NoGain);
         }

@@ -6,8 +6,9 @@
 
 use super::decision::{ObjectPlacement, PlacementReason};
 use super::targets::Target;
+use crate::counting::share;
 use crate::diagnosis::main_users;
-use crate::traffic::{Access, by_block};
+use crate::traffic::{Access, by_block, weight_of};
 use crate::what_if::{
     Axis, Layout, NodeMap, Placement, Position, Scope, Segment, WHOLE_BLOCK, WhatIf,
 };
@@ -16,6 +17,8 @@ use memprof_profile::Profile;
 use memprof_trace::NodeId;
 use std::collections::BTreeSet;
 
+/// Blocks are their allocating threads' own if those make this share of the accesses.
+const NEARLY_ALL: f64 = 0.85;
 /// Uneven parts are given as percentages of the longest.
 const LONGEST_WEIGHT: f64 = 100.0;
 /// Lengths are whole multiples of the shortest if they are within this much of being so.
@@ -40,12 +43,12 @@ pub fn options_for(what_if: &WhatIf, target: &Target) -> Vec<RuleOption> {
         // Pinning the threads is all that it takes.
         Placement::AsTouched => return options,
         Placement::Over(nodes) => options.extend(over(nodes.clone(), reason)),
-        Placement::WithAllocator => options.push(with_allocator(reason)),
+        Placement::WithAllocator => options.push(with_allocator(target, reason)),
         Placement::Copied => fallback_reason = PlacementReason::CannotReplicate,
         Placement::Mapped(map) => {
             options.extend(following_map(what_if, target, map, reason));
-            if !target.ideal.moves_pages() {
-                options.push(with_allocator(reason));
+            if is_used_by_its_allocators(target) {
+                options.push(with_allocator(target, reason));
             }
         }
     }
@@ -75,11 +78,19 @@ fn over(nodes: Vec<NodeId>, reason: PlacementReason) -> Option<RuleOption> {
     })
 }
 
-fn with_allocator(reason: PlacementReason) -> RuleOption {
+fn is_used_by_its_allocators(target: &Target) -> bool {
+    let steady = || target.accesses.iter().filter(|access| !access.is_set_up);
+    let own =
+        steady().filter(|access| access.block.allocating_thread == Some(access.sample.thread));
+    share(weight_of(own), weight_of(steady())) >= NEARLY_ALL
+}
+
+fn with_allocator(target: &Target, reason: PlacementReason) -> RuleOption {
     RuleOption {
         rule: ObjectPlacement::new(PlanAction::Local, Vec::new(), reason),
         effect: Placement::WithAllocator,
-        needs_seats: false,
+        // A thread seldom changes node between allocating a block and using it.
+        needs_seats: !is_used_by_its_allocators(target),
     }
 }
 

@@ -28,6 +28,6 @@ pub(crate) use cache::{LINE_BYTES, is_cache_resident, peak_bytes};
 pub(crate) use crew::Post;
 pub(crate) use flow::Flow;
 pub use huge_pages::HugePageSetting;
-pub(crate) use phases::{LONGER_THAN_A_TIME_SLICE_NS, by_phase};
 pub use phases::{PhaseKind, PhaseName};
+pub(crate) use phases::{by_phase, shortest_stretch_ns};
 pub(crate) use view::NodeView;

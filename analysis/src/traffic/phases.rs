@@ -13,9 +13,9 @@ use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// The scheduler's slices are shorter than this. So threads that only share a CPU seem neither to
-/// work alone nor to take turns.
-pub const LONGER_THAN_A_TIME_SLICE_NS: u64 = 15_000_000;
+/// The scheduler's slices are shorter than this.
+const LONGER_THAN_A_TIME_SLICE_NS: u64 = 15_000_000;
+const SECOND_NS: u64 = 1_000_000_000;
 /// Of two threads that work at once, one is hardly ever sampled this many times in a row.
 const LONGER_THAN_CHANCE: usize = 12;
 /// A phase is named for the innermost function that this share of its accesses were made in.
@@ -57,6 +57,16 @@ pub struct PhaseAccesses<'a> {
     pub accesses: Vec<&'a Access<'a>>,
 }
 
+/// Returns for how long a thread must go unsampled to show that it is not at work. In less, it may
+/// only be waiting for a CPU that it shares, or for its timer.
+pub fn shortest_stretch_ns(profile: &Profile) -> u64 {
+    let frequencies = profile.runs.iter().filter_map(|run| run.setup.frequency);
+    let period_ns = frequencies
+        .min()
+        .map_or(0, |frequency| SECOND_NS / u64::from(frequency.max(1)));
+    LONGER_THAN_A_TIME_SLICE_NS.max(2 * period_ns)
+}
+
 /// Marks the serial ones among accesses that are in time order.
 pub fn mark_serial(profile: &Profile, accesses: &mut [Access]) {
     let mut positions_by_run = vec![Vec::new(); profile.runs.len()];
@@ -64,6 +74,7 @@ pub fn mark_serial(profile: &Profile, accesses: &mut [Access]) {
         positions_by_run[profile.process_of(access.sample.thread).run].push(position);
     }
 
+    let shortest_ns = shortest_stretch_ns(profile);
     let samples: Vec<_> = accesses.iter().map(|access| access.sample).collect();
     for positions in positions_by_run {
         for streak in
@@ -71,10 +82,11 @@ pub fn mark_serial(profile: &Profile, accesses: &mut [Access]) {
         {
             let first = samples[streak[0]];
             let last = samples[streak[streak.len() - 1]];
-            let is_long = last.time.since(first.time) >= LONGER_THAN_A_TIME_SLICE_NS;
-            // A run begins with one thread, however soon the others start.
-            let is_first = streak[0] == positions[0];
-            if is_first || (is_long && streak.len() >= LONGER_THAN_CHANCE) {
+            let is_long = last.time.since(first.time) >= shortest_ns;
+            // A run begins and ends with one thread, however briefly.
+            let is_at_an_end =
+                streak.first() == positions.first() || streak.last() == positions.last();
+            if is_at_an_end || (is_long && streak.len() >= LONGER_THAN_CHANCE) {
                 for &position in streak {
                     accesses[position].is_parallel = false;
                 }

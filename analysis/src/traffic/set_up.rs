@@ -46,7 +46,7 @@ fn writing_before_reading(block: &[Access]) -> Option<usize> {
     } else {
         STEADY_AFTER_SEVERAL_THREADS
     };
-    let leaves_enough = share(weight_of(reading), weight_of(block)) >= least_steady;
+    let leaves_enough = steady_share(filling, reading) >= least_steady;
     (write_share >= FILLING_WRITE_SHARE && has_stopped && leaves_enough).then_some(length)
 }
 
@@ -62,6 +62,20 @@ fn writing_alone(block: &[Access]) -> Option<usize> {
     let wrote = alone.iter().any(|access| access.sample.write);
     // Where threads work at once, one of them is always sampled first.
     let was_alone = length >= LONGER_THAN_CHANCE || alone.iter().all(|access| !access.is_parallel);
-    let leaves_enough = share(weight_of(rest), weight_of(block)) >= STEADY_AFTER_ONE_THREAD;
+    let leaves_enough = steady_share(alone, rest) >= STEADY_AFTER_ONE_THREAD;
     (wrote && was_alone && leaves_enough).then_some(length)
+}
+
+/// Returns the share of a block's accesses that would be its real use, if `filling` were set-up.
+/// Work that is done while other threads run is no set-up for what one thread does afterwards.
+fn steady_share(filling: &[Access], rest: &[Access]) -> f64 {
+    let parallel_weight =
+        |accesses: &[Access]| weight_of(accesses.iter().filter(|access| access.is_parallel));
+    let was_parallel = 2 * parallel_weight(filling) > weight_of(filling);
+    let steady = if was_parallel {
+        parallel_weight(rest)
+    } else {
+        weight_of(rest)
+    };
+    share(steady, steady + weight_of(filling))
 }

@@ -9,7 +9,7 @@ use super::placement::{Fix, Placement};
 use super::replay::WhatIf;
 use super::segments::{Point, fit_segments};
 use crate::counting::count_distinct;
-use crate::traffic::{Access, weight_of};
+use crate::traffic::{Access, shortest_stretch_ns, weight_of};
 use memprof_trace::NodeId;
 use std::collections::BTreeSet;
 
@@ -236,12 +236,13 @@ impl<'e, 'a> Evidence<'e, 'a> {
         let folds = deal_into_folds(&points, layout.axis);
         let mut by_position: Vec<usize> = (0..points.len()).collect();
         by_position.sort_by_key(|&index| points[index].position);
+        let shortest_turn_ns = shortest_stretch_ns(self.what_if.view.profile);
         let fit_without = |fold: Option<usize>| {
             let seen = by_position
                 .iter()
                 .filter(|&&index| Some(folds[index]) != fold);
             let seen: Vec<Point> = seen.map(|&index| points[index]).collect();
-            fit_segments(&seen, &self.nodes, layout.axis)
+            fit_segments(&seen, &self.nodes, layout.axis, shortest_turn_ns)
         };
 
         let segments_by_fold: Vec<_> = (0..FOLDS).map(|fold| fit_without(Some(fold))).collect();

@@ -20,6 +20,8 @@ const CLEARLY: f64 = 3.5;
 const AS_GOOD: f64 = 0.05;
 /// With fewer samples than this for each node, no candidate could find each node's part.
 const SAMPLES_FOR_EACH_NODE: usize = 10;
+/// Parts follow the order of the threads if the two have this correlation.
+const CORRELATED: f64 = 0.7;
 /// A block of fewer pages than this is not placed by itself, so who owns it need not be known.
 const PAGES_OF_A_LARGE_BLOCK: u64 = 4;
 
@@ -100,7 +102,7 @@ impl<'a> WhatIf<'a> {
 
         let yardstick = Yardstick::new(self, evidence.accesses.iter().copied());
         let mut showing_owners = Vec::new();
-        let mut may_have_owners = count < enough;
+        let mut may_have_owners = count < enough || follow_order_of_threads(&evidence.accesses);
         for candidate in Candidate::ALL {
             if !evidence.is_worth_trying(candidate) {
                 continue;
@@ -145,6 +147,29 @@ impl<'a> WhatIf<'a> {
             .filter(|access| access.block.size >= least_bytes);
         2 * on_large.count() > accesses.len()
     }
+}
+
+/// Tells whether later threads use later parts of their blocks. With a part for each of hundreds of
+/// threads, this shows long before the edges of the parts can be found.
+fn follow_order_of_threads(accesses: &[&Access]) -> bool {
+    let deviations = |value: fn(&Access) -> f64| -> Vec<f64> {
+        let values = accesses.iter().map(|access| value(access));
+        let mean = values.clone().sum::<f64>() / accesses.len() as f64;
+        values.map(|value| value - mean).collect()
+    };
+    let threads = deviations(|access| access.sample.thread.0.into());
+    let offsets = deviations(|access| {
+        let offset = access.sample.address.0.saturating_sub(access.block.start.0);
+        offset as f64 / access.block.size.max(1) as f64
+    });
+    let product = |left: &[f64], right: &[f64]| -> f64 {
+        left.iter()
+            .zip(right)
+            .map(|(left, right)| left * right)
+            .sum()
+    };
+    let scale = (product(&threads, &threads) * product(&offsets, &offsets)).sqrt();
+    product(&threads, &offsets) > CORRELATED * scale
 }
 
 /// `candidates` are in order of simplicity.

@@ -3,7 +3,7 @@
 //! No placement holds while its threads wander, so candidates are scored as if they were pinned.
 //! Threads that follow one another fill one *post*, and share a seat.
 
-use super::teams::seat_teams_together;
+use super::teams::Links;
 use crate::counting::{Frequencies, share};
 use crate::traffic::{NodeView, Post};
 use memprof_trace::{CpuId, NodeId, ThreadId};
@@ -41,13 +41,11 @@ impl Seats {
             in_order.seat_posts(&free, &nodes);
         }
 
+        let links = Links::new(view);
         let loss = in_order.remote_share(view) - by_habit.remote_share(view);
-        let mut seats = if loss > TOLERATED_LOSS {
-            by_habit
-        } else {
-            in_order
-        };
-        seat_teams_together(view, &mut seats);
+        let is_habit_better = loss > TOLERATED_LOSS || links.clearly_prefer(&by_habit, &in_order);
+        let mut seats = if is_habit_better { by_habit } else { in_order };
+        links.seat_teams_together(view, &mut seats);
         seats.seat_main_threads(view);
         seats
     }
@@ -127,20 +125,22 @@ impl Seats {
 /// has room. The list is empty if no node can be given.
 fn usual_nodes_with_room(view: &NodeView, free: &[&Post], pinned: &[&Post]) -> Vec<NodeId> {
     let mut stays = Vec::new();
-    let mut visits = Frequencies::default();
+    let mut presence = BTreeMap::new();
     for (position, post) in free.iter().enumerate() {
         let of_threads = post.threads.iter();
         let visited: Frequencies<NodeId> = of_threads
             .flat_map(|&thread| view.nodes_visited(thread).by_value())
             .collect();
+        let all_samples = visited.total_weight();
         for (node, samples) in visited.by_value() {
-            stays.push((Reverse(samples), position, node));
-            visits.add(node, samples);
+            let part_of_its_time = share(samples, all_samples);
+            stays.push((Reverse((part_of_its_time * 100.0) as u8), position, node));
+            *presence.entry(node).or_default() += part_of_its_time;
         }
     }
     stays.sort_unstable();
 
-    let mut room = quotas(view, free, pinned, &visits);
+    let mut room = quotas(view, free, pinned, &presence);
     let mut nodes = vec![None; free.len()];
     for (_, position, node) in stays {
         if nodes[position].is_none()
@@ -158,27 +158,28 @@ struct NodeRoom {
     node: NodeId,
     cpus: usize,
     taken: usize,
-    /// How many more of the free posts would be here if they were spread as their samples are.
+    /// How many more of the free posts would be here if they were spread as they were in the run.
     due: f64,
 }
 
 /// Returns the node of each of as many seats as there are free posts. The posts stay spread as the
 /// scheduler spread them, but no node gets more than its CPUs while another has one to spare.
+/// `presence` is how many were on each node, on average.
 fn quotas(
     view: &NodeView,
     free: &[&Post],
     pinned: &[&Post],
-    visits: &Frequencies<NodeId>,
+    presence: &BTreeMap<NodeId, f64>,
 ) -> Vec<NodeId> {
     let mut rooms = Vec::new();
     for (node, cpus) in usable_cpus(view, free) {
         let is_here = |post: &&&Post| view.usual_node(post.threads[0]) == Some(node);
-        let visited_share = share(visits.weight_of(&node).unwrap_or(0), visits.total_weight());
+
         rooms.push(NodeRoom {
             node,
             cpus,
             taken: pinned.iter().filter(is_here).count(),
-            due: visited_share * free.len() as f64,
+            due: presence.get(&node).copied().unwrap_or(0.0),
         });
     }
 

@@ -5,7 +5,6 @@
 //! cuts in one pass.
 
 use super::node_map::{Axis, Position, Segment, equal_parts, node_at};
-use crate::traffic::LONGER_THAN_A_TIME_SLICE_NS;
 use memprof_trace::NodeId;
 
 /// An access as the fitting sees it.
@@ -20,14 +19,19 @@ pub struct Point {
 }
 
 /// Returns the segments of every scope that has points. `points` are in order of position, and
-/// `nodes` are all of their users.
-pub fn fit_segments(points: &[Point], nodes: &[NodeId], axis: Axis) -> Vec<Segment> {
+/// `nodes` are all of their users. Along the axis of time, no segment is below `shortest_turn_ns`.
+pub fn fit_segments(
+    points: &[Point],
+    nodes: &[NodeId],
+    axis: Axis,
+    shortest_turn_ns: u64,
+) -> Vec<Segment> {
     let mut segments = Vec::new();
     for of_scope in points.chunk_by(|left, right| left.position.scope == right.position.scope) {
         let fitted = cheapest_segments(of_scope, nodes);
         segments.extend(match axis {
             Axis::Offset => even_unless_clearly_not(fitted, of_scope, nodes),
-            Axis::Time => without_short_turns(fitted, of_scope),
+            Axis::Time => without_short_turns(fitted, of_scope, shortest_turn_ns),
             Axis::Undivided | Axis::BlockAddress => fitted,
         });
     }
@@ -115,8 +119,8 @@ fn even_unless_clearly_not(
     }
 }
 
-/// Threads that only share a CPU do not take turns, so a short segment joins the one before it.
-fn without_short_turns(fitted: Vec<Segment>, points: &[Point]) -> Vec<Segment> {
+/// Joins each short segment to the one before it.
+fn without_short_turns(fitted: Vec<Segment>, points: &[Point], shortest_ns: u64) -> Vec<Segment> {
     let first_time = points[0].position.along;
     let last_time = points[points.len() - 1].position.along;
 
@@ -126,7 +130,7 @@ fn without_short_turns(fitted: Vec<Segment>, points: &[Point]) -> Vec<Segment> {
         let end = fitted
             .get(position + 1)
             .map_or(last_time, |next| next.start.along);
-        if end.saturating_sub(start) >= LONGER_THAN_A_TIME_SLICE_NS {
+        if end.saturating_sub(start) >= shortest_ns {
             turns.push(segment);
         }
     }
@@ -160,7 +164,7 @@ mod tests {
                 weight: 1.0,
             });
         }
-        let segments = fit_segments(&points, &NODES, Axis::Offset);
+        let segments = fit_segments(&points, &NODES, Axis::Offset, 0);
         let nodes: Vec<NodeId> = segments.iter().map(|segment| segment.node).collect();
         assert_eq!(nodes, NODES);
         let starts = segments.iter().map(|segment| segment.start.along);

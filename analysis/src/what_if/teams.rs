@@ -1,75 +1,134 @@
-//! Moves threads that use the same pages onto the same node, by exchanging their seats.
+//! Finds the threads that use the same pages, and puts them on the same node.
 //!
-//! An exchange leaves each node with as many threads as it had. Two samples that are neighbours in
-//! one block *link* their threads. Half of the links choose the exchanges, and the other half must
-//! confirm them, because threads that all share everything also have teams by chance.
+//! Two samples that are neighbours in one block *link* their threads. Seats are exchanged so that
+//! more links stay within a node, which leaves each node with as many threads as it had. Half of
+//! the links choose the exchanges, and the other half must confirm them, because threads that all
+//! share everything also have teams by chance.
 
 use super::seats::Seats;
-use crate::counting::{Proportion, share};
 use crate::traffic::{Access, NodeView, Post, by_block};
-use memprof_trace::{NodeId, ThreadId};
+use memprof_trace::{NodeId, ProcessId, ThreadId};
 use rustc_hash::FxHashMap;
 
-/// New seats must keep this share of the links on one node, beyond those that the old ones did.
-const LEAST_GAIN: f64 = 0.25;
+/// Other seats must keep this share of the links on one node, beyond those that the old ones did.
+const LEAST_GAIN: f64 = 0.03;
+/// They must also do so by this many standard errors.
+const CLEARLY: f64 = 3.0;
 /// The exchanges settle well within this many passes over the threads.
 const MAX_PASSES: usize = 8;
 
-/// The positions of two posts whose threads used neighbouring addresses.
+/// The positions of two posts whose threads are linked.
 type Link = [usize; 2];
 
-/// Exchanges seats among the free threads of each process, where that clearly helps.
-pub fn seat_teams_together(view: &NodeView, seats: &mut Seats) {
-    let mut links_by_process: FxHashMap<_, Vec<[ThreadId; 2]>> = FxHashMap::default();
-    for block in by_block(&view.accesses) {
-        let links = links_by_process.entry(block[0].block.process).or_default();
-        links.extend(linked_threads(block));
+/// The pairs of threads that were sampled next to each other in one block.
+pub struct Links {
+    of_objects: Vec<ObjectLinks>,
+}
+
+#[derive(Default)]
+struct ObjectLinks {
+    /// These were next to each other by address.
+    by_address: Vec<[ThreadId; 2]>,
+    /// These were next to each other in time, as threads that take a turn together are.
+    in_time: Vec<[ThreadId; 2]>,
+}
+
+impl Links {
+    /// Links the free threads by their accesses after set-up that no cache served.
+    pub fn new(view: &NodeView) -> Links {
+        let is_telling = |access: &&Access| {
+            !access.is_set_up && !access.is_cached && view.is_free(access.sample.thread)
+        };
+        let mut of_objects = Vec::new();
+        for of_object in view.by_object() {
+            let mut links = ObjectLinks::default();
+            for block in by_block(of_object) {
+                let mut accesses: Vec<&Access> = block.iter().filter(is_telling).collect();
+                links.in_time.extend(pairs(&accesses));
+                accesses.sort_by_key(|access| access.sample.address);
+                links.by_address.extend(pairs(&accesses));
+            }
+            of_objects.push(links);
+        }
+        Links { of_objects }
     }
 
-    for (process, posts) in &view.crew.posts {
-        let seated: Vec<&Post> = posts
-            .iter()
-            .filter(|post| seats.of(post.threads[0]).is_some())
-            .collect();
-        let links = between_posts(
-            &seated,
-            &links_by_process.remove(process).unwrap_or_default(),
-        );
-        let old_nodes: Vec<NodeId> = seated
-            .iter()
-            .filter_map(|post| seats.of(post.threads[0]))
-            .collect();
+    /// Tells whether some object's links clearly stay within a node more under one set of seats.
+    pub fn clearly_prefer(&self, these: &Seats, others: &Seats) -> bool {
+        self.of_objects.iter().any(|links| {
+            keeps_more_together(links.by_address.iter(), these, others)
+                || keeps_more_together(links.in_time.iter(), these, others)
+        })
+    }
 
-        let choosing: Vec<Link> = links.iter().copied().step_by(2).collect();
-        let confirming: Vec<Link> = links.iter().copied().skip(1).step_by(2).collect();
-        let new_nodes = exchange(old_nodes.clone(), &choosing);
+    /// Exchanges seats among the free threads of each process, if that clearly helps, and clearly
+    /// splits the users of no object.
+    pub fn seat_teams_together(&self, view: &NodeView, seats: &mut Seats) {
+        let links = self.of_objects.iter().flat_map(|links| &links.by_address);
+        let mut choosing: FxHashMap<ProcessId, Vec<[ThreadId; 2]>> = FxHashMap::default();
+        for link in links.clone().step_by(2) {
+            choosing
+                .entry(view.profile.thread(link[0]).process)
+                .or_default()
+                .push(*link);
+        }
 
-        let old_share = share(
-            count_within_a_node(&old_nodes, &confirming),
-            confirming.len() as u64,
-        );
-        let kept_together = count_within_a_node(&new_nodes, &confirming);
-        let new_share = Proportion::exact(kept_together, confirming.len() as u64);
-        if new_share.interval().low >= old_share + LEAST_GAIN {
-            for (post, node) in seated.into_iter().zip(new_nodes) {
-                seats.seat_post(post, node);
+        let mut exchanged = seats.clone();
+        for (process, links) in choosing {
+            let mut seated: Vec<&Post> = view
+                .crew
+                .posts
+                .get(&process)
+                .into_iter()
+                .flatten()
+                .collect();
+            seated.retain(|post| seats.of(post.threads[0]).is_some());
+            let nodes = seated.iter().filter_map(|post| seats.of(post.threads[0]));
+            for (post, node) in seated
+                .iter()
+                .zip(exchange(nodes.collect(), &between_posts(&seated, &links)))
+            {
+                exchanged.seat_post(post, node);
             }
+        }
+
+        let confirming = links.skip(1).step_by(2);
+        if keeps_more_together(confirming, &exchanged, seats)
+            && !self.clearly_prefer(seats, &exchanged)
+        {
+            *seats = exchanged;
         }
     }
 }
 
-/// Returns the threads of pairs of neighbouring samples. No sample is in two pairs.
-fn linked_threads(block: &[Access]) -> Vec<[ThreadId; 2]> {
-    let mut steady: Vec<&Access> = block
+/// Returns the threads of pairs of neighbours in a list. No access is in two pairs.
+fn pairs(accesses: &[&Access]) -> impl Iterator<Item = [ThreadId; 2]> {
+    let (pairs, _) = accesses.as_chunks::<2>();
+    let threads = pairs
         .iter()
-        .filter(|access| !access.is_set_up && !access.is_cached)
-        .collect();
-    steady.sort_by_key(|access| access.sample.address);
-    let (pairs, _) = steady.as_chunks::<2>();
-    pairs
-        .iter()
-        .map(|pair| pair.map(|access| access.sample.thread))
-        .collect()
+        .map(|pair| pair.map(|access| access.sample.thread));
+    threads.filter(|[first, second]| first != second)
+}
+
+fn keeps_more_together<'a>(
+    links: impl Iterator<Item = &'a [ThreadId; 2]>,
+    these: &Seats,
+    others: &Seats,
+) -> bool {
+    let mut count = 0.0;
+    let mut gained = 0.0;
+    let mut lost = 0.0;
+    for &[first, second] in links {
+        let is_together = |seats: &Seats| seats.of(first) == seats.of(second);
+        count += 1.0;
+        match (is_together(these), is_together(others)) {
+            (true, false) => gained += 1.0,
+            (false, true) => lost += 1.0,
+            _ => {}
+        }
+    }
+    let by_chance = CLEARLY * f64::sqrt(gained + lost);
+    gained - lost > by_chance.max(LEAST_GAIN * count)
 }
 
 fn between_posts(posts: &[&Post], links: &[[ThreadId; 2]]) -> Vec<Link> {
@@ -87,13 +146,6 @@ fn between_posts(posts: &[&Post], links: &[[ThreadId; 2]]) -> Vec<Link> {
         }
     }
     between
-}
-
-fn count_within_a_node(nodes: &[NodeId], links: &[Link]) -> u64 {
-    let within = links
-        .iter()
-        .filter(|&&[first, second]| nodes[first] == nodes[second]);
-    within.count() as u64
 }
 
 /// Makes each post's best exchange in turn, until none helps. `nodes` has the seat of each post.

@@ -16,6 +16,7 @@ mod damage;
 mod diagnosis;
 mod folding;
 mod formats;
+mod generated;
 mod guest;
 mod hardware;
 mod hazards;

@@ -3,7 +3,7 @@
 
 use memprof_profile::{LoadOptions, Profile, SampleLimit};
 use memprof_synthetic::{
-    FirstToucher, ObjectSpec, ObjectUse, PhaseSpec, PhaseWork, Scenario, ScenarioSize,
+    FirstToucher, ObjectSpec, ObjectUse, PhaseSpec, PhaseWork, Pinning, Scenario, ScenarioSize,
     SyntheticMachine, TruePattern, Truth, write_recording,
 };
 use memprof_tests::*;
@@ -32,6 +32,8 @@ fn object(name: &str, heat: u32, used: ObjectUse, first_toucher: FirstToucher) -
         heat,
         used,
         first_toucher,
+        filled_with: None,
+        write_share: 0.3,
     }
 }
 
@@ -58,8 +60,11 @@ fn every_pattern(samples: u64) -> Scenario {
             nodes_in_a_socket: 1,
             cpus_in_a_node: 4,
             slow_nodes: 1,
+            node_bytes: 64 << 30,
         },
         workers: 8,
+        pinning: Pinning::InOrder,
+        period_ns: 1_000_000,
         idle_threads: 1,
         objects: vec![
             object("placed", HOT, ObjectUse::Partitioned, ItsUser),
