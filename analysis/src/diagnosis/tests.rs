@@ -2,6 +2,7 @@
 //! lies on node 0.
 
 use super::{Advice, Diagnosis, Pattern, Topic};
+use crate::analysis::{Analysis, Prediction};
 use memprof_profile::{Instance, Object, Process, Profile, Run, Sample, Tally, Thread};
 use memprof_trace::sample::AddressEvidence;
 use memprof_trace::topology::{Node, NodeKind, Topology};
@@ -107,7 +108,7 @@ fn diagnose(samples: u64, block_bytes: u64, touch_at: impl Fn(u64) -> Touch) -> 
     profile.runs.push(run);
     profile.processes.push(Process::default());
     profile.objects.push(Object::default());
-    Diagnosis::measured(&profile)
+    Analysis::new(&profile, Prediction::Off).measured
 }
 
 fn pattern_of(touch_at: impl Fn(u64) -> Touch) -> Pattern {
@@ -153,7 +154,8 @@ fn each_pattern_gets_its_advice() {
         write_to_own_half,
         Pattern::Partitioned,
         Some(Advice::ParallelFirstTouch {
-            is_filled_when_allocated: false,
+            hindrance: None,
+            needs_small_pages: false,
         }),
     );
 }

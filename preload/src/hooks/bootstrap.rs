@@ -1,9 +1,14 @@
 //! A small arena that serves malloc while `dlsym` is still looking for the real allocator, since
 //! `dlsym` may allocate. Its blocks are never reused.
+//!
+//! It also takes the messages of look-ups that fail. On the heap they would shift the program's
+//! blocks within their cache lines, and so hide false sharing or make it up.
 
+use crate::runtime::this_thread;
 use core::cell::UnsafeCell;
 use core::ffi::c_void;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 const ARENA_BYTES: usize = 64 << 10;
 /// Each block has a prefix that holds its size. This is also malloc's alignment.
@@ -17,6 +22,21 @@ unsafe impl Sync for BootstrapArena {}
 
 static ARENA: BootstrapArena = BootstrapArena(UnsafeCell::new([0; ARENA_BYTES]));
 static USED_BYTES: AtomicUsize = AtomicUsize::new(0);
+static SERVES_ALL_LOOK_UPS: AtomicBool = AtomicBool::new(false);
+
+/// Lets the arena serve every look-up. The program's `free` and `realloc` must be our hooks.
+pub fn serve_all_look_ups() {
+    SERVES_ALL_LOOK_UPS.store(true, Relaxed);
+}
+
+/// Returns a block if this thread is in one of our look-ups, and the arena is to serve it.
+#[inline(always)]
+pub fn allocate_for_look_up(size: usize) -> Option<NonNull<c_void>> {
+    if !this_thread::dlsym_flag().get() || !SERVES_ALL_LOOK_UPS.load(Relaxed) {
+        return None;
+    }
+    NonNull::new(allocate(size))
+}
 
 /// Returns a zeroed block, or null if the arena is full.
 #[cold]

@@ -1,6 +1,6 @@
 //! What runs when the loader has loaded this library, and when the process exits normally.
 
-use super::{cpp, interposition, processes, thread_creation, thread_names};
+use super::{bootstrap, cpp, interposition, processes, thread_creation, thread_names};
 use crate::log::{file, folder};
 use crate::placement::{mappings, retention, rules};
 use crate::process::{lifecycle, size_limits, threads};
@@ -50,6 +50,9 @@ extern "C" fn on_exit() {
 /// not run later, inside a hook.
 fn resolve_real_functions() {
     next::resolve_memory_functions();
+    if interposition::reaches_our_hook(c"free") && interposition::reaches_our_hook(c"realloc") {
+        bootstrap::serve_all_look_ups();
+    }
     cpp::resolve_or_withdraw();
     processes::resolve();
     thread_creation::resolve();

@@ -51,6 +51,9 @@ pub extern "C" fn on_malloc(size: usize, caller: Caller) -> *mut c_void {
 
 #[inline(never)]
 extern "C" fn follow_malloc(size: usize, caller: Caller) -> *mut c_void {
+    if let Some(block) = bootstrap::allocate_for_look_up(size) {
+        return block.as_ptr();
+    }
     let request = Request::plain(size);
     heap_calls::allocate(
         request,

@@ -22,24 +22,25 @@ pub fn has_own_allocator() -> bool {
 
 /// Works out the answer for [`has_own_allocator`].
 pub fn detect_own_allocator() {
-    HAS_OWN_ALLOCATOR.store(!malloc_is_ours(), Relaxed);
+    HAS_OWN_ALLOCATOR.store(!reaches_our_hook(c"malloc"), Relaxed);
 }
 
-fn malloc_is_ours() -> bool {
-    let Some(malloc) = next::find_symbol(libc::RTLD_DEFAULT, c"malloc") else {
+/// Tells whether the program's calls to a function come to this library first.
+pub fn reaches_our_hook(name: &CStr) -> bool {
+    let Some(function) = next::find_symbol(libc::RTLD_DEFAULT, name) else {
         return false;
     };
 
-    // An executable that takes malloc's address has an undefined symbol for it, at a stub that
+    // An executable that takes a function's address has an undefined symbol for it, at a stub that
     // leads to us.
-    if let Some(symbol) = DynamicSymbol::at(malloc) {
+    if let Some(symbol) = DynamicSymbol::at(function) {
         // SAFETY: the symbol is in a module that stays loaded.
         let section = unsafe { (*symbol.entry).st_shndx };
         if section == SHN_UNDEF {
             return true;
         }
     }
-    modules::same_module(malloc, address_in_this_library())
+    modules::same_module(function, address_in_this_library())
 }
 
 /// Takes back one of our exports, so that libraries loaded later bind as if it had never been

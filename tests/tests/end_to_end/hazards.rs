@@ -89,7 +89,8 @@ survival_tests!(
     coroutines,
     spawning,
     sanitized,
-    short_threads
+    short_threads,
+    heap_layout
 );
 
 #[test]

@@ -1,0 +1,183 @@
+/* Programs that invite wrong advice. The argument picks one, and its comment says what is right.
+ * The objects in question have names that start with `subject`. Run them on four OpenMP threads. */
+#include "common.h"
+#include <omp.h>
+#include <sys/wait.h>
+
+#define THREADS 4
+#define WORDS (4 * MIB)
+#define BYTES (WORDS * sizeof(long))
+
+SEPARATE static long *subject(size_t words) {
+    long *block = malloc(words * sizeof(long));
+    KEEP(block);
+    return block;
+}
+
+SEPARATE static void add_one(volatile long *words, size_t count) {
+    for (size_t i = 0; i < count; i++) words[i] += 1;
+}
+
+SEPARATE static void solve(volatile long *words, size_t count) {
+#pragma omp parallel for schedule(static)
+    for (size_t i = 0; i < count; i++) words[i] += 1;
+}
+
+SEPARATE static void check(const volatile long *words, size_t count) {
+    long sum = 0;
+    for (size_t i = 0; i < count; i++) sum += words[i];
+    KEEP(sum);
+}
+
+/* The array is partitioned, although one thread uses all of it before the solve and after. */
+static void serial_check(void) {
+    long *words = filled(subject(WORDS), BYTES);
+    FOR_SECONDS(0.2) solve(words, WORDS);
+    FOR_SECONDS(0.6) check(words, WORDS);
+}
+
+#define FOUR(statement) statement statement statement statement
+
+/* The fields are partitioned, although none has enough samples to show that by itself. */
+static void many_fields(void) {
+    const size_t words = 100000;
+    long *fields[32];
+    int count = 0;
+    // Each expansion is a call of its own, and so an object of its own.
+    FOUR(FOUR(fields[count++] = subject(words); fields[count++] = subject(words);))
+
+    for (int field = 0; field < count; field++) filled(fields[field], words * sizeof(long));
+    FOR_SECONDS(0.1) {
+#pragma omp parallel
+        for (int field = 0; field < count; field++) {
+            const size_t part = words / omp_get_num_threads();
+            add_one(fields[field] + part * omp_get_thread_num(), part);
+        }
+    }
+}
+
+static void *work_on_quarter(void *quarter) {
+    FOR_SECONDS(0.2) add_one(quarter, WORDS / THREADS);
+    return NULL;
+}
+
+/* The four workers are to be seated two and two. The main thread only fills, waits and sums up. */
+static void idle_main(void) {
+    long *words = filled(subject(WORDS), BYTES);
+    pthread_t workers[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        pthread_create(&workers[i], NULL, work_on_quarter, words + i * WORDS / THREADS);
+    for (int i = 0; i < THREADS; i++) pthread_join(workers[i], NULL);
+    FOR_SECONDS(0.02) check(words + WORDS - WORDS / THREADS, WORDS / THREADS);
+}
+
+SEPARATE static double scaled(const volatile double *scale, long step) {
+    volatile double scratch[8];
+    for (int i = 0; i < 8; i++) scratch[i] = *scale * (step + i);
+    return scratch[step % 8];
+}
+
+/* There is nothing to fix: the threads only read one word of the main thread's busy stack. */
+static void shared_word(void) {
+    volatile double scale = 0.5;
+    double sum = 0;
+    FOR_SECONDS(0.2) {
+#pragma omp parallel for reduction(+ : sum)
+        for (long step = 0; step < 4000000; step++) sum += scaled(&scale, step);
+    }
+    KEEP(sum);
+}
+
+/* The array is partitioned, although it is on a stack. This needs a stack limit of 64 MiB. */
+static void stack_array(void) {
+    long words[WORDS];
+    filled(words, BYTES);
+    FOR_SECONDS(0.2) solve(words, WORDS);
+}
+
+/* Each temporary is partitioned, and lies on pages that an earlier one of another size placed. */
+static void temporaries(void) {
+    size_t step = 0;
+    FOR_SECONDS(0.4) {
+        const size_t words = 20000 + step++ * 7919 % 60000;
+        long *input = subject(words);
+        long *output = subject(words);
+#pragma omp parallel for schedule(static)
+        for (size_t i = 0; i < words; i++) input[i] = i;
+        for (int pass = 0; pass < 10; pass++) {
+#pragma omp parallel for schedule(static)
+            for (size_t i = 0; i < words; i++) output[i] = input[i] + pass;
+        }
+        KEEP(output);
+        free(output);
+        free(input);
+    }
+}
+
+/* The threads fill their own parts. Only huge pages, which span the parts, can misplace them. */
+static void small_parts(void) {
+    const size_t words = 620000;
+    volatile long *arrays[8];
+    for (int i = 0; i < 8; i++) arrays[i] = subject(words);
+    FOR_SECONDS(0.3) {
+        for (int array = 0; array < 8; array++) {
+#pragma omp parallel for schedule(static)
+            for (size_t i = 0; i < words; i++) arrays[array][i] = array;
+        }
+    }
+}
+
+/* No part has an owner, although each thread stays on one chunk for a long time. */
+static void dynamic_schedule(void) {
+    volatile long *words = filled(subject(WORDS), BYTES);
+    for (int step = 0; step < 12; step++) {
+#pragma omp parallel for schedule(dynamic, 32768)
+        for (size_t i = 0; i < WORDS; i++) {
+            for (int repeat = 0; repeat < 10; repeat++) words[i] += 1;
+        }
+    }
+}
+
+/* The block must keep DRAM, although every access is to a range of it that has its own name. */
+static void named_ranges(void) {
+    long *idle = filled(malloc(2 * BYTES), 2 * BYTES);
+    long *words = filled(subject(WORDS), BYTES);
+    memprof_name_range(words, BYTES / 2, "first half");
+    memprof_name_range(words + WORDS / 2, BYTES / 2, "second half");
+    FOR_SECONDS(0.5) add_one(words, WORDS);
+    KEEP(idle);
+}
+
+/* A rule cannot tell these processes apart, so one that pinned a thread would pin it in all. */
+static void two_processes(void) {
+    const pid_t child = fork();
+    idle_main();
+    if (child > 0) waitpid(child, NULL, 0);
+}
+
+static const struct {
+    const char *name;
+    void (*run)(void);
+} modes[] = {
+    {"serial-check", serial_check},
+    {"many-fields", many_fields},
+    {"idle-main", idle_main},
+    {"shared-word", shared_word},
+    {"stack-array", stack_array},
+    {"temporaries", temporaries},
+    {"small-parts", small_parts},
+    {"dynamic-schedule", dynamic_schedule},
+    {"named-ranges", named_ranges},
+    {"two-processes", two_processes},
+};
+
+int main(int argc, char **argv) {
+    for (size_t i = 0; i < sizeof modes / sizeof *modes; i++) {
+        if (argc == 2 && strcmp(argv[1], modes[i].name) == 0) {
+            modes[i].run();
+            return 0;
+        }
+    }
+    fprintf(stderr, "usage: %s MODE\n", argv[0]);
+    return 2;
+}
