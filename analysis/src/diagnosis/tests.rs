@@ -44,7 +44,7 @@ fn node(id: u16) -> Node {
     Node {
         id: NodeId(id),
         kind: NodeKind::Dram,
-        cpus: vec![CpuId(id.into())],
+        cpus: vec![CpuId(id.into()), CpuId(u32::from(id) + 2)],
         memory_bytes: None,
         tier: None,
         socket: None,
@@ -94,7 +94,17 @@ fn diagnose(samples: u64, block_bytes: u64, touch_at: impl Fn(u64) -> Touch) -> 
         ));
     }
     for index in 0..2 {
+        let own = || {
+            profile
+                .samples
+                .iter()
+                .filter(|sample| sample.thread.0 == index)
+        };
+        let tally = Tally::of(own());
         profile.threads.push(Thread {
+            samples: tally.samples,
+            places: tally.places,
+            last_sampled: own().map(|sample| sample.time).max().unwrap_or_default(),
             allowed_cpus: vec![CpuId(index)],
             ..Thread::default()
         });

@@ -1,6 +1,7 @@
 //! Records where a function's instructions start and where its jumps lead. x86 code cannot be
 //! decoded backwards, so this is the only way to find what ran before a given instruction.
 
+use super::spills::{self, Spill};
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
 use std::rc::Rc;
 
@@ -10,6 +11,7 @@ pub struct FunctionLayout {
     boundaries: Vec<u32>,
     /// The jumps that stay within the function, sorted by target.
     jumps: Vec<DirectJump>,
+    spills: Vec<Spill>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -48,7 +50,12 @@ impl FunctionLayout {
 
         boundaries.push(end);
         jumps.sort_unstable();
-        FunctionLayout { boundaries, jumps }
+        let first_target = jumps.first().map_or(end, |jump| jump.target);
+        FunctionLayout {
+            spills: spills::find(bytes, first_target),
+            boundaries,
+            jumps,
+        }
     }
 
     /// Returns the offset of the instruction that ends at `offset`.
@@ -72,6 +79,13 @@ impl LocatedFunction {
         let offset = address.checked_sub(self.start)? as u32;
         let previous = self.layout.instruction_before(offset)?;
         Some(self.start + u64::from(previous))
+    }
+
+    /// Returns the stack slots that have the value of a register when the function is at `address`.
+    pub(super) fn spills_at(&self, address: u64) -> impl Iterator<Item = &Spill> {
+        let offset = address.wrapping_sub(self.start) as u32;
+        let spills = self.layout.spills.iter();
+        spills.filter(move |spill| spill.filled_from <= offset)
     }
 
     /// Returns the address just after each direct jump that leads to `address`.

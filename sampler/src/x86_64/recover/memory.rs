@@ -1,5 +1,5 @@
 //! The little that the emulator knows of a thread's memory: the copy of the stack that came with
-//! the sample, and what emulated instructions have stored since.
+//! the sample, the words below it that can be deduced, and what emulated instructions have stored.
 
 use super::width::{WORD_BYTES, zero_extend};
 
@@ -9,6 +9,8 @@ pub struct KnownMemory<'a> {
     /// The address of the first byte of `stack`.
     stack_start: u64,
     stack: &'a [u8],
+    /// The address and value of each word that was not copied, but is known to have been there.
+    deduced: Vec<(u64, u64)>,
     /// The stores so far, oldest first.
     stores: Vec<EmulatedStore>,
 }
@@ -40,6 +42,7 @@ impl<'a> KnownMemory<'a> {
         KnownMemory {
             stack_start,
             stack,
+            deduced: Vec::new(),
             stores: Vec::new(),
         }
     }
@@ -58,12 +61,20 @@ impl<'a> KnownMemory<'a> {
     }
 
     fn load_from_stack(&self, address: u64, bytes: usize) -> Option<u64> {
+        if let Some(&(_, word)) = self.deduced.iter().find(|(start, _)| *start == address) {
+            return (bytes <= WORD_BYTES).then(|| zero_extend(word, bytes));
+        }
         let offset = address.checked_sub(self.stack_start)? as usize;
         let copied = self.stack.get(offset..)?.get(..bytes)?;
 
         let mut word = [0; WORD_BYTES];
         word.get_mut(..bytes)?.copy_from_slice(copied);
         Some(u64::from_le_bytes(word))
+    }
+
+    /// Notes the value that a word had when the sample was taken.
+    pub fn deduce(&mut self, address: u64, word: u64) {
+        self.deduced.push((address, word));
     }
 
     /// Notes a store, whose address and value may each be unknown.
@@ -83,6 +94,7 @@ impl<'a> KnownMemory<'a> {
     pub fn forget_all_if_stored_to(&mut self) {
         if !self.stores.is_empty() {
             self.stack = &[];
+            self.deduced.clear();
             self.stores.clear();
         }
     }

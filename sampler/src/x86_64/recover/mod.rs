@@ -19,6 +19,7 @@ mod memory;
 mod operand;
 mod outcome;
 mod replay;
+mod spills;
 #[cfg(test)]
 mod tests;
 mod width;
@@ -94,9 +95,10 @@ fn just_ran(
 fn recover_overwritten_address(
     lost: MemoryOperand,
     culprit: &Instruction,
-    cpu: PartialCpu,
+    mut cpu: PartialCpu,
     code: &mut dyn CodeReader,
 ) -> Recovered {
+    deduce_spilled_arguments(&mut cpu, code);
     if let Some(operand) = replay::recompute_operand(&cpu, culprit, code) {
         return just_ran(operand, culprit, cpu, code);
     }
@@ -112,6 +114,22 @@ fn recover_overwritten_address(
         write: lost.write,
     };
     Recovered::new(somewhere_in_array, culprit, AccessMoment::JustRan)
+}
+
+/// Adds what is known of the slots below the stack pointer to the CPU's memory.
+fn deduce_spilled_arguments(cpu: &mut PartialCpu, code: &mut dyn CodeReader) {
+    // They are equal only in the body of a function that keeps its slots there.
+    if let Some(frame) = cpu.register(Register::RBP)
+        && cpu.register(Register::RSP) == Some(frame)
+        && let Some(function) = code.function(cpu.ip)
+    {
+        for spill in function.spills_at(cpu.ip) {
+            if let Some(value) = cpu.register(spill.register) {
+                let slot = frame.wrapping_add_signed(spill.displacement);
+                cpu.memory.deduce(slot, value);
+            }
+        }
+    }
 }
 
 /// Returns the array's start, for a culprit that reached for `array[index]` and lost the index.

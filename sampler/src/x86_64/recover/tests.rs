@@ -251,3 +251,40 @@ fn a_lost_index_leaves_the_array_but_no_offset() {
     let found = stopped_at(3, b"\x8b\x04\x87\xc3");
     assert_is_only_the_base(found, RDI);
 }
+
+/// Returns unoptimised code that has just loaded a field through a copy of its first argument, and
+/// then runs `rest`.
+fn after_load_through_spilled_argument(rest: &[u8]) -> Recovered {
+    // push rbp; mov rbp, rsp; mov [rbp-24], rdi; mov rax, [rbp-24]; mov [rbp-16], rax
+    let opening = b"\x55\x48\x89\xe5\x48\x89\x7d\xe8\x48\x8b\x45\xe8\x48\x89\x45\xf0";
+    // top: mov rax, [rbp-16]; mov rax, [rax+8]
+    let load = b"\x48\x8b\x45\xf0\x48\x8b\x40\x08";
+    // jmp top
+    let back = [0xeb, 0u8.wrapping_sub((load.len() + rest.len() + 2) as u8)];
+    let code = [opening, &load[..], rest, &back].concat();
+    stopped_at((opening.len() + load.len()) as u64, code.leak())
+}
+
+#[test]
+fn an_argument_that_is_spilled_below_the_stack_pointer_is_still_in_its_register() {
+    let Recovered::Access(found) = after_load_through_spilled_argument(b"\x90") else {
+        panic!("there is no address");
+    };
+    assert_eq!(found.address, RDI + 8);
+    assert!(found.stalled && found.is_exact);
+}
+
+#[test]
+fn a_spilled_argument_is_not_trusted_if_anything_could_change_it() {
+    for (what, rest) in [
+        ("inc edi", &b"\xff\xc7"[..]),
+        ("mov [rbp-12], edx", b"\x89\x55\xf4"),
+        ("lea rdx, [rbp-16]", b"\x48\x8d\x55\xf0"),
+        ("mov rdx, rbp", b"\x48\x89\xea"),
+        ("call rdx", b"\xff\xd2"),
+    ] {
+        if let Recovered::Access(found) = after_load_through_spilled_argument(rest) {
+            assert_ne!(found.address, RDI + 8, "{what}");
+        }
+    }
+}
