@@ -1,9 +1,11 @@
 // An OpenMP time-stepping code. `resize` fills each of its thirty fields from one thread, which puts them all on that
-// thread's node, though each thread then works on its own part. With --fixed, the threads do the filling.
+// thread's node, though each thread then works on its own part. With --fixed, the threads do the filling, and the
+// pages are kept small: a huge page is larger than a field, and would go whole to one node.
 #undef _GNU_SOURCE
 #include "example.h"
 
 #include <omp.h>
+#include <sys/prctl.h>
 #include <vector>
 
 constexpr size_t CELLS = 120000;
@@ -105,6 +107,7 @@ int main(int argc, char **argv) {
     run_on_socket(omp_get_thread_num());
 
     if (fixed) {
+        prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
         simulate<std::vector<double, Uninitialised<double>>>();
     } else {
         simulate<std::vector<double>>();

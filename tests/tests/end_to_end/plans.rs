@@ -2,6 +2,7 @@
 //! These tests read and apply plans, as far as one node can show. `guest/plans.rs` has the rest.
 
 use memprof_tests::*;
+use serde_json::Value;
 use std::fs;
 use std::process::Command;
 
@@ -321,4 +322,31 @@ fn a_plan_and_a_diff_survive_a_rebuild() {
 
     scratch.record(&[], &["./app", "--fixed"]);
     assert_diff_pairs_the_array(&scratch);
+}
+
+/// Returns one object's row in the diff between an example and its fixed form.
+fn change_of_fix(example: &str, name: &str) -> Value {
+    let scratch = Scratch::default();
+    scratch.run_memprof(&["record", "-o", "before", &program(example)]);
+    scratch.record(&[], &[&program(example), "--fixed"]);
+    let report = scratch.report(&["--predict", "2", "--diff", "before", "recording"]);
+    let mut changes = list(&report["diff"]["objects"]).iter();
+    let change = changes.find(|change| text(&change["name"]).starts_with(name));
+    change.expect(name).clone()
+}
+
+#[test]
+fn a_diff_pairs_an_object_whose_allocation_moved_to_another_caller() {
+    let change = change_of_fix("private_tables", "make_table");
+    assert_ne!(change["before"]["id"], change["after"]["id"]);
+    assert_above(count(&change["before"]["remote"]), 100);
+    assert_above(count(&change["after"]["local"]), 100);
+    assert_eq!(change["significant"], true, "{change}");
+    assert_eq!(change["bytes_changed"], false);
+}
+
+#[test]
+fn a_diff_marks_the_bytes_that_replication_adds() {
+    let change = change_of_fix("read_mostly", "load_matrix");
+    assert_eq!(change["bytes_changed"], true, "{change}");
 }

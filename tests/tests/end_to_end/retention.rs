@@ -166,6 +166,24 @@ fn what_cannot_be_reused_is_reported() {
 }
 
 #[test]
+fn the_command_that_a_finding_suggests_retains_the_blocks() {
+    let scratch = Scratch::default();
+    // The name must stay one word, and must not be run, when the command is pasted into a shell.
+    let name = "./it's $(touch ran) here";
+    std::fs::copy(program("patterns"), scratch.path(name)).unwrap();
+    let report = scratch.profile(&[], &[name, "reallocated"]);
+    let finding = &report["findings"][0];
+    assert_eq!(finding["pattern"], "reallocated");
+    assert_above(number(&finding["gain"]["estimate"]), 0.05);
+
+    let command = text(&finding["advice"][0]["command"]);
+    let said = scratch.run_script(&format!("PATH={}:$PATH; exec 2>&1; {command}", built("")));
+    assert_contains(&scratch.read("memprof-plan.toml"), "action = \"retain\"");
+    assert_contains(&said, "reused");
+    assert!(!scratch.has("ran"));
+}
+
+#[test]
 fn a_recording_shows_the_programs_own_allocations_and_frees() {
     let scratch = Scratch::default();
     scratch.write("plan.toml", PLAN);

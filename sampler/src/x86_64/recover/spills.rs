@@ -37,6 +37,12 @@ pub fn find(bytes: &[u8], straight_bytes: u32) -> Vec<Spill> {
     let body_start = (bytes.len() - body.len()) as u64;
     let instructions = || Decoder::with_ip(64, body, body_start, DecoderOptions::NONE).into_iter();
 
+    // Only the start of a very long function is read, and the rest could change anything.
+    let ending = instructions().last().map(|last| last.flow_control());
+    if !matches!(ending, Some(FlowControl::Return | FlowControl::UnconditionalBranch)) {
+        return Vec::new();
+    }
+
     let mut spills = follow_opening_moves(instructions(), straight_bytes);
     let mut factory = InstructionInfoFactory::new();
     for instruction in instructions() {

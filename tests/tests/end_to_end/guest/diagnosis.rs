@@ -2,7 +2,7 @@
 
 use crate::cases::{
     ENOUGH_TO_JUDGE, EXAMPLES, SHAPES, Shape, actions, assert_one_first_touch_finding,
-    percent_that_is,
+    percent_that_is, pitfall,
 };
 use memprof_tests::*;
 
@@ -79,8 +79,7 @@ fn a_remote_table_that_fits_in_a_cache_is_harmless() {
         assert_contains(&scratch.run_memreport(&[]), "Nothing to fix");
     }
 
-    let gate = scratch.memreport(&["--fail-above", "remote=20%"]);
-    assert_fails(gate, status::ABOVE_LIMIT, "above the limit of 20%");
+    scratch.run_memreport(&["--fail-above", "remote=20%"]);
 }
 
 #[test]
@@ -98,7 +97,32 @@ fn a_cold_object_is_to_be_demoted() {
 
 #[test]
 #[ignore = "needs the guest"]
-fn thirty_vectors_get_one_finding() {
-    let report = Scratch::default().profile(&[], &[&program("time_step")]);
+fn thirty_vectors_get_one_finding_and_none_when_fixed() {
+    let scratch = Scratch::default();
+    let report = scratch.profile(&[], &[&program("time_step")]);
     assert_one_first_touch_finding(&report, &report["findings"]);
+    let gate = scratch.memreport(&["--fail-above", "remote=20%"]);
+    assert_fails(gate, status::ABOVE_LIMIT, "above the limit of 20%");
+
+    let fixed = scratch.profile(&[], &[&program("time_step"), "--fixed"]);
+    assert_above(fixed.samples_on_all("Mesh::Mesh"), ENOUGH_TO_JUDGE);
+    for finding in fixed.list("findings") {
+        assert_eq!(finding["pattern"], "reallocated", "{finding}");
+    }
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn huge_pages_that_span_parts_are_blamed_and_a_plan_mends_that() {
+    let scratch = Scratch::default();
+    succeed(scratch.recording(&[], &[]).args(pitfall("small-parts")));
+    let before = scratch.report(&[]);
+    let finding = &before["findings"][0];
+    assert_eq!(finding["cause"], "huge-page", "{finding}");
+    assert_eq!(actions(finding), ["small-pages"]);
+
+    scratch.run_memreport(&["--plan"]);
+    let mut planned = scratch.recording(&["--plan", "memprof-plan.toml"], &[]);
+    succeed(planned.args(pitfall("small-parts")));
+    assert_above(percent_that_is("local", scratch.report(&[]).named("subject")), 90.0);
 }

@@ -7,5 +7,6 @@ mod kernel;
 mod locality;
 mod page_placement;
 mod plans;
+mod promises;
 mod setting;
 mod surroundings;
