@@ -45,7 +45,7 @@ static void run_on_cpu(int cpu) {
 static void *work(void *argument) {
     const int worker = (intptr_t)argument;
     run_on_cpu(worker);
-    // The scheduler has spread the workers by the time that all have come here.
+    /* The scheduler has spread the workers by the time that all have come here. */
     pthread_barrier_wait(&barrier);
     long *scratch;
     make_scratch(&scratch);

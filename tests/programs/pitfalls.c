@@ -36,21 +36,23 @@ static void serial_check(void) {
     FOR_SECONDS(0.6) check(words, WORDS);
 }
 
-#define FOUR(statement) statement statement statement statement
+#define FIELD_WORDS 100000
+#define FOUR(each, name) each(name##0) each(name##1) each(name##2) each(name##3)
+#define SIXTEEN(each, name) FOUR(each, name##a) FOUR(each, name##b) FOUR(each, name##c) FOUR(each, name##d)
+#define ALL_FIELDS(each) SIXTEEN(each, subject_a) SIXTEEN(each, subject_b)
+#define DEFINED(name) static long name[FIELD_WORDS];
+#define LISTED(name) name,
+ALL_FIELDS(DEFINED)
 
 /* The fields are partitioned, although none has enough samples to show that by itself. */
 static void many_fields(void) {
-    const size_t words = 100000;
-    long *fields[32];
-    int count = 0;
-    // Each expansion is a call of its own, and so an object of its own.
-    FOUR(FOUR(fields[count++] = subject(words); fields[count++] = subject(words);))
-
-    for (int field = 0; field < count; field++) filled(fields[field], words * sizeof(long));
+    long *fields[] = {ALL_FIELDS(LISTED)};
+    const int count = sizeof fields / sizeof *fields;
+    for (int field = 0; field < count; field++) filled(fields[field], FIELD_WORDS * sizeof(long));
     FOR_SECONDS(0.1) {
 #pragma omp parallel
         for (int field = 0; field < count; field++) {
-            const size_t part = words / omp_get_num_threads();
+            const size_t part = FIELD_WORDS / omp_get_num_threads();
             add_one(fields[field] + part * omp_get_thread_num(), part);
         }
     }
@@ -63,6 +65,11 @@ static void *work_on_quarter(void *quarter) {
 
 /* The four workers are to be seated two and two. The main thread only fills, waits and sums up. */
 static void idle_main(void) {
+    /* OpenMP has pinned this thread, and the workers would inherit that. */
+    cpu_set_t all_cpus;
+    memset(&all_cpus, 0xff, sizeof all_cpus);
+    sched_setaffinity(0, sizeof all_cpus, &all_cpus);
+
     long *words = filled(subject(WORDS), BYTES);
     pthread_t workers[THREADS];
     for (int i = 0; i < THREADS; i++)

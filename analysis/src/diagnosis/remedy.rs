@@ -14,6 +14,7 @@ use crate::traffic::{Access, Flow, NodeView};
 use crate::what_if::{Fix, Placement, Reading, ScoredFix, Seats, WhatIf};
 use memprof_profile::ObjectIndex;
 use memprof_trace::NodeId;
+use rustc_hash::FxHashMap;
 
 /// A saving is clear if it is this many standard errors.
 const CLEARLY: f64 = 3.0;
@@ -25,6 +26,8 @@ const NEARLY_AS_MUCH: f64 = 0.85;
 const TOLERATED_RISE: f64 = 0.03;
 /// Memory is this crowded if one of two busy nodes serves three quarters of it.
 const CROWDED: f64 = 0.125;
+/// A block is cut into this many parts, to tell a thread that lingers from one that moves on.
+const PARTS_OF_A_BLOCK: u64 = 256;
 /// With no write in this many samples, under 2% of the accesses can be writes, at 95% confidence.
 const ENOUGH_TO_MISS_NO_WRITES: usize = 150;
 /// A node does not count as a user if the busiest one has more than this many times its samples.
@@ -158,14 +161,40 @@ pub fn is_worth_it(whole_run: &Flow, before: &Flow, after: &Flow) -> bool {
 }
 
 /// Spreading an object again would only even out what chance has put on the nodes, or has made it
-/// seem from this many samples.
-pub fn is_spread_already(fix: &Fix, before: &Flow, after: &Flow, samples: usize) -> bool {
-    let only_spreads = matches!(&fix.placement, Placement::Over(nodes) if nodes.len() > 1);
-    let least_saving = WORTH_FIXING.max(1.0 / (samples.max(1) as f64).sqrt());
+/// seem from these accesses.
+pub fn is_spread_already<'a>(
+    fix: &Fix,
+    before: &Flow,
+    after: &Flow,
+    accesses: impl Iterator<Item = &'a Access<'a>>,
+) -> bool {
+    if !matches!(&fix.placement, Placement::Over(nodes) if nodes.len() > 1) {
+        return false;
+    }
+    let visits = count_visits(accesses).max(1) as f64;
+    let least_saving = WORTH_FIXING.max(1.0 / visits.sqrt());
     let comes_nearer =
         before.excess - after.excess >= least_saving * (before.weight + before.excess);
-    let by_chance = CLEARLY.powi(2) / samples.max(1) as f64;
-    only_spreads && !comes_nearer && before.crowding() - after.crowding() < CROWDED + by_chance
+    let by_chance = CLEARLY.powi(2) / visits;
+    !comes_nearer && before.crowding() - after.crowding() < CROWDED + by_chance
+}
+
+/// Counts the times that a thread comes to another part of a block. A thread that lingers in one
+/// part shows where that lies many times over, which is no more evidence than once.
+fn count_visits<'a>(accesses: impl Iterator<Item = &'a Access<'a>>) -> usize {
+    let mut latest_parts = FxHashMap::default();
+    let mut visits = 0;
+    for access in accesses {
+        let offset = access.sample.address.0.saturating_sub(access.block.start.0);
+        let part = (
+            access.block_id,
+            offset / access.block.size.div_ceil(PARTS_OF_A_BLOCK).max(1),
+        );
+        if latest_parts.insert(access.sample.thread, part) != Some(part) {
+            visits += 1;
+        }
+    }
+    visits
 }
 
 struct FixChooser<'c, 'a> {
@@ -187,7 +216,7 @@ impl FixChooser<'_, '_> {
         let is_only_today =
             matches!(fix.placement, Placement::AsTouched) && !self.clearly_saves(group, &fix);
         let pays = !is_only_today
-            && !is_spread_already(&fix, &before, &after, group.judged.len())
+            && !is_spread_already(&fix, &before, &after, group.judged.iter().copied())
             && is_worth_it(&self.whole_run, &before, &after)
             && is_no_worse(&before, &after, group.judged.len());
         if pays {

@@ -23,6 +23,8 @@ const HANDOVER_NS: u64 = 10_000_000;
 /// A line is fought over only if this many writes were sampled. Their share says little, because a
 /// thread seldom has to wait for a store, and so a timer seldom catches one.
 const FEWEST_WRITES: usize = 3;
+/// Other threads that make less than this share of the writes to a place only set it up or reset it.
+const RIVALS_SHARE: f64 = 0.1;
 /// False sharing is worth a word if it has this share of all samples.
 const NOTICEABLE_FALSE_SHARING: f64 = 0.01;
 /// Every lock is truly shared, so true sharing is worth a word only if it has this share.
@@ -151,29 +153,47 @@ fn share_lost_to_handovers(lines: &[LineSamples]) -> f64 {
     share(2 * weight_of_visitors, all_weight).min(1.0)
 }
 
+/// How many writes to one place were sampled.
+#[derive(Default)]
+struct WriteCounts {
+    all: u64,
+    by_thread: BTreeMap<ThreadId, u64>,
+}
+
+impl WriteCounts {
+    fn add(&mut self, writer: ThreadId) {
+        self.all += 1;
+        *self.by_thread.entry(writer).or_default() += 1;
+    }
+
+    fn are_partly_by_others(&self, thread: ThreadId) -> bool {
+        let own = self.by_thread.get(&thread).copied().unwrap_or(0);
+        share(self.all - own, self.all) >= RIVALS_SHARE
+    }
+}
+
 /// Decides whether the samples that suffer from another thread's writes to a line are mostly to the
 /// very addresses that it writes.
 fn shared_bytes(line: LineSamples) -> SharedBytes {
-    let mut writers = BTreeSet::new();
-    let mut writers_by_address: BTreeMap<Address, BTreeSet<ThreadId>> = BTreeMap::new();
+    let mut writers = WriteCounts::default();
+    let mut writers_by_address: BTreeMap<Address, WriteCounts> = BTreeMap::new();
     for write in line.iter().filter(|sample| sample.write) {
-        writers.insert(write.thread);
+        writers.add(write.thread);
         writers_by_address
             .entry(write.address)
             .or_default()
-            .insert(write.thread);
+            .add(write.thread);
     }
 
     let mut suffering = Frequencies::default();
     for sample in line {
-        let has_another =
-            |threads: &BTreeSet<ThreadId>| threads.iter().any(|&thread| thread != sample.thread);
+        let has_rivals = |writes: &WriteCounts| writes.are_partly_by_others(sample.thread);
         if writers_by_address
             .get(&sample.address)
-            .is_some_and(has_another)
+            .is_some_and(has_rivals)
         {
             suffering.add(SharedBytes::Same, sample.weight);
-        } else if has_another(&writers) {
+        } else if has_rivals(&writers) {
             suffering.add(SharedBytes::Different, sample.weight);
         }
     }

@@ -82,7 +82,7 @@ pub fn assumption(profile: &Profile, assumption: &Assumption) -> String {
     let rule = match assumption.rule {
         SeatingRule::ByCreation => "in order of creation, an idle main thread with the first",
         SeatingRule::ByPinnedCpus => "by the CPUs that they were pinned to",
-        SeatingRule::Mixed => "pinned ones by their CPUs and the others in order of creation",
+        SeatingRule::Mixed => "by their CPUs if they were pinned, and else in order of creation",
     };
     let mut text = format!(
         "Threads are dealt onto {} imagined nodes {rule}: {}. Each page is assumed to lie with \
@@ -116,6 +116,8 @@ fn threads_on_nodes(profile: &Profile, assumption: &Assumption) -> String {
                 tids.push(profile.thread(thread).tid.to_string());
             }
         }
+        // A thread keeps its id across an exec.
+        tids.dedup();
         if !tids.is_empty() {
             descriptions.push(format!(
                 "{} on node {node}",

@@ -88,8 +88,17 @@ pub const ENOUGH_TO_JUDGE: u64 = 200;
 /// Returns the command that runs one mode of `tests/programs/pitfalls.c`.
 pub fn pitfall(mode: &str) -> Vec<String> {
     let large_stack = ["prlimit", "--stack=67108864"];
-    let four_threads = ["env", "OMP_NUM_THREADS=4", "OMP_PROC_BIND=close", "OMP_WAIT_POLICY=passive"];
-    let command = [&large_stack[..], &four_threads, &[&program("pitfalls"), mode]];
+    let four_threads = [
+        "env",
+        "OMP_NUM_THREADS=4",
+        "OMP_PROC_BIND=close",
+        "OMP_WAIT_POLICY=passive",
+    ];
+    let command = [
+        &large_stack[..],
+        &four_threads,
+        &[&program("pitfalls"), mode],
+    ];
     command.concat().into_iter().map(String::from).collect()
 }
 

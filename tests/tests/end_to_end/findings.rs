@@ -2,8 +2,8 @@
 
 use crate::cases::actions;
 use memprof_synthetic::{
-    FirstToucher, ObjectSpec, ObjectUse, PhaseSpec, PhaseWork, Pinning, Scenario,
-    SyntheticMachine, write_recording,
+    FirstToucher, ObjectSpec, ObjectUse, PhaseSpec, PhaseWork, Pinning, Scenario, SyntheticMachine,
+    write_recording,
 };
 use memprof_tests::*;
 use memprof_trace::NodeId;
@@ -82,8 +82,11 @@ fn an_object_on_another_socket_outranks_a_busier_one_next_door() {
         used_from_afar("other_socket", 100, 0, 2),
     ];
     let report = report_of(&scenario(8000, objects));
-    let far = report.named("other_socket");
-    assert_above(report.samples_on("next_door"), 2 * count(&far["samples"]));
+    let far = report.named("make_other_socket");
+    assert_above(
+        report.samples_on("make_next_door"),
+        2 * count(&far["samples"]),
+    );
 
     assert_eq!(report.objects()[0]["id"], far["id"]);
     let first = &report["findings"][0];
@@ -91,13 +94,19 @@ fn an_object_on_another_socket_outranks_a_busier_one_next_door() {
     let what_if = &first["what_if"];
     assert_above(number(&what_if["non_local_before"]), 0.95);
     assert_below(number(&what_if["non_local_after"]), 0.05);
-    assert_below((number(&what_if["share_of_all_non_local"]) - 0.25).abs(), 0.05);
+    assert_below(
+        (number(&what_if["share_of_all_non_local"]) - 0.25).abs(),
+        0.05,
+    );
 }
 
 #[test]
 fn a_node_where_no_thread_runs_can_be_overloaded() {
     let bound = FirstToucher::BoundTo(NodeId(3));
-    let mut scenario = scenario(4000, vec![object("table", 1, ObjectUse::SharedWrites, bound)]);
+    let mut scenario = scenario(
+        4000,
+        vec![object("table", 1, ObjectUse::SharedWrites, bound)],
+    );
     // These two run on nodes 0 and 2.
     scenario.workers = 2;
     let report = report_of(&scenario);
@@ -106,18 +115,28 @@ fn a_node_where_no_thread_runs_can_be_overloaded() {
 
 #[test]
 fn too_few_samples_get_no_advice_and_a_length_that_is_enough() {
-    let field = || vec![object("field", 1, ObjectUse::Partitioned, FirstToucher::MainThread)];
+    let field = || {
+        vec![object(
+            "field",
+            1,
+            ObjectUse::Partitioned,
+            FirstToucher::MainThread,
+        )]
+    };
     const FEW: u64 = 25;
 
     let scratch = generated(&scenario(FEW, field()));
     let short = scratch.report(&["recording"]);
     assert_eq!(short["findings"], json!([]));
-    assert_eq!(short["undecided"]["objects"], json!([short.named("field")["id"]]));
+    assert_eq!(
+        short["undecided"]["objects"],
+        json!([short.named("make_field")["id"]])
+    );
     assert_lacks(&scratch.run_memreport(&["recording"]), "Nothing to fix");
 
     let times_longer = count(&short["undecided"]["times_longer"]);
     let long = report_of(&scenario(FEW * times_longer, field()));
-    assert_eq!(long.named("field")["pattern"], "partitioned");
+    assert_eq!(long.named("make_field")["pattern"], "partitioned");
 }
 
 #[test]
@@ -136,17 +155,28 @@ fn cold_goes_by_accesses_for_each_byte_and_never_conflicts_with_other_advice() {
         },
     ];
     let report = report_of(&scenario(20_000, objects));
-    assert_eq!(finding_of(&report, "cold")["objects"], json!([report.named("idle")["id"]]));
-    assert_eq!(actions(report.named("quiet_but_far")), ["bind", "migrate"]);
-    assert!(actions(report.named("vast_and_busy")).is_empty());
+    assert_eq!(
+        finding_of(&report, "cold")["objects"],
+        json!([report.named("make_idle")["id"]])
+    );
+    assert_eq!(
+        actions(report.named("make_quiet_but_far")),
+        ["bind", "migrate"]
+    );
+    assert!(actions(report.named("make_vast_and_busy")).is_empty());
 }
 
 #[test]
 fn a_table_that_is_seldom_written_is_not_to_be_replicated() {
     let table = ObjectSpec {
         write_share: 0.01,
-        ..object("table", 1, ObjectUse::SharedWrites, FirstToucher::MainThread)
+        ..object(
+            "table",
+            1,
+            ObjectUse::SharedWrites,
+            FirstToucher::MainThread,
+        )
     };
     let report = report_of(&scenario(4000, vec![table]));
-    assert_eq!(actions(report.named("table")), ["interleave"]);
+    assert_eq!(actions(report.named("make_table")), ["interleave"]);
 }

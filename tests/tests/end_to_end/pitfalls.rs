@@ -53,7 +53,10 @@ fn a_serial_check_does_not_hide_a_partitioned_solve() {
     };
     assert_below(share_after_in("solve"), 0.05);
     assert_above(share_after_in("check"), 0.3);
-    assert_below(number(&what_if["non_local_after"]), number(&what_if["non_local_before"]));
+    assert_below(
+        number(&what_if["non_local_after"]),
+        number(&what_if["non_local_before"]),
+    );
 
     let gain = &finding["gain"];
     assert_above(number(&gain["at_most"]), 0.0);
@@ -85,7 +88,11 @@ fn a_shared_word_on_a_stack_is_no_finding_and_fails_no_limit() {
     let report = scratch.report(&PREDICT);
     assert_above(report.sum_of_kind("samples", "stack"), ENOUGH_TO_JUDGE);
     assert_eq!(report["predicted"]["findings"], json!([]));
-    succeed(scratch.memreport(&PREDICT).args(["--fail-above", "remote=10%"]));
+    succeed(
+        scratch
+            .memreport(&PREDICT)
+            .args(["--fail-above", "remote=10%"]),
+    );
 }
 
 #[test]
@@ -121,7 +128,10 @@ fn huge_pages_are_blamed_only_where_the_target_has_them() {
     let always = scratch.report(&with_setting("always"));
     assert_eq!(only_finding(&always)["cause"], "huge-page");
     assert_eq!(actions(only_finding(&always)), ["small-pages"]);
-    assert_contains(&plan_of(&scratch, &with_setting("always")), "action = \"small-pages\"");
+    assert_contains(
+        &plan_of(&scratch, &with_setting("always")),
+        "action = \"small-pages\"",
+    );
 }
 
 #[test]
@@ -138,7 +148,9 @@ fn named_ranges_keep_the_block_that_holds_them_in_dram() {
     let plan = plan_of(&recorded("named-ranges"), &limit);
     let rule_for = |name: &str| {
         let mut rules = plan.split("\n\n");
-        rules.find(|rule| rule.starts_with(&format!("# {name}"))).expect(&plan)
+        rules
+            .find(|rule| rule.starts_with(&format!("# {name}")))
+            .expect(&plan)
     };
     assert_contains(rule_for("subject"), "nodes = [0]");
     assert_contains(rule_for("named_ranges"), "nodes = [2]");

@@ -39,7 +39,10 @@ pub fn find(bytes: &[u8], straight_bytes: u32) -> Vec<Spill> {
 
     // Only the start of a very long function is read, and the rest could change anything.
     let ending = instructions().last().map(|last| last.flow_control());
-    if !matches!(ending, Some(FlowControl::Return | FlowControl::UnconditionalBranch)) {
+    if !matches!(
+        ending,
+        Some(FlowControl::Return | FlowControl::UnconditionalBranch)
+    ) {
         return Vec::new();
     }
 

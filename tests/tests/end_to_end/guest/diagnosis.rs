@@ -124,5 +124,8 @@ fn huge_pages_that_span_parts_are_blamed_and_a_plan_mends_that() {
     scratch.run_memreport(&["--plan"]);
     let mut planned = scratch.recording(&["--plan", "memprof-plan.toml"], &[]);
     succeed(planned.args(pitfall("small-parts")));
-    assert_above(percent_that_is("local", scratch.report(&[]).named("subject")), 90.0);
+    assert_above(
+        percent_that_is("local", scratch.report(&[]).named("subject")),
+        90.0,
+    );
 }

@@ -41,7 +41,10 @@ fn assert_plan_keeps_the_promises(threads: &str) {
         let measured = percent_not_local_of(finding, &after);
         let pattern = text(&finding["pattern"]);
         println!("{pattern}: {today:.0}% not local, promised {promised:.0}%, then {measured:.0}%");
-        assert!((measured - promised).abs() <= MOST_POINTS_OFF, "{finding}\n{plan}");
+        assert!(
+            (measured - promised).abs() <= MOST_POINTS_OFF,
+            "{finding}\n{plan}"
+        );
     }
     for name in OBJECTS {
         let rise = percent_not_local(after.named(name)) - percent_not_local(before.named(name));
