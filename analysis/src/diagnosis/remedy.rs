@@ -163,6 +163,7 @@ pub fn is_worth_it(whole_run: &Flow, before: &Flow, after: &Flow) -> bool {
 /// Spreading an object again would only even out what chance has put on the nodes, or has made it
 /// seem from these accesses.
 pub fn is_spread_already<'a>(
+    view: &NodeView,
     fix: &Fix,
     before: &Flow,
     after: &Flow,
@@ -172,9 +173,10 @@ pub fn is_spread_already<'a>(
         return false;
     }
     let visits = count_visits(accesses).max(1) as f64;
-    let least_saving = WORTH_FIXING.max(1.0 / visits.sqrt());
-    let comes_nearer =
-        before.excess - after.excess >= least_saving * (before.weight + before.excess);
+    let saving = before.excess - after.excess;
+    let standard_error = before.weight * view.distances.typical_excess() / 2.0 / visits.sqrt();
+    let comes_nearer = saving >= WORTH_FIXING * (before.weight + before.excess)
+        && saving >= CLEARLY * standard_error;
     let by_chance = CLEARLY.powi(2) / visits;
     !comes_nearer && before.crowding() - after.crowding() < CROWDED + by_chance
 }
@@ -216,7 +218,13 @@ impl FixChooser<'_, '_> {
         let is_only_today =
             matches!(fix.placement, Placement::AsTouched) && !self.clearly_saves(group, &fix);
         let pays = !is_only_today
-            && !is_spread_already(&fix, &before, &after, group.judged.iter().copied())
+            && !is_spread_already(
+                self.what_if.view,
+                &fix,
+                &before,
+                &after,
+                group.judged.iter().copied(),
+            )
             && is_worth_it(&self.whole_run, &before, &after)
             && is_no_worse(&before, &after, group.judged.len());
         if pays {

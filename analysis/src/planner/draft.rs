@@ -119,7 +119,13 @@ impl<'a> Draft<'a> {
         let without_rule = what_if.flow_as_touched(accesses.clone());
         let with_rule = what_if.flow(&fix, accesses.clone());
         if !is_worth_it(&self.whole_run, &without_rule, &with_rule)
-            || is_spread_already(&fix, &without_rule, &with_rule, accesses.clone())
+            || is_spread_already(
+                what_if.view,
+                &fix,
+                &without_rule,
+                &with_rule,
+                accesses.clone(),
+            )
             || !is_no_worse(&today, &with_rule, samples)
         {
             return Err(Obstacle::NoGain);
