@@ -7,7 +7,7 @@ use super::grouping::Group;
 use super::pattern::Pattern;
 use super::remedy::is_no_worse;
 use crate::traffic::{Access, Flow, frequencies_of};
-use crate::what_if::WhatIf;
+use crate::what_if::{ScoredFix, WhatIf};
 use memprof_profile::ObjectIndex;
 use memprof_trace::NodeId;
 use rustc_hash::FxHashSet;
@@ -49,13 +49,12 @@ fn nodes_take_turns(what_if: &WhatIf) -> bool {
         .iter()
         .filter(|access| !access.is_set_up)
         .collect();
-    let in_windows = view.window_accesses().iter().collect();
     let most_excess = OUT_OF_TURN * view.distances.typical_excess();
-    [steady, in_windows].into_iter().any(|accesses| {
-        what_if
-            .read_turns(accesses)
-            .is_some_and(|turns| turns.excess <= most_excess)
-    })
+    let are_strict = |turns: ScoredFix| turns.excess <= most_excess;
+    what_if.read_turns(steady).is_some_and(are_strict)
+        || what_if
+            .read_turns_in_windows(view.window_accesses())
+            .is_some_and(are_strict)
 }
 
 /// A thread that waits for its turn may be spinning.

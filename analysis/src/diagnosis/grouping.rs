@@ -111,7 +111,7 @@ fn read_unless<'a>(is_local: bool, what_if: &WhatIf<'a>, usage: &ObjectUsage<'a>
     // were kept whole, do show them.
     let in_windows = what_if.view.window_accesses_of(usage.object);
     if matches!(reading, Reading::Shared)
-        && let Some(turns) = what_if.read_turns(in_windows.iter().collect())
+        && let Some(turns) = what_if.read_turns_in_windows(in_windows)
     {
         return Reading::Owned(turns.without_placement());
     }

@@ -7,7 +7,7 @@
 use super::node_map::{Axis, Layout, NodeMap, Scope, equal_parts, node_at};
 use super::placement::{Fix, Placement};
 use super::replay::WhatIf;
-use super::segments::{Point, fit_segments};
+use super::segments::{Point, Timing, fit_segments};
 use crate::counting::count_distinct;
 use crate::traffic::{Access, shortest_stretch_ns, weight_of};
 use memprof_trace::NodeId;
@@ -102,6 +102,7 @@ pub struct Evidence<'e, 'a> {
     /// Some process has several of the blocks.
     pub has_several_blocks: bool,
     is_one_object: bool,
+    timing: Timing,
 }
 
 impl<'e, 'a> Evidence<'e, 'a> {
@@ -125,7 +126,21 @@ impl<'e, 'a> Evidence<'e, 'a> {
                 .windows(2)
                 .all(|pair| pair[0].block.object == pair[1].block.object),
             accesses,
+            timing: Timing {
+                shortest_turn_ns: shortest_stretch_ns(what_if.view.profile),
+                stretches: 1,
+            },
         }
+    }
+
+    /// Does the same for accesses from the windows of a long run, which have gaps between them.
+    pub fn in_windows(what_if: &'e WhatIf<'a>, accesses: &'e [Access<'a>]) -> Evidence<'e, 'a> {
+        let mut evidence = Evidence::new(what_if, accesses.iter().collect());
+        let is_gap = |pair: &&[&Access]| {
+            pair[1].sample.time.since(pair[0].sample.time) >= evidence.timing.shortest_turn_ns
+        };
+        evidence.timing.stretches += evidence.accesses.windows(2).filter(is_gap).count();
+        evidence
     }
 
     /// Tells whether a candidate could say something that no simpler one does. Segments for each
@@ -236,13 +251,12 @@ impl<'e, 'a> Evidence<'e, 'a> {
         let folds = deal_into_folds(&points, layout.axis);
         let mut by_position: Vec<usize> = (0..points.len()).collect();
         by_position.sort_by_key(|&index| points[index].position);
-        let shortest_turn_ns = shortest_stretch_ns(self.what_if.view.profile);
         let fit_without = |fold: Option<usize>| {
             let seen = by_position
                 .iter()
                 .filter(|&&index| Some(folds[index]) != fold);
             let seen: Vec<Point> = seen.map(|&index| points[index]).collect();
-            fit_segments(&seen, &self.nodes, layout.axis, shortest_turn_ns)
+            fit_segments(&seen, &self.nodes, layout.axis, self.timing)
         };
 
         let segments_by_fold: Vec<_> = (0..FOLDS).map(|fold| fit_without(Some(fold))).collect();

@@ -131,7 +131,15 @@ impl<'a> WhatIf<'a> {
 
     /// Tries only whether the nodes take turns, and returns the turns if they do.
     pub fn read_turns(&self, accesses: Vec<&Access<'a>>) -> Option<ScoredFix> {
-        let evidence = Evidence::new(self, accesses);
+        self.turns_in(&Evidence::new(self, accesses))
+    }
+
+    /// Does the same for accesses from the windows of a long run.
+    pub fn read_turns_in_windows(&self, accesses: &[Access<'a>]) -> Option<ScoredFix> {
+        self.turns_in(&Evidence::in_windows(self, accesses))
+    }
+
+    fn turns_in(&self, evidence: &Evidence) -> Option<ScoredFix> {
         let yardstick = Yardstick::new(self, evidence.accesses.iter().copied());
         let turns = evidence.score(Candidate::TURNS);
         let staying_put = evidence.score(Candidate::ONE_NODE);

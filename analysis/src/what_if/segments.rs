@@ -18,20 +18,30 @@ pub struct Point {
     pub weight: f32,
 }
 
+/// What fitting along the axis of time needs to know.
+#[derive(Clone, Copy)]
+pub struct Timing {
+    /// No segment is shorter than this.
+    pub shortest_turn_ns: u64,
+    /// The points are from this many separate stretches of time, each with turns of its own.
+    pub stretches: usize,
+}
+
 /// Returns the segments of every scope that has points. `points` are in order of position, and
-/// `nodes` are all of their users. Along the axis of time, no segment is below `shortest_turn_ns`.
+/// `nodes` are all of their users.
 pub fn fit_segments(
     points: &[Point],
     nodes: &[NodeId],
     axis: Axis,
-    shortest_turn_ns: u64,
+    timing: Timing,
 ) -> Vec<Segment> {
     let mut segments = Vec::new();
     for of_scope in points.chunk_by(|left, right| left.position.scope == right.position.scope) {
-        let fitted = cheapest_segments(of_scope, nodes);
+        let price = price_of_a_cut(of_scope.len() / timing.stretches);
+        let fitted = cheapest_segments(of_scope, nodes, price);
         segments.extend(match axis {
             Axis::Offset => even_unless_clearly_not(fitted, of_scope, nodes),
-            Axis::Time => without_short_turns(fitted, of_scope, shortest_turn_ns),
+            Axis::Time => without_short_turns(fitted, of_scope, timing.shortest_turn_ns),
             Axis::Undivided | Axis::BlockAddress => fitted,
         });
     }
@@ -39,13 +49,12 @@ pub fn fit_segments(
 }
 
 /// The more points there are, the longer the runs of strays that chance makes.
-fn price_of_a_cut(points: &[Point]) -> f64 {
-    (points.len() as f64).ln().max(1.0) / 2.0
+fn price_of_a_cut(points: usize) -> f64 {
+    (points as f64).ln().max(1.0) / 2.0
 }
 
 /// `points` are those of one scope, and there is at least one.
-fn cheapest_segments(points: &[Point], nodes: &[NodeId]) -> Vec<Segment> {
-    let price = price_of_a_cut(points);
+fn cheapest_segments(points: &[Point], nodes: &[NodeId], price: f64) -> Vec<Segment> {
     // No cut can come between points at one position, so those make one step.
     let steps: Vec<&[Point]> = points
         .chunk_by(|left, right| left.position == right.position)
@@ -111,7 +120,7 @@ fn even_unless_clearly_not(
 
     let order: Vec<NodeId> = fitted.iter().map(|segment| segment.node).collect();
     let even = equal_parts(fitted[0].start.scope, &order);
-    let allowance = (fitted.len() - 1) as f64 * price_of_a_cut(points);
+    let allowance = (fitted.len() - 1) as f64 * price_of_a_cut(points.len());
     if misses(&even) <= misses(&fitted) + allowance {
         even
     } else {
@@ -164,7 +173,11 @@ mod tests {
                 weight: 1.0,
             });
         }
-        let segments = fit_segments(&points, &NODES, Axis::Offset, 0);
+        let timing = Timing {
+            shortest_turn_ns: 0,
+            stretches: 1,
+        };
+        let segments = fit_segments(&points, &NODES, Axis::Offset, timing);
         let nodes: Vec<NodeId> = segments.iter().map(|segment| segment.node).collect();
         assert_eq!(nodes, NODES);
         let starts = segments.iter().map(|segment| segment.start.along);

@@ -96,8 +96,8 @@ fn assert_advice_is_right_and_plans_are_harmless(trials: &[Trial]) {
 }
 
 #[test]
-fn two_hundred_runs_get_right_advice_and_harmless_plans() {
-    assert_advice_is_right_and_plans_are_harmless(&trials(200, None));
+fn five_hundred_runs_get_right_advice_and_harmless_plans() {
+    assert_advice_is_right_and_plans_are_harmless(&trials(500, None));
 }
 
 #[test]
