@@ -3,7 +3,7 @@
 #include "common.h"
 
 #define WORKERS 4
-#define WORDS (8 * MIB)
+#define WORDS (4 * MIB)
 #define PART (WORDS / WORKERS)
 
 static int is_free;
@@ -29,9 +29,9 @@ SEPARATE static void make_histories(void) {
 SEPARATE static void make_scratch(long **scratch) { *scratch = allocate(PART); }
 
 /* Every object gets the same kind of access, so that they differ only in who makes it. */
-SEPARATE static void update(long *words, size_t count, uint64_t *seed) {
+SEPARATE static void update(long *words, size_t count, uint64_t seed) {
     FOR_SECONDS(0.005) {
-        for (int i = 0; i < 5000; i++) words[random_below(seed, 1ul << 31) & (count - 1)] += 1;
+        for (int i = 0; i < 5000; i++) words[random_below(&seed, 1ul << 31) & (count - 1)] += 1;
     }
 }
 
@@ -50,12 +50,12 @@ static void *work(void *argument) {
     long *scratch;
     make_scratch(&scratch);
 
-    uint64_t seed = worker;
-    FOR_SECONDS(1.5) {
-        update(field + worker * PART, PART, &seed);
-        update(table, WORDS / 2, &seed);
-        update(histories[worker], PART, &seed);
-        update(scratch, PART, &seed);
+    uint64_t seed = (uint64_t)worker << 32;
+    FOR_SECONDS(4) {
+        update(field + worker * PART, PART, seed++);
+        update(table, WORDS / 2, seed++);
+        update(histories[worker], PART, seed++);
+        update(scratch, PART, seed++);
     }
     return NULL;
 }

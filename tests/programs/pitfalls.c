@@ -126,7 +126,8 @@ static void small_parts(void) {
     const size_t words = 620000;
     volatile long *arrays[8];
     for (int i = 0; i < 8; i++) arrays[i] = subject(words);
-    FOR_SECONDS(0.3) {
+    /* An emulated machine would spend the time on its first step, and have hardly any samples. */
+    for (int step = 0; step < 30 || cpu_seconds() < 0.3; step++) {
         for (int array = 0; array < 8; array++) {
 #pragma omp parallel for schedule(static)
             for (size_t i = 0; i < words; i++) arrays[array][i] = array;
@@ -142,6 +143,20 @@ static void dynamic_schedule(void) {
         for (size_t i = 0; i < WORDS; i++) {
             for (int repeat = 0; repeat < 10; repeat++) words[i] += 1;
         }
+    }
+}
+
+/* Nothing is cold: one loop sweeps all three arrays, although a sample may always catch it at one. */
+static void side_by_side(void) {
+    static volatile long subject_sum[WORDS], subject_left[WORDS], subject_right[WORDS];
+    for (size_t i = 0; i < WORDS; i++) {
+        subject_sum[i] = 0;
+        subject_left[i] = 1;
+        subject_right[i] = 2;
+    }
+    KEEP(subject_sum);
+    FOR_SECONDS(2) {
+        for (size_t i = 0; i < WORDS; i++) subject_sum[i] = subject_left[i] + subject_right[i];
     }
 }
 
@@ -174,6 +189,7 @@ static const struct {
     {"temporaries", temporaries},
     {"small-parts", small_parts},
     {"dynamic-schedule", dynamic_schedule},
+    {"side-by-side", side_by_side},
     {"named-ranges", named_ranges},
     {"two-processes", two_processes},
 };

@@ -8,9 +8,10 @@ use super::advice::Advice;
 use super::finding::{Conclusion, Finding, FindingDetail};
 use super::sizes::{is_asked_for, resident_bytes, samples_with_held};
 use crate::counting::{Proportion, saturating_sum, share};
-use crate::traffic::NodeView;
-use memprof_profile::{Object, ObjectIndex, ObjectKind};
+use crate::traffic::{NodeView, weight_of};
+use memprof_profile::{Frame, Object, ObjectIndex, ObjectKind, Profile};
 use memprof_trace::Time;
+use std::collections::BTreeSet;
 
 /// A block smaller than this is not worth calling cold.
 const LARGE_BYTES: u64 = 32 << 20;
@@ -31,7 +32,9 @@ pub fn find_cold(view: &NodeView, is_spoken_for: impl Fn(ObjectIndex) -> bool) -
         .flat_map(|run| &run.setup.topology.nodes);
     let slow_node = nodes.find(|node| node.kind.is_slow())?;
 
-    let all_samples = profile.total.samples;
+    // Samples that a cache served would make all of the memory seem idle.
+    let hits = weight_of(view.accesses.iter().filter(|access| access.is_cached));
+    let all_samples = profile.total.samples.saturating_sub(hits);
     let all_bytes =
         saturating_sum((0..profile.objects.len()).map(|index| resident_bytes(view, index)));
     let unlocated = profile.unlocated_pool_samples();
@@ -51,6 +54,12 @@ pub fn find_cold(view: &NodeView, is_spoken_for: impl Fn(ObjectIndex) -> bool) -
             candidates.push((highest_share / bytes as f64, index));
         }
     }
+    let seeming_cold: BTreeSet<ObjectIndex> = candidates.iter().map(|&(_, index)| index).collect();
+    let fillings_of_busy = fillings_that_may_hide_others(profile, &seeming_cold);
+    candidates.retain(|&(_, index)| {
+        let is_twin = |own: Filling| fillings_of_busy.iter().any(|busy| own.is_beside(busy));
+        !Filling::of(profile, index).is_some_and(is_twin)
+    });
     candidates.sort_by(|left, right| left.0.total_cmp(&right.0));
 
     let mut objects = Vec::new();
@@ -81,6 +90,53 @@ pub fn find_cold(view: &NodeView, is_spoken_for: impl Fn(ObjectIndex) -> bool) -
         gain: None,
     };
     Some(Finding::new(profile, conclusion, samples))
+}
+
+/// How the program's own code filled an object.
+struct Filling<'a> {
+    block_bytes: u64,
+    line: &'a Frame,
+}
+
+impl<'a> Filling<'a> {
+    /// Returns `None` if that was not seen, or if a library's function such as `memset` did it.
+    fn of(profile: &'a Profile, index: ObjectIndex) -> Option<Filling<'a>> {
+        let allocated = profile.objects[index].allocated?;
+        let fault_stacks = profile.kernel.fault_stacks_of(index).iter();
+        let busiest = fault_stacks.max_by_key(|stack| stack.faults)?;
+        let line = profile.stacks.frames(busiest.stack).next()?;
+        (!line.is_library()).then_some(Filling {
+            block_bytes: allocated.bytes / allocated.count.max(1),
+            line,
+        })
+    }
+
+    /// Tells whether two arrays look like those that one loop sweeps side by side.
+    fn is_beside(&self, other: &Filling) -> bool {
+        self.block_bytes == other.block_bytes
+            && self.line.function() == other.line.function()
+            && self.line.source.line != other.line.source.line
+    }
+}
+
+/// A loop that waits for its arrays is sampled in each of them. One that does not may always be
+/// caught at the same access, and then its other arrays have no samples however busy they are.
+fn fillings_that_may_hide_others<'a>(
+    profile: &'a Profile,
+    seeming_cold: &BTreeSet<ObjectIndex>,
+) -> Vec<Filling<'a>> {
+    let mut fillings = Vec::new();
+    for (index, object) in profile.objects.iter().enumerate() {
+        let tally = object.tally();
+        let is_seldom_stalled = 2 * tally.stalled < tally.samples;
+        if is_seldom_stalled
+            && is_large_and_kept(object, profile.duration)
+            && !seeming_cold.contains(&index)
+        {
+            fillings.extend(Filling::of(profile, index));
+        }
+    }
+    fillings
 }
 
 fn is_large_and_kept(object: &Object, duration: Time) -> bool {

@@ -101,7 +101,8 @@ fn following_map(
     reason: PlacementReason,
 ) -> Option<RuleOption> {
     let profile = what_if.view.profile;
-    let nodes: BTreeSet<NodeId> = map.segments.iter().map(|segment| segment.node).collect();
+    let accesses = target.accesses.iter();
+    let nodes: BTreeSet<NodeId> = accesses.filter_map(|access| map.node_of(access)).collect();
     match map.layout.axis {
         Axis::Time => None,
         _ if nodes.len() == 1 => over(nodes.into_iter().collect(), reason),

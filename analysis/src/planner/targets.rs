@@ -8,7 +8,7 @@ use super::subjects::obstacle;
 use crate::analysis::Analysis;
 use crate::diagnosis::{Diagnosis, ObjectUsage, Pattern, ProposedFix, main_users};
 use crate::traffic::{Access, NodeView};
-use crate::what_if::{Placement, Reading, WhatIf};
+use crate::what_if::{Axis, Placement, Reading, Scope, WhatIf};
 use memprof_profile::ObjectIndex;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -61,7 +61,10 @@ pub fn find_targets<'a>(
                 holders.entry(holder).or_insert(proposed.pattern);
             }
         }
-        if !objects.is_empty() {
+        if gives_each_block_a_node(&proposed.fix.placement) {
+            let alone = |object| Target::of_fix(view, proposed, vec![object]);
+            targets.extend(objects.into_iter().map(alone));
+        } else if !objects.is_empty() {
             targets.push(Target::of_fix(view, proposed, objects));
         }
     }
@@ -77,6 +80,14 @@ pub fn find_targets<'a>(
         }
     }
     targets
+}
+
+/// Each object of such a fix needs a rule of its own.
+fn gives_each_block_a_node(placement: &Placement) -> bool {
+    let Placement::Mapped(map) = placement else {
+        return false;
+    };
+    matches!((map.layout.scope, map.layout.axis), (Scope::Block, Axis::Undivided) | (_, Axis::BlockAddress))
 }
 
 /// Returns the accesses to pools' objects and named ranges, as accesses to what holds them.

@@ -97,6 +97,7 @@ impl Attribution<'_> {
                 owner: settled.map(PageOwner::from),
                 is_huge: false,
                 may_be_hinting: self.may_be_hinting(fault.address, settled),
+                raced_until: None,
             };
             self.note_placement(fault, placing, settled);
         }

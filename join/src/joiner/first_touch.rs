@@ -11,6 +11,8 @@ use memprof_trace::sample::Fault;
 
 /// The balancer leaves a new process alone for this long, and from Linux 6.4 a new mapping too.
 const SCAN_DELAY_NS: u64 = 1_000_000_000;
+/// Clearing a huge page takes no longer than this, even on a busy virtual machine.
+const RACE_NS: u64 = 100_000_000;
 
 impl Attribution<'_> {
     /// Returns the fault on this page, or else the one that seems to have placed a whole huge page
@@ -21,7 +23,11 @@ impl Attribution<'_> {
             None if self.settings.huge_pages => space.fault_on_huge_page(address),
             found => found,
         };
-        fault.filter(|fault| !fault.may_be_hinting)
+        let fault = fault.filter(|fault| !fault.may_be_hinting)?;
+        Some(PlacingFault {
+            raced_until: None,
+            ..fault
+        })
     }
 
     /// Tells whether a fault that is taken now, at an address of `block`, could be a hinting one.
@@ -57,8 +63,14 @@ impl Attribution<'_> {
         let count = bytes.div_ceil(page_size.bytes());
         let mut pages = span(page_size.page_of(fault.address) / count * count, count);
         placing.is_huge = count > 1;
+        placing.raced_until = placing.is_huge.then(|| self.now.plus(RACE_NS));
 
         if let Some(earlier) = self.process.space.fault_on_page(fault.address) {
+            // Threads that reach a new huge page together all fault, and the first to finish wins.
+            let is_during_race = earlier.raced_until.is_some_and(|end| self.now < end);
+            if is_during_race && placing.is_huge && earlier.thread != placing.thread {
+                return;
+            }
             // Only a fault on behalf of a new owner casts doubt on the earlier one.
             let has_new_owner = earlier.owner.is_some() && earlier.owner != placing.owner;
             if self.settings.numa_balancing && !has_new_owner {

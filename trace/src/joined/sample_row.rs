@@ -246,6 +246,7 @@ impl RowReader<'_> {
             // This comes later in the row.
             is_huge: false,
             may_be_hinting: false,
+            raced_until: None,
         }
     }
 
@@ -322,6 +323,7 @@ mod tests {
             }),
             is_huge: true,
             may_be_hinting: false,
+            raced_until: None,
         };
         let holder = JoinedInstance {
             size: 20,

@@ -66,6 +66,10 @@ pub struct PlacingFault {
     /// there already. The join remembers such a fault, and never gives it to a sample.
     #[cbor(n(5), default)]
     pub may_be_hinting: bool,
+    /// Until this time, another thread's fault on the same huge page only lost the race for it.
+    /// The join remembers that, and gives it to no sample.
+    #[n(6)]
+    pub raced_until: Option<Time>,
 }
 
 /// Identifies one block among all that have held an address.

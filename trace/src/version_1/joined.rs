@@ -155,6 +155,7 @@ impl From<PlacingFaultV1> for PlacingFault {
             owner: optional(stored.owner),
             is_huge: false,
             may_be_hinting: false,
+            raced_until: None,
         }
     }
 }

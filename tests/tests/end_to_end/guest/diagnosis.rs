@@ -97,6 +97,18 @@ fn a_cold_object_is_to_be_demoted() {
 
 #[test]
 #[ignore = "needs the guest"]
+fn arrays_that_one_loop_sweeps_are_not_cold_however_it_is_sampled() {
+    let scratch = Scratch::default();
+    succeed(scratch.recording(&[], &[]).args(pitfall("side-by-side")));
+    let report = scratch.report(&[]);
+    assert_above(report.samples_on_all("subject"), ENOUGH_TO_JUDGE);
+    for finding in report.list("findings") {
+        assert_ne!(finding["pattern"], "cold", "{finding}");
+    }
+}
+
+#[test]
+#[ignore = "needs the guest"]
 fn thirty_vectors_get_one_finding_and_none_when_fixed() {
     let scratch = Scratch::default();
     let report = scratch.profile(&[], &[&program("time_step")]);

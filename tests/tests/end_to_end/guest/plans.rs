@@ -60,7 +60,8 @@ fn a_plan_fixes_the_findings_and_nothing_else() {
 
     scratch.run_memreport(&["--plan"]);
     let plan = scratch.read("memprof-plan.toml");
-    assert_contains(&plan, "[[pin]]");
+    // The program pins its own threads.
+    assert_lacks(&plan, "[[pin]]");
     assert_contains(&plan, "source");
 
     let printed = scratch.record(&["--plan", "memprof-plan.toml"], &[&planned]);
