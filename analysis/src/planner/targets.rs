@@ -87,7 +87,10 @@ fn gives_each_block_a_node(placement: &Placement) -> bool {
     let Placement::Mapped(map) = placement else {
         return false;
     };
-    matches!((map.layout.scope, map.layout.axis), (Scope::Block, Axis::Undivided) | (_, Axis::BlockAddress))
+    matches!(
+        (map.layout.scope, map.layout.axis),
+        (Scope::Block, Axis::Undivided) | (_, Axis::BlockAddress)
+    )
 }
 
 /// Returns the accesses to pools' objects and named ranges, as accesses to what holds them.
