@@ -15,6 +15,8 @@ use std::cmp::Reverse;
 
 /// A block that grows by doubling faults in up to this many times what it holds in the end.
 const GROWTH_FACTOR: u64 = 2;
+/// A page that is read before it is written faults twice. Any more have another cause, such as a fork.
+const MOST_FAULTS_OF_A_NEW_PAGE: f64 = 2.0;
 /// Faulting a page in and giving it back takes no longer than this for each byte, even in a virtual
 /// machine. Any more of the kernel's time went on something else, such as input and output.
 const MOST_NS_FOR_EACH_BYTE: f64 = 1.0;
@@ -93,8 +95,14 @@ fn needless_bytes(view: &NodeView, index: ObjectIndex) -> Option<u64> {
         return None;
     }
 
-    // Faults beyond the blocks' own size have another cause, such as a fork or the balancer.
-    let faulted = faulted_bytes(view.profile, object.faults()).min(object.allocated?.bytes);
+    // Faults beyond the blocks' own size do not show that pages were given back.
+    let faulted = faulted_bytes(view.profile, object.faults());
+    let brought_in = faulted.min(object.allocated?.bytes);
     let held = bytes_at_once(view, index);
-    (faulted > held.saturating_mul(GROWTH_FACTOR)).then(|| faulted - held)
+    if brought_in <= held.saturating_mul(GROWTH_FACTOR) {
+        return None;
+    }
+
+    let faults_of_a_page = (faulted as f64 / brought_in as f64).min(MOST_FAULTS_OF_A_NEW_PAGE);
+    Some(((brought_in - held) as f64 * faults_of_a_page) as u64)
 }
