@@ -1,8 +1,8 @@
 //! Puts the objects in the order in which reports list them, the most costly first.
 //!
-//! An object's *excess* is the modelled cost of its distance from its users: each access that is not
-//! local counts by how far it goes. A *stalled* sample is a timer's that caught a thread waiting for
-//! the access.
+//! An object's *excess* is the modelled cost of its distance from its users: each access that is
+//! not local counts by how far it goes. A *stalled* sample is a timer's that caught a thread
+//! waiting for the access.
 
 use crate::analysis::Analysis;
 use crate::counting::share;

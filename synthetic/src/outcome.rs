@@ -1,4 +1,5 @@
-//! Works out what a plan would really do to a synthetic program, with none of the product's analysis.
+//! Works out what a plan would really do to a synthetic program, with none of the product's
+//! analysis.
 //!
 //! It applies the rules as the library does, and draws accesses afresh. The cost is the one that
 //! `docs/diagnosis.md` defines: distance, and crowding at the nodes' memory.

@@ -75,7 +75,8 @@ pub enum ObjectUse {
     Partitioned,
     /// The same, but the last thread's part is three times as long as the first's.
     UnevenlyPartitioned,
-    /// Each thread reads and writes its way through one small chunk after another, picked at random.
+    /// Each thread reads and writes its way through one small chunk after another, picked at
+    /// random.
     DynamicChunks,
     /// Only the threads on this node read and write it.
     ByNode(NodeId),

@@ -38,7 +38,8 @@ static void serial_check(void) {
 
 #define FIELD_WORDS 100000
 #define FOUR(each, name) each(name##0) each(name##1) each(name##2) each(name##3)
-#define SIXTEEN(each, name) FOUR(each, name##a) FOUR(each, name##b) FOUR(each, name##c) FOUR(each, name##d)
+#define SIXTEEN(each, name) \
+    FOUR(each, name##a) FOUR(each, name##b) FOUR(each, name##c) FOUR(each, name##d)
 #define ALL_FIELDS(each) SIXTEEN(each, subject_a) SIXTEEN(each, subject_b)
 #define DEFINED(name) static long name[FIELD_WORDS];
 #define LISTED(name) name,
@@ -146,7 +147,7 @@ static void dynamic_schedule(void) {
     }
 }
 
-/* Nothing is cold: one loop sweeps all three arrays, although a sample may always catch it at one. */
+/* Nothing is cold: one loop sweeps all three arrays, though samples may always catch it at one. */
 static void side_by_side(void) {
     static volatile long subject_sum[WORDS], subject_left[WORDS], subject_right[WORDS];
     for (size_t i = 0; i < WORDS; i++) {

@@ -15,7 +15,8 @@ use std::cmp::Reverse;
 
 /// A block that grows by doubling faults in up to this many times what it holds in the end.
 const GROWTH_FACTOR: u64 = 2;
-/// A page that is read before it is written faults twice. Any more have another cause, such as a fork.
+/// A page that is read before it is written faults twice. Any more have another cause, such as a
+/// fork.
 const MOST_FAULTS_OF_A_NEW_PAGE: f64 = 2.0;
 /// Faulting a page in and giving it back takes no longer than this for each byte, even in a virtual
 /// machine. Any more of the kernel's time went on something else, such as input and output.

@@ -23,7 +23,8 @@ const HANDOVER_NS: u64 = 10_000_000;
 /// A line is fought over only if this many writes were sampled. Their share says little, because a
 /// thread seldom has to wait for a store, and so a timer seldom catches one.
 const FEWEST_WRITES: usize = 3;
-/// Other threads that make less than this share of the writes to a place only set it up or reset it.
+/// Other threads that make less than this share of the writes to a place only set it up or reset
+/// it.
 const RIVALS_SHARE: f64 = 0.1;
 /// False sharing is worth a word if it has this share of all samples.
 const NOTICEABLE_FALSE_SHARING: f64 = 0.01;

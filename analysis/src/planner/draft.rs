@@ -1,8 +1,9 @@
-//! Chooses the seats and the placements of a plan together, by replaying them against the recording.
+//! Chooses the seats and the placements of a plan together, by replaying them against the
+//! recording.
 //!
 //! One *draft* is made with the threads pinned to their seats, and one without. Each keeps only the
-//! rules that lower the modelled cost, leave their objects no worse off, and fit on their nodes. The
-//! cheaper draft is the plan.
+//! rules that lower the modelled cost, leave their objects no worse off, and fit on their nodes.
+//! The cheaper draft is the plan.
 
 use super::decision::{ObjectPlacement, Obstacle, PinObstacle, ShareChange};
 use super::options::{RuleOption, options_for};

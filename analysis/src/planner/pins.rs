@@ -56,7 +56,8 @@ pub fn plannable_seats(
     Ok(seats)
 }
 
-/// A rule would pin the threads of every process of the program alike, and so all to the same nodes.
+/// A rule would pin the threads of every process of the program alike, and so all to the same
+/// nodes.
 fn has_namesakes(profile: &Profile, id: ProcessId) -> bool {
     let own = &profile.processes[id.index()];
     profile.processes.iter().any(|other| {

@@ -143,8 +143,8 @@ impl<'a> SubjectNamer<'a> {
         texts.join(SEPARATOR)
     }
 
-    /// Tells whether another object has a site with all of these calls. Only the sites that have the
-    /// rarest of them are searched, since thousands may share a wrapper.
+    /// Tells whether another object has a site with all of these calls. Only the sites that have
+    /// the rarest of them are searched, since thousands may share a wrapper.
     fn matches_another(&self, index: ObjectIndex, calls: &[MachineCall]) -> bool {
         let with_each_call = calls.iter().map(|call| &self.sites_by_call[call]);
         let mut others = with_each_call

@@ -3,7 +3,7 @@
 //!
 //! The cost is in units of one local access, and has two parts:
 //!
-//! - **Distance.** Each access costs its excess, which is how much longer it takes than a local one.
+//! - **Distance.** Each access costs its excess: how much longer it takes than a local one.
 //! - **Crowding.** While several threads work, each access also costs the chance that it meets
 //!   another at the same node's memory, less the chance that it would if every access were local.
 //!   That is a half if one of two busy nodes serves everything, and 0 for a lone thread.

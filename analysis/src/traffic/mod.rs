@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `access`, `view` | Put each kept sample's thread and page on measured or imagined nodes |
 //! | `assumption`, `inference`, `huge_pages` | Imagine those nodes, for a prediction |
-//! | `phases`, `set_up`, `cache` | Mark the accesses that are serial, that fill a block, or that hit |
+//! | `phases`, `set_up`, `cache` | Mark the accesses that are serial, fill a block, or hit |
 //! | `crew` | Finds the threads that do the work |
 //! | `distances`, `flow` | Say what one access costs, and what many cost together |
 

@@ -16,7 +16,8 @@ const FILLING_WRITE_SHARE: f64 = 0.1;
 /// Writing has really stopped only if this many more writes would otherwise have been sampled.
 const MISSING_WRITES: f64 = 5.0;
 
-/// A thread that is sampled this many times in a block before any other is taken to have been alone.
+/// A thread that is sampled this many times in a block before any other is taken to have been
+/// alone.
 const LONGER_THAN_CHANCE: usize = 4;
 
 /// Marks the set-up among the accesses to one block, which are in time order.

@@ -135,8 +135,8 @@ pub fn node_at(segments: &[Segment], position: Position) -> Option<NodeId> {
     (segment.start.scope == position.scope).then_some(segment.node)
 }
 
-/// Cuts the blocks of one scope into equal parts, one for each of `nodes`. Neighbouring parts on one
-/// node become one segment.
+/// Cuts the blocks of one scope into equal parts, one for each of `nodes`. Neighbouring parts on
+/// one node become one segment.
 pub fn equal_parts(scope: u32, nodes: &[NodeId]) -> Vec<Segment> {
     let mut segments = Vec::new();
     for (part, &node) in (0..).zip(nodes) {

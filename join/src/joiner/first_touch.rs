@@ -45,7 +45,8 @@ impl Attribution<'_> {
         if self.process.space.fault_on_page(address).is_some() {
             return true;
         }
-        // A page with no fault so far may still be there, if a system call such as `read` filled it.
+        // A page with no fault so far may still be there, if a system call such as `read` filled
+        // it.
         let is_new = block.is_some_and(|block| self.now.since(block.born) < SCAN_DELAY_NS);
         !is_new && !settings.records_kernel_faults
     }

@@ -15,7 +15,7 @@ use memprof_trace::sample::{
     KernelRecord, Note, PageNode, Setup, Task,
 };
 use memprof_trace::snapshot::Snapshot;
-use memprof_trace::{Address, ClockPoint, NodeId, Pid, Tid, Time};
+use memprof_trace::{ThreadId, Address, ClockPoint, NodeId, Pid, Tid, Time};
 
 const BASE: u64 = 0x10_0000;
 
@@ -152,14 +152,18 @@ impl TwinJoin {
     }
 
     fn fault(&mut self, offset: u64) {
+        self.fault_by(1, offset, FaultDetail::default());
+    }
+
+    fn fault_by(&mut self, tid: u32, offset: u64, detail: FaultDetail) {
         self.step(|joiner, now| {
             let fault = Fault {
                 address: Address(BASE + offset),
                 kind: FaultKind::Minor,
                 stack: vec![7],
-                detail: FaultDetail::default(),
+                detail,
             };
-            joiner.add_kernel_record(now, KernelRecord::Fault(task(1, 1), fault));
+            joiner.add_kernel_record(now, KernelRecord::Fault(task(1, tid), fault));
         });
     }
 
@@ -228,13 +232,17 @@ impl JoinOutput {
         self.subjects().map(node).collect()
     }
 
-    /// Tells for each sample whether the fault that placed its page is known.
-    fn has_first_touch(&self) -> Vec<bool> {
-        let is_known = |subject| match subject {
-            SampleSubject::Data { first_touch, .. } => first_touch.is_some(),
+    /// Returns the thread that first touched each sample's page, if that is known.
+    fn first_touchers(&self) -> Vec<Option<ThreadId>> {
+        let toucher = |subject| match subject {
+            SampleSubject::Data { first_touch, .. } => first_touch.map(|touch| touch.thread),
             other => panic!("{other:?}"),
         };
-        self.subjects().map(is_known).collect()
+        self.subjects().map(toucher).collect()
+    }
+
+    fn has_first_touch(&self) -> Vec<bool> {
+        self.first_touchers().iter().map(Option::is_some).collect()
     }
 
     /// Returns the number of allocations, and the bytes that were never freed.
@@ -413,4 +421,27 @@ fn with_balancing_on_a_fault_that_may_be_hinting_is_no_first_touch() {
         join.sample(1, page * PAGE);
     }
     assert_eq!(join.finish().has_first_touch(), [true, false, false, true]);
+}
+
+#[test]
+fn a_huge_page_is_placed_by_the_thread_that_wins_the_race_for_it() {
+    const HUGE_PAGE: u64 = 2 << 20;
+    const SECOND_NS: u64 = 1_000_000_000;
+    let huge = FaultDetail { page_power: Some(21), ..FaultDetail::default() };
+
+    let mut join = TwinJoin::new();
+    join.allocate(1, 0, 2 * HUGE_PAGE, 0);
+    join.fault_by(1, HUGE_PAGE, huge);
+    join.sample(1, HUGE_PAGE);
+    join.fault_by(2, HUGE_PAGE + 8, huge);
+    join.sample(1, HUGE_PAGE);
+    // This is so much later that the page must have been given back meanwhile.
+    join.now = join.now.plus(SECOND_NS);
+    join.fault_by(2, HUGE_PAGE + 8, huge);
+    join.sample(1, HUGE_PAGE);
+
+    let touchers = join.finish().first_touchers();
+    assert!(touchers.iter().all(Option::is_some));
+    assert_eq!(touchers[1], touchers[0]);
+    assert_ne!(touchers[2], touchers[0]);
 }

@@ -93,7 +93,8 @@ pub struct Instance {
 
 impl Instance {
     /// Tells whether it is the stack of `thread`, given that it is a stack. A thread counts as
-    /// having allocated its own, and one whose thread is not known is given the benefit of the doubt.
+    /// having allocated its own, and one whose thread is not known is given the benefit of the
+    /// doubt.
     pub fn is_stack_of(&self, thread: ThreadId) -> bool {
         self.allocating_thread.is_none_or(|owner| owner == thread)
     }

@@ -23,7 +23,8 @@ pub fn headline(changes: &RunChanges) -> String {
         Significance::NotSignificant => " That is no significant difference.",
     };
     format!(
-        "{measure}: {before} before, {after} after.{judgement} That leaves out what is cached, and threads' use of their own stacks."
+        "{measure}: {before} before, {after} after.{judgement} That leaves out what is cached, \
+         and threads' use of their own stacks."
     )
 }
 

@@ -250,8 +250,8 @@ fn origin_text(profile: &Profile, finding: &Finding, origin: &PlacementOrigin) -
         )),
         PlacementOrigin::InheritedFrom(object) if finding.objects.contains(object) => {
             Some(String::from(
-                "The pages were recycled by the allocator, and keep the nodes that earlier blocks gave \
-             them.",
+                "The pages were recycled by the allocator, and keep the nodes that earlier \
+                 blocks gave them.",
             ))
         }
         PlacementOrigin::InheritedFrom(object) => Some(format!(

@@ -14,8 +14,9 @@ const NOTABLE_PROFILER_SHARE: f64 = 0.02;
 /// The note on hardware sampling names this many events.
 const EVENTS_NAMED: usize = 6;
 
-const LIKELY_CACHED: &str = "\"Likely cached\" is inferred, not measured: the object is tiny or hot, \
-                             or all that the thread was using fits in its cache. Such an object is given no cost.";
+const LIKELY_CACHED: &str = "\"Likely cached\" is inferred, not measured: the object is tiny or \
+                             hot, or all that the thread was using fits in its cache. Such an \
+                             object is given no cost.";
 const BALANCING_WAS_ON: &str = "Automatic NUMA balancing was on, so the kernel may have moved \
                                 pages and threads during the run.";
 const CXL_IS_ESTIMATED: &str = "CXL bytes are estimates, at 64 for each packet counted, and a \

@@ -49,7 +49,8 @@ fn effect(finding: &Finding, promise: &Promise) -> String {
         return format!("{share} No placement is predicted to help the run as a whole.");
     }
     format!(
-        "{share} The fix is predicted to take its own share from {before} to {after}, over the whole run."
+        "{share} The fix is predicted to take its own share from {before} to {after}, over the \
+         whole run."
     )
 }
 
@@ -95,7 +96,8 @@ pub fn gain(gain: Gain) -> String {
         ),
         None if gain.basis == GainBasis::NodeLoad => {
             format!(
-                "Estimated gain: at most {at_most} of the CPU time, if that node's bandwidth is the limit."
+                "Estimated gain: at most {at_most} of the CPU time, if that node's bandwidth is \
+                 the limit."
             )
         }
         None => format!("Estimated gain: at most {at_most} of the CPU time."),
@@ -118,8 +120,8 @@ pub fn basis(basis: GainBasis) -> &'static str {
              busiest node's bandwidth is the limit."
         }
         GainBasis::ContendedLines => {
-            "An estimate: the time that threads were stalled on these cache lines. The bound counts \
-             every sample on them."
+            "An estimate: the time that threads were stalled on these cache lines. The bound \
+             counts every sample on them."
         }
         GainBasis::PageFaults => {
             "An estimate: the kernel's time, by the share of the page faults that need not happen. \

@@ -130,7 +130,8 @@ fn obstacle(obstacle: Obstacle) -> String {
 fn pin_obstacle(obstacle: PinObstacle) -> &'static str {
     match obstacle {
         PinObstacle::SeveralProcesses => {
-            "the program runs as several processes, and a rule would send them all to the same nodes"
+            "the program runs as several processes, and a rule would send them all to the same \
+             nodes"
         }
         PinObstacle::TooManyThreads => "the program starts more threads than a rule can number",
         PinObstacle::TooFewCpus => "some threads would wait for a CPU while others were idle",

@@ -1,9 +1,9 @@
 //! Finds the stack slots that only ever hold one of a function's arguments.
 //!
 //! Unoptimised code *spills* each argument to the stack, and reloads it for every use. A function
-//! that calls no other keeps those slots below the stack pointer, where a sample's copy of the stack
-//! does not reach. But if neither the slot nor the argument's register changes again, the register
-//! still has the slot's value.
+//! that calls no other keeps those slots below the stack pointer, where a sample's copy of the
+//! stack does not reach. But if neither the slot nor the argument's register changes again, the
+//! register still has the slot's value.
 
 use super::width::WORD_BYTES;
 use iced_x86::{
