@@ -25,7 +25,12 @@ impl Profile {
             [only] => read_draft(only, options, ProfileShare::whole(options))?,
             several => read_several(several, options)?,
         };
-        Ok(draft.finish(&options.allocation_functions))
+        let mut profile = draft.finish(&options.allocation_functions);
+        profile.folders = folders
+            .iter()
+            .map(|folder| folder.path().to_owned())
+            .collect();
+        Ok(profile)
     }
 }
 

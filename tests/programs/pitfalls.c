@@ -59,6 +59,13 @@ static void many_fields(void) {
     }
 }
 
+/* OpenMP has pinned the main thread, and new threads would inherit that. */
+static void unpin(void) {
+    cpu_set_t all_cpus;
+    memset(&all_cpus, 0xff, sizeof all_cpus);
+    sched_setaffinity(0, sizeof all_cpus, &all_cpus);
+}
+
 static void *work_on_quarter(void *quarter) {
     FOR_SECONDS(0.2) add_one(quarter, WORDS / THREADS);
     return NULL;
@@ -66,17 +73,35 @@ static void *work_on_quarter(void *quarter) {
 
 /* The four workers are to be seated two and two. The main thread only fills, waits and sums up. */
 static void idle_main(void) {
-    /* OpenMP has pinned this thread, and the workers would inherit that. */
-    cpu_set_t all_cpus;
-    memset(&all_cpus, 0xff, sizeof all_cpus);
-    sched_setaffinity(0, sizeof all_cpus, &all_cpus);
-
+    unpin();
     long *words = filled(subject(WORDS), BYTES);
     pthread_t workers[THREADS];
     for (int i = 0; i < THREADS; i++)
         pthread_create(&workers[i], NULL, work_on_quarter, words + i * WORDS / THREADS);
     for (int i = 0; i < THREADS; i++) pthread_join(workers[i], NULL);
     FOR_SECONDS(0.02) check(words + WORDS - WORDS / THREADS, WORDS / THREADS);
+}
+
+static void *consume(void *words) {
+    FOR_SECONDS(0.6) check(words, WORDS);
+    return NULL;
+}
+
+static void *produce(void *unused) {
+    pthread_t consumer;
+    long *words = filled(subject(WORDS), BYTES);
+    pthread_create(&consumer, NULL, consume, words);
+    FOR_SECONDS(0.04) add_one(words, WORDS);
+    pthread_join(consumer, NULL);
+    return unused;
+}
+
+/* The array is used from afar. Its producer does little, but need not be on the consumer's node. */
+static void light_producer(void) {
+    pthread_t producer;
+    unpin();
+    pthread_create(&producer, NULL, produce, NULL);
+    pthread_join(producer, NULL);
 }
 
 SEPARATE static double scaled(const volatile double *scale, long step) {
@@ -185,6 +210,7 @@ static const struct {
     {"serial-check", serial_check},
     {"many-fields", many_fields},
     {"idle-main", idle_main},
+    {"light-producer", light_producer},
     {"shared-word", shared_word},
     {"stack-array", stack_array},
     {"temporaries", temporaries},

@@ -224,7 +224,7 @@ impl MisplacedObjects<'_, '_> {
             (FixKind::Place, _) => {
                 let users = match &self.fixes[0].fix.placement {
                     Placement::Over(nodes) => nodes.clone(),
-                    _ => far_users,
+                    _ => main_users(self.what_if, &self.judged),
                 };
                 advice.push(Advice::Bind { users });
                 advice.push(Advice::MigrateOnce);

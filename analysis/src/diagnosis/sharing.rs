@@ -121,16 +121,13 @@ fn weight<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> u64 {
     saturating_sum(samples.into_iter().map(|sample| sample.weight))
 }
 
-fn threads_of(samples: &[&Sample]) -> Frequencies<ThreadId> {
-    samples
-        .iter()
-        .map(|sample| (sample.thread, sample.weight))
-        .collect()
-}
-
 fn count_handovers(line: LineSamples) -> usize {
     let is_handover = |pair: &&[&Sample]| {
-        pair[0].thread != pair[1].thread && pair[1].time.since(pair[0].time) < HANDOVER_NS
+        // Threads that share a CPU share its cache too.
+        let is_same_cpu = pair[0].cpu.is_some() && pair[0].cpu == pair[1].cpu;
+        pair[0].thread != pair[1].thread
+            && !is_same_cpu
+            && pair[1].time.since(pair[0].time) < HANDOVER_NS
     };
     line.windows(2).filter(is_handover).count()
 }
@@ -142,16 +139,18 @@ fn may_be_contended(line: LineSamples) -> bool {
 }
 
 /// Each handover stalls the thread that takes the line, and about as long the one that takes it
-/// back. The rest of the busiest thread's time on a line is its own work.
+/// back. The rest of the busiest thread's time on a line is its own work, and so is the time of
+/// threads that seldom run at once.
 fn share_lost_to_handovers(lines: &[LineSamples]) -> f64 {
-    let mut all_weight = 0;
-    let mut weight_of_visitors = 0;
+    let mut samples = 0;
+    let mut lost = 0;
     for line in lines {
-        let threads = threads_of(line);
-        all_weight += threads.total_weight();
-        weight_of_visitors += threads.total_weight() - threads.top_weight();
+        let threads: Frequencies<ThreadId> = line.iter().map(|sample| (sample.thread, 1)).collect();
+        let visits = threads.total_weight() - threads.top_weight();
+        samples += threads.total_weight();
+        lost += (2 * visits).min(count_handovers(line) as u64);
     }
-    share(2 * weight_of_visitors, all_weight).min(1.0)
+    share(lost, samples)
 }
 
 /// How many writes to one place were sampled.

@@ -2,7 +2,7 @@
 //!
 //! A prediction says how a run would go on a machine with more nodes than it had.
 
-use super::crew::Crew;
+use super::crew::{Crew, Post};
 use super::huge_pages::HugePageSetting;
 use memprof_profile::Profile;
 use memprof_trace::{CpuId, NodeId, ThreadId};
@@ -75,8 +75,7 @@ impl ImaginedSeats {
             }
         }
 
-        for posts in crew.posts.values().chain(crew.helpers.values()) {
-            let mut free: Vec<_> = posts.iter().collect();
+        for mut free in posts_to_spread(profile, crew) {
             free.retain(|post| post.threads.iter().any(|&id| !imagined.is_pinned(id)));
             for (position, post) in free.iter().enumerate() {
                 let node = NodeId((position * usize::from(machine.nodes) / free.len()) as u16);
@@ -123,4 +122,21 @@ impl ImaginedSeats {
         let position = lower_cpus.min(self.cpus.len() - 1);
         NodeId((position * usize::from(self.machine.nodes) / self.cpus.len()) as u16)
     }
+}
+
+/// Returns the lists of posts that are each spread over the nodes, in order of creation.
+fn posts_to_spread<'c>(profile: &Profile, crew: &'c Crew) -> Vec<Vec<&'c Post>> {
+    let mut lists = Vec::new();
+    for (process, workers) in &crew.posts {
+        let mut helpers: Vec<&Post> = crew.helpers.get(process).into_iter().flatten().collect();
+        // A lone worker leaves the other nodes idle, so that is where its helpers would run.
+        if let [worker] = &workers[..] {
+            helpers.push(worker);
+            helpers.sort_by_key(|post| profile.creation_order(post.threads[0]));
+        } else {
+            lists.push(workers.iter().collect());
+        }
+        lists.push(helpers);
+    }
+    lists
 }

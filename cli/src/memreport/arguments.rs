@@ -123,6 +123,9 @@ impl MemreportArguments {
         if self.plan && self.fast_capacity.is_some() && self.tier_request().is_none() {
             return Some("a plan is for one --fast-capacity; sweep without --plan to choose it");
         }
+        if self.huge_pages.is_some() && matches!(self.predict, Some(Prediction::Off)) {
+            return Some("--huge-pages describes the machine of a prediction; pass --predict 2");
+        }
         None
     }
 

@@ -15,7 +15,7 @@ use memprof_trace::sample::{
     KernelRecord, Note, PageNode, Setup, Task,
 };
 use memprof_trace::snapshot::Snapshot;
-use memprof_trace::{ThreadId, Address, ClockPoint, NodeId, Pid, Tid, Time};
+use memprof_trace::{Address, ClockPoint, NodeId, Pid, ThreadId, Tid, Time};
 
 const BASE: u64 = 0x10_0000;
 
@@ -427,7 +427,10 @@ fn with_balancing_on_a_fault_that_may_be_hinting_is_no_first_touch() {
 fn a_huge_page_is_placed_by_the_thread_that_wins_the_race_for_it() {
     const HUGE_PAGE: u64 = 2 << 20;
     const SECOND_NS: u64 = 1_000_000_000;
-    let huge = FaultDetail { page_power: Some(21), ..FaultDetail::default() };
+    let huge = FaultDetail {
+        page_power: Some(21),
+        ..FaultDetail::default()
+    };
 
     let mut join = TwinJoin::new();
     join.allocate(1, 0, 2 * HUGE_PAGE, 0);

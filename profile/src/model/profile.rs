@@ -15,12 +15,15 @@ use memprof_trace::machine::PageSize;
 use memprof_trace::sample::Setup;
 use memprof_trace::{NodeId, ProcessId, ThreadId, Time};
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 /// One or more recordings, after any filter. Its counts are exact, however long the run.
 #[derive(Default)]
 pub struct Profile {
     /// The recordings, in the order in which they were given.
     pub runs: Vec<Run>,
+    /// The folders that they were read from. A profile that was made live has none.
+    pub folders: Vec<PathBuf>,
     /// Nothing was lost or cut short.
     pub complete: bool,
     /// What the user should know, including why it is not complete.

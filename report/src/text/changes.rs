@@ -45,7 +45,19 @@ pub fn write_diff(page: &mut Page, diff: &Diff, top: usize) -> io::Result<()> {
 
     page.heading("Objects, the greatest change first")?;
     // Two headings leave room for the star that marks a change.
-    let headings = ["not local  ", "samples", "bytes  ", "pattern", "name"];
+    let share = if diff.changes.is_predicted {
+        "predicted remote  "
+    } else {
+        "not local  "
+    };
+    let headings = [
+        share,
+        "samples",
+        "bytes  ",
+        "page faults",
+        "pattern",
+        "name",
+    ];
     let rows = diff.changes.objects.iter().take(top).map(change_row);
     page.table(&headings, rows.collect())?;
     page.paragraph(
@@ -64,6 +76,9 @@ fn change_row(change: &ObjectChange) -> Vec<String> {
         format!("{not_local} {}", star(change.is_significant)),
         before_and_after(change, |state| units::count(state.samples)),
         format!("{bytes} {}", star(change.has_other_bytes())),
+        before_and_after(change, |state| {
+            cells::or_dash(state.minor_faults.map(units::count))
+        }),
         before_and_after(change, |state| names::pattern(state.pattern).to_owned()),
         change.name.to_string(),
     ]

@@ -8,6 +8,7 @@ use crate::report::Report;
 use crate::units::{self, percent};
 use crate::wording::{cells, names};
 use memprof_analysis::counting::share;
+use memprof_analysis::diagnosis::Diagnosis;
 use memprof_profile::{ObjectIndex, Places, Tally};
 use std::io;
 
@@ -75,6 +76,28 @@ impl<'a> ObjectTable<'a> {
         headings
     }
 
+    /// Names an object's first finding, so that the table tells the same story as they do.
+    fn pattern(&self, index: ObjectIndex) -> String {
+        let analysis = &self.report.analysis;
+        let topic_in = |diagnosis: &Diagnosis| {
+            Some(names::topic(
+                diagnosis.findings_about(index).next()?.topic(),
+            ))
+        };
+        if let Some(topic) = topic_in(&analysis.measured) {
+            return topic.to_owned();
+        }
+        if let Some(topic) = analysis.predicted.as_ref().and_then(topic_in) {
+            return format!("predicted {topic}");
+        }
+
+        // The pattern of an object that lives in a cache does not matter.
+        let verdict = analysis.measured.verdict(index);
+        names::residency(verdict)
+            .unwrap_or(names::pattern(verdict.pattern))
+            .to_owned()
+    }
+
     fn row(&self, index: ObjectIndex) -> Vec<String> {
         let analysis = &self.report.analysis;
         let object = &self.report.profile.objects[index];
@@ -95,13 +118,10 @@ impl<'a> ObjectTable<'a> {
         let bytes = object
             .allocated
             .map(|allocated| units::bytes(allocated.bytes));
-        let verdict = analysis.measured.verdict(index);
-        // The pattern of an object that lives in a cache does not matter.
-        let pattern = names::residency(verdict).unwrap_or(names::pattern(verdict.pattern));
         row.extend([
             cells::or_dash(bytes),
             object.kind.name().to_owned(),
-            pattern.to_owned(),
+            self.pattern(index),
             object.id_text(),
             object.name.to_string(),
         ]);

@@ -41,6 +41,10 @@ pub fn text(advice: &Advice) -> String {
             "Pin the threads before they touch their data (OMP_PROC_BIND=true, \
              pthread_setaffinity_np or a plan). Nothing else need change.",
         ),
+        Advice::Bind { users } if users.len() > 1 => String::from(
+            "Allocate each block on the node that uses it: have the thread that uses a block \
+             allocate and fill it.",
+        ),
         Advice::Bind { users } => format!(
             "Allocate the memory where it is used ({}): have the thread that uses it allocate \
              and fill it, or use numa_alloc_onnode or mbind.",
@@ -53,8 +57,8 @@ pub fn text(advice: &Advice) -> String {
             "Move the pages to the next node as its turn begins, with mbind and MPOL_MF_MOVE.",
         ),
         Advice::Replicate => String::from(
-            "After set-up, give each node its own copy, and have each thread read the copy on \
-             its node. No write was sampled after set-up, but check that there is none.",
+            "Check that nothing writes it after set-up, since sampling can miss a rare write. \
+             Then give each node its own copy, and have each thread read the copy on its node.",
         ),
         Advice::Interleave => String::from(
             "Interleave the pages over the nodes (numa_alloc_interleaved, or mbind with \
@@ -137,20 +141,31 @@ pub fn command(profile: &Profile, advice: &Advice) -> Option<String> {
         }
         Advice::Retain {
             can_be_planned: true,
-        } => String::from("memreport --plan && memprof run --plan memprof-plan.toml"),
+        } => {
+            let folders: Option<Vec<&str>> =
+                profile.folders.iter().map(|path| path.to_str()).collect();
+            let recordings = quoted(&folders?)?;
+            format!("memreport --plan -- {recordings} && memprof run --plan memprof-plan.toml")
+        }
         _ => return None,
     };
     Some(format!("{prefix} -- {}", command_line(profile)?))
 }
 
-/// Returns the program's command line, quoted for a shell. A job's is its launcher's, which is not
-/// known. A control character could not be shown as it is, or pasted safely.
+/// Returns the program's command line. A job's is its launcher's, which is not known.
 fn command_line(profile: &Profile) -> Option<String> {
     let process = profile.processes.iter().find(|process| process.is_listed)?;
-    let is_a_rank = profile.runs[process.run].setup.rank.is_some();
-    let words = process.command.iter().map(String::as_str);
-    if is_a_rank || words.clone().any(|word| printable(word) != word) {
+    if profile.runs[process.run].setup.rank.is_some() {
         return None;
     }
-    shlex::try_join(words).ok()
+    let words: Vec<&str> = process.command.iter().map(String::as_str).collect();
+    quoted(&words)
+}
+
+/// Quotes words for a shell. A control character could not be shown as it is, or pasted safely.
+fn quoted(words: &[&str]) -> Option<String> {
+    if words.iter().any(|&word| printable(word) != word) {
+        return None;
+    }
+    shlex::try_join(words.iter().copied()).ok()
 }

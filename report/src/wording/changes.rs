@@ -23,14 +23,14 @@ pub fn headline(changes: &RunChanges) -> String {
         Significance::NotSignificant => " That is no significant difference.",
     };
     format!(
-        "{measure}: {before} before, {after} after.{judgement} That leaves out what is cached, \
-         and threads' use of their own stacks."
+        "{measure}: {before} before, {after} after.{judgement} Cached accesses, and threads' use \
+         of their own stacks, are left out."
     )
 }
 
 fn share_of_samples(proportion: Proportion) -> String {
     if proportion.whole == 0 {
-        return "not measured".to_owned();
+        return "no samples in memory".to_owned();
     }
     let is_estimated = proportion.observed < proportion.whole;
     let noun = if is_estimated {
@@ -58,6 +58,11 @@ pub fn warnings(before: &Report, after: &Report, changes: &RunChanges) -> Vec<St
     }
     if !changes.has_common_program {
         warnings.push("the two recordings have no program in common".to_owned());
+    }
+    if !changes.is_predicted && after.analysis.measured.nodes == 1 {
+        warnings.push(
+            "on one node every access is local; add --predict 2 to compare placements".to_owned(),
+        );
     }
     if before.source_name() != after.source_name() {
         warnings.push(format!(

@@ -55,6 +55,9 @@ pub fn no_findings(report: &Report, why: WhyNoFindings) -> String {
         WhyNoFindings::OneNode => {
             "Nothing to fix: this machine has one node, so every access was local."
         }
+        WhyNoFindings::WellPlaced if !report.analysis.measured.findings.is_empty() => {
+            "No other object is reached from the wrong node or tier often enough to matter."
+        }
         WhyNoFindings::WellPlaced => {
             "Nothing to fix: no object is reached from the wrong node or tier often enough to \
              matter."
@@ -80,7 +83,7 @@ pub fn assumption_of(profile: &Profile, diagnosis: &Diagnosis) -> Option<String>
 /// Says where a prediction imagines the threads and the pages to be.
 pub fn assumption(profile: &Profile, assumption: &Assumption) -> String {
     let rule = match assumption.rule {
-        SeatingRule::ByCreation => "in order of creation, an idle main thread with the first",
+        SeatingRule::ByCreation => "in order of creation",
         SeatingRule::ByPinnedCpus => "by the CPUs that they were pinned to",
         SeatingRule::Mixed => "by their CPUs if they were pinned, and else in order of creation",
     };

@@ -203,7 +203,7 @@ fn misplacement_text(
     let far_users = names::nodes(&found.far_users);
     let far_homes = names::nodes(&found.far_homes);
     match found.pattern {
-        Pattern::RemoteAfterAllocation if found.far_users.len() > 1 => format!(
+        Pattern::RemoteAfterAllocation if found.users.len() > 1 => format!(
             "{subject} {is} used from {users}, each block from one of them, but {it} {lies} on \
              {homes}."
         ),
@@ -214,8 +214,8 @@ fn misplacement_text(
             format!("{subject} {is} used by {users} in turn, and {lies} on {homes}.")
         }
         Pattern::ConcurrentReadMostly => format!(
-            "{subject} {is} read by {users} at once and not written after set-up, and {lies} \
-             on {homes}."
+            "{subject} {is} read by {users} at once, with no write sampled after set-up, and \
+             {lies} on {homes}."
         ),
         Pattern::ConcurrentReadWrite => format!(
             "{subject} {is} read and written by {users} at once, with no part that one of them \

@@ -49,8 +49,8 @@ fn effect(finding: &Finding, promise: &Promise) -> String {
         return format!("{share} No placement is predicted to help the run as a whole.");
     }
     format!(
-        "{share} The fix is predicted to take its own share from {before} to {after}, over the \
-         whole run."
+        "{share} Over the whole run, {before} of this memory's accesses are not local, and \
+         {after} are predicted after the fix."
     )
 }
 

@@ -157,6 +157,20 @@ fn false_sharing_is_told_from_true() {
 }
 
 #[test]
+fn threads_on_one_cpu_share_no_line_falsely() {
+    let on_one_cpu = [
+        "taskset",
+        "--cpu-list",
+        "0",
+        &program("patterns"),
+        "false-sharing",
+    ];
+    let report = Scratch::default().profile(&[], &on_one_cpu);
+    assert_above(report.samples_on("subject_counters"), 100);
+    assert_eq!(report["findings"], json!([]));
+}
+
+#[test]
 fn an_array_that_is_reallocated_every_step_should_be_retained() {
     let report = Scratch::default().profile(&[], &[&program("patterns"), "reallocated"]);
     let array = report.named("subject_heap");

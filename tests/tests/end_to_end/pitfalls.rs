@@ -83,6 +83,12 @@ fn an_idle_main_thread_takes_no_workers_seat() {
 }
 
 #[test]
+fn a_light_producer_is_not_imagined_on_its_consumers_node() {
+    let report = recorded("light-producer").report(&PREDICT);
+    assert_eq!(only_finding(&report)["pattern"], "remote-after-allocation");
+}
+
+#[test]
 fn a_shared_word_on_a_stack_is_no_finding_and_fails_no_limit() {
     let scratch = recorded("shared-word");
     let report = scratch.report(&PREDICT);

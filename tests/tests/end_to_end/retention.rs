@@ -176,6 +176,8 @@ fn the_command_that_a_finding_suggests_retains_the_blocks() {
     assert_eq!(finding["pattern"], "reallocated");
     assert_above(number(&finding["gain"]["estimate"]), 0.05);
 
+    // The command must plan for this recording, and not for the newest.
+    scratch.run_memprof(&["record", "-o", "newer", "true"]);
     let command = text(&finding["advice"][0]["command"]);
     let said = scratch.run_script(&format!("PATH={}:$PATH; exec 2>&1; {command}", built("")));
     assert_contains(&scratch.read("memprof-plan.toml"), "action = \"retain\"");
