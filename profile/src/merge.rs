@@ -172,6 +172,10 @@ fn merge_kernel(whole: &mut KernelActivity, part: KernelActivity, new: &Renumber
         fault.stack = new.stack(fault.stack);
         whole.fault_stacks.push(fault);
     }
+    for (object, code) in part.first_huge_faults {
+        let first = whole.first_huge_faults.entry(new.objects[object]);
+        first.or_insert(new.stack(code));
+    }
     for mut interval in part.fault_intervals {
         interval.thread = new.thread(interval.thread);
         whole.fault_intervals.push(interval);

@@ -91,7 +91,8 @@ static void *produce(void *unused) {
     pthread_t consumer;
     long *words = filled(subject(WORDS), BYTES);
     pthread_create(&consumer, NULL, consume, words);
-    FOR_SECONDS(0.04) add_one(words, WORDS);
+    /* This is the producer's other work, which shows that the two run at once. */
+    FOR_SECONDS(0.04) KEEP(0);
     pthread_join(consumer, NULL);
     return unused;
 }

@@ -103,8 +103,10 @@ impl<'a> Filling<'a> {
     fn of(profile: &'a Profile, index: ObjectIndex) -> Option<Filling<'a>> {
         let allocated = profile.objects[index].allocated?;
         let fault_stacks = profile.kernel.fault_stacks_of(index).iter();
-        let busiest = fault_stacks.max_by_key(|stack| stack.faults)?;
-        let line = profile.stacks.frames(busiest.stack).next()?;
+        let busiest = fault_stacks.max_by_key(|stack| stack.faults);
+        let of_huge_page = profile.kernel.first_huge_faults.get(&index).copied();
+        let code = of_huge_page.or(busiest.map(|busiest| busiest.stack))?;
+        let line = profile.stacks.frames(code).next()?;
         (!line.is_library()).then_some(Filling {
             block_bytes: allocated.bytes / allocated.count.max(1),
             line,

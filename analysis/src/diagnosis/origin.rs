@@ -7,8 +7,8 @@ use crate::counting::{Frequencies, share};
 use crate::traffic::{Access, frequencies_of};
 use crate::what_if::{Fix, Placement};
 use memprof_profile::{ObjectIndex, ObjectKind, Profile};
-use memprof_trace::ThreadId;
-use rustc_hash::FxHashMap;
+use memprof_trace::{ProcessId, ThreadId};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A thread that first touched this share of the pages is named as the one that placed them.
 const MAIN_TOUCHER_SHARE: f64 = 0.9;
@@ -27,7 +27,7 @@ pub enum PlacementOrigin {
     FirstTouch(FirstTouchers),
     /// The threads that use them touched them first, and have changed node since.
     ThreadsMoved,
-    /// The threads fill their own parts, but each huge page goes to one of those that share it.
+    /// The threads fill their own parts, but each huge page lies with one of those that share it.
     HugePages,
     /// They are not on the node from which they were first touched.
     NotWhereTouched,
@@ -103,7 +103,14 @@ pub fn find_origin(
             .filter(|access| access.locality.is_non_local())
     };
     let blames_huge_pages = has_owners && is_filled_in_parallel(profile, accesses);
+    let joined = joined_pages(profile, accesses);
     let explanations = frequencies_of(far(), |access| {
+        if blames_huge_pages
+            && is_displaced(access)
+            && joined.contains(&huge_page_of(profile, access))
+        {
+            return Some(Explanation::HugePage);
+        }
         let fix = fixes[&access.block.object];
         Some(explain(
             profile,
@@ -164,6 +171,47 @@ fn former_owner(profile: &Profile, access: &Access) -> Option<ObjectIndex> {
     let owner = access.sample.first_touch?.inherited_from?;
     let is_stack = profile.objects[access.block.object].kind == ObjectKind::Stack;
     (!is_stack).then_some(owner as ObjectIndex)
+}
+
+/// Tells whether a page is known not to be on the node that touched it first.
+fn is_displaced(access: &Access) -> bool {
+    let touch_node = access.sample.first_touch.and_then(|touch| touch.node);
+    touch_node.is_some() && access.home.is_some() && access.placed_by.is_none()
+}
+
+fn huge_page_of(profile: &Profile, access: &Access) -> (ProcessId, u64) {
+    let bytes = profile.page_size().huge_page_bytes();
+    (access.block.process, access.sample.address.0 / bytes)
+}
+
+/// Returns the huge pages that the kernel made later, by joining small ones from several nodes. It
+/// puts such a page on the node of one of them, so the others end up displaced.
+fn joined_pages(profile: &Profile, accesses: &[&Access]) -> FxHashSet<(ProcessId, u64)> {
+    let mut by_page: Vec<&Access> = accesses.to_vec();
+    by_page.retain(|access| {
+        access.home.is_some() && profile.setup_of(access.sample.thread).huge_pages
+    });
+    by_page.sort_by_key(|access| (huge_page_of(profile, access), access.id));
+
+    let mut joined = FxHashSet::default();
+    for of_page in
+        by_page.chunk_by(|left, right| huge_page_of(profile, left) == huge_page_of(profile, right))
+    {
+        let Some(first_displaced) = of_page.iter().position(|access| is_displaced(access)) else {
+            continue;
+        };
+        let home = of_page[first_displaced].home;
+        let is_whole_since = of_page[first_displaced..]
+            .iter()
+            .all(|access| access.home == home);
+        let was_touched_from_there = of_page
+            .iter()
+            .any(|access| access.home == home && access.placed_by.is_some());
+        if is_whole_since && was_touched_from_there {
+            joined.insert(huge_page_of(profile, of_page[0]));
+        }
+    }
+    joined
 }
 
 /// Tells whether an access is to a huge page that also holds another part, or another block.

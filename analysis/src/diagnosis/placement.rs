@@ -12,10 +12,11 @@ use super::origin::{PlacementOrigin, find_origin};
 use super::pattern::Pattern;
 use super::promise::{Promise, effects_by_phase};
 use super::remedy::{Proposal, ProposedFix, all_accesses, main_nodes, main_users};
-use crate::counting::{Proportion, count_distinct};
+use crate::counting::{Frequencies, Proportion, count_distinct};
 use crate::traffic::{Access, frequencies_of, weight_of, weighted_places};
 use crate::what_if::{Fix, Placement, WhatIf};
 use memprof_profile::{ObjectIndex, Profile};
+use memprof_trace::NodeId;
 use memprof_trace::topology::NodeKind;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -173,11 +174,19 @@ impl MisplacedObjects<'_, '_> {
             self.pattern,
             Pattern::RemoteAfterAllocation | Pattern::Partitioned
         );
+        let far_users = main_nodes(frequencies_of(self.far_accesses(), |access| access.user));
+        // The node that only hands blocks over is not one of their users.
+        let has_one_user =
+            self.pattern == Pattern::RemoteAfterAllocation && self.owners().len() == 1;
         Misplacement {
             pattern: self.pattern,
-            users: main_nodes(frequencies_of(judged(), |access| access.user)),
+            users: if has_one_user {
+                far_users.clone()
+            } else {
+                main_nodes(frequencies_of(judged(), |access| access.user))
+            },
             homes: main_nodes(frequencies_of(judged(), |access| access.home)),
-            far_users: main_nodes(frequencies_of(self.far_accesses(), |access| access.user)),
+            far_users,
             far_homes: main_nodes(frequencies_of(self.far_accesses(), |access| access.home)),
             far_memory: self
                 .far_accesses()
@@ -185,6 +194,19 @@ impl MisplacedObjects<'_, '_> {
             origin: find_origin(self.what_if.view.profile, &self.judged, fixes, has_owners),
             copy_obstacle: self.fixes[0].copy_obstacle,
         }
+    }
+
+    /// Returns the nodes that the fixes give the blocks to.
+    fn owners(&self) -> Vec<NodeId> {
+        let mut owners = Frequencies::default();
+        for proposed in &self.fixes {
+            for access in all_accesses(self.what_if.view, &proposed.objects) {
+                if let Some(node) = self.what_if.node_for(&proposed.fix.placement, access) {
+                    owners.add(node, access.sample.weight);
+                }
+            }
+        }
+        main_nodes(owners)
     }
 
     fn kind_of_home(&self, access: &Access) -> Option<NodeKind> {
@@ -224,7 +246,7 @@ impl MisplacedObjects<'_, '_> {
             (FixKind::Place, _) => {
                 let users = match &self.fixes[0].fix.placement {
                     Placement::Over(nodes) => nodes.clone(),
-                    _ => main_users(self.what_if, &self.judged),
+                    _ => self.owners(),
                 };
                 advice.push(Advice::Bind { users });
                 advice.push(Advice::MigrateOnce);

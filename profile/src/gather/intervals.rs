@@ -110,6 +110,10 @@ impl Gatherer<'_> {
             profile.kernel.faults.merge(faults);
             if let Some(object) = object {
                 profile.objects[object].details_mut().faults.merge(faults);
+                if faults.huge_page_bytes > 0 {
+                    let first = profile.kernel.first_huge_faults.entry(object);
+                    first.or_insert_with(|| self.translation.stack(site.stack));
+                }
             }
             if let Some(power) = site.detail.latency_power {
                 let power = power.min(HIGHEST_LATENCY_POWER);

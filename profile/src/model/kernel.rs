@@ -18,6 +18,9 @@ pub struct KernelActivity {
     pub profiler_faults: u64,
     /// The program's faults by the code that took them, sorted by object.
     pub fault_stacks: Vec<FaultStack>,
+    /// The instruction that took each object's first fault on a huge page. Such faults are so few
+    /// that none of their stacks may have been taken.
+    pub first_huge_faults: BTreeMap<ObjectIndex, StackId>,
     /// The program's faults over time.
     pub fault_intervals: Vec<FaultInterval>,
     /// The faults whose time was measured, by their nanoseconds as a power of two.

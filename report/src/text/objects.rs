@@ -72,7 +72,11 @@ impl<'a> ObjectTable<'a> {
         if self.report.analysis.predicted.is_some() {
             headings.push("predicted remote");
         }
-        headings.extend(["bytes", "kind", "pattern", "id", "name"]);
+        let pattern = match self.report.analysis.predicted {
+            Some(_) => "pattern (predicted)",
+            None => "pattern",
+        };
+        headings.extend(["bytes", "kind", pattern, "id", "name"]);
         headings
     }
 
@@ -88,7 +92,7 @@ impl<'a> ObjectTable<'a> {
             return topic.to_owned();
         }
         if let Some(topic) = analysis.predicted.as_ref().and_then(topic_in) {
-            return format!("predicted {topic}");
+            return format!("({topic})");
         }
 
         // The pattern of an object that lives in a cache does not matter.

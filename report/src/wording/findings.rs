@@ -272,7 +272,7 @@ fn origin_text(profile: &Profile, finding: &Finding, origin: &PlacementOrigin) -
         )),
         PlacementOrigin::HugePages => Some(String::from(
             "The threads fill it in parallel already, but huge pages span their parts, and each \
-             goes whole to the first thread that touches it.",
+             lies whole on one node.",
         )),
         PlacementOrigin::NotWhereTouched => Some(String::from(
             "The pages are not on the node that touched them first.",
