@@ -148,14 +148,23 @@ static void temporaries(void) {
     }
 }
 
+#define HUGE_PAGE_BYTES (2 * MIB)
+#define ARRAYS 16
+
+SEPARATE static long *subject_huge_page(void) {
+    long *block = aligned_alloc(HUGE_PAGE_BYTES, HUGE_PAGE_BYTES);
+    KEEP(block);
+    return block;
+}
+
 /* The threads fill their own parts. Only huge pages, which span the parts, can misplace them. */
 static void small_parts(void) {
-    const size_t words = 620000;
-    volatile long *arrays[8];
-    for (int i = 0; i < 8; i++) arrays[i] = subject(words);
+    const size_t words = HUGE_PAGE_BYTES / sizeof(long);
+    volatile long *arrays[ARRAYS];
+    for (int i = 0; i < ARRAYS; i++) arrays[i] = subject_huge_page();
     /* An emulated machine would spend the time on its first step, and have hardly any samples. */
     for (int step = 0; step < 30 || cpu_seconds() < 0.3; step++) {
-        for (int array = 0; array < 8; array++) {
+        for (int array = 0; array < ARRAYS; array++) {
 #pragma omp parallel for schedule(static)
             for (size_t i = 0; i < words; i++) arrays[array][i] = array;
         }
