@@ -50,7 +50,8 @@ static void *work(void *argument) {
     intptr_t socket = (intptr_t)argument;
     run_on_socket(socket);
     pthread_barrier_wait(&barrier);
-    read_at_random(table, WORDS, 1.6);
+    /* Spreading the table pays only if it has a good part of all the accesses. */
+    read_at_random(table, WORDS, 5);
     FOR_SECONDS(2) sweep(halves + socket * WORDS / 2, WORDS / 2);
     read_at_random(socket ? handed : promoted, WORDS, 5);
     if (socket == 0) read_at_random(bystander, WORDS, 0.8);

@@ -98,11 +98,15 @@ pub fn evidence(profile: &Profile, diagnosis: &Diagnosis, finding: &Finding) -> 
         Topic::Cold => "were on this memory",
     };
 
+    let share = percent(finding.evidence.share());
+    let observed = units::count(finding.evidence.observed);
+    // Page faults are counted, and not sampled.
+    if finding.topic() == Topic::Reallocated {
+        return format!("{share} of {observed} {things} {claim}.");
+    }
     let interval = finding.evidence.interval();
     format!(
-        "{} of {} {things} {claim} (95% interval: {} to {}).",
-        percent(finding.evidence.share()),
-        units::count(finding.evidence.observed),
+        "{share} of {observed} {things} {claim} (95% interval: {} to {}).",
         percent(interval.low),
         percent(interval.high)
     )

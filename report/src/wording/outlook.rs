@@ -49,8 +49,8 @@ fn effect(finding: &Finding, promise: &Promise) -> String {
         return format!("{share} No placement is predicted to help the run as a whole.");
     }
     format!(
-        "{share} Over the whole run, {before} of this memory's accesses are not local, and \
-         {after} are predicted after the fix."
+        "{share} Over the whole run, the fix is predicted to take this memory from {before} not \
+         local to {after}."
     )
 }
 
