@@ -103,12 +103,13 @@ pub fn find_origin(
             .filter(|access| access.locality.is_non_local())
     };
     let blames_huge_pages = has_owners && is_filled_in_parallel(profile, accesses);
-    let joined = joined_pages(profile, accesses);
+    let joined = if blames_huge_pages {
+        joined_pages(profile, accesses)
+    } else {
+        FxHashSet::default()
+    };
     let explanations = frequencies_of(far(), |access| {
-        if blames_huge_pages
-            && is_displaced(access)
-            && joined.contains(&huge_page_of(profile, access))
-        {
+        if is_displaced(access) && joined.contains(&access.huge_page(profile)) {
             return Some(Explanation::HugePage);
         }
         let fix = fixes[&access.block.object];
@@ -179,11 +180,6 @@ fn is_displaced(access: &Access) -> bool {
     touch_node.is_some() && access.home.is_some() && access.placed_by.is_none()
 }
 
-fn huge_page_of(profile: &Profile, access: &Access) -> (ProcessId, u64) {
-    let bytes = profile.page_size().huge_page_bytes();
-    (access.block.process, access.sample.address.0 / bytes)
-}
-
 /// Returns the huge pages that the kernel made later, by joining small ones from several nodes. It
 /// puts such a page on the node of one of them, so the others end up displaced.
 fn joined_pages(profile: &Profile, accesses: &[&Access]) -> FxHashSet<(ProcessId, u64)> {
@@ -191,11 +187,11 @@ fn joined_pages(profile: &Profile, accesses: &[&Access]) -> FxHashSet<(ProcessId
     by_page.retain(|access| {
         access.home.is_some() && profile.setup_of(access.sample.thread).huge_pages
     });
-    by_page.sort_by_key(|access| (huge_page_of(profile, access), access.id));
+    by_page.sort_by_key(|access| (access.huge_page(profile), access.id));
 
     let mut joined = FxHashSet::default();
     for of_page in
-        by_page.chunk_by(|left, right| huge_page_of(profile, left) == huge_page_of(profile, right))
+        by_page.chunk_by(|left, right| left.huge_page(profile) == right.huge_page(profile))
     {
         let Some(first_displaced) = of_page.iter().position(|access| is_displaced(access)) else {
             continue;
@@ -208,7 +204,7 @@ fn joined_pages(profile: &Profile, accesses: &[&Access]) -> FxHashSet<(ProcessId
             .iter()
             .any(|access| access.home == home && access.placed_by.is_some());
         if is_whole_since && was_touched_from_there {
-            joined.insert(huge_page_of(profile, of_page[0]));
+            joined.insert(of_page[0].huge_page(profile));
         }
     }
     joined

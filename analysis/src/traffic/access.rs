@@ -7,7 +7,7 @@ use crate::counting::{Frequencies, saturating_sum};
 use memprof_profile::{Instance, Places, Profile, Sample};
 use memprof_trace::sample::MemoryLevel;
 use memprof_trace::topology::Locality;
-use memprof_trace::{NodeId, ThreadId};
+use memprof_trace::{NodeId, ProcessId, ThreadId};
 
 /// One kept sample, on the nodes that were measured or on those that a prediction imagines.
 #[derive(Clone, Copy)]
@@ -73,6 +73,12 @@ impl<'a> Access<'a> {
     /// Tells whether it is known to have been local, or not to have been.
     pub fn is_located(&self) -> bool {
         self.locality == Locality::Local || self.locality.is_non_local()
+    }
+
+    /// Returns the process and the number of the huge page that would hold its address.
+    pub fn huge_page(&self, profile: &Profile) -> (ProcessId, u64) {
+        let bytes = profile.page_size().huge_page_bytes();
+        (self.block.process, self.sample.address.0 / bytes)
     }
 
     /// Tells whether the hardware saw another node's cache serve it, which no placement changes.

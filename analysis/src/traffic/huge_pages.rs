@@ -67,7 +67,5 @@ fn huge_page_of(profile: &Profile, access: &Access) -> Option<(ProcessId, u64)> 
     ) {
         return None;
     }
-    let page_size = profile.page_size();
-    let page = page_size.page_of(access.sample.address) / page_size.pages_in_a_huge_page();
-    Some((access.block.process, page))
+    Some(access.huge_page(profile))
 }

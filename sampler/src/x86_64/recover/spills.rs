@@ -37,24 +37,22 @@ pub fn find(bytes: &[u8], straight_bytes: u32) -> Vec<Spill> {
     let body_start = (bytes.len() - body.len()) as u64;
     let instructions = || Decoder::with_ip(64, body, body_start, DecoderOptions::NONE).into_iter();
 
-    // Only the start of a very long function is read, and the rest could change anything.
-    let ending = instructions().last().map(|last| last.flow_control());
-    if !matches!(
-        ending,
-        Some(FlowControl::Return | FlowControl::UnconditionalBranch)
-    ) {
-        return Vec::new();
-    }
-
     let mut spills = follow_opening_moves(instructions(), straight_bytes);
     let mut factory = InstructionInfoFactory::new();
+    let mut ending = FlowControl::Next;
     for instruction in instructions() {
         if spills.is_empty() || may_change_anything(&instruction, bytes.len()) {
             return Vec::new();
         }
         spills.retain(|spill| !changes(&mut factory, &instruction, spill));
+        ending = instruction.flow_control();
     }
-    spills
+
+    // Only the start of a very long function is read, and the rest could change anything.
+    match ending {
+        FlowControl::Return | FlowControl::UnconditionalBranch => spills,
+        _ => Vec::new(),
+    }
 }
 
 /// Follows the arguments into their slots, and from one slot through a register into another.
