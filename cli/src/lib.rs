@@ -11,5 +11,6 @@ pub mod memreport;
 mod output;
 mod plans;
 mod recording;
+mod refusals;
 mod sampling;
 mod settings;

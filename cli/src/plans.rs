@@ -4,13 +4,16 @@
 //! program's processes map, and in which they count what they did with each rule.
 
 use crate::machine;
+use crate::machine::Cpuset;
 use crate::output::tell;
+use crate::refusals;
 use anyhow::{Context, Result, anyhow};
 use memprof_plan::toml::{PlanError, PlanProblem, TargetMachine};
 use memprof_plan::{
     ActionKind, AppliedPlan, CheckedPlan, PlanAction, PlanRule, RuleOutcome, RuleSubject, Shortfall,
 };
 use memprof_report::units;
+use memprof_sampler::procfs;
 use std::io;
 use std::path::Path;
 
@@ -102,7 +105,15 @@ fn describe_success(outcome: &RuleOutcome) -> String {
         ),
         PlanAction::HugePages => format!("advised huge pages for {bytes} in {applied}"),
         PlanAction::SmallPages => format!("advised small pages for {bytes} in {applied}"),
-        _ => format!("placed {bytes} in {applied}"),
+        _ if outcome
+            .shortfalls
+            .iter()
+            .any(|shortfall| matches!(shortfall, Shortfall::Strayed(_))) =>
+        {
+            format!("set a policy for {bytes} in {applied}")
+        }
+        _ if outcome.was_checked => format!("placed {bytes} in {applied}"),
+        _ => format!("set a policy for {bytes} in {applied}, and saw none of the pages"),
     }
 }
 
@@ -123,10 +134,21 @@ fn describe_shortfall(shortfall: Shortfall, rule: &PlanRule) -> String {
         }
         Shortfall::Refused { count, errno } => {
             let error = io::Error::from_raw_os_error(errno);
-            let remedy = remedy_for_refusal(&error, rule);
             format!(
-                "the kernel refused {}: {error}; {remedy}",
-                count_of_subjects(count, rule)
+                "the kernel refused {}: {}",
+                count_of_subjects(count, rule),
+                explain_refusal(&error, rule)
+            )
+        }
+        Shortfall::OnlyForApply => {
+            "is for a process that was running already; use `memprof apply`".into()
+        }
+        Shortfall::Strayed(percent) => {
+            let why = Cpuset::of_this_process().why_not(&rule.nodes);
+            let why = why
+                .unwrap_or("record under this plan, and `memreport` says what placed them".into());
+            format!(
+                "but {percent}% of the pages that were checked are not where the rule says; {why}"
             )
         }
         Shortfall::TooSmall(count) => format!(
@@ -201,20 +223,29 @@ fn what_was_missing(subject: &RuleSubject) -> String {
         RuleSubject::Variable(symbol) => {
             format!("did not start with a variable whose symbol is {symbol}")
         }
-        RuleSubject::Threads(_) => "had no such thread".into(),
+        RuleSubject::Threads(_) | RuleSubject::Running(..) => "had no such thread".into(),
+        RuleSubject::Mappings { min_size, .. } => format!(
+            "made no such mapping of {} or more that an earlier rule did not take",
+            units::bytes(*min_size)
+        ),
+        RuleSubject::NamedRange(name) => format!("gave no range the name {name}"),
     }
 }
 
-fn remedy_for_refusal(error: &io::Error, rule: &PlanRule) -> &'static str {
-    if rule.action.kind() == ActionKind::PageSize {
-        "check that the process is allowed to call madvise"
-    } else if error.kind() == io::ErrorKind::PermissionDenied {
-        "in Docker, pass --cap-add SYS_NICE"
-    } else if rule.action == PlanAction::WeightedInterleave && rule.weights.is_empty() {
-        "before Linux 6.9, give weights"
-    } else if rule.action == PlanAction::Prefer && rule.nodes.len() > 1 {
-        "before Linux 5.15, prefer one node"
-    } else {
-        "check that the process's cpuset allows those nodes"
+fn explain_refusal(error: &io::Error, rule: &PlanRule) -> String {
+    let is_before = |version| procfs::kernel_version().is_some_and(|own| own < version);
+    match rule.action {
+        // The kernel gives this only if none of the CPUs is allowed.
+        PlanAction::Pin if error.kind() == io::ErrorKind::InvalidInput => {
+            format!("{error}; the program's cpuset has none of those nodes' CPUs")
+        }
+        PlanAction::WeightedInterleave if rule.weights.is_empty() && is_before((6, 9)) => {
+            format!("{error}; before Linux 6.9, give weights")
+        }
+        PlanAction::Prefer if rule.nodes.len() > 1 && is_before((5, 15)) => {
+            format!("{error}; before Linux 5.15, prefer one node")
+        }
+        PlanAction::Pin | PlanAction::HugePages | PlanAction::SmallPages => error.to_string(),
+        _ => refusals::of_policy(error, &rule.nodes),
     }
 }

@@ -79,6 +79,10 @@ pub struct SamplingFlags {
     /// `record -p`
     #[arg(long, env = variables::PAUSED, value_parser = switch)]
     pub paused: bool,
+
+    /// Also measure how much of each mapping is in use. This clears the kernel's marks of recent use
+    #[arg(long, env = variables::WORKING_SET, value_parser = switch)]
+    pub working_set: bool,
 }
 
 impl SamplingFlags {
@@ -94,6 +98,7 @@ impl SamplingFlags {
             min_latency: variable(variables::MIN_LATENCY, cycles, problems),
             l3_miss_only: variable(variables::L3_MISS_ONLY, switch, problems).unwrap_or(false),
             paused: variable(variables::PAUSED, switch, problems).unwrap_or(false),
+            working_set: variable(variables::WORKING_SET, switch, problems).unwrap_or(false),
             no_fold: variable(variables::FOLD, switch, problems) == Some(false),
         }
     }
@@ -116,7 +121,8 @@ impl SamplingFlags {
             .env(variables::FAULTS, name_of(&self.faults))
             .env(variables::MIN_LATENCY, text_or_empty(self.min_latency))
             .env(variables::L3_MISS_ONLY, self.l3_miss_only.to_string())
-            .env(variables::PAUSED, self.paused.to_string());
+            .env(variables::PAUSED, self.paused.to_string())
+            .env(variables::WORKING_SET, self.working_set.to_string());
         // Without the flag, the recorder inherits whatever the user has set.
         if self.no_fold {
             command.env(variables::FOLD, "0");
@@ -156,6 +162,7 @@ impl SamplingFlags {
             faults,
             tuning,
             starts_paused: self.paused,
+            watches_working_set: self.working_set,
             watches: Vec::new(),
             pmu_folder: pmu_folder(),
         }

@@ -12,5 +12,5 @@ mod recording;
 mod replay;
 
 pub use joiner::{Joiner, ProgramState};
-pub use recording::{ReadOutcome, read_recording, read_setup, resume_join};
+pub use recording::{ReadOutcome, read_recording, read_setup, read_up_to_now, resume_join};
 pub use replay::{RecordSink, Replay};

@@ -27,6 +27,15 @@ pub enum ReadOutcome {
 ///
 /// If the recorder may be running, hold [`Folder::hold_for_reading`] meanwhile.
 pub fn read_recording(folder: &Folder, sink: &mut RecordSink) -> Result<ReadOutcome> {
+    read(folder, ProgramState::MayBeRunning, sink)
+}
+
+/// Does the same, but does not call the recording incomplete because the program goes on.
+pub fn read_up_to_now(folder: &Folder, sink: &mut RecordSink) -> Result<ReadOutcome> {
+    read(folder, ProgramState::Captured, sink)
+}
+
+fn read(folder: &Folder, if_running: ProgramState, sink: &mut RecordSink) -> Result<ReadOutcome> {
     let header = HeaderCopy::open(&folder.file(LIFETIMES))?;
     // The recorder has joined a folded recording to its end, and deleted the raw files.
     if header.view().stage() == Stage::Folded {
@@ -37,7 +46,7 @@ pub fn read_recording(folder: &Folder, sink: &mut RecordSink) -> Result<ReadOutc
         return Ok(ReadOutcome::JoinedIsCutShort);
     };
     let state = if folder.program_is_running() || folder.recorder_is_running() {
-        ProgramState::MayBeRunning
+        if_running
     } else {
         ProgramState::Ended
     };

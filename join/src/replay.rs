@@ -179,7 +179,7 @@ impl Replay {
             gaps.push(header.message());
         } else if state == ProgramState::MayBeRunning {
             gaps.push("the program is still running, so this is only the story so far".into());
-        } else if !samples_are_whole {
+        } else if !samples_are_whole && state != ProgramState::Captured {
             gaps.push(format!(
                 "the `{SAMPLES}` file ends early (the recorder was killed, the disk was full, \
                  or the file is damaged), so later accesses are missing"

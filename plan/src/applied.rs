@@ -66,6 +66,7 @@ mod tests {
 
     fn binding(symbol: &str, line: usize) -> LocatedRule {
         let rule = PlanRule {
+            part: None,
             program: None,
             subject: RuleSubject::Variable(symbol.into()),
             action: PlanAction::Bind,

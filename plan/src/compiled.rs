@@ -10,7 +10,9 @@
 //! It lasts for one run and is never stored, so it has no version of its own.
 
 use crate::rule::{LocatedRule, PlanAction, PlanRule, RuleSubject};
+use crate::rule::{MappedKind, Percentages};
 use memprof_trace::NodeId;
+use memprof_trace::machine::PageSize;
 use memprof_trace::topology::Topology;
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +39,10 @@ pub enum RuleCounter {
     /// The number of blocks that were left alone because the process cannot do what the rule says:
     /// it has no transparent huge pages, or its allocator does not tell the size of a block.
     Unsupported,
+    /// The number of pages that were looked at, to see whether they lie where the rule says.
+    CheckedPages,
+    /// The number of those that did not.
+    StrayPages,
     /// The number of processes that took the rule up.
     Programs,
 }
@@ -53,7 +59,10 @@ pub struct CompiledRule<'a> {
     pub program: Option<&'a str>,
     /// The chains of calls whose allocations the rule is for, one on each line.
     pub sites: &'a str,
-    /// The size of the smallest block that the rule takes. It is `u64::MAX` if there are no sites.
+    /// The sort of memory that the rule is for.
+    #[serde(borrow)]
+    pub subject: CompiledSubject<'a>,
+    /// The size of the smallest block that the rule takes. It is `u64::MAX` if it takes none.
     pub min_size: u64,
     /// The symbol of the static variable that the rule is for.
     pub variable: Option<&'a str>,
@@ -66,9 +75,26 @@ pub struct CompiledRule<'a> {
     pub places: Numbers<'a>,
     /// The share of each place. It is empty if the rule gives no weights.
     pub weights: &'a [u8],
+    /// The part of each block that is placed. `None` means all of it.
+    pub part: Option<Percentages>,
     /// The threads that the rule is for, numbered in order of creation.
     #[serde(borrow)]
     pub threads: Numbers<'a>,
+}
+
+/// The sort of memory that a compiled rule is for.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum CompiledSubject<'a> {
+    /// It is for heap blocks and anonymous mappings, if it is for any memory that is allocated.
+    Blocks,
+    /// It is for mappings of the files that match this pattern.
+    Files(&'a str),
+    /// It is for anonymous memory that a fork shares.
+    SharedAnonymous,
+    /// It is for System V segments.
+    SystemV,
+    /// It is for the ranges that have this name.
+    NamedRange(&'a str),
 }
 
 /// A list of little-endian 32-bit numbers, which can be read where it lies, aligned or not.
@@ -116,6 +142,8 @@ fn encode(rule: &PlanRule, topology: &Topology) -> Vec<u8> {
         program: rule.program.as_deref(),
         sites: "",
         min_size: u64::MAX,
+        subject: CompiledSubject::Blocks,
+        part: rule.part,
         variable: None,
         action: rule.action,
         places: Numbers(&packed_places),
@@ -131,6 +159,26 @@ fn encode(rule: &PlanRule, topology: &Topology) -> Vec<u8> {
             compiled.sites = &site_lines;
             compiled.min_size = *min_size;
         }
+        RuleSubject::Mappings {
+            kind,
+            sites,
+            min_size,
+        } => {
+            site_lines = sites.join("\n");
+            compiled.sites = &site_lines;
+            compiled.min_size = *min_size;
+            compiled.subject = match kind {
+                MappedKind::Files(pattern) => CompiledSubject::Files(pattern),
+                MappedKind::SharedAnonymous => CompiledSubject::SharedAnonymous,
+                MappedKind::SystemV => CompiledSubject::SystemV,
+            };
+        }
+        RuleSubject::NamedRange(name) => {
+            // Any block that holds a page may hold such a range, so its free must be seen.
+            compiled.min_size = PageSize::FOUR_KIB.bytes();
+            compiled.subject = CompiledSubject::NamedRange(name);
+        }
+        RuleSubject::Running(..) => {}
         RuleSubject::Variable(symbol) => compiled.variable = Some(symbol),
         RuleSubject::Threads(threads) => {
             packed_threads = pack(threads);

@@ -17,6 +17,7 @@
 
 mod applied;
 pub mod compiled;
+pub mod file_pattern;
 mod outcome;
 mod rule;
 pub mod site;
@@ -25,7 +26,10 @@ pub mod toml;
 
 pub use applied::AppliedPlan;
 pub use outcome::{RuleOutcome, Shortfall};
-pub use rule::{ActionKind, CheckedPlan, LocatedRule, PlanAction, PlanRule, RuleSubject};
+pub use rule::{
+    ActionKind, CheckedPlan, LocatedRule, MappedKind, Percentages, PlanAction, PlanRule,
+    RuleSubject, RunningPart, RunningProcess,
+};
 
 /// The version of the TOML form that this build writes. It reads this one and every earlier one.
 pub const PLAN_VERSION: u32 = 1;

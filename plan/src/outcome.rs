@@ -3,6 +3,9 @@
 use crate::compiled::{OUTCOME_WORDS, RuleCounter};
 use crate::rule::{LocatedRule, PlanRule, RuleSubject};
 
+/// A rule has placed its memory if no more than one in this many of its pages are elsewhere.
+const PAGES_FOR_EACH_STRAY: u64 = 10;
+
 /// What became of one rule in one run.
 #[derive(Debug)]
 pub struct RuleOutcome<'a> {
@@ -16,6 +19,8 @@ pub struct RuleOutcome<'a> {
     pub bytes: u64,
     /// The number of blocks that a `retain` rule had to ask the allocator for.
     pub fresh_blocks: u64,
+    /// Some of its pages were looked at, to see whether they lie where it says.
+    pub was_checked: bool,
     /// The ways in which it fell short. The list is empty if it did all that it says.
     pub shortfalls: Vec<Shortfall>,
 }
@@ -29,6 +34,10 @@ pub enum Shortfall {
     NoMatch,
     /// This many of the rule's threads never started, or were taken by an earlier rule.
     UnseenThreads(u64),
+    /// The rule is for a process that was running already.
+    OnlyForApply,
+    /// The kernel took the policy, but this percentage of the pages that were checked lie elsewhere.
+    Strayed(u8),
     /// The kernel refused the policy.
     Refused {
         /// The number of blocks or threads for which it did.
@@ -74,12 +83,17 @@ impl<'a> RuleOutcome<'a> {
             applied: counts.get(RuleCounter::Applied),
             bytes: counts.get(RuleCounter::Bytes),
             fresh_blocks: counts.get(RuleCounter::Fresh),
+            was_checked: counts.get(RuleCounter::CheckedPages) > 0,
             shortfalls: shortfalls(&located.rule, &counts),
         }
     }
 }
 
 fn shortfalls(rule: &PlanRule, counts: &RuleCounts) -> Vec<Shortfall> {
+    if matches!(rule.subject, RuleSubject::Running(..)) {
+        return vec![Shortfall::OnlyForApply];
+    }
+
     let applied = counts.get(RuleCounter::Applied);
     let refused = counts.get(RuleCounter::Refused);
     let fresh = counts.get(RuleCounter::Fresh);
@@ -101,6 +115,11 @@ fn shortfalls(rule: &PlanRule, counts: &RuleCounts) -> Vec<Shortfall> {
             count: refused,
             errno: counts.get(RuleCounter::LatestErrno) as i32,
         });
+    }
+    let checked = counts.get(RuleCounter::CheckedPages);
+    let stray = counts.get(RuleCounter::StrayPages).min(checked);
+    if stray > checked / PAGES_FOR_EACH_STRAY {
+        shortfalls.push(Shortfall::Strayed((100 * stray / checked) as u8));
     }
     shortfalls.extend(counts.shortfall(RuleCounter::TooSmall, Shortfall::TooSmall));
     shortfalls.extend(counts.shortfall(RuleCounter::TooMany, Shortfall::TooMany));

@@ -2,7 +2,11 @@
 //! and says on which NUMA nodes they belong, what size of page they get, or that they are reused.
 
 use memprof_trace::NodeId;
+use memprof_trace::machine::BootId;
+use memprof_trace::{Pid, Tid};
 use serde::{Deserialize, Serialize};
+use std::num::NonZero;
+use std::ops::Range;
 
 /// A plan that has been read from a file, and that this machine can follow.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +40,8 @@ pub struct PlanRule {
     pub nodes: Vec<NodeId>,
     /// The share of each node, in the order of `nodes`. It is empty if the rule gives no weights.
     pub weights: Vec<u8>,
+    /// The part of each block that is placed. `None` means all of it.
+    pub part: Option<Percentages>,
 }
 
 /// The memory or the threads that a rule is for.
@@ -52,6 +58,78 @@ pub enum RuleSubject {
     Variable(String),
     /// These threads, numbered in order of creation within their process. The main thread is 0.
     Threads(Vec<u32>),
+    /// The mappings of some files, or of one sort of shared memory.
+    Mappings {
+        /// What they are mappings of.
+        kind: MappedKind,
+        /// The chains of calls that make them. If there are none, any call will do.
+        sites: Vec<String>,
+        /// The size in bytes of the smallest mapping that the rule takes.
+        min_size: u64,
+    },
+    /// The ranges to which the program gives this name.
+    NamedRange(String),
+    /// Something of one process that is running already, which only `memprof apply` can place.
+    Running(RunningProcess, RunningPart),
+}
+
+/// What some mappings are mappings of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum MappedKind {
+    /// They are of the files that match this [`crate::file_pattern`].
+    Files(String),
+    /// They are of anonymous memory that a fork shares.
+    SharedAnonymous,
+    /// They are of System V segments.
+    SystemV,
+}
+
+/// One process that is running.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunningProcess {
+    /// The kernel's number for it.
+    pub pid: Pid,
+    /// This tells it from every other process that has had the pid. See [`Self::start_mark`].
+    pub started: Option<String>,
+}
+
+impl RunningProcess {
+    /// Returns the mark of a process that started so many ticks after this boot.
+    pub fn start_mark(boot_id: Option<BootId>, start_ticks: u64) -> String {
+        let boot = boot_id.map_or(0, |id| id.0 as u32);
+        format!("{boot:08x}-{start_ticks}")
+    }
+}
+
+/// What a rule places of a running process.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum RunningPart {
+    /// All of the memory that it has to itself.
+    AllMemory,
+    /// Each of these ranges of addresses.
+    Addresses(Vec<Range<u64>>),
+    /// The threads that have these ids.
+    Threads(Vec<Tid>),
+}
+
+/// A part of a block, from one percentage of its size up to a higher one.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Percentages {
+    /// Where the part starts.
+    pub from: u8,
+    /// Where it ends, which is at most 100.
+    pub to: u8,
+}
+
+impl Percentages {
+    /// Returns the part of a range of whole pages, as whole pages.
+    #[inline]
+    pub fn of(self, pages: Range<u64>, page_bytes: NonZero<u64>) -> Range<u64> {
+        let count = pages.end.saturating_sub(pages.start) / page_bytes;
+        let boundary =
+            |percent: u8| pages.start + count * u64::from(percent) / 100 * page_bytes.get();
+        boundary(self.from)..boundary(self.to)
+    }
 }
 
 /// What a rule does with its subject.

@@ -8,6 +8,7 @@ use hashbrown::HashTable;
 use memprof_symbols::{AllocatingStack, FrameId, SiteChooser, StackTable, stable_hash};
 use memprof_trace::StackId;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
@@ -82,6 +83,7 @@ impl Draft {
         let mut profile = self.profile;
         drop(self.object_index);
         profile.stacks.finish();
+        rename_executables(&mut profile);
 
         choose_sites(&mut profile.objects, &profile.stacks, allocation_functions);
         name_objects(&mut profile.objects, &profile.stacks);
@@ -102,6 +104,39 @@ impl Draft {
         let fault_stacks = &mut profile.kernel.fault_stacks;
         fault_stacks.sort_by_key(|fault| (fault.object, fault.stack));
         profile
+    }
+}
+
+/// Calls an executable by the name of the link through which it was run, if that was always the same.
+fn rename_executables(profile: &mut Profile) {
+    let mut names: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    for process in profile.processes.iter().filter(|process| process.is_listed) {
+        if let Some((executable, program)) = process.executable.clone().zip(process.program.clone())
+        {
+            names.entry(executable).or_default().insert(program);
+        }
+    }
+
+    for (executable, programs) in &mut names {
+        // A child that has changed its title goes by the executable's own name.
+        programs.remove(executable);
+        let Some(program) = programs.pop_first().filter(|_| programs.is_empty()) else {
+            continue;
+        };
+        profile.stacks.rename_module(executable, &program);
+        for object in &mut profile.objects {
+            if object.kind == ObjectKind::Binary
+                && let Some(section) = object.name.strip_suffix(executable.as_str())
+                && (section.is_empty() || section.ends_with(" of "))
+            {
+                object.name = format!("{section}{program}").into();
+            }
+        }
+        for process in &mut profile.processes {
+            if process.executable.as_ref() == Some(executable) {
+                process.program = Some(program.clone());
+            }
+        }
     }
 }
 

@@ -122,6 +122,9 @@ fn is_lasting(record: &JoinedRecord) -> bool {
         JoinedRecord::Sample(_)
         | JoinedRecord::Interval(_)
         | JoinedRecord::Phase(..)
+        | JoinedRecord::LiveBlocks(..)
+        | JoinedRecord::Census(_)
+        | JoinedRecord::Surroundings(..)
         | JoinedRecord::Balancing { .. }
         | JoinedRecord::PageMove { .. } => false,
     }

@@ -70,7 +70,14 @@ impl Draft {
             stacks: self.profile.stacks.absorb(&other.stacks),
             objects: Vec::new(),
         };
-        for object in std::mem::take(&mut other.objects) {
+        for mut object in std::mem::take(&mut other.objects) {
+            for (process, _) in object
+                .resident
+                .iter_mut()
+                .flat_map(|resident| &mut resident.addresses)
+            {
+                *process = new.process(*process);
+            }
             let position = self.find_or_add(Object {
                 id: object.id,
                 name: object.name.clone(),
@@ -94,6 +101,11 @@ impl Draft {
             thread.process = new.process(thread.process);
             profile.threads.push(thread);
         }
+        for mut block in other.live_blocks {
+            block.process = new.process(block.process);
+            block.object = new.objects[block.object];
+            profile.live_blocks.push(block);
+        }
         for mut point in other.heap {
             point.process = new.process(point.process);
             profile.heap.push(point);
@@ -103,6 +115,9 @@ impl Draft {
         }
         for warning in other.warnings {
             profile.warn(warning);
+        }
+        if let Some(residency) = other.residency {
+            profile.residency.get_or_insert_default().merge(residency);
         }
         profile.complete &= other.complete;
         profile.duration = profile.duration.max(other.duration);
@@ -133,6 +148,9 @@ fn merge_object(whole: &mut Object, part: Object, run: usize) {
         whole.details_mut().by_run.push(share);
     }
 
+    if let Some(resident) = part.resident {
+        whole.resident.get_or_insert_default().merge(*resident);
+    }
     let Some(part) = part.details else { return };
     let details = whole.details_mut();
     details.tally.merge(&part.tally);
@@ -141,6 +159,9 @@ fn merge_object(whole: &mut Object, part: Object, run: usize) {
     details.faults.merge(part.faults);
     details.page_moves.merge(&part.page_moves);
     details.symbol = part.symbol;
+    if let Some(source) = part.source {
+        details.add_source(source);
+    }
     for site in part.machine_sites {
         details.add_machine_site(site);
     }

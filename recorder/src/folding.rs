@@ -143,6 +143,11 @@ impl Folding {
         }
     }
 
+    /// Returns the first warning of a program that went unrecorded because it ran as another user.
+    pub fn other_user_warning(&self) -> Option<&str> {
+        self.replay.joiner.other_user_warning()
+    }
+
     /// Returns the processes that had not ended by the point that the join has reached.
     pub fn live_pids(&self) -> Vec<Pid> {
         self.replay.joiner.live_pids()

@@ -14,6 +14,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod capture;
 mod folding;
 mod import;
 pub mod logging;
@@ -22,6 +23,7 @@ mod program;
 mod recording;
 mod threads;
 
+pub use capture::write_capture;
 pub use folding::Folding;
 pub use import::{merge_into, write_imported};
 pub use process::{RecorderProcess, RecordingEnd};

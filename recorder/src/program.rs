@@ -48,6 +48,7 @@ pub fn record_program(
     configure: impl FnOnce(&Folder) -> ProgramSetup,
 ) -> Result<()> {
     sys::process::prepare_to_record();
+    sys::process::outlast_the_program();
     let folder = Folder::open(path)?;
     logging::start_recorder_log(&folder);
     log::info!("recording process {pid}; launcher: {launcher:?}");

@@ -84,6 +84,19 @@ impl LiveRecording {
         }
     }
 
+    /// Sets whether the working set is measured from the next census on, and returns whether it was.
+    pub fn watch_working_set(&self, watches: bool) -> bool {
+        let watched = self.header().get(HeaderField::WatchesWorkingSet) != 0;
+        self.header()
+            .set(HeaderField::WatchesWorkingSet, watches.into());
+        watched
+    }
+
+    /// Returns the size of the smallest block that is tracked.
+    pub fn min_size(&self) -> u64 {
+        self.header().get(HeaderField::MinSize)
+    }
+
     /// Pauses or resumes sampling, and returns once the recorder has followed or has ended.
     pub fn switch_sampling(&self, state: SamplingState) -> Result<()> {
         let is_paused = state == SamplingState::Paused;

@@ -23,7 +23,7 @@ const fn column(heading: &'static str, json_pointer: &'static str) -> CsvColumn 
     }
 }
 
-const COLUMNS: [CsvColumn; 25] = [
+const COLUMNS: [CsvColumn; 28] = [
     column("id", "/id"),
     column("name", "/name"),
     column("kind", "/kind"),
@@ -49,6 +49,9 @@ const COLUMNS: [CsvColumn; 25] = [
     column("advice", "/advice/0/action"),
     column("predicted_remote", "/predicted/remote"),
     column("predicted_pattern", "/predicted/pattern"),
+    column("live_bytes", "/live_bytes"),
+    column("resident_bytes", "/resident_bytes"),
+    column("working_set_bytes", "/working_set_bytes"),
 ];
 
 /// Writes the headings, and then a row for each of the report's objects.

@@ -59,6 +59,8 @@ impl Tiering {
         let demand = demand_of(report)?;
         Ok(Tiering {
             fixed_bytes: demand.fixed_bytes(),
+            resident_bytes: demand.resident_bytes(),
+            ranks_by_waiting: demand.ranks_by_waiting(),
             points: demand.predict(capacities),
         })
     }

@@ -14,6 +14,8 @@
 #![warn(missing_docs)]
 
 mod affinity;
+mod barrier;
+mod census;
 pub mod code;
 mod counters;
 pub mod decode;
@@ -27,6 +29,7 @@ pub mod locate;
 mod logging;
 mod mapping;
 mod page_watch;
+pub mod pagemap;
 mod proc_stat;
 pub mod procfs;
 mod rings;
@@ -42,6 +45,7 @@ pub mod topology;
 mod vmstat;
 mod x86_64;
 
+pub use census::{policies_of, surroundings_of};
 pub use mapping::ProcessMapping;
 pub use sampler::{ProgramFacts, Sampler};
 pub use scope::Scope;

@@ -9,6 +9,10 @@ use std::str::FromStr;
 pub enum StatField {
     /// A letter for the state of the main thread. It is the first field after the name.
     State = 3,
+    /// The pid of its parent.
+    Parent = 4,
+    /// The kernel's flags for its main thread.
+    Flags = 9,
     /// The minor faults of the process itself.
     MinorFaults = 10,
     /// The minor faults of the children that it has waited for.
@@ -19,6 +23,8 @@ pub enum StatField {
     ChildrenMajorFaults = 13,
     /// The number of threads.
     Threads = 20,
+    /// When it started, in ticks since boot.
+    StartTime = 22,
     /// The address at which the command line starts.
     ArgumentsStart = 48,
     /// The address at which the command line ends.

@@ -30,14 +30,17 @@ fn parse_mapping(line: &str) -> Option<ProcessMapping> {
     let (start, end) = fields.next()?.split_once('-')?;
     let protection = fields.next()?;
     let file_offset = fields.next()?;
-    let _device = fields.next()?;
+    let (major, minor) = fields.next()?.split_once(':')?;
     let inode = fields.next()?;
     let name = fields.next().unwrap_or("");
 
     Some(ProcessMapping {
         range: parse_hex(start)?..parse_hex(end)?,
         file_offset: parse_hex(file_offset)?,
+        device: libc::makedev(parse_hex(major)? as u32, parse_hex(minor)? as u32),
         inode: inode.parse().ok()?,
+        is_writable: protection.contains('w'),
+        is_shared: protection.ends_with('s'),
         is_code: protection.contains('x'),
         is_guard: protection.starts_with("---"),
         name: name.trim().into(),
@@ -93,6 +96,27 @@ pub fn threads(pid: Pid) -> Vec<Tid> {
 pub fn process_of(tid: Tid) -> Option<Pid> {
     let status = sysfs::text(format!("/proc/{tid}/status"))?;
     sysfs::number_after(&status, "\nTgid:").map(Pid)
+}
+
+/// Returns the nodes on which a process's cpuset lets it have memory, or none if that is not known.
+pub fn allowed_nodes(pid: Pid) -> Vec<NodeId> {
+    let status = sysfs::text(format!("/proc/{pid}/status")).unwrap_or_default();
+    let list: String = sysfs::number_after(&status, "\nMems_allowed_list:").unwrap_or_default();
+    let ids = sysfs::parse_list(&list).into_iter();
+    ids.map(|id| NodeId(id as u16)).collect()
+}
+
+/// Returns whether a seccomp filter, such as a container's, limits this process's system calls.
+pub fn has_seccomp_filter() -> bool {
+    let status = sysfs::text("/proc/self/status").unwrap_or_default();
+    sysfs::number_after(&status, "\nSeccomp:") == Some(libc::SECCOMP_MODE_FILTER)
+}
+
+/// Returns the first two numbers of the kernel's version.
+pub fn kernel_version() -> Option<(u32, u32)> {
+    let release = sysfs::text("/proc/sys/kernel/osrelease")?;
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit());
+    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
 }
 
 /// Returns the name of one of a process's threads.
@@ -189,6 +213,9 @@ mod tests {
         let mapping =
             parse_mapping("1000-3000 r-xp 00002000 fe:00 77        /opt/my app/lib.so").unwrap();
         let expected = ProcessMapping {
+            device: libc::makedev(0xfe, 0),
+            is_writable: false,
+            is_shared: false,
             range: 0x1000..0x3000,
             file_offset: 0x2000,
             inode: 77,

@@ -41,6 +41,8 @@ pub struct SourceOptions {
     pub pmu_folder: PathBuf,
     /// Whether nothing is sampled until the recording is resumed.
     pub starts_paused: bool,
+    /// Whether to measure how much of each mapping is in use.
+    pub watches_working_set: bool,
     /// The places at which to take every access, in place of sampling.
     pub watches: Vec<WatchedBytes>,
 }

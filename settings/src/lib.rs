@@ -28,6 +28,8 @@ pub const FOLD: &str = "MEMPROF_FOLD";
 pub const PLAN: &str = "MEMPROF_PLAN";
 /// The variable that makes a recording start with its sampling paused.
 pub const PAUSED: &str = "MEMPROF_PAUSED";
+/// The variable that makes a recording also measure how much of each mapping is in use.
+pub const WORKING_SET: &str = "MEMPROF_WORKING_SET";
 /// The variable that limits hardware sampling to loads that took at least so many cycles.
 pub const MIN_LATENCY: &str = "MEMPROF_MIN_LATENCY";
 /// The variable that limits AMD's IBS to accesses that missed the L3 cache.

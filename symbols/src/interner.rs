@@ -41,6 +41,11 @@ impl<T: Hash + Eq> Interner<T> {
         &self.values
     }
 
+    /// Returns them for changing, which the index must not outlive.
+    pub fn values_mut(&mut self) -> &mut [T] {
+        &mut self.values
+    }
+
     /// Frees the index. A value that is added after this may be there twice.
     pub fn drop_index(&mut self) {
         self.index = HashTable::new();

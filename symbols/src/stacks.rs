@@ -63,6 +63,15 @@ impl StackTable {
         self.nodes.drop_index();
     }
 
+    /// Gives a module another name. Call it only after [`Self::finish`].
+    pub fn rename_module(&mut self, old: &str, new: &str) {
+        for frame in self.frames.values_mut() {
+            if frame.module == old {
+                frame.module = new.to_owned();
+            }
+        }
+    }
+
     /// Returns the frame that has this id.
     pub fn frame(&self, id: FrameId) -> &Frame {
         &self.frames.values()[id as usize]

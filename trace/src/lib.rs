@@ -16,6 +16,7 @@
 #![warn(missing_docs)]
 
 pub mod arch;
+pub mod backing;
 pub mod balancing;
 mod error;
 pub mod folder;
@@ -24,6 +25,7 @@ mod ids;
 pub mod joined;
 pub mod log;
 pub mod machine;
+pub mod policy;
 pub mod sample;
 pub mod snapshot;
 pub mod symbols;

@@ -1,6 +1,8 @@
 //! The changes that a finding can recommend.
 
+use super::whole_process::WholeProcess;
 use memprof_trace::NodeId;
+use memprof_trace::ProcessId;
 use memprof_trace::topology::NodeKind;
 
 /// One thing that the user could do about a finding.
@@ -58,6 +60,69 @@ pub enum Advice {
         /// A plan can have the library keep most of it.
         can_be_planned: bool,
     },
+    /// Spread a segment of shared memory over the nodes.
+    InterleaveSegment {
+        /// The processes that use it and are still running.
+        running: Vec<ProcessId>,
+    },
+    /// Move a file's pages within the page cache.
+    MoveCachedFile {
+        /// The processes that use it and are still running.
+        running: Vec<ProcessId>,
+    },
+    /// Apply a plan to these processes, which are still running.
+    ApplyPlan(Vec<ProcessId>),
+    /// Keep all the threads of a running process on one node.
+    PinProcess {
+        /// The process in question.
+        process: ProcessId,
+        /// The node that does its work.
+        node: NodeId,
+    },
+    /// Move all the memory of a running process to its node.
+    MoveProcess(WholeProcess),
+    /// Start the program with its threads and its memory on one node.
+    StartOnNode {
+        /// The process that does its work.
+        process: ProcessId,
+        /// The node in question.
+        node: NodeId,
+    },
+    /// Start the program with all its memory spread over some nodes.
+    StartInterleaved {
+        /// The process that does most of its work.
+        process: ProcessId,
+        /// The nodes, in order.
+        nodes: Vec<NodeId>,
+    },
+    /// Change the `mbind` call that gave the memory its policy.
+    ChangeMappingPolicy,
+    /// Change the policy that the process or its thread has.
+    ChangeThreadPolicy,
+    /// Change the cpuset, so that the process may have memory where it runs.
+    ChangeCpuset {
+        /// The nodes on which it may have memory today.
+        allowed: Vec<NodeId>,
+        /// The nodes that it runs on.
+        wanted: Vec<NodeId>,
+    },
+    /// Make room on this node.
+    FreeNode(NodeId),
+    /// Keep the kernel's balancer away from the memory.
+    StopBalancer,
+    /// Let the runtime that manages the memory place it.
+    UseSwitchOf(Runtime),
+}
+
+/// A runtime that has a switch of its own for NUMA.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Runtime {
+    /// It is a Java virtual machine.
+    Java,
+    /// It is llama.cpp.
+    LlamaCpp,
+    /// It is MySQL or MariaDB.
+    MySql,
 }
 
 /// What keeps a parallel loop from placing the pages that it writes.

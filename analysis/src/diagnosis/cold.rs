@@ -11,6 +11,7 @@ use crate::counting::{Proportion, saturating_sum, share};
 use crate::traffic::{NodeView, weight_of};
 use memprof_profile::{Frame, Object, ObjectIndex, ObjectKind, Profile};
 use memprof_trace::Time;
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 
 /// A block smaller than this is not worth calling cold.
@@ -41,7 +42,12 @@ pub fn find_cold(view: &NodeView, is_spoken_for: impl Fn(ObjectIndex) -> bool) -
     let mut candidates = Vec::new();
     for (index, object) in profile.objects.iter().enumerate() {
         let is_in_dram = object.tally().places.tiered == 0;
-        if !is_large_and_kept(object, profile.duration) || !is_in_dram || is_spoken_for(index) {
+        if !is_large_and_kept(object, profile.duration)
+            || !is_in_dram
+            || is_spoken_for(index)
+            || is_in_use(object)
+            || !lies_in_dram(profile, object)
+        {
             continue;
         }
         let bytes = resident_bytes(view, index);
@@ -92,8 +98,65 @@ pub fn find_cold(view: &NodeView, is_spoken_for: impl Fn(ObjectIndex) -> bool) -
     Some(Finding::new(profile, conclusion, samples))
 }
 
+/// Tells whether most of an object was measured to be in use, however few samples it has.
+fn is_in_use(object: &Object) -> bool {
+    let Some(resident) = &object.resident else {
+        return false;
+    };
+    resident
+        .used
+        .is_some_and(|used| used.at_least > resident.bytes() / 2)
+}
+
+/// An object that no census found is taken to.
+fn lies_in_dram(profile: &Profile, object: &Object) -> bool {
+    let Some(resident) = &object.resident else {
+        return true;
+    };
+    let is_slow = |id| {
+        profile.runs[0]
+            .setup
+            .topology
+            .node(id)
+            .is_some_and(|node| node.kind.is_slow())
+    };
+    let parts = resident
+        .by_node
+        .0
+        .iter()
+        .filter(|(node, _)| node.is_some_and(is_slow));
+    saturating_sum(parts.map(|&(_, bytes)| bytes)) <= resident.bytes() / 2
+}
+
+/// Returns each array that has hardly any samples and yet may be busy, with the sampled array that it
+/// seems to be swept beside.
+pub fn busy_twins(profile: &Profile) -> BTreeMap<ObjectIndex, ObjectIndex> {
+    let busy = fillings_that_may_hide_others(profile, &BTreeSet::new());
+    let samples_of = |index: ObjectIndex| profile.objects[index].tally().samples;
+
+    let mut twins = BTreeMap::new();
+    for (index, object) in profile.objects.iter().enumerate() {
+        if !is_large_and_kept(object, profile.duration) {
+            continue;
+        }
+        let Some(own) = Filling::of(profile, index) else {
+            continue;
+        };
+        let beside = busy.iter().filter(|other| own.is_beside(other));
+        if let Some(twin) = beside
+            .map(|other| other.object)
+            .max_by_key(|&other| samples_of(other))
+            && (samples_of(index) as f64) < COLD_DENSITY * samples_of(twin) as f64
+        {
+            twins.insert(index, twin);
+        }
+    }
+    twins
+}
+
 /// How the program's own code filled an object.
 struct Filling<'a> {
+    object: ObjectIndex,
     block_bytes: u64,
     line: &'a Frame,
 }
@@ -108,6 +171,7 @@ impl<'a> Filling<'a> {
         let code = of_huge_page.or(busiest.map(|busiest| busiest.stack))?;
         let line = profile.stacks.frames(code).next()?;
         (!line.is_library()).then_some(Filling {
+            object: index,
             block_bytes: allocated.bytes / allocated.count.max(1),
             line,
         })
@@ -143,7 +207,8 @@ fn fillings_that_may_hide_others<'a>(
 
 fn is_large_and_kept(object: &Object, duration: Time) -> bool {
     let Some(allocated) = object.allocated.filter(|allocated| allocated.count > 0) else {
-        return false;
+        // This is a mapping of a program that was attached to.
+        return object.kind == ObjectKind::Mmap && object.resident_bytes() >= Some(LARGE_BYTES);
     };
     if !is_asked_for(object) || allocated.bytes / allocated.count < LARGE_BYTES {
         return false;

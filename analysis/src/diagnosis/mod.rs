@@ -5,17 +5,20 @@
 //! | Choose the accesses that each object is judged by | `usage` |
 //! | Pool the objects, and name their patterns by asking what-if | `grouping`, `pattern` |
 //! | Choose the fixes, all for one set of seats | `remedy`, `gathering` |
-//! | Say why, when and how much it matters | `origin`, `first_touch`, `promise`, `gain`, `sizes` |
+//! | Say why, when and how much it matters | `origin`, `constraints`, `first_touch`, `promise`, `gain`, `sizes` |
+//! | Advise those who cannot change the source | `operators`, `whole_process` |
 //! | Make findings | `placement`, `overload`, `sharing`, `reallocation`, `cold` |
 //! | Gather the results | `verdict` |
 
 mod advice;
 mod cold;
+mod constraints;
 mod finding;
 mod first_touch;
 mod gain;
 mod gathering;
 mod grouping;
+mod operators;
 mod origin;
 mod overload;
 mod pattern;
@@ -29,11 +32,15 @@ mod sizes;
 mod tests;
 mod usage;
 mod verdict;
+mod whole_process;
 
 pub use crate::traffic::{
     Assumption, HugePageSetting, ImaginedMachine, PhaseKind, PhaseName, SeatingRule,
+    is_openmp_runtime,
 };
-pub use advice::{Advice, Hindrance};
+pub use advice::{Advice, Hindrance, Runtime};
+pub(crate) use cold::busy_twins;
+pub use constraints::{Constraint, fill_if_full};
 pub use finding::{
     ContendedLines, Finding, FindingDetail, LineUse, Misplacement, Topic, accessing_lines,
 };
@@ -50,3 +57,4 @@ pub(crate) use remedy::{ProposedFix, is_no_worse, is_spread_already, is_worth_it
 pub(crate) use sizes::{bytes_at_once, faulted_bytes, resident_bytes};
 pub(crate) use usage::ObjectUsage;
 pub use verdict::{Diagnosis, Verdict, WhyNoFindings};
+pub use whole_process::WholeProcess;

@@ -3,8 +3,10 @@
 //! Each access that is not local has an explanation of its own, and the commonest one stands for
 //! them all. An access's `home` is the node of its page.
 
+use super::constraints::{Constraint, find_constraint};
 use crate::counting::{Frequencies, share};
 use crate::traffic::{Access, frequencies_of};
+use crate::traffic::{NodeView, weight_of};
 use crate::what_if::{Fix, Placement};
 use memprof_profile::{ObjectIndex, ObjectKind, Profile};
 use memprof_trace::{ProcessId, ThreadId};
@@ -14,7 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 const MAIN_TOUCHER_SHARE: f64 = 0.9;
 
 /// How misplaced pages came to be where they are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PlacementOrigin {
     /// Neither their page faults nor their allocation was seen.
     Unknown,
@@ -33,6 +35,8 @@ pub enum PlacementOrigin {
     NotWhereTouched,
     /// The same, and the kernel's balancer was seen to move them.
     MovedByBalancer,
+    /// This left the kernel no choice.
+    Constrained(Constraint),
 }
 
 /// Who touched some pages first.
@@ -55,18 +59,32 @@ pub enum Cause {
     HugePage,
     /// The kernel's balancer did.
     Balancer,
+    /// A memory policy did.
+    Policy,
+    /// The process's cpuset did.
+    Cpuset,
+    /// Whoever brought the file into memory did.
+    PageCache,
+    /// The node that they were wanted on had no room.
+    NodeFull,
     /// It is not known what did.
     Unknown,
 }
 
 impl PlacementOrigin {
     /// Returns the kind of origin that this is.
-    pub fn cause(self) -> Cause {
+    pub fn cause(&self) -> Cause {
         match self {
             PlacementOrigin::FirstTouch(_) | PlacementOrigin::ThreadsMoved => Cause::FirstTouch,
             PlacementOrigin::InheritedFrom(_) => Cause::Recycled,
             PlacementOrigin::HugePages => Cause::HugePage,
             PlacementOrigin::MovedByBalancer => Cause::Balancer,
+            PlacementOrigin::Constrained(constraint) => match constraint {
+                Constraint::PageCache => Cause::PageCache,
+                Constraint::Cpuset(_) => Cause::Cpuset,
+                Constraint::MappingPolicy(_) | Constraint::ThreadPolicy(_) => Cause::Policy,
+                Constraint::FullNode(_) => Cause::NodeFull,
+            },
             PlacementOrigin::Unknown
             | PlacementOrigin::InferredFromAllocator(_)
             | PlacementOrigin::NotWhereTouched => Cause::Unknown,
@@ -87,21 +105,32 @@ enum Explanation {
 /// Explains some accesses. `fixes` has that of each of their objects, and `has_owners` says that
 /// each part has one user.
 pub fn find_origin(
-    profile: &Profile,
+    view: &NodeView,
     accesses: &[&Access],
     fixes: &FxHashMap<ObjectIndex, &Fix>,
     has_owners: bool,
 ) -> PlacementOrigin {
-    let only_needs_pins = |fix: &&Fix| matches!(fix.placement, Placement::AsTouched);
-    if has_owners && fixes.values().all(only_needs_pins) {
-        return PlacementOrigin::ThreadsMoved;
-    }
+    let profile = view.profile;
     let far = || {
         accesses
             .iter()
             .copied()
             .filter(|access| access.locality.is_non_local())
     };
+    // A prediction puts every page with its first toucher.
+    if view.assumption.is_none() {
+        let constraints = frequencies_of(far(), |access| find_constraint(profile, access));
+        if 2 * constraints.top_weight() > weight_of(far())
+            && let Some(constraint) = constraints.most_frequent()
+        {
+            return PlacementOrigin::Constrained(constraint);
+        }
+    }
+
+    let only_needs_pins = |fix: &&Fix| matches!(fix.placement, Placement::AsTouched);
+    if has_owners && fixes.values().all(only_needs_pins) {
+        return PlacementOrigin::ThreadsMoved;
+    }
     let blames_huge_pages = has_owners && is_filled_in_parallel(profile, accesses);
     let joined = if blames_huge_pages {
         joined_pages(profile, accesses)

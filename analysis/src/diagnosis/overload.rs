@@ -12,6 +12,7 @@ use super::usage::ObjectUsage;
 use crate::counting::{ENOUGH_SAMPLES, Proportion, share};
 use crate::traffic::{Access, Flow, frequencies_of};
 use crate::what_if::{Fix, Placement, WhatIf};
+use memprof_trace::NodeId;
 
 /// A node is overloaded only if it serves this many times its even share of the accesses.
 const TIMES_ITS_SHARE: f64 = 1.5;
@@ -90,17 +91,8 @@ fn advise_on_all_memory(
     judged: &[&Access],
     finding: &mut Finding,
 ) {
-    let view = what_if.view;
     let nodes = main_users(what_if, judged);
-    let fix = Fix::from(Placement::Over(nodes.clone()));
-    let mut saving = Saving::new(view);
-    saving.add(time, what_if, &fix, view.accesses.iter());
-
-    let is_harmless = view.by_object().all(|accesses| {
-        let today = Flow::today(&view.distances, accesses);
-        is_no_worse(&today, &what_if.flow(&fix, accesses), accesses.len())
-    });
-    if is_harmless && is_worth_it(&saving.before, &saving.before, &saving.after) {
+    if let Some(saving) = replay_all_memory_on(what_if, time, &nodes) {
         finding.gain = Some(saving.gain(time, nodes.len() > 1));
         finding.advice.push(Advice::InterleaveEverything { nodes });
         finding.promise = Some(Promise {
@@ -110,4 +102,18 @@ fn advise_on_all_memory(
             by_phase: Vec::new(),
         });
     }
+}
+
+/// Returns what spreading all memory over some nodes would save, if it pays and harms no object.
+pub fn replay_all_memory_on(what_if: &WhatIf, time: &RunTime, nodes: &[NodeId]) -> Option<Saving> {
+    let view = what_if.view;
+    let fix = Fix::from(Placement::Over(nodes.to_vec()));
+    let mut saving = Saving::new(view);
+    saving.add(time, what_if, &fix, view.accesses.iter());
+
+    let is_harmless = view.by_object().all(|accesses| {
+        let today = Flow::today(&view.distances, accesses);
+        is_no_worse(&today, &what_if.flow(&fix, accesses), accesses.len())
+    });
+    (is_harmless && is_worth_it(&saving.before, &saving.before, &saving.after)).then_some(saving)
 }

@@ -5,16 +5,21 @@
 //! whether there are enough samples goes by how many were kept.
 
 use super::advice::{Advice, Hindrance};
+use super::constraints::Constraint;
 use super::finding::{Conclusion, Finding, FindingDetail, Misplacement};
 use super::gain::{RunTime, Saving};
 use super::grouping::Group;
+use super::operators::{self, Users};
 use super::origin::{PlacementOrigin, find_origin};
+use super::overload::replay_all_memory_on;
 use super::pattern::Pattern;
 use super::promise::{Promise, effects_by_phase};
 use super::remedy::{Proposal, ProposedFix, all_accesses, main_nodes, main_users};
+use super::whole_process::{WholeProcess, find_whole_process};
 use crate::counting::{Frequencies, Proportion, count_distinct};
 use crate::traffic::{Access, frequencies_of, weight_of, weighted_places};
 use crate::what_if::{Fix, Placement, WhatIf};
+use memprof_profile::{Object, ObjectKind};
 use memprof_profile::{ObjectIndex, Profile};
 use memprof_trace::NodeId;
 use memprof_trace::topology::NodeKind;
@@ -46,6 +51,9 @@ pub fn find_misplaced(
         alike.entry(key).or_default().push(proposed);
     }
 
+    let whole_process = alike
+        .first_key_value()
+        .and_then(|_| find_whole_process(what_if));
     let mut findings = Vec::new();
     for ((_, pattern, kind), fixes) in alike {
         let of_groups = fixes
@@ -56,6 +64,7 @@ pub fn find_misplaced(
             pattern,
             kind,
             is_gathered: proposal.gathered_on.is_some(),
+            whole_process: whole_process.as_ref(),
             judged: of_groups.flatten().copied().collect(),
             fixes,
         };
@@ -95,6 +104,8 @@ struct MisplacedObjects<'m, 'a> {
     kind: FixKind,
     /// The threads take turns, and are all to run on one node.
     is_gathered: bool,
+    /// The program's one working process, if all of that belongs on one node.
+    whole_process: Option<&'m WholeProcess>,
     /// The accesses that the objects were judged by.
     judged: Vec<&'m Access<'m>>,
     /// The busiest group's comes first.
@@ -134,7 +145,7 @@ impl MisplacedObjects<'_, '_> {
             by_phase: effects_by_phase(self.what_if, &fixes_by_object, &accesses),
         };
         let misplacement = self.misplacement(&fixes_by_object);
-        let origin = misplacement.origin;
+        let origin = misplacement.origin.clone();
         let places = weighted_places(self.judged.iter().copied());
         let only_spreads = self.kind == FixKind::Spread && self.pattern != Pattern::SlowTier;
         let conclusion = Conclusion {
@@ -158,7 +169,7 @@ impl MisplacedObjects<'_, '_> {
             .filter(|effect| effect.has_the_problem());
         finding.phases = with_the_problem.map(|effect| effect.name.clone()).collect();
         finding.promise = Some(promise);
-        finding.advice = self.advice(&finding, origin);
+        finding.advice = self.advice(time, &finding, &origin);
         finding
     }
 
@@ -191,7 +202,7 @@ impl MisplacedObjects<'_, '_> {
             far_memory: self
                 .far_accesses()
                 .find_map(|access| self.kind_of_home(access)),
-            origin: find_origin(self.what_if.view.profile, &self.judged, fixes, has_owners),
+            origin: find_origin(self.what_if.view, &self.judged, fixes, has_owners),
             copy_obstacle: self.fixes[0].copy_obstacle,
         }
     }
@@ -219,7 +230,105 @@ impl MisplacedObjects<'_, '_> {
         Some(topology.node(access.home?)?.kind)
     }
 
-    fn advice(&self, finding: &Finding, origin: PlacementOrigin) -> Vec<Advice> {
+    /// What undoes the cause comes first, and then what an operator can do to a running program.
+    fn advice(&self, time: &RunTime, finding: &Finding, origin: &PlacementOrigin) -> Vec<Advice> {
+        let profile = self.what_if.view.profile;
+        let in_source = self.advice_on_source(finding, origin);
+        let Some(users) = Users::of(profile, &self.judged).filter(|_| !in_source.is_empty()) else {
+            return in_source;
+        };
+        let far: Vec<&Access> = self.far_accesses().collect();
+        let against_cause =
+            operators::against_cause(origin, &users, &main_users(self.what_if, &far));
+        let whole_process = self
+            .whole_process
+            .filter(|_| self.pattern != Pattern::SlowTier);
+
+        let mut advice = Vec::from_iter(against_cause.clone());
+        match origin {
+            // Nothing else can work until that has been done.
+            PlacementOrigin::Constrained(Constraint::Cpuset(_) | Constraint::FullNode(_)) => {
+                return advice;
+            }
+            // Neither a first touch nor a policy moves a page that is cached already.
+            PlacementOrigin::Constrained(Constraint::PageCache) => {
+                advice.extend(self.advice_on_threads())
+            }
+            // The memory is allocated and filled by its user already.
+            PlacementOrigin::Constrained(_) if self.pattern == Pattern::RemoteAfterAllocation => {
+                advice.extend(self.advice_on_threads());
+                if against_cause == Some(Advice::ChangeThreadPolicy) {
+                    advice.extend(
+                        whole_process
+                            .into_iter()
+                            .flat_map(|whole| operators::for_whole_process(profile, whole)),
+                    );
+                }
+            }
+            _ => advice.extend(self.with_operators_steps(time, in_source, &users, whole_process)),
+        }
+
+        if whole_process.is_none() {
+            advice.extend(
+                operators::runtime_with_switch(profile, &finding.objects, &users)
+                    .map(Advice::UseSwitchOf),
+            );
+        }
+        advice
+    }
+
+    fn with_operators_steps(
+        &self,
+        time: &RunTime,
+        mut advice: Vec<Advice>,
+        users: &Users,
+        whole_process: Option<&WholeProcess>,
+    ) -> Vec<Advice> {
+        let profile = self.what_if.view.profile;
+        let objects = || {
+            self.fixes
+                .iter()
+                .flat_map(|proposed| &proposed.objects)
+                .map(|&index| &profile.objects[index])
+        };
+        if let Some(whole) = whole_process {
+            if !users.running.is_empty() {
+                advice.clear();
+            }
+            advice.extend(operators::for_whole_process(profile, whole));
+        } else if advice == [Advice::Interleave] && objects().all(Object::is_shared) {
+            advice = vec![Advice::InterleaveSegment {
+                running: users.running.clone(),
+            }];
+            let nodes = main_users(self.what_if, &self.judged);
+            if replay_all_memory_on(self.what_if, time, &nodes).is_some() {
+                advice.push(Advice::StartInterleaved {
+                    process: users.busiest,
+                    nodes,
+                });
+            }
+        } else if !users.running.is_empty()
+            && self.what_if.view.assumption.is_none()
+            && self.can_be_applied()
+        {
+            advice.insert(0, Advice::ApplyPlan(users.running.clone()));
+        }
+        advice
+    }
+
+    /// Tells whether moving pages once would carry the fix out.
+    fn can_be_applied(&self) -> bool {
+        let profile = self.what_if.view.profile;
+        let is_placeable = |access: &&Access| {
+            let kind = profile.objects[access.block.object].kind;
+            kind != ObjectKind::Stack && access.block.size >= profile.page_size().huge_page_bytes()
+        };
+        let judged = || self.judged.iter().copied();
+        matches!(self.kind, FixKind::Place | FixKind::Spread | FixKind::Copy)
+            && 2 * weight_of(judged().filter(is_placeable)) > weight_of(judged())
+    }
+
+    fn advice_on_source(&self, finding: &Finding, origin: &PlacementOrigin) -> Vec<Advice> {
         let far: Vec<&Access> = self.far_accesses().collect();
         let far_users = main_users(self.what_if, &far);
         // With no CPUs in the samples there is no fix to replay, but any DRAM is nearer than this.
@@ -234,7 +343,7 @@ impl MisplacedObjects<'_, '_> {
             (FixKind::Spread, _) => advice.push(Advice::Interleave),
             (FixKind::Copy, _) => advice.push(Advice::Replicate),
             (FixKind::MoveEachTurn, _) => advice.push(Advice::MigrateEachTurn),
-            (FixKind::Place, _) if origin == PlacementOrigin::HugePages => {
+            (FixKind::Place, _) if *origin == PlacementOrigin::HugePages => {
                 advice.push(Advice::SmallPages)
             }
             (FixKind::Place, Pattern::Partitioned) if !self.is_gathered => {
@@ -282,12 +391,12 @@ impl MisplacedObjects<'_, '_> {
 }
 
 /// Returns what would keep a parallel loop that is merely added from placing the pages.
-fn hindrance(profile: &Profile, finding: &Finding, origin: PlacementOrigin) -> Option<Hindrance> {
+fn hindrance(profile: &Profile, finding: &Finding, origin: &PlacementOrigin) -> Option<Hindrance> {
     match origin {
         PlacementOrigin::InheritedFrom(_) => Some(Hindrance::RecycledPages),
-        PlacementOrigin::NotWhereTouched | PlacementOrigin::MovedByBalancer => {
-            Some(Hindrance::PlacedOtherwise)
-        }
+        PlacementOrigin::NotWhereTouched
+        | PlacementOrigin::MovedByBalancer
+        | PlacementOrigin::Constrained(_) => Some(Hindrance::PlacedOtherwise),
         _ => is_filled_when_allocated(profile, finding).then_some(Hindrance::FilledWhenAllocated),
     }
 }

@@ -69,6 +69,8 @@ pub enum CopyObstacle {
     StoresNotSampled,
     /// Some node has too little memory.
     NoRoom,
+    /// It is a file or a segment of shared memory, of which there is one by design.
+    Shared,
 }
 
 /// Returns the proposal. A group that nothing would clearly improve is renamed `Local`.
@@ -354,6 +356,12 @@ impl FixChooser<'_, '_> {
         };
         if group.pattern != Pattern::ConcurrentReadMostly {
             None
+        } else if group
+            .objects
+            .iter()
+            .any(|&index| view.profile.objects[index].is_shared())
+        {
+            Some(CopyObstacle::Shared)
         } else if !samples_stores {
             Some(CopyObstacle::StoresNotSampled)
         } else if group.judged.len() < ENOUGH_TO_MISS_NO_WRITES {

@@ -21,11 +21,19 @@ pub fn bytes_at_once(view: &NodeView, index: ObjectIndex) -> u64 {
         .max(allocated.unfreed_bytes)
 }
 
-/// Estimates how many of those bytes have pages. Address space that was never touched has none. An
-/// object that a system call filled may show no faults, so one that was sampled counts whole.
+/// Returns how many of those bytes have pages, which is estimated if no census found the object. One
+/// that a system call filled may show no faults, so one that was sampled counts whole.
 pub fn resident_bytes(view: &NodeView, index: ObjectIndex) -> u64 {
     let object = &view.profile.objects[index];
     let faulted = faulted_bytes(view.profile, object.faults());
+    if let Some(counted) = object
+        .resident_bytes()
+        .filter(|_| object.kind != ObjectKind::Pool)
+    {
+        // A census may have come before the object was filled.
+        let live = object.allocated.map_or(0, |allocated| allocated.live_bytes);
+        return counted.max(faulted.min(live));
+    }
     if !is_asked_for(object) || (faulted == 0 && samples_with_held(object) == 0) {
         return 0;
     }

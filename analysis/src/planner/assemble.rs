@@ -8,15 +8,18 @@ use super::decision::{
 };
 use super::draft::{best_draft, in_memory};
 use super::pins::pin_rules;
+use super::running::{process_to_move, running_pin_rules, whole_process_rules};
 use super::subjects::SubjectNamer;
 use super::targets::find_targets;
 use super::tiers::{TierLimit, TierProblem, place_in_tiers};
 use crate::analysis::Analysis;
 use crate::diagnosis::{Advice, Diagnosis, Finding, Topic, can_be_retained};
 use crate::traffic::{Flow, NodeView};
+use crate::what_if::{Placement, WhatIf};
+use memprof_plan::RuleSubject;
 use memprof_plan::{PlanAction, PlanRule};
 use memprof_profile::ObjectIndex;
-use memprof_trace::NodeId;
+use std::collections::BTreeSet;
 
 /// Decides a plan from the predicted diagnosis if there is one, and else from the measured one.
 ///
@@ -35,13 +38,36 @@ pub fn decide_plan(
     let mut left_alone = LeftAlone::default();
     let targets = find_targets(analysis, diagnosis, &view, &mut left_alone);
     let mut draft = best_draft(&view, &diagnosis.proposal.seats, &targets);
-    let pins = pin_rules(profile, &draft.what_if.seats);
+    let mut pins = pin_rules(profile, &draft.what_if.seats);
+
+    // Moving a whole process also takes along what no other rule can name.
+    let whole_process = process_to_move(diagnosis).filter(|_| limit.is_none());
+    match whole_process {
+        Some(whole) => {
+            pins.extend(whole_process_rules(profile, whole));
+            // Rules for its objects would be of use only to a later run, which they cannot be named in.
+            if profile.runs[0].setup.attached.is_some() {
+                draft.placements.clear();
+            }
+        }
+        None => pins.extend(running_pin_rules(profile, &draft.what_if.seats)),
+    }
 
     let mut remarks = Vec::from_iter(assumption.cloned().map(PlanRemark::RestsOnPrediction));
     if let Some(limit) = limit {
         remarks.push(place_in_tiers(profile, limit, &mut draft.placements)?);
     } else if !draft.placements.is_empty() || !pins.is_empty() {
         let today = Flow::today(&view.distances, in_memory(&view.accesses));
+        if let Some(whole) = whole_process {
+            let seated = WhatIf {
+                view: &view,
+                seats: diagnosis.proposal.seats.clone(),
+            };
+            draft.whole_run = seated.flow(
+                &Placement::Over(vec![whole.node]).into(),
+                in_memory(&view.accesses),
+            );
+        }
         remarks.push(PlanRemark::Predicts(ShareChange::between(
             &today,
             &draft.whole_run,
@@ -60,13 +86,12 @@ pub fn decide_plan(
     for &object in ranking {
         if let Some(placement) = draft.placements.remove(&object) {
             let reason = RuleReason::Places(object, placement.reason, placement.change);
-            writer.add(
-                object,
-                placement.action,
-                placement.nodes,
-                placement.weights,
-                reason,
-            );
+            let rule = writer.add(object, placement.action, reason);
+            if let Some(rule) = rule {
+                rule.nodes = placement.nodes;
+                rule.weights = placement.weights;
+                rule.part = placement.part;
+            }
         }
         writer.add_treatments(analysis, object);
     }
@@ -74,7 +99,10 @@ pub fn decide_plan(
     let mut rules = writer.rules;
     rules.extend(pins);
     remarks.extend(remarks_on_findings(analysis, &rules, limit.is_some()));
-    remarks.extend(writer.left_alone.into_remarks());
+    remarks.extend(remark_on_running(&rules));
+    if whole_process.is_none() {
+        remarks.extend(writer.left_alone.into_remarks());
+    }
     if rules.is_empty() {
         remarks.extend(why_no_rules(diagnosis, &analysis.measured));
     }
@@ -95,7 +123,7 @@ impl RuleWriter<'_> {
             match advice {
                 Advice::Retain { .. } if can_be_retained(&profile.objects[object], profile) => {
                     let reason = RuleReason::Retains(object);
-                    self.add(object, PlanAction::Retain, Vec::new(), Vec::new(), reason);
+                    self.add(object, PlanAction::Retain, reason);
                 }
                 Advice::Retain { .. } => self.left_alone.add(object, Obstacle::CannotBeRetained),
                 _ => {}
@@ -107,38 +135,42 @@ impl RuleWriter<'_> {
             .any(|advice| *advice == Advice::SmallPages)
         {
             let reason = RuleReason::KeepsPagesSmall(object);
-            self.add(
-                object,
-                PlanAction::SmallPages,
-                Vec::new(),
-                Vec::new(),
-                reason,
-            );
+            self.add(object, PlanAction::SmallPages, reason);
         }
     }
 
+    /// Adds a rule that has no nodes yet, and returns it, unless no rule can name the object.
     fn add(
         &mut self,
         object: ObjectIndex,
         action: PlanAction,
-        nodes: Vec<NodeId>,
-        weights: Vec<u8>,
         reason: RuleReason,
-    ) {
-        match self.namer.subject_of(object) {
-            Ok(subject) => self.rules.push(DecidedRule {
-                rule: PlanRule {
-                    program: self.namer.only_program_using(object),
-                    subject,
-                    action,
-                    nodes,
-                    weights,
-                },
-                reason,
-            }),
-            Err(obstacle) => self.left_alone.add(object, obstacle),
+    ) -> Option<&mut PlanRule> {
+        let named = self.namer.subject_of(object);
+        let subject = named
+            .inspect_err(|&obstacle| self.left_alone.add(object, obstacle))
+            .ok()?;
+        let rule = PlanRule {
+            program: self.namer.only_program_using(object),
+            subject,
+            action,
+            nodes: Vec::new(),
+            weights: Vec::new(),
+            part: None,
+        };
+        self.rules.push(DecidedRule { rule, reason });
+        self.rules.last_mut().map(|decided| &mut decided.rule)
+    }
+}
+
+fn remark_on_running(rules: &[DecidedRule]) -> Option<PlanRemark> {
+    let mut pids = BTreeSet::new();
+    for decided in rules {
+        if let RuleSubject::Running(process, _) = &decided.rule.subject {
+            pids.insert(process.pid);
         }
     }
+    (!pids.is_empty()).then(|| PlanRemark::IsForRunning(pids.into_iter().collect()))
 }
 
 /// Says what becomes of the findings that are not about placement.

@@ -3,11 +3,14 @@
 //! A plan tells a later run on which nodes to put its objects and threads. An object is a variable,
 //! or all the *blocks* that one call stack allocates.
 
+use super::by_page::PagePoint;
 use crate::diagnosis::{Assumption, Gain, Pattern, Topic, WhyNoFindings};
 use crate::traffic::Flow;
+use memprof_plan::Percentages;
 use memprof_plan::{PlanAction, PlanRule};
 use memprof_profile::{ObjectIndex, ObjectKind};
 use memprof_trace::NodeId;
+use memprof_trace::{Pid, ProcessId};
 
 /// A placement plan, before it is put into words.
 pub struct DecidedPlan {
@@ -36,6 +39,10 @@ pub enum RuleReason {
     KeepsPagesSmall(ObjectIndex),
     /// It pins threads that the placements need to stay put.
     PinsThreads,
+    /// It pins such threads of a running process.
+    PinsRunningThreads,
+    /// It moves all the memory of this running process to the node that does its work.
+    MovesProcess(ProcessId),
 }
 
 /// Why an object is placed as it is.
@@ -49,6 +56,8 @@ pub enum PlacementReason {
     CannotReplicate,
     /// It has too few accesses for its size to earn a place in DRAM.
     GivesUpDram(ObjectDemand),
+    /// A range of it has so few. The figures are that range's.
+    RangeGivesUpDram(ObjectDemand),
     /// It has enough accesses for its size to earn a place in DRAM.
     KeepsDram(ObjectDemand),
 }
@@ -78,7 +87,7 @@ impl ShareChange {
 }
 
 /// How much memory an object needs, and how much it is used.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct ObjectDemand {
     /// The most bytes that it has at one time.
     pub peak_bytes: u64,
@@ -102,7 +111,7 @@ pub enum PlanRemark {
     KeepsToCapacity {
         /// What is predicted for that limit.
         point: CapacityPoint,
-        /// The most bytes at one time in heap blocks that no rule can move.
+        /// The most bytes at one time in memory that no rule can move.
         fixed_bytes: u64,
     },
     /// There are cold objects, which stay in DRAM because no limit was given.
@@ -115,6 +124,8 @@ pub enum PlanRemark {
     NothingToPlan(WhyNoFindings),
     /// The machine has one node, and a prediction for more might find something.
     CouldPredict,
+    /// Some of its rules are only for these processes, which are running.
+    IsForRunning(Vec<Pid>),
 }
 
 /// What is predicted for one limit on DRAM.
@@ -130,6 +141,8 @@ pub struct CapacityPoint {
     pub predicted_fast_share: f64,
     /// This is false if what cannot move exceeds the limit by itself.
     pub fits: bool,
+    /// What is predicted if single pages move, and not whole objects.
+    pub by_page: PagePoint,
 }
 
 /// Why no rule can place an object.
@@ -153,6 +166,10 @@ pub enum Obstacle {
     BlocksTooShortLived,
     /// The nodes that it belongs on are too full.
     NoRoom,
+    /// The process's cpuset lacks the nodes that it belongs on.
+    OutsideCpuset,
+    /// It is known only by its addresses, and its process has ended.
+    ProcessHasEnded,
 }
 
 /// The objects that get no rule, by why not.
@@ -196,6 +213,8 @@ pub(super) struct ObjectPlacement {
     pub nodes: Vec<NodeId>,
     /// These are the relative sizes of the parts of a split. The list is empty if they are equal.
     pub weights: Vec<u8>,
+    /// This is the part of each block that is placed, if not all of it.
+    pub part: Option<Percentages>,
     pub reason: PlacementReason,
     /// This is what a replay predicts for it and the objects that are used like it.
     pub change: Option<ShareChange>,
@@ -207,6 +226,7 @@ impl ObjectPlacement {
             action,
             nodes,
             weights: Vec::new(),
+            part: None,
             reason,
             change: None,
         }

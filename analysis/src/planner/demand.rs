@@ -1,23 +1,40 @@
 //! Predicts which objects keep DRAM when there is only so much, and what share of the accesses they
-//! have. Those with the most accesses for each byte, over their lifetimes, are served first.
+//! have. Those that matter most for each byte, over their lifetimes, are served first.
 //!
-//! An object's *footprint* is its size in each equal period of the run, so objects that are never
-//! alive together can share the same room.
+//! An object's *footprint* is its resident size in each equal period of the run. It is *movable* if a
+//! rule can send it to a slow tier. All other resident memory is *fixed*, and stays in DRAM.
 
-use super::decision::{CapacityPoint, ObjectDemand};
+use super::by_page::{PageClasses, PageGroup};
+use super::cold_range::{ColdRange, find_cold_range};
+use super::decision::{CapacityPoint, ObjectDemand, Obstacle};
+use super::footprints::{
+    EMPTY_FOOTPRINT, add_footprint, footprint_of, mean_bytes, peak, scaled, share_that_fits,
+};
 use super::subjects::obstacle;
 use crate::analysis::Analysis;
-use crate::counting::share;
-use memprof_profile::{FOOTPRINT_PERIODS, Footprint, Object, ObjectIndex, ObjectKind};
+use crate::counting::{ENOUGH_SAMPLES, share};
+use crate::diagnosis::busy_twins;
+use memprof_plan::Percentages;
+use memprof_profile::{FOOTPRINT_PERIODS, Footprint, ObjectIndex, ObjectKind, Profile, Sample};
+use std::collections::BTreeMap;
 
 /// A sweep goes from nothing to the whole program in this many steps.
 const SWEEP_STEPS: u64 = 20;
-/// Blocks that cannot move are ignored if the capacity is this many times their size.
+
+/// Memory that cannot move is ignored if the capacity is this many times its size.
 const NEGLIGIBLE_RATIO: u64 = 100;
-const EMPTY_FOOTPRINT: Footprint = [0; FOOTPRINT_PERIODS];
+
+/// Objects are ranked by their waiting if this many samples measured some.
+const ENOUGH_WAITING_SAMPLES: u64 = 10 * ENOUGH_SAMPLES;
+
+/// They must also be one in this many of all the samples.
+const SAMPLES_FOR_EACH_THAT_WAITED: u64 = 10;
+
+/// Accesses still count for this much then, because a stream that never waits needs bandwidth.
+const WORTH_OF_ACCESSES: f64 = 0.1;
 
 /// The limits on DRAM to predict for.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub enum Capacities {
     /// Predict for each of these sizes, in bytes.
     Given(Vec<u64>),
@@ -27,25 +44,46 @@ pub enum Capacities {
 
 /// What the program's objects ask of DRAM.
 pub struct Demand {
-    /// The one with the most accesses for each byte comes first.
-    movable: Vec<MovableObject>,
-    /// This is the sum of the heap blocks that no rule can move.
+    /// The one that matters most for each byte comes first.
+    claims: Vec<Claim>,
     fixed: Footprint,
-    /// This counts the accesses to memory of all objects, movable or not.
-    accesses: u64,
+    by_page: PageClasses,
+    ranks_by_waiting: bool,
 }
 
-struct MovableObject {
-    index: ObjectIndex,
+/// A movable object, or one of the two parts of one that has a cold range.
+struct Claim {
+    object: ObjectIndex,
+    /// This is where the cold range lies, if that is what this is.
+    cold_part: Option<Percentages>,
     footprint: Footprint,
-    accesses: u64,
+    access_share: f64,
+    /// How much it matters for each byte.
+    priority: f64,
+}
+
+/// The use of a movable object and of all that goes with it, as shares of the whole program's.
+#[derive(Clone, Copy)]
+struct Usage {
+    accesses: f64,
+    waiting: f64,
 }
 
 /// What one limit on DRAM means for one object that a rule can move.
 pub(super) struct TierChoice {
     pub object: ObjectIndex,
+    /// This is that of all that leaves DRAM, unless nothing does.
     pub demand: ObjectDemand,
-    pub keeps_dram: bool,
+    pub tier: Tier,
+}
+
+/// Where an object is to lie.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tier {
+    Fast,
+    Slow,
+    /// Only this part of each of its blocks leaves DRAM.
+    PartlySlow(Percentages),
 }
 
 /// What one limit on DRAM means for the whole program, and for each object that a rule can move.
@@ -54,62 +92,87 @@ pub(super) struct TierAssignment {
     pub choices: Vec<TierChoice>,
 }
 
-impl MovableObject {
-    fn accesses_for_each_byte(&self) -> f64 {
-        let bytes_over_time: f64 = self.footprint.iter().map(|&bytes| bytes as f64).sum();
-        self.accesses as f64 / bytes_over_time.max(1.0)
-    }
-
-    /// Tells whether it has room beside `used` in every period in which it is alive.
-    fn fits(&self, used: &Footprint, capacity: u64) -> bool {
-        let mut periods = self.footprint.iter().zip(used);
-        periods.all(|(&own, used)| own == 0 || used.saturating_add(own) <= capacity)
-    }
-}
-
 impl Demand {
     /// Sums the demand of `objects`. Returns `None` if no access to them went to memory.
     pub fn new(analysis: &Analysis, objects: &[ObjectIndex]) -> Option<Demand> {
-        let mut demand = Demand {
-            movable: Vec::new(),
-            fixed: EMPTY_FOOTPRINT,
-            accesses: 0,
-        };
+        let profile = analysis.profile;
+        let mut movable = BTreeMap::new();
+        let unlisted_bytes = profile
+            .residency
+            .as_ref()
+            .map_or(0, |residency| residency.unlisted_bytes);
+        let mut fixed = [unlisted_bytes; FOOTPRINT_PERIODS];
         for &index in objects {
-            let object = &analysis.profile.objects[index];
-            // This sums the CPU time or hardware events that its samples stand for, leaving out
-            // cache hits. These sampling periods are not the periods of a footprint.
-            let accesses = object.tally().periods_in_memory;
-            demand.accesses = demand.accesses.saturating_add(accesses);
-
-            let Some(footprint) = footprint_of(object) else {
-                continue;
-            };
-            if obstacle(analysis, index).is_none() {
-                demand.movable.push(MovableObject {
-                    index,
-                    footprint,
-                    // The pools' objects and named ranges in it go wherever it goes.
-                    accesses: accesses.saturating_add(object.details().held.periods_in_memory),
-                });
-            } else if object.kind == ObjectKind::Heap {
-                add_footprint(&mut demand.fixed, &footprint);
+            let object = &profile.objects[index];
+            let footprint = footprint_of(profile, object);
+            if matches!(
+                obstacle(analysis, index),
+                None | Some(Obstacle::ProcessHasEnded)
+            ) {
+                movable.insert(index, footprint);
+            } else if object.kind != ObjectKind::Pool {
+                add_footprint(&mut fixed, &footprint);
             }
         }
-        if demand.accesses == 0 {
-            return None;
-        }
 
-        demand.movable.sort_by(|left, right| {
-            let right_density = right.accesses_for_each_byte();
-            right_density.total_cmp(&left.accesses_for_each_byte())
-        });
-        Some(demand)
+        let usages = usages_of(analysis, objects, &movable)?;
+        let ranks_by_waiting = has_enough_waiting(profile);
+        let worth = |usage: Usage| {
+            if ranks_by_waiting {
+                usage.waiting + WORTH_OF_ACCESSES * usage.accesses
+            } else {
+                usage.accesses
+            }
+        };
+
+        let twins = busy_twins(profile);
+        let mut claims = Vec::new();
+        for (&object, footprint) in &movable {
+            let twin_usage = twins.get(&object).and_then(|twin| usages.get(twin));
+            let whole = Claim {
+                object,
+                cold_part: None,
+                footprint: *footprint,
+                access_share: usages[&object].accesses,
+                priority: worth(*twin_usage.unwrap_or(&usages[&object])) / mean_bytes(footprint),
+            };
+            match find_cold_range(
+                profile,
+                &profile.objects[object],
+                analysis.samples_of(object),
+            ) {
+                Some(range) if twin_usage.is_none() => claims.extend(whole.divide(range)),
+                _ => claims.push(whole),
+            }
+        }
+        claims.sort_by(|left, right| right.priority.total_cmp(&left.priority));
+
+        let groups = page_groups(analysis, objects, &movable, &usages, fixed);
+        Some(Demand {
+            claims,
+            fixed,
+            by_page: PageClasses::new(profile, groups),
+            ranks_by_waiting,
+        })
     }
 
-    /// Returns the most bytes at one time in heap blocks that no rule can move.
+    /// Returns the most bytes at one time in memory that no rule can move.
     pub fn fixed_bytes(&self) -> u64 {
         peak(&self.fixed)
+    }
+
+    /// Returns the most bytes at one time in all.
+    pub fn resident_bytes(&self) -> u64 {
+        let mut all = self.fixed;
+        for claim in &self.claims {
+            add_footprint(&mut all, &claim.footprint);
+        }
+        peak(&all)
+    }
+
+    /// Tells whether objects are ranked by stalled time or latency, and not by their accesses.
+    pub fn ranks_by_waiting(&self) -> bool {
+        self.ranks_by_waiting
     }
 
     /// Returns what is predicted for each of the capacities.
@@ -125,9 +188,7 @@ impl Demand {
     }
 
     fn sweep(&self) -> Vec<u64> {
-        let movable_bytes = self.assign(u64::MAX).point.fast_bytes;
-        let all_bytes = movable_bytes.saturating_add(self.fixed_bytes());
-        let step_bytes = all_bytes.div_ceil(SWEEP_STEPS);
+        let step_bytes = self.resident_bytes().div_ceil(SWEEP_STEPS);
         (0..=SWEEP_STEPS)
             .map(|step| step_bytes.saturating_mul(step))
             .collect()
@@ -142,87 +203,175 @@ impl Demand {
             fast = self.fixed;
         }
 
-        let mut slow_accesses: u64 = 0;
-        let mut choices = Vec::new();
-        for object in &self.movable {
-            let keeps_dram = object.fits(&fast, capacity);
-            if keeps_dram {
-                add_footprint(&mut fast, &object.footprint);
-            } else {
-                add_footprint(&mut slow, &object.footprint);
-                slow_accesses = slow_accesses.saturating_add(object.accesses);
-            }
-            choices.push(TierChoice {
-                object: object.index,
-                demand: ObjectDemand {
-                    peak_bytes: peak(&object.footprint),
-                    access_share: share(object.accesses, self.accesses),
-                },
-                keeps_dram,
+        let mut slow_share = 0.0;
+        let mut choices: BTreeMap<ObjectIndex, TierChoice> = BTreeMap::new();
+        for claim in &self.claims {
+            let choice = choices.entry(claim.object).or_insert(TierChoice {
+                object: claim.object,
+                demand: ObjectDemand::default(),
+                tier: Tier::Fast,
             });
+            // A cold range comes after the rest of its object, and cannot stay without it.
+            if choice.tier == Tier::Fast
+                && share_that_fits(&claim.footprint, &fast, capacity) == 1.0
+            {
+                add_footprint(&mut fast, &claim.footprint);
+            } else {
+                add_footprint(&mut slow, &claim.footprint);
+                slow_share += claim.access_share;
+                if choice.tier == Tier::Fast {
+                    choice.tier = claim.cold_part.map_or(Tier::Slow, Tier::PartlySlow);
+                    choice.demand = ObjectDemand::default();
+                }
+            }
+            choice.demand.peak_bytes = choice
+                .demand
+                .peak_bytes
+                .saturating_add(peak(&claim.footprint));
+            choice.demand.access_share += claim.access_share;
         }
 
         let point = CapacityPoint {
             fast_capacity: capacity,
             fast_bytes: peak(&fast),
             slow_bytes: peak(&slow),
-            predicted_fast_share: 1.0 - share(slow_accesses, self.accesses).min(1.0),
+            predicted_fast_share: (1.0 - slow_share).clamp(0.0, 1.0),
             fits: self.fixed_bytes() <= capacity,
+            by_page: self.by_page.predict(capacity),
         };
-        TierAssignment { point, choices }
-    }
-}
-
-/// An object whose size over time is not known is taken to have all its bytes all the time.
-fn footprint_of(object: &Object) -> Option<Footprint> {
-    match &object.details().footprint {
-        Some(footprint) => Some(**footprint),
-        None => Some([object.allocated?.bytes; FOOTPRINT_PERIODS]),
-    }
-}
-
-fn add_footprint(total: &mut Footprint, part: &Footprint) {
-    for (bytes, more) in total.iter_mut().zip(part) {
-        *bytes = bytes.saturating_add(*more);
-    }
-}
-
-fn peak(footprint: &Footprint) -> u64 {
-    footprint.iter().copied().max().unwrap_or(0)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use std::ops::Range;
-
-    fn hundred_bytes(index: ObjectIndex, periods: Range<usize>, accesses: u64) -> MovableObject {
-        let mut footprint = EMPTY_FOOTPRINT;
-        footprint[periods].fill(100);
-        MovableObject {
-            index,
-            footprint,
-            accesses,
+        TierAssignment {
+            point,
+            choices: choices.into_values().collect(),
         }
     }
+}
 
-    #[test]
-    fn objects_that_are_never_alive_together_share_the_capacity() {
-        let demand = Demand {
-            movable: vec![
-                hundred_bytes(0, 0..30, 60),
-                hundred_bytes(1, 30..64, 30),
-                hundred_bytes(2, 0..64, 10),
-            ],
-            fixed: EMPTY_FOOTPRINT,
-            accesses: 100,
+impl Claim {
+    /// Returns the busy part, and then the cold range.
+    fn divide(self, range: ColdRange) -> [Claim; 2] {
+        let part = |cold_part, byte_share: f64, access_share: f64| Claim {
+            object: self.object,
+            cold_part,
+            footprint: scaled(&self.footprint, byte_share),
+            access_share: self.access_share * access_share,
+            priority: self.priority * access_share / byte_share.max(f64::MIN_POSITIVE),
         };
-        let TierAssignment { point, choices } = demand.assign(150);
-
-        assert_eq!(point.fast_bytes, 100);
-        assert_eq!(point.slow_bytes, 100);
-        assert_eq!(point.predicted_fast_share, 0.9);
-        let keeps_dram: Vec<bool> = choices.iter().map(|choice| choice.keeps_dram).collect();
-        assert_eq!(keeps_dram, [true, true, false]);
+        [
+            part(None, 1.0 - range.byte_share(), 1.0 - range.access_share),
+            part(Some(range.part), range.byte_share(), range.access_share),
+        ]
     }
+}
+
+fn has_enough_waiting(profile: &Profile) -> bool {
+    let total = &profile.total;
+    let measured = if total.hardware.is_some() {
+        total.samples
+    } else {
+        total.stalled
+    };
+    total.waiting > 0
+        && measured >= ENOUGH_WAITING_SAMPLES
+        && measured >= total.samples / SAMPLES_FOR_EACH_THAT_WAITED
+}
+
+/// Returns the usage of each movable object, or `None` if no access to `objects` went to memory.
+fn usages_of(
+    analysis: &Analysis,
+    objects: &[ObjectIndex],
+    movable: &BTreeMap<ObjectIndex, Footprint>,
+) -> Option<BTreeMap<ObjectIndex, Usage>> {
+    let profile = analysis.profile;
+    let mut all_accesses: u64 = 0;
+    let mut all_waiting: u64 = 0;
+    for &index in objects {
+        let tally = profile.objects[index].tally();
+        all_accesses = all_accesses.saturating_add(tally.periods_in_memory);
+        all_waiting = all_waiting.saturating_add(tally.waiting);
+    }
+    let usage = |accesses, waiting| Usage {
+        accesses: share(accesses, all_accesses),
+        waiting: share(waiting, all_waiting),
+    };
+
+    // The pools' objects and named ranges in a block go wherever it goes.
+    let mut usages = BTreeMap::new();
+    for &index in movable.keys() {
+        let details = profile.objects[index].details();
+        let accesses = details
+            .tally
+            .periods_in_memory
+            .saturating_add(details.held.periods_in_memory);
+        let waiting = details.tally.waiting.saturating_add(details.held.waiting);
+        usages.insert(index, usage(accesses, waiting));
+    }
+    // But a named range that has a rule of its own does not.
+    for &index in movable.keys() {
+        let holder = analysis
+            .samples_of(index)
+            .first()
+            .and_then(|sample| holder_of(profile, sample));
+        let own = usages[&index];
+        if let Some(of_holder) = holder.and_then(|holder| usages.get_mut(&holder)) {
+            of_holder.accesses = (of_holder.accesses - own.accesses).max(0.0);
+            of_holder.waiting = (of_holder.waiting - own.waiting).max(0.0);
+        }
+    }
+    (all_accesses > 0).then_some(usages)
+}
+
+fn holder_of(profile: &Profile, sample: &Sample) -> Option<ObjectIndex> {
+    let holder = profile.instance_of(sample).holder?;
+    Some(profile.instances[holder as usize].object)
+}
+
+/// Makes a group of each movable object, and one of all the fixed memory, whose small blocks share
+/// their pages with each other.
+fn page_groups<'a>(
+    analysis: &Analysis<'a>,
+    objects: &[ObjectIndex],
+    movable: &BTreeMap<ObjectIndex, Footprint>,
+    usages: &BTreeMap<ObjectIndex, Usage>,
+    fixed: Footprint,
+) -> Vec<PageGroup<'a>> {
+    let profile = analysis.profile;
+    let working_set = profile
+        .residency
+        .as_ref()
+        .and_then(|residency| residency.working_set);
+    let mut rest = PageGroup {
+        footprint: fixed,
+        access_share: 1.0,
+        samples: Vec::new(),
+        used_bytes: working_set.map(|working_set| working_set.bytes),
+    };
+
+    let mut groups = BTreeMap::new();
+    for (&index, &footprint) in movable {
+        let used = profile.objects[index]
+            .resident
+            .as_ref()
+            .and_then(|resident| resident.used);
+        let group = PageGroup {
+            footprint,
+            access_share: usages[&index].accesses,
+            samples: Vec::new(),
+            used_bytes: used.map(|used| used.at_most),
+        };
+        rest.access_share = (rest.access_share - group.access_share).max(0.0);
+        if let Some((left, used)) = rest.used_bytes.as_mut().zip(used) {
+            *left = left.saturating_sub(used.at_least);
+        }
+        groups.insert(index, group);
+    }
+
+    for &index in objects {
+        for &sample in analysis.samples_of(index) {
+            let owner = Some(index).filter(|index| movable.contains_key(index));
+            let owner = owner.or_else(|| holder_of(profile, sample));
+            let group = owner.and_then(|owner| groups.get_mut(&owner));
+            group.unwrap_or(&mut rest).samples.push(sample);
+        }
+    }
+    groups.into_values().chain([rest]).collect()
 }

@@ -17,7 +17,9 @@ use crate::diagnosis::{
 use crate::traffic::{Access, Flow, NodeView, weight_of};
 use crate::what_if::{Fix, Placement, Seats, WhatIf};
 use memprof_profile::ObjectIndex;
+use memprof_trace::ProcessId;
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 /// Pinning has drawbacks that the model does not see, so it must save this share of the run's cost.
 const LEAST_GAIN_OF_PINS: f64 = 0.01;
@@ -113,6 +115,10 @@ impl<'a> Draft<'a> {
             return Err(Obstacle::ThreadsNotPinned);
         }
 
+        if !is_within_cpusets(what_if.view, target, &option.rule) {
+            return Err(Obstacle::OutsideCpuset);
+        }
+
         let fix = Fix::from(option.effect);
         let accesses = in_memory(&target.accesses);
         let samples = accesses.clone().count();
@@ -177,6 +183,7 @@ impl<'a> Draft<'a> {
         let has_rule = |access: &Access| {
             let outermost = access.on_holder(view.profile).unwrap_or(*access);
             self.placements.contains_key(&outermost.block.object)
+                || self.placements.contains_key(&access.block.object)
         };
         // A pool's objects are judged together too, since each may have too few samples alone.
         let together = targets.iter().map(|target| &target.accesses[..]);
@@ -190,6 +197,19 @@ impl<'a> Draft<'a> {
             )
         })
     }
+}
+
+fn is_within_cpusets(view: &NodeView, target: &Target, rule: &ObjectPlacement) -> bool {
+    let processes: BTreeSet<ProcessId> = target
+        .accesses
+        .iter()
+        .map(|access| access.block.process)
+        .collect();
+    let mut surroundings = processes
+        .iter()
+        .filter_map(|id| view.profile.processes[id.index()].surroundings.as_ref());
+    view.assumption.is_some()
+        || surroundings.all(|surroundings| rule.nodes.iter().all(|&node| surroundings.allows(node)))
 }
 
 /// Estimates how long the library would spend on a rule. A block on recycled pages has them moved

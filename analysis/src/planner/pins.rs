@@ -25,7 +25,9 @@ pub fn plannable_seats(
 ) -> Result<Seats, PinObstacle> {
     let profile = view.profile;
     let accesses = targets.iter().flat_map(|target| &target.accesses);
-    let users: BTreeSet<ProcessId> = accesses.map(|access| access.block.process).collect();
+    let users: BTreeSet<ProcessId> = accesses
+        .map(|access| profile.thread(access.sample.thread).process)
+        .collect();
 
     let mut seats = Seats::default();
     let mut processes = BTreeSet::new();
@@ -39,7 +41,7 @@ pub fn plannable_seats(
 
     if processes
         .iter()
-        .any(|&process| has_namesakes(profile, process))
+        .any(|&process| has_namesakes(profile, process) && !is_only_for_apply(profile, process))
     {
         return Err(PinObstacle::SeveralProcesses);
     }
@@ -54,6 +56,14 @@ pub fn plannable_seats(
         return Err(PinObstacle::TooFewCpus);
     }
     Ok(seats)
+}
+
+/// The plan of a program that was attached to is for the running processes, and names their tids.
+fn is_only_for_apply(profile: &Profile, id: ProcessId) -> bool {
+    profile.runs[profile.processes[id.index()].run]
+        .setup
+        .attached
+        .is_some()
 }
 
 /// A rule would pin the threads of every process of the program alike, and so all to the same
@@ -76,10 +86,14 @@ struct NodeWork {
 
 /// Tells whether no thread would wait for a CPU while one on another node has nothing to do.
 fn keeps_cpus_busy(view: &NodeView, seats: &Seats, processes: &BTreeSet<ProcessId>) -> bool {
-    let of_processes = processes
+    let leaders: BTreeSet<ProcessId> = processes
         .iter()
-        .filter_map(|process| view.crew.posts.get(process));
-    let posts: Vec<&Post> = of_processes.flatten().collect();
+        .map(|&process| view.crew.leader_of(process))
+        .collect();
+    let posts: Vec<&Post> = leaders
+        .into_iter()
+        .flat_map(|leader| view.crew.posts_with(leader))
+        .collect();
     let cpus = usable_cpus(view, &posts);
 
     let mut work: BTreeMap<NodeId, NodeWork> = cpus
@@ -107,9 +121,10 @@ fn keeps_cpus_busy(view: &NodeView, seats: &Seats, processes: &BTreeSet<ProcessI
     })
 }
 
-/// Returns one rule for each process and node.
+/// Returns one rule for each node and each process that could be started again.
 pub fn pin_rules(profile: &Profile, seats: &Seats) -> Vec<DecidedRule> {
     let mut threads: Vec<ThreadId> = profile.thread_ids().collect();
+    threads.retain(|&id| !is_only_for_apply(profile, profile.thread(id).process));
     threads.sort_by_key(|&id| (profile.thread(id).process, profile.creation_order(id)));
 
     let mut rules = Vec::new();
@@ -130,6 +145,7 @@ pub fn pin_rules(profile: &Profile, seats: &Seats) -> Vec<DecidedRule> {
                     action: PlanAction::Pin,
                     nodes: vec![node],
                     weights: Vec::new(),
+                    part: None,
                 },
                 reason: RuleReason::PinsThreads,
             });

@@ -5,6 +5,7 @@
 
 use super::decision::ObjectPlacement;
 use crate::counting::{Frequencies, count_distinct, share};
+use crate::diagnosis::fill_if_full;
 use crate::diagnosis::resident_bytes;
 use crate::traffic::{Access, frequencies_of};
 use crate::what_if::{Placement, WhatIf};
@@ -38,6 +39,10 @@ impl Room {
                     node.memory_bytes
                         .map(|bytes| (node.id, USABLE_SHARE * hosts * bytes as f64)),
                 );
+                // Other programs or cached files have filled it.
+                if fill_if_full(run, node.id).is_some() {
+                    capacities.insert(node.id, 0.0);
+                }
             }
         }
 

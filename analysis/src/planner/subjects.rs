@@ -1,15 +1,22 @@
 //! Names an object so that a rule can recognise it in a later run, or says why that cannot be done.
 //!
 //! What a rule names is its *subject*. A variable is named by its symbol. Blocks are named by their
-//! *sites*, which are the call stacks in machine code that allocate them.
+//! *sites*, which are the call stacks in machine code that allocate them. Files and named ranges go by
+//! their names, and the mappings of a program that was attached to by their addresses.
 
 use super::decision::Obstacle;
+use super::running::running_process;
 use crate::analysis::Analysis;
 use crate::counting::Frequencies;
 use memprof_plan::RuleSubject;
 use memprof_plan::site::SEPARATOR;
+use memprof_plan::{MappedKind, RunningPart};
 use memprof_profile::{MachineCall, ObjectIndex, ObjectKind};
+use memprof_profile::{Object, ObjectSource};
+use memprof_trace::ProcessId;
+use memprof_trace::backing::shared_memory_prefix;
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 
 /// A block of fewer pages may hold no whole page, and would be mostly left behind if it did.
 const FEWEST_PAGES: u64 = 4;
@@ -21,11 +28,20 @@ pub fn obstacle(analysis: &Analysis, index: ObjectIndex) -> Option<Obstacle> {
     let object = &analysis.profile.objects[index];
     let details = object.details();
     let obstacle_to_naming = match object.kind {
-        ObjectKind::Heap | ObjectKind::Mmap => details
-            .machine_sites
-            .is_empty()
-            .then_some(Obstacle::AllocationNotSeen),
+        ObjectKind::Heap | ObjectKind::Mmap
+            if details.machine_sites.is_empty() && details.source.is_none() =>
+        {
+            match addresses_of(object) {
+                Some((process, _)) => running_process(analysis.profile, process)
+                    .is_none()
+                    .then_some(Obstacle::ProcessHasEnded),
+                None => Some(Obstacle::AllocationNotSeen),
+            }
+        }
+        ObjectKind::Heap | ObjectKind::Mmap => None,
         ObjectKind::Static => details.symbol.is_none().then_some(Obstacle::NoSymbol),
+        ObjectKind::File if details.source != Some(ObjectSource::File(String::new())) => None,
+        ObjectKind::Pool if is_placeable_range(object) => None,
         other => return Some(Obstacle::UnsupportedKind(other)),
     };
 
@@ -34,6 +50,23 @@ pub fn obstacle(analysis: &Analysis, index: ObjectIndex) -> Option<Obstacle> {
         return Some(Obstacle::BlocksTooSmall(block_bytes));
     }
     obstacle_to_naming
+}
+
+/// Tells whether an object is a named range that gets a rule of its own. Its bytes must have been
+/// counted, or there is no telling how much of its block is left.
+pub fn is_placeable_range(object: &Object) -> bool {
+    matches!(object.details().source, Some(ObjectSource::NamedRange(_)))
+        && object.resident.is_some()
+}
+
+/// Returns the process and the addresses of mappings whose making was not seen, if one has them all.
+fn addresses_of(object: &Object) -> Option<(ProcessId, Vec<Range<u64>>)> {
+    let addresses = &object.resident.as_ref()?.addresses;
+    let (process, _) = *addresses.first()?;
+    let ranges = addresses
+        .iter()
+        .map(|(owner, range)| (*owner == process).then(|| range.clone()));
+    Some((process, ranges.collect::<Option<_>>()?))
 }
 
 /// Returns the median size of the blocks that samples fell on, or else the mean size of all.
@@ -53,8 +86,13 @@ fn typical_block_bytes(analysis: &Analysis, index: ObjectIndex) -> u64 {
         }
     }
 
-    let allocated = profile.objects[index].allocated.unwrap_or_default();
-    allocated.bytes.checked_div(allocated.count).unwrap_or(0)
+    mean_block_bytes(&profile.objects[index])
+}
+
+fn mean_block_bytes(object: &Object) -> u64 {
+    let allocated = object.allocated.unwrap_or_default();
+    let mean = allocated.bytes.checked_div(allocated.count);
+    mean.or(object.resident_bytes()).unwrap_or(0)
 }
 
 /// One of the sites of one object.
@@ -115,15 +153,65 @@ impl<'a> SubjectNamer<'a> {
             return Ok(RuleSubject::Variable(symbol.clone()));
         }
 
-        let mut sites = BTreeSet::new();
-        for calls in &details.machine_sites {
-            sites.insert(self.site_text(index, calls));
-        }
+        let sites: BTreeSet<String> = details
+            .machine_sites
+            .iter()
+            .map(|calls| self.site_text(index, calls))
+            .collect();
+        let sites: Vec<String> = sites.into_iter().collect();
         let smallest_expected = typical_block_bytes(self.analysis, index) / SIZE_MARGIN;
         let power_of_two_below: u64 = 1 << smallest_expected.ilog2();
-        Ok(RuleSubject::Sites {
-            sites: sites.into_iter().collect(),
-            min_size: power_of_two_below.max(profile.page_size().bytes()),
+        let min_size = power_of_two_below.max(profile.page_size().bytes());
+
+        let segments = |kind, sites| RuleSubject::Mappings {
+            kind,
+            sites: if self.has_rival(index, min_size) {
+                sites
+            } else {
+                Vec::new()
+            },
+            min_size,
+        };
+        Ok(match &details.source {
+            Some(ObjectSource::NamedRange(name)) => RuleSubject::NamedRange(name.clone()),
+            Some(ObjectSource::File(path)) => self.files(path, sites, min_size),
+            Some(ObjectSource::SharedAnonymous) => segments(MappedKind::SharedAnonymous, sites),
+            Some(ObjectSource::SystemV) => segments(MappedKind::SystemV, sites),
+            None if !sites.is_empty() => RuleSubject::Sites { sites, min_size },
+            None => {
+                let (process, ranges) =
+                    addresses_of(&profile.objects[index]).ok_or(Obstacle::AllocationNotSeen)?;
+                let process = running_process(profile, process).ok_or(Obstacle::ProcessHasEnded)?;
+                RuleSubject::Running(process, RunningPart::Addresses(ranges))
+            }
+        })
+    }
+
+    /// A segment of shared memory may have another name in the next run, so it goes by its site.
+    fn files(&self, path: &str, sites: Vec<String>, min_size: u64) -> RuleSubject {
+        let profile = self.analysis.profile;
+        match shared_memory_prefix(path) {
+            Some(prefix) if !sites.is_empty() => RuleSubject::Mappings {
+                kind: MappedKind::Files(format!("{prefix}*")),
+                sites,
+                min_size,
+            },
+            _ => RuleSubject::Mappings {
+                kind: MappedKind::Files(path.to_owned()),
+                sites: Vec::new(),
+                min_size: profile.page_size().bytes(),
+            },
+        }
+    }
+
+    /// Tells whether another object is segments of the same sort, and large enough to be taken for this.
+    fn has_rival(&self, index: ObjectIndex, min_size: u64) -> bool {
+        let objects = &self.analysis.profile.objects;
+        let source = &objects[index].details().source;
+        objects.iter().enumerate().any(|(other, object)| {
+            other != index
+                && object.details().source == *source
+                && mean_block_bytes(object) >= min_size
         })
     }
 

@@ -1,9 +1,10 @@
 //! Finds the *targets* of a plan: the objects that rules could place so as to carry out each fix.
 //!
-//! A rule places whole blocks. So a pool's objects and named ranges count towards the block that
+//! A rule places whole blocks. So a pool's objects and small named ranges count towards the block that
 //! *holds* them, and that block is judged afresh by all that is in it.
 
 use super::decision::LeftAlone;
+use super::subjects::is_placeable_range;
 use super::subjects::obstacle;
 use crate::analysis::Analysis;
 use crate::diagnosis::{Diagnosis, ObjectUsage, Pattern, ProposedFix, main_users};
@@ -99,7 +100,7 @@ fn held_accesses<'a>(view: &NodeView<'a>) -> BTreeMap<ObjectIndex, Vec<Access<'a
     for access in view
         .accesses
         .iter()
-        .filter_map(|access| access.on_holder(view.profile))
+        .filter_map(|access| on_holder(view, access))
     {
         by_holder
             .entry(access.block.object)
@@ -109,9 +110,15 @@ fn held_accesses<'a>(view: &NodeView<'a>) -> BTreeMap<ObjectIndex, Vec<Access<'a
     by_holder
 }
 
+/// Returns `None` for an access to a large named range, which gets a rule of its own.
+fn on_holder<'a>(view: &NodeView<'a>, access: &Access<'a>) -> Option<Access<'a>> {
+    let is_placeable = is_placeable_range(&view.profile.objects[access.block.object]);
+    access.on_holder(view.profile).filter(|_| !is_placeable)
+}
+
 fn holders_of(view: &NodeView, object: ObjectIndex) -> BTreeSet<ObjectIndex> {
     let accesses = view.accesses_of(object).iter();
-    let on_holders = accesses.filter_map(|access| access.on_holder(view.profile));
+    let on_holders = accesses.filter_map(|access| on_holder(view, access));
     on_holders.map(|access| access.block.object).collect()
 }
 

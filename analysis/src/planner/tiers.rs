@@ -2,7 +2,9 @@
 
 use super::decision::{ObjectPlacement, PlacementReason, PlanRemark};
 use super::demand::Demand;
+use super::demand::{Tier, TierChoice};
 use memprof_plan::PlanAction;
+use memprof_profile::ObjectKind;
 use memprof_profile::{ObjectIndex, Profile};
 use memprof_trace::NodeId;
 use memprof_trace::topology::NodeKind;
@@ -33,6 +35,8 @@ pub struct TierLimit<'a> {
 pub enum TierProblem {
     /// The recorded machine has no slow tier, and the request names none.
     NoSlowNodes,
+    /// The program's cpuset has no node of the slow tier.
+    SlowTierOutsideCpuset,
     /// The request names every DRAM node as slow.
     NoFastNodes,
     /// More would have to leave DRAM than the slow nodes have room for.
@@ -56,12 +60,16 @@ pub(super) fn place_in_tiers(
     let mut slow_nodes = limit.request.slow_nodes.clone();
     if slow_nodes.is_empty() {
         slow_nodes = recorded_nodes(profile, NodeKind::is_slow);
+        if !slow_nodes.is_empty() && !slow_nodes.iter().any(|&node| is_allowed(profile, node)) {
+            return Err(TierProblem::SlowTierOutsideCpuset);
+        }
+        slow_nodes.retain(|&node| is_allowed(profile, node));
     }
     if slow_nodes.is_empty() {
         return Err(TierProblem::NoSlowNodes);
     }
     let mut fast_nodes = recorded_nodes(profile, |kind| kind == NodeKind::Dram);
-    fast_nodes.retain(|node| !slow_nodes.contains(node));
+    fast_nodes.retain(|node| !slow_nodes.contains(node) && is_allowed(profile, *node));
     if fast_nodes.is_empty() {
         return Err(TierProblem::NoFastNodes);
     }
@@ -75,22 +83,51 @@ pub(super) fn place_in_tiers(
     if let Some(available) = memory_bytes(profile, &slow_nodes).filter(|&bytes| bytes < needed) {
         return Err(TierProblem::SlowTierTooSmall { needed, available });
     }
-    for choice in assignment.choices {
-        if !choice.keeps_dram {
-            let reason = PlacementReason::GivesUpDram(choice.demand);
-            let placement = ObjectPlacement::new(PlanAction::Prefer, slow_nodes.clone(), reason);
-            placements.insert(choice.object, placement);
-        } else if choice.demand.access_share > 0.0 {
+    // A named range may lie in a block that leaves DRAM, and must then be brought back.
+    let is_named = |object: ObjectIndex| profile.objects[object].kind == ObjectKind::Pool;
+    for TierChoice {
+        object,
+        demand,
+        tier,
+    } in assignment.choices
+    {
+        let prefer = |nodes: &[NodeId], reason| {
+            ObjectPlacement::new(PlanAction::Prefer, nodes.to_vec(), reason)
+        };
+        match tier {
+            Tier::Slow => {
+                placements.insert(
+                    object,
+                    prefer(&slow_nodes, PlacementReason::GivesUpDram(demand)),
+                );
+            }
+            Tier::PartlySlow(part) => {
+                let mut placement = prefer(&slow_nodes, PlacementReason::RangeGivesUpDram(demand));
+                placement.part = Some(part);
+                placements.insert(object, placement);
+            }
             // A placement that answers a finding is in DRAM already, and says more.
-            let reason = PlacementReason::KeepsDram(choice.demand);
-            let placement = ObjectPlacement::new(PlanAction::Prefer, fast_nodes.clone(), reason);
-            placements.entry(choice.object).or_insert(placement);
+            Tier::Fast if demand.access_share > 0.0 || is_named(object) => {
+                placements
+                    .entry(object)
+                    .or_insert(prefer(&fast_nodes, PlacementReason::KeepsDram(demand)));
+            }
+            Tier::Fast => {}
         }
     }
     Ok(PlanRemark::KeepsToCapacity {
         point: assignment.point,
         fixed_bytes: limit.demand.fixed_bytes(),
     })
+}
+
+fn is_allowed(profile: &Profile, node: NodeId) -> bool {
+    let mut surroundings = profile
+        .processes
+        .iter()
+        .filter_map(|process| process.surroundings.as_ref())
+        .peekable();
+    surroundings.peek().is_none() || surroundings.any(|surroundings| surroundings.allows(node))
 }
 
 /// Returns the nodes of the first recording's machine whose kind is wanted.

@@ -2,6 +2,7 @@
 //!
 //! A prediction says how a run would go on a machine with more nodes than it had.
 
+use super::crew::order_in_crew;
 use super::crew::{Crew, Post};
 use super::huge_pages::HugePageSetting;
 use memprof_profile::Profile;
@@ -51,7 +52,7 @@ pub struct ImaginedSeats {
 }
 
 impl ImaginedSeats {
-    /// Seats the pinned threads by their CPUs, and spreads each process's other workers evenly. Its
+    /// Seats the pinned threads by their CPUs, and spreads each crew's other workers evenly. Its
     /// helpers are spread by themselves.
     pub fn new(profile: &Profile, crew: &Crew, machine: ImaginedMachine) -> ImaginedSeats {
         let mut cpus = BTreeSet::new();
@@ -132,7 +133,7 @@ fn posts_to_spread<'c>(profile: &Profile, crew: &'c Crew) -> Vec<Vec<&'c Post>> 
         // A lone worker leaves the other nodes idle, so that is where its helpers would run.
         if let [worker] = &workers[..] {
             helpers.push(worker);
-            helpers.sort_by_key(|post| profile.creation_order(post.threads[0]));
+            helpers.sort_by_key(|post| order_in_crew(profile, post.threads[0]));
         } else {
             lists.push(workers.iter().collect());
         }

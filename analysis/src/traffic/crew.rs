@@ -1,9 +1,11 @@
 //! Finds the threads that do a program's work. Only they need a CPU each.
 //!
 //! Many programs start new threads for each step. Threads that follow one another fill one *post*,
-//! and a post is what gets a node. A process's *crew* is its busy posts.
+//! and a post is what gets a node. A process's *crew* is its busy posts. Processes that work on shared
+//! memory have one crew between them, which goes by the first of them, its *leader*.
 
 use super::access::Access;
+use crate::counting::Frequencies;
 use crate::counting::{saturating_sum, share};
 use memprof_profile::Profile;
 use memprof_trace::{ProcessId, ThreadId, Time};
@@ -14,10 +16,13 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 const WORKER_SHARE: f64 = 0.2;
 /// If all the other threads together have less than this share, the main thread works alone.
 const HELPERS_SHARE: f64 = 0.05;
+/// A process works on shared memory if one in this many of its samples is on some.
+const SAMPLES_FOR_EACH_SHARED: u64 = 100;
+
 /// A count is low only by chance if it is within this many standard deviations of the mean.
 const CHANCE_DEVIATIONS: f64 = 3.0;
 
-/// Threads of one process that follow one another, and so can share a CPU.
+/// Threads of one crew that follow one another, and so can share a CPU.
 #[derive(Clone, Default)]
 pub struct Post {
     /// The threads, in order of creation. There is at least one.
@@ -26,26 +31,29 @@ pub struct Post {
     pub samples: u64,
 }
 
-/// The posts of each process that was seen to run.
+/// The posts of each process that was seen to run, by its leader.
 pub struct Crew {
     /// Each process's busy posts are in order of creation, and there is at least one.
     pub posts: BTreeMap<ProcessId, Vec<Post>>,
     /// These are the posts of each process's other threads, but for its main one. They use little
     /// CPU time, but may place many pages, as those that only clear a table do.
     pub helpers: BTreeMap<ProcessId, Vec<Post>>,
+    /// The leader of each process, by its id.
+    leaders: Vec<ProcessId>,
 }
 
 impl Crew {
     /// `accesses` are all the profile's, with the serial ones marked.
     pub fn new(profile: &Profile, accesses: &[Access]) -> Crew {
         let activity = Activity::new(profile, accesses);
+        let leaders = find_leaders(profile, accesses);
         let mut active: BTreeMap<ProcessId, Vec<ThreadId>> = BTreeMap::new();
         for id in profile
             .thread_ids()
             .filter(|id| activity.last_seen[id.index()] > Time(0))
         {
             active
-                .entry(profile.thread(id).process)
+                .entry(leaders[profile.thread(id).process.index()])
                 .or_default()
                 .push(id);
         }
@@ -53,29 +61,85 @@ impl Crew {
         let mut crew = Crew {
             posts: BTreeMap::new(),
             helpers: BTreeMap::new(),
+            leaders,
         };
         for (process, mut threads) in active {
-            threads.sort_by_key(|&id| profile.creation_order(id));
+            threads.sort_by_key(|&id| order_in_crew(profile, id));
             let mut sampled = threads.clone();
             sampled.retain(|&id| profile.thread(id).samples > 0);
             if sampled.is_empty() {
                 continue;
             }
 
-            let busy = activity.busy_posts(&sampled);
+            let busy = activity.busy_posts(&sampled, process);
             let workers: BTreeSet<ThreadId> =
                 busy.iter().flat_map(|post| post.threads.clone()).collect();
-            threads.retain(|id| !workers.contains(id) && !profile.is_main_thread(*id));
+            let is_leaders_main =
+                |id: ThreadId| profile.is_main_thread(id) && profile.thread(id).process == process;
+            threads.retain(|&id| !workers.contains(&id) && !is_leaders_main(id));
             crew.helpers.insert(process, activity.posts_of(&threads));
             crew.posts.insert(process, busy);
         }
         crew
     }
 
-    /// Tells whether some process has several threads at work.
+    /// Returns the process by which the crew of `process` goes.
+    pub fn leader_of(&self, process: ProcessId) -> ProcessId {
+        self.leaders[process.index()]
+    }
+
+    /// Returns the busy posts of the crew that a process is in.
+    pub fn posts_with(&self, process: ProcessId) -> &[Post] {
+        self.posts
+            .get(&self.leader_of(process))
+            .map_or(&[], Vec::as_slice)
+    }
+
+    /// Tells whether some crew has several threads at work.
     pub fn has_several_workers(&self) -> bool {
         self.posts.values().any(|posts| posts.len() > 1)
     }
+}
+
+/// Returns a key that sorts a crew's threads by when they were created.
+pub fn order_in_crew(profile: &Profile, thread: ThreadId) -> (ProcessId, u32) {
+    (
+        profile.thread(thread).process,
+        profile.creation_order(thread),
+    )
+}
+
+/// Returns the leader of each process, by its id.
+fn find_leaders(profile: &Profile, accesses: &[Access]) -> Vec<ProcessId> {
+    let mut weights = vec![0u64; profile.processes.len()];
+    let mut shared = Frequencies::default();
+    for access in accesses {
+        let user = profile.thread(access.sample.thread).process;
+        weights[user.index()] = weights[user.index()].saturating_add(access.sample.weight);
+        if user != access.block.process {
+            shared.add((user, access.block.process), access.sample.weight);
+        }
+    }
+
+    // Each process points to an earlier one of its crew, and the leader to itself.
+    let mut leaders: Vec<ProcessId> = (0..weights.len()).map(ProcessId::at).collect();
+    let root_of = |leaders: &[ProcessId], mut process: ProcessId| {
+        while leaders[process.index()] != process {
+            process = leaders[process.index()];
+        }
+        process
+    };
+    for ((user, home), weight) in shared.by_value() {
+        if weight >= weights[user.index()] / SAMPLES_FOR_EACH_SHARED {
+            let first = root_of(&leaders, user);
+            let second = root_of(&leaders, home);
+            leaders[first.max(second).index()] = first.min(second);
+        }
+    }
+    for index in 0..leaders.len() {
+        leaders[index] = leaders[leaders[index].index()];
+    }
+    leaders
 }
 
 /// What each thread was seen to do, by its id.
@@ -112,10 +176,10 @@ impl<'a> Activity<'a> {
         }
     }
 
-    /// `threads` are the sampled ones of one process, in order of creation. There is at least one.
-    fn busy_posts(&self, threads: &[ThreadId]) -> Vec<Post> {
+    /// `threads` are the sampled ones of one crew, in order of creation. There is at least one.
+    fn busy_posts(&self, threads: &[ThreadId], leader: ProcessId) -> Vec<Post> {
         let first = threads[0];
-        if !self.profile.is_main_thread(first) {
+        if !self.profile.is_main_thread(first) || self.profile.thread(first).process != leader {
             return without_helpers(self.posts_of(threads));
         }
 

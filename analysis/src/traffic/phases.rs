@@ -207,12 +207,13 @@ fn kind_of(access: &Access, work: &Work) -> PhaseKind {
     }
 }
 
+/// Tells whether a library, given by its file name, is an OpenMP runtime.
+pub fn is_openmp_runtime(module: &str) -> bool {
+    OPENMP_RUNTIMES.iter().any(|name| module.starts_with(name))
+}
+
 fn work_of(profile: &Profile, stack: StackId) -> Work {
-    let is_runtime = |frame: &Frame| {
-        OPENMP_RUNTIMES
-            .iter()
-            .any(|name| frame.module.starts_with(name))
-    };
+    let is_runtime = |frame: &Frame| is_openmp_runtime(&frame.module);
     let frames: Vec<&Frame> = profile.stacks.frames(stack).collect();
 
     // The frames come innermost first.

@@ -11,6 +11,8 @@ use super::segments::{Point, Timing, fit_segments};
 use crate::counting::count_distinct;
 use crate::traffic::{Access, shortest_stretch_ns, weight_of};
 use memprof_trace::NodeId;
+use memprof_trace::ProcessId;
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 
 const FOLDS: usize = 5;
@@ -226,16 +228,21 @@ impl<'e, 'a> Evidence<'e, 'a> {
     /// This is how OpenMP's static schedule, and most loops that are split by hand, deal out work.
     fn equal_parts(&self) -> Placement {
         let WhatIf { view, seats } = self.what_if;
-        let processes: BTreeSet<_> = self
-            .accesses
-            .iter()
-            .map(|access| access.block.process)
-            .collect();
+        let process_of = |thread| view.profile.thread(thread).process;
+        let mut is_shared_by_process: BTreeMap<ProcessId, bool> = BTreeMap::new();
+        for access in &self.accesses {
+            let is_shared = is_shared_by_process
+                .entry(access.block.process)
+                .or_default();
+            *is_shared |= process_of(access.sample.thread) != access.block.process;
+        }
 
         let mut segments = Vec::new();
-        for process in processes {
-            let posts = view.crew.posts.get(&process).into_iter().flatten();
-            let threads = posts.map(|post| post.threads[0]);
+        for (process, is_shared) in is_shared_by_process {
+            let posts = view.crew.posts_with(process).iter();
+            let threads = posts
+                .map(|post| post.threads[0])
+                .filter(|&thread| is_shared || process_of(thread) == process);
             let nodes: Vec<NodeId> = threads
                 .filter_map(|thread| seats.of(thread).or(view.usual_node(thread)))
                 .collect();

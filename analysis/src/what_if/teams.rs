@@ -61,14 +61,14 @@ impl Links {
         })
     }
 
-    /// Exchanges seats among the free threads of each process, if that clearly helps, and clearly
+    /// Exchanges seats among the free threads of each crew, if that clearly helps, and clearly
     /// splits the users of no object.
     pub fn seat_teams_together(&self, view: &NodeView, seats: &mut Seats) {
         let links = self.of_objects.iter().flat_map(|links| &links.by_address);
         let mut choosing: FxHashMap<ProcessId, Vec<[ThreadId; 2]>> = FxHashMap::default();
         for link in links.clone().step_by(2) {
             choosing
-                .entry(view.profile.thread(link[0]).process)
+                .entry(view.crew.leader_of(view.profile.thread(link[0]).process))
                 .or_default()
                 .push(*link);
         }

@@ -3,6 +3,7 @@
 //!
 //! A doc comment on a subcommand or a flag is its text in `--help` and in the manual.
 
+mod apply;
 mod bandwidth;
 mod compare;
 mod doctor;
@@ -51,6 +52,8 @@ enum MemprofCommand {
     Watch(watch::WatchArguments),
     /// Run a program under a placement plan, with no profiling
     Run(run::RunArguments),
+    /// Move the pages and pin the threads of a running program, as a placement plan says
+    Apply(apply::ApplyArguments),
     /// Time a program under several placements
     Compare(compare::CompareArguments),
     /// Measure latency and bandwidth from each node's CPUs to each node's memory
@@ -98,6 +101,7 @@ fn run_command(command: MemprofCommand) -> Result<ExitCode> {
         MemprofCommand::Run(arguments) => return Ok(run::run(&arguments)),
         MemprofCommand::Stat(arguments) => return stat::run(&arguments),
 
+        MemprofCommand::Apply(arguments) => return apply::run(&arguments),
         MemprofCommand::Pause(arguments) => pause::run(arguments, SamplingState::Paused)?,
         MemprofCommand::Resume(arguments) => pause::run(arguments, SamplingState::Running)?,
         MemprofCommand::Top(arguments) => top::run(&arguments)?,

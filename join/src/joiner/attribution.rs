@@ -10,6 +10,7 @@ use super::process::ProcessState;
 use super::settings::JoinSettings;
 use super::space::Holder;
 use memprof_trace::balancing::{Balancing, PageMove};
+use memprof_trace::joined::SharedHome;
 use memprof_trace::joined::{
     FaultSite, JoinedInstance, JoinedRecord, JoinedSample, ObjectKey, OriginKind, PageOwner,
     PlacingFault, SampleSubject,
@@ -63,6 +64,7 @@ impl Attribution<'_> {
                     instance: occupant.instance,
                     first_touch: self.placing_fault(data.address),
                     holder: self.holder_of(occupant.instance, data.address),
+                    shared: self.shared_home(data.address),
                 }
             }
         };
@@ -164,8 +166,9 @@ impl Attribution<'_> {
     fn occupant(&mut self, address: Address) -> Occupant {
         // Only the preloaded library gives a process an image number.
         let has_library = self.process.image.is_some();
-        let sees_blocks = has_library && !self.process.program.has_own_allocator;
-        match self.process.space.holder(address.0, &self.process.ledger) {
+        let sees_blocks = self.process.has_its_blocks_seen();
+        let ProcessState { space, ledger, .. } = &*self.process;
+        match space.holder(address.0, ledger, &self.catalog.segments) {
             // The program did not map this, and no block is there, so it is the allocator's.
             Some(Holder::Untracked(mapping)) if sees_blocks => {
                 let kind = if self.settings.skips_small_blocks {
@@ -208,9 +211,14 @@ impl Attribution<'_> {
         if !self.catalog.is_pool(inner?.origin) {
             return None;
         }
-        let space = &self.process.space;
-        match space.outer_holder(address.0, &self.process.ledger)? {
-            Holder::Object(outer) | Holder::Untracked(outer) => Some(outer),
-        }
+        let ProcessState { space, ledger, .. } = &*self.process;
+        let outer = space.outer_holder(address.0, ledger, &self.catalog.segments)?;
+        Some(outer.instance())
+    }
+
+    fn shared_home(&self, address: Address) -> Option<SharedHome> {
+        self.catalog
+            .segments
+            .home(self.process.space.shared_view(address)?)
     }
 }

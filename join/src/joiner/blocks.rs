@@ -94,6 +94,11 @@ impl Blocks {
         entries.map(|(&start, facts)| facts.starting_at(start))
     }
 
+    /// Returns how many blocks there are.
+    pub fn count(&self) -> usize {
+        self.by_start.iter().map(HashMap::len).sum()
+    }
+
     fn starting_at(&self, start: u64) -> Option<LiveBlock> {
         let facts = self.by_start[shard(start)].get(&start)?;
         Some(facts.starting_at(start))

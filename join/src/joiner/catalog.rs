@@ -4,6 +4,7 @@
 //! stack that created them, and a label. An announcement carries no number, because readers count
 //! the records of each kind in order.
 
+use super::segments::Segments;
 use memprof_trace::joined::{CodeLocation, JoinedRecord, Origin, OriginKind};
 use memprof_trace::sample::{Module, Note};
 use memprof_trace::{ModuleId, OriginId, ProcessId, StackId, ThreadId, Tid, Time};
@@ -54,10 +55,14 @@ impl<K: Hash + Eq> Numbering<K> {
 #[derive(Default)]
 pub struct Catalog {
     pub output: Vec<JoinedRecord>,
+    pub segments: Segments,
+    /// The first warning of a program that went unrecorded because it ran as another user.
+    pub other_user_warning: Option<String>,
     modules: Numbering<Vec<u8>>,
     stacks: Numbering<(StackId, CodeLocation)>,
     origins: Numbering<Origin>,
     pool_origins: FxHashSet<OriginId>,
+    named_ranges: FxHashSet<OriginId>,
     thread_count: u32,
     warnings: FxHashSet<String>,
 }
@@ -100,14 +105,22 @@ impl Catalog {
     }
 
     fn note_kind(&mut self, origin: OriginId, kind: OriginKind) {
-        if kind == OriginKind::Pool {
+        if matches!(kind, OriginKind::Pool | OriginKind::NamedRange) {
             self.pool_origins.insert(origin);
+        }
+        if kind == OriginKind::NamedRange {
+            self.named_ranges.insert(origin);
         }
     }
 
     /// Tells whether an origin is that of a pool's objects, or of a named range.
     pub fn is_pool(&self, origin: OriginId) -> bool {
         self.pool_origins.contains(&origin)
+    }
+
+    /// Tells whether an origin is that of a named range that a plan could place.
+    pub fn is_named_range(&self, origin: OriginId) -> bool {
+        self.named_ranges.contains(&origin)
     }
 
     /// Returns the id of a source of objects whose creation was not seen.

@@ -8,6 +8,8 @@ use super::ranges::span;
 use memprof_trace::Address;
 use memprof_trace::joined::{JoinedInstance, PlacingFault};
 use memprof_trace::sample::Fault;
+use memprof_trace::snapshot::SharedView;
+use std::ops::Range;
 
 /// The balancer leaves a new process alone for this long, and from Linux 6.4 a new mapping too.
 const SCAN_DELAY_NS: u64 = 1_000_000_000;
@@ -19,9 +21,15 @@ impl Attribution<'_> {
     /// around it.
     pub(super) fn placing_fault(&self, address: Address) -> Option<PlacingFault> {
         let space = &self.process.space;
-        let fault = match space.fault_on_page(address) {
-            None if self.settings.huge_pages => space.fault_on_huge_page(address),
-            found => found,
+        let fault = match space.shared_view(address) {
+            Some(view) => self
+                .catalog
+                .segments
+                .fault_on_page(view, self.page_in_segment(view, address)),
+            None => match space.fault_on_page(address) {
+                None if self.settings.huge_pages => space.fault_on_huge_page(address),
+                found => found,
+            },
         };
         let fault = fault.filter(|fault| !fault.may_be_hinting)?;
         Some(PlacingFault {
@@ -64,6 +72,11 @@ impl Attribution<'_> {
         let count = bytes.div_ceil(page_size.bytes());
         let mut pages = span(page_size.page_of(fault.address) / count * count, count);
         placing.is_huge = count > 1;
+        if let Some(view) = self.process.space.shared_view(fault.address) {
+            let first = self.page_in_segment(view, fault.address) / count * count;
+            self.note_shared_placement(view, span(first, count), placing);
+            return;
+        }
         placing.raced_until = placing.is_huge.then(|| self.now.plus(RACE_NS));
 
         if let Some(earlier) = self.process.space.fault_on_page(fault.address) {
@@ -97,5 +110,25 @@ impl Attribution<'_> {
             pages = pages.start.max(own.start)..pages.end.min(own.end);
         }
         faults.insert(pages, placing);
+    }
+
+    /// If faults went unseen at any time since the segment was made, the page may have been there
+    /// already, and this process has only come to it.
+    fn note_shared_placement(
+        &mut self,
+        view: SharedView,
+        pages: Range<u64>,
+        placing: PlacingFault,
+    ) {
+        let segments = &mut self.catalog.segments;
+        let was_watched = |segment: JoinedInstance| segment.born >= self.settings.resumed_at;
+        if !self.settings.is_attached && segments.instance(view).is_some_and(was_watched) {
+            segments.note_fault(view, pages, placing);
+        }
+    }
+
+    fn page_in_segment(&self, view: SharedView, address: Address) -> u64 {
+        let offset = address.0.wrapping_sub(view.base);
+        self.process.space.page_size.page_of(Address(offset))
     }
 }

@@ -1,12 +1,18 @@
 //! What each record that the recorder got from the kernel does to the join.
 
 use super::attribution::Attribution;
+use super::catalog::Catalog;
 use super::ending::Ending;
 use super::ranges::span;
+use super::segments::NewView;
+use super::space::AddressSpace;
 use super::state::Joiner;
+use memprof_trace::OriginId;
+use memprof_trace::backing::{Backing, NamedAs, SYSTEM_V_LABEL};
 use memprof_trace::joined::{JoinedRecord, OriginKind};
 use memprof_trace::sample::{KernelRecord, Note, THREAD_STACK, Task};
-use memprof_trace::{Address, CpuId, Pid, Tid, Time};
+use memprof_trace::{CpuId, Pid, Tid, Time};
+use std::ops::Range;
 
 /// A program that was attached to has no allocation stacks to tell its mappings apart. There, an
 /// anonymous mapping of at least this size is an object by itself, and smaller ones share one.
@@ -43,7 +49,19 @@ impl Joiner {
                 start,
                 length,
                 name,
-            } => self.add_mapping(pid, start, length, &name),
+                backing,
+            } => self.add_mapping(pid, span(start.0, length), &name, backing),
+            KernelRecord::Census(census) => self.add_census(&census),
+            KernelRecord::Surroundings(pid, surroundings) => {
+                if let Some(&process) = self.by_pid.get(&pid) {
+                    let record = JoinedRecord::Surroundings(process, surroundings);
+                    self.catalog.output.push(record);
+                }
+            }
+            KernelRecord::Barred(pid, barrier) => {
+                let (process, _) = self.process_or_new(pid);
+                process.barrier = Some(barrier);
+            }
             KernelRecord::Module(pid, loaded) => {
                 let (process, catalog) = self.process_or_new(pid);
                 process.load_module(loaded, catalog);
@@ -64,8 +82,14 @@ impl Joiner {
     }
 
     fn note(&mut self, note: Note) {
-        if let Note::Setup(setup) = &note {
-            self.settings.learn(setup);
+        match &note {
+            Note::Setup(setup) => self.settings.learn(setup),
+            Note::Paused(false) => {
+                self.settings.resumed_at = self.now;
+                // A capture begins here, and must be able to leave out all the totals before it.
+                self.flush(self.now);
+            }
+            _ => {}
         }
         self.catalog.output.push(JoinedRecord::Note(self.now, note));
     }
@@ -91,11 +115,13 @@ impl Joiner {
         };
         let modules = parent.space.modules.clone();
         let kernel_mappings = parent.space.kernel_mappings.clone();
+        let shared_views = parent.space.shared_views.clone();
         let program = parent.program.clone();
 
         let (child, _) = self.process_or_new(child);
         child.space.modules = modules;
         child.space.kernel_mappings = kernel_mappings;
+        child.space.shared_views = shared_views;
         child.program.command = program.command;
         child.program.executable = program.executable;
     }
@@ -127,27 +153,69 @@ impl Joiner {
         catalog.output.push(JoinedRecord::Affinity(thread, cpus));
     }
 
-    /// `name` is the kernel's for the mapping. Mappings that get the same origin, which here is a
-    /// kind and a label, are reported as one object.
-    fn add_mapping(&mut self, pid: Pid, start: Address, length: u64, name: &str) {
-        let is_own_object = self.settings.is_attached && length >= OWN_OBJECT_BYTES;
+    /// `name` is the kernel's for the mapping.
+    fn add_mapping(&mut self, pid: Pid, range: Range<u64>, name: &str, backing: Option<Backing>) {
+        let is_attached = self.settings.is_attached;
         let (process, catalog) = self.process_or_new(pid);
-        let origin = match name {
-            THREAD_STACK => catalog.origin_without_stack(OriginKind::Stack, THREAD_STACK),
-            "[stack]" => catalog.origin_without_stack(OriginKind::Stack, ""),
-            "" if is_own_object => {
-                let label = format!("anonymous mapping at {:#x}", start.0);
-                catalog.origin_without_stack(OriginKind::Anonymous, &label)
-            }
-            path if path.starts_with('/') && !path.starts_with("/dev/zero") => {
-                catalog.origin_without_stack(OriginKind::File, path)
-            }
-            other => catalog.origin_without_stack(OriginKind::Anonymous, other),
-        };
+        let space = &mut process.space;
+        let origin =
+            if is_attached && name.is_empty() && range.end - range.start >= OWN_OBJECT_BYTES {
+                own_origin(space, &range, catalog)
+            } else {
+                origin_by_name(name, backing, catalog)
+            };
+
         // An arena is memory that the allocator has mapped in order to hand it out as blocks.
         let may_be_arena = name.is_empty() || name == "[heap]" || name.starts_with("[anon:");
-        process
-            .space
-            .add_kernel_mapping(span(start.0, length), origin, may_be_arena);
+        space.add_kernel_mapping(range.clone(), origin, may_be_arena);
+
+        // The kernel also reports each change to the protection of a mapping that the library knows.
+        if space.mappings.get(range.start).is_none() {
+            space.shared_views.remove(range.clone());
+        }
+        // Where there is a library, it reports the same mapping next, with the call that made it.
+        if let Some(backing) = backing
+            && process.image.is_none()
+        {
+            let added = catalog.segments.add_view(NewView {
+                range: range.clone(),
+                backing,
+                path: name,
+                process: process.id,
+                origin,
+                made_by: None,
+            });
+            space.shared_views.insert(range, added.view);
+        }
     }
+}
+
+/// The kernel joins a new anonymous mapping to its neighbour, and reports the two as one. That is
+/// still the same object.
+fn own_origin(space: &AddressSpace, range: &Range<u64>, catalog: &mut Catalog) -> OriginId {
+    let earlier = space.kernel_mappings.overlapping(range.clone());
+    let swallowed = earlier.filter(|(part, mapping)| {
+        let is_within = range.start <= part.start && part.end <= range.end;
+        is_within && mapping.may_be_arena && part.end - part.start >= OWN_OBJECT_BYTES
+    });
+    if let Some((_, largest)) = swallowed.max_by_key(|(part, _)| part.end - part.start) {
+        return largest.origin;
+    }
+    let label = format!("anonymous mapping at {:#x}", range.start);
+    catalog.origin_without_stack(OriginKind::Anonymous, &label)
+}
+
+/// Mappings that get the same origin, which here is a kind and a label, are reported as one object.
+fn origin_by_name(name: &str, backing: Option<Backing>, catalog: &mut Catalog) -> OriginId {
+    let (kind, label) = match (name, NamedAs::of(name)) {
+        (THREAD_STACK, _) => (OriginKind::Stack, THREAD_STACK),
+        ("[stack]", _) => (OriginKind::Stack, ""),
+        (_, NamedAs::SystemV) if backing.is_some() => (OriginKind::SystemV, SYSTEM_V_LABEL),
+        (_, NamedAs::Anonymous) if backing.is_some() => {
+            (OriginKind::SharedAnonymous, "anonymous shared memory")
+        }
+        (_, NamedAs::Anonymous) => (OriginKind::Anonymous, name),
+        (_, NamedAs::File | NamedAs::SystemV) => (OriginKind::File, name),
+    };
+    catalog.origin_without_stack(kind, label)
 }

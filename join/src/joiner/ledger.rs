@@ -48,6 +48,8 @@ pub struct Ledger {
     sites: Vec<LedgerSite>,
     /// The position of each of the process's own sites.
     positions: FxHashMap<(OriginId, ThreadId), u32>,
+    /// The position of each site that [`Self::uncounted_site`] has made.
+    uncounted_positions: FxHashMap<OriginId, u32>,
     /// The sites that have changed since the last report.
     active: Vec<u32>,
     heap_bytes: u64,
@@ -88,6 +90,17 @@ impl Ledger {
         })
     }
 
+    /// Returns the position of a site for shared memory that another process has counted.
+    pub fn uncounted_site(&mut self, origin: OriginId, thread: ThreadId) -> u32 {
+        *self.uncounted_positions.entry(origin).or_insert_with(|| {
+            self.sites.push(LedgerSite {
+                is_inherited: true,
+                ..LedgerSite::new(origin, thread)
+            });
+            self.sites.len() as u32 - 1
+        })
+    }
+
     /// Describes a block as a sample will carry it.
     pub fn instance(&self, block: LiveBlock) -> Option<JoinedInstance> {
         let site = self.sites.get(block.site as usize)?;
@@ -106,6 +119,8 @@ impl Ledger {
         if let Some(activity) = self.change_size(block.site, block.size) {
             activity.allocations = activity.allocations.wrapping_add(1);
             activity.bytes = activity.bytes.wrapping_add(block.size);
+            let rise = activity.bytes.saturating_sub(activity.freed_bytes);
+            activity.rise_bytes = activity.rise_bytes.max(rise);
         }
         self.highest_lately = self.highest_lately.max(self.heap_bytes);
         if self.heap_bytes > self.peak_bytes {

@@ -11,6 +11,7 @@ use super::ranges::span;
 use super::space::AddressSpace;
 use memprof_trace::joined::{FaultCount, FaultSite, Interval, JoinedSample, Usage};
 use memprof_trace::machine::PageSize;
+use memprof_trace::sample::Barrier;
 use memprof_trace::sample::LoadedModule;
 use memprof_trace::snapshot::{LiveBlock, PendingAccess, RangeEntry};
 use memprof_trace::{ModuleId, ProcessId, ThreadId, Tid, Time};
@@ -43,6 +44,8 @@ pub struct Inheritance {
 #[derive(Default)]
 pub struct ProcessState {
     pub id: ProcessId,
+    /// When it was first seen, or 0 if that was before a snapshot.
+    pub start: Time,
     /// The library's number for it, unless the library is not in it.
     pub image: Option<u32>,
     pub program: ProgramIdentity,
@@ -52,6 +55,8 @@ pub struct ProcessState {
     pub began_with_exec: bool,
     /// It has called exec, which may have failed.
     pub tried_exec: bool,
+    /// Why the library could not be in it, as far as the recorder could tell.
+    pub barrier: Option<Barrier>,
     pub space: AddressSpace,
     pub ledger: Ledger,
     pub threads: FxHashMap<Tid, ThreadId>,
@@ -71,15 +76,21 @@ pub struct ProcessState {
 
 impl ProcessState {
     /// Returns a process of which nothing is known yet.
-    pub fn new(id: ProcessId, page_size: PageSize) -> ProcessState {
+    pub fn new(id: ProcessId, start: Time, page_size: PageSize) -> ProcessState {
         ProcessState {
             id,
+            start,
             space: AddressSpace {
                 page_size,
                 ..AddressSpace::default()
             },
             ..ProcessState::default()
         }
+    }
+
+    /// Tells whether the library is in it, and its malloc is the library's.
+    pub fn has_its_blocks_seen(&self) -> bool {
+        self.image.is_some() && !self.program.has_own_allocator
     }
 
     /// Copies what a child that is forked now would start with.
@@ -177,6 +188,7 @@ impl ProcessState {
         self.remove_overlays(range.clone());
         self.lose_pages(&range, now);
         self.space.kernel_mappings.remove(range.clone());
+        self.space.shared_views.remove(range.clone());
 
         let removed = self.space.mappings.remove(range);
         for part in &removed {

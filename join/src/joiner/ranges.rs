@@ -62,6 +62,11 @@ impl<V: Copy + Eq> Ranges<V> {
         self.0.overlapping(range)
     }
 
+    /// Visits every range with its value, in order.
+    pub fn iter(&self) -> impl Iterator<Item = (&Range<u64>, &V)> {
+        self.0.iter()
+    }
+
     /// Returns every range with its value, in order.
     pub fn entries(&self) -> Vec<RangeEntry<V>> {
         let entry = |(range, &value): (&Range<u64>, &V)| RangeEntry {

@@ -18,6 +18,8 @@ pub struct JoinSettings {
     pub records_kernel_faults: bool,
     /// When the run began.
     pub start: Time,
+    /// When sampling last began again after a pause, or 0 if it has had none.
+    pub resumed_at: Time,
 }
 
 impl JoinSettings {

@@ -15,6 +15,7 @@ use super::space::AddressSpace;
 use super::state::{AnnouncedFork, Joiner};
 use super::stream::{DefinedStack, StreamAuthor, StreamState};
 use memprof_trace::Pid;
+use memprof_trace::Time;
 use memprof_trace::joined::{FaultCount, JoinedRecord};
 use memprof_trace::machine::PageSize;
 use memprof_trace::sample::{Note, Setup};
@@ -28,6 +29,7 @@ pub struct JoinHistory {
     catalog: Catalog,
     process_count: usize,
     setup: Option<Box<Setup>>,
+    resumed_at: Time,
 }
 
 impl JoinHistory {
@@ -37,6 +39,7 @@ impl JoinHistory {
             match record {
                 JoinedRecord::Process { .. } => self.process_count += 1,
                 JoinedRecord::Note(_, Note::Setup(setup)) => self.setup = Some(setup.clone()),
+                JoinedRecord::Note(time, Note::Paused(false)) => self.resumed_at = *time,
                 other => self.catalog.restore(other),
             }
         }
@@ -67,6 +70,7 @@ impl Joiner {
             interval: self.interval.clone(),
             processes,
             forks,
+            segments: self.catalog.segments.save(),
             streams: streams.map(|(&id, state)| save_stream(id, state)).collect(),
         }
     }
@@ -74,6 +78,10 @@ impl Joiner {
     /// Makes a new joiner what it was when [`Self::live_state`] gave `live`.
     pub(crate) fn restore(&mut self, live: LiveState, history: JoinHistory) {
         self.catalog = history.catalog;
+        for segment in live.segments {
+            self.catalog.segments.insert(segment);
+        }
+        self.settings.resumed_at = history.resumed_at;
         if let Some(setup) = &history.setup {
             self.settings.learn(setup);
         }
@@ -123,6 +131,7 @@ impl Joiner {
             slots: slots.collect(),
             last_freed: stream.last_freed,
             last_unmapped: stream.last_unmapped,
+            last_view: stream.last_view,
             unmapped_at: stream.unmapped_at,
             thread_stack: stream.thread_stack,
         };
@@ -140,6 +149,7 @@ fn save_stream(id: u32, stream: &StreamState) -> StreamSnapshot {
         slots: stream.slots.iter().map(|slot| slot.stack).collect(),
         last_freed: stream.last_freed,
         last_unmapped: stream.last_unmapped.clone(),
+        last_view: stream.last_view.clone(),
         unmapped_at: stream.unmapped_at,
         thread_stack: stream.thread_stack.clone(),
     }
@@ -156,6 +166,7 @@ fn save_process(pid: Pid, process: &ProcessState) -> ProcessSnapshot {
         usage: process.usage,
         began_with_exec: process.began_with_exec,
         tried_exec: process.tried_exec,
+        barrier: process.barrier,
         threads: threads.map(|(&tid, &thread)| (tid, thread)).collect(),
         memory: save_memory(&process.program, &process.space, &process.ledger),
         heap: process.ledger.heap_snapshot(),
@@ -177,6 +188,7 @@ fn restore_process(saved: ProcessSnapshot, page_size: PageSize) -> ProcessState 
         usage: saved.usage,
         began_with_exec: saved.began_with_exec,
         tried_exec: saved.tried_exec,
+        barrier: saved.barrier,
         threads: saved.threads.into_iter().collect(),
         unmatched_frees: UnmatchedEvents(saved.unmatched_frees.into()),
         unmatched_allocations: UnmatchedEvents(saved.unmatched_allocations.into()),
@@ -208,6 +220,7 @@ fn save_memory(program: &ProgramIdentity, space: &AddressSpace, ledger: &Ledger)
         modules: space.modules.entries(),
         kernel_mappings: space.kernel_mappings.entries(),
         placing_faults: space.placing_faults.entries(),
+        shared_views: space.shared_views.entries(),
     }
 }
 
@@ -223,6 +236,7 @@ fn restore_memory(saved: MemorySnapshot, heap: HeapSnapshot, page_size: PageSize
             overlays: Ranges::from_entries(saved.overlays),
             heap: saved.heap_blocks.into_iter().collect(),
             modules: Ranges::from_entries(saved.modules),
+            shared_views: Ranges::from_entries(saved.shared_views),
             mappings: Ranges::from_entries(saved.mappings),
             kernel_mappings: Ranges::from_entries(saved.kernel_mappings),
             placing_faults: Ranges::from_entries(saved.placing_faults),

@@ -7,10 +7,12 @@ use super::blocks::Blocks;
 use super::catalog::Catalog;
 use super::ledger::Ledger;
 use super::ranges::Ranges;
+use super::segments::Segments;
 use memprof_trace::joined::{CodeLocation, JoinedInstance, ObjectKey, OriginKind, PlacingFault};
 use memprof_trace::log::TRUNCATED_FRAME;
 use memprof_trace::machine::PageSize;
 use memprof_trace::sample::LoadedModule;
+use memprof_trace::snapshot::SharedView;
 use memprof_trace::snapshot::{KernelMapping, LiveBlock, PlacedModule};
 use memprof_trace::{Address, ModuleId, OriginId, StackId, Time};
 use std::ops::Range;
@@ -23,6 +25,8 @@ pub struct AddressSpace {
     pub overlays: Ranges<LiveBlock>,
     pub heap: Blocks,
     pub modules: Ranges<PlacedModule>,
+    /// The mappings whose pages other processes can have too.
+    pub shared_views: Ranges<SharedView>,
     /// What is left of each mapping that the program made.
     pub mappings: Ranges<LiveBlock>,
     /// The mappings of which only the kernel has spoken.
@@ -38,6 +42,15 @@ pub enum Holder {
     Object(JoinedInstance),
     /// It lies in this anonymous mapping, and in no object that the library reported.
     Untracked(JoinedInstance),
+}
+
+impl Holder {
+    /// Returns the block or the mapping, of either sort.
+    pub fn instance(self) -> JoinedInstance {
+        match self {
+            Holder::Object(instance) | Holder::Untracked(instance) => instance,
+        }
+    }
 }
 
 /// Describes memory whose allocation was not seen. An instance is one block or mapping, and its
@@ -122,16 +135,21 @@ impl AddressSpace {
     }
 
     /// Finds what holds `address`, in the innermost layer that has anything there.
-    pub fn holder(&self, address: u64, ledger: &Ledger) -> Option<Holder> {
+    pub fn holder(&self, address: u64, ledger: &Ledger, segments: &Segments) -> Option<Holder> {
         let pool_object = self.pool_objects.find(address);
         match pool_object.or_else(|| self.overlays.get(address)) {
             Some(block) => ledger.instance(block).map(Holder::Object),
-            None => self.outer_holder(address, ledger),
+            None => self.outer_holder(address, ledger, segments),
         }
     }
 
     /// Finds what holds `address`, leaving out pools' objects, named ranges and stacks.
-    pub fn outer_holder(&self, address: u64, ledger: &Ledger) -> Option<Holder> {
+    pub fn outer_holder(
+        &self,
+        address: u64,
+        ledger: &Ledger,
+        segments: &Segments,
+    ) -> Option<Holder> {
         if let Some(block) = self.heap.find(address) {
             return ledger.instance(block).map(Holder::Object);
         }
@@ -139,6 +157,9 @@ impl AddressSpace {
             // A module is given its load bias as its start, and no size. An offset from that start
             // is then an address in the file's own tables, by which the variable is found later.
             return Some(Holder::Object(unowned(module.origin, module.bias, 0)));
+        }
+        if let Some(view) = self.shared_views.get(address) {
+            return segments.instance(view).map(Holder::Object);
         }
         if let Some(mapping) = self.mappings.get(address) {
             return ledger.instance(mapping).map(Holder::Object);
@@ -152,6 +173,13 @@ impl AddressSpace {
         } else {
             Some(Holder::Object(instance))
         }
+    }
+
+    /// Returns the view of a shared segment that has `address`. A library's file is no segment: its
+    /// variables are each process's own.
+    pub fn shared_view(&self, address: Address) -> Option<SharedView> {
+        let view = self.shared_views.get(address.0)?;
+        self.modules.get(address.0).is_none().then_some(view)
     }
 
     /// Identifies the object at `address`, which [`Self::holder`] found to be in `instance`.

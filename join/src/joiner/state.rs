@@ -13,6 +13,7 @@ use memprof_trace::log::event::FOREIGN_PID;
 use memprof_trace::machine::PageSize;
 use memprof_trace::{Address, Pid, ProcessId, Tid, Time};
 use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
 const SHORTEST_INTERVAL_NS: u64 = 10_000_000;
 /// An interval is this many times shorter than the run so far, so their number grows only with the
@@ -28,6 +29,8 @@ pub enum ProgramState {
     Ended,
     /// The join stops here, but the program may go on.
     MayBeRunning,
+    /// The same, but the run up to here is all that was wanted, so nothing is missing.
+    Captured,
 }
 
 /// A fork whose child has not yet appeared.
@@ -53,6 +56,8 @@ pub struct Joiner {
     /// The interval that `now` is in, with the totals of the processes that have ended in it.
     pub(super) interval: Interval,
     pub(super) thread_pointers: Vec<(Tid, Address)>,
+    /// No census is joined before this time.
+    pub(super) next_census: Time,
     start: Time,
     retired_streams: Vec<u32>,
 }
@@ -80,6 +85,7 @@ impl Joiner {
                 ..Interval::default()
             },
             thread_pointers: Vec::new(),
+            next_census: start,
             start,
             retired_streams: Vec::new(),
         }
@@ -99,6 +105,11 @@ impl Joiner {
     /// thread-local variables are reached.
     pub fn take_thread_pointers(&mut self) -> Vec<(Tid, Address)> {
         std::mem::take(&mut self.thread_pointers)
+    }
+
+    /// Returns the first warning of a program that went unrecorded because it ran as another user.
+    pub fn other_user_warning(&self) -> Option<&str> {
+        self.catalog.other_user_warning.as_deref()
     }
 
     /// Returns the streams whose process has ended since the last call.
@@ -137,8 +148,11 @@ impl Joiner {
     /// Ends every process that is left, and passes on all that was held back.
     pub fn finish(&mut self, state: ProgramState) {
         let ending = match state {
-            ProgramState::Ended => Ending::Gone,
-            ProgramState::MayBeRunning => Ending::Unknown,
+            // What was attached to is not waited for, and the kernel has reported each end.
+            ProgramState::Ended if !self.settings.is_attached => Ending::Gone,
+            ProgramState::Ended | ProgramState::MayBeRunning | ProgramState::Captured => {
+                Ending::Unknown
+            }
         };
         let mut pids: Vec<Pid> = self.by_pid.keys().copied().collect();
         pids.sort_unstable_by_key(|pid| self.by_pid[pid]);
@@ -167,6 +181,10 @@ impl Joiner {
             process.report(interval);
         });
 
+        if self.catalog.segments.needs_sweep() {
+            self.sweep_segments();
+        }
+
         // Intervals in which nothing happened are stepped over, up to the one that holds `now`.
         let mut start = self.interval.end;
         let mut end = start;
@@ -180,6 +198,24 @@ impl Joiner {
             end,
             ..Interval::default()
         });
+    }
+
+    /// Forgets the shared segments that nothing maps any longer.
+    fn sweep_segments(&mut self) {
+        let living = self
+            .processes
+            .iter()
+            .flatten()
+            .map(|process| &process.space);
+        let unborn = self.forks.values().map(|fork| &fork.inheritance.space);
+        let mut mapped = FxHashSet::default();
+        for space in living.chain(unborn) {
+            mapped.extend(space.shared_views.iter().map(|(_, view)| view.segment));
+        }
+        for stream in self.streams.values() {
+            mapped.extend(stream.last_view.as_ref().map(|last| last.value.segment));
+        }
+        self.catalog.segments.sweep(&mapped);
     }
 
     /// Passes on the current interval, unless nothing happened in it, and starts `next`.
@@ -213,7 +249,7 @@ impl Joiner {
             ProcessId::at(self.processes.len() - 1)
         });
         let process = self.processes[id.index()]
-            .get_or_insert_with(|| Box::new(ProcessState::new(id, self.page_size)));
+            .get_or_insert_with(|| Box::new(ProcessState::new(id, self.now, self.page_size)));
         (process, &mut self.catalog)
     }
 

@@ -3,6 +3,7 @@
 //! Events are kept short by referring to earlier ones of their stream: an allocation names its call
 //! stack by a slot, and a failed call is taken back by a bare "undo".
 
+use memprof_trace::snapshot::SharedView;
 use memprof_trace::snapshot::{FreedBlock, LiveBlock, RangeEntry};
 use memprof_trace::{ProcessId, StackId, ThreadId, Tid, Time};
 use std::ops::Range;
@@ -25,6 +26,8 @@ pub struct StreamState {
     /// The parts of mappings that it unmapped last, unless it has freed anything since.
     pub last_unmapped: Vec<RangeEntry<LiveBlock>>,
     pub unmapped_at: Time,
+    /// The view of a shared segment that those parts were, if they were one.
+    pub last_view: Option<RangeEntry<SharedView>>,
     /// The addresses of its thread's stack.
     pub thread_stack: Range<u64>,
 }

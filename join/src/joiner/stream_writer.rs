@@ -6,11 +6,13 @@
 //! totals of each site.
 
 use super::catalog::Catalog;
+use super::logged_mappings::LoggedMapping;
 use super::process::ProcessState;
 use super::ranges::span;
 use super::stream::{DefinedStack, KnownSite, StreamState};
+use memprof_trace::OriginId;
 use memprof_trace::joined::{JoinedRecord, OriginKind};
-use memprof_trace::log::event::{HeapEvent, MapKind, RareEvent, StackSlot};
+use memprof_trace::log::event::{HeapEvent, RareEvent, StackSlot};
 use memprof_trace::log::{MAX_STACK_DEPTH, STACK_SLOTS};
 use memprof_trace::sample::{LoadedModule, Module};
 use memprof_trace::snapshot::{FreedBlock, LiveBlock};
@@ -116,7 +118,14 @@ impl StreamWriter<'_> {
                 kind,
                 label,
                 stack,
-            } => self.map(span(start.0, length), kind, &text(label), stack),
+                backing,
+            } => self.map(LoggedMapping {
+                range: span(start.0, length),
+                kind,
+                label: &text(label),
+                slot: stack,
+                backing,
+            }),
             RareEvent::Unmap { start, length } => self.unmap(start, length),
             RareEvent::PoolAllocate {
                 address,
@@ -177,14 +186,23 @@ impl StreamWriter<'_> {
     }
 
     /// Returns the position in the ledger at which this thread's objects of one origin are counted.
-    fn site(&mut self, kind: OriginKind, slot: Option<StackSlot>, label: &str) -> u32 {
-        let defined = slot.and_then(|slot| self.stream.slots.get(usize::from(slot)));
-        let stack = defined.map_or(StackId::default(), |defined| defined.stack);
-        let origin = self.catalog.origin(kind, stack, label);
+    pub(super) fn site(&mut self, kind: OriginKind, slot: Option<StackSlot>, label: &str) -> u32 {
+        let origin = self.origin(kind, slot, label);
         self.process.ledger.site(origin, self.thread)
     }
 
-    fn count_new_block(&mut self, start: u64, size: u64, site: u32) -> LiveBlock {
+    pub(super) fn origin(
+        &mut self,
+        kind: OriginKind,
+        slot: Option<StackSlot>,
+        label: &str,
+    ) -> OriginId {
+        let defined = slot.and_then(|slot| self.stream.slots.get(usize::from(slot)));
+        let stack = defined.map_or(StackId::default(), |defined| defined.stack);
+        self.catalog.origin(kind, stack, label)
+    }
+
+    pub(super) fn count_new_block(&mut self, start: u64, size: u64, site: u32) -> LiveBlock {
         let block = LiveBlock {
             start,
             size,
@@ -196,7 +214,7 @@ impl StreamWriter<'_> {
     }
 
     /// Adds an object that lies inside other memory: a named range, a stack or thread-locals.
-    fn add_overlay(
+    pub(super) fn add_overlay(
         &mut self,
         range: Range<u64>,
         kind: OriginKind,
@@ -258,6 +276,9 @@ impl StreamWriter<'_> {
             ledger.undo_free(freed.block, freed.time);
             return;
         }
+        if let Some(last) = self.stream.last_view.take() {
+            space.shared_views.insert(last.range, last.value);
+        }
         for part in self.stream.last_unmapped.drain(..) {
             let bytes = part.range.end.saturating_sub(part.range.start);
             space.mappings.insert(part.range, part.value);
@@ -267,61 +288,6 @@ impl StreamWriter<'_> {
                 ledger.undo_shrink(part.value, bytes);
             }
         }
-    }
-
-    fn map(&mut self, range: Range<u64>, kind: MapKind, label: &str, slot: Option<StackSlot>) {
-        match kind {
-            MapKind::ThreadLocals => self.add_overlay(range, OriginKind::ThreadLocals, None, ""),
-            MapKind::Named => self.add_overlay(range, OriginKind::Pool, slot, label),
-            // The allocator mapped this to hand it out as blocks, so it counts as no allocation.
-            MapKind::Arena => {
-                self.clear(range.clone());
-                let origin = self.catalog.origin_without_stack(OriginKind::Anonymous, "");
-                let may_be_arena = true;
-                self.process
-                    .space
-                    .add_kernel_mapping(range, origin, may_be_arena);
-            }
-            MapKind::Anonymous | MapKind::File | MapKind::Remapped => {
-                self.clear(range.clone());
-                let site = self.site_of_mapping(kind, label, slot);
-                let block = self.count_new_block(range.start, range.end - range.start, site);
-                self.process.space.mappings.insert(range, block);
-            }
-        }
-    }
-
-    /// A new mapping replaces whatever was in its range.
-    fn clear(&mut self, range: Range<u64>) {
-        self.process.unmap(range.clone(), self.now);
-        self.process.space.modules.remove(range);
-    }
-
-    fn site_of_mapping(&mut self, kind: MapKind, label: &str, slot: Option<StackSlot>) -> u32 {
-        // A mapping that moves is still the object that it was, and counts as allocated once more.
-        if kind == MapKind::Remapped
-            && let Some(moved) = self.stream.last_unmapped.first()
-        {
-            return moved.value.site;
-        }
-        if kind == MapKind::File && !label.starts_with("/dev/zero") {
-            self.site(OriginKind::File, slot, label)
-        } else {
-            self.site(OriginKind::Anonymous, slot, label)
-        }
-    }
-
-    /// A length of 0 means the whole mapping that starts there.
-    fn unmap(&mut self, start: Address, length: u64) {
-        let range = if length == 0 {
-            let mapping = self.process.space.mappings.range_at(start.0);
-            mapping.unwrap_or_default()
-        } else {
-            span(start.0, length)
-        };
-        self.stream.last_unmapped = self.process.unmap(range, self.now);
-        self.stream.unmapped_at = self.now;
-        self.stream.last_freed = None;
     }
 }
 

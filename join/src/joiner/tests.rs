@@ -110,6 +110,7 @@ impl TwinJoin {
 
     fn map(&mut self, length: u64, kind: MapKind) {
         let event = RareEvent::Map {
+            backing: None,
             start: Address(BASE),
             length,
             kind,

@@ -5,6 +5,7 @@
 
 use super::error::{Mistake, PlanProblem};
 use super::values;
+use crate::rule::MappedKind;
 use crate::rule::{PlanAction, PlanRule, RuleSubject};
 use memprof_trace::machine::PageSize;
 use memprof_trace::topology::Topology;
@@ -43,6 +44,13 @@ struct PlaceTable {
     sites: Option<Spanned<Value>>,
     min_size: Option<Spanned<Value>>,
     variable: Option<Spanned<String>>,
+    file: Option<Spanned<String>>,
+    segment: Option<Spanned<String>>,
+    range: Option<Spanned<String>>,
+    pid: Option<Spanned<Value>>,
+    started: Option<String>,
+    addresses: Option<Spanned<Value>>,
+    part: Option<Spanned<String>>,
     action: Spanned<String>,
     nodes: Option<Spanned<Value>>,
     weights: Option<Spanned<Value>>,
@@ -52,7 +60,10 @@ struct PlaceTable {
 #[serde(deny_unknown_fields, expecting = "a rule that starts with [[pin]]")]
 struct PinTable {
     program: Option<String>,
-    threads: Spanned<Value>,
+    threads: Option<Spanned<Value>>,
+    pid: Option<Spanned<Value>>,
+    started: Option<String>,
+    tids: Option<Spanned<Value>>,
     nodes: Spanned<Value>,
 }
 
@@ -78,10 +89,7 @@ pub(super) fn parse(
         rules.push(Spanned::new(table.span(), place_rule(table, machine)?));
     }
     for table in &document.pin {
-        rules.push(Spanned::new(
-            table.span(),
-            pin_rule(table.get_ref(), machine)?,
-        ));
+        rules.push(Spanned::new(table.span(), pin_rule(table, machine)?));
     }
     rules.sort_by_key(|rule| rule.span().start);
     Ok(rules)
@@ -108,10 +116,11 @@ fn place_rule(table: &Spanned<PlaceTable>, machine: &TargetMachine) -> Result<Pl
     };
 
     let subject = place_subject(table, machine.page_size)?;
-    if action == PlanAction::Retain
-        && let Some(variable) = &keys.variable
-    {
-        return Err(PlanProblem::RetainedVariable.at(variable));
+    if action == PlanAction::Retain && !matches!(subject, RuleSubject::Sites { .. }) {
+        return Err(match &keys.variable {
+            Some(variable) => PlanProblem::RetainedVariable.at(variable),
+            None => PlanProblem::RetainedMapping.at(&keys.action),
+        });
     }
 
     Ok(PlanRule {
@@ -120,37 +129,96 @@ fn place_rule(table: &Spanned<PlaceTable>, machine: &TargetMachine) -> Result<Pl
         action,
         nodes,
         weights,
+        part: keys
+            .part
+            .as_ref()
+            .map(|part| values::part(part, action))
+            .transpose()?,
     })
 }
 
 /// Returns the memory that a `[[place]]` table is for.
 fn place_subject(table: &Spanned<PlaceTable>, page_size: PageSize) -> Result<RuleSubject, Mistake> {
     let keys = table.get_ref();
-    match (&keys.sites, &keys.variable) {
-        (Some(sites), None) => {
-            let sites = values::sites(sites)?;
-            let min_size = match &keys.min_size {
-                Some(min_size) => values::min_size(min_size, page_size)?,
-                None => page_size.bytes(),
-            };
-            Ok(RuleSubject::Sites { sites, min_size })
-        }
-        (None, Some(variable)) => {
-            if let Some(min_size) = &keys.min_size {
-                return Err(PlanProblem::SizeForVariable.at(min_size));
-            }
-            Ok(RuleSubject::Variable(values::symbol(variable)?))
-        }
-        _ => Err(PlanProblem::NotOneSubject.at(table)),
+    let has_size = keys.sites.is_some() || keys.file.is_some() || keys.segment.is_some();
+    let subjects = [
+        has_size,
+        keys.variable.is_some(),
+        keys.range.is_some(),
+        keys.addresses.is_some(),
+    ];
+    if subjects.into_iter().filter(|&is_given| is_given).count() != 1
+        || (keys.file.is_some() && keys.segment.is_some())
+    {
+        return Err(PlanProblem::NotOneSubject.at(table));
     }
+    if let Some(min_size) = keys.min_size.as_ref().filter(|_| !has_size) {
+        return Err(match keys.variable {
+            Some(_) => PlanProblem::SizeForVariable.at(min_size),
+            None => PlanProblem::UnwantedSize.at(min_size),
+        });
+    }
+
+    match (&keys.pid, &keys.addresses) {
+        (Some(pid), Some(addresses)) => {
+            let process = values::running_process(pid, keys.started.as_deref())?;
+            return Ok(RuleSubject::Running(process, values::addresses(addresses)?));
+        }
+        (None, None) if keys.started.is_none() => {}
+        _ => return Err(PlanProblem::PidWithout("addresses").at(table)),
+    }
+    if let Some(variable) = &keys.variable {
+        return Ok(RuleSubject::Variable(values::symbol(variable)?));
+    }
+    if let Some(name) = &keys.range {
+        return Ok(RuleSubject::NamedRange(values::name(name)?));
+    }
+    subject_with_size(keys, page_size)
 }
 
-fn pin_rule(keys: &PinTable, machine: &TargetMachine) -> Result<PlanRule, Mistake> {
+/// Returns the blocks or the mappings that a table with `sites`, `file` or `segment` is for.
+fn subject_with_size(keys: &PlaceTable, page_size: PageSize) -> Result<RuleSubject, Mistake> {
+    let sites = match &keys.sites {
+        Some(sites) => values::sites(sites)?,
+        None => Vec::new(),
+    };
+    let min_size = match &keys.min_size {
+        Some(min_size) => values::min_size(min_size, page_size)?,
+        None => page_size.bytes(),
+    };
+    let kind = match (&keys.file, &keys.segment) {
+        (Some(pattern), _) => MappedKind::Files(values::file(pattern)?),
+        (None, Some(segment)) => values::segment(segment)?,
+        (None, None) => return Ok(RuleSubject::Sites { sites, min_size }),
+    };
+    Ok(RuleSubject::Mappings {
+        kind,
+        sites,
+        min_size,
+    })
+}
+
+fn pin_rule(table: &Spanned<PinTable>, machine: &TargetMachine) -> Result<PlanRule, Mistake> {
+    let keys = table.get_ref();
+    let subject = match (&keys.threads, &keys.pid, &keys.tids) {
+        (Some(threads), None, None) if keys.started.is_none() => {
+            RuleSubject::Threads(values::threads(threads)?)
+        }
+        (None, Some(pid), Some(tids)) => RuleSubject::Running(
+            values::running_process(pid, keys.started.as_deref())?,
+            values::tids(tids)?,
+        ),
+        (None, Some(_), None) | (None, None, Some(_)) => {
+            return Err(PlanProblem::PidWithout("tids").at(table));
+        }
+        _ => return Err(PlanProblem::NotOneSetOfThreads.at(table)),
+    };
     Ok(PlanRule {
         program: keys.program.as_deref().and_then(values::program_name),
-        subject: RuleSubject::Threads(values::threads(&keys.threads)?),
+        subject,
         action: PlanAction::Pin,
         nodes: values::cpu_nodes(&keys.nodes, &machine.topology)?,
         weights: Vec::new(),
+        part: None,
     })
 }

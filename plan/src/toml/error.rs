@@ -116,9 +116,48 @@ pub enum PlanProblem {
     #[error("give one weight from 1 to 255 for each of the {0} nodes")]
     WrongWeights(usize),
 
-    /// The rule has both `sites` and `variable`, or neither.
-    #[error("a rule needs either `sites` or `variable`; give one of them")]
+    /// The rule names no memory, or names it in two ways.
+    #[error(
+        "a rule needs either `sites` or `variable`, or else `file`, `segment`, `range` or \
+         `addresses`; give one of them"
+    )]
     NotOneSubject,
+    /// A rule for threads names none, or names them in two ways.
+    #[error("a pin needs either `threads`, or `pid` and `tids`; give one of them")]
+    NotOneSetOfThreads,
+    /// The rule has only one of `pid` and this key.
+    #[error("`pid` and `{0}` go together; give both, or neither and no `started`")]
+    PidWithout(&'static str),
+    /// The value of `pid` is a list.
+    #[error("a rule is for one process; write a rule for each pid")]
+    SeveralPids,
+    /// The value of `addresses` cannot be read.
+    #[error("`addresses` needs \"all\", or ranges such as \"0x7f0000000000-0x7f0000200000\"")]
+    NotAddresses,
+    /// The value of `file` or `range` is empty.
+    #[error("the name is empty; give one")]
+    EmptyName,
+    /// The value of `file` is a relative path.
+    #[error("`file` needs a path that starts with /, or only the file's name")]
+    RelativePath,
+    /// The value of `segment` is not one of the two.
+    #[error(
+        "`segment` is \"anonymous\" or \"system-v\"; name any other shared memory with `file`, as in \
+         \"/dev/shm/cache\""
+    )]
+    NoSuchSegment,
+    /// The value of `part` cannot be read.
+    #[error("`part` needs two rising percentages, such as \"25%-100%\"")]
+    NotAPart,
+    /// The rule has a `part`, and its action takes none.
+    #[error("only `bind`, `prefer` and `interleave` can place a part; remove `part`")]
+    UnwantedPart,
+    /// A rule for a named range or for addresses has a `min_size`.
+    #[error("only `sites`, `file` and `segment` go by size; remove `min_size`")]
+    UnwantedSize,
+    /// The action is `retain`, and the rule is not for heap blocks.
+    #[error("only heap blocks can be retained; remove the rule, or give only `sites`")]
+    RetainedMapping,
     /// The list of sites is empty.
     #[error("there are no sites; {HOW_TO_WRITE_A_SITE}")]
     NoSites,

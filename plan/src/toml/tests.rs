@@ -47,6 +47,7 @@ fn problem(text: &str, page_size: PageSize) -> PlanProblem {
 #[test]
 fn what_is_written_reads_back_the_same() {
     let split = PlanRule {
+        part: None,
         program: Some("a \"quoted\"\x7f name".into()),
         subject: RuleSubject::Sites {
             sites: vec!["f+0x12 < main".into(), "g".into()],
@@ -57,6 +58,7 @@ fn what_is_written_reads_back_the_same() {
         weights: vec![1, 3],
     };
     let pin = PlanRule {
+        part: None,
         program: None,
         subject: RuleSubject::Threads(vec![0, 2]),
         action: PlanAction::Pin,

@@ -6,16 +6,22 @@
 
 use super::error::{Mistake, PlanProblem};
 use crate::rule::PlanAction;
+use crate::rule::{MappedKind, Percentages, RunningPart, RunningProcess};
 use crate::{HIGHEST_THREAD, MAX_PARTS, PLAN_VERSION, site};
 use memprof_trace::NodeId;
 use memprof_trace::machine::PageSize;
 use memprof_trace::topology::{NodeKind, Topology};
+use memprof_trace::{Pid, Tid};
 use std::collections::HashSet;
+use std::ops::Range;
 use std::ops::RangeInclusive;
 use toml::{Spanned, Value};
 
 /// Linux has at most 1,024 nodes.
 const HIGHEST_NODE: u32 = 1023;
+/// Linux has no higher pid or tid.
+const HIGHEST_TASK: u32 = 1 << 22;
+
 /// This keeps a short text, such as `"0-4000000000"`, from becoming a huge list.
 const LONGEST_LIST: usize = 2 * HIGHEST_THREAD as usize;
 
@@ -142,6 +148,95 @@ pub(super) fn symbol(value: &Spanned<String>) -> Result<String, Mistake> {
         return Err(PlanProblem::NotASymbol.at(value));
     }
     Ok(symbol.to_owned())
+}
+
+/// Reads `range`, or any other name that the program chose.
+pub(super) fn name(value: &Spanned<String>) -> Result<String, Mistake> {
+    if value.get_ref().trim().is_empty() {
+        return Err(PlanProblem::EmptyName.at(value));
+    }
+    Ok(value.get_ref().clone())
+}
+
+/// Reads `file`. The kernel gives a mapped file's path from the root, so a relative one cannot match.
+pub(super) fn file(value: &Spanned<String>) -> Result<String, Mistake> {
+    let pattern = name(value)?.trim().to_owned();
+    if pattern.contains('/') && !pattern.starts_with(['/', '*']) {
+        return Err(PlanProblem::RelativePath.at(value));
+    }
+    Ok(pattern)
+}
+
+/// Reads `segment`, in any case, and with or without a space or a hyphen in `system-v`.
+pub(super) fn segment(value: &Spanned<String>) -> Result<MappedKind, Mistake> {
+    let name = value
+        .get_ref()
+        .to_ascii_lowercase()
+        .replace(['-', '_', ' '], "");
+    match name.as_str() {
+        "anonymous" => Ok(MappedKind::SharedAnonymous),
+        "systemv" | "sysv" => Ok(MappedKind::SystemV),
+        _ => Err(PlanProblem::NoSuchSegment.at(value)),
+    }
+}
+
+/// Reads `pid` and `started`.
+pub(super) fn running_process(
+    pid: &Spanned<Value>,
+    started: Option<&str>,
+) -> Result<RunningProcess, Mistake> {
+    let [number] = numbers(pid, "pid", HIGHEST_TASK)?[..] else {
+        return Err(PlanProblem::SeveralPids.at(pid));
+    };
+    Ok(RunningProcess {
+        pid: Pid(number),
+        started: started.map(|mark| mark.trim().to_ascii_lowercase()),
+    })
+}
+
+/// Reads `tids`.
+pub(super) fn tids(value: &Spanned<Value>) -> Result<RunningPart, Mistake> {
+    let tids = numbers(value, "tids", HIGHEST_TASK)?.into_iter().map(Tid);
+    Ok(RunningPart::Threads(tids.collect()))
+}
+
+/// Reads `addresses`, which is `"all"` or ranges as `/proc/PID/maps` shows them.
+pub(super) fn addresses(value: &Spanned<Value>) -> Result<RunningPart, Mistake> {
+    let texts: Option<Vec<&str>> = as_list(value).iter().map(Value::as_str).collect();
+    let ranges = match texts.as_deref() {
+        Some([text]) if text.trim().eq_ignore_ascii_case("all") => {
+            return Ok(RunningPart::AllMemory);
+        }
+        Some([]) | None => None,
+        Some(texts) => texts.iter().copied().map(parse_addresses).collect(),
+    };
+    ranges
+        .map(RunningPart::Addresses)
+        .ok_or_else(|| PlanProblem::NotAddresses.at(value))
+}
+
+fn parse_addresses(text: &str) -> Option<Range<u64>> {
+    let text = text.to_ascii_lowercase();
+    let parse = |number: &str| u64::from_str_radix(number.trim().trim_start_matches("0x"), 16).ok();
+    let (start, end) = text.split_once('-')?;
+    Some(parse(start)?..parse(end)?).filter(|range| !range.is_empty())
+}
+
+/// Reads the `part` of a rule that has this action, such as `"25%-100%"`.
+pub(super) fn part(value: &Spanned<String>, action: PlanAction) -> Result<Percentages, Mistake> {
+    if !matches!(
+        action,
+        PlanAction::Bind | PlanAction::Prefer | PlanAction::Interleave
+    ) {
+        return Err(PlanProblem::UnwantedPart.at(value));
+    }
+    match parse_range(&value.get_ref().replace('%', ""), 100) {
+        Some(range) if range.start() < range.end() => Ok(Percentages {
+            from: *range.start() as u8,
+            to: *range.end() as u8,
+        }),
+        _ => Err(PlanProblem::NotAPart.at(value)),
+    }
 }
 
 /// Reads `min_size`, which is a number of bytes or a text such as `"64k"`.

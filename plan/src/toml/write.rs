@@ -2,12 +2,15 @@
 
 use crate::PLAN_VERSION;
 use crate::rule::{CheckedPlan, PlanAction, PlanRule, RuleSubject};
+use crate::rule::{MappedKind, RunningPart, RunningProcess};
+use std::ops::Range;
 
 const COMMENT_COLUMNS: usize = 100;
 
 const GUIDE: &str = "\
 # Try it:      memprof run --plan FILE -- ./app
 # Time it:     memprof compare --plan FILE -- ./app
+# No restart:  memprof apply --plan FILE -p PID
 # Actions:     bind, prefer, local, interleave, weighted-interleave, split, in-turn;
 #              huge-pages, small-pages; retain
 # A site lists calls, innermost first. Drop an offset to match every allocation below that \
@@ -85,16 +88,10 @@ fn table(rule: &PlanRule) -> String {
         text += &entry("program", quoted(program));
     }
 
-    match &rule.subject {
-        RuleSubject::Sites { sites, min_size } => {
-            let quoted_sites: Vec<String> = sites.iter().map(|site| quoted(site)).collect();
-            text += &entry("sites", array(&quoted_sites));
-            text += &entry("min_size", quoted(&exact_size(*min_size)));
-        }
-        RuleSubject::Variable(symbol) => text += &entry("variable", quoted(symbol)),
-        RuleSubject::Threads(threads) => text += &entry("threads", array(threads)),
+    text += &subject_entries(&rule.subject);
+    if let Some(part) = rule.part {
+        text += &entry("part", quoted(&format!("{}%-{}%", part.from, part.to)));
     }
-
     if !is_pin {
         text += &entry("action", quoted(rule.action.name()));
     }
@@ -104,6 +101,55 @@ fn table(rule: &PlanRule) -> String {
     if !rule.weights.is_empty() {
         text += &entry("weights", array(&rule.weights));
     }
+    text
+}
+
+fn subject_entries(subject: &RuleSubject) -> String {
+    match subject {
+        RuleSubject::Sites { sites, min_size } => site_entries(sites, *min_size),
+        RuleSubject::Variable(symbol) => entry("variable", quoted(symbol)),
+        RuleSubject::Threads(threads) => entry("threads", array(threads)),
+        RuleSubject::Mappings {
+            kind,
+            sites,
+            min_size,
+        } => {
+            let kind = match kind {
+                MappedKind::Files(pattern) => entry("file", quoted(pattern)),
+                MappedKind::SharedAnonymous => entry("segment", quoted("anonymous")),
+                MappedKind::SystemV => entry("segment", quoted("system-v")),
+            };
+            kind + &site_entries(sites, *min_size)
+        }
+        RuleSubject::NamedRange(name) => entry("range", quoted(name)),
+        RuleSubject::Running(process, part) => running_entries(process, part),
+    }
+}
+
+fn site_entries(sites: &[String], min_size: u64) -> String {
+    let mut text = String::new();
+    if !sites.is_empty() {
+        let quoted_sites: Vec<String> = sites.iter().map(|site| quoted(site)).collect();
+        text += &entry("sites", array(&quoted_sites));
+    }
+    text + &entry("min_size", quoted(&exact_size(min_size)))
+}
+
+fn running_entries(process: &RunningProcess, part: &RunningPart) -> String {
+    let mut text = entry("pid", process.pid.to_string());
+    if let Some(mark) = &process.started {
+        text += &entry("started", quoted(mark));
+    }
+    text += &match part {
+        RunningPart::AllMemory => entry("addresses", quoted("all")),
+        RunningPart::Addresses(ranges) => {
+            let quoted_range =
+                |range: &Range<u64>| quoted(&format!("{:#x}-{:#x}", range.start, range.end));
+            let quoted_ranges: Vec<String> = ranges.iter().map(quoted_range).collect();
+            entry("addresses", array(&quoted_ranges))
+        }
+        RunningPart::Threads(tids) => entry("tids", array(tids)),
+    };
     text
 }
 

@@ -4,6 +4,7 @@
 //! call stack by a small number, the stack's *slot*.
 
 use super::mapping_events;
+use crate::placement::{mappings, rules};
 use crate::process::threads;
 use crate::runtime::arch;
 use crate::startup::begin::ensure_started;
@@ -22,7 +23,10 @@ extern "C" fn memprof_v1_name_range(start: *mut c_void, size: usize, name: *cons
     let mut buffer = [0; NAME_BUFFER_BYTES];
     // SAFETY: the header requires a C string.
     let name = unsafe { copy_name(name, &mut buffer) };
-    mapping_events::log_map(start, size, MapKind::Named, name);
+    mapping_events::log_map(start, size, MapKind::Named, name, None);
+    if rules::are_in_force() {
+        mappings::after_naming(start as usize..(start as usize).saturating_add(size), name);
+    }
 }
 
 /// Logs an object that one of the program's own pools has handed out.

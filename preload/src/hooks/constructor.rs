@@ -2,6 +2,7 @@
 
 use super::{bootstrap, cpp, interposition, processes, thread_creation, thread_names};
 use crate::log::{file, folder};
+use crate::placement::treatment;
 use crate::placement::{mappings, retention, rules};
 use crate::process::{lifecycle, size_limits, threads};
 use crate::runtime::{environment, next};
@@ -43,6 +44,7 @@ extern "C" fn on_load() {
 
 extern "C" fn on_exit() {
     retention::before_exit();
+    treatment::before_exit();
     lifecycle::before_exit();
 }
 

@@ -5,6 +5,7 @@
 
 use super::heap_events;
 use super::retained_heap::{self, Request};
+use crate::placement::mappings;
 use crate::placement::{block_table, retention, rules, treatment};
 use crate::runtime::arch::Caller;
 use crate::runtime::this_thread;
@@ -41,11 +42,13 @@ pub fn release(block: *mut c_void, real: impl FnOnce()) {
     // Once the block is kept another thread may have it, so this comes first.
     heap_events::log_free(block);
 
-    if rules::min_size() != rules::NO_BLOCK_MATCHES
-        && block_table::may_be_tracked(block as usize)
-        && keep_or_untreat(block as usize)
-    {
-        return;
+    if rules::min_size() != rules::NO_BLOCK_MATCHES {
+        if mappings::may_have_named_ranges() {
+            mappings::before_block_goes(block as usize);
+        }
+        if block_table::may_be_tracked(block as usize) && keep_or_untreat(block as usize) {
+            return;
+        }
     }
     let _guard = this_thread::enter_allocator();
     real();

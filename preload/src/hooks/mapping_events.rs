@@ -9,6 +9,7 @@ use crate::runtime::{arch, sys, this_thread};
 use crate::startup::begin::ensure_started;
 use core::ffi::{c_int, c_void};
 use memprof_trace::Address;
+use memprof_trace::backing::Backing;
 use memprof_trace::log::event::{MapKind, RareEvent};
 
 /// Logs a new range with the calling thread's stack, from which readers drop our own frames. The
@@ -16,7 +17,13 @@ use memprof_trace::log::event::{MapKind, RareEvent};
 ///
 /// What the allocator maps is logged as its *arena* instead, so that no byte counts twice.
 #[inline(never)]
-pub fn log_map(start: *mut c_void, length: usize, kind: MapKind, label: &[u8]) {
+pub fn log_map(
+    start: *mut c_void,
+    length: usize,
+    kind: MapKind,
+    label: &[u8],
+    backing: Option<Backing>,
+) {
     let start = Address(start as u64);
     let length = length as u64;
 
@@ -27,6 +34,7 @@ pub fn log_map(start: *mut c_void, length: usize, kind: MapKind, label: &[u8]) {
             kind: MapKind::Arena,
             label: b"",
             stack: None,
+            backing: None,
         });
         return;
     }
@@ -40,18 +48,9 @@ pub fn log_map(start: *mut c_void, length: usize, kind: MapKind, label: &[u8]) {
             kind,
             label,
             stack,
+            backing,
         });
     });
-}
-
-/// Logs a new mapping of a file, with the file's path as its label.
-// It is kept out of line so that the frame of `mmap` holds no path.
-#[inline(never)]
-pub fn log_file_map(start: *mut c_void, length: usize, descriptor: c_int) {
-    let link = FixedText::<32>::format(format_args!("/proc/self/fd/{descriptor}"));
-    let mut buffer = [0; 512];
-    let path = sys::read_link(link.c_str(), &mut buffer);
-    log_map(start, length, MapKind::File, path);
 }
 
 /// Logs the end of a range. A length of 0 stands for the whole mapping that starts there.

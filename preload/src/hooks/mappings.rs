@@ -3,19 +3,28 @@
 //! A range is logged as unmapped before the real call, because after it another thread may be given
 //! the same addresses.
 //!
-//! A *plan* may *place* an anonymous mapping, by giving its pages NUMA memory policies. Several
+//! A *plan* may *place* a mapping, by giving its pages NUMA memory policies. Several
 //! policies cut a mapping into pieces that `mremap` refuses, so they are taken off before that call
 //! and put back after it, whether or not it succeeds.
 
-use super::mapping_events::{log_failed_unmap, log_file_map, log_map, log_unmap};
+use super::mapping_events::{log_failed_unmap, log_map, log_unmap};
+use crate::placement::mapped_memory::MappedMemory;
 use crate::placement::{mappings as placed_mappings, retention, rules};
 use crate::runtime::arch::{self, round_up_to_page};
 use crate::runtime::next::{BRK, MMAP, MREMAP, MUNMAP, SBRK, SHMAT, SHMDT, forward};
+use crate::runtime::text::FixedText;
 use crate::runtime::{sys, this_thread};
 use core::ffi::{c_int, c_void};
 use core::ops::Range;
 use libc::{MAP_FAILED, off_t};
+use memprof_trace::backing::{Backing, SYSTEM_V_LABEL};
 use memprof_trace::log::event::MapKind;
+
+const NEW_SHARED_MEMORY: Backing = Backing {
+    device: Backing::NAMELESS,
+    inode: 0,
+    offset: 0,
+};
 
 #[unsafe(no_mangle)]
 extern "C" fn mmap(
@@ -49,9 +58,15 @@ extern "C" fn mmap(
     }
 
     if flags & libc::MAP_ANONYMOUS != 0 {
-        log_and_place(start, round_up_to_page(length), b"");
+        let backing = (flags & libc::MAP_SHARED != 0).then_some(NEW_SHARED_MEMORY);
+        let length = round_up_to_page(length);
+        log_map(start, length, MapKind::Anonymous, b"", backing);
+        place(start, length, MappedMemory::Anonymous(flags));
     } else {
-        log_file_map(start, round_up_to_page(length), descriptor);
+        // Writing to a private mapping of a file makes a copy.
+        let is_sharable = flags & libc::MAP_SHARED != 0 || protection & libc::PROT_WRITE == 0;
+        let offset = is_sharable.then_some(offset as u64);
+        log_and_place_file(start, round_up_to_page(length), descriptor, offset);
     }
     start
 }
@@ -130,7 +145,7 @@ extern "C" fn mremap(
     } else {
         MapKind::Anonymous
     };
-    log_map(new, round_up_to_page(new_length), kind, b"");
+    log_map(new, round_up_to_page(new_length), kind, b"", None);
     new
 }
 
@@ -143,7 +158,20 @@ extern "C" fn shmat(segment: c_int, hint: *mut c_void, flags: c_int) -> *mut c_v
     if start != MAP_FAILED {
         // A segment that we may not ask about is logged as empty.
         let bytes = sys::shared_segment_bytes(segment).unwrap_or(0);
-        log_and_place(start, round_up_to_page(bytes), b"System V shared memory");
+        let length = round_up_to_page(bytes);
+        let backing = Backing {
+            device: Backing::SYSTEM_V,
+            inode: segment as u64,
+            offset: 0,
+        };
+        log_map(
+            start,
+            length,
+            MapKind::Anonymous,
+            SYSTEM_V_LABEL.as_bytes(),
+            Some(backing),
+        );
+        place(start, length, MappedMemory::SystemV);
     }
     start
 }
@@ -197,17 +225,45 @@ fn call_with_retry<T: Copy + PartialEq>(failure: T, real: impl Fn() -> T) -> T {
 fn log_break_moved(old: *mut c_void, new: *mut c_void) {
     let distance = new.addr().abs_diff(old.addr());
     if new > old {
-        log_map(old, distance, MapKind::Anonymous, b"program break");
+        log_map(old, distance, MapKind::Anonymous, b"program break", None);
     } else if new < old {
         log_unmap(new, distance);
     }
 }
 
-/// Logs new anonymous memory, and lets a plan place it unless it is the allocator's.
-fn log_and_place(start: *mut c_void, length: usize, label: &[u8]) {
-    log_map(start, length, MapKind::Anonymous, label);
-    if length >= rules::min_size() && !this_thread::is_in_allocator() {
-        placed_mappings::after_map(start as usize, length);
+/// Logs a new mapping of a file, with the file's path as its label, and lets a plan place it.
+/// `shared_offset` is where in the file it starts, if other processes can have the same pages.
+// It is kept out of line so that the frame of `mmap` holds no path.
+#[inline(never)]
+fn log_and_place_file(
+    start: *mut c_void,
+    length: usize,
+    descriptor: c_int,
+    shared_offset: Option<u64>,
+) {
+    let link = FixedText::<32>::format(format_args!("/proc/self/fd/{descriptor}"));
+    let mut buffer = [0; 512];
+    let path = sys::read_link(link.c_str(), &mut buffer);
+
+    // A device may give each process other memory at the same offset.
+    let file = sys::identity_of_descriptor(descriptor)
+        .ok()
+        .filter(|file| file.is_regular);
+    let backing = file.zip(shared_offset).map(|(file, offset)| Backing {
+        device: file.device,
+        inode: file.inode,
+        offset,
+    });
+    log_map(start, length, MapKind::File, path, backing);
+    if file.is_some() {
+        place(start, length, MappedMemory::File(path, descriptor));
+    }
+}
+
+/// Lets a plan place a new mapping, unless it is the allocator's.
+fn place(start: *mut c_void, length: usize, memory: MappedMemory) {
+    if length >= rules::min_mapping_size() && !this_thread::is_in_allocator() {
+        placed_mappings::after_map(start as usize, length, memory);
     }
 }
 

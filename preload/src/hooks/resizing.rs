@@ -2,6 +2,7 @@
 
 use super::heap_events::{self, NewBlock};
 use super::{bootstrap, heap_calls};
+use crate::placement::mappings;
 use crate::placement::retention::{self, BlockClass, BlockForm};
 use crate::placement::rules::{self, MatchedRules};
 use crate::placement::treatment::{self, Treatment};
@@ -18,6 +19,9 @@ use memprof_trace::log::event::RareEvent;
 #[inline(always)]
 pub fn resize(old: *mut c_void, size: usize, caller: Caller) -> *mut c_void {
     let min_planned = rules::min_size();
+    if min_planned != rules::NO_BLOCK_MATCHES && mappings::may_have_named_ranges() {
+        mappings::before_block_goes(old as usize);
+    }
     if min_planned != rules::NO_BLOCK_MATCHES
         && (size >= min_planned || block_table::may_be_tracked(old as usize))
         && !this_thread::is_in_allocator()

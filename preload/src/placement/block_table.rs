@@ -66,6 +66,22 @@ impl<T: HasExtent + Clone> BlockTable<T> {
         Some(object)
     }
 
+    /// Shows `visit` each block.
+    pub fn for_each(&self, visit: impl Fn(&T)) {
+        let buckets = self.buckets.get().copied().unwrap_or_default();
+        // Looking into the empty buckets would bring all of the table's pages in.
+        let used = buckets
+            .iter()
+            .zip(&BUCKET_COUNTS)
+            .filter(|(_, count)| count.load(Relaxed) != 0);
+        for entry in used.flat_map(|(bucket, _)| bucket) {
+            if let Some(TakenEntry { claim, object }) = entry.take_if(|_| true) {
+                visit(&object);
+                claim.fill(object);
+            }
+        }
+    }
+
     /// Forgets the block at `start`, and returns what was known of it.
     pub fn remove(&self, start: usize) -> Option<T> {
         let taken = self.take(start)?;

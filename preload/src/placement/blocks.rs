@@ -4,6 +4,7 @@
 //! The allocator will give a block's pages to other blocks later, which must not inherit its memory
 //! policy. So each placed block is remembered, in a hash table by its address, until it is freed.
 
+use super::audit;
 use super::block_table::BlockTable;
 use super::layout;
 use super::policy::{self, PlacedRange, Placement};
@@ -59,13 +60,18 @@ pub fn place(placement: Placement, extent: Range<usize>, former: Option<&PlacedR
     true
 }
 
+/// Checks the blocks that are still placed.
+pub fn audit_all() {
+    PLACED.for_each(audit::check);
+}
+
 /// Makes a block's policy suit a new size, for which the block already has room.
 pub fn refit(extent: Range<usize>) {
     let Some(placed) = PLACED.get(extent.start) else {
         return;
     };
     // Where stripes lie depends on the size. Any other policy has only to cover the block.
-    let is_suitable = if layout::has_stripes(&placed.placement.rule.spec) {
+    let is_suitable = if layout::cuts_mappings(&placed.placement.rule.spec) {
         extent == placed.extent
     } else {
         extent.end <= placed.extent.end
@@ -90,6 +96,7 @@ pub fn before_resize(start: usize, new_size: usize) -> Option<ReleasedBlock> {
 fn release(start: usize, cause: ReleaseCause) -> Option<ReleasedBlock> {
     let placed = PLACED.remove(start)?;
     let fate = fate_of_pages(&placed, cause);
+    audit::check(&placed);
     if placed.is_in_force() {
         policy::clear(&placed.pages(), fate);
     }
@@ -100,8 +107,12 @@ fn release(start: usize, cause: ReleaseCause) -> Option<ReleasedBlock> {
 /// Decides whether the pages go back to where they would have been. As a rule they do, so that the
 /// next user of these addresses finds neither the policy nor the pages that it placed.
 fn fate_of_pages(placed: &PlacedRange, cause: ReleaseCause) -> ExistingPages {
+    // What is replaced may be a variable, which has no header to look at.
+    if matches!(cause, ReleaseCause::Replaced) {
+        return ExistingPages::Stay;
+    }
     // The pages of a block with a mapping to itself go with it, so nobody else gets them.
-    // SAFETY: whatever the cause, a live block starts at this address.
+    // SAFETY: a live block starts at this address.
     if unsafe { allocator::own_mapping(placed.extent.start) }.is_some() {
         return ExistingPages::Stay;
     }
@@ -110,7 +121,6 @@ fn fate_of_pages(placed: &PlacedRange, cause: ReleaseCause) -> ExistingPages {
     match cause {
         // Moving every page back and forth for each small step would take quadratic time.
         ReleaseCause::Resize(new_size) if new_size.abs_diff(size) < size / 8 => ExistingPages::Stay,
-        ReleaseCause::Resize(_) | ReleaseCause::Free => ExistingPages::Move,
-        ReleaseCause::Replaced => ExistingPages::Stay,
+        _ => ExistingPages::Move,
     }
 }

@@ -10,10 +10,14 @@ use crate::runtime::arch::{HUGE_PAGE_BYTES, PAGE_BYTES};
 use core::num::NonZero;
 use core::ops::Range;
 use memprof_plan::compiled::CompiledRule;
+use memprof_plan::compiled::CompiledSubject;
 use memprof_plan::{MAX_PARTS, PlanAction};
 
 const MPOL_PREFERRED_MANY: i32 = 5;
 const MPOL_WEIGHTED_INTERLEAVE: i32 = 6;
+
+/// The size of the pages of all but reserved huge ones.
+pub const SMALL_PAGE: NonZero<usize> = NonZero::new(PAGE_BYTES).unwrap();
 
 /// Some consecutive pages of an object, and the node that they belong on.
 pub struct NodeStripe {
@@ -33,6 +37,13 @@ struct WeightedNode {
 pub fn has_stripes(rule: &CompiledRule) -> bool {
     // The kernel's own weights are a system setting, so those of a plan are laid out as stripes.
     rule.action == PlanAction::Split || !rule.weights.is_empty()
+}
+
+/// Returns whether the rule cuts one of the kernel's mappings into several.
+pub fn cuts_mappings(rule: &CompiledRule) -> bool {
+    has_stripes(rule)
+        || rule.part.is_some()
+        || matches!(rule.subject, CompiledSubject::NamedRange(_))
 }
 
 /// Returns how many nodes the rule lists, counting repeats.
@@ -91,7 +102,7 @@ pub fn policy_mode(rule: &CompiledRule) -> i32 {
 /// Returns the most that placing `pages` can add to the process's count of mappings.
 pub fn added_mappings(rule: &CompiledRule, pages: &Range<usize>) -> usize {
     let policies = if has_stripes(rule) {
-        stripes(rule, pages.clone()).count()
+        stripes(rule, pages.clone(), SMALL_PAGE).count()
     } else {
         1
     };
@@ -99,14 +110,19 @@ pub fn added_mappings(rule: &CompiledRule, pages: &Range<usize>) -> usize {
     policies + 1
 }
 
-/// Divides `pages` between the rule's nodes, in proportion to their weights.
-pub fn stripes(rule: &CompiledRule, pages: Range<usize>) -> impl Iterator<Item = NodeStripe> {
+/// Divides `pages`, each of `page_bytes`, between the rule's nodes in proportion to their weights.
+pub fn stripes(
+    rule: &CompiledRule,
+    pages: Range<usize>,
+    page_bytes: NonZero<usize>,
+) -> impl Iterator<Item = NodeStripe> {
     let round_weight: usize = weighted_nodes(rule).map(|node| node.weight).sum();
     let rounds = round_count(rule, pages.len(), round_weight);
     let total_weight = NonZero::new(round_weight * rounds).unwrap_or(NonZero::<usize>::MIN);
 
-    let page_count = pages.len() / PAGE_BYTES;
-    let boundary = move |weight| pages.start + page_count * weight / total_weight * PAGE_BYTES;
+    let page_count = pages.len() / page_bytes;
+    let boundary =
+        move |weight| pages.start + page_count * weight / total_weight * page_bytes.get();
 
     let mut weight_so_far = 0;
     weighted_nodes(rule)

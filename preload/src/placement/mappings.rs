@@ -1,4 +1,4 @@
-//! Places the anonymous mappings that a plan names, and gives them advice on their pages' size.
+//! Places the mappings and the named ranges that a plan is for, and advises on their pages' size.
 //!
 //! A memory policy keeps a mapping from joining its neighbours, and a rule with *stripes*, which
 //! are parts with different policies, cuts it into pieces that `mremap` refuses. So each placed
@@ -9,14 +9,21 @@
 //! A policy is *in force* until the program sets another kind. An entry that is taken out of the
 //! table is left vacant unless its `claim` is filled again.
 
+use super::mapped_memory::MappedMemory;
 use super::policy::{self, PlacedRange, Placement};
+use super::rules::MatchedRules;
 use super::table::{EntryClaim, TableEntry, TakenEntry};
 use super::treatment::Treatment;
+use super::{audit, rules};
 use super::{layout, sites};
+use crate::process::allocator;
 use crate::runtime::arch::{self, PAGE_BYTES};
 use crate::runtime::sys::{self, ExistingPages};
+use core::num::NonZero;
 use core::ops::Range;
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use memprof_plan::compiled::CompiledSubject;
 use memprof_plan::compiled::RuleCounter;
 
 const TABLE_ENTRIES: usize = 4096;
@@ -26,18 +33,51 @@ static TABLE: [TableEntry<PlacedRange>; TABLE_ENTRIES] =
 /// No entry from this one on has ever been used.
 static ENTRIES_USED: AtomicUsize = AtomicUsize::new(0);
 
+/// A named range has been placed at some time.
+static HAS_NAMED_RANGES: AtomicBool = AtomicBool::new(false);
+
 /// Treats a mapping that the calling hook has just made, if a rule covers it.
 #[inline(never)]
-pub fn after_map(start: usize, length: usize) {
-    let rules = sites::rules_for(arch::current_frame(), length);
+pub fn after_map(start: usize, length: usize, memory: MappedMemory) {
+    let rules = sites::rules_for_mapping(arch::current_frame(), length, memory);
     // The program may have protected, locked or shared a mapping by calls that we do not see, and
     // may count on its addresses being free afterwards. So none is ever kept.
     if let Some(rule) = rules.retention {
         rule.count(RuleCounter::Mappings, 1);
     }
 
-    let pages = start..start + length;
-    let treatment = Treatment::by(rules);
+    let mut treatment = Treatment::by(rules);
+    let mut pages = start..start + length;
+    if let Some(placement) = &mut treatment.placement {
+        // The kernel rounds a mapping of reserved huge pages up, and a policy must cover whole ones.
+        let page_bytes = memory.page_bytes(start);
+        pages.end = start + length.next_multiple_of(page_bytes);
+        placement.page_bytes = NonZero::new(page_bytes).unwrap_or(layout::SMALL_PAGE);
+        placement.is_private = memory.is_private() && page_bytes == PAGE_BYTES;
+        memory.map_existing(&pages);
+    }
+    treat(&treatment, pages);
+}
+
+/// Treats a range that the program has just named, if a rule is for that name.
+#[inline(never)]
+pub fn after_naming(extent: Range<usize>, name: &[u8]) {
+    let mut matched = MatchedRules::default();
+    for rule in rules::all() {
+        if matches!(rule.spec.subject, CompiledSubject::NamedRange(wanted) if wanted.as_bytes() == name)
+        {
+            matched.add(rule);
+        }
+    }
+
+    release_named(&extent, ExistingPages::Stay);
+    if matched.placement.is_some() {
+        HAS_NAMED_RANGES.store(true, Relaxed);
+    }
+    treat(&Treatment::by(matched), arch::pages_inside(&extent));
+}
+
+fn treat(treatment: &Treatment, pages: Range<usize>) {
     // Advice on a whole mapping follows it through `mremap`, and goes when it goes.
     if let Some(advice) = treatment.advice(&pages) {
         advice.give_for_good(&pages);
@@ -46,17 +86,77 @@ pub fn after_map(start: usize, length: usize) {
         && place(placement, pages.clone(), None)
     {
         treatment.spread_existing(&pages);
+        // A service may never unmap it, and may be killed before it exits.
+        audit_matching(|extent| *extent == pages);
+    }
+}
+
+/// Returns whether any heap block may hold a named range that has been placed.
+#[inline(always)]
+pub fn may_have_named_ranges() -> bool {
+    HAS_NAMED_RANGES.load(Relaxed)
+}
+
+/// Takes the policies off the named ranges in a heap block that is about to be freed or resized.
+#[inline(never)]
+pub fn before_block_goes(start: usize) {
+    if start == 0 || !allocator::tells_sizes() {
+        return;
+    }
+    // SAFETY: the block is live, and the allocator tells sizes.
+    let bytes = unsafe { allocator::usable_bytes(start) };
+    if bytes < PAGE_BYTES {
+        return;
+    }
+    // SAFETY: the block is live.
+    let fate = match unsafe { allocator::own_mapping(start) } {
+        Some(_) => ExistingPages::Stay,
+        None => ExistingPages::Move,
+    };
+    release_named(&(start..start + bytes), fate);
+}
+
+fn release_named(range: &Range<usize>, fate: ExistingPages) {
+    for TakenEntry {
+        claim,
+        object: placed,
+    } in take_matching(|extent| extent.start < range.end && range.start < extent.end)
+    {
+        if matches!(
+            placed.placement.rule.spec.subject,
+            CompiledSubject::NamedRange(_)
+        ) {
+            audit::check(&placed);
+            policy::clear(&placed.extent, fate);
+            placed.refund();
+        } else {
+            claim.fill(placed);
+        }
+    }
+}
+
+/// Checks the mappings that are still placed.
+pub fn audit_all() {
+    audit_matching(|_| true);
+}
+
+fn audit_matching(is_wanted: impl Fn(&Range<usize>) -> bool) {
+    for TakenEntry { claim, object } in take_matching(is_wanted) {
+        audit::check(&object);
+        claim.fill(object);
     }
 }
 
 /// Forgets pages that are about to be unmapped.
 pub fn before_unmap(pages: Range<usize>) {
+    audit_matching(|extent| pages.start <= extent.start && extent.end <= pages.end);
     forget_pages(&pages, |_| {});
 }
 
 /// Forgets the shared memory segment at `start`, which is about to go as a whole.
 pub fn before_detach(start: usize) {
     for taken in take_matching(|extent| extent.start == start) {
+        audit::check(&taken.object);
         taken.object.refund();
     }
 }
@@ -67,9 +167,12 @@ pub fn before_detach(start: usize) {
 pub fn before_remap(pages: Range<usize>) -> Option<PlacedRange> {
     let mut whole = None;
     forget_pages(&pages, |part| {
-        if part.is_in_force() {
+        // A named range may have put its own policy on the page that would be asked about.
+        if may_have_named_ranges() || part.is_in_force() {
             policy::clear(&part.extent, ExistingPages::Stay);
-            whole = (part.extent == pages).then_some(part);
+            if part.extent == pages {
+                whole = Some(part);
+            }
         }
     });
     whole
@@ -91,7 +194,7 @@ pub extern "C" fn before_fork() {
             placed.refund();
             continue;
         }
-        if layout::has_stripes(&placed.placement.rule.spec) {
+        if must_be_whole_in_a_child(placed.placement) {
             policy::clear(&placed.extent, ExistingPages::Stay);
         }
         claim.fill(placed);
@@ -105,12 +208,17 @@ pub extern "C" fn after_fork_in_parent() {
         object: placed,
     } in take_matching(|_| true)
     {
-        if layout::has_stripes(&placed.placement.rule.spec) {
+        if must_be_whole_in_a_child(placed.placement) {
             // If this fails, the pages that have been placed so far still stay where they are.
             _ = placed.bind();
         }
         claim.fill(placed);
     }
+}
+
+/// The pieces of shared memory can always join up again, and its policy is that of every process.
+fn must_be_whole_in_a_child(placement: Placement) -> bool {
+    placement.is_private && layout::cuts_mappings(&placement.rule.spec)
 }
 
 /// Returns whether the mapping could be placed.
@@ -122,7 +230,8 @@ fn place(placement: Placement, pages: Range<usize>, former: Option<&PlacedRange>
     };
 
     // Pieces join up again only if they come from a mapping that had already been written to.
-    if layout::has_stripes(&rule.spec)
+    if must_be_whole_in_a_child(placement)
+        && !pages.is_empty()
         && let Err(cause) = sys::populate(pages.start, PAGE_BYTES)
     {
         rule.count_attempt(Err(cause), pages.len());

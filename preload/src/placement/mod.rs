@@ -5,16 +5,18 @@
 //! stack, and `treatment` does what its rules say: `policy` gives its pages a memory policy, and
 //! `page_size` advises the kernel about them. `blocks`, `advised_blocks` and `mappings` remember
 //! what has been done, and undo it before anyone else can have the addresses. `retention` keeps
-//! freed blocks as they are, and `pinning` places threads.
+//! freed blocks as they are, `pinning` places threads, and `audit` checks where pages really are.
 
 pub mod activation;
 mod advised_blocks;
+mod audit;
 pub mod block_table;
 mod blocks;
 mod budget;
 pub mod functions;
 mod layout;
 mod ledger;
+pub mod mapped_memory;
 pub mod mappings;
 mod page_size;
 pub mod pinning;

@@ -8,6 +8,7 @@ use super::table::HasExtent;
 use super::{budget, layout, page_size};
 use crate::runtime::arch;
 use crate::runtime::sys::{self, Errno, ExistingPages, NodeMask};
+use core::num::NonZero;
 use core::ops::Range;
 use memprof_plan::PlanAction;
 use memprof_plan::compiled::RuleCounter;
@@ -19,6 +20,10 @@ pub struct Placement {
     pub rule: &'static ActiveRule,
     /// Which of the rule's nodes is this object's, if the rule gives each object only one.
     node_index: usize,
+    /// The size of the pages that the object cannot be cut finer than.
+    pub page_bytes: NonZero<usize>,
+    /// It is anonymous memory that a fork copies.
+    pub is_private: bool,
 }
 
 impl Placement {
@@ -30,7 +35,26 @@ impl Placement {
             PlanAction::InTurn => rule.take_turn() % layout::node_count(&rule.spec).max(1),
             _ => 0,
         };
-        Placement { rule, node_index }
+        Placement {
+            rule,
+            node_index,
+            page_bytes: layout::SMALL_PAGE,
+            is_private: true,
+        }
+    }
+
+    /// Returns those of an object's pages that the rule places.
+    pub fn part_of(&self, pages: Range<usize>) -> Range<usize> {
+        let Some((part, page_bytes)) = self
+            .rule
+            .spec
+            .part
+            .zip(NonZero::new(self.page_bytes.get() as u64))
+        else {
+            return pages;
+        };
+        let part = part.of(pages.start as u64..pages.end as u64, page_bytes);
+        part.start as usize..part.end as usize
     }
 }
 
@@ -88,10 +112,13 @@ pub fn apply(
     match former {
         // It has been counted once, so only its growth is new.
         Some(former) => {
-            let growth = pages.len().saturating_sub(former.pages().len());
+            let growth = placed
+                .bound_pages()
+                .len()
+                .saturating_sub(former.bound_pages().len());
             rule.count(RuleCounter::Bytes, growth as u64);
         }
-        None => rule.count_attempt(Ok(()), pages.len()),
+        None => rule.count_attempt(Ok(()), placed.bound_pages().len()),
     }
     Some(placed)
 }
@@ -103,20 +130,41 @@ pub fn clear(pages: &Range<usize>, existing: ExistingPages) {
 }
 
 impl PlacedRange {
-    /// Returns the addresses of the pages that have the policy.
+    /// Returns the addresses of the pages that lie wholly inside the object.
     pub fn pages(&self) -> Range<usize> {
         arch::pages_inside(&self.extent)
+    }
+
+    /// Returns those of them that have the policy.
+    pub fn bound_pages(&self) -> Range<usize> {
+        self.placement.part_of(self.pages())
+    }
+
+    /// Tells whether the rule is content with a page at `address` being on `node`.
+    pub fn wants(&self, address: usize, node: u32) -> bool {
+        let rule = &self.placement.rule.spec;
+        if layout::has_stripes(rule) {
+            let mut stripes = layout::stripes(rule, self.pages(), self.placement.page_bytes);
+            return stripes.any(|stripe| stripe.node == node && stripe.pages.contains(&address));
+        }
+        let mut nodes = rule.places.iter();
+        match rule.action {
+            PlanAction::Local | PlanAction::InTurn => {
+                nodes.nth(self.placement.node_index) == Some(node)
+            }
+            _ => nodes.any(|wanted| wanted == node),
+        }
     }
 
     /// Sets the policy, and moves the pages that already exist.
     pub fn bind(&self) -> Result<(), Errno> {
         let rule = &self.placement.rule.spec;
         let mode = layout::policy_mode(rule);
-        let pages = self.pages();
+        let pages = self.bound_pages();
 
         // *Stripes* are consecutive parts of the object that each prefer one node.
         if layout::has_stripes(rule) {
-            for stripe in layout::stripes(rule, pages) {
+            for stripe in layout::stripes(rule, pages, self.placement.page_bytes) {
                 bind_pages(&stripe.pages, mode, [stripe.node])?;
             }
             return Ok(());
@@ -133,8 +181,10 @@ impl PlacedRange {
 
     /// Returns false once the program has set another kind of policy of its own there.
     pub fn is_in_force(&self) -> bool {
-        let mode = layout::policy_mode(&self.placement.rule.spec);
-        sys::memory_policy_at(self.pages().start) == Ok(mode)
+        let rule = &self.placement.rule.spec;
+        // Where a part lay is not known once some of the object has been unmapped.
+        rule.part.is_some()
+            || sys::memory_policy_at(self.pages().start) == Ok(layout::policy_mode(rule))
     }
 
     /// Returns a part of the object, which the rest goes on paying for.

@@ -7,12 +7,12 @@ use super::ledger::Ledger;
 use crate::runtime::permanent_list::PermanentList;
 use crate::runtime::procfs;
 use crate::runtime::sys::{Errno, RawFile};
-use crate::runtime::text::PATH_BYTES;
 use core::ffi::CStr;
 use core::hash::{Hash, Hasher};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 use memprof_plan::ActionKind;
+use memprof_plan::compiled::CompiledSubject;
 use memprof_plan::compiled::{self, CompiledRule, OUTCOME_WORDS, RuleCounter};
 use std::sync::OnceLock;
 
@@ -22,6 +22,7 @@ pub const NO_BLOCK_MATCHES: usize = usize::MAX;
 /// It is set only during start-up, which one thread runs, so nothing ever waits on it.
 static RULES: OnceLock<&'static [ActiveRule]> = OnceLock::new();
 static MIN_SIZE: AtomicUsize = AtomicUsize::new(NO_BLOCK_MATCHES);
+static MIN_MAPPING_SIZE: AtomicUsize = AtomicUsize::new(NO_BLOCK_MATCHES);
 
 /// One rule's counters in the file, which every process adds to.
 type SharedCounters = [AtomicU64; OUTCOME_WORDS];
@@ -87,6 +88,11 @@ impl ActiveRule {
         self.counters[counter as usize].fetch_add(amount, Relaxed);
     }
 
+    /// Returns what all the processes have added to one of the counters.
+    pub fn counted(&self, counter: RuleCounter) -> u64 {
+        self.counters[counter as usize].load(Relaxed)
+    }
+
     /// Counts one attempt to place a thread, or an object of `bytes` bytes.
     pub fn count_attempt(&self, result: Result<(), Errno>, bytes: usize) {
         match result {
@@ -117,18 +123,33 @@ pub fn are_in_force() -> bool {
     !all().is_empty()
 }
 
-/// Returns the size of the smallest block or mapping that a rule can match.
+/// Returns the size of the smallest heap block that a rule can bear on.
 #[inline(always)]
 pub fn min_size() -> usize {
     MIN_SIZE.load(Relaxed)
 }
 
+/// Returns the size of the smallest mapping that a rule can match.
+pub fn min_mapping_size() -> usize {
+    MIN_MAPPING_SIZE.load(Relaxed)
+}
+
 /// Lets the hooks match blocks and mappings. Call it once everything else is ready for that.
 pub fn begin_matching() {
     // A rule for threads or for a variable has a `min_size` of `u64::MAX`, so it lowers nothing.
-    if let Some(smallest) = all().iter().map(|rule| rule.spec.min_size).min() {
-        MIN_SIZE.store(smallest as usize, Relaxed);
+    let mut smallest = u64::MAX;
+    let mut smallest_mapping = u64::MAX;
+    for ActiveRule { spec, .. } in all() {
+        smallest_mapping = smallest_mapping.min(spec.min_size);
+        if matches!(
+            spec.subject,
+            CompiledSubject::Blocks | CompiledSubject::NamedRange(_)
+        ) {
+            smallest = smallest.min(spec.min_size);
+        }
     }
+    MIN_SIZE.store(smallest as usize, Relaxed);
+    MIN_MAPPING_SIZE.store(smallest_mapping as usize, Relaxed);
 }
 
 /// Takes the rules for this program from the compiled plan at `path`, and returns them.
@@ -136,13 +157,13 @@ pub fn begin_matching() {
 /// It returns `None` if the file cannot be read, as is usual: most recordings have no plan.
 pub fn load(path: &CStr) -> Option<&'static [ActiveRule]> {
     let plan = MappedPlan::open(path)?;
-    let mut buffer = [0; PATH_BYTES];
-    let program = procfs::program_name(&mut buffer);
-
     let mut rules = PermanentList::with_capacity(plan.counters.len())?;
     let specs = compiled::rules(plan.encoded_rules);
     for (number, (spec, counters)) in specs.zip(plan.counters).enumerate() {
-        if spec.program.is_none_or(|name| name.as_bytes() == program) {
+        if spec
+            .program
+            .is_none_or(|name| procfs::program_is_called(name.as_bytes()))
+        {
             rules.push(ActiveRule {
                 spec,
                 number,

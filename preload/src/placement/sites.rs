@@ -5,9 +5,12 @@
 //! others between them.
 
 use super::functions::{self, FunctionOffset};
+use super::mapped_memory::MappedMemory;
+use super::rules;
 use super::rules::{ActiveRule, MatchedRules};
 use crate::process::threads;
 use crate::runtime::permanent_list::PermanentList;
+use memprof_plan::compiled::CompiledSubject;
 use memprof_plan::site;
 use memprof_unwind::FrameRegisters;
 use std::sync::OnceLock;
@@ -70,12 +73,37 @@ impl RuleSite {
     }
 }
 
-/// Returns the rules that cover an object of `size` bytes, allocated from `caller`.
+/// Returns the rules that cover a heap block of `size` bytes, allocated from `caller`.
+pub fn rules_for(caller: FrameRegisters, size: usize) -> MatchedRules {
+    rules_among(caller, size, &|rule| {
+        rule.spec.subject == CompiledSubject::Blocks
+    })
+}
+
+/// Returns the rules that cover a mapping of `size` bytes, made from `caller`.
+pub fn rules_for_mapping(
+    caller: FrameRegisters,
+    size: usize,
+    memory: MappedMemory,
+) -> MatchedRules {
+    let mut matched = rules_among(caller, size, &|rule| memory.suits(rule));
+    for rule in rules::all() {
+        if rule.spec.sites.is_empty() && rule.takes(size) && memory.suits(rule) {
+            matched.add(rule);
+        }
+    }
+    matched
+}
+
 // It is kept out of line so that its buffer is off the stack while the rules are applied.
 #[inline(never)]
-pub fn rules_for(caller: FrameRegisters, size: usize) -> MatchedRules {
+fn rules_among(
+    caller: FrameRegisters,
+    size: usize,
+    is_suited: &dyn Fn(&ActiveRule) -> bool,
+) -> MatchedRules {
     let mut matched = MatchedRules::default();
-    let Some(table) = SITES.get() else {
+    let Some(table) = SITES.get().filter(|table| !table.sites.is_empty()) else {
         return matched;
     };
 
@@ -91,7 +119,7 @@ pub fn rules_for(caller: FrameRegisters, size: usize) -> MatchedRules {
         for offset in [None, Some(frame.offset)] {
             let name = frame.name;
             for site in table.starting_with(WantedCall { name, offset }) {
-                if site.rule.takes(size) && site.is_on_stack(named_frames) {
+                if site.rule.takes(size) && is_suited(site.rule) && site.is_on_stack(named_frames) {
                     matched.add(site.rule);
                 }
             }

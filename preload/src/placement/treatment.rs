@@ -9,6 +9,7 @@ use super::page_size::{self, PageAdvice};
 use super::policy::{self, Placement};
 use super::rules::{ActiveRule, MatchedRules};
 use super::{layout, sites, spreading};
+use super::{mappings, rules};
 use crate::process::allocator;
 use crate::runtime::arch::{self, HUGE_PAGE_BYTES, PAGE_BYTES};
 use crate::runtime::sys::ExistingPages;
@@ -66,14 +67,14 @@ impl Treatment {
         needs_small_pages.then_some(PageAdvice::ForInterleaving)
     }
 
-    /// Treats a static variable. That is never freed, so there is no need to remember it.
+    /// Treats a static variable, which is never freed.
     pub fn apply_to_variable(&self, extent: Range<usize>) {
         let pages = arch::pages_inside(&extent);
         if let Some(advice) = self.advice(&pages) {
             advice.give_for_good(&pages);
         }
         if let Some(placement) = self.placement
-            && policy::apply(placement, extent, None).is_some()
+            && blocks::place(placement, extent, None)
         {
             self.spread_existing(&pages);
         }
@@ -96,9 +97,10 @@ impl Treatment {
 
     /// Deals out the pages that an object had before it was placed, if it is to be interleaved.
     pub fn spread_existing(&self, pages: &Range<usize>) {
-        let Some(Placement { rule, .. }) = self.placement else {
+        let Some(placement) = self.placement else {
             return;
         };
+        let rule = placement.rule;
         if rule.spec.action != PlanAction::Interleave || !layout::has_several_nodes(&rule.spec) {
             return;
         }
@@ -113,7 +115,12 @@ impl Treatment {
             HUGE_PAGE_BYTES
         };
         if let Some(turn_bytes) = NonZero::new(turn_bytes) {
-            spreading::spread(pages, rule.spec.places, turn_bytes);
+            let turn_bytes = turn_bytes.max(placement.page_bytes);
+            spreading::spread(
+                &placement.part_of(pages.clone()),
+                rule.spec.places,
+                turn_bytes,
+            );
         }
     }
 }
@@ -165,5 +172,13 @@ pub fn before_resize(start: usize, new_size: usize) -> FormerTreatment {
     FormerTreatment {
         released: blocks::before_resize(start, new_size),
         advised: advised_blocks::withdraw(start),
+    }
+}
+
+/// Checks where the pages of every object that is still placed have ended up.
+pub fn before_exit() {
+    if rules::are_in_force() {
+        blocks::audit_all();
+        mappings::audit_all();
     }
 }

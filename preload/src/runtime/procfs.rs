@@ -1,7 +1,9 @@
 //! Reads facts about this process and this machine from `/proc`, which may not be mounted.
 
 use super::sys::{self, RawFile};
+use super::text::{PATH_BYTES, PathText};
 use core::ffi::CStr;
+use core::ffi::c_char;
 use memprof_trace::machine::BootId;
 
 /// The link that leads to the program's executable, even after that has been deleted.
@@ -10,8 +12,50 @@ pub const EXECUTABLE_LINK: &CStr = c"/proc/self/exe";
 pub const HOST_NAME_BYTES: usize = 65;
 
 /// Returns the file name of the program's executable, in `buffer`. It is empty if it is not known.
+pub fn executable_name(buffer: &mut [u8]) -> &[u8] {
+    file_name(sys::read_link(EXECUTABLE_LINK, buffer))
+}
+
+/// Returns the name of the link by which the program was invoked, or else that of its executable.
 pub fn program_name(buffer: &mut [u8]) -> &[u8] {
-    let path = sys::read_link(EXECUTABLE_LINK, buffer);
+    // SAFETY: the call has no preconditions.
+    let invoked = unsafe { libc::getauxval(libc::AT_EXECFN) } as *const c_char;
+    // SAFETY: the kernel has put a C string there, which lasts as long as the process.
+    let invoked = (!invoked.is_null()).then(|| unsafe { CStr::from_ptr(invoked) });
+
+    // A script is not its interpreter, and the links in /proc say nothing of a program.
+    let is_telling = |path: &&CStr| {
+        let bytes = path.to_bytes();
+        is_executable_itself(path)
+            && !bytes.starts_with(b"/proc/")
+            && !bytes.starts_with(b"/dev/fd/")
+    };
+    match invoked.filter(is_telling) {
+        Some(path) => file_name(path.to_bytes()),
+        None => executable_name(buffer),
+    }
+}
+
+/// Returns whether the program has this name: its executable's, that by which it was invoked, or
+/// that of a link beside the executable.
+// It is kept out of line so that its callers' frames hold no paths.
+#[inline(never)]
+pub fn program_is_called(name: &[u8]) -> bool {
+    let mut buffer = [0; PATH_BYTES];
+    if program_name(&mut buffer) == name {
+        return true;
+    }
+    let path = sys::read_link(EXECUTABLE_LINK, &mut buffer);
+    let folder = path.strip_suffix(file_name(path)).unwrap_or_default();
+    file_name(path) == name || is_executable_itself(PathText::concat(&[folder, name]).c_str())
+}
+
+fn is_executable_itself(path: &CStr) -> bool {
+    let executable = sys::identity_of_path(EXECUTABLE_LINK);
+    executable.is_ok() && sys::identity_of_path(path) == executable
+}
+
+fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }
 

@@ -82,8 +82,10 @@ fn start_placing(plan: &[u8]) {
 #[inline(never)]
 fn open_recording() -> Option<LogHeader<'static>> {
     let mut buffer = [0; PATH_BYTES];
-    let program = procfs::program_name(&mut buffer);
-    let is_our_command = matches!(program, b"memprof" | b"memreport");
+    let is_our_command = matches!(
+        procfs::executable_name(&mut buffer),
+        b"memprof" | b"memreport"
+    );
     if is_our_command && environment::bytes(settings::RECORD_SELF).is_none() {
         return None;
     }
@@ -98,7 +100,7 @@ fn open_recording() -> Option<LogHeader<'static>> {
         }
     }
 
-    let created = folder::create_recording(program)?;
+    let created = folder::create_recording(procfs::program_name(&mut buffer))?;
     let header = file::header()?;
     recorder::launch(header, created);
     Some(header)
@@ -150,6 +152,7 @@ fn log_thread_locals(stream: &mut LogStream) {
         start: Address(extent.start),
         length: extent.end - extent.start,
         kind: MapKind::ThreadLocals,
+        backing: None,
         label: b"",
         stack: None,
     });

@@ -45,6 +45,11 @@ impl Gatherer<'_> {
                     thread.allowed_cpus = cpus;
                 }
             }
+            JoinedRecord::LiveBlocks(process, blocks) => self.add_live_blocks(process, blocks),
+            JoinedRecord::Census(census) => self.add_census(*census),
+            JoinedRecord::Surroundings(process, surroundings) => {
+                self.add_surroundings(process, *surroundings)
+            }
             JoinedRecord::Phase(time, name) => {
                 let start = self.since_start(time);
                 self.draft.profile.phases.push(Phase { start, name });
@@ -79,6 +84,7 @@ impl Gatherer<'_> {
     pub fn finish(mut self) -> Draft {
         self.finish_tasks();
         self.finish_notes();
+        self.finish_censuses();
         if let Some(planning) = self.planning.take() {
             planning.finish(&self.translation, &mut self.draft.profile, self.run.machine);
         }

@@ -1,5 +1,7 @@
 //! The state of summing one recording.
 
+use super::censuses::CensusTotals;
+use super::live_bytes::LiveBytes;
 use super::locality::AccessLocator;
 use super::planning::PlanningFacts;
 use super::positions::PositionSorter;
@@ -13,6 +15,7 @@ use crate::keep::SampleKeeper;
 use crate::model::{ObjectIndex, Run};
 use crate::options::{LoadOptions, SampleLimit};
 use memprof_symbols::RecordingNames;
+use memprof_trace::ProcessId;
 use memprof_trace::joined::ObjectKey;
 use memprof_trace::machine::Machine;
 use memprof_trace::sample::Setup;
@@ -75,6 +78,10 @@ pub struct Gatherer<'a> {
     pub(super) recording_count: usize,
     pub(super) recent_faults: RecentFaults,
     pub(super) recent_heaps: RecentHeaps,
+    pub(super) censuses: CensusTotals,
+    pub(super) live_bytes: LiveBytes,
+    /// The latest thread of each running process that has had each tid.
+    pub(super) threads_by_tid: FxHashMap<ProcessId, FxHashMap<Tid, ThreadId>>,
     pub(super) filter: &'a Filter,
     pub(super) survey: TaskSurvey,
     /// Turns the recording's ids for modules, stacks and origins into the profile's.
@@ -109,6 +116,9 @@ impl<'a> Gatherer<'a> {
             recording_count: context.share.recording_count,
             recent_faults: RecentFaults::default(),
             recent_heaps: RecentHeaps::default(),
+            censuses: CensusTotals::default(),
+            live_bytes: LiveBytes::default(),
+            threads_by_tid: FxHashMap::default(),
             draft: Draft::default(),
             filter: &context.options.filter,
             survey: context.survey,

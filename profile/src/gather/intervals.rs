@@ -6,6 +6,7 @@
 
 use super::gatherer::Gatherer;
 use crate::model::{Allocated, Faults, HeapPoint, ObjectIndex, add_to};
+use memprof_trace::joined::Lifetimes;
 use memprof_trace::joined::{FaultCount, HeapLevel, Interval, SiteActivity};
 use memprof_trace::sample::FaultKind;
 use memprof_trace::{OriginId, ThreadId, Time};
@@ -25,6 +26,11 @@ impl Gatherer<'_> {
         for site in &interval.sites {
             self.add_site_activity(site, middle);
         }
+        for object in self.live_bytes.drop_ended() {
+            if !self.filter.keeps_time(middle) {
+                self.set_live_bytes(object, self.live_bytes.of(object));
+            }
+        }
         if !self.filter.keeps_time(middle) {
             return;
         }
@@ -36,23 +42,51 @@ impl Gatherer<'_> {
     }
 
     fn add_site_activity(&mut self, site: &SiteActivity, time: Time) {
-        // What was allocated before the filter's time does not count, but may still be alive in it.
+        let is_kept = self.filter.keeps_time(time);
+        let growth = site.bytes.wrapping_sub(site.freed_bytes);
         let mut allocated = Allocated {
-            unfreed_bytes: site.bytes.wrapping_sub(site.freed_bytes),
+            count: site.allocations,
+            bytes: site.bytes,
+            unfreed_bytes: growth,
+            lifetimes: site.lifetimes,
             ..Allocated::default()
         };
-        if self.filter.keeps_time(time) {
-            allocated.count = site.allocations;
-            allocated.bytes = site.bytes;
-            allocated.lifetimes = site.lifetimes;
+        // Of what came before the filter's time, only what is still alive at its start counts.
+        if !is_kept {
+            let frees = site.lifetimes.into_iter().fold(0, u64::wrapping_add);
+            allocated.count = site.allocations.wrapping_sub(frees);
+            allocated.bytes = growth;
+            allocated.lifetimes = Lifetimes::default();
         }
         let Some(object) = self.add_allocated(site.origin, site.thread, allocated) else {
             return;
         };
-        if let Some(thread) = self.any_thread(site.thread)
-            && let Some(planning) = &mut self.planning
-        {
+        let Some(thread) = self.any_thread(site.thread) else {
+            return;
+        };
+
+        let profile = &self.draft.profile;
+        let highest = self
+            .live_bytes
+            .add(profile.thread(thread).process, object, site);
+        let so_far = profile.objects[object]
+            .allocated
+            .map_or(0, |allocated| allocated.live_bytes);
+        let most = if is_kept {
+            highest.max(so_far)
+        } else {
+            self.live_bytes.of(object)
+        };
+        self.set_live_bytes(object, most);
+
+        if let Some(planning) = &mut self.planning {
             planning.add_activity(site, thread, object, time);
+        }
+    }
+
+    fn set_live_bytes(&mut self, object: ObjectIndex, bytes: u64) {
+        if let Some(allocated) = &mut self.draft.profile.objects[object].allocated {
+            allocated.live_bytes = bytes;
         }
     }
 

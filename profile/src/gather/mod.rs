@@ -2,9 +2,11 @@
 //!
 //! `gatherer.rs` has the state. Each other file deals with one kind of record, or keeps one table.
 
+mod censuses;
 mod dispatch;
 mod gatherer;
 mod intervals;
+mod live_bytes;
 mod locality;
 mod notes;
 mod planning;

@@ -35,6 +35,8 @@ impl Gatherer<'_> {
                 self.run.add_system_counts(counts);
             }
             Note::Counters(_) | Note::System(_) => {}
+            // A node that was full before the filter's time has still placed the pages.
+            Note::NodeFills(fills) => self.run.add_node_fills(fills),
             Note::Paused(true) => self.run.pauses.push(time..STILL_PAUSED),
             Note::Paused(false) => {
                 if let Some(pause) = self.run.pauses.last_mut() {
@@ -71,6 +73,7 @@ impl Gatherer<'_> {
             profile.report_loss(text.into());
         }
         for known in self.translation.modules() {
+            self.run.modules.push(known.module.file_name().to_owned());
             if let Some(problem) = &known.problem {
                 let path = &known.module.path;
                 profile.warn(format!("{path} has no names here: {problem}"));

@@ -38,6 +38,7 @@ impl Gatherer<'_> {
             instance: Some(block),
             first_touch,
             holder,
+            shared,
         } = joined.subject
         else {
             self.add_unmatched(joined);
@@ -46,6 +47,16 @@ impl Gatherer<'_> {
         let Some(instance) = self.instance(block, data.address, thread) else {
             return;
         };
+        let shared = shared.filter(|home| home.process.index() < self.wanted_processes.len());
+        let at_home = |instance: Instance| match shared {
+            Some(home) => Instance {
+                process: home.process,
+                start: Address(instance.start.0.wrapping_add(home.shift)),
+                ..instance
+            },
+            None => instance,
+        };
+        let instance = at_home(instance);
         let route = Route {
             cpu_node,
             page_node: self.locator.page_node(data.page_node),
@@ -61,7 +72,11 @@ impl Gatherer<'_> {
             stack,
             // The keeper numbers the blocks of the samples that stay.
             instance: 0,
-            address: data.address,
+            address: Address(
+                data.address
+                    .0
+                    .wrapping_add(shared.map_or(0, |home| home.shift)),
+            ),
             is_exact: data.is_exact,
             write: data.write,
             period: joined.period,
@@ -72,6 +87,7 @@ impl Gatherer<'_> {
             first_touch: first_touch.and_then(|fault| self.first_touch(fault, block, holder)),
         };
         let holder = holder.and_then(|holder| self.instance(holder, data.address, thread));
+        let holder = holder.map(at_home);
 
         let profile = &mut self.draft.profile;
         let object = &mut profile.objects[instance.object];
@@ -98,6 +114,7 @@ impl Gatherer<'_> {
             held.merge(HeldSamples {
                 samples: 1,
                 periods_in_memory: if is_cached { 0 } else { sample.period.max(1) },
+                waiting: if is_cached { 0 } else { sample.waiting() },
             });
         }
         profile.threads[thread.index()]

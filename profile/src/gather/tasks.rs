@@ -1,11 +1,16 @@
 //! Sums the records that are about processes and threads.
 
 use super::gatherer::{GatheredThread, Gatherer};
+use crate::model::LiveBlock;
 use crate::model::{Allocated, Process, Thread};
+use memprof_trace::OriginId;
 use memprof_trace::balancing::Balancing;
 use memprof_trace::joined::{ObjectKey, ProcessEnd};
+use memprof_trace::policy::Surroundings;
+use memprof_trace::sample::invoked_name;
 use memprof_trace::{Pid, ProcessId, ThreadId, Tid, Time};
 use rustc_hash::FxHashSet;
+use std::ops::Range;
 
 /// This stands as the end of a process until its real end, or that of the recording, is known.
 const NOT_ENDED: Time = Time(u64::MAX);
@@ -35,7 +40,17 @@ impl Gatherer<'_> {
         };
 
         let executable = end.executable.and_then(|id| self.translation.module(id));
-        process.program = executable.map(|known| known.module.file_name().to_owned());
+        process.executable = executable.map(|known| known.module.file_name().to_owned());
+        process.program = process.executable.clone();
+        let threads = self.threads_by_tid.remove(&end.process).unwrap_or_default();
+        if let Some(main) = threads.get(&Tid(process.pid.0))
+            && let Some(name) =
+                invoked_name(&end.command, &self.draft.profile.threads[main.index()].name)
+        {
+            process.program = Some(name.to_owned());
+        }
+        process.lives_on = end.lives_on;
+        self.live_bytes.end_process(end.process);
         process.command = end.command;
         process.end = end_time;
         process.usage = end.usage;
@@ -66,6 +81,9 @@ impl Gatherer<'_> {
             id: ThreadId::at(self.draft.profile.threads.len()),
             is_wanted: process_is_wanted && self.filter.keeps_thread(tid, name),
         }));
+        let of_process = self.threads_by_tid.entry(process).or_default();
+        of_process.insert(tid, ThreadId::at(self.draft.profile.threads.len()));
+
         let thread = Thread {
             process,
             tid,
@@ -73,6 +91,42 @@ impl Gatherer<'_> {
             ..Thread::default()
         };
         self.draft.profile.threads.push(thread);
+    }
+
+    pub(super) fn add_live_blocks(
+        &mut self,
+        process: ProcessId,
+        blocks: Vec<(OriginId, Range<u64>)>,
+    ) {
+        if self.planning.is_none() || self.wanted_processes.get(process.index()) != Some(&true) {
+            return;
+        }
+        for (origin, range) in blocks {
+            if let Some(object) = self.object_of_origin(origin) {
+                self.draft.profile.live_blocks.push(LiveBlock {
+                    process,
+                    object,
+                    range,
+                });
+            }
+        }
+    }
+
+    pub(super) fn add_surroundings(&mut self, id: ProcessId, mut surroundings: Surroundings) {
+        let profile = &mut self.draft.profile;
+        let Some(process) = profile.processes.get_mut(id.index()) else {
+            return;
+        };
+        for (tid, policy) in std::mem::take(&mut surroundings.thread_policies) {
+            if let Some(thread) = self
+                .threads_by_tid
+                .get(&id)
+                .and_then(|threads| threads.get(&tid))
+            {
+                profile.threads[thread.index()].policy = Some(policy);
+            }
+        }
+        process.surroundings = Some(surroundings);
     }
 
     /// Returns the profile's entry for one of the recording's threads.

@@ -5,8 +5,10 @@
 //! allocating stack) and objects, except that a module is one origin and many objects.
 
 use crate::draft::Draft;
+use crate::model::ObjectSource;
 use crate::model::{Allocated, ObjectIndex, ObjectKind};
 use memprof_symbols::{Frame, FrameId, RecordingNames, StackTable, stable_hash};
+use memprof_trace::backing::without_deleted;
 use memprof_trace::joined::{CodeLocation, ObjectKey, Origin, OriginKind};
 use memprof_trace::sample::{Module, THREAD_STACK, file_name};
 use memprof_trace::symbols::{Extent, ModuleSymbols, SourceFrame};
@@ -167,10 +169,7 @@ impl<'a> Translation<'a> {
         draft: &mut Draft,
     ) -> Option<FoundObject> {
         let known = &self.names.modules()[*self.modules.get(module.index())?];
-        let (kind, extent) = match Extent::find(&known.statics, address) {
-            Some(variable) => (ObjectKind::Static, Some(variable)),
-            None => (ObjectKind::Binary, Extent::find(&known.sections, address)),
-        };
+        let (kind, extent) = part_at(known, address);
         let part = ModulePart {
             module,
             kind,
@@ -180,6 +179,35 @@ impl<'a> Translation<'a> {
         let index = *entry.or_insert_with(|| add_module_part(&known.module, kind, extent, draft));
         let extent = extent.map(|extent| extent.start..extent.start.saturating_add(extent.size));
         Some(FoundObject { index, extent })
+    }
+
+    /// Returns the object at an address of a module's own tables, if the profile has one there, and the
+    /// address at which the answer may next change.
+    pub fn listed_part(&self, origin: OriginId, address: u64) -> (Option<ObjectIndex>, u64) {
+        let target = self.origins.get(origin.index()).map(|known| &known.target);
+        let Some(&OriginTarget::Module(module)) = target else {
+            return (None, u64::MAX);
+        };
+        let Some(known) = self.module(module) else {
+            return (None, u64::MAX);
+        };
+
+        let (kind, extent) = part_at(known, address);
+        let next_start = |extents: &[Extent]| {
+            let next = extents.partition_point(|extent| extent.start <= address);
+            extents.get(next).map_or(u64::MAX, |extent| extent.start)
+        };
+        let own_end = extent.map_or(next_start(&known.sections), |extent| {
+            extent.start.saturating_add(extent.size)
+        });
+        let part = ModulePart {
+            module,
+            kind,
+            start: extent.map(|extent| extent.start),
+        };
+        // Until a module's sections are named, one object stands for all of it, code included.
+        let object = self.module_parts.get(&part).filter(|_| extent.is_some());
+        (object.copied(), own_end.min(next_start(&known.statics)))
     }
 
     /// Returns the frames at one address, outermost first.
@@ -206,6 +234,14 @@ impl<'a> Translation<'a> {
     }
 }
 
+/// Returns the variable at an address of a module's own tables, or else any section there.
+fn part_at(module: &ModuleSymbols, address: u64) -> (ObjectKind, Option<&Extent>) {
+    match Extent::find(&module.statics, address) {
+        Some(variable) => (ObjectKind::Static, Some(variable)),
+        None => (ObjectKind::Binary, Extent::find(&module.sections, address)),
+    }
+}
+
 /// Adds the object of an origin that is not a module. `stack` is the origin's, translated.
 #[cold]
 fn add_object(origin: &Origin, stack: StackId, draft: &mut Draft) -> ObjectIndex {
@@ -220,8 +256,12 @@ fn add_object(origin: &Origin, stack: StackId, draft: &mut Draft) -> ObjectIndex
     };
     let (kind, label) = match (origin.kind, origin.label.as_str()) {
         (OriginKind::Heap, _) => (ObjectKind::Heap, unless_stack("blocks with no stack")),
-        (OriginKind::Anonymous, "") => (ObjectKind::Mmap, unless_stack("anonymous mappings")),
-        (OriginKind::Anonymous, label) => (ObjectKind::Mmap, label),
+        (OriginKind::Anonymous | OriginKind::SharedAnonymous, "") => {
+            (ObjectKind::Mmap, unless_stack("anonymous mappings"))
+        }
+        (OriginKind::Anonymous | OriginKind::SharedAnonymous | OriginKind::SystemV, label) => {
+            (ObjectKind::Mmap, label)
+        }
         (OriginKind::File, path) => (ObjectKind::File, file_name(path)),
         (OriginKind::Module(_), label) => (ObjectKind::Binary, label),
         (OriginKind::ThreadLocals, _) => (
@@ -232,14 +272,32 @@ fn add_object(origin: &Origin, stack: StackId, draft: &mut Draft) -> ObjectIndex
         (OriginKind::Stack, THREAD_STACK) => (ObjectKind::Stack, "stacks of other threads"),
         // The only other label that the join gives a stack is "ended".
         (OriginKind::Stack, _) => (ObjectKind::Stack, "stacks of ended threads"),
-        (OriginKind::Pool, label) => (ObjectKind::Pool, label),
+        (OriginKind::Pool | OriginKind::NamedRange, label) => (ObjectKind::Pool, label),
         (OriginKind::SmallBlocks, _) => (ObjectKind::SmallBlocks, "blocks below --min-size"),
         (OriginKind::Allocator, _) => (
             ObjectKind::Allocator,
             "allocator metadata, free space and unseen mappings",
         ),
     };
-    draft.object(kind, stack, label, 0)
+    let index = draft.object(kind, stack, label, 0);
+    if let Some(source) = source_of(origin) {
+        draft.profile.objects[index]
+            .details_mut()
+            .add_source(source);
+    }
+    index
+}
+
+fn source_of(origin: &Origin) -> Option<ObjectSource> {
+    match origin.kind {
+        OriginKind::SharedAnonymous => Some(ObjectSource::SharedAnonymous),
+        OriginKind::SystemV => Some(ObjectSource::SystemV),
+        OriginKind::File => Some(ObjectSource::File(
+            without_deleted(&origin.label).to_owned(),
+        )),
+        OriginKind::NamedRange => Some(ObjectSource::NamedRange(origin.label.clone())),
+        _ => None,
+    }
 }
 
 /// C++'s `operator new` is part of the allocator, and a stack starts at the allocator's caller.
@@ -277,6 +335,7 @@ fn add_module_part(
         object.allocated = Some(Allocated {
             count: 1,
             bytes: extent.size,
+            live_bytes: extent.size,
             ..Allocated::default()
         });
         object.details_mut().symbol = extent.symbol.clone();

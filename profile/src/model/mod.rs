@@ -7,6 +7,7 @@ mod kernel;
 mod object;
 mod places;
 mod profile;
+mod resident;
 mod run;
 mod sample;
 mod tally;
@@ -21,10 +22,11 @@ pub use kernel::{
 };
 pub use object::{
     Allocated, FOOTPRINT_PERIODS, Footprint, HeldSamples, MachineCall, MachineSite, Object,
-    ObjectDetails, ObjectKind, RunShare,
+    ObjectDetails, ObjectKind, ObjectSource, RunShare,
 };
 pub use places::Places;
-pub use profile::{HeapPoint, Phase, Profile, Route, Unmatched};
+pub use profile::{HeapPoint, LiveBlock, Phase, Profile, Route, Unmatched};
+pub use resident::{Residency, Resident, WorkingSet};
 pub use run::{CounterPoint, CounterSeries, Run};
 pub use sample::{FirstTouch, Instance, Sample};
 pub use tally::Tally;

@@ -3,10 +3,12 @@
 use super::count::add_to;
 use super::kernel::{Faults, PageMoveTotals};
 use super::places::Places;
+use super::resident::Resident;
 use super::tally::Tally;
 use memprof_symbols::FrameId;
 use memprof_trace::StackId;
 use memprof_trace::joined::Lifetimes;
+use memprof_trace::sample::file_name;
 use serde::Serialize;
 use std::sync::{Arc, LazyLock};
 
@@ -82,6 +84,8 @@ pub struct Object {
     pub site: Option<FrameId>,
     /// How much of it there was, unless neither its allocation nor its size was seen.
     pub allocated: Option<Allocated>,
+    /// Its pages, if a census found it alive.
+    pub resident: Option<Box<Resident>>,
     pub(crate) details: Option<Box<ObjectDetails>>,
 }
 
@@ -101,6 +105,19 @@ impl Object {
         self.details().faults
     }
 
+    /// Tells whether it is memory that other processes can have too.
+    pub fn is_shared(&self) -> bool {
+        !matches!(
+            self.details().source,
+            None | Some(ObjectSource::NamedRange(_))
+        )
+    }
+
+    /// Returns its resident bytes at their most, if a census found it alive.
+    pub fn resident_bytes(&self) -> Option<u64> {
+        Some(self.resident.as_ref()?.bytes())
+    }
+
     /// Returns all else that is known of it.
     pub fn details(&self) -> &ObjectDetails {
         static NONE: LazyLock<ObjectDetails> = LazyLock::new(ObjectDetails::default);
@@ -110,6 +127,19 @@ impl Object {
     pub(crate) fn details_mut(&mut self) -> &mut ObjectDetails {
         self.details.get_or_insert_default()
     }
+}
+
+/// What an object is, where that can identify it in another run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ObjectSource {
+    /// It is anonymous memory that a fork shares.
+    SharedAnonymous,
+    /// It is System V segments.
+    SystemV,
+    /// It is the file at this path. For several files of one name, this is only that name.
+    File(String),
+    /// It is ranges to which the program gave this name, and that are large enough to place.
+    NamedRange(String),
 }
 
 /// The facts that only some objects have.
@@ -126,6 +156,8 @@ pub struct ObjectDetails {
     pub faults: Faults,
     /// The moves of those of its pages that the recorder watched.
     pub page_moves: PageMoveTotals,
+    /// What it is, unless it is the process's own, ordinary memory.
+    pub source: Option<ObjectSource>,
     /// A static's name in its binary's own symbol table.
     pub symbol: Option<String>,
     /// Its part in each recording that allocates or samples it, in order, if the profile is of
@@ -146,6 +178,16 @@ impl ObjectDetails {
         }
     }
 
+    /// Notes what some of its blocks are.
+    pub(crate) fn add_source(&mut self, source: ObjectSource) {
+        self.source = match (&self.source, source) {
+            (Some(ObjectSource::File(known)), ObjectSource::File(path)) if *known != path => {
+                Some(ObjectSource::File(file_name(&path).to_owned()))
+            }
+            (_, source) => Some(source),
+        };
+    }
+
     /// Adds the size over time of some more of its blocks.
     pub(crate) fn add_footprint(&mut self, part: &Footprint) {
         let total = self.footprint.get_or_insert_with(|| Box::new([0; _]));
@@ -162,19 +204,22 @@ pub struct HeldSamples {
     pub samples: u64,
     /// The sum of the periods of those that no cache is known to have served.
     pub periods_in_memory: u64,
+    /// The time that they waited, as in [`Tally::waiting`].
+    pub waiting: u64,
 }
 
 impl HeldSamples {
     pub(crate) fn merge(&mut self, other: HeldSamples) {
         add_to(&mut self.samples, other.samples);
         add_to(&mut self.periods_in_memory, other.periods_in_memory);
+        add_to(&mut self.waiting, other.waiting);
     }
 }
 
 /// The totals of an object's blocks. A variable counts as one block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Allocated {
-    /// How many blocks were allocated.
+    /// How many blocks were allocated. Under a time filter, those that were alive at its start count.
     pub count: u64,
     /// Their bytes.
     pub bytes: u64,
@@ -182,6 +227,8 @@ pub struct Allocated {
     pub unfreed_bytes: u64,
     /// The bytes that were alive when their process's heap was largest.
     pub peak_bytes: u64,
+    /// The most bytes that were alive at once.
+    pub live_bytes: u64,
     /// The ages of the blocks that were freed.
     pub lifetimes: Lifetimes,
 }
@@ -193,6 +240,7 @@ impl Allocated {
         self.bytes = self.bytes.wrapping_add(other.bytes);
         self.unfreed_bytes = self.unfreed_bytes.wrapping_add(other.unfreed_bytes);
         self.peak_bytes = self.peak_bytes.wrapping_add(other.peak_bytes);
+        self.live_bytes = self.live_bytes.wrapping_add(other.live_bytes);
         for (count, more) in self.lifetimes.iter_mut().zip(other.lifetimes) {
             *count = count.wrapping_add(more);
         }

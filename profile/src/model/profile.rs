@@ -6,6 +6,7 @@ use super::index::ObjectIndex;
 use super::kernel::KernelActivity;
 use super::object::{Object, ObjectKind};
 use super::places::Places;
+use super::resident::Residency;
 use super::run::Run;
 use super::sample::{Instance, Sample};
 use super::tally::Tally;
@@ -55,12 +56,26 @@ pub struct Profile {
     pub(crate) windows: Option<Vec<Sample>>,
     /// The blocks that kept samples fell on.
     pub instances: Vec<Instance>,
+    /// What the processes that live on have now, the oldest first, if the profile is for planning.
+    pub live_blocks: Vec<LiveBlock>,
+    /// The program's pages, if a census counted them.
+    pub residency: Option<Residency>,
     /// The page faults, and what the kernel's balancer did.
     pub kernel: KernelActivity,
     /// The sizes of the processes' heaps, in time order.
     pub heap: Vec<HeapPoint>,
     /// The phases that the program named, in time order.
     pub phases: Vec<Phase>,
+}
+
+/// A block, a mapping or a named range of a running process.
+pub struct LiveBlock {
+    /// The process that has it.
+    pub process: ProcessId,
+    /// The object that it is part of.
+    pub object: ObjectIndex,
+    /// Its addresses.
+    pub range: std::ops::Range<u64>,
 }
 
 /// The two ends of an access.

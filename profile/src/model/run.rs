@@ -4,6 +4,7 @@ use super::count::add_to;
 use memprof_trace::Time;
 use memprof_trace::balancing::SystemCounts;
 use memprof_trace::machine::Machine;
+use memprof_trace::policy::NodeFill;
 use memprof_trace::sample::{CounterReading, Setup};
 use std::ops::Range;
 
@@ -25,6 +26,10 @@ pub struct Run {
     pub system: Option<SystemCounts>,
     /// The stretches in which neither accesses nor faults were sampled.
     pub pauses: Vec<Range<Time>>,
+    /// Each node at its fullest, with all its overflows.
+    pub node_fills: Vec<NodeFill>,
+    /// The file names of the executables and libraries that were loaded.
+    pub modules: Vec<String>,
 }
 
 /// The readings of one hardware counter over time.
@@ -99,6 +104,20 @@ impl Run {
         // pairs.
         let limit = MAX_COUNTER_POINTS / recording_count.next_power_of_two();
         self.counters[position].add(point, limit.max(LEAST_COUNTER_LIMIT));
+    }
+
+    pub(crate) fn add_node_fills(&mut self, fills: Vec<NodeFill>) {
+        for fill in fills {
+            match self
+                .node_fills
+                .iter_mut()
+                .find(|known| known.node == fill.node)
+            {
+                Some(known) if fill.free_bytes <= known.free_bytes => *known = fill,
+                Some(known) => known.overflows = fill.overflows,
+                None => self.node_fills.push(fill),
+            }
+        }
     }
 
     pub(crate) fn add_system_counts(&mut self, counts: SystemCounts) {

@@ -45,6 +45,20 @@ pub struct Sample {
 }
 
 impl Sample {
+    /// Returns the nanoseconds stalled, or the cycles of latency, that it stands for.
+    #[inline]
+    pub fn waiting(&self) -> u64 {
+        let periods = self.period.saturating_mul(self.weight);
+        match self.evidence {
+            // The timer fired before this access began, so the thread was not waiting for it.
+            AddressEvidence::Upcoming => 0,
+            AddressEvidence::Stalled => periods,
+            AddressEvidence::Hardware(detail) => {
+                periods.saturating_mul(detail.latency_cycles.unwrap_or(0).into())
+            }
+        }
+    }
+
     /// Returns what the CPU measured, if it took the sample itself.
     pub fn hardware(&self) -> Option<HardwareDetail> {
         match self.evidence {
@@ -76,7 +90,8 @@ pub struct FirstTouch {
 pub struct Instance {
     /// The object that it is one of the blocks of.
     pub object: ObjectIndex,
-    /// The process in which it was sampled.
+    /// The process in which it was sampled. For shared memory it is the one that mapped it first,
+    /// and all addresses are given as they are there.
     pub process: ProcessId,
     /// Its first address.
     pub start: Address,

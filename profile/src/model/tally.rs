@@ -24,6 +24,8 @@ pub struct Tally {
     pub places_for_cost: Places,
     /// The nanoseconds stalled, or the cycles of latency, on memory that was not local.
     pub cost: u64,
+    /// The same on any memory, near or far, but for the accesses that a cache is known to have served.
+    pub waiting: u64,
     /// The sum of the periods of those that no cache is known to have served.
     pub periods_in_memory: u64,
     /// What the hardware said of them, if it took any.
@@ -63,19 +65,19 @@ impl Tally {
             add_to(&mut self.periods_in_memory, periods.max(weight));
         }
 
-        let waited = match sample.evidence {
-            // The timer fired before this access began, so the thread was not waiting for it.
-            AddressEvidence::Upcoming => 0,
-            AddressEvidence::Stalled => {
-                add_to(&mut self.stalled, weight);
-                periods
-            }
+        match sample.evidence {
+            AddressEvidence::Upcoming => {}
+            AddressEvidence::Stalled => add_to(&mut self.stalled, weight),
             AddressEvidence::Hardware(detail) => {
                 let hardware = self.hardware.get_or_insert_default();
                 hardware.add(detail, weight, sample.period);
-                periods.saturating_mul(detail.latency_cycles.unwrap_or(0).into())
             }
-        };
+        }
+
+        let waited = sample.waiting();
+        if sample.locality != Locality::Cached {
+            add_to(&mut self.waiting, waited);
+        }
         if sample.locality_for_cost.is_non_local() {
             add_to(&mut self.cost, waited);
         }
@@ -87,6 +89,7 @@ impl Tally {
         self.places.merge(other.places);
         self.places_for_cost.merge(other.places_for_cost);
         add_to(&mut self.cost, other.cost);
+        add_to(&mut self.waiting, other.waiting);
         add_to(&mut self.periods_in_memory, other.periods_in_memory);
         self.periods += other.periods;
         self.periods_writing += other.periods_writing;

@@ -2,6 +2,7 @@
 
 use super::places::Places;
 use memprof_trace::joined::Usage;
+use memprof_trace::policy::{NodePolicy, Surroundings};
 use memprof_trace::{CpuId, NodeId, Pid, ProcessId, Tid, Time};
 
 /// One process while it ran one program. A pid appears again after an exec.
@@ -13,8 +14,14 @@ pub struct Process {
     pub pid: Pid,
     /// Its program, and then its arguments.
     pub command: Vec<String>,
-    /// The file name of its executable.
+    /// The file name by which it was invoked, or else that of its executable.
     pub program: Option<String>,
+    /// The file name of its executable, which the other may be a link to.
+    pub executable: Option<String>,
+    /// It was still running when the recording ended.
+    pub lives_on: bool,
+    /// Its cpuset and its service, if a census found it. Its threads have their own policies.
+    pub surroundings: Option<Surroundings>,
     /// When it was first seen.
     pub start: Time,
     /// When it ended, or else when the recording did.
@@ -46,6 +53,8 @@ pub struct Thread {
     pub last_sampled: Time,
     /// The CPUs that it was last allowed to run on, in order. The list is empty if none was seen.
     pub allowed_cpus: Vec<CpuId>,
+    /// Its memory policy, if it was last seen to have one.
+    pub policy: Option<NodePolicy>,
     /// How many samples say which CPU it was on, whether or not they fell on an object.
     pub samples: u64,
     /// Where the memory was for those of its samples that fell on an object.

@@ -78,6 +78,10 @@ fn close(folding: &mut Folding, recording: &LiveRecording) {
         false
     });
 
+    if let Some(warning) = folding.other_user_warning() {
+        recording.header().set_message(warning.as_bytes());
+    }
+
     let exclusive_lock = exclude_readers(recording.folder());
     if exclusive_lock.is_none() {
         log::warn!("cannot lock readers out of the recording, so the raw files are kept");

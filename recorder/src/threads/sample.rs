@@ -71,6 +71,7 @@ impl SamplingLoop {
             if is_over {
                 log::info!("stage: {:?}", Stage::Finishing);
                 self.add_closing_warnings();
+                self.sampler.finish_census();
             }
 
             let urgency = if is_over || flush.is_some() {

@@ -36,8 +36,13 @@ function diffView({ headline, warnings, objects }) {
 
 function tieringView({ points, caveat }) {
   const label = (across) => bytes(points[Math.min(points.length - 1, Math.floor(across * points.length))].fast_capacity);
-  const tip = (point) => `${bytes(point.fast_capacity)} of DRAM: ${percent(point.predicted_fast_share, 1)}, with ${bytes(point.slow_bytes)} in the slow tier`;
-  const chart = plot({ title: "Accesses predicted to stay in DRAM, by its capacity", width: 1150, xLabel: label, yLabel: (up) => percent(up, 1) }, (box) =>
-    points.map((point, index) => box(index / points.length, 1 - point.predicted_fast_share, 0.9 / points.length, point.predicted_fast_share, point.fits ? "var(--local)" : "var(--unknown)", tip(point))));
-  return card(chart, points.some((point) => !point.fits) && legend([["var(--unknown)", "what cannot move already needs more than this"]]), note(caveat));
+  const chart = (title, answerOf) => plot({ title, width: 1150, height: 160, xLabel: label, yLabel: (up) => percent(up, 1) }, (box) =>
+    points.map((point, index) => {
+      const { predicted_fast_share: share, slow_bytes: slowBytes, fits = true } = answerOf(point);
+      const tip = `${bytes(point.fast_capacity)} of DRAM: ${percent(share, 1)}, with ${bytes(slowBytes)} in the slow tier`;
+      return box(index / points.length, 1 - share, 0.9 / points.length, share, fits ? "var(--local)" : "var(--unknown)", tip);
+    }));
+  return card(chart("Accesses predicted to stay in DRAM, by its capacity", (point) => point),
+    points.some((point) => !point.fits) && legend([["var(--unknown)", "what cannot move already needs more than this"]]),
+    chart("The same if single pages move", (point) => point.by_page), note(caveat));
 }

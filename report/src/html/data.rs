@@ -54,7 +54,7 @@ pub fn page_data(report: &Report) -> Value {
         "overTime": charts::places_over_time(report),
         "heap": report.heap_over_time(),
         "latency": charts::latency_over_time(report, profile.samples.iter()),
-        "tiering": report.tiering.as_ref().map(tiering),
+        "tiering": report.tiering.as_ref().map(|each| tiering(report.profile, each)),
         "diff": report.diff.as_ref().map(diff),
         "faults": json::kernel::faults(report),
         "kernel": wording::kernel_sections(report),
@@ -109,10 +109,10 @@ fn finding(
     })
 }
 
-fn tiering(tiering: &Tiering) -> Value {
+fn tiering(profile: &memprof_profile::Profile, tiering: &Tiering) -> Value {
     json!({
         "points": json::changes::capacity_points(&tiering.points),
-        "caveat": wording::plan::tiering_caveat(tiering.fixed_bytes),
+        "caveat": wording::tiering::notes(profile, tiering).join(" "),
     })
 }
 

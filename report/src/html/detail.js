@@ -52,6 +52,7 @@ function detailView(object) {
       ["Served by", levels && [`${mix(Object.entries(levels))}; ${count(object.hitm)} HITM, ${count(object.tlb_misses)} TLB misses`]],
       ["Latency", latency && [`median ${count(latency.p50)} cycles, 90% ${count(latency.p90)}, 99% ${count(latency.p99)}`]],
       ["Allocated", object.bytes === null ? [] : [`${bytes(object.bytes)} in ${count(object.allocations)} ${object.allocations === 1 ? "block" : "blocks"}`]],
+      ["Pages", object.resident_by_node === null ? [] : [object.resident_by_node]],
       ["Page faults", object.minor_faults === null ? [] : [`${count(object.minor_faults)} minor, ${count(object.major_faults)} major`]],
       ["Huge pages", object.huge_page_share === null ? [] : [`${percent(object.huge_page_share, 1)} of the bytes that it faulted in`]],
       ["Watched pages moved", object.page_moves && [object.page_moves]],

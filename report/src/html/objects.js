@@ -58,7 +58,9 @@ function objectsView() {
     data.predicted && shareColumn("Predicted", (object) => object.predicted.remote),
     any((object) => object.cost) && numberColumn(data.costUnit === "cpu-ns" ? "Stalled, not local" : "Cycles lost", (object) => object.cost, cost),
     any((object) => object.latency) && numberColumn("Median cycles", (object) => object.latency?.p50 ?? null),
-    numberColumn("Bytes", (object) => object.bytes, bytes),
+    numberColumn("Live bytes", (object) => object.live_bytes, bytes),
+    any((object) => object.resident_bytes) && numberColumn("Resident", (object) => object.resident_bytes, bytes),
+    any((object) => object.working_set_bytes) && numberColumn("Working set", (object) => object.working_set_bytes, bytes),
     any((object) => object.minor_faults) && numberColumn("Faults", (object) => object.minor_faults + object.major_faults),
     textColumn("Pattern", (object) => object.residency ?? object.pattern),
   ];

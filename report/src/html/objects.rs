@@ -105,6 +105,10 @@ fn facts(report: &Report, index: ObjectIndex) -> Value {
     fields["name"] = shortened(&profile.objects[index].name).into();
     // The page shows advice with the findings.
     fields["advice"] = Value::Null;
+    let resident = profile.objects[index].resident.as_ref();
+    fields["resident_by_node"] = resident
+        .map(|resident| wording::residency::of_object(profile, resident))
+        .into();
     fields["predicted"] = predicted.map(prediction).into();
     fields["page_moves"] = PageMoves::of(profile, index)
         .map(wording::moves::routes)

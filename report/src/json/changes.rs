@@ -10,7 +10,12 @@ use serde_json::{Value, json};
 
 /// Gives the predictions of `--fast-capacity`.
 pub fn tiering(tiering: &Tiering) -> Value {
-    json!({"fixed_bytes": tiering.fixed_bytes, "points": capacity_points(&tiering.points)})
+    json!({
+        "resident_bytes": tiering.resident_bytes,
+        "fixed_bytes": tiering.fixed_bytes,
+        "ranked_by": if tiering.ranks_by_waiting { "waiting" } else { "accesses" },
+        "points": capacity_points(&tiering.points),
+    })
 }
 
 /// Lists what is predicted for each limit on DRAM.
@@ -23,6 +28,10 @@ pub fn capacity_points(points: &[CapacityPoint]) -> Vec<Value> {
             "slow_bytes": point.slow_bytes,
             "predicted_fast_share": point.predicted_fast_share,
             "fits": point.fits,
+            "by_page": {
+                "slow_bytes": point.by_page.slow_bytes,
+                "predicted_fast_share": point.by_page.predicted_fast_share,
+            },
         }));
     }
     list

@@ -20,8 +20,8 @@ pub fn advice<'a>(profile: &Profile, pieces: impl IntoIterator<Item = &'a Advice
     for piece in pieces {
         list.push(json!({
             "action": wording::advice::action(piece),
-            "text": wording::advice::text(piece),
-            "command": wording::advice::command(profile, piece),
+            "text": wording::advice::text(profile, piece),
+            "command": wording::commands::command(profile, piece),
         }));
     }
     list

@@ -2,6 +2,7 @@
 
 use crate::report::Report;
 use memprof_profile::Profile;
+use memprof_trace::joined::BytesByNode;
 use memprof_trace::topology::Node;
 use serde_json::{Map, Value, json};
 use std::collections::HashSet;
@@ -37,6 +38,30 @@ pub fn nodes(profile: &Profile) -> Vec<Value> {
         }
     }
     nodes
+}
+
+/// Gives bytes by the id of their node, or under `unknown`.
+pub fn bytes_by_node(bytes: &BytesByNode) -> Value {
+    let mut by_node = Map::new();
+    for &(node, bytes) in &bytes.0 {
+        by_node.insert(
+            node.map_or("unknown".to_owned(), |node| node.to_string()),
+            bytes.into(),
+        );
+    }
+    by_node.into()
+}
+
+/// Describes the whole program's resident memory, if a census counted it.
+pub fn resident(profile: &Profile) -> Option<Value> {
+    let residency = profile.residency.as_ref()?;
+    let working_set = residency.working_set;
+    Some(json!({
+        "bytes": residency.by_node.total(),
+        "by_node": bytes_by_node(&residency.by_node),
+        "working_set_bytes": working_set.map(|working_set| working_set.bytes),
+        "watched_ns": working_set.map(|working_set| working_set.watched_ns),
+    }))
 }
 
 /// Lists how many samples went from each node's CPUs to each node's memory.

@@ -3,6 +3,7 @@
 //! An object is a variable, or all the blocks that one call stack allocates. A field that was not
 //! measured, or does not apply to its kind, is `null` and never 0.
 
+use super::machine;
 use super::values::{frames, with_places};
 use super::{findings, kernel, ranks};
 use crate::report::Report;
@@ -11,6 +12,7 @@ use memprof_analysis::diagnosis::Diagnosis;
 use memprof_analysis::kernel::faults;
 use memprof_analysis::kernel::moves::PageMoves;
 use memprof_profile::{HardwareTally, LatencyHistogram, ObjectIndex, ObjectKind, Profile};
+use memprof_profile::{Object, Resident};
 use memprof_trace::sample::{MemoryLevel, Source};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -76,7 +78,22 @@ pub fn object(report: &Report, index: ObjectIndex) -> Value {
         "advice": findings::advice(profile, measured.advice_for(index)),
         "predicted": predicted.map(|predicted| prediction(profile, predicted, index)),
     });
-    with_places(fields, tally.places)
+    with_places(with_sizes(fields, object), tally.places)
+}
+
+/// Adds how much of an object was alive, resident and in use.
+fn with_sizes(mut fields: Value, object: &Object) -> Value {
+    let resident = object.resident.as_deref();
+    fields["live_bytes"] = object
+        .allocated
+        .map(|allocated| allocated.live_bytes)
+        .into();
+    fields["resident_bytes"] = object.resident_bytes().into();
+    fields["resident_by_node"] = resident
+        .map(|resident| machine::bytes_by_node(&resident.by_node))
+        .into();
+    fields["working_set_bytes"] = resident.and_then(Resident::working_set_bytes).into();
+    fields
 }
 
 /// Counts hardware samples by the level of memory that served them.

@@ -5,18 +5,22 @@ use super::canvas::{BLUE, Canvas, DrawResult, FONT, LONGEST_AXIS, TITLE_FONT};
 use crate::{Report, units};
 use plotters::prelude::*;
 
-/// Draws a line through the predicted capacities, leaving out any that is too small even for the
-/// blocks that cannot move to a slow tier.
+/// Draws a line through the predicted capacities for each way of moving memory. That for objects leaves
+/// out any capacity that is too small even for what cannot move to a slow tier.
 pub fn draw(report: &Report, canvas: &Canvas) -> DrawResult {
     let Some(tiering) = &report.tiering else {
         return Ok(());
     };
-    let mut line = Vec::new();
+    let mut by_object = Vec::new();
+    let mut by_page = Vec::new();
     let mut most_bytes = 1;
-    for point in tiering.points.iter().filter(|point| point.fits) {
+    for point in &tiering.points {
         let bytes = point.fast_capacity.min(LONGEST_AXIS);
         most_bytes = most_bytes.max(bytes);
-        line.push((bytes, point.predicted_fast_share));
+        by_page.push((bytes, point.by_page.predicted_fast_share));
+        if point.fits {
+            by_object.push((bytes, point.predicted_fast_share));
+        }
     }
 
     let mut chart = ChartBuilder::on(canvas)
@@ -34,7 +38,17 @@ pub fn draw(report: &Report, canvas: &Canvas) -> DrawResult {
         .y_label_formatter(&|share| units::percent(*share))
         .draw()?;
 
-    let stroke = BLUE.filled().stroke_width(2);
-    chart.draw_series(LineSeries::new(line, stroke).point_size(3))?;
+    for (name, colour, line) in [("by object", BLUE, by_object), ("by page", RED, by_page)] {
+        let stroke = colour.filled().stroke_width(2);
+        chart
+            .draw_series(LineSeries::new(line, stroke).point_size(3))?
+            .label(name)
+            .legend(move |(x, y)| PathElement::new([(x, y), (x + 16, y)], stroke));
+    }
+    chart
+        .configure_series_labels()
+        .position(SeriesLabelPosition::LowerRight)
+        .label_font(FONT)
+        .draw()?;
     Ok(())
 }

@@ -8,17 +8,28 @@ use crate::units::{self, percent};
 use crate::wording::{self, cells, names};
 use memprof_analysis::diff::{ObjectChange, ObjectState};
 use memprof_analysis::planner::CapacityPoint;
+use memprof_profile::Profile;
 use std::io;
 
 /// A bar that stands for all the accesses has this many characters.
 const BAR_WIDTH: f64 = 40.0;
 
 /// Writes what is predicted for each limit on DRAM.
-pub fn write_tiering(page: &mut Page, tiering: &Tiering) -> io::Result<()> {
+pub fn write_tiering(page: &mut Page, profile: &Profile, tiering: &Tiering) -> io::Result<()> {
     page.heading("How much can live in a slow tier (predicted)")?;
-    let rows = tiering.points.iter().map(capacity_row).collect();
-    page.table(&["DRAM", "slow tier", "accesses in DRAM", ""], rows)?;
-    page.paragraph("  ", &wording::plan::tiering_caveat(tiering.fixed_bytes))
+    let headings = [
+        "DRAM",
+        "slow tier",
+        "accesses in DRAM",
+        "slow tier by page",
+        "accesses by page",
+        "",
+    ];
+    page.table(&headings, tiering.points.iter().map(capacity_row).collect())?;
+    for note in wording::tiering::notes(profile, tiering) {
+        page.paragraph("  - ", &note)?;
+    }
+    Ok(())
 }
 
 fn capacity_row(point: &CapacityPoint) -> Vec<String> {
@@ -30,7 +41,9 @@ fn capacity_row(point: &CapacityPoint) -> Vec<String> {
     vec![
         units::bytes(point.fast_capacity),
         units::bytes(point.slow_bytes),
-        percent(point.predicted_fast_share),
+        cells::or_dash(point.fits.then(|| percent(point.predicted_fast_share))),
+        units::bytes(point.by_page.slow_bytes),
+        percent(point.by_page.predicted_fast_share),
         bar,
     ]
 }

@@ -25,8 +25,8 @@ pub fn write_findings<'a>(
             &format!("[{name}] {text} {evidence}"),
         )?;
         for advice in &finding.advice {
-            page.paragraph("     -> ", &wording::advice::text(advice))?;
-            if let Some(command) = wording::advice::command(profile, advice) {
+            page.paragraph("     -> ", &wording::advice::text(profile, advice))?;
+            if let Some(command) = wording::commands::command(profile, advice) {
                 page.unwrapped("        $ ", &command)?;
             }
         }

@@ -43,11 +43,14 @@ struct ObjectTable<'a> {
     /// These are the positions in [`Places::NAMES`] of the places that have a column.
     places: Vec<usize>,
     has_latency: bool,
+    has_resident: bool,
+    has_working_set: bool,
 }
 
 impl<'a> ObjectTable<'a> {
     fn new(report: &'a Report<'a>) -> ObjectTable<'a> {
         let total = &report.profile.total;
+        let residency = report.profile.residency.as_ref();
         let mut places = Vec::new();
         for (position, samples) in total.places.counts().into_iter().enumerate() {
             if position < PLACES_ALWAYS_SHOWN || samples > 0 {
@@ -58,6 +61,8 @@ impl<'a> ObjectTable<'a> {
             report,
             places,
             has_latency: median_latency(total).is_some(),
+            has_resident: residency.is_some(),
+            has_working_set: residency.is_some_and(|residency| residency.working_set.is_some()),
         }
     }
 
@@ -76,7 +81,14 @@ impl<'a> ObjectTable<'a> {
             Some(_) => "pattern (predicted)",
             None => "pattern",
         };
-        headings.extend(["bytes", "kind", pattern, "id", "name"]);
+        headings.push("bytes");
+        if self.has_resident {
+            headings.push("resident");
+        }
+        if self.has_working_set {
+            headings.push("in use");
+        }
+        headings.extend(["kind", pattern, "id", "name"]);
         headings
     }
 
@@ -119,11 +131,20 @@ impl<'a> ObjectTable<'a> {
             row.push(percent(share(remote, tally.samples)));
         }
 
-        let bytes = object
-            .allocated
-            .map(|allocated| units::bytes(allocated.bytes));
+        let size = |bytes: Option<u64>| cells::or_dash(bytes.map(units::bytes));
+        row.push(size(object.allocated.map(|allocated| allocated.live_bytes)));
+        if self.has_resident {
+            row.push(size(object.resident_bytes()));
+        }
+        if self.has_working_set {
+            row.push(size(
+                object
+                    .resident
+                    .as_ref()
+                    .and_then(|resident| resident.working_set_bytes()),
+            ));
+        }
         row.extend([
-            cells::or_dash(bytes),
             object.kind.name().to_owned(),
             self.pattern(index),
             object.id_text(),

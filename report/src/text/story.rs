@@ -81,11 +81,15 @@ fn facts(report: &Report, index: ObjectIndex) -> Vec<String> {
     let mut facts = vec![identity(report, index)];
     if let Some(allocated) = object.allocated {
         facts.push(format!(
-            "{} of {} in all; {} never freed",
+            "{} of {} in all; {} never freed; up to {} alive at once",
             units::counted(allocated.count as usize, "allocation"),
             units::bytes(allocated.bytes),
-            units::bytes(allocated.unfreed_bytes)
+            units::bytes(allocated.unfreed_bytes),
+            units::bytes(allocated.live_bytes)
         ));
+    }
+    if let Some(resident) = &object.resident {
+        facts.push(wording::residency::of_object(report.profile, resident));
     }
 
     let faults = object.faults();

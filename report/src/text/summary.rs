@@ -21,13 +21,16 @@ pub fn write_summary(
     let page = &mut Page { style, out };
     page.title(&wording::overview::title(profile))?;
     page.paragraph("", &wording::overview::headline(report))?;
+    if let Some(resident) = wording::residency::of_program(profile) {
+        page.paragraph("", &resident)?;
+    }
     write_warnings(page, profile)?;
     if let Some(diff) = &report.diff {
         return changes::write_diff(page, diff, top);
     }
 
     if let Some(tiering) = &report.tiering {
-        changes::write_tiering(page, tiering)?;
+        changes::write_tiering(page, profile, tiering)?;
     }
     for diagnosis in report.analysis.diagnoses() {
         write_diagnosis(page, report, diagnosis)?;

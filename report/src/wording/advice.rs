@@ -1,9 +1,7 @@
 //! Words the advice of findings.
 
-use super::names;
-use crate::printable::printable;
-use crate::units;
-use memprof_analysis::diagnosis::{Advice, Hindrance};
+use super::{names, operators};
+use memprof_analysis::diagnosis::{Advice, Hindrance, is_openmp_runtime};
 use memprof_profile::Profile;
 
 /// Returns the short name of what to do. Scripts match on these names, so they must never change.
@@ -21,25 +19,35 @@ pub fn action(advice: &Advice) -> &'static str {
         Advice::ParallelFirstTouch { .. } => "parallel-first-touch",
         Advice::Promote { .. } => "promote",
         Advice::Demote { .. } => "demote",
+        Advice::InterleaveSegment { .. } | Advice::StartInterleaved { .. } => "interleave",
+        Advice::PinProcess { .. } => "pin-threads",
+        Advice::MoveProcess(_) | Advice::MoveCachedFile { .. } => "migrate",
+        Advice::StartOnNode { .. } => "bind",
+        Advice::ApplyPlan(_) => "apply-plan",
+        Advice::ChangeMappingPolicy | Advice::ChangeThreadPolicy => "change-policy",
+        Advice::ChangeCpuset { .. } => "change-cpuset",
+        Advice::FreeNode(_) => "free-node",
+        Advice::StopBalancer => "stop-balancer",
+        Advice::UseSwitchOf(_) => "runtime-switch",
         Advice::Pad => "pad",
         Advice::Retain { .. } => "retain",
     }
 }
 
 /// Says what to do, and how.
-pub fn text(advice: &Advice) -> String {
+pub fn text(profile: &Profile, advice: &Advice) -> String {
     match advice {
-        Advice::PinThreadsFirst => String::from(
-            "Pin the threads first (OMP_PROC_BIND=true, pthread_setaffinity_np or a plan): \
-             they may run on any node, and what follows holds only while they \
-             stay put.",
+        Advice::PinThreadsFirst => format!(
+            "Pin the threads first ({}): they may run on any node, and what follows holds only while \
+             they stay put.",
+            ways_to_pin(profile)
         ),
         Advice::PinTurnTakersTogether => {
             String::from("Pin the threads that take turns to the same node.")
         }
-        Advice::PinThreadsOnly => String::from(
-            "Pin the threads before they touch their data (OMP_PROC_BIND=true, \
-             pthread_setaffinity_np or a plan). Nothing else need change.",
+        Advice::PinThreadsOnly => format!(
+            "Pin the threads before they touch their data ({}). Nothing else need change.",
+            ways_to_pin(profile)
         ),
         Advice::Bind { users } if users.len() > 1 => String::from(
             "Allocate each block on the node that uses it: have the thread that uses a block \
@@ -99,6 +107,47 @@ pub fn text(advice: &Advice) -> String {
         Advice::Retain {
             can_be_planned: false,
         } => String::from("Allocate or map the memory once, outside the loop, and use it again."),
+        Advice::InterleaveSegment { .. } => String::from(
+            "Interleave this segment over the nodes; a plan does so, and leaves each process's own \
+             memory local. The remote share will stay, but one node will no longer serve everything.",
+        ),
+        Advice::MoveCachedFile { .. } => String::from(
+            "Move the cached pages, as a plan does. Or drop the file from the cache (dd if=FILE \
+             iflag=nocache count=0) while nothing maps it, and read it again under the right policy.",
+        ),
+        Advice::ApplyPlan(_) => String::from(
+            "A plan can move the pages now, with no restart. What follows makes the change last.",
+        ),
+        Advice::PinProcess { node, .. } => format!(
+            "Keep the process's threads on node {node}, so that they stay with their memory."
+        ),
+        Advice::MoveProcess(whole) => format!(
+            "Move the process's memory to node {}, with no restart. `memreport --plan` and `memprof \
+             apply` do the same at a bounded rate.",
+            whole.node
+        ),
+        Advice::StartOnNode { process, node } => operators::start_on_node(profile, *process, *node),
+        Advice::StartInterleaved { process, nodes } => {
+            operators::start_interleaved(profile, *process, nodes)
+        }
+        Advice::ChangeMappingPolicy => String::from(
+            "Change or remove what sets that policy: a call of mbind or numa_alloc_onnode in the \
+             program, or a rule of a plan.",
+        ),
+        Advice::ChangeThreadPolicy => String::from(
+            "Change or remove what sets that policy: a flag of numactl such as --membind, NUMAPolicy= \
+             in a systemd unit, or a call of set_mempolicy in the program.",
+        ),
+        Advice::ChangeCpuset { allowed, wanted } => operators::change_cpuset(allowed, wanted),
+        Advice::FreeNode(node) => format!(
+            "Make room on node {node}, by moving other programs off it or dropping its cached files. If \
+             this program fills it alone, spread its threads and their memory over more nodes."
+        ),
+        Advice::StopBalancer => String::from(
+            "Place the memory with a policy or a plan, which the balancer leaves alone. Once threads \
+             and pages are in place, it can also be switched off, for the whole machine.",
+        ),
+        Advice::UseSwitchOf(runtime) => operators::runtime_switch(*runtime),
     }
 }
 
@@ -127,45 +176,12 @@ fn parallel_first_touch(hindrance: Option<Hindrance>, needs_small_pages: bool) -
     text
 }
 
-/// Returns a command line that follows the advice, if there is one.
-pub fn command(profile: &Profile, advice: &Advice) -> Option<String> {
-    let prefix = match advice {
-        Advice::InterleaveEverything { nodes } => {
-            let flag = if nodes.len() == 1 {
-                "preferred"
-            } else {
-                "interleave"
-            };
-            let list = units::ranges(nodes.iter().map(|node| node.0.into()));
-            format!("numactl --{flag}={list}")
-        }
-        Advice::Retain {
-            can_be_planned: true,
-        } => {
-            let folders: Option<Vec<&str>> =
-                profile.folders.iter().map(|path| path.to_str()).collect();
-            let recordings = quoted(&folders?)?;
-            format!("memreport --plan -- {recordings} && memprof run --plan memprof-plan.toml")
-        }
-        _ => return None,
-    };
-    Some(format!("{prefix} -- {}", command_line(profile)?))
-}
-
-/// Returns the program's command line. A job's is its launcher's, which is not known.
-fn command_line(profile: &Profile) -> Option<String> {
-    let process = profile.processes.iter().find(|process| process.is_listed)?;
-    if profile.runs[process.run].setup.rank.is_some() {
-        return None;
+/// Names the ways to pin threads. OpenMP's is of use only to a program that has its runtime.
+fn ways_to_pin(profile: &Profile) -> &'static str {
+    let mut modules = profile.runs.iter().flat_map(|run| &run.modules);
+    if modules.any(|module| is_openmp_runtime(module)) {
+        "OMP_PROC_BIND=true, pthread_setaffinity_np or a plan"
+    } else {
+        "taskset, pthread_setaffinity_np or a plan"
     }
-    let words: Vec<&str> = process.command.iter().map(String::as_str).collect();
-    quoted(&words)
-}
-
-/// Quotes words for a shell. A control character could not be shown as it is, or pasted safely.
-fn quoted(words: &[&str]) -> Option<String> {
-    if words.iter().any(|&word| printable(word) != word) {
-        return None;
-    }
-    shlex::try_join(words.iter().copied()).ok()
 }

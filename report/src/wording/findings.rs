@@ -10,6 +10,7 @@ use memprof_analysis::diagnosis::{
     ContendedLines, Diagnosis, Finding, FindingDetail, FirstTouchers, LineUse, Misplacement,
     Pattern, PlacementOrigin, Shortage, Topic,
 };
+use memprof_profile::ObjectSource;
 use memprof_profile::{FrameId, ObjectIndex, Profile};
 
 /// A subject of several objects names this many.
@@ -152,7 +153,12 @@ impl ObjectsPhrase {
 
         let all_have_sites = sites.len() == objects.len();
         let words = if let [only] = &names[..] {
-            only.clone()
+            match profile.objects[objects[0]].details().source {
+                Some(ObjectSource::SharedAnonymous) if all_have_sites => {
+                    format!("The shared segment from {only}")
+                }
+                _ => only.clone(),
+            }
         } else if all_have_sites && let Some(function) = common_function(profile, &sites) {
             format!("{} objects allocated in {function}", names.len())
         } else {
@@ -269,6 +275,9 @@ fn origin_text(profile: &Profile, finding: &Finding, origin: &PlacementOrigin) -
             };
             let at_lines = at_lines(profile, &finding.first_touched_at);
             Some(format!("{who} touched the pages first{at_lines}."))
+        }
+        PlacementOrigin::Constrained(constraint) => {
+            Some(super::operators::constraint(profile, constraint))
         }
         PlacementOrigin::ThreadsMoved => Some(String::from(
             "The pages lie where they were first touched, and the threads that use them are not \

@@ -42,6 +42,10 @@ pub fn cause(cause: Cause) -> &'static str {
         Cause::Recycled => "recycled",
         Cause::HugePage => "huge-page",
         Cause::Balancer => "balancer",
+        Cause::Policy => "policy",
+        Cause::Cpuset => "cpuset",
+        Cause::PageCache => "page-cache",
+        Cause::NodeFull => "node-full",
         Cause::Unknown => "unknown",
     }
 }

@@ -61,6 +61,7 @@ fn why_no_copy(obstacle: CopyObstacle) -> String {
         }
         CopyObstacle::StoresNotSampled => "no stores were sampled, so writes cannot be ruled out",
         CopyObstacle::NoRoom => "the nodes have too little memory",
+        CopyObstacle::Shared => "a file or a shared segment has only one set of pages",
     };
     format!("A copy on each node is not advised, because {why}.")
 }

@@ -23,6 +23,10 @@ pub fn tier_problem(problem: TierProblem) -> String {
             "the recorded machine has no slow tier; name the nodes of the one that will run the \
              plan with --slow-nodes"
         }
+        TierProblem::SlowTierOutsideCpuset => {
+            "the program's cpuset has no node of the slow tier; add one to its cpuset.mems, and name it \
+             with --slow-nodes"
+        }
         TierProblem::NoFastNodes => {
             "--slow-nodes names every DRAM node of the recorded machine; name only those of the \
              slow tier"
@@ -42,15 +46,6 @@ pub fn tier_problem(problem: TierProblem) -> String {
     text.to_owned()
 }
 
-/// Says what stays in DRAM under any limit. `fixed_bytes` are in heap blocks that cannot move.
-pub fn tiering_caveat(fixed_bytes: u64) -> String {
-    format!(
-        "Objects move whole. Stacks, files and {} of blocks that are too small to place stay in \
-         DRAM whatever the limit.",
-        units::bytes(fixed_bytes)
-    )
-}
-
 /// Words a remark on a plan as a whole.
 pub fn remark(report: &Report, remark: &PlanRemark) -> String {
     let profile = report.profile;
@@ -59,13 +54,28 @@ pub fn remark(report: &Report, remark: &PlanRemark) -> String {
             "This plan rests on a prediction, not on a measurement. {}",
             diagnosis::assumption(profile, assumption)
         ),
+        PlanRemark::KeepsToCapacity { point, fixed_bytes } if !point.fits => format!(
+            "This plan cannot keep to {} of DRAM. {} Moving single pages, as the kernel's tiering does, \
+             is predicted to keep {} of accesses in it.",
+            units::bytes(point.fast_capacity),
+            super::tiering::what_stays(*fixed_bytes),
+            percent(point.by_page.predicted_fast_share)
+        ),
+        PlanRemark::IsForRunning(pids) => {
+            let pids: Vec<String> = pids.iter().map(ToString::to_string).collect();
+            format!(
+                "The rules with a pid are for that running process, and no other: use `memprof apply --plan \
+                 FILE -p {}`.",
+                pids.join(",")
+            )
+        }
         PlanRemark::KeepsToCapacity { point, fixed_bytes } => format!(
             "With {} of DRAM, {} of accesses are predicted to stay in it, and up to {} goes to \
              the slow tier. {}",
             units::bytes(point.fast_capacity),
             percent(point.predicted_fast_share),
             units::bytes(point.slow_bytes),
-            tiering_caveat(*fixed_bytes)
+            super::tiering::what_stays(*fixed_bytes)
         ),
         PlanRemark::ColdObjectsNeedCapacity => {
             "To move cold objects out of DRAM, pass --fast-capacity.".to_owned()
@@ -110,7 +120,7 @@ fn obstacle(obstacle: Obstacle) -> String {
         Obstacle::AllocationNotSeen => "the allocating call was not seen".to_owned(),
         Obstacle::NoSymbol => "the binary has no symbol to go by".to_owned(),
         Obstacle::UnsupportedKind(kind) => format!(
-            "a plan places heap blocks, anonymous mappings and statics, and nothing of kind {}",
+            "a plan places heap blocks, mappings, statics and named ranges, and nothing of kind {}",
             kind.name()
         ),
         Obstacle::CannotBeRetained => String::from(
@@ -124,6 +134,10 @@ fn obstacle(obstacle: Obstacle) -> String {
             "the blocks live so briefly that placing each would cost more than it saves".to_owned()
         }
         Obstacle::NoRoom => "the right nodes have too little memory".to_owned(),
+        Obstacle::OutsideCpuset => "the program's cpuset lacks the right nodes".to_owned(),
+        Obstacle::ProcessHasEnded => String::from(
+            "only its addresses are known, and its process has ended; record the program from its start",
+        ),
     }
 }
 
@@ -174,6 +188,15 @@ pub fn rule_reason(profile: &Profile, reason: RuleReason) -> String {
         RuleReason::KeepsPagesSmall(object) => {
             (object, "huge pages span its threads' parts.".to_owned())
         }
+        RuleReason::PinsRunningThreads => {
+            return "These threads are to stay with their memory.".to_owned();
+        }
+        RuleReason::MovesProcess(process) => {
+            let pid = profile.processes[process.index()].pid;
+            return format!(
+                "Process {pid} does all its work from one node, so all its memory goes there."
+            );
+        }
         RuleReason::PinsThreads => {
             return "Threads count in order of creation, and 0 is the main thread.".to_owned();
         }
@@ -195,6 +218,10 @@ fn placement_reason(reason: PlacementReason) -> String {
         PlacementReason::GivesUpDram(demand) => {
             format!("{}, so it gives up DRAM.", size_and_use(demand))
         }
+        PlacementReason::RangeGivesUpDram(demand) => format!(
+            "a cold range of {}, so that gives up DRAM.",
+            size_and_use(demand)
+        ),
         PlacementReason::KeepsDram(demand) => {
             format!("{}, so it keeps DRAM.", size_and_use(demand))
         }

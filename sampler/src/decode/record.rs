@@ -185,6 +185,9 @@ fn decode_mapping(header: RecordHeader, mut body: FieldReader) -> Option<PerfRec
     }
 
     let mut inode = 0;
+    let mut device = 0;
+    let mut is_writable = false;
+    let mut is_shared = false;
     let mut build_id = Vec::new();
     let mut is_guard = false;
     if header.kind == PERF_RECORD_MMAP2 {
@@ -194,12 +197,14 @@ fn decode_mapping(header: RecordHeader, mut body: FieldReader) -> Option<PerfRec
             let id_bytes = identity.u32()? as u8;
             build_id = identity.take(id_bytes.into())?.to_vec();
         } else {
-            let _device = identity.u64()?;
+            let major = identity.u32()?;
+            device = libc::makedev(major, identity.u32()?);
             inode = identity.u64()?;
         }
 
         let protection = body.u32()?;
-        let _flags = body.u32()?;
+        is_shared = body.u32()? & libc::MAP_SHARED as u32 != 0;
+        is_writable = protection & libc::PROT_WRITE as u32 != 0;
         is_guard = protection == libc::PROT_NONE as u32;
     }
 
@@ -210,7 +215,10 @@ fn decode_mapping(header: RecordHeader, mut body: FieldReader) -> Option<PerfRec
     let mapping = ProcessMapping {
         range: start..start.checked_add(length)?,
         file_offset,
+        device,
         inode,
+        is_writable,
+        is_shared,
         is_code: !header.has_flag(PERF_RECORD_MISC_MMAP_DATA),
         is_guard,
         name,

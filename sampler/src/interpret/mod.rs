@@ -111,6 +111,11 @@ impl Interpreter {
         self.read_mappings(time, pid);
     }
 
+    /// Returns the processes that are being followed, in order.
+    pub fn pids(&self) -> Vec<Pid> {
+        self.processes.pids()
+    }
+
     /// Returns the processes whose every known thread has exited.
     pub fn probably_gone(&self) -> Vec<Pid> {
         self.processes.without_threads()
@@ -207,6 +212,12 @@ impl Interpreter {
         self.records.push((time, KernelRecord::Exec { pid, name }));
         if self.coverage.is_live() {
             self.record_command(time, pid);
+        }
+        if self.coverage == Coverage::OwnProgram
+            && let Some(barrier) = crate::barrier::find(pid)
+        {
+            self.records
+                .push((time, KernelRecord::Barred(pid, barrier)));
         }
     }
 

@@ -131,6 +131,13 @@ impl ProcessTable {
         }
     }
 
+    /// Returns every process, in order.
+    pub fn pids(&self) -> Vec<Pid> {
+        let mut pids: Vec<Pid> = self.processes.keys().copied().collect();
+        pids.sort_unstable();
+        pids
+    }
+
     /// Returns the processes that have no known thread.
     pub fn without_threads(&self) -> Vec<Pid> {
         self.processes
@@ -166,6 +173,7 @@ impl ProcessTable {
             start: Address(mapping.range.start),
             length: mapping.range.end - mapping.range.start,
             name: mapping.name.clone(),
+            backing: mapping.backing(),
         };
         records.push((time, record));
 

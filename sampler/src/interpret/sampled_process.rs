@@ -45,6 +45,7 @@ impl SampledProcess<'_> {
                 start: Address(thread_stack.start),
                 length: thread_stack.end - thread_stack.start,
                 name: THREAD_STACK.into(),
+                backing: None,
             });
         }
         call_stack

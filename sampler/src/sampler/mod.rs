@@ -11,6 +11,7 @@ mod setup;
 mod start;
 
 use crate::affinity::AffinityWatch;
+use crate::census::CensusTaker;
 use crate::counters::CounterSet;
 use crate::events::{EventSet, RingRecord};
 use crate::interpret::Interpreter;
@@ -57,6 +58,8 @@ pub struct Sampler {
     locator: Locator,
     page_watch: PageWatch,
     affinities: AffinityWatch,
+    /// This is `None` for a live view, and where nothing is sampled.
+    census: Option<CensusTaker>,
     /// The records that have been drained, but are newer than the start of the round. They wait,
     /// because another CPU's ring may yet hold something older.
     uninterpreted: Vec<RingRecord>,
@@ -139,6 +142,7 @@ impl Sampler {
         }
 
         self.follow_pause(until.time);
+        self.keep_census(until.time);
         self.read_counters(until.time, is_urgent);
         if (is_slow_round || is_urgent)
             && let Some(vmstat) = &mut self.vmstat
@@ -194,9 +198,52 @@ impl Sampler {
         if let Some(events) = &mut self.events {
             events.set_paused(wants_pause);
         }
+        if wants_pause {
+            self.take_last_census(now);
+        } else if let Some(census) = &mut self.census {
+            census.resume(now);
+        }
         // A program may pause and resume without end, so this is not logged at a higher level.
         log::debug!("sampling is paused: {wants_pause}");
         self.interpreter.note(now, Note::Paused(wants_pause));
+    }
+
+    /// Takes a census of the processes that are left, as a recording is about to end.
+    pub fn finish_census(&mut self) {
+        if !self.is_paused && !self.all_tasks_have_ended() {
+            self.take_last_census(sys::now());
+        }
+    }
+
+    fn take_last_census(&mut self, now: Time) {
+        self.request_census();
+        let records = self.census.iter_mut().flat_map(CensusTaker::collect_all);
+        self.interpreter
+            .records
+            .extend(records.map(|record| (now, record)));
+    }
+
+    /// Takes in a census that has been finished, and asks for the next when it is due.
+    fn keep_census(&mut self, now: Time) {
+        let Some(census) = &mut self.census else {
+            return;
+        };
+        let records = census.collect().into_iter();
+        self.interpreter
+            .records
+            .extend(records.map(|record| (now, record)));
+        if !self.is_paused && census.is_due(now) {
+            self.request_census();
+        }
+    }
+
+    fn request_census(&mut self) {
+        if let Some(census) = &mut self.census
+            && let Some(log) = &self.log
+        {
+            let watches_working_set = log.header().get(HeaderField::WatchesWorkingSet) != 0;
+            census.request(self.interpreter.pids(), watches_working_set);
+        }
     }
 
     fn read_counters(&mut self, now: Time, is_urgent: bool) {

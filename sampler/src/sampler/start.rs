@@ -9,6 +9,7 @@
 use super::Sampler;
 use super::setup::{describe_events, describe_machine};
 use crate::affinity::AffinityWatch;
+use crate::census::CensusTaker;
 use crate::counters::CounterSet;
 use crate::decode::ibs::CpuModel;
 use crate::event_specs::{self, Permissions};
@@ -106,6 +107,7 @@ impl Sampler {
         }
         log::info!("the source is {}", setup.source.name());
         sampler.tell_library();
+        sampler.start_census(options, &setup);
 
         sampler.interpreter.note(now, Note::Setup(Box::new(setup)));
         if options.starts_paused {
@@ -138,11 +140,26 @@ impl Sampler {
             locator: Locator::new(topology),
             page_watch: PageWatch::new(),
             affinities: AffinityWatch::default(),
+            census: None,
             uninterpreted: Vec::new(),
             unsent: Vec::new(),
             logged_pids: Vec::new(),
             last_slow_round: now,
             is_paused: options.starts_paused,
+        }
+    }
+
+    fn start_census(&mut self, options: &SourceOptions, setup: &Setup) {
+        let Some(log) = self.log.as_ref().filter(|_| setup.source != Source::None) else {
+            return;
+        };
+        log.header().set(
+            HeaderField::WatchesWorkingSet,
+            options.watches_working_set.into(),
+        );
+        match CensusTaker::start(&setup.topology, setup.attached.is_some()) {
+            Ok(census) => self.census = Some(census),
+            Err(error) => log::warn!("resident bytes are not counted: {error}"),
         }
     }
 

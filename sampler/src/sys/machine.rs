@@ -22,7 +22,8 @@ pub fn describe() -> Machine {
     }
 }
 
-fn boot_id() -> Option<BootId> {
+/// Returns the number that the kernel drew when it booted.
+pub fn boot_id() -> Option<BootId> {
     let text = sysfs::text(OsStr::from_bytes(BootId::PATH.to_bytes()))?;
     BootId::parse(text.as_bytes())
 }

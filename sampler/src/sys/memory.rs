@@ -1,7 +1,8 @@
-//! Asks about another process's pages, and reads them.
+//! Asks about another process's pages, moves them, and reads them.
 
 use super::errno::check;
 use super::machine::page_size;
+use memprof_trace::Pid;
 use memprof_trace::{Address, NodeId};
 use std::io;
 
@@ -35,6 +36,49 @@ pub fn page_nodes(task: u32, addresses: &[Address]) -> io::Result<Vec<Option<Nod
 
     let node_of = |status: i32| u16::try_from(status).ok().map(NodeId);
     Ok(statuses.into_iter().map(node_of).collect())
+}
+
+/// What [`move_pages`] does with a page that other processes have too.
+#[derive(Clone, Copy, PartialEq)]
+pub enum SharedPages {
+    /// It stays where it is.
+    Leave,
+    /// It moves for all of them, which needs `CAP_SYS_NICE`.
+    Move,
+}
+
+/// Moves some pages of a process to a node, and returns the kernel's error for each, if it gave one.
+pub fn move_pages(
+    pid: Pid,
+    pages: &[Address],
+    node: NodeId,
+    shared: SharedPages,
+) -> io::Result<Vec<Option<io::Error>>> {
+    const MPOL_MF_MOVE: i32 = 1 << 1;
+    const MPOL_MF_MOVE_ALL: i32 = 1 << 2;
+
+    let addresses: Vec<u64> = pages.iter().map(|page| page.0).collect();
+    let nodes = vec![i32::from(node.0); pages.len()];
+    let mut statuses = vec![0_i32; pages.len()];
+    let flags = match shared {
+        SharedPages::Leave => MPOL_MF_MOVE,
+        SharedPages::Move => MPOL_MF_MOVE_ALL,
+    };
+    // SAFETY: all three lists have the stated length, and moving a page never changes what it holds.
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_move_pages,
+            pid.0,
+            pages.len(),
+            addresses.as_ptr(),
+            nodes.as_ptr(),
+            statuses.as_mut_ptr(),
+            flags,
+        )
+    })?;
+
+    let error_of = |status: i32| (status < 0).then(|| io::Error::from_raw_os_error(-status));
+    Ok(statuses.into_iter().map(error_of).collect())
 }
 
 /// Returns up to `length` bytes of the memory of the process that has the thread `task`.

@@ -14,6 +14,6 @@ mod shared_mapping;
 
 pub(crate) use clock::LibraryClock;
 pub use clock::now;
-pub use machine::page_size;
+pub use machine::{boot_id, page_size};
 pub(crate) use poll::wait_for_input;
 pub use shared_log::SharedLog;

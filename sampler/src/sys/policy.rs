@@ -28,6 +28,18 @@ pub enum MemoryPolicy {
     Balanced(Vec<NodeId>),
 }
 
+impl MemoryPolicy {
+    /// Returns the nodes that it names.
+    pub fn nodes(&self) -> &[NodeId] {
+        match self {
+            MemoryPolicy::Bind(nodes)
+            | MemoryPolicy::Interleave(nodes)
+            | MemoryPolicy::Balanced(nodes) => nodes,
+            MemoryPolicy::Unchanged | MemoryPolicy::Local => &[],
+        }
+    }
+}
+
 /// The CPUs and the memory that a thread is to use.
 #[derive(Clone, Debug, Default)]
 pub struct ThreadPolicy {

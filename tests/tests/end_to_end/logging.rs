@@ -322,6 +322,7 @@ fn a_panic_lands_in_the_log() {
 fn record_and_panic(lines_first: usize) {
     let settings = RecorderSettings {
         sources: SourceOptions {
+            watches_working_set: false,
             source: None,
             tuning: Default::default(),
             faults: Default::default(),

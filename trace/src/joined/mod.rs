@@ -5,13 +5,18 @@
 //! first use. Samples are only roughly in time order, because some wait for what the program does
 //! next.
 
+mod census;
 mod objects;
 mod sample_row;
 mod samples;
 mod totals;
 
+use crate::OriginId;
+use crate::policy::Surroundings;
+pub use census::{BytesByNode, JoinedCensus, ModulePages, OriginPages, UsedBytes};
 pub use objects::{CodeLocation, JoinedInstance, ObjectKey, Origin, OriginKind};
-pub use samples::{JoinedSample, PageOwner, PlacingFault, SampleSubject};
+pub use samples::{JoinedSample, PageOwner, PlacingFault, SampleSubject, SharedHome};
+use std::ops::Range;
 pub use totals::{
     FaultCount, FaultSite, HeapLevel, Interval, Lifetimes, ProcessEnd, SiteActivity, SitePeak,
     Usage,
@@ -122,4 +127,14 @@ pub enum JoinedRecord {
         #[n(2)]
         object: ObjectKey,
     },
+    /// The pages of all the objects have been counted.
+    #[n(14)]
+    Census(#[n(0)] Box<JoinedCensus>),
+    /// A process was found in these surroundings.
+    #[n(15)]
+    Surroundings(#[n(0)] ProcessId, #[n(1)] Box<Surroundings>),
+    /// A process that lives on has these blocks, mappings and named ranges of a page or more, the oldest
+    /// first.
+    #[n(16)]
+    LiveBlocks(#[n(0)] ProcessId, #[n(1)] Vec<(OriginId, Range<u64>)>),
 }

@@ -55,7 +55,7 @@ pub enum OriginKind {
     /// They are threads' stacks.
     #[n(5)]
     Stack,
-    /// They are objects of the program's own pool, or ranges that it named.
+    /// They are objects of the program's own pool, or small ranges that it named.
     #[n(6)]
     Pool,
     /// They are heap blocks below `--min-size`, which are not told apart.
@@ -64,6 +64,15 @@ pub enum OriginKind {
     /// They are the allocator's own memory, outside every live block.
     #[n(8)]
     Allocator,
+    /// They are anonymous mappings that a forked child shares with its parent.
+    #[n(9)]
+    SharedAnonymous,
+    /// They are System V segments.
+    #[n(10)]
+    SystemV,
+    /// They are ranges that the program named, and that are large enough for a plan to place.
+    #[n(11)]
+    NamedRange,
 }
 
 /// Identifies an object without saying which of its blocks is meant.

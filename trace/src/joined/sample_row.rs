@@ -11,13 +11,13 @@
 //! block or mapping that it fell on, and the placing fault is the first touch of its page.
 
 use super::objects::JoinedInstance;
-use super::samples::{JoinedSample, PageOwner, PlacingFault, SampleSubject};
+use super::samples::{JoinedSample, PageOwner, PlacingFault, SampleSubject, SharedHome};
 use crate::sample::{AddressEvidence, DataAccess, HardwareDetail, MemoryLevel, PageNode};
-use crate::{Address, CpuId, NodeId, OriginId, StackId, ThreadId, Time};
+use crate::{Address, CpuId, NodeId, OriginId, ProcessId, StackId, ThreadId, Time};
 use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
 
 /// No row that this build writes is longer.
-const MAX_ROW_BYTES: usize = 160;
+const MAX_ROW_BYTES: usize = 176;
 
 // These say what the sampled thread was doing.
 const NO_ADDRESS: u8 = 0;
@@ -74,6 +74,7 @@ impl RowWriter {
                 instance,
                 first_touch,
                 holder,
+                shared,
             } => {
                 self.u8(DATA);
                 self.data(data);
@@ -81,6 +82,10 @@ impl RowWriter {
                 self.optional(first_touch, Self::placing_fault);
                 self.u8(first_touch.is_some_and(|fault| fault.is_huge).into());
                 self.optional(holder, Self::instance);
+                self.optional(shared, |row, home| {
+                    row.u32(home.process.0);
+                    row.u64(home.shift);
+                });
             }
         }
     }
@@ -189,6 +194,10 @@ impl RowReader<'_> {
             instance,
             first_touch: fault.map(|fault| PlacingFault { is_huge, ..fault }),
             holder: self.optional(Self::instance),
+            shared: self.optional(|row| SharedHome {
+                process: ProcessId(row.u32()),
+                shift: row.u64(),
+            }),
         })
     }
 
@@ -336,6 +345,10 @@ mod tests {
             stack: StackId(18),
             period: 19,
             subject: SampleSubject::Data {
+                shared: Some(SharedHome {
+                    process: ProcessId(u32::MAX),
+                    shift: u64::MAX,
+                }),
                 data,
                 instance: Some(instance),
                 first_touch: Some(fault),

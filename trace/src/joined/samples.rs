@@ -1,6 +1,7 @@
 //! A sample once the join has found its object. `sample_row.rs` has its stored form.
 
 use super::objects::JoinedInstance;
+use crate::ProcessId;
 use crate::sample::DataAccess;
 use crate::{CpuId, OriginId, StackId, ThreadId, Time};
 use minicbor::{Decode, Encode};
@@ -35,6 +36,8 @@ pub enum SampleSubject {
         first_touch: Option<PlacingFault>,
         /// If `instance` is a pool's object or a named range, the block or mapping that it lies in.
         holder: Option<JoinedInstance>,
+        /// Where the same memory is in the process that mapped it first, if it can be shared.
+        shared: Option<SharedHome>,
     },
     /// No address could be found.
     NoAddress,
@@ -42,6 +45,15 @@ pub enum SampleSubject {
     Waiting,
     /// It was running the profiler's own code.
     Profiler,
+}
+
+/// Relates one process's view of shared memory to that of the process which mapped it first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SharedHome {
+    /// The process that mapped it first.
+    pub process: ProcessId,
+    /// Adding this to an address, with wrapping, gives the same place in that process.
+    pub shift: u64,
 }
 
 /// The page fault that gave a page its node.

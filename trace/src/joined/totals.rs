@@ -56,6 +56,9 @@ pub struct SiteActivity {
     /// The ages of the blocks that were freed.
     #[n(5)]
     pub lifetimes: Lifetimes,
+    /// The most by which the live bytes were above those at the interval's start.
+    #[cbor(n(6), default)]
+    pub rise_bytes: u64,
 }
 
 /// What the faults that are counted together have in common.
@@ -131,6 +134,9 @@ pub struct ProcessEnd {
     /// What its heap held at that moment.
     #[n(7)]
     pub peak: Vec<SitePeak>,
+    /// It was the recording that ended, and the process may live on.
+    #[cbor(n(8), default)]
+    pub lives_on: bool,
 }
 
 /// One site's part of a heap at its largest.

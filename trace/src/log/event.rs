@@ -3,6 +3,7 @@
 //! An image is one process between two execs. The library numbers them, since pids are reused. A
 //! stream is a part of the log that one thread at a time writes, and that thread is its writer.
 
+use crate::backing::Backing;
 use crate::joined::Usage;
 use crate::{Address, Pid, Tid};
 use minicbor::{Decode, Encode};
@@ -180,6 +181,9 @@ pub enum RareEvent<'a> {
         /// The call stack that mapped it, if that was taken.
         #[n(4)]
         stack: Option<StackSlot>,
+        /// What is behind it, if other processes can have the same pages.
+        #[n(5)]
+        backing: Option<Backing>,
     },
     /// A range of addresses is about to be unmapped.
     #[n(15)]

@@ -95,9 +95,11 @@ pub enum HeaderField {
     /// This is 1 once the recorder is known to add no more to `joined`, and to reuse no more of the
     /// log. A live view must then join the raw files itself.
     KeepsRawFiles,
+    /// This is 1 while the working set is to be measured.
+    WatchesWorkingSet,
 }
 
-const _: () = assert!((HeaderField::KeepsRawFiles as usize) < MESSAGE_WORDS.start);
+const _: () = assert!((HeaderField::WatchesWorkingSet as usize) < MESSAGE_WORDS.start);
 
 /// How far a recording has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

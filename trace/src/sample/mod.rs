@@ -1,12 +1,16 @@
 //! The `samples` file: what the recorder learnt from the kernel, in time order.
 
 mod access;
+mod census;
 mod fault;
 mod note;
 
+use crate::backing::Backing;
+use crate::policy::Surroundings;
 pub use access::{
     Access, AccessOutcome, AddressEvidence, DataAccess, HardwareDetail, MemoryLevel, PageNode,
 };
+pub use census::{Census, MappingCensus, Probe};
 pub use fault::{Fault, FaultDetail, FaultKind};
 pub use note::{CounterReading, Note, Setup, Source, TracepointAttempt};
 
@@ -108,6 +112,9 @@ pub enum KernelRecord {
         /// The kernel's name for it (a path, `[heap]`, `[stack]` or nothing), or [`THREAD_STACK`].
         #[n(3)]
         name: String,
+        /// What is behind it, if other processes can have the same pages.
+        #[n(4)]
+        backing: Option<Backing>,
     },
     /// A process has loaded an executable or a library.
     #[n(10)]
@@ -118,6 +125,32 @@ pub enum KernelRecord {
     /// A page of a process was found on another node.
     #[n(12)]
     PageMove(#[n(0)] Pid, #[n(1)] PageMove),
+    /// The processes' pages have been counted.
+    #[n(13)]
+    Census(#[n(0)] Box<Census>),
+    /// A process was found in these surroundings, which are new or have changed.
+    #[n(14)]
+    Surroundings(#[n(0)] Pid, #[n(1)] Box<Surroundings>),
+    /// A process has begun a program that the library cannot follow it into.
+    #[n(15)]
+    Barred(#[n(0)] Pid, #[n(1)] Barrier),
+}
+
+/// Why the library does not record a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Barrier {
+    /// It runs as the user with this id, who may not open the recording.
+    #[n(0)]
+    OtherUser(#[n(0)] u32),
+    /// It is setuid or has capabilities of its own, so the loader ignores `LD_PRELOAD`.
+    #[n(1)]
+    Privileged,
+    /// It is linked statically.
+    #[n(2)]
+    Static,
+    /// `LD_PRELOAD` had been taken out of its environment.
+    #[n(3)]
+    NotPreloaded,
 }
 
 /// The thread that a record is about, and where it was running.
@@ -155,6 +188,19 @@ impl Module {
 /// Returns the last part of a path that the profiled program gave, which may be any text.
 pub fn file_name(path: &str) -> &str {
     path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+/// Returns the name by which a program was invoked, which may be that of a link to its executable.
+///
+/// A program can change both its first argument and its main thread's name, so the two must agree.
+pub fn invoked_name<'a>(command: &'a [String], main_thread_name: &str) -> Option<&'a str> {
+    /// The kernel cuts a thread's name after this many bytes.
+    const THREAD_NAME_BYTES: usize = 15;
+
+    // A service may have written its status after its name.
+    let name = file_name(command.first()?.split(' ').next()?);
+    let as_thread_name = &name.as_bytes()[..name.len().min(THREAD_NAME_BYTES)];
+    (!name.is_empty() && as_thread_name == main_thread_name.as_bytes()).then_some(name)
 }
 
 /// A module at its place in one process.

@@ -1,6 +1,7 @@
 //! Facts about a whole run, which belong to no thread and no object.
 
 use crate::balancing::{SystemCounts, Tracepoint};
+use crate::policy::NodeFill;
 use crate::topology::Topology;
 use minicbor::{Decode, Encode};
 
@@ -28,6 +29,9 @@ pub enum Note {
     /// From here on accesses and faults go unsampled (true), or are sampled again (false).
     #[n(6)]
     Paused(#[n(0)] bool),
+    /// The nodes were this full.
+    #[n(7)]
+    NodeFills(#[n(0)] Vec<NodeFill>),
 }
 
 /// Where and how a run was recorded.

@@ -1,5 +1,6 @@
 //! What one process had in its address space when a snapshot was taken.
 
+use crate::ProcessId;
 use crate::joined::{PlacingFault, SiteActivity};
 use crate::{ModuleId, OriginId, ThreadId, Time};
 use minicbor::{Decode, Encode};
@@ -41,6 +42,9 @@ pub struct MemorySnapshot {
     /// The fault that placed each page, by page number.
     #[n(10)]
     pub placing_faults: Vec<RangeEntry<PlacingFault>>,
+    /// Its views of memory that other processes can share, by address.
+    #[cbor(n(11), default)]
+    pub shared_views: Vec<RangeEntry<SharedView>>,
 }
 
 /// A value that holds for a range of addresses or pages.
@@ -130,4 +134,69 @@ pub struct KernelMapping {
     /// It is anonymous, so the allocator may have mapped it in order to hand out blocks.
     #[n(3)]
     pub may_be_arena: bool,
+}
+
+/// One process's mapping of a shared segment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct SharedView {
+    /// The segment's number.
+    #[n(0)]
+    pub segment: u64,
+    /// The address that the segment's offset 0 would have.
+    #[n(1)]
+    pub base: u64,
+}
+
+/// A shared segment: a file or some shared memory, whose pages are the same for all who map it.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct SharedSegment {
+    /// Its number, which is never used again while a view has it.
+    #[n(0)]
+    pub number: u64,
+    /// What a process that maps it later knows it by. Anonymous memory has nothing of the kind.
+    #[n(1)]
+    pub identity: Option<SegmentIdentity>,
+    /// The origin of its first mapping, which stands for all of them.
+    #[n(2)]
+    pub origin: OriginId,
+    /// The process that made that mapping.
+    #[n(3)]
+    pub home: ProcessId,
+    /// The address that its offset 0 would have there.
+    #[n(4)]
+    pub home_base: u64,
+    /// Every offset that has been mapped lies in this range.
+    #[n(5)]
+    pub extent: Range<u64>,
+    /// When it was first mapped, or 0 if that was not seen.
+    #[n(6)]
+    pub born: Time,
+    /// The thread that did so, if that was seen.
+    #[n(7)]
+    pub mapping_thread: Option<ThreadId>,
+    /// The first fault on each of its pages, by the page's number within it.
+    #[n(8)]
+    pub placing_faults: Vec<RangeEntry<PlacingFault>>,
+}
+
+impl SharedSegment {
+    /// Notes that these offsets have been mapped too.
+    pub fn cover(&mut self, offsets: Range<u64>) {
+        self.extent.start = self.extent.start.min(offsets.start);
+        self.extent.end = self.extent.end.max(offsets.end);
+    }
+}
+
+/// What tells a file or a System V segment from every other.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct SegmentIdentity {
+    /// Its device.
+    #[n(0)]
+    pub device: u64,
+    /// Its inode.
+    #[n(1)]
+    pub inode: u64,
+    /// The last part of a file's path. A new file can get the inode of one that was just deleted.
+    #[n(2)]
+    pub name: String,
 }

@@ -8,7 +8,8 @@ mod memory;
 mod process;
 
 pub use memory::{
-    KernelMapping, LiveBlock, MemorySnapshot, PlacedModule, RangeEntry, SiteSnapshot,
+    KernelMapping, LiveBlock, MemorySnapshot, PlacedModule, RangeEntry, SegmentIdentity,
+    SharedSegment, SharedView, SiteSnapshot,
 };
 pub use process::{
     FreedBlock, HeapSnapshot, PendingAccess, PendingFork, ProcessSnapshot, StreamSnapshot,
@@ -64,6 +65,9 @@ pub struct LiveState {
     /// The streams of the log that were in use.
     #[n(4)]
     pub streams: Vec<StreamSnapshot>,
+    /// The files and the shared memory that processes had mapped.
+    #[cbor(n(5), default)]
+    pub segments: Vec<SharedSegment>,
 }
 
 impl Snapshot {
@@ -130,6 +134,7 @@ mod tests {
             log_position: LogPosition::default(),
             clock: ClockPoint::default(),
             live: LiveState {
+                segments: Vec::new(),
                 now: Time(0),
                 interval: Interval::default(),
                 processes: Vec::new(),

@@ -4,8 +4,10 @@
 //! is a part of the log that one thread at a time writes, and it names call stacks by numbered
 //! slots. `joined` is the file that holds the join's results up to the snapshot.
 
+use super::SharedView;
 use super::memory::{LiveBlock, MemorySnapshot, RangeEntry};
 use crate::joined::{FaultCount, FaultSite, JoinedSample, Usage};
+use crate::sample::Barrier;
 use crate::{Address, Pid, ProcessId, StackId, ThreadId, Tid, Time};
 use minicbor::{Decode, Encode};
 use std::ops::Range;
@@ -58,6 +60,9 @@ pub struct ProcessSnapshot {
     /// The library's own faults in that time.
     #[n(14)]
     pub profiler_faults: u64,
+    /// Why the library is not in it, if the recorder could tell.
+    #[cbor(n(15), decode_with = "crate::tagged::or_default")]
+    pub barrier: Option<Barrier>,
 }
 
 /// The high points of one process's heap.
@@ -175,6 +180,9 @@ pub struct StreamSnapshot {
     /// The addresses of its thread's stack.
     #[n(9)]
     pub thread_stack: Range<u64>,
+    /// The view of a shared segment that it unmapped last, at the first address that it unmapped.
+    #[n(10)]
+    pub last_view: Option<RangeEntry<SharedView>>,
 }
 
 /// A heap block that has just been freed.

@@ -77,6 +77,7 @@ impl From<JoinerV1> for LiveState {
             }
         }
         LiveState {
+            segments: Vec::new(),
             now: joiner.now,
             interval: joiner.interval.into(),
             processes,
@@ -125,6 +126,7 @@ impl ProcessV1 {
         };
         let by_thread = self.pending_accesses.into_iter();
         ProcessSnapshot {
+            barrier: None,
             id: self.id,
             pid,
             image: self.image,
@@ -192,6 +194,7 @@ struct SlotV1 {
 impl From<StreamV1> for StreamSnapshot {
     fn from(stream: StreamV1) -> StreamSnapshot {
         StreamSnapshot {
+            last_view: None,
             id: stream.id,
             image: stream.image,
             tid: stream.tid,

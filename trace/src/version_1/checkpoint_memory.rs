@@ -26,6 +26,7 @@ impl From<InheritanceV1> for MemorySnapshot {
     fn from(memory: InheritanceV1) -> MemorySnapshot {
         let space = memory.space;
         MemorySnapshot {
+            shared_views: Vec::new(),
             command: memory.command,
             executable: memory.executable,
             has_own_allocator: memory.has_own_allocator,

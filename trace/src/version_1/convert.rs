@@ -7,8 +7,10 @@ pub fn each<Stored: Into<Today>, Today>(items: Vec<Stored>) -> Vec<Today> {
 
 /// Defines a struct as format 1 stored it, with its conversion to a struct of today that has fields
 /// of the same names. A field is converted by `Into`, or by the function named after `=>`.
+/// Fields that came later are named after `without`, and get their defaults.
 macro_rules! stored_struct {
-    ($stored:ident => $today:ident { $($field:ident: $type:ty $(=> $convert:expr)?,)* }) => {
+    ($stored:ident => $today:ident { $($field:ident: $type:ty $(=> $convert:expr)?,)* }
+        $(without $($later_field:ident),+)?) => {
         #[derive(serde::Deserialize)]
         pub struct $stored {
             $($field: $type,)*
@@ -18,6 +20,7 @@ macro_rules! stored_struct {
             fn from(stored: $stored) -> $today {
                 $today {
                     $($field: stored_struct!(@convert stored.$field $(, $convert)?),)*
+                    $($($later_field: Default::default(),)+)?
                 }
             }
         }

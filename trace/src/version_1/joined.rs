@@ -194,6 +194,7 @@ impl From<SampleSubjectV1> for SampleSubject {
                 instance: optional(instance),
                 first_touch: optional(first_touch),
                 holder: None,
+                shared: None,
             },
             SampleSubjectV1::NoAddress => Self::NoAddress,
             SampleSubjectV1::Waiting => Self::Waiting,
@@ -218,7 +219,7 @@ stored_struct!(SiteActivityV1 => SiteActivity {
     bytes: u64,
     freed_bytes: u64,
     lifetimes: [u64; 8],
-});
+} without rise_bytes);
 
 stored_struct!(FaultCountV1 => FaultCount {
     site: FaultSiteV1,
@@ -265,7 +266,7 @@ stored_struct!(ProcessEndV1 => ProcessEnd {
     usage: Option<UsageV1> => optional,
     peak_time: Time,
     peak: Vec<SitePeakV1> => each,
-});
+} without lives_on);
 
 stored_struct!(SitePeakV1 => SitePeak {
     origin: OriginId,

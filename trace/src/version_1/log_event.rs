@@ -73,6 +73,7 @@ pub fn decode(body: &[u8]) -> Option<RareEvent<'_>> {
         RareEventV1::ThreadEnd => RareEvent::ThreadEnd,
         RareEventV1::Undo => RareEvent::Undo,
         RareEventV1::Map(start, length, kind, label, stack) => RareEvent::Map {
+            backing: None,
             start,
             length,
             kind: kind.into(),

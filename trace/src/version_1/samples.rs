@@ -63,6 +63,7 @@ impl From<KernelRecordV1> for KernelRecord {
                 start,
                 length,
                 name,
+                backing: None,
             },
             KernelRecordV1::Module(pid, module) => Self::Module(pid, module.into()),
             KernelRecordV1::Balancing(task, event) => Self::Balancing(task.into(), event.into()),

@@ -4,7 +4,9 @@
 mod probe;
 mod results;
 
+use crate::machine::Cpuset;
 use crate::machine::{self, AllowedCpus};
+use crate::output::tell;
 use crate::output::{print_json, stdout_style, to_stdout};
 use crate::settings;
 use anyhow::{Result, ensure};
@@ -76,10 +78,18 @@ fn measure_every_pair(
     topology: &Topology,
 ) -> Result<Vec<NodePairResult>> {
     let cpu_nodes = usable_cpu_nodes(topology);
-    let progress = ProgressBar::new((cpu_nodes.len() * topology.memory_nodes().count()) as u64);
+    let cpuset = Cpuset::of_this_process();
+    if let Some(limit) = cpuset.limit_on(topology) {
+        tell(format!("{limit}, so the others are not measured"));
+    }
+    let memory_nodes: Vec<&Node> = topology
+        .memory_nodes()
+        .filter(|node| cpuset.allows(node.id))
+        .collect();
+    let progress = ProgressBar::new((cpu_nodes.len() * memory_nodes.len()) as u64);
 
     let mut pairs = Vec::new();
-    for memory in topology.memory_nodes() {
+    for memory in memory_nodes {
         // A machine with one memory node needs no policy, and a container may forbid setting one.
         let bind_to = topology.only_memory_node().is_none().then_some(memory.id);
         let buffer_bytes = buffer_bytes(arguments, topology, memory)?;

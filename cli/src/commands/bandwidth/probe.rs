@@ -1,5 +1,6 @@
 //! Times loads and stores between chosen CPUs and a buffer on one NUMA node.
 
+use crate::refusals;
 use anyhow::{Context, Result, anyhow, ensure};
 use memprof_sampler::sys::memory::page_nodes;
 use memprof_sampler::sys::policy::{MemoryPolicy, ThreadPolicy};
@@ -188,8 +189,12 @@ fn under_policy<T: Send>(policy: ThreadPolicy, work: impl FnOnce() -> T + Send) 
         policy.adopt()?;
         Ok(work())
     };
-    std::thread::scope(|scope| join(scope.spawn(adopt_and_work)))?
-        .context("the kernel refused those CPUs or that node; in Docker, pass --cap-add SYS_NICE")
+    std::thread::scope(|scope| join(scope.spawn(adopt_and_work)))?.map_err(|error| {
+        anyhow!(
+            "the kernel refused those CPUs or that node: {}",
+            refusals::of_policy(&error, policy.memory.nodes())
+        )
+    })
 }
 
 fn join<T>(thread: ScopedJoinHandle<T>) -> Result<T> {

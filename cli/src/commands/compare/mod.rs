@@ -7,6 +7,7 @@ mod placements;
 mod runner;
 mod trials;
 
+use crate::machine::Cpuset;
 use crate::machine::{self, AllowedCpus};
 use crate::output::{print_json, stdout_style, tell, to_file, to_stdout};
 use anyhow::{Result, bail, ensure};
@@ -89,7 +90,11 @@ pub fn run(arguments: &CompareArguments) -> Result<()> {
 fn choose_placements(arguments: &CompareArguments) -> Result<Vec<TrialPlacement>> {
     let topology = machine::topology();
     let mut chosen = if topology.memory_nodes().count() > 1 {
-        placements::standard(&topology, &AllowedCpus::of_this_process())
+        let cpuset = Cpuset::of_this_process();
+        if let Some(limit) = cpuset.limit_on(&topology) {
+            tell(limit);
+        }
+        placements::standard(&topology, &AllowedCpus::of_this_process(), &cpuset)
     } else {
         ensure!(
             !arguments.plan.is_empty(),

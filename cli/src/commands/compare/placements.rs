@@ -2,6 +2,7 @@
 //! and memory on its NUMA nodes.
 
 use crate::machine::AllowedCpus;
+use crate::machine::Cpuset;
 use crate::plans;
 use anyhow::Result;
 use memprof_plan::CheckedPlan;
@@ -68,7 +69,11 @@ impl TrialPlacement {
 }
 
 /// Returns the placements that need no plan. The default comes first.
-pub fn standard(topology: &Topology, allowed: &AllowedCpus) -> Vec<TrialPlacement> {
+pub fn standard(
+    topology: &Topology,
+    allowed: &AllowedCpus,
+    cpuset: &Cpuset,
+) -> Vec<TrialPlacement> {
     let (dram, other_memory): (Vec<&Node>, Vec<&Node>) = topology
         .memory_nodes()
         .partition(|node| node.kind == NodeKind::Dram);
@@ -80,19 +85,28 @@ pub fn standard(topology: &Topology, allowed: &AllowedCpus) -> Vec<TrialPlacemen
 
     let mut all = vec![unchanged()];
     if dram.len() > 1 {
-        all.push(interleaved(&dram));
+        all.push(interleaved(&dram, cpuset));
     }
     for socket in &sockets {
         all.push(on_one_node(socket, allowed));
     }
     if let Some(socket) = sockets.first()
-        && let Some(far) = farthest(socket, &dram)
+        && let Some(far) = farthest(socket, &dram, cpuset)
     {
         all.push(remote(socket, far, allowed));
     }
     all.extend(on_each_tier(other_memory));
     all.push(with_balancing(topology));
     all.push(without_balancing());
+
+    // The kernel would drop the nodes that a cpuset lacks, in silence.
+    for placement in &mut all {
+        if let MemoryPolicy::Bind(nodes) = &placement.policy.memory
+            && let Some(reason) = cpuset.why_not(nodes)
+        {
+            placement.obstacle = Some(reason);
+        }
+    }
     all
 }
 
@@ -115,13 +129,18 @@ pub fn of_plan(path: &Path) -> Result<TrialPlacement> {
     Ok(placement)
 }
 
-fn interleaved(dram: &[&Node]) -> TrialPlacement {
-    let description = format!("pages dealt in turn to nodes {}", as_ranges(dram));
-    TrialPlacement::new(
-        "interleave",
-        &description,
-        MemoryPolicy::Interleave(ids(dram)),
-    )
+fn interleaved(dram: &[&Node], cpuset: &Cpuset) -> TrialPlacement {
+    let mut usable = dram.to_vec();
+    usable.retain(|node| cpuset.allows(node.id));
+    let policy = MemoryPolicy::Interleave(ids(&usable));
+    if usable.len() < 2 {
+        let mut placement =
+            TrialPlacement::new("interleave", "pages dealt to the nodes in turn", policy);
+        placement.obstacle = cpuset.why_not(&ids(dram));
+        return placement;
+    }
+    let description = format!("pages dealt in turn to nodes {}", as_ranges(&usable));
+    TrialPlacement::new("interleave", &description, policy)
 }
 
 fn on_one_node(node: &Node, allowed: &AllowedCpus) -> TrialPlacement {
@@ -189,10 +208,11 @@ fn without_balancing() -> TrialPlacement {
     TrialPlacement::new("balancing-off", description, MemoryPolicy::Local)
 }
 
-/// Returns the one of `candidates` that is farthest from `node`, which is never `node` itself.
-fn farthest(node: &Node, candidates: &[&Node]) -> Option<NodeId> {
+/// Returns the one of `candidates` that is farthest from `node`, which is never `node` itself. One
+/// that the cpuset allows comes first.
+fn farthest(node: &Node, candidates: &[&Node], cpuset: &Cpuset) -> Option<NodeId> {
     let others = ids(candidates).into_iter().filter(|&id| id != node.id);
-    others.max_by_key(|&id| distance(node, id))
+    others.max_by_key(|&id| (cpuset.allows(id), distance(node, id)))
 }
 
 fn distance(from: &Node, to: NodeId) -> Option<u32> {

@@ -3,11 +3,12 @@
 
 use super::placements::TrialPlacement;
 use super::runner::Runner;
+use crate::refusals;
 use indicatif::ProgressBar;
 use memprof_report::comparison::Trial;
 
-const DID_NOT_HOLD: &str = "this placement did not hold: the program sets its own CPUs or policy, \
-    or uses files that were already cached";
+const DID_NOT_HOLD: &str = "this placement did not hold; record the program under it, and \
+    `memreport` says what placed the pages";
 
 /// How often the command runs under each placement.
 #[derive(Clone, Copy)]
@@ -55,9 +56,8 @@ fn new_trial(placement: &TrialPlacement) -> Trial {
     if problem.is_none()
         && let Err(error) = placement.policy.check()
     {
-        problem = Some(format!(
-            "the kernel refused this policy: {error}; in Docker, pass --cap-add SYS_NICE"
-        ));
+        let why = refusals::of_policy(&error, placement.policy.memory.nodes());
+        problem = Some(format!("the kernel refused this policy: {why}"));
     }
     Trial {
         name: placement.name.clone(),

@@ -10,6 +10,7 @@ use memprof_sampler::sources::{self, PERF_SOURCES};
 use memprof_sampler::{locate, procfs, sys, topology};
 use memprof_trace::sample::Source;
 use memprof_trace::topology::Topology;
+use memprof_trace::{CpuId, NodeId};
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -29,6 +30,10 @@ pub struct Examination {
     pub counters: BTreeSet<String>,
     /// Why the kernel will not say which node a page is on, if it will not.
     pub page_node_problem: Option<&'static str>,
+    /// The nodes on which this process may have memory. A snapshot cannot show that.
+    pub allowed_nodes: Option<Vec<NodeId>>,
+    /// The CPUs on which it may run.
+    pub allowed_cpus: Option<Vec<CpuId>>,
 }
 
 /// Whether one source of samples works.
@@ -49,12 +54,17 @@ impl Examination {
             Ok(_) => None,
             Err(_) => Some(locate::MOVE_PAGES_REFUSED),
         };
+        let topology = machine::topology();
+        let cpuset = machine::Cpuset::of_this_process();
+        let memory_nodes = topology.memory_nodes().map(|node| node.id);
 
         Examination {
             host: procfs::host_name(),
             kernel: kernel_setting(Path::new("/"), "osrelease"),
             is_live: true,
-            topology: machine::topology(),
+            allowed_nodes: Some(memory_nodes.filter(|&node| cpuset.allows(node)).collect()),
+            allowed_cpus: Some(machine::AllowedCpus::of_this_process().all().to_vec()),
+            topology,
             sources: source_statuses(|source| sources::try_source(source, &options)),
             counters: counter_names(&options.pmu_folder),
             page_node_problem,
@@ -80,6 +90,8 @@ impl Examination {
             sources,
             counters: counter_names(&pmu_folder),
             page_node_problem: None,
+            allowed_nodes: None,
+            allowed_cpus: None,
         }
     }
 

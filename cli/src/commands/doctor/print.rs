@@ -28,6 +28,8 @@ pub fn json(examination: &Examination) -> Value {
         "best_source": examination.best_source().map(|source| source.name()),
         "counters": examination.counters,
         "page_node_problem": examination.page_node_problem,
+        "allowed_nodes": examination.allowed_nodes,
+        "allowed_cpus": examination.allowed_cpus,
     })
 }
 
@@ -60,6 +62,10 @@ pub fn write_text(examination: &Examination, out: &mut dyn Write) -> io::Result<
         writeln!(out, "  {:>3}  {:<12}{facts}", node.id, node.kind.name())?;
     }
 
+    for limit in limits(examination) {
+        writeln!(out, "  {limit}")?;
+    }
+
     writeln!(out, "\nSources")?;
     for status in &examination.sources {
         let verdict = match &status.events {
@@ -84,6 +90,29 @@ pub fn write_text(examination: &Examination, out: &mut dyn Write) -> io::Result<
         writeln!(out, "`--source auto` will use {}.", best.name())?;
     }
     Ok(())
+}
+
+/// Says which of the machine's nodes and CPUs this process is kept to, if not all of them.
+fn limits(examination: &Examination) -> Vec<String> {
+    let topology = &examination.topology;
+    let mut limits = Vec::new();
+    if let Some(nodes) = &examination.allowed_nodes
+        && nodes.len() < topology.memory_nodes().count()
+    {
+        let list = units::ranges(nodes.iter().map(|node| node.0.into()));
+        limits.push(format!(
+            "A cpuset allows memory only on these nodes here: {list}."
+        ));
+    }
+    if let Some(cpus) = &examination.allowed_cpus
+        && cpus.len() < topology.cpu_nodes().count()
+    {
+        let list = units::ranges(cpus.iter().map(|cpu| cpu.0));
+        limits.push(format!(
+            "A cpuset or an affinity allows only these CPUs here: {list}."
+        ));
+    }
+    limits
 }
 
 /// Returns a phrase for each thing that is known of a node.

@@ -2,13 +2,15 @@
 //!
 //! A process that was started without the library has no record of its heap, so such a recording
 //! has only mappings, stacks and statics. A process that is making a paused recording of its own
-//! does have one, and is sampled into that recording instead.
+//! does have one, and is sampled through that recording instead.
 
 use super::arguments::RecordArguments;
 use crate::attach::{self, Deadline};
 use crate::output::free_name;
 use crate::recording::{self, EVERY_BLOCK};
+use anyhow::Context;
 use anyhow::{Result, ensure};
+use memprof_recorder::write_capture;
 use memprof_recorder::{LiveRecording, Recorder, SamplingState};
 use memprof_sampler::{Scope, procfs};
 use memprof_trace::{Pid, Tid};
@@ -21,8 +23,8 @@ const DEADLINE_POLL: Duration = Duration::from_millis(10);
 pub(super) fn record(arguments: &RecordArguments, scope: &Scope) -> Result<()> {
     ensure!(
         arguments.plan.is_none(),
-        "a plan needs the library from the program's start; \
-         use `memprof record --plan FILE -- PROGRAM`"
+        "a plan needs the library from the program's start; use `memprof record --plan FILE -- \
+         PROGRAM`, or `memprof apply` for one that is running"
     );
     ensure!(
         !arguments.sampling.paused,
@@ -33,7 +35,7 @@ pub(super) fn record(arguments: &RecordArguments, scope: &Scope) -> Result<()> {
     if let Some(folder) = arguments.attach.own_recording() {
         let own = LiveRecording::open(&folder)?;
         if own.sampling_state() == SamplingState::Paused {
-            return resume_for_a_while(arguments, &own);
+            return resume_for_a_while(arguments, scope, &own);
         }
         arguments.tell_progress(format!(
             "that process is also recording into {}, which has its heap objects",
@@ -43,25 +45,55 @@ pub(super) fn record(arguments: &RecordArguments, scope: &Scope) -> Result<()> {
     make_new_recording(arguments, scope)
 }
 
-/// Lets a paused recording sample until it is time to leave, and then pauses it again.
-fn resume_for_a_while(arguments: &RecordArguments, recording: &LiveRecording) -> Result<()> {
-    let name = recording.folder().path().display();
-    ensure!(
-        arguments.output.is_none(),
-        "that process is recording into {name}, and its samples go there; leave out -o"
-    );
-    arguments.tell_progress(format!(
-        "sampling into {name}, which that process is already making"
-    ));
+/// Lets a paused recording sample for a while. With `-o`, that stretch also becomes a recording of its
+/// own.
+fn resume_for_a_while(
+    arguments: &RecordArguments,
+    scope: &Scope,
+    own: &LiveRecording,
+) -> Result<()> {
+    let own_name = own.folder().path().display();
+    if arguments.output.is_none() {
+        arguments.tell_progress(format!(
+            "sampling into {own_name}, which that process is already making"
+        ));
+        sample_until_deadline(arguments, own)?;
+        arguments.tell_progress(format!("paused again; read it with `memreport {own_name}`"));
+        return Ok(());
+    }
 
+    let name = folder_name(arguments, scope);
+    let capture = recording::create(&name, own.min_size())?;
+    arguments.tell_progress(format!(
+        "sampling through {own_name}, which that process is making; Ctrl-C stops"
+    ));
+    sample_until_deadline(arguments, own).inspect_err(|_| capture.discard())?;
+    write_capture(own.folder(), &capture)
+        .inspect_err(|_| capture.discard())
+        .with_context(|| {
+            format!(
+                "cannot write {}, but the samples are in {own_name}",
+                name.display()
+            )
+        })?;
+    arguments.tell_recorded(&name);
+    Ok(())
+}
+
+fn sample_until_deadline(arguments: &RecordArguments, recording: &LiveRecording) -> Result<()> {
+    let watched_before = arguments
+        .sampling
+        .working_set
+        .then(|| recording.watch_working_set(true));
     recording.switch_sampling(SamplingState::Running)?;
     let deadline = Deadline::after(arguments.attach.duration);
     while !deadline.has_come() && recording.folder().recorder_is_running() {
         std::thread::sleep(DEADLINE_POLL);
     }
     recording.switch_sampling(SamplingState::Paused)?;
-
-    arguments.tell_progress(format!("paused again; read it with `memreport {name}`"));
+    if let Some(watched) = watched_before {
+        recording.watch_working_set(watched);
+    }
     Ok(())
 }
 

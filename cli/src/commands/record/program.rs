@@ -45,7 +45,13 @@ pub(super) fn record(arguments: &RecordArguments) -> Result<ExitStatus, LaunchEr
     if let Some(applied) = &applied {
         plans::report(applied, arguments.quiet);
     }
-    tell_end(arguments, &name, recorder.wait_for_end());
+    let end = recorder.wait_for_end();
+    // The recorder has no terminal, and leaves here what must not wait for a report.
+    let message = recording.header().message();
+    if !message.is_empty() {
+        tell(message);
+    }
+    tell_end(arguments, &name, end);
     Ok(status)
 }
 

@@ -112,3 +112,13 @@ pub fn shared_segment_bytes(segment: i32) -> Result<usize, Errno> {
     unsafe { call(libc::SYS_shmctl, arguments) }?;
     Ok(status.shm_segsz)
 }
+
+/// Returns how much memory the machine has, or 0 if the kernel will not say.
+pub fn machine_memory_bytes() -> usize {
+    // SAFETY: zero is valid for every field.
+    let mut facts: libc::sysinfo = unsafe { core::mem::zeroed() };
+    // An error leaves the zeros.
+    // SAFETY: the kernel writes one `sysinfo`.
+    _ = unsafe { call(libc::SYS_sysinfo, [&raw mut facts as usize]) };
+    facts.totalram as usize * facts.mem_unit as usize
+}

@@ -2,6 +2,7 @@
 //! own hooks.
 
 mod errors;
+mod file_facts;
 mod files;
 mod memory;
 mod numa;
@@ -9,17 +10,18 @@ mod signals;
 mod tasks;
 
 pub use errors::{Errno, call, errno, fail_as_libc, keeping_errno, set_errno};
+pub use file_facts::{identity_of_descriptor, identity_of_path, is_file_in_memory};
 pub use files::{
     RawFile, current_folder, detach_descriptors, is_executable, make_private_folder, read_file,
     read_link, remove_file, remove_folder, truncate, write_to_stderr,
 };
 pub use memory::{
-    advise, are_huge_pages_disabled, find_resident, is_readable, map_private, map_wiped_on_fork,
-    populate, protect, shared_segment_bytes, unmap,
+    advise, are_huge_pages_disabled, find_resident, is_readable, machine_memory_bytes, map_private,
+    map_wiped_on_fork, populate, protect, shared_segment_bytes, unmap,
 };
 pub use numa::{
-    CpuMask, ExistingPages, NodeMask, allowed_cpus, current_node, memory_policy_at, move_pages,
-    node_of_page, set_allowed_cpus, set_memory_policy,
+    CpuMask, ExistingPages, NodeMask, allowed_cpus, current_node, find_nodes, memory_policy_at,
+    move_pages, node_of_page, set_allowed_cpus, set_memory_policy,
 };
 pub use signals::{
     ALL_SIGNALS, alternate_stack, replace_signal_mask, set_alternate_stack, set_signal_action,

@@ -74,14 +74,25 @@ pub fn move_pages(pages: &[usize], nodes: &[u32], statuses: &mut [i32]) -> Resul
 
 /// Returns the node of the page that holds `address`, if there is a page and the kernel will say.
 pub fn node_of_page(address: usize) -> Option<usize> {
+    let mut node = [-1];
+    find_nodes(&[address], &mut node).ok()?;
+    usize::try_from(node[0]).ok()
+}
+
+/// Sets each of `nodes` to the node of the page with the same index, or to a negative error.
+pub fn find_nodes<const N: usize>(pages: &[usize; N], nodes: &mut [i32; N]) -> Result<(), Errno> {
     const ONLY_ASK: usize = 0;
 
-    let mut status = -1i32;
-    let page = &raw const address as usize;
-    let arguments = [THIS_THREAD, 1, page, ONLY_ASK, &raw mut status as usize];
-    // SAFETY: the kernel reads one address and writes one int.
-    unsafe { call(libc::SYS_move_pages, arguments) }.ok()?;
-    usize::try_from(status).ok()
+    let arguments = [
+        THIS_THREAD,
+        N,
+        pages.as_ptr() as usize,
+        ONLY_ASK,
+        nodes.as_mut_ptr() as usize,
+    ];
+    // SAFETY: the kernel reads so many addresses, and writes as many ints.
+    unsafe { call(libc::SYS_move_pages, arguments) }?;
+    Ok(())
 }
 
 /// Returns the node of the CPU that this thread is on.

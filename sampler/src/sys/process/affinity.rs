@@ -30,6 +30,11 @@ pub fn affinity(tid: Tid) -> Option<Vec<CpuId>> {
 
 /// Keeps the calling thread on these CPUs. It does not allocate.
 pub fn set_affinity(cpus: &[CpuId]) -> io::Result<()> {
+    set_affinity_of(Tid(CALLING_THREAD), cpus)
+}
+
+/// Keeps any thread on these CPUs. It does not allocate.
+pub fn set_affinity_of(tid: Tid, cpus: &[CpuId]) -> io::Result<()> {
     let mut mask = [0_u64; MASK_WORDS];
     for cpu in cpus {
         bit_mask::insert(&mut mask, cpu.0 as usize);
@@ -39,7 +44,7 @@ pub fn set_affinity(cpus: &[CpuId]) -> io::Result<()> {
     check(unsafe {
         libc::syscall(
             libc::SYS_sched_setaffinity,
-            CALLING_THREAD,
+            tid.0,
             size_of_val(&mask),
             mask.as_ptr(),
         )

@@ -8,8 +8,8 @@ mod signal_set;
 mod signals;
 mod witness;
 
-pub use affinity::{affinity, set_affinity};
+pub use affinity::{affinity, set_affinity, set_affinity_of};
 pub use child::{HeldChild, RunningChild, detach, exists, exit_like};
 pub(super) use own::file_size_limit;
-pub use own::{OwnUsage, own_usage, prepare_to_record, user_id};
+pub use own::{OwnUsage, outlast_the_program, own_usage, prepare_to_record, user_id};
 pub use signals::{catch_interrupts, take_signals_again, was_interrupted};

@@ -108,7 +108,7 @@ fn plan(analysis: &Analysis, objects: &[ObjectIndex]) -> Vec<RuleFor> {
         let object = match decided.reason {
             RuleReason::Places(index, ..) => objects.iter().position(|&object| object == index),
             RuleReason::PinsThreads => None,
-            RuleReason::Retains(_) | RuleReason::KeepsPagesSmall(_) => panic!("{:?}", decided.rule),
+            _ => panic!("{:?}", decided.rule),
         };
         rules.push(RuleFor {
             object,
@@ -216,7 +216,8 @@ fn suits(advice: &Advice, spec: &ObjectSpec, pattern: TruePattern, scenario: &Sc
         }
         Advice::ParallelFirstTouch { .. } => pattern == Partitioned,
         Advice::Promote { .. } => pattern == SlowTier,
-        Advice::SmallPages | Advice::Demote { .. } | Advice::Pad | Advice::Retain { .. } => false,
+        // No generated run has any other fault, or is of a running process.
+_ => false,
     }
 }
 

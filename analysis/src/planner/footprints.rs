@@ -1,0 +1,84 @@
+//! Says how much memory each object really takes over time.
+//!
+//! A *footprint* is a size for each equal period of the run, so objects that are never alive together
+//! can share the same room. Address space that has no pages takes none.
+
+use crate::diagnosis::faulted_bytes;
+use memprof_profile::{FOOTPRINT_PERIODS, Footprint, Object, ObjectKind, Profile};
+
+/// The footprint of nothing.
+pub const EMPTY_FOOTPRINT: Footprint = [0; FOOTPRINT_PERIODS];
+
+/// Returns an object's resident bytes over time, without those in the large ranges that the program
+/// has named.
+pub fn footprint_of(profile: &Profile, object: &Object) -> Footprint {
+    let live = match (&object.details().footprint, object.allocated) {
+        (Some(footprint), _) => Some(**footprint),
+        (None, Some(allocated)) => Some([allocated.bytes; FOOTPRINT_PERIODS]),
+        (None, None) => None,
+    };
+    let Some(resident) = &object.resident else {
+        return live
+            .filter(|_| may_have_gone_unseen(profile, object))
+            .unwrap_or(EMPTY_FOOTPRINT);
+    };
+
+    let footprint = match (live, &resident.footprint) {
+        // A census may have come before the object was filled, and the faults show the rest.
+        (Some(live), _) => {
+            let most = resident
+                .bytes()
+                .max(faulted_bytes(profile, object.faults()));
+            scaled(&live, most as f64 / peak(&live).max(1) as f64)
+        }
+        (None, Some(counted)) => **counted,
+        (None, None) => [resident.bytes(); FOOTPRINT_PERIODS],
+    };
+    footprint.map(|bytes| bytes.saturating_sub(resident.named_bytes))
+}
+
+/// Tells whether an object that no census found must be taken to have had all its pages. It may have
+/// lived between two censuses, or the recording may have none.
+fn may_have_gone_unseen(profile: &Profile, object: &Object) -> bool {
+    match object.kind {
+        ObjectKind::Heap | ObjectKind::Mmap | ObjectKind::Pool => true,
+        ObjectKind::Static => profile.residency.is_none(),
+        ObjectKind::File => profile.residency.is_some() && object.faults().minor > 0,
+        _ => false,
+    }
+}
+
+/// Returns a share of a footprint, and at most all of it.
+pub fn scaled(footprint: &Footprint, share: f64) -> Footprint {
+    footprint.map(|bytes| bytes.min((bytes as f64 * share).ceil() as u64))
+}
+
+/// Adds one footprint to another.
+pub fn add_footprint(total: &mut Footprint, part: &Footprint) {
+    for (bytes, more) in total.iter_mut().zip(part) {
+        *bytes = bytes.saturating_add(*more);
+    }
+}
+
+/// Returns the most bytes at one time.
+pub fn peak(footprint: &Footprint) -> u64 {
+    footprint.iter().copied().max().unwrap_or(0)
+}
+
+/// Returns the mean bytes over the whole run, and at least 1.
+pub fn mean_bytes(footprint: &Footprint) -> f64 {
+    let sum: f64 = footprint.iter().map(|&bytes| bytes as f64).sum();
+    (sum / FOOTPRINT_PERIODS as f64).max(1.0)
+}
+
+/// Returns the share of `footprint` that has room beside `used` in every period in which it is alive.
+pub fn share_that_fits(footprint: &Footprint, used: &Footprint, capacity: u64) -> f64 {
+    let mut share: f64 = 1.0;
+    for (&own, &used) in footprint.iter().zip(used) {
+        let room = capacity.saturating_sub(used);
+        if own > room {
+            share = share.min(room as f64 / own as f64);
+        }
+    }
+    share
+}

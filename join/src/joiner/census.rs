@@ -1,0 +1,331 @@
+//! Gives the pages that a census has found to the objects that lie on them.
+//!
+//! Objects *claim* bytes from the innermost layer of the address space to the outermost, so each
+//! byte counts once. Pools' objects and named ranges are the exception: like their samples, their
+//! bytes also count for the block that holds them.
+
+use super::catalog::Catalog;
+use super::process::ProcessState;
+use super::ranges::span;
+use super::state::Joiner;
+use memprof_trace::joined::{
+    BytesByNode, JoinedCensus, JoinedRecord, ModulePages, OriginKind, OriginPages, UsedBytes,
+};
+use memprof_trace::sample::{Census, MappingCensus, Probe};
+use memprof_trace::snapshot::LiveBlock;
+use memprof_trace::{NodeId, OriginId, Time};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// A census visits every live block. Leaving this long between two, for each block, keeps them
+/// under about one per cent of the join's time.
+const REST_NS_FOR_EACH_BLOCK: u64 = 5000;
+
+/// An origin lists the addresses of at most this many mappings.
+const MAX_ADDRESSES: usize = 256;
+
+impl Joiner {
+    /// Passes on a census, unless the last one was too recent for a heap of this size.
+    pub(super) fn add_census(&mut self, census: &Census) {
+        if self.now < self.next_census && census.watched_ns.is_none() {
+            return;
+        }
+
+        let mut joined = JoinedCensus {
+            time: self.now,
+            watched_ns: census.watched_ns,
+            ..JoinedCensus::default()
+        };
+        let mut blocks = 0;
+        for (pid, mappings) in &census.processes {
+            // A process that has called exec since then has other memory by now.
+            if let Some(id) = self.by_pid.get(pid)
+                && let Some(process) = &self.processes[id.index()]
+                && process.start <= census.began
+                && !mappings.is_empty()
+            {
+                let skips_small_blocks = self.settings.skips_small_blocks;
+                let mut claims = Claims::new(process, mappings, census.began);
+                claims.claim_all(&mut self.catalog, skips_small_blocks);
+                claims.add_to(&mut joined);
+                blocks += process.space.heap.count() + process.space.pool_objects.count();
+            }
+        }
+
+        self.next_census = self.now.plus(blocks as u64 * REST_NS_FOR_EACH_BLOCK);
+        let record = JoinedRecord::Census(Box::new(joined));
+        self.catalog.output.push(record);
+    }
+}
+
+/// Whether the bytes that an object claims are left for the layers around it to claim too.
+#[derive(Clone, Copy, PartialEq)]
+enum Taking {
+    Whole,
+    Shared,
+}
+
+/// One mapping while its pages are being claimed.
+struct ClaimedMapping<'a> {
+    census: &'a MappingCensus,
+    /// The bytes of each probe's stretch that no object has taken.
+    unclaimed: Vec<u64>,
+    resident_bytes: u64,
+    by_origin: FxHashMap<OriginId, BytesByNode>,
+}
+
+impl<'a> ClaimedMapping<'a> {
+    fn new(census: &'a MappingCensus) -> ClaimedMapping<'a> {
+        let mut mapping = ClaimedMapping {
+            census,
+            unclaimed: Vec::with_capacity(census.probes.len()),
+            resident_bytes: 0,
+            by_origin: FxHashMap::default(),
+        };
+        for (position, &probe) in census.probes.iter().enumerate() {
+            let stretch = mapping.stretch(position);
+            let bytes = match Probe(probe) {
+                Probe::ABSENT => 0,
+                _ => stretch.end - stretch.start,
+            };
+            mapping.unclaimed.push(bytes);
+            mapping.resident_bytes += bytes;
+        }
+        mapping
+    }
+
+    /// Returns the addresses that a probe stands for.
+    fn stretch(&self, position: usize) -> Range<u64> {
+        let MappingCensus {
+            range, probe_bytes, ..
+        } = self.census;
+        let boundary = |position: u64| {
+            let offset = position.saturating_mul(*probe_bytes);
+            range.start.saturating_add(offset).min(range.end)
+        };
+        boundary(position as u64)..boundary(position as u64 + 1)
+    }
+
+    /// Shows `visit` each unclaimed part of `range` that has a page, with the page's node.
+    fn claim(
+        &mut self,
+        range: &Range<u64>,
+        taking: Taking,
+        mut visit: impl FnMut(Range<u64>, Option<NodeId>),
+    ) {
+        let offset = range.start.saturating_sub(self.census.range.start);
+        let first = offset / self.census.probe_bytes.max(1);
+        for position in first as usize..self.unclaimed.len() {
+            let stretch = self.stretch(position);
+            if stretch.start >= range.end {
+                break;
+            }
+            let start = stretch.start.max(range.start);
+            let overlap = stretch.end.min(range.end).saturating_sub(start);
+            let bytes = overlap.min(self.unclaimed[position]);
+            if bytes == 0 {
+                continue;
+            }
+            if taking == Taking::Whole {
+                self.unclaimed[position] -= bytes;
+            }
+            visit(
+                span(start, bytes),
+                Probe(self.census.probes[position]).node(),
+            );
+        }
+    }
+
+    /// Returns how many of `bytes` of its pages can have been used.
+    fn used_part(&self, bytes: u64) -> UsedBytes {
+        let used = UsedBytes::exactly(self.census.used_bytes.unwrap_or(0));
+        used.of_part(bytes, self.resident_bytes)
+    }
+}
+
+/// One process while its pages are being claimed.
+struct Claims<'a> {
+    process: &'a ProcessState,
+    began: Time,
+    /// These are in order of address.
+    mappings: Vec<ClaimedMapping<'a>>,
+    origins: BTreeMap<OriginId, OriginPages>,
+    modules: Vec<ModulePages>,
+}
+
+impl<'a> Claims<'a> {
+    fn new(process: &'a ProcessState, mappings: &'a [MappingCensus], began: Time) -> Claims<'a> {
+        Claims {
+            process,
+            began,
+            mappings: mappings.iter().map(ClaimedMapping::new).collect(),
+            origins: BTreeMap::new(),
+            modules: Vec::new(),
+        }
+    }
+
+    fn claim_all(&mut self, catalog: &mut Catalog, skips_small_blocks: bool) {
+        let space = &self.process.space;
+        for object in space.pool_objects.iter() {
+            self.claim_block(span(object.start, object.size), object, Taking::Shared);
+        }
+        for (range, &overlay) in space.overlays.iter() {
+            self.claim_overlay(range, overlay, catalog);
+        }
+        for block in space.heap.iter() {
+            self.claim_block(span(block.start, block.size), block, Taking::Whole);
+        }
+        self.claim_modules();
+
+        for (range, &view) in space.shared_views.iter() {
+            if let Some(segment) = catalog.segments.instance(view) {
+                self.claim(range, segment.origin, Taking::Whole);
+            }
+        }
+        for (range, &mapping) in space.mappings.iter() {
+            self.claim_block(range.clone(), mapping, Taking::Whole);
+        }
+
+        let allocators_kind = if skips_small_blocks {
+            OriginKind::SmallBlocks
+        } else {
+            OriginKind::Allocator
+        };
+        for (range, mapping) in space.kernel_mappings.iter() {
+            if mapping.may_be_arena && self.process.has_its_blocks_seen() {
+                let origin = catalog.origin_without_stack(allocators_kind, "");
+                self.claim(range, origin, Taking::Whole);
+            } else if self.claim(range, mapping.origin, Taking::Whole) > 0 {
+                let addresses = &mut self.pages_of(mapping.origin).addresses;
+                if addresses.len() < MAX_ADDRESSES {
+                    addresses.push(range.clone());
+                }
+            }
+        }
+    }
+
+    fn claim_overlay(&mut self, range: &Range<u64>, overlay: LiveBlock, catalog: &Catalog) {
+        let ProcessState { space, ledger, .. } = self.process;
+        let Some(instance) = ledger.instance(overlay) else {
+            return;
+        };
+        if !catalog.is_pool(instance.origin) {
+            self.claim_block(range.clone(), overlay, Taking::Whole);
+            return;
+        }
+
+        let bytes = self.claim_block(range.clone(), overlay, Taking::Shared);
+        if catalog.is_named_range(instance.origin)
+            && let Some(holder) = space.outer_holder(range.start, ledger, &catalog.segments)
+        {
+            self.pages_of(holder.instance().origin).named_bytes += bytes;
+        }
+    }
+
+    /// Returns the bytes that the block has got.
+    fn claim_block(&mut self, range: Range<u64>, block: LiveBlock, taking: Taking) -> u64 {
+        match self.process.ledger.instance(block) {
+            Some(instance) if block.born <= self.began => {
+                // One that has no pages is known to have none.
+                self.pages_of(instance.origin);
+                self.claim(&range, instance.origin, taking)
+            }
+            // The pages that were seen there may have been another block's.
+            _ => 0,
+        }
+    }
+
+    /// Returns the bytes that the origin has got.
+    fn claim(&mut self, range: &Range<u64>, origin: OriginId, taking: Taking) -> u64 {
+        let mut total = 0;
+        for mapping in overlapping(&mut self.mappings, range) {
+            let mut claimed = std::mem::take(mapping.by_origin.entry(origin).or_default());
+            mapping.claim(range, taking, |part, node| {
+                claimed.add(node, part.end - part.start);
+                total += part.end - part.start;
+            });
+            mapping.by_origin.insert(origin, claimed);
+        }
+        total
+    }
+
+    fn claim_modules(&mut self) {
+        for (range, module) in self.process.space.modules.iter() {
+            for mapping in overlapping(&mut self.mappings, range) {
+                let mut runs: Vec<(Range<u64>, Option<NodeId>)> = Vec::new();
+                let mut bytes = 0;
+                mapping.claim(range, Taking::Whole, |part, node| {
+                    let part = span(part.start.wrapping_sub(module.bias), part.end - part.start);
+                    bytes += part.end - part.start;
+                    match runs.last_mut() {
+                        Some((run, of_run)) if run.end == part.start && *of_run == node => {
+                            run.end = part.end;
+                        }
+                        _ => runs.push((part, node)),
+                    }
+                });
+
+                if !module.is_profiler && bytes > 0 {
+                    self.modules.push(ModulePages {
+                        origin: module.origin,
+                        process: self.process.id,
+                        runs,
+                        is_read_only: mapping.census.is_read_only,
+                        used: mapping.used_part(bytes),
+                        policy: mapping.census.policy.clone(),
+                    });
+                }
+            }
+        }
+    }
+
+    fn pages_of(&mut self, origin: OriginId) -> &mut OriginPages {
+        self.origins.entry(origin).or_insert_with(|| OriginPages {
+            origin,
+            process: self.process.id,
+            ..OriginPages::default()
+        })
+    }
+
+    fn add_to(mut self, joined: &mut JoinedCensus) {
+        for mapping in std::mem::take(&mut self.mappings) {
+            let census = mapping.census;
+            let unclaimed: u64 = mapping.unclaimed.iter().sum();
+            joined.unknown_bytes = joined.unknown_bytes.saturating_add(unclaimed);
+            let used_bytes = census.used_bytes.unwrap_or(0);
+            joined.used_bytes = joined.used_bytes.saturating_add(used_bytes);
+
+            let is_shared = self
+                .process
+                .space
+                .shared_views
+                .get(census.range.start)
+                .is_some();
+            for (&origin, bytes) in &mapping.by_origin {
+                let pages = self.pages_of(origin);
+                pages.bytes.merge(bytes);
+                if bytes.total() > 0 && census.policy.is_some() {
+                    pages.policy.clone_from(&census.policy);
+                }
+                // Most of a shared mapping's pages may have been counted in another process.
+                if is_shared && mapping.by_origin.len() == 1 {
+                    pages.used.add(UsedBytes::exactly(used_bytes));
+                } else {
+                    pages.used.add(mapping.used_part(bytes.total()));
+                }
+            }
+        }
+        joined.origins.extend(self.origins.into_values());
+        joined.modules.append(&mut self.modules);
+    }
+}
+
+fn overlapping<'m, 'a>(
+    mappings: &'m mut [ClaimedMapping<'a>],
+    range: &Range<u64>,
+) -> impl Iterator<Item = &'m mut ClaimedMapping<'a>> {
+    let first = mappings.partition_point(|mapping| mapping.census.range.end <= range.start);
+    let from_first = mappings[first..].iter_mut();
+    from_first.take_while(|mapping| mapping.census.range.start < range.end)
+}

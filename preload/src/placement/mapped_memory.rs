@@ -1,0 +1,111 @@
+//! Describes a new mapping as far as a plan cares, and readies the pages that it has already.
+//!
+//! A policy does not decide where a file's pages are cached, and the kernel moves only pages that the
+//! process has touched. So those that are in memory are mapped first.
+
+use super::rules::ActiveRule;
+use crate::runtime::arch::{HUGE_PAGE_BYTES, PAGE_BYTES};
+use crate::runtime::sys;
+use core::ffi::c_int;
+use core::ops::Range;
+use memprof_plan::compiled::CompiledSubject;
+use memprof_plan::file_pattern;
+
+/// A mapping of a file on disk is read in whole if the machine has this many times its size.
+const SMALL_FILE_RATIO: usize = 4;
+
+/// These are the sizes of the huge pages that can be reserved.
+const RESERVED_PAGE_SIZES: [usize; 2] = [HUGE_PAGE_BYTES, 1 << 30];
+
+const PAGES_ASKED_AT_A_TIME: usize = 512;
+
+/// What the program has mapped.
+#[derive(Clone, Copy)]
+pub enum MappedMemory<'a> {
+    /// It is new memory, and these are the flags of its `mmap`.
+    Anonymous(c_int),
+    /// It is a System V segment.
+    SystemV,
+    /// It is the file that has this path and is open as this descriptor.
+    File(&'a [u8], c_int),
+}
+
+impl MappedMemory<'_> {
+    /// Tells whether a rule is for memory of this sort, whatever its size and its site.
+    pub fn suits(self, rule: &ActiveRule) -> bool {
+        match (rule.spec.subject, self) {
+            (CompiledSubject::Blocks, MappedMemory::Anonymous(_) | MappedMemory::SystemV)
+            | (CompiledSubject::SystemV, MappedMemory::SystemV) => true,
+            (CompiledSubject::SharedAnonymous, MappedMemory::Anonymous(_)) => !self.is_private(),
+            (CompiledSubject::Files(pattern), MappedMemory::File(path, _)) => {
+                file_pattern::matches(pattern, path)
+            }
+            _ => false,
+        }
+    }
+
+    /// Tells whether it is anonymous memory that a fork would copy.
+    pub fn is_private(self) -> bool {
+        matches!(self, MappedMemory::Anonymous(flags) if flags & libc::MAP_SHARED == 0)
+    }
+
+    /// Returns the size of the pages of this mapping, which has just been made at `start`.
+    pub fn page_bytes(self, start: usize) -> usize {
+        if matches!(self, MappedMemory::Anonymous(flags) if flags & libc::MAP_HUGETLB == 0) {
+            return PAGE_BYTES;
+        }
+        let mut sizes = [PAGE_BYTES].into_iter().chain(RESERVED_PAGE_SIZES);
+        let fits = |&bytes: &usize| start.is_multiple_of(bytes) && can_be_cut(start, bytes);
+        sizes.find(fits).unwrap_or(PAGE_BYTES)
+    }
+
+    /// Maps those of its pages that exist, so that they can be moved.
+    pub fn map_existing(self, pages: &Range<usize>) {
+        match self {
+            MappedMemory::Anonymous(_) => {}
+            // What is read in later would not be placed.
+            MappedMemory::File(_, descriptor)
+                if !sys::is_file_in_memory(descriptor)
+                    && pages.len() <= sys::machine_memory_bytes() / SMALL_FILE_RATIO =>
+            {
+                map_for_reading(pages.start, pages.len());
+            }
+            MappedMemory::File(..) | MappedMemory::SystemV => map_resident(pages),
+        }
+    }
+}
+
+/// Advice on a part of a mapping cuts it there, which the kernel refuses inside a reserved huge page.
+fn can_be_cut(start: usize, bytes: usize) -> bool {
+    // SAFETY: this advice changes no contents, and a new mapping has had no other.
+    unsafe {
+        sys::advise(start, bytes, libc::MADV_RANDOM).is_ok()
+            && sys::advise(start, bytes, libc::MADV_NORMAL).is_ok()
+    }
+}
+
+#[inline(never)]
+fn map_resident(pages: &Range<usize>) {
+    let mut buffer = [0; PAGES_ASKED_AT_A_TIME];
+    for start in pages.clone().step_by(PAGES_ASKED_AT_A_TIME * PAGE_BYTES) {
+        let count = ((pages.end - start) / PAGE_BYTES).min(PAGES_ASKED_AT_A_TIME);
+        let flags = buffer.get_mut(..count).unwrap_or_default();
+        if sys::find_resident(start, flags).is_err() {
+            return;
+        }
+
+        let mut address = start;
+        for run in flags.chunk_by(|left, right| left == right) {
+            if run.first() == Some(&1) {
+                map_for_reading(address, run.len() * PAGE_BYTES);
+            }
+            address += run.len() * PAGE_BYTES;
+        }
+    }
+}
+
+fn map_for_reading(start: usize, length: usize) {
+    // It stops with an error at the file's end. Pages that it misses stay put, as the audit will say.
+    // SAFETY: reading changes no contents.
+    _ = unsafe { sys::advise(start, length, libc::MADV_POPULATE_READ) };
+}

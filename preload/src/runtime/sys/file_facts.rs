@@ -1,0 +1,57 @@
+//! System calls that say what a file is.
+
+use super::errors::{Errno, call};
+use core::ffi::{CStr, c_int};
+
+/// What tells one file from every other.
+#[derive(Clone, Copy, PartialEq)]
+pub struct FileIdentity {
+    /// Its device.
+    pub device: u64,
+    /// Its inode.
+    pub inode: u64,
+    /// It holds data, and is no device or socket.
+    pub is_regular: bool,
+}
+
+/// Identifies an open file.
+pub fn identity_of_descriptor(descriptor: c_int) -> Result<FileIdentity, Errno> {
+    identity(descriptor, c"", libc::AT_EMPTY_PATH)
+}
+
+/// Identifies the file at `path`, following links.
+pub fn identity_of_path(path: &CStr) -> Result<FileIdentity, Errno> {
+    identity(libc::AT_FDCWD, path, 0)
+}
+
+fn identity(descriptor: c_int, path: &CStr, flags: c_int) -> Result<FileIdentity, Errno> {
+    // SAFETY: zero is valid for every field.
+    let mut status: libc::stat = unsafe { core::mem::zeroed() };
+    let arguments = [
+        descriptor as usize,
+        path.as_ptr() as usize,
+        &raw mut status as usize,
+        flags as usize,
+    ];
+    // SAFETY: the kernel reads the path, and writes one `stat`.
+    unsafe { call(libc::SYS_newfstatat, arguments) }?;
+    Ok(FileIdentity {
+        device: status.st_dev,
+        inode: status.st_ino,
+        is_regular: status.st_mode & libc::S_IFMT == libc::S_IFREG,
+    })
+}
+
+/// Returns whether an open file has no disk behind it, so that reading a hole in it takes memory.
+pub fn is_file_in_memory(descriptor: c_int) -> bool {
+    // SAFETY: zero is valid for every field.
+    let mut status: libc::statfs = unsafe { core::mem::zeroed() };
+    // SAFETY: the kernel writes one `statfs`.
+    let result = unsafe {
+        call(
+            libc::SYS_fstatfs,
+            [descriptor as usize, &raw mut status as usize],
+        )
+    };
+    result.is_err() || matches!(status.f_type, libc::TMPFS_MAGIC | libc::HUGETLBFS_MAGIC)
+}

@@ -1,0 +1,244 @@
+//! Sums the recorder's censuses, each of which says what had pages at one moment.
+//!
+//! An object gets the figures of the census in which it was largest, and the working set of the one
+//! that had watched for longest. A module's pages are divided among its variables only at the end,
+//! when all their names are known.
+
+use super::gatherer::Gatherer;
+use crate::model::{
+    FOOTPRINT_PERIODS, Footprint, ObjectIndex, ObjectKind, Residency, Resident, WorkingSet, add_to,
+};
+use memprof_trace::joined::{BytesByNode, JoinedCensus, ModulePages, OriginPages, UsedBytes};
+use memprof_trace::{ProcessId, Time};
+use rustc_hash::FxHashMap;
+
+/// What is remembered of the censuses so far.
+#[derive(Default)]
+pub struct CensusTotals {
+    /// When each was taken. It is kept only for planning.
+    times: Vec<Time>,
+    /// The bytes of each object in each census that had it, by that one's position in `times`.
+    levels: FxHashMap<ObjectIndex, Vec<(usize, u64)>>,
+    /// These are from the census in which they were most.
+    modules: Vec<ModulePages>,
+    /// These are from the census that had watched for longest.
+    watched_modules: Vec<ModulePages>,
+    /// So are these.
+    used: FxHashMap<ObjectIndex, UsedBytes>,
+}
+
+fn bytes_of(module: &ModulePages) -> BytesByNode {
+    let mut bytes = BytesByNode::default();
+    for (run, node) in &module.runs {
+        bytes.add(*node, run.end.saturating_sub(run.start));
+    }
+    bytes
+}
+
+fn bytes_of_all(modules: &[ModulePages]) -> BytesByNode {
+    let mut bytes = BytesByNode::default();
+    for module in modules {
+        bytes.merge(&bytes_of(module));
+    }
+    bytes
+}
+
+impl Gatherer<'_> {
+    pub(super) fn add_census(&mut self, mut census: JoinedCensus) {
+        let time = self.since_start(census.time);
+        if !self.filter.keeps_time(time) {
+            return;
+        }
+        let is_wanted =
+            |process: ProcessId| self.wanted_processes.get(process.index()) == Some(&true);
+        census.origins.retain(|pages| is_wanted(pages.process));
+        census.modules.retain(|pages| is_wanted(pages.process));
+
+        let mut by_object: Vec<(ObjectIndex, OriginPages)> = Vec::new();
+        for pages in std::mem::take(&mut census.origins) {
+            let object = self.object_of_origin(pages.origin);
+            by_object.extend(object.map(|object| (object, pages)));
+        }
+        by_object.sort_by_key(|(object, pages)| (*object, pages.process));
+        self.note_working_set(&census, &by_object);
+
+        let mut total = bytes_of_all(&census.modules);
+        if total.total() >= bytes_of_all(&self.censuses.modules).total() {
+            self.censuses.modules = census.modules;
+        }
+        for parts in by_object.chunk_by(|left, right| left.0 == right.0) {
+            let bytes = self.add_pages_of_object(parts);
+            // The block that holds a pool's objects has their bytes too.
+            if self.draft.profile.objects[parts[0].0].kind != ObjectKind::Pool {
+                total.merge(&bytes);
+            }
+        }
+        if self.planning.is_some() {
+            self.censuses.times.push(time);
+        }
+
+        let residency = self.draft.profile.residency.get_or_insert_default();
+        residency.unlisted_bytes = residency.unlisted_bytes.max(census.unknown_bytes);
+        if total.total() >= residency.by_node.total() {
+            residency.by_node = total;
+        }
+    }
+
+    /// `parts` are all that one census has of one object. Returns their bytes.
+    fn add_pages_of_object(&mut self, parts: &[(ObjectIndex, OriginPages)]) -> BytesByNode {
+        let index = parts[0].0;
+        let mut now = Resident::default();
+        for (_, pages) in parts {
+            now.by_node.merge(&pages.bytes);
+            add_to(&mut now.named_bytes, pages.named_bytes);
+            now.policy = now.policy.or(pages.policy.clone());
+            let addresses = pages.addresses.iter().cloned();
+            now.addresses
+                .extend(addresses.map(|range| (pages.process, range)));
+        }
+
+        let object = &mut self.draft.profile.objects[index];
+        if self.planning.is_some() && object.kind != ObjectKind::Heap {
+            let levels = self.censuses.levels.entry(index).or_default();
+            levels.push((self.censuses.times.len(), now.bytes()));
+        }
+        let known = object.resident.get_or_insert_default();
+        if now.bytes() >= known.bytes() {
+            known.by_node = now.by_node.clone();
+        }
+        known.named_bytes = known.named_bytes.max(now.named_bytes);
+        // Policies are not read in every census.
+        known.policy = now.policy.or(known.policy.take());
+        if !now.addresses.is_empty() {
+            known.addresses = now.addresses;
+        }
+        now.by_node
+    }
+
+    /// `by_object` is sorted by object, and then by process.
+    fn note_working_set(
+        &mut self,
+        census: &JoinedCensus,
+        by_object: &[(ObjectIndex, OriginPages)],
+    ) {
+        let profile = &mut self.draft.profile;
+        let residency = profile.residency.get_or_insert_default();
+        let longest_ns = residency.working_set.map(|known| known.watched_ns);
+        let Some(watched_ns) = census.watched_ns.filter(|&ns| Some(ns) >= longest_ns) else {
+            return;
+        };
+
+        let mut bytes = census.used_bytes;
+        self.censuses.used.clear();
+        for parts in by_object.chunk_by(|left, right| left.0 == right.0) {
+            let mut in_all = UsedBytes::default();
+            let mut in_busiest = UsedBytes::default();
+            for of_process in parts.chunk_by(|left, right| left.1.process == right.1.process) {
+                let mut used = UsedBytes::default();
+                for (_, pages) in of_process {
+                    used.add(pages.used);
+                }
+                in_all.add(used);
+                in_busiest = std::cmp::max_by_key(in_busiest, used, |used| used.at_most);
+            }
+
+            // The kernel counts a shared page for each process that uses it, and does not say which.
+            let index = parts[0].0;
+            let used = if profile.objects[index].is_shared() {
+                in_busiest
+            } else {
+                in_all
+            };
+            bytes = bytes.saturating_sub(in_all.at_most - used.at_most);
+            self.censuses.used.insert(index, used);
+        }
+        self.censuses.watched_modules = census.modules.clone();
+        residency.working_set = Some(WorkingSet { bytes, watched_ns });
+    }
+
+    /// Call this once every variable that is to be listed is an object.
+    pub(super) fn finish_censuses(&mut self) {
+        let mut totals = std::mem::take(&mut self.censuses);
+        for module in &totals.modules {
+            self.add_pages_of_module(module);
+        }
+        for module in &totals.watched_modules {
+            let whole_bytes = bytes_of(module).total();
+            for (object, bytes) in self.divide_module(module) {
+                if let Some(object) = object {
+                    let used = module.used.of_part(bytes.total(), whole_bytes);
+                    totals.used.entry(object).or_default().add(used);
+                }
+            }
+        }
+
+        let profile = &mut self.draft.profile;
+        for (index, used) in totals.used {
+            profile.objects[index].resident.get_or_insert_default().used = Some(used);
+        }
+        for (index, levels) in totals.levels {
+            let over_time = footprint(&levels, &totals.times, profile.duration);
+            let resident = profile.objects[index].resident.get_or_insert_default();
+            resident.footprint = Some(Box::new(over_time));
+        }
+    }
+
+    fn add_pages_of_module(&mut self, module: &ModulePages) {
+        for (object, bytes) in self.divide_module(module) {
+            let profile = &mut self.draft.profile;
+            let Residency {
+                code_bytes,
+                unlisted_bytes,
+                ..
+            } = profile.residency.get_or_insert_default();
+            match object {
+                Some(index) => {
+                    let resident = profile.objects[index].resident.get_or_insert_default();
+                    resident.by_node.merge(&bytes);
+                    resident.policy = module.policy.clone().or(resident.policy.take());
+                }
+                None if module.is_read_only => add_to(code_bytes, bytes.total()),
+                None => add_to(unlisted_bytes, bytes.total()),
+            }
+        }
+    }
+
+    /// Sums a module's pages by their object, which is `None` for those in no listed one.
+    fn divide_module(&self, module: &ModulePages) -> FxHashMap<Option<ObjectIndex>, BytesByNode> {
+        let mut parts: FxHashMap<Option<ObjectIndex>, BytesByNode> = FxHashMap::default();
+        for (run, node) in &module.runs {
+            let mut address = run.start;
+            while address < run.end {
+                let (object, end) = self.translation.listed_part(module.origin, address);
+                let end = end.clamp(address + 1, run.end);
+                parts.entry(object).or_default().add(*node, end - address);
+                address = end;
+            }
+        }
+        parts
+    }
+}
+
+/// Spreads an object's levels over the run. Each lasts until the next census, and the first census
+/// also stands for the time before it.
+fn footprint(levels: &[(usize, u64)], times: &[Time], duration: Time) -> Footprint {
+    let period_of = |time: Time| {
+        let period = u128::from(time.0) * FOOTPRINT_PERIODS as u128 / u128::from(duration.0.max(1));
+        period.min(FOOTPRINT_PERIODS as u128) as usize
+    };
+
+    let mut footprint = [0; FOOTPRINT_PERIODS];
+    for &(census, bytes) in levels {
+        let first = match census {
+            0 => 0,
+            _ => period_of(times[census]).min(FOOTPRINT_PERIODS - 1),
+        };
+        let end = times
+            .get(census + 1)
+            .map_or(FOOTPRINT_PERIODS, |&next| period_of(next));
+        for period in &mut footprint[first..end.max(first + 1)] {
+            *period = bytes.max(*period);
+        }
+    }
+    footprint
+}

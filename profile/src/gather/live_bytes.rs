@@ -1,0 +1,68 @@
+//! Follows how many bytes each object has alive, in all the processes that are running.
+
+use crate::model::ObjectIndex;
+use memprof_trace::ProcessId;
+use memprof_trace::joined::SiteActivity;
+use rustc_hash::FxHashMap;
+
+/// The bytes that are alive now.
+#[derive(Default)]
+pub struct LiveBytes {
+    by_object: Vec<u64>,
+    /// These are each process's parts of those, by the object's position. None of them is 0.
+    by_process: FxHashMap<ProcessId, FxHashMap<u32, u64>>,
+    /// A process's end is recorded before the interval that has its last allocations.
+    ending: Vec<ProcessId>,
+}
+
+impl LiveBytes {
+    /// Returns the bytes that an object has now.
+    pub fn of(&self, object: ObjectIndex) -> u64 {
+        self.by_object.get(object).copied().unwrap_or(0)
+    }
+
+    /// Takes in what happened at one site in one interval, and returns the most that was alive.
+    pub fn add(&mut self, process: ProcessId, object: ObjectIndex, site: &SiteActivity) -> u64 {
+        let before = self.of(object);
+        let growth = site.bytes.wrapping_sub(site.freed_bytes);
+        if growth != 0 {
+            self.by_object
+                .resize(self.by_object.len().max(object + 1), 0);
+            self.by_object[object] = before.wrapping_add(growth);
+
+            let parts = self.by_process.entry(process).or_default();
+            let part = parts.entry(object as u32).or_default();
+            *part = part.wrapping_add(growth);
+            if *part == 0 {
+                parts.remove(&(object as u32));
+            }
+        }
+
+        // Format 1 has no rise, but blocks that come and go take at least the room of one.
+        let one_block = site.bytes.checked_div(site.allocations).unwrap_or(0);
+        let rise = if site.rise_bytes > 0 || site.freed_bytes == 0 {
+            site.rise_bytes
+        } else {
+            one_block.saturating_sub(before)
+        };
+        before.saturating_add(rise).max(self.of(object))
+    }
+
+    /// Notes that a process has ended.
+    pub fn end_process(&mut self, process: ProcessId) {
+        self.ending.push(process);
+    }
+
+    /// Takes away what the ended processes never freed, and returns the objects that this changes.
+    pub fn drop_ended(&mut self) -> Vec<ObjectIndex> {
+        let mut changed = Vec::new();
+        for process in self.ending.drain(..) {
+            for (object, bytes) in self.by_process.remove(&process).unwrap_or_default() {
+                let total = &mut self.by_object[object as ObjectIndex];
+                *total = total.wrapping_sub(bytes);
+                changed.push(object as ObjectIndex);
+            }
+        }
+        changed
+    }
+}

@@ -1,0 +1,131 @@
+//! Writes the command lines that follow some advice. Whatever came from the program is quoted.
+
+use crate::printable::printable;
+use crate::units;
+use memprof_analysis::diagnosis::Advice;
+use memprof_profile::{Process, Profile};
+use memprof_trace::{NodeId, ProcessId};
+
+/// A command names at most this many processes.
+const MOST_PIDS: usize = 512;
+
+/// Returns a command line that follows the advice, if there is one.
+pub fn command(profile: &Profile, advice: &Advice) -> Option<String> {
+    let process_at = |id: &ProcessId| &profile.processes[id.index()];
+    match advice {
+        Advice::InterleaveEverything { nodes } => {
+            let flag = if nodes.len() == 1 {
+                "preferred"
+            } else {
+                "interleave"
+            };
+            let flags = format!("--{flag}={}", node_list(nodes));
+            under_numactl(profile, first_process(profile)?, &flags)
+        }
+        Advice::StartInterleaved { process, nodes } => {
+            let flags = format!("--interleave={}", node_list(nodes));
+            under_numactl(profile, process_at(process), &flags)
+        }
+        Advice::StartOnNode { process, node } => {
+            let flags = format!("--cpunodebind={node} --preferred={node}");
+            under_numactl(profile, process_at(process), &flags)
+        }
+        Advice::Retain {
+            can_be_planned: true,
+        } => by_plan(profile, &[]),
+        Advice::InterleaveSegment { running }
+        | Advice::MoveCachedFile { running }
+        | Advice::ApplyPlan(running) => by_plan(profile, running),
+        Advice::PinProcess { process, node } => {
+            let process = process_at(process);
+            let cpus = &profile.runs[process.run].setup.topology.node(*node)?.cpus;
+            let list = units::ranges(cpus.iter().map(|cpu| cpu.0));
+            Some(format!(
+                "taskset --all-tasks --cpu-list --pid {list} {}",
+                process.pid
+            ))
+        }
+        Advice::MoveProcess(whole) => {
+            let pid = process_at(&whole.process).pid;
+            Some(format!(
+                "migratepages {pid} {} {}",
+                node_list(&whole.strayed_to),
+                whole.node
+            ))
+        }
+        Advice::StopBalancer => Some("sudo sysctl kernel.numa_balancing=0".into()),
+        Advice::FreeNode(node) => Some(format!("cat /sys/devices/system/node/node{node}/meminfo")),
+        _ => None,
+    }
+}
+
+/// Lists nodes as `numactl` and systemd take them.
+pub fn node_list(nodes: &[NodeId]) -> String {
+    units::ranges(nodes.iter().map(|node| node.0.into()))
+}
+
+/// Returns the systemd service that a process was attached to as a part of. One that we started is
+/// in whichever service happened to start us.
+pub fn service_of<'a>(profile: &Profile, process: &'a Process) -> Option<&'a str> {
+    let is_a_service = process.lives_on || profile.runs[process.run].setup.attached.is_some();
+    process
+        .surroundings
+        .as_ref()
+        .filter(|_| is_a_service)?
+        .service
+        .as_deref()
+}
+
+fn first_process(profile: &Profile) -> Option<&Process> {
+    profile.processes.iter().find(|process| process.is_listed)
+}
+
+/// For a service, the advice's text gives the settings to put into its unit.
+fn under_numactl(profile: &Profile, process: &Process, flags: &str) -> Option<String> {
+    if let Some(service) = service_of(profile, process) {
+        return Some(format!("sudo systemctl edit -- {}", quoted(&[service])?));
+    }
+    Some(format!(
+        "numactl {flags} -- {}",
+        command_line(profile, process)?
+    ))
+}
+
+/// Writes a plan, and applies it to the `running` processes, or else starts the program under it.
+fn by_plan(profile: &Profile, running: &[ProcessId]) -> Option<String> {
+    let folders: Option<Vec<&str>> = profile.folders.iter().map(|path| path.to_str()).collect();
+    let planning = format!("memreport --plan -- {}", quoted(&folders?)?);
+    if running.is_empty() {
+        let program = command_line(profile, first_process(profile)?)?;
+        return Some(format!(
+            "{planning} && memprof run --plan memprof-plan.toml -- {program}"
+        ));
+    }
+
+    let pid_of = |id: &ProcessId| profile.processes[id.index()].pid.to_string();
+    let pids: Vec<String> = running.iter().take(MOST_PIDS).map(pid_of).collect();
+    Some(format!(
+        "{planning} && memprof apply --plan memprof-plan.toml -p {}",
+        pids.join(",")
+    ))
+}
+
+/// Returns a process's command line. A job's is its launcher's, which is not known.
+fn command_line(profile: &Profile, process: &Process) -> Option<String> {
+    let setup = &profile.runs[process.run].setup;
+    // A service that was running already may have written its status over its arguments.
+    let is_a_title = setup.attached.is_some() && process.command.first()?.contains(' ');
+    if setup.rank.is_some() || is_a_title {
+        return None;
+    }
+    let words: Vec<&str> = process.command.iter().map(String::as_str).collect();
+    quoted(&words)
+}
+
+/// Quotes words for a shell. A control character could not be shown as it is, or pasted safely.
+fn quoted(words: &[&str]) -> Option<String> {
+    if words.iter().any(|&word| printable(word) != word) {
+        return None;
+    }
+    shlex::try_join(words.iter().copied()).ok()
+}

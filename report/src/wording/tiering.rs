@@ -1,0 +1,58 @@
+//! Words what the predictions of `--fast-capacity` rest on.
+
+use crate::tiering::Tiering;
+use crate::units;
+use memprof_profile::Profile;
+
+/// Says what is counted, and how the two answers differ.
+pub fn notes(profile: &Profile, tiering: &Tiering) -> Vec<String> {
+    let ranking = if tiering.ranks_by_waiting {
+        "the time that they were waited for"
+    } else {
+        "their accesses"
+    };
+    let has_working_set = profile
+        .residency
+        .as_ref()
+        .is_some_and(|residency| residency.working_set.is_some());
+    let unsampled = if has_working_set {
+        "Pages outside the working set count as idle."
+    } else {
+        "A page with no sample may still be busy, so this is cautious; record with --working-set for a \
+         sharper answer."
+    };
+    vec![
+        what_is_counted(profile, tiering),
+        format!(
+            "By object, as a plan moves them: ranked by {ranking}. {}",
+            what_stays(tiering.fixed_bytes)
+        ),
+        format!(
+            "By page, as the kernel's tiering moves them: the most sampled pages stay. {unsampled}"
+        ),
+    ]
+}
+
+/// Says what stays in DRAM under any plan.
+pub fn what_stays(fixed_bytes: u64) -> String {
+    format!(
+        "Objects move whole, or lose one cold range. {} of stacks, small blocks and other memory that no \
+         rule can name stays in DRAM whatever the limit.",
+        units::bytes(fixed_bytes)
+    )
+}
+
+fn what_is_counted(profile: &Profile, tiering: &Tiering) -> String {
+    let bytes = units::bytes(tiering.resident_bytes);
+    match &profile.residency {
+        Some(residency) => format!(
+            "This counts all {bytes} of resident memory, but not {} of code, which the kernel shares and \
+             can drop.",
+            units::bytes(residency.code_bytes)
+        ),
+        None => format!(
+            "This recording has no count of resident pages, so this counts only the {bytes} that the \
+             program was seen to allocate."
+        ),
+    }
+}
