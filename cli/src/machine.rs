@@ -1,11 +1,9 @@
 //! Facts about the machine on which a command is running.
 
 use memprof_report::units;
-use memprof_sampler::procfs;
-use memprof_sampler::{sys, topology};
+use memprof_sampler::{procfs, sys, topology};
 use memprof_trace::topology::{Node, Topology};
-use memprof_trace::{CpuId, Tid};
-use memprof_trace::{NodeId, Pid};
+use memprof_trace::{CpuId, NodeId, Pid, Tid};
 use std::path::Path;
 
 /// To the kernel's affinity calls, thread 0 is the caller.

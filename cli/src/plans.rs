@@ -3,14 +3,13 @@
 //! A plan says which objects go on which NUMA nodes. It is compiled into a file, which the
 //! program's processes map, and in which they count what they did with each rule.
 
-use crate::machine;
 use crate::machine::Cpuset;
 use crate::output::tell;
-use crate::refusals;
+use crate::{machine, refusals};
 use anyhow::{Context, Result, anyhow};
 use memprof_plan::toml::{PlanError, PlanProblem, TargetMachine};
 use memprof_plan::{
-    ActionKind, AppliedPlan, CheckedPlan, PlanAction, PlanRule, RuleOutcome, RuleSubject, Shortfall,
+    AppliedPlan, CheckedPlan, PlanAction, PlanRule, RuleOutcome, RuleSubject, Shortfall,
 };
 use memprof_report::units;
 use memprof_sampler::procfs;

@@ -9,8 +9,7 @@
 //!
 //! It lasts for one run and is never stored, so it has no version of its own.
 
-use crate::rule::{LocatedRule, PlanAction, PlanRule, RuleSubject};
-use crate::rule::{MappedKind, Percentages};
+use crate::rule::{LocatedRule, MappedKind, Percentages, PlanAction, PlanRule, RuleSubject};
 use memprof_trace::NodeId;
 use memprof_trace::machine::PageSize;
 use memprof_trace::topology::Topology;

@@ -1,9 +1,8 @@
 //! The rules that a placement plan is made of. Each chooses some blocks of memory, or some threads,
 //! and says on which NUMA nodes they belong, what size of page they get, or that they are reused.
 
-use memprof_trace::NodeId;
 use memprof_trace::machine::BootId;
-use memprof_trace::{Pid, Tid};
+use memprof_trace::{NodeId, Pid, Tid};
 use serde::{Deserialize, Serialize};
 use std::num::NonZero;
 use std::ops::Range;

@@ -1,9 +1,8 @@
 //! The changes that a finding can recommend.
 
 use super::whole_process::WholeProcess;
-use memprof_trace::NodeId;
-use memprof_trace::ProcessId;
 use memprof_trace::topology::NodeKind;
+use memprof_trace::{NodeId, ProcessId};
 
 /// One thing that the user could do about a finding.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -11,8 +11,7 @@ use crate::counting::{Proportion, saturating_sum, share};
 use crate::traffic::{NodeView, weight_of};
 use memprof_profile::{Frame, Object, ObjectIndex, ObjectKind, Profile};
 use memprof_trace::Time;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A block smaller than this is not worth calling cold.
 const LARGE_BYTES: u64 = 32 << 20;

@@ -3,6 +3,7 @@
 use crate::counting::Frequencies;
 use memprof_profile::{FrameId, ObjectIndex, Profile, Sample};
 use memprof_trace::StackId;
+use std::collections::BTreeSet;
 
 /// A line is left out if the main line has more than this many times its weight.
 const TRIFLING_RATIO: u64 = 10;
@@ -14,17 +15,28 @@ pub fn first_touch_lines<'a>(
     object: ObjectIndex,
     samples: impl Iterator<Item = &'a Sample>,
 ) -> Vec<FrameId> {
+    let placing = faulting_instructions(samples);
+    let innermost = |stack| profile.stacks.frame_ids(stack).next();
+    // Each process faults on a shared page when it first comes to it, and only the first placed it.
+    let is_shared = profile.objects[object].is_shared();
+    let placing_frames: BTreeSet<_> = placing
+        .clone()
+        .by_value()
+        .map(|(stack, _)| innermost(stack))
+        .collect();
+    let has_placed = |stack| !is_shared || placing_frames.contains(&innermost(stack));
+
     // Some of the faults whose stacks were taken are the balancer's, if that was on.
     let has_hinting_faults = profile.runs.iter().any(|run| run.setup.numa_balancing);
     let fault_stacks = profile.kernel.fault_stacks_of(object).iter();
-    let fault_stacks = fault_stacks.filter(|_| !has_hinting_faults);
+    let fault_stacks = fault_stacks.filter(|fault| !has_hinting_faults && has_placed(fault.stack));
     let mut lines = user_lines(
         profile,
         fault_stacks.map(|fault| (fault.stack, fault.faults)),
     );
     // No fault's stack has a line of the user's, so go by the first touch that each sample notes.
     if lines.distinct() == 0 {
-        lines = user_lines(profile, faulting_instructions(samples).by_value());
+        lines = user_lines(profile, placing.by_value());
     }
 
     let least_weight = lines.top_weight() / TRIFLING_RATIO;

@@ -5,8 +5,7 @@
 
 use super::constraints::{Constraint, find_constraint};
 use crate::counting::{Frequencies, share};
-use crate::traffic::{Access, frequencies_of};
-use crate::traffic::{NodeView, weight_of};
+use crate::traffic::{Access, NodeView, frequencies_of, weight_of};
 use crate::what_if::{Fix, Placement};
 use memprof_profile::{ObjectIndex, ObjectKind, Profile};
 use memprof_trace::{ProcessId, ThreadId};

@@ -16,8 +16,7 @@ use crate::analysis::Analysis;
 use crate::diagnosis::{Advice, Diagnosis, Finding, Topic, can_be_retained};
 use crate::traffic::{Flow, NodeView};
 use crate::what_if::{Placement, WhatIf};
-use memprof_plan::RuleSubject;
-use memprof_plan::{PlanAction, PlanRule};
+use memprof_plan::{PlanAction, PlanRule, RuleSubject};
 use memprof_profile::ObjectIndex;
 use std::collections::BTreeSet;
 

@@ -6,11 +6,9 @@
 use super::by_page::PagePoint;
 use crate::diagnosis::{Assumption, Gain, Pattern, Topic, WhyNoFindings};
 use crate::traffic::Flow;
-use memprof_plan::Percentages;
-use memprof_plan::{PlanAction, PlanRule};
+use memprof_plan::{Percentages, PlanAction, PlanRule};
 use memprof_profile::{ObjectIndex, ObjectKind};
-use memprof_trace::NodeId;
-use memprof_trace::{Pid, ProcessId};
+use memprof_trace::{NodeId, Pid, ProcessId};
 
 /// A placement plan, before it is put into words.
 pub struct DecidedPlan {

@@ -8,7 +8,8 @@ use super::by_page::{PageClasses, PageGroup};
 use super::cold_range::{ColdRange, find_cold_range};
 use super::decision::{CapacityPoint, ObjectDemand, Obstacle};
 use super::footprints::{
-    EMPTY_FOOTPRINT, add_footprint, footprint_of, mean_bytes, peak, scaled, share_that_fits,
+    EMPTY_FOOTPRINT, add_footprint, footprint_of, mean_bytes, peak, remove_footprint, scaled,
+    share_that_fits,
 };
 use super::subjects::obstacle;
 use crate::analysis::Analysis;
@@ -32,6 +33,9 @@ const SAMPLES_FOR_EACH_THAT_WAITED: u64 = 10;
 
 /// Accesses still count for this much then, because a stream that never waits needs bandwidth.
 const WORTH_OF_ACCESSES: f64 = 0.1;
+
+/// Objects make way for a larger one only if together they are worth less than this share of it.
+const CLEARLY_LESS: f64 = 0.5;
 
 /// The limits on DRAM to predict for.
 #[derive(Clone, Debug)]
@@ -196,27 +200,36 @@ impl Demand {
 
     /// Fills `capacity` bytes of DRAM, and sends each object that does not fit to the slow tier.
     pub(super) fn assign(&self, capacity: u64) -> TierAssignment {
-        let mut fast = EMPTY_FOOTPRINT;
-        let mut slow = EMPTY_FOOTPRINT;
+        let mut dram = Dram {
+            capacity,
+            used: EMPTY_FOOTPRINT,
+            kept: Vec::new(),
+        };
         // Odds and ends should not push out an object that fits exactly.
         if self.fixed_bytes() > capacity / NEGLIGIBLE_RATIO {
-            fast = self.fixed;
+            dram.used = self.fixed;
         }
+        for position in 0..self.claims.len() {
+            dram.offer(&self.claims, position);
+        }
+
+        let mut fast = dram.used;
+        let mut slow = EMPTY_FOOTPRINT;
 
         let mut slow_share = 0.0;
         let mut choices: BTreeMap<ObjectIndex, TierChoice> = BTreeMap::new();
-        for claim in &self.claims {
+        for (position, claim) in self.claims.iter().enumerate() {
             let choice = choices.entry(claim.object).or_insert(TierChoice {
                 object: claim.object,
                 demand: ObjectDemand::default(),
                 tier: Tier::Fast,
             });
             // A cold range comes after the rest of its object, and cannot stay without it.
-            if choice.tier == Tier::Fast
-                && share_that_fits(&claim.footprint, &fast, capacity) == 1.0
-            {
-                add_footprint(&mut fast, &claim.footprint);
-            } else {
+            let is_kept = dram.kept.binary_search(&position).is_ok();
+            if is_kept && choice.tier != Tier::Fast {
+                remove_footprint(&mut fast, &claim.footprint);
+            }
+            if !is_kept || choice.tier != Tier::Fast {
                 add_footprint(&mut slow, &claim.footprint);
                 slow_share += claim.access_share;
                 if choice.tier == Tier::Fast {
@@ -246,7 +259,51 @@ impl Demand {
     }
 }
 
+/// DRAM while it is being filled.
+struct Dram {
+    capacity: u64,
+    used: Footprint,
+    /// The positions of the claims that are in it, in order.
+    kept: Vec<usize>,
+}
+
+impl Dram {
+    /// Takes the next claim if it fits, or if it is worth more than those that would have to make way.
+    fn offer(&mut self, claims: &[Claim], position: usize) {
+        let claim = &claims[position];
+        let mut used = self.used;
+        let mut staying = self.kept.len();
+        let mut lost_worth = 0.0;
+        while share_that_fits(&claim.footprint, &used, self.capacity) < 1.0 {
+            let Some(last) = staying.checked_sub(1) else {
+                return;
+            };
+            let displaced = &claims[self.kept[last]];
+            lost_worth += displaced.worth();
+            if lost_worth >= CLEARLY_LESS * claim.worth() {
+                return;
+            }
+            remove_footprint(&mut used, &displaced.footprint);
+            staying = last;
+        }
+
+        self.used = used;
+        add_footprint(&mut self.used, &claim.footprint);
+        for displaced in self.kept.split_off(staying) {
+            if share_that_fits(&claims[displaced].footprint, &self.used, self.capacity) == 1.0 {
+                add_footprint(&mut self.used, &claims[displaced].footprint);
+                self.kept.push(displaced);
+            }
+        }
+        self.kept.push(position);
+    }
+}
+
 impl Claim {
+    fn worth(&self) -> f64 {
+        self.priority * mean_bytes(&self.footprint)
+    }
+
     /// Returns the busy part, and then the cold range.
     fn divide(self, range: ColdRange) -> [Claim; 2] {
         let part = |cold_part, byte_share: f64, access_share: f64| Claim {

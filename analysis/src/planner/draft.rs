@@ -18,8 +18,7 @@ use crate::traffic::{Access, Flow, NodeView, weight_of};
 use crate::what_if::{Fix, Placement, Seats, WhatIf};
 use memprof_profile::ObjectIndex;
 use memprof_trace::ProcessId;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Pinning has drawbacks that the model does not see, so it must save this share of the run's cost.
 const LEAST_GAIN_OF_PINS: f64 = 0.01;

@@ -9,8 +9,8 @@ use memprof_profile::{FOOTPRINT_PERIODS, Footprint, Object, ObjectKind, Profile}
 /// The footprint of nothing.
 pub const EMPTY_FOOTPRINT: Footprint = [0; FOOTPRINT_PERIODS];
 
-/// Returns an object's resident bytes over time, without those in the large ranges that the program
-/// has named.
+/// Returns an object's resident bytes over time, without code and without the large ranges that the
+/// program has named in it.
 pub fn footprint_of(profile: &Profile, object: &Object) -> Footprint {
     let live = match (&object.details().footprint, object.allocated) {
         (Some(footprint), _) => Some(**footprint),
@@ -34,7 +34,8 @@ pub fn footprint_of(profile: &Profile, object: &Object) -> Footprint {
         (None, Some(counted)) => **counted,
         (None, None) => [resident.bytes(); FOOTPRINT_PERIODS],
     };
-    footprint.map(|bytes| bytes.saturating_sub(resident.named_bytes))
+    let not_its_own = resident.named_bytes.saturating_add(resident.code_bytes);
+    footprint.map(|bytes| bytes.saturating_sub(not_its_own))
 }
 
 /// Tells whether an object that no census found must be taken to have had all its pages. It may have
@@ -57,6 +58,13 @@ pub fn scaled(footprint: &Footprint, share: f64) -> Footprint {
 pub fn add_footprint(total: &mut Footprint, part: &Footprint) {
     for (bytes, more) in total.iter_mut().zip(part) {
         *bytes = bytes.saturating_add(*more);
+    }
+}
+
+/// Takes a footprint out of a sum that has it.
+pub fn remove_footprint(total: &mut Footprint, part: &Footprint) {
+    for (bytes, less) in total.iter_mut().zip(part) {
+        *bytes = bytes.saturating_sub(*less);
     }
 }
 

@@ -5,8 +5,7 @@
 
 use super::decision::ObjectPlacement;
 use crate::counting::{Frequencies, count_distinct, share};
-use crate::diagnosis::fill_if_full;
-use crate::diagnosis::resident_bytes;
+use crate::diagnosis::{fill_if_full, resident_bytes};
 use crate::traffic::{Access, frequencies_of};
 use crate::what_if::{Placement, WhatIf};
 use memprof_plan::PlanAction;

@@ -4,8 +4,7 @@
 //! *holds* them, and that block is judged afresh by all that is in it.
 
 use super::decision::LeftAlone;
-use super::subjects::is_placeable_range;
-use super::subjects::obstacle;
+use super::subjects::{is_placeable_range, obstacle};
 use crate::analysis::Analysis;
 use crate::diagnosis::{Diagnosis, ObjectUsage, Pattern, ProposedFix, main_users};
 use crate::traffic::{Access, NodeView};

@@ -1,17 +1,18 @@
 //! Places objects in DRAM or in a slow tier, so that a plan keeps to a limit on DRAM.
 
-use super::decision::{ObjectPlacement, PlacementReason, PlanRemark};
-use super::demand::Demand;
-use super::demand::{Tier, TierChoice};
+use super::decision::{ObjectDemand, ObjectPlacement, PlacementReason, PlanRemark};
+use super::demand::{Demand, Tier, TierChoice};
 use memprof_plan::PlanAction;
-use memprof_profile::ObjectKind;
-use memprof_profile::{ObjectIndex, Profile};
+use memprof_profile::{ObjectIndex, ObjectKind, Profile};
 use memprof_trace::NodeId;
 use memprof_trace::topology::NodeKind;
 use std::collections::BTreeMap;
 
 /// Samples whose block is not known are ignored if the run has this many times more.
 const NEGLIGIBLE_RATIO: u64 = 100;
+
+/// An object is busy if it has this share of the accesses.
+const NOTABLE_SHARE: f64 = 0.01;
 
 /// A limit on DRAM, and where the rest is to go.
 pub struct TierRequest {
@@ -107,7 +108,7 @@ pub(super) fn place_in_tiers(
                 placements.insert(object, placement);
             }
             // A placement that answers a finding is in DRAM already, and says more.
-            Tier::Fast if demand.access_share > 0.0 || is_named(object) => {
+            Tier::Fast if is_notable(demand) || is_named(object) => {
                 placements
                     .entry(object)
                     .or_insert(prefer(&fast_nodes, PlacementReason::KeepsDram(demand)));
@@ -153,4 +154,9 @@ fn memory_bytes(profile: &Profile, nodes: &[NodeId]) -> Option<u64> {
         bytes = bytes.saturating_add(first.topology.node(node)?.memory_bytes?);
     }
     Some(bytes)
+}
+
+/// An object stays in DRAM with no rule, so only a busy one is worth the lines that make sure of it.
+fn is_notable(demand: ObjectDemand) -> bool {
+    demand.access_share >= NOTABLE_SHARE && demand.peak_bytes > 0
 }

@@ -2,8 +2,7 @@
 //!
 //! A prediction says how a run would go on a machine with more nodes than it had.
 
-use super::crew::order_in_crew;
-use super::crew::{Crew, Post};
+use super::crew::{Crew, Post, order_in_crew};
 use super::huge_pages::HugePageSetting;
 use memprof_profile::Profile;
 use memprof_trace::{CpuId, NodeId, ThreadId};

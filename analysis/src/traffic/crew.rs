@@ -5,8 +5,7 @@
 //! memory have one crew between them, which goes by the first of them, its *leader*.
 
 use super::access::Access;
-use crate::counting::Frequencies;
-use crate::counting::{saturating_sum, share};
+use crate::counting::{Frequencies, saturating_sum, share};
 use memprof_profile::Profile;
 use memprof_trace::{ProcessId, ThreadId, Time};
 use std::cmp::Reverse;

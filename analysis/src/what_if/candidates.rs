@@ -10,10 +10,8 @@ use super::replay::WhatIf;
 use super::segments::{Point, Timing, fit_segments};
 use crate::counting::count_distinct;
 use crate::traffic::{Access, shortest_stretch_ns, weight_of};
-use memprof_trace::NodeId;
-use memprof_trace::ProcessId;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use memprof_trace::{NodeId, ProcessId};
+use std::collections::{BTreeMap, BTreeSet};
 
 const FOLDS: usize = 5;
 

@@ -10,10 +10,9 @@ use super::process::ProcessState;
 use super::settings::JoinSettings;
 use super::space::Holder;
 use memprof_trace::balancing::{Balancing, PageMove};
-use memprof_trace::joined::SharedHome;
 use memprof_trace::joined::{
     FaultSite, JoinedInstance, JoinedRecord, JoinedSample, ObjectKey, OriginKind, PageOwner,
-    PlacingFault, SampleSubject,
+    PlacingFault, SampleSubject, SharedHome,
 };
 use memprof_trace::sample::{Access, AccessOutcome, Fault, Task};
 use memprof_trace::snapshot::PendingAccess;

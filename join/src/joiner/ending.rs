@@ -3,12 +3,10 @@
 use super::catalog::Catalog;
 use super::process::ProcessState;
 use super::ranges::span;
-use memprof_trace::OriginId;
-use memprof_trace::Time;
 use memprof_trace::joined::{JoinedRecord, ProcessEnd};
-use memprof_trace::sample::Barrier;
-use memprof_trace::sample::file_name;
+use memprof_trace::sample::{Barrier, file_name};
 use memprof_trace::snapshot::LiveBlock;
+use memprof_trace::{OriginId, Time};
 use std::ops::Range;
 
 /// Why the join stops following a process.

@@ -7,11 +7,10 @@ use super::ranges::span;
 use super::segments::NewView;
 use super::space::AddressSpace;
 use super::state::Joiner;
-use memprof_trace::OriginId;
 use memprof_trace::backing::{Backing, NamedAs, SYSTEM_V_LABEL};
 use memprof_trace::joined::{JoinedRecord, OriginKind};
 use memprof_trace::sample::{KernelRecord, Note, THREAD_STACK, Task};
-use memprof_trace::{CpuId, Pid, Tid, Time};
+use memprof_trace::{CpuId, OriginId, Pid, Tid, Time};
 use std::ops::Range;
 
 /// A program that was attached to has no allocation stacks to tell its mappings apart. There, an

@@ -14,14 +14,13 @@ use super::ranges::Ranges;
 use super::space::AddressSpace;
 use super::state::{AnnouncedFork, Joiner};
 use super::stream::{DefinedStack, StreamAuthor, StreamState};
-use memprof_trace::Pid;
-use memprof_trace::Time;
 use memprof_trace::joined::{FaultCount, JoinedRecord};
 use memprof_trace::machine::PageSize;
 use memprof_trace::sample::{Note, Setup};
 use memprof_trace::snapshot::{
     HeapSnapshot, LiveState, MemorySnapshot, PendingFork, ProcessSnapshot, StreamSnapshot,
 };
+use memprof_trace::{Pid, Time};
 
 /// What the joined records before a snapshot say, and the snapshot therefore leaves out.
 #[derive(Default)]

@@ -12,8 +12,7 @@ use memprof_trace::joined::{CodeLocation, JoinedInstance, ObjectKey, OriginKind,
 use memprof_trace::log::TRUNCATED_FRAME;
 use memprof_trace::machine::PageSize;
 use memprof_trace::sample::LoadedModule;
-use memprof_trace::snapshot::SharedView;
-use memprof_trace::snapshot::{KernelMapping, LiveBlock, PlacedModule};
+use memprof_trace::snapshot::{KernelMapping, LiveBlock, PlacedModule, SharedView};
 use memprof_trace::{Address, ModuleId, OriginId, StackId, Time};
 use std::ops::Range;
 

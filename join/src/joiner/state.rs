@@ -12,8 +12,7 @@ use memprof_trace::joined::{Interval, JoinedRecord};
 use memprof_trace::log::event::FOREIGN_PID;
 use memprof_trace::machine::PageSize;
 use memprof_trace::{Address, Pid, ProcessId, Tid, Time};
-use rustc_hash::FxHashMap;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 const SHORTEST_INTERVAL_NS: u64 = 10_000_000;
 /// An interval is this many times shorter than the run so far, so their number grows only with the

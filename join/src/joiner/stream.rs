@@ -3,8 +3,7 @@
 //! Events are kept short by referring to earlier ones of their stream: an allocation names its call
 //! stack by a slot, and a failed call is taken back by a bare "undo".
 
-use memprof_trace::snapshot::SharedView;
-use memprof_trace::snapshot::{FreedBlock, LiveBlock, RangeEntry};
+use memprof_trace::snapshot::{FreedBlock, LiveBlock, RangeEntry, SharedView};
 use memprof_trace::{ProcessId, StackId, ThreadId, Tid, Time};
 use std::ops::Range;
 

@@ -10,13 +10,12 @@ use super::logged_mappings::LoggedMapping;
 use super::process::ProcessState;
 use super::ranges::span;
 use super::stream::{DefinedStack, KnownSite, StreamState};
-use memprof_trace::OriginId;
 use memprof_trace::joined::{JoinedRecord, OriginKind};
 use memprof_trace::log::event::{HeapEvent, RareEvent, StackSlot};
 use memprof_trace::log::{MAX_STACK_DEPTH, STACK_SLOTS};
 use memprof_trace::sample::{LoadedModule, Module};
 use memprof_trace::snapshot::{FreedBlock, LiveBlock};
-use memprof_trace::{Address, StackId, ThreadId, Time};
+use memprof_trace::{Address, OriginId, StackId, ThreadId, Time};
 use std::ops::Range;
 
 /// One stream of the log, with the process and the thread that wrote the event at hand.

@@ -5,8 +5,7 @@
 
 use super::error::{Mistake, PlanProblem};
 use super::values;
-use crate::rule::MappedKind;
-use crate::rule::{PlanAction, PlanRule, RuleSubject};
+use crate::rule::{MappedKind, PlanAction, PlanRule, RuleSubject};
 use memprof_trace::machine::PageSize;
 use memprof_trace::topology::Topology;
 use serde::Deserialize;

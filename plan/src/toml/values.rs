@@ -5,16 +5,13 @@
 //! memory that its nodes get. Threads are numbered in order of creation, from 0.
 
 use super::error::{Mistake, PlanProblem};
-use crate::rule::PlanAction;
-use crate::rule::{MappedKind, Percentages, RunningPart, RunningProcess};
+use crate::rule::{MappedKind, Percentages, PlanAction, RunningPart, RunningProcess};
 use crate::{HIGHEST_THREAD, MAX_PARTS, PLAN_VERSION, site};
-use memprof_trace::NodeId;
 use memprof_trace::machine::PageSize;
 use memprof_trace::topology::{NodeKind, Topology};
-use memprof_trace::{Pid, Tid};
+use memprof_trace::{NodeId, Pid, Tid};
 use std::collections::HashSet;
-use std::ops::Range;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use toml::{Spanned, Value};
 
 /// Linux has at most 1,024 nodes.

@@ -1,8 +1,9 @@
 //! Writes a plan as TOML, with comments that say how to use it and why each rule is there.
 
 use crate::PLAN_VERSION;
-use crate::rule::{CheckedPlan, PlanAction, PlanRule, RuleSubject};
-use crate::rule::{MappedKind, RunningPart, RunningProcess};
+use crate::rule::{
+    CheckedPlan, MappedKind, PlanAction, PlanRule, RuleSubject, RunningPart, RunningProcess,
+};
 use std::ops::Range;
 
 const COMMENT_COLUMNS: usize = 100;

@@ -2,8 +2,7 @@
 
 use super::{bootstrap, cpp, interposition, processes, thread_creation, thread_names};
 use crate::log::{file, folder};
-use crate::placement::treatment;
-use crate::placement::{mappings, retention, rules};
+use crate::placement::{mappings, retention, rules, treatment};
 use crate::process::{lifecycle, size_limits, threads};
 use crate::runtime::{environment, next};
 use crate::startup::begin::ensure_started;

@@ -5,8 +5,7 @@
 
 use super::heap_events;
 use super::retained_heap::{self, Request};
-use crate::placement::mappings;
-use crate::placement::{block_table, retention, rules, treatment};
+use crate::placement::{block_table, mappings, retention, rules, treatment};
 use crate::runtime::arch::Caller;
 use crate::runtime::this_thread;
 use core::ffi::c_void;

@@ -4,10 +4,9 @@
 //! still setting itself up is no place to start it from.
 
 use crate::process::{image, threads};
-use crate::runtime::text::FixedText;
-use crate::runtime::{arch, sys, this_thread};
+use crate::runtime::{arch, this_thread};
 use crate::startup::begin::ensure_started;
-use core::ffi::{c_int, c_void};
+use core::ffi::c_void;
 use memprof_trace::Address;
 use memprof_trace::backing::Backing;
 use memprof_trace::log::event::{MapKind, RareEvent};

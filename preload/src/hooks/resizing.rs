@@ -2,11 +2,10 @@
 
 use super::heap_events::{self, NewBlock};
 use super::{bootstrap, heap_calls};
-use crate::placement::mappings;
 use crate::placement::retention::{self, BlockClass, BlockForm};
 use crate::placement::rules::{self, MatchedRules};
 use crate::placement::treatment::{self, Treatment};
-use crate::placement::{block_table, sites};
+use crate::placement::{block_table, mappings, sites};
 use crate::process::{allocator, threads};
 use crate::runtime::arch::Caller;
 use crate::runtime::next::{FREE, REALLOC, forward};

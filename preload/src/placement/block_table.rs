@@ -2,7 +2,8 @@
 
 use super::table::{EntryClaim, HasExtent, TableEntry, TakenEntry};
 use crate::runtime::permanent_list::PermanentList;
-use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use core::sync::atomic::AtomicU8;
+use core::sync::atomic::Ordering::Relaxed;
 use std::sync::OnceLock;
 
 const BUCKETS: usize = 4096;

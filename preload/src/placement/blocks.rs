@@ -4,10 +4,9 @@
 //! The allocator will give a block's pages to other blocks later, which must not inherit its memory
 //! policy. So each placed block is remembered, in a hash table by its address, until it is freed.
 
-use super::audit;
 use super::block_table::BlockTable;
-use super::layout;
 use super::policy::{self, PlacedRange, Placement};
+use super::{audit, layout};
 use crate::process::allocator;
 use crate::runtime::sys::ExistingPages;
 use core::ops::Range;

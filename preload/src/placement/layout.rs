@@ -9,8 +9,7 @@
 use crate::runtime::arch::{HUGE_PAGE_BYTES, PAGE_BYTES};
 use core::num::NonZero;
 use core::ops::Range;
-use memprof_plan::compiled::CompiledRule;
-use memprof_plan::compiled::CompiledSubject;
+use memprof_plan::compiled::{CompiledRule, CompiledSubject};
 use memprof_plan::{MAX_PARTS, PlanAction};
 
 const MPOL_PREFERRED_MANY: i32 = 5;

@@ -14,17 +14,15 @@ use super::policy::{self, PlacedRange, Placement};
 use super::rules::MatchedRules;
 use super::table::{EntryClaim, TableEntry, TakenEntry};
 use super::treatment::Treatment;
-use super::{audit, rules};
-use super::{layout, sites};
+use super::{audit, layout, rules, sites};
 use crate::process::allocator;
 use crate::runtime::arch::{self, PAGE_BYTES};
 use crate::runtime::sys::{self, ExistingPages};
 use core::num::NonZero;
 use core::ops::Range;
-use core::sync::atomic::AtomicBool;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use memprof_plan::compiled::CompiledSubject;
-use memprof_plan::compiled::RuleCounter;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicUsize};
+use memprof_plan::compiled::{CompiledSubject, RuleCounter};
 
 const TABLE_ENTRIES: usize = 4096;
 

@@ -12,8 +12,7 @@ use core::hash::{Hash, Hasher};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 use memprof_plan::ActionKind;
-use memprof_plan::compiled::CompiledSubject;
-use memprof_plan::compiled::{self, CompiledRule, OUTCOME_WORDS, RuleCounter};
+use memprof_plan::compiled::{self, CompiledRule, CompiledSubject, OUTCOME_WORDS, RuleCounter};
 use std::sync::OnceLock;
 
 /// The value of [`min_size`] while no rule can match a block.

@@ -6,10 +6,9 @@
 use super::advised_blocks::{self, AdvisedBlock};
 use super::blocks::{self, ReleasedBlock};
 use super::page_size::{self, PageAdvice};
-use super::policy::{self, Placement};
+use super::policy::Placement;
 use super::rules::{ActiveRule, MatchedRules};
-use super::{layout, sites, spreading};
-use super::{mappings, rules};
+use super::{layout, mappings, rules, sites, spreading};
 use crate::process::allocator;
 use crate::runtime::arch::{self, HUGE_PAGE_BYTES, PAGE_BYTES};
 use crate::runtime::sys::ExistingPages;

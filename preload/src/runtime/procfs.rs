@@ -2,8 +2,7 @@
 
 use super::sys::{self, RawFile};
 use super::text::{PATH_BYTES, PathText};
-use core::ffi::CStr;
-use core::ffi::c_char;
+use core::ffi::{CStr, c_char};
 use memprof_trace::machine::BootId;
 
 /// The link that leads to the program's executable, even after that has been deleted.

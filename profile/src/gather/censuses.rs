@@ -6,7 +6,7 @@
 
 use super::gatherer::Gatherer;
 use crate::model::{
-    FOOTPRINT_PERIODS, Footprint, ObjectIndex, ObjectKind, Residency, Resident, WorkingSet, add_to,
+    FOOTPRINT_PERIODS, Footprint, ObjectIndex, ObjectKind, Resident, WorkingSet, add_to,
 };
 use memprof_trace::joined::{BytesByNode, JoinedCensus, ModulePages, OriginPages, UsedBytes};
 use memprof_trace::{ProcessId, Time};
@@ -186,20 +186,26 @@ impl Gatherer<'_> {
     fn add_pages_of_module(&mut self, module: &ModulePages) {
         for (object, bytes) in self.divide_module(module) {
             let profile = &mut self.draft.profile;
-            let Residency {
-                code_bytes,
-                unlisted_bytes,
-                ..
-            } = profile.residency.get_or_insert_default();
-            match object {
-                Some(index) => {
-                    let resident = profile.objects[index].resident.get_or_insert_default();
-                    resident.by_node.merge(&bytes);
-                    resident.policy = module.policy.clone().or(resident.policy.take());
-                }
-                None if module.is_read_only => add_to(code_bytes, bytes.total()),
-                None => add_to(unlisted_bytes, bytes.total()),
-            }
+            let object = object.map(|index| &mut profile.objects[index]);
+            let is_variable = object
+                .as_ref()
+                .is_some_and(|object| object.kind == ObjectKind::Static);
+            let code_bytes = if module.is_read_only && !is_variable {
+                bytes.total()
+            } else {
+                0
+            };
+
+            let residency = profile.residency.get_or_insert_default();
+            add_to(&mut residency.code_bytes, code_bytes);
+            let Some(object) = object else {
+                add_to(&mut residency.unlisted_bytes, bytes.total() - code_bytes);
+                continue;
+            };
+            let resident = object.resident.get_or_insert_default();
+            resident.by_node.merge(&bytes);
+            add_to(&mut resident.code_bytes, code_bytes);
+            resident.policy = module.policy.clone().or(resident.policy.take());
         }
     }
 

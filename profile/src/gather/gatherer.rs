@@ -15,12 +15,11 @@ use crate::keep::SampleKeeper;
 use crate::model::{ObjectIndex, Run};
 use crate::options::{LoadOptions, SampleLimit};
 use memprof_symbols::RecordingNames;
-use memprof_trace::ProcessId;
 use memprof_trace::joined::ObjectKey;
 use memprof_trace::machine::Machine;
 use memprof_trace::sample::Setup;
 use memprof_trace::symbols::ModuleSymbols;
-use memprof_trace::{ModuleId, OriginId, StackId, ThreadId, Tid, Time};
+use memprof_trace::{ModuleId, OriginId, ProcessId, StackId, ThreadId, Tid, Time};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 

@@ -6,8 +6,7 @@
 
 use super::gatherer::Gatherer;
 use crate::model::{Allocated, Faults, HeapPoint, ObjectIndex, add_to};
-use memprof_trace::joined::Lifetimes;
-use memprof_trace::joined::{FaultCount, HeapLevel, Interval, SiteActivity};
+use memprof_trace::joined::{FaultCount, HeapLevel, Interval, Lifetimes, SiteActivity};
 use memprof_trace::sample::FaultKind;
 use memprof_trace::{OriginId, ThreadId, Time};
 use std::ops::Range;

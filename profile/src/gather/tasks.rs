@@ -1,14 +1,12 @@
 //! Sums the records that are about processes and threads.
 
 use super::gatherer::{GatheredThread, Gatherer};
-use crate::model::LiveBlock;
-use crate::model::{Allocated, Process, Thread};
-use memprof_trace::OriginId;
+use crate::model::{Allocated, LiveBlock, Process, Thread};
 use memprof_trace::balancing::Balancing;
 use memprof_trace::joined::{ObjectKey, ProcessEnd};
 use memprof_trace::policy::Surroundings;
 use memprof_trace::sample::invoked_name;
-use memprof_trace::{Pid, ProcessId, ThreadId, Tid, Time};
+use memprof_trace::{OriginId, Pid, ProcessId, ThreadId, Tid, Time};
 use rustc_hash::FxHashSet;
 use std::ops::Range;
 

@@ -5,8 +5,7 @@
 //! allocating stack) and objects, except that a module is one origin and many objects.
 
 use crate::draft::Draft;
-use crate::model::ObjectSource;
-use crate::model::{Allocated, ObjectIndex, ObjectKind};
+use crate::model::{Allocated, ObjectIndex, ObjectKind, ObjectSource};
 use memprof_symbols::{Frame, FrameId, RecordingNames, StackTable, stable_hash};
 use memprof_trace::backing::without_deleted;
 use memprof_trace::joined::{CodeLocation, ObjectKey, Origin, OriginKind};

@@ -20,6 +20,8 @@ pub struct Resident {
     pub by_node: BytesByNode,
     /// The most of its bytes that were in ranges which the program named.
     pub named_bytes: u64,
+    /// How many of its bytes are code or constants, if it is a section of a binary.
+    pub code_bytes: u64,
     /// How many of its bytes were in use, if that was measured.
     pub used: Option<UsedBytes>,
     /// The policy of a mapping that it lies in, if one has its own.
@@ -50,6 +52,7 @@ impl Resident {
     pub(crate) fn merge(&mut self, other: Resident) {
         self.by_node.merge(&other.by_node);
         add_to(&mut self.named_bytes, other.named_bytes);
+        add_to(&mut self.code_bytes, other.code_bytes);
         if let Some(used) = other.used {
             self.used.get_or_insert_default().add(used);
         }
@@ -69,8 +72,8 @@ impl Resident {
 pub struct Residency {
     /// Its bytes on each node, in the census that found the most. Shared pages count once.
     pub by_node: BytesByNode,
-    /// The bytes of code and constants that are in no listed object. They are cached files, which
-    /// other programs share and the kernel can drop.
+    /// The bytes of code and of constants in no listed variable. They are cached files, which other
+    /// programs share and the kernel can drop.
     pub code_bytes: u64,
     /// The most bytes of other memory that were in no listed object.
     pub unlisted_bytes: u64,

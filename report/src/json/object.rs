@@ -3,16 +3,16 @@
 //! An object is a variable, or all the blocks that one call stack allocates. A field that was not
 //! measured, or does not apply to its kind, is `null` and never 0.
 
-use super::machine;
 use super::values::{frames, with_places};
-use super::{findings, kernel, ranks};
+use super::{findings, kernel, machine, ranks};
 use crate::report::Report;
 use crate::wording::names;
 use memprof_analysis::diagnosis::Diagnosis;
 use memprof_analysis::kernel::faults;
 use memprof_analysis::kernel::moves::PageMoves;
-use memprof_profile::{HardwareTally, LatencyHistogram, ObjectIndex, ObjectKind, Profile};
-use memprof_profile::{Object, Resident};
+use memprof_profile::{
+    HardwareTally, LatencyHistogram, Object, ObjectIndex, ObjectKind, Profile, Resident,
+};
 use memprof_trace::sample::{MemoryLevel, Source};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;

@@ -10,8 +10,7 @@ use memprof_analysis::diagnosis::{
     ContendedLines, Diagnosis, Finding, FindingDetail, FirstTouchers, LineUse, Misplacement,
     Pattern, PlacementOrigin, Shortage, Topic,
 };
-use memprof_profile::ObjectSource;
-use memprof_profile::{FrameId, ObjectIndex, Profile};
+use memprof_profile::{FrameId, ObjectIndex, ObjectSource, Profile};
 
 /// A subject of several objects names this many.
 const OBJECTS_NAMED: usize = 2;

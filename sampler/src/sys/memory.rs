@@ -2,8 +2,7 @@
 
 use super::errno::check;
 use super::machine::page_size;
-use memprof_trace::Pid;
-use memprof_trace::{Address, NodeId};
+use memprof_trace::{Address, NodeId, Pid};
 use std::io;
 
 /// Returns the node of each address, or `None` for one that has no page. Nothing is moved or

@@ -1,9 +1,8 @@
 //! A sample once the join has found its object. `sample_row.rs` has its stored form.
 
 use super::objects::JoinedInstance;
-use crate::ProcessId;
 use crate::sample::DataAccess;
-use crate::{CpuId, OriginId, StackId, ThreadId, Time};
+use crate::{CpuId, OriginId, ProcessId, StackId, ThreadId, Time};
 use minicbor::{Decode, Encode};
 
 /// One sample of one thread.

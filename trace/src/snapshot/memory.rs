@@ -1,8 +1,7 @@
 //! What one process had in its address space when a snapshot was taken.
 
-use crate::ProcessId;
 use crate::joined::{PlacingFault, SiteActivity};
-use crate::{ModuleId, OriginId, ThreadId, Time};
+use crate::{ModuleId, OriginId, ProcessId, ThreadId, Time};
 use minicbor::{Decode, Encode};
 use std::ops::Range;
 

@@ -48,7 +48,8 @@ macro_rules! stored_enum {
     };
 }
 
-pub(super) use {stored_enum, stored_struct};
+pub(super) use stored_enum;
+pub(super) use stored_struct;
 
 /// Converts a value that may be absent.
 pub fn optional<Stored: Into<Today>, Today>(value: Option<Stored>) -> Option<Today> {

@@ -126,7 +126,7 @@ mod tests {
             part: None,
         };
         let layout = BlockLayout::new(&rule, 0..8 * 4096, 1, PageSize::FOUR_KIB);
-        let node_of = |page| {
+        let node_of = |page: u64| {
             layout.node_for(
                 page * 4096,
                 &ProcessMapping::default(),

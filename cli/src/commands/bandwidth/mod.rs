@@ -4,10 +4,8 @@
 mod probe;
 mod results;
 
-use crate::machine::Cpuset;
-use crate::machine::{self, AllowedCpus};
-use crate::output::tell;
-use crate::output::{print_json, stdout_style, to_stdout};
+use crate::machine::{self, AllowedCpus, Cpuset};
+use crate::output::{print_json, stdout_style, tell, to_stdout};
 use crate::settings;
 use anyhow::{Result, ensure};
 use clap::value_parser;

@@ -7,8 +7,7 @@ mod placements;
 mod runner;
 mod trials;
 
-use crate::machine::Cpuset;
-use crate::machine::{self, AllowedCpus};
+use crate::machine::{self, AllowedCpus, Cpuset};
 use crate::output::{print_json, stdout_style, tell, to_file, to_stdout};
 use anyhow::{Result, bail, ensure};
 use clap::{ValueHint, value_parser};

@@ -1,8 +1,7 @@
 //! The placements that are worth timing on a machine. Each is a way of putting a program's threads
 //! and memory on its NUMA nodes.
 
-use crate::machine::AllowedCpus;
-use crate::machine::Cpuset;
+use crate::machine::{AllowedCpus, Cpuset};
 use crate::plans;
 use anyhow::Result;
 use memprof_plan::CheckedPlan;

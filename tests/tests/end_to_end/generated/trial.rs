@@ -217,7 +217,7 @@ fn suits(advice: &Advice, spec: &ObjectSpec, pattern: TruePattern, scenario: &Sc
         Advice::ParallelFirstTouch { .. } => pattern == Partitioned,
         Advice::Promote { .. } => pattern == SlowTier,
         // No generated run has any other fault, or is of a running process.
-_ => false,
+        _ => false,
     }
 }
 
