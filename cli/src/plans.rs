@@ -197,8 +197,9 @@ fn why_unsupported(action: PlanAction) -> &'static str {
 
 /// Returns `3 threads` or `3 blocks`, whichever the rule is for.
 fn count_of_subjects(count: u64, rule: &PlanRule) -> String {
-    let noun = match rule.action {
-        PlanAction::Pin => "thread",
+    let noun = match (rule.action, &rule.subject) {
+        (PlanAction::Pin, _) => "thread",
+        (_, RuleSubject::Mappings { .. }) => "mapping",
         _ => "block",
     };
     units::counted(count as usize, noun)

@@ -1,32 +1,27 @@
-// A server of several processes, whose parent fills a segment of shared memory for its workers.
-//
-// Usage: sharing KIND USE SECONDS [pinned]
-//   KIND    anonymous, posix, system-v, memfd, file, or hugetlb (which needs reserved huge pages)
-//   USE     read: each worker reads all of it
-//           parts: each updates a part of its own
-//           counters: each counts in its own word of one cache line
-//   pinned  keeps the first half of the workers on the first CPU, and the others on the last
-#define _GNU_SOURCE
+/* A server of several processes, whose parent fills a segment of shared memory for its workers.
+ *
+ * Usage: sharing KIND USE SECONDS [pinned]
+ *   KIND     anonymous, posix, system-v, memfd, file, or hugetlb (which needs reserved huge pages)
+ *   USE      read: each worker reads all of it
+ *            parts: each updates a part of its own
+ *            counters: each counts in its own word of one cache line
+ *   SECONDS  the CPU time of each worker
+ *   pinned   keeps the parent and half the workers on one socket, and the rest on the other */
+#include "common.h"
 #include <assert.h>
 #include <fcntl.h>
-#include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
 #include <sys/shm.h>
 #include <sys/wait.h>
-#include <time.h>
-#include <unistd.h>
 
-enum { WORKERS = 4, BYTES = 32 << 20, WORDS = BYTES / sizeof(long) };
+enum { WORKERS = 4, BYTES = 32 * MIB, WORDS = BYTES / sizeof(long), PART_WORDS = WORDS / WORKERS };
 
 static const char *kind;
+/* This is a descriptor or a System V id, or -1 for memory that can only be inherited. */
 static int handle = -1;
 
 static int is_kind(const char *name) { return strcmp(kind, name) == 0; }
 
-__attribute__((noinline)) static void create_backing(void) {
+SEPARATE static void create_backing(void) {
     if (is_kind("system-v")) {
         handle = shmget(IPC_PRIVATE, BYTES, 0600);
         return;
@@ -43,86 +38,70 @@ __attribute__((noinline)) static void create_backing(void) {
     } else {
         return;
     }
-    assert(ftruncate(handle, BYTES) == 0);
+    int result = ftruncate(handle, BYTES);
+    assert(result == 0);
 }
 
-__attribute__((noinline)) static long *map_segment(void) {
+SEPARATE static long *map_segment(void) {
     void *segment;
     if (is_kind("system-v")) {
         segment = shmat(handle, NULL, 0);
         shmctl(handle, IPC_RMID, NULL);
     } else {
-        int flags = handle >= 0 ? 0 : MAP_ANONYMOUS | (is_kind("hugetlb") ? MAP_HUGETLB : 0);
-        segment = mmap(NULL, BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | flags, handle, 0);
+        int flags = MAP_SHARED;
+        if (handle < 0) flags |= MAP_ANONYMOUS;
+        if (is_kind("hugetlb")) flags |= MAP_HUGETLB;
+        segment = mmap(NULL, BYTES, PROT_READ | PROT_WRITE, flags, handle, 0);
     }
     assert(segment != MAP_FAILED);
     return segment;
 }
 
-// Each worker gets a view of its own, at other addresses than everyone else's.
-__attribute__((noinline)) static long *map_again(long *inherited, int worker) {
+/* Gives a worker a view of its own, at other addresses than everyone else's. */
+SEPARATE static long *map_again(long *inherited, int worker) {
     if (handle < 0) return inherited;
-    size_t gap = (size_t)(worker + 1) * BYTES;
-    assert(mmap(NULL, gap, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+    size_t gap_bytes = (size_t)(worker + 1) * BYTES;
+    KEEP(mmap(NULL, gap_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     return map_segment();
 }
 
-static void pin(int worker) {
-    cpu_set_t allowed, chosen;
-    sched_getaffinity(0, sizeof allowed, &allowed);
-    int cpu = worker < WORKERS / 2 ? 0 : CPU_SETSIZE - 1;
-    while (!CPU_ISSET(cpu, &allowed)) cpu += worker < WORKERS / 2 ? 1 : -1;
-    CPU_ZERO(&chosen);
-    CPU_SET(cpu, &chosen);
-    sched_setaffinity(0, sizeof chosen, &chosen);
-}
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + time.tv_nsec / 1e9;
-}
-
-__attribute__((noinline)) static void work(volatile long *segment, const char *use, int worker, double end) {
-    int reads = strcmp(use, "read") == 0, counts = strcmp(use, "counters") == 0;
-    unsigned long random = worker;
-    while (now() < end) {
-        for (int step = 0; step < 100000; step++) {
-            random = random * 6364136223846793005 + 1;
-            size_t word = (random >> 32) % WORDS;
-            if (reads) {
-                (void)segment[word];
-            } else if (counts) {
-                __atomic_fetch_add(&segment[worker], 1, __ATOMIC_RELAXED);
-            } else {
-                segment[WORDS / WORKERS * worker + word / WORKERS]++;
-            }
-        }
+SEPARATE static void update_part(long *part, double seconds) {
+    uint64_t seed = (uint64_t)part;
+    FOR_SECONDS(seconds) {
+        for (int i = 0; i < 50000; i++) part[random_below(&seed, PART_WORDS)]++;
     }
 }
 
-__attribute__((noinline)) static void fill(long *segment) { memset(segment, 1, BYTES); }
+SEPARATE static void count(long *counter, double seconds) {
+    FOR_SECONDS(seconds) {
+        for (int i = 0; i < 50000; i++) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
+    }
+}
 
-int main(int count, char **arguments) {
-    assert(count >= 4);
-    kind = arguments[1];
-    cpu_set_t everywhere;
-    sched_getaffinity(0, sizeof everywhere, &everywhere);
+static void work(long *segment, const char *use, int worker, double seconds) {
+    if (strcmp(use, "parts") == 0) {
+        update_part(segment + worker * PART_WORDS, seconds);
+    } else if (strcmp(use, "counters") == 0) {
+        count(segment + worker, seconds);
+    } else {
+        read_at_random(segment, WORDS, seconds);
+    }
+}
 
+int main(int argc, char **argv) {
+    assert(argc >= 4);
+    kind = argv[1];
+    int is_pinned = argc > 4;
+
+    if (is_pinned) run_on_socket(0);
     create_backing();
-    long *segment = map_segment();
-    // All of it is to lie on one node, wherever the scheduler would have taken the parent meanwhile.
-    if (count > 4) pin(0);
-    fill(segment);
-    sched_setaffinity(0, sizeof everywhere, &everywhere);
+    long *segment = filled(map_segment(), BYTES);
 
-    double end = now() + atof(arguments[3]);
     for (int worker = 0; worker < WORKERS; worker++) {
-        if (fork() == 0) {
-            if (count > 4) pin(worker);
-            work(map_again(segment, worker), arguments[2], worker, end);
-            exit(0);
-        }
+        if (fork() != 0) continue;
+        if (is_pinned) run_on_socket(worker * SOCKETS / WORKERS);
+        work(map_again(segment, worker), argv[2], worker, atof(argv[3]));
+        exit(0);
     }
     int status;
     while (wait(&status) > 0) assert(status == 0);

@@ -9,6 +9,7 @@
 mod background;
 mod checks;
 mod json;
+mod ordinary_user;
 mod paths;
 mod random;
 mod recorder;
@@ -22,6 +23,7 @@ pub use checks::{
     assert_lacks, perf_count, stderr_of, succeed, wait_until,
 };
 pub use json::{count, json_lines, list, number, parse_json, text};
+pub use ordinary_user::AS_NOBODY;
 pub use paths::{built, fixture, in_repository, preload_variable, program, root};
 pub use random::Random;
 pub use report::JsonReport;

@@ -53,7 +53,9 @@ pub use pattern::Pattern;
 pub use promise::{PhaseEffect, Promise};
 pub(crate) use reallocation::can_be_retained;
 pub use remedy::CopyObstacle;
-pub(crate) use remedy::{ProposedFix, is_no_worse, is_spread_already, is_worth_it, main_users};
+pub(crate) use remedy::{
+    ProposedFix, is_no_worse, is_spread_already, is_worth_it, main_users, spreads_shared_memory,
+};
 pub(crate) use sizes::{bytes_at_once, faulted_bytes, resident_bytes};
 pub(crate) use usage::ObjectUsage;
 pub use verdict::{Diagnosis, Verdict, WhyNoFindings};

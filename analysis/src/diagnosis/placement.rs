@@ -88,7 +88,7 @@ impl FixKind {
         match &proposed.fix.placement {
             _ if !proposed.pays => FixKind::Nothing,
             Placement::AsTouched => FixKind::OnlyPin,
-            Placement::Over(nodes) if nodes.len() > 1 => FixKind::Spread,
+            placement if placement.is_spread() => FixKind::Spread,
             Placement::Copied => FixKind::Copy,
             placement if placement.moves_pages() => FixKind::MoveEachTurn,
             Placement::Over(_) | Placement::WithAllocator | Placement::Mapped(_) => FixKind::Place,

@@ -12,13 +12,12 @@ use super::room::Room;
 use super::targets::Target;
 use crate::diagnosis::{
     MOVE_NS_FOR_EACH_BYTE, RunTime, bytes_at_once, faulted_bytes, is_no_worse, is_spread_already,
-    is_worth_it,
+    is_worth_it, spreads_shared_memory,
 };
 use crate::traffic::{Access, Flow, NodeView, weight_of};
 use crate::what_if::{Fix, Placement, Seats, WhatIf};
 use memprof_profile::ObjectIndex;
-use memprof_trace::ProcessId;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 /// Pinning has drawbacks that the model does not see, so it must save this share of the run's cost.
 const LEAST_GAIN_OF_PINS: f64 = 0.01;
@@ -114,7 +113,7 @@ impl<'a> Draft<'a> {
             return Err(Obstacle::ThreadsNotPinned);
         }
 
-        if !is_within_cpusets(what_if.view, target, &option.rule) {
+        if !is_within_cpusets(what_if, target, &option) {
             return Err(Obstacle::OutsideCpuset);
         }
 
@@ -124,7 +123,13 @@ impl<'a> Draft<'a> {
         let today = Flow::today(&what_if.view.distances, accesses.clone());
         let without_rule = what_if.flow_as_touched(accesses.clone());
         let with_rule = what_if.flow(&fix, accesses.clone());
-        if !is_worth_it(&self.whole_run, &without_rule, &with_rule)
+        let is_judged_alone = spreads_shared_memory(what_if.view, &fix, accesses.clone());
+        let traffic = if is_judged_alone {
+            &without_rule
+        } else {
+            &self.whole_run
+        };
+        if !is_worth_it(traffic, &without_rule, &with_rule)
             || is_spread_already(
                 what_if.view,
                 &fix,
@@ -137,8 +142,7 @@ impl<'a> Draft<'a> {
             return Err(Obstacle::NoGain);
         }
 
-        let saving =
-            self.whole_run.cost() - self.whole_run.replacing(&without_rule, &with_rule).cost();
+        let saving = traffic.cost() - traffic.replacing(&without_rule, &with_rule).cost();
         let saved_ns = saving * time.mean_local_ns(what_if.view, accesses);
         if 2.0 * placing_ns(what_if.view, target, &option.rule) > saved_ns {
             return Err(Obstacle::BlocksTooShortLived);
@@ -198,17 +202,19 @@ impl<'a> Draft<'a> {
     }
 }
 
-fn is_within_cpusets(view: &NodeView, target: &Target, rule: &ObjectPlacement) -> bool {
-    let processes: BTreeSet<ProcessId> = target
-        .accesses
-        .iter()
-        .map(|access| access.block.process)
-        .collect();
-    let mut surroundings = processes
-        .iter()
-        .filter_map(|id| view.profile.processes[id.index()].surroundings.as_ref());
-    view.assumption.is_some()
-        || surroundings.all(|surroundings| rule.nodes.iter().all(|&node| surroundings.allows(node)))
+fn is_within_cpusets(what_if: &WhatIf, target: &Target, option: &RuleOption) -> bool {
+    let view = what_if.view;
+    let is_allowed = |access: &Access| {
+        let process = &view.profile.processes[access.block.process.index()];
+        let Some(surroundings) = &process.surroundings else {
+            return true;
+        };
+        // A `local` rule names no node, but has one for each block.
+        let of_block = what_if.node_for(&option.effect, access);
+        let mut nodes = option.rule.nodes.iter().copied().chain(of_block);
+        nodes.all(|node| surroundings.allows(node))
+    };
+    view.assumption.is_some() || target.accesses.iter().all(is_allowed)
 }
 
 /// Estimates how long the library would spend on a rule. A block on recycled pages has them moved

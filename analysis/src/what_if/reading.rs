@@ -8,6 +8,8 @@ use super::candidates::{Candidate, Evidence, ScoredFix};
 use super::replay::WhatIf;
 use crate::counting::{ENOUGH_SAMPLES, Frequencies, share};
 use crate::traffic::Access;
+use memprof_trace::ThreadId;
+use std::collections::BTreeSet;
 
 /// Memory has owners if some candidate's score is no more than this share of the blind one.
 const OWNED: f64 = 0.5;
@@ -101,6 +103,7 @@ impl<'a> WhatIf<'a> {
         }
 
         let yardstick = Yardstick::new(self, evidence.accesses.iter().copied());
+        let most_excess = self.most_excess_of_owners(&evidence, yardstick);
         let mut showing_owners = Vec::new();
         let mut may_have_owners = count < enough || follow_order_of_threads(&evidence.accesses);
         for candidate in Candidate::ALL {
@@ -108,7 +111,8 @@ impl<'a> WhatIf<'a> {
                 continue;
             }
             let scored = evidence.score(candidate);
-            if yardstick.shows_owners(&scored) {
+            let is_telling = candidate != Candidate::TURNS || beats_staying_put(&evidence, &scored);
+            if yardstick.shows_owners(&scored) && scored.excess <= most_excess && is_telling {
                 let is_unbeatable = scored.excess <= AS_GOOD * yardstick.far;
                 showing_owners.push(scored);
                 if is_unbeatable {
@@ -148,6 +152,38 @@ impl<'a> WhatIf<'a> {
         (is_needed && yardstick.shows_owners(&turns)).then_some(turns)
     }
 
+    /// Free threads can be seated unevenly by chance. A node then makes most of the accesses to memory that
+    /// all of them use alike, and is still not its owner. So an owner's score must also be well below that
+    /// of such memory on the busiest node.
+    fn most_excess_of_owners(&self, evidence: &Evidence, yardstick: Yardstick) -> f64 {
+        let threads: BTreeSet<ThreadId> = evidence
+            .accesses
+            .iter()
+            .map(|access| access.sample.thread)
+            .collect();
+        let mut work = Frequencies::default();
+        for thread in threads {
+            if let Some(seat) = self.seats.of(thread) {
+                work.add(seat, self.view.profile.thread(thread).samples);
+            }
+        }
+        let Some(busiest) = work.most_frequent() else {
+            return f64::INFINITY;
+        };
+
+        let all_work = work.total_weight();
+        let mut if_used_alike = 0.0;
+        for (seat, samples) in work.by_value() {
+            if_used_alike += share(samples, all_work) * self.view.distances.excess(seat, busiest);
+        }
+        let is_on_one_node = if_used_alike <= AS_GOOD * yardstick.far;
+        if is_on_one_node {
+            f64::INFINITY
+        } else {
+            OWNED * if_used_alike
+        }
+    }
+
     fn are_mostly_on_large_blocks(&self, accesses: &[&Access]) -> bool {
         let least_bytes = PAGES_OF_A_LARGE_BLOCK * self.view.profile.page_size().bytes();
         let on_large = accesses
@@ -155,6 +191,11 @@ impl<'a> WhatIf<'a> {
             .filter(|access| access.block.size >= least_bytes);
         2 * on_large.count() > accesses.len()
     }
+}
+
+/// Turns that do little better than one node for the whole run are only a change in the mix of users.
+fn beats_staying_put(evidence: &Evidence, turns: &ScoredFix) -> bool {
+    turns.excess <= OWNED * evidence.score(Candidate::ONE_NODE).excess
 }
 
 /// Tells whether later threads use later parts of their blocks. With a part for each of hundreds of

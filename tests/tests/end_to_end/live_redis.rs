@@ -1,39 +1,8 @@
 //! This test points `memprof stat`, `top` and `record` at a Redis server under load, which must
 //! come to no harm.
 
+use crate::redis::Redis;
 use memprof_tests::*;
-use std::net::TcpStream;
-use std::process::Stdio;
-
-/// A Redis server on loopback, and a client that keeps it busy.
-struct Redis {
-    port: String,
-    server: Background,
-    load: Background,
-}
-
-impl Redis {
-    fn start(scratch: &Scratch) -> Redis {
-        let port = free_port();
-
-        let mut server = scratch.command(&["redis-server", "--save", ""]);
-        server.args(["--bind", "127.0.0.1", "--port", &port]);
-        let server = Background::start(server.stdout(Stdio::null()));
-        let address = format!("127.0.0.1:{port}");
-        wait_until("Redis listens", || TcpStream::connect(&address).is_ok());
-
-        let mut load = scratch.command(&["redis-benchmark", "-h", "127.0.0.1", "-p", &port]);
-        load.args(["-q", "-l", "-P", "16", "-r", "2000000", "-t", "set,get"]);
-        let load = Background::start(load.stdout(Stdio::null()));
-        Redis { port, server, load }
-    }
-
-    /// Sends the server one command, and returns its answer.
-    fn ask(&self, scratch: &Scratch, words: &[&str]) -> String {
-        let mut client = scratch.command(&["redis-cli", "-h", "127.0.0.1", "-p", &self.port]);
-        succeed(client.args(words))
-    }
-}
 
 /// A terminal that a tmux server of the test's own provides.
 struct Terminal<'a>(&'a Scratch);
@@ -113,7 +82,7 @@ fn check_top(scratch: &Scratch, pid: &str) {
     terminal.tmux(&["kill-server"]);
 
     for file in scratch.files_in("") {
-        assert_eq!(file, Terminal::SOCKET, "`top` wrote a file");
+        assert!(file.ends_with("socket"), "`top` wrote {file}");
     }
 }
 
@@ -131,14 +100,15 @@ fn check_record(scratch: &Scratch, pid: &str) {
 #[test]
 fn redis_is_recorded_counted_and_shown_live_unharmed() {
     let scratch = Scratch::default();
-    let mut redis = Redis::start(&scratch);
-    let pid = redis.server.pid();
-    redis.ask(&scratch, &["set", "canary", "alive"]);
+    let redis = Redis::start(&scratch, &[]);
+    let mut load = redis.load(&["-P", "16", "-r", "2000000", "-t", "set,get"]);
+    let pid = redis.process.pid();
+    redis.ask(&["set", "canary", "alive"]);
 
     check_stat(&scratch, &pid);
     check_top(&scratch, &pid);
     check_record(&scratch, &pid);
 
-    assert_eq!(redis.ask(&scratch, &["get", "canary"]), "alive\n");
-    assert!(redis.load.is_running());
+    assert_eq!(redis.ask(&["get", "canary"]), "alive\n");
+    assert!(load.is_running());
 }

@@ -5,10 +5,13 @@
 mod cases;
 mod paged;
 mod perf_data;
+mod postgresql;
+mod redis;
 mod serving;
 mod tracee;
 mod workloads;
 
+mod applying;
 mod attach;
 mod attribution;
 mod commands;
@@ -40,8 +43,11 @@ mod piped_plans;
 mod pitfalls;
 mod plans;
 mod real_programs;
+mod residency;
 mod retention;
+mod service_life;
 mod services;
+mod shared_memory;
 mod single_step;
 mod stacks;
 mod synthetic;

@@ -24,6 +24,7 @@ pub struct JoinedSample {
 
 /// What a sampled thread was doing.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "nearly every sample is of data")]
 pub enum SampleSubject {
     /// It was reading or writing memory.
     Data {

@@ -18,7 +18,7 @@ const SLOW_TIER_SHAPES: [Shape; 2] = [
 ];
 
 /// Returns how many times in a row each diagnosis must be right.
-fn runs() -> usize {
+pub(super) fn runs() -> usize {
     match std::env::var("MEMPROF_TEST_RUNS") {
         Ok(runs) => runs.parse().unwrap(),
         Err(_) => 1,

@@ -142,7 +142,6 @@ fn faults_in_system_calls_and_huge_pages_are_seen() {
 fn start_container(scratch: &Scratch) -> Server {
     scratch.run_script(
         "set -e
-        mount -t cgroup2 none /sys/fs/cgroup
         echo +pids >/sys/fs/cgroup/cgroup.subtree_control
         mkdir -p /sys/fs/cgroup/service private",
     );

@@ -4,15 +4,13 @@
 use super::setting::KernelSetting;
 use crate::cases::percent_that_is;
 use memprof_tests::*;
-use std::fs;
 
 /// The least percentage of an object's samples that must be counted where the object lies.
 const LEAST_PERCENT_RIGHT: f64 = 99.0;
 
 /// Runs a shell script as the user `nobody`, and returns its output.
 fn run_as_nobody(scratch: &Scratch, script: &str) -> String {
-    let mut command = scratch.command(&["setpriv", "--reuid=65534", "--regid=65534"]);
-    succeed(command.args(["--clear-groups", "sh", "-c", script]))
+    succeed(&mut scratch.as_ordinary_user(&["sh", "-c", script]))
 }
 
 fn assert_counted_where_they_lie(report: &JsonReport) {
@@ -36,14 +34,7 @@ fn objects_are_counted_where_they_lie_for_an_ordinary_user() {
     for (paranoid, source) in [("2", "timer"), ("3", "signal")] {
         let _paranoid = KernelSetting::change("perf_event_paranoid", paranoid);
 
-        // Another user may not be able to read the build, or to write here.
-        let scratch = Scratch::default();
-        for name in ["memprof", "memreport", "libmemprof.so"] {
-            fs::copy(built(name), scratch.path(name)).unwrap();
-        }
-        fs::copy(program("placement"), scratch.path("placement")).unwrap();
-        scratch.run(&["chmod", "777", "."]);
-
+        let scratch = Scratch::for_any_user(&[&program("placement")]);
         run_as_nobody(&scratch, "LD_PRELOAD=$PWD/libmemprof.so ./placement");
         run_as_nobody(&scratch, "./memreport --html");
         let report = JsonReport::parse(&run_as_nobody(&scratch, "./memreport --json"));

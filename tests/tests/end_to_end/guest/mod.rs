@@ -2,6 +2,9 @@
 //! machine that `tests/guest/run` starts. Its nodes 0 and 1 have two CPUs each. Node 2 has none,
 //! and is in a slower tier.
 
+mod applying;
+mod causes;
+mod cpusets;
 mod diagnosis;
 mod kernel;
 mod locality;
@@ -9,4 +12,5 @@ mod page_placement;
 mod plans;
 mod promises;
 mod setting;
+mod shared_memory;
 mod surroundings;

@@ -69,3 +69,33 @@ fn a_file_system_with_no_shared_mappings_is_named_and_the_program_runs() {
         "not recording: cannot write /mnt/recording: the file system has no shared mappings",
     );
 }
+
+#[test]
+#[ignore = "needs the guest"]
+fn a_program_that_is_started_as_another_user_is_told_why_and_the_remedy_works() {
+    let scratch = Scratch::for_any_user(&[&program("busy")]);
+    for wrapper in [&AS_NOBODY[..], &["runuser", "-u", "nobody", "--"]] {
+        let mut record = scratch.command(&["./memprof", "record", "--"]);
+        record.args(wrapper).args(["./busy", "0.3"]);
+        let said = stderr_of(record, status::SUCCESS);
+        assert_contains(&said, "it runs as user 65534");
+        assert_contains(&said, "runuser -u USER -- memprof record");
+    }
+
+    scratch.run(&[
+        "runuser",
+        "-u",
+        "nobody",
+        "--",
+        "./memprof",
+        "record",
+        "-o",
+        "own",
+        "./busy",
+        "0",
+    ]);
+    assert_eq!(
+        scratch.report(&["own"]).named("make_block")["allocations"],
+        1
+    );
+}

@@ -1,0 +1,125 @@
+//! These tests place memory that several processes share, and reserved huge pages.
+
+use super::diagnosis::runs;
+use super::setting::KernelSetting;
+use crate::cases::actions;
+use crate::postgresql::{Cluster, Run, SEGMENT};
+use memprof_tests::*;
+use serde_json::Value;
+
+/// Returns the percentage of the samples in the report's matrix whose `end` is node 1.
+fn percent_of_node_1(report: &JsonReport, end: &str) -> u64 {
+    let cells = report.list("matrix");
+    let samples = |cell: &Value| count(&cell["samples"]);
+    let of_node_1: u64 = cells
+        .iter()
+        .filter(|cell| cell[end] == 1)
+        .map(samples)
+        .sum();
+    100 * of_node_1 / cells.iter().map(samples).sum::<u64>()
+}
+
+#[track_caller]
+fn assert_lies_evenly(segment: &Value) {
+    let on_node_1 = count(&segment["resident_by_node"]["1"]);
+    let percent = 100 * on_node_1 / count(&segment["resident_bytes"]);
+    assert!(
+        (40..=60).contains(&percent),
+        "{}",
+        segment["resident_by_node"]
+    );
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn a_segment_that_processes_on_both_nodes_read_is_interleaved() {
+    let _on_node_0 = KernelSetting::reserve_huge_pages(0, 16);
+    let _on_node_1 = KernelSetting::reserve_huge_pages(1, 16);
+    let scratch = Scratch::default();
+    for kind in ["system-v", "hugetlb"] {
+        let server = [&program("sharing"), kind, "read", "0.6", "pinned"];
+        let before = scratch.profile(&["-F", "2000"], &server);
+        let finding = &before["findings"][0];
+        assert_eq!(
+            finding["pattern"], "concurrent-read-mostly",
+            "{kind}: {finding}"
+        );
+
+        scratch.run_memreport(&["--plan"]);
+        let after = scratch.profile(&["-F", "2000", "--plan", "memprof-plan.toml"], &server);
+        assert_lies_evenly(after.with_id(&finding["objects"][0]));
+    }
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn postgresqls_segment_is_interleaved_and_its_backends_stay_on_both_nodes() {
+    let _paranoid = KernelSetting::change("perf_event_paranoid", "2");
+    let cluster = Cluster::unpack();
+    let mut run = Run {
+        flags: &["-F", "2000"],
+        first_cpus: "0-1",
+        later_cpus: "0-3",
+        seconds: 8,
+    };
+
+    let mut times_advised = 0;
+    for _ in 0..runs() {
+        let report = cluster.record(&run);
+        let segment = report.named(SEGMENT);
+        println!(
+            "{} samples, {}: {:?}",
+            segment["samples"],
+            segment["pattern"],
+            actions(segment)
+        );
+        times_advised += usize::from(actions(segment).first() == Some(&"interleave"));
+    }
+    assert_at_least(10 * times_advised, 9 * runs());
+
+    cluster.scratch.run_memreport(&["--plan"]);
+    run.flags = &["--plan", "memprof-plan.toml"];
+    run.seconds = 4;
+    let report = cluster.record(&run);
+    assert_lies_evenly(report.named(SEGMENT));
+    println!(
+        "node 1 makes {}% and serves {}%",
+        percent_of_node_1(&report, "from"),
+        percent_of_node_1(&report, "to")
+    );
+    assert!((25..=75).contains(&percent_of_node_1(&report, "from")));
+}
+
+#[test]
+#[ignore = "needs the guest"]
+fn reserved_huge_pages_are_placed_whatever_their_mappings_length() {
+    let _on_node_0 = KernelSetting::reserve_huge_pages(0, 12);
+    let _on_node_1 = KernelSetting::reserve_huge_pages(1, 12);
+    let scratch = Scratch::default();
+    let nodes_under = |rule: &str, bytes: &str| {
+        scratch.write(
+            "plan.toml",
+            format!("version = 1\nplace = [{{sites = 'map_huge', {rule}}}]"),
+        );
+        let mut run = scratch.command(&["taskset", "--cpu-list", "0", &built("memprof"), "run"]);
+        succeed(run.args([
+            "--plan",
+            "plan.toml",
+            &program("tables"),
+            "hugetlb",
+            "0",
+            "0",
+            bytes,
+        ]))
+    };
+
+    assert_eq!(
+        nodes_under("action = 'bind', nodes = 1", "9000000"),
+        "11111"
+    );
+    let of_seven_pages = nodes_under("action = 'split', nodes = [0, 1]", "14680064");
+    assert!(
+        ["0001111", "0000111"].contains(&of_seven_pages.as_str()),
+        "{of_seven_pages}"
+    );
+}

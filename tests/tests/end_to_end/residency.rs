@@ -1,0 +1,115 @@
+//! These tests check the counts of resident pages, the working set, and the answers about a limit
+//! on DRAM that rest on them.
+
+use crate::redis::Redis;
+use memprof_tests::*;
+use serde_json::Value;
+
+const MIB: u64 = 1 << 20;
+
+#[track_caller]
+fn assert_within_percent(found: &Value, expected: u64, percent: u64) {
+    let found = count(found);
+    assert!(
+        100 * found.abs_diff(expected) <= percent * expected,
+        "{found} is not within {percent}% of {expected}"
+    );
+}
+
+fn plan_for(scratch: &Scratch, fast_capacity: &str) -> String {
+    scratch.run_memreport(&[
+        "--plan",
+        "--fast-capacity",
+        fast_capacity,
+        "--slow-nodes",
+        "2",
+    ]);
+    scratch.read("memprof-plan.toml")
+}
+
+#[test]
+fn an_ordinary_user_who_attaches_gets_the_resident_bytes_and_the_hot_eighth() {
+    const TABLE_BYTES: u64 = 512 * MIB;
+
+    let scratch = Scratch::for_any_user(&[&program("tables")]);
+    let table =
+        Background::start(&mut scratch.as_ordinary_user(&["./tables", "eighth", "512", "100"]));
+    wait_until("the table is filled", || scratch.has("ready"));
+    let mut record = scratch.as_ordinary_user(&["./memprof", "record", "--working-set"]);
+    succeed(record.args(["-p", &table.pid(), "--duration", "1.5s"]));
+
+    let report = scratch.report(&["--fast-capacity", "96MiB"]);
+    let table = &report.objects()[0];
+    assert_within_percent(&table["resident_bytes"], TABLE_BYTES, 2);
+    assert_within_percent(&table["resident_by_node"]["0"], TABLE_BYTES, 2);
+    assert_within_percent(&table["working_set_bytes"], TABLE_BYTES / 8, 10);
+
+    // The hot pages are scattered, so only the kernel's tiering can keep them apart.
+    let answer = &report["tiering"]["points"][0];
+    assert_below(number(&answer["predicted_fast_share"]), 0.3);
+    assert_above(number(&answer["by_page"]["predicted_fast_share"]), 0.9);
+}
+
+#[test]
+fn the_capacity_answer_for_redis_agrees_with_its_resident_size() {
+    let scratch = Scratch::default();
+    let redis = Redis::start(&scratch, &[]);
+    redis.fill(200_000, 1000);
+    let _hot_keys = redis.load(&["-P", "32", "-r", "2000", "get", "key:__rand_int__"]);
+    let _all_keys = redis.load(&["-c", "1", "-r", "200000", "get", "key:__rand_int__"]);
+    scratch.run_memprof(&["record", "-p", &redis.process.pid(), "--duration", "1s"]);
+
+    let resident_bytes = redis.figure("used_memory_rss");
+    let report = scratch.report(&["--fast-capacity", "128MiB"]);
+    assert_within_percent(&report["resident"]["bytes"], resident_bytes, 2);
+
+    // Code is resident too, and is charged to neither tier.
+    let answer = &report["tiering"]["points"][0];
+    let both_tiers = count(&answer["fast_bytes"]) + count(&answer["slow_bytes"]);
+    assert_within_percent(&both_tiers.into(), resident_bytes, 5);
+    assert_at_most(count(&answer["fast_bytes"]), 128 * MIB);
+    assert_within_percent(&answer["by_page"]["slow_bytes"], both_tiers - 128 * MIB, 2);
+}
+
+#[test]
+fn a_block_keeps_its_size_in_a_report_that_starts_after_it_was_allocated() {
+    let scratch = Scratch::default();
+    scratch.record(&[], &[&program("tables"), "plain", "32", "0.6"]);
+    let report = scratch.report(&["--from", "400ms"]);
+    let table = report.named("make_table");
+    assert_eq!(table["bytes"], 32 * MIB);
+    assert_eq!(table["live_bytes"], 32 * MIB);
+}
+
+#[test]
+fn a_plan_demotes_only_the_cold_range_of_a_table() {
+    let scratch = Scratch::default();
+    scratch.record(&[], &[&program("tables"), "front", "128", "0.7"]);
+    let plan = plan_for(&scratch, "48MiB");
+    let rule = plan
+        .split("\n\n")
+        .find(|rule| rule.contains("nodes = [2]"))
+        .expect(&plan);
+
+    let (_, part) = rule.split_once("part = \"").expect(&plan);
+    let (first_percent, rest) = part.split_once("%-").unwrap();
+    assert!(
+        (25.0..37.5).contains(&first_percent.parse::<f64>().unwrap()),
+        "{plan}"
+    );
+    assert!(rest.starts_with("100%"), "{plan}");
+}
+
+#[test]
+fn named_tables_from_one_site_are_kept_or_demoted_each_by_itself() {
+    let scratch = Scratch::default();
+    scratch.record(&[], &[&program("tables"), "named", "32", "0.7"]);
+    let plan = plan_for(&scratch, "68MiB");
+
+    let demoting: Vec<&str> = plan
+        .split("\n\n")
+        .filter(|rule| rule.contains("nodes = [2]"))
+        .collect();
+    assert_eq!(demoting.len(), 1, "{plan}");
+    assert_contains(demoting[0], "range = \"cold\"");
+}
