@@ -125,7 +125,7 @@ fn rename_executables(profile: &mut Profile) {
         };
         profile.stacks.rename_module(executable, &program);
         for object in &mut profile.objects {
-            if object.kind == ObjectKind::Binary
+            if matches!(object.kind, ObjectKind::Binary | ObjectKind::File)
                 && let Some(section) = object.name.strip_suffix(executable.as_str())
                 && (section.is_empty() || section.ends_with(" of "))
             {

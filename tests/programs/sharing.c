@@ -78,6 +78,13 @@ SEPARATE static void count(long *counter, double seconds) {
     }
 }
 
+/* Reading a pipe ends once every process has closed the end for writing. */
+static void wait_for_the_others(int ends[2]) {
+    close(ends[1]);
+    char nothing;
+    KEEP(read(ends[0], &nothing, 1));
+}
+
 static void work(long *segment, const char *use, int worker, double seconds) {
     if (strcmp(use, "parts") == 0) {
         update_part(segment + worker * PART_WORDS, seconds);
@@ -97,12 +104,17 @@ int main(int argc, char **argv) {
     create_backing();
     long *segment = filled(map_segment(), BYTES);
 
+    int ends[2];
+    KEEP(pipe(ends));
     for (int worker = 0; worker < WORKERS; worker++) {
         if (fork() != 0) continue;
         if (is_pinned) run_on_socket(worker * SOCKETS / WORKERS);
-        work(map_again(segment, worker), argv[2], worker, atof(argv[3]));
+        long *view = map_again(segment, worker);
+        wait_for_the_others(ends);
+        work(view, argv[2], worker, atof(argv[3]));
         exit(0);
     }
+    close(ends[1]);
     int status;
     while (wait(&status) > 0) assert(status == 0);
 }

@@ -112,7 +112,8 @@ static char *make_dragged_table(void) {
     for (int pages_left = 1; pages_left > 0;) {
         FOR_SECONDS(0.2) {}
         pages_left = 0;
-        for (size_t offset = 0; offset < bytes; offset += PAGE) KEEP(table[offset]);
+        for (size_t offset = 0; offset < bytes; offset += PAGE)
+            (void)*(volatile char *)&table[offset];
         for (size_t offset = HUGE_PAGE; offset < bytes; offset += HUGE_PAGE)
             pages_left += node_of(table + offset) == 0;
     }

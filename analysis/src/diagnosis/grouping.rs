@@ -10,7 +10,7 @@ use super::usage::ObjectUsage;
 use crate::counting::{ENOUGH_SAMPLES, Proportion};
 use crate::traffic::{Access, kept_places, weight_of, weighted_places};
 use crate::what_if::{Pool, PoolMember, Reading, WhatIf, pool};
-use memprof_profile::{ObjectIndex, Profile};
+use memprof_profile::{ObjectIndex, ObjectKind, Profile};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -129,6 +129,8 @@ fn cause(profile: &Profile, usage: &ObjectUsage) -> String {
     let touches = first_touch_lines(profile, usage.object, samples);
     match touches.first().copied().or(object.site) {
         Some(frame) => profile.stacks.frame(frame).function(),
+        // A mapping whose making was not seen is named for its address, which says nothing.
+        None if object.kind == ObjectKind::Mmap && !object.is_shared() => "mappings".to_owned(),
         None => object.name.to_string(),
     }
 }

@@ -26,6 +26,7 @@ mod placement;
 mod promise;
 mod reallocation;
 mod remedy;
+mod segments;
 mod sharing;
 mod sizes;
 #[cfg(test)]
@@ -53,9 +54,8 @@ pub use pattern::Pattern;
 pub use promise::{PhaseEffect, Promise};
 pub(crate) use reallocation::can_be_retained;
 pub use remedy::CopyObstacle;
-pub(crate) use remedy::{
-    ProposedFix, is_no_worse, is_spread_already, is_worth_it, main_users, spreads_shared_memory,
-};
+pub(crate) use remedy::{ProposedFix, is_no_worse, is_spread_already, is_worth_it, main_users};
+pub(crate) use segments::segment_needs_spreading;
 pub(crate) use sizes::{bytes_at_once, faulted_bytes, resident_bytes};
 pub(crate) use usage::ObjectUsage;
 pub use verdict::{Diagnosis, Verdict, WhyNoFindings};

@@ -44,15 +44,22 @@ pub fn find_misplaced(
         .collect();
     let all_non_local = weighted_places(&what_if.view.accesses).non_local();
 
+    let whole_process = proposal
+        .fixes
+        .first()
+        .and_then(|_| find_whole_process(what_if));
+    // One command then answers every object, whatever code has made it.
+    let moves_as_one = whole_process
+        .as_ref()
+        .is_some_and(|whole| what_if.view.profile.processes[whole.process.index()].lives_on);
+
     let mut alike: BTreeMap<_, Vec<&ProposedFix>> = BTreeMap::new();
     for proposed in &proposal.fixes {
-        let key = (&proposed.cause, proposed.pattern, FixKind::of(proposed));
+        let cause = if moves_as_one { "" } else { &proposed.cause };
+        let key = (cause, proposed.pattern, FixKind::of(proposed));
         alike.entry(key).or_default().push(proposed);
     }
 
-    let whole_process = alike
-        .first_key_value()
-        .and_then(|_| find_whole_process(what_if));
     let mut findings = Vec::new();
     for ((_, pattern, kind), fixes) in alike {
         let of_groups = fixes
@@ -88,7 +95,7 @@ impl FixKind {
         match &proposed.fix.placement {
             _ if !proposed.pays => FixKind::Nothing,
             Placement::AsTouched => FixKind::OnlyPin,
-            placement if placement.is_spread() => FixKind::Spread,
+            Placement::Over(nodes) if nodes.len() > 1 => FixKind::Spread,
             Placement::Copied => FixKind::Copy,
             placement if placement.moves_pages() => FixKind::MoveEachTurn,
             Placement::Over(_) | Placement::WithAllocator | Placement::Mapped(_) => FixKind::Place,

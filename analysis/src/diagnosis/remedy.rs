@@ -8,6 +8,7 @@ use super::gain::{MOVE_NS_FOR_EACH_BYTE, RunTime};
 use super::gathering::gather_turn_takers;
 use super::grouping::Group;
 use super::pattern::{Pattern, WORTH_FIXING};
+use super::segments::segment_needs_spreading;
 use super::sizes::bytes_at_once;
 use crate::counting::{Frequencies, saturating_sum};
 use crate::traffic::{Access, Flow, NodeView};
@@ -162,18 +163,6 @@ pub fn is_worth_it(whole_run: &Flow, before: &Flow, after: &Flow) -> bool {
     saving > WORTH_FIXING / 2.0 * (before.weight + before.excess)
 }
 
-/// Tells whether a fix spreads memory that several processes use. Each process's own memory goes with it
-/// from node to node, and crowds none in the long run, so such a fix is judged by its own accesses alone.
-pub fn spreads_shared_memory<'a>(
-    view: &NodeView,
-    fix: &Fix,
-    mut accesses: impl Iterator<Item = &'a Access<'a>>,
-) -> bool {
-    let is_by_another_process =
-        |access: &Access| view.profile.thread(access.sample.thread).process != access.block.process;
-    fix.placement.is_spread() && accesses.any(is_by_another_process)
-}
-
 /// Spreading an object again would only even out what chance has put on the nodes, or has made it
 /// seem from these accesses.
 pub fn is_spread_already<'a>(
@@ -183,7 +172,7 @@ pub fn is_spread_already<'a>(
     after: &Flow,
     accesses: impl Iterator<Item = &'a Access<'a>>,
 ) -> bool {
-    if !fix.placement.is_spread() {
+    if !matches!(&fix.placement, Placement::Over(nodes) if nodes.len() > 1) {
         return false;
     }
     let visits = count_visits(accesses).max(1) as f64;
@@ -231,23 +220,13 @@ impl FixChooser<'_, '_> {
         let (before, after) = self.flows(group, &fix);
         let is_only_today =
             matches!(fix.placement, Placement::AsTouched) && !self.clearly_saves(group, &fix);
-        let is_judged_alone =
-            spreads_shared_memory(self.what_if.view, &fix, group.judged.iter().copied());
-        let traffic = if is_judged_alone {
-            &before
-        } else {
-            &self.whole_run
-        };
-        let pays = !is_only_today
-            && !is_spread_already(
-                self.what_if.view,
-                &fix,
-                &before,
-                &after,
-                group.judged.iter().copied(),
-            )
-            && is_worth_it(traffic, &before, &after)
-            && is_no_worse(&before, &after, group.judged.len());
+        let view = self.what_if.view;
+        let judged = group.judged.iter().copied();
+        let helps = segment_needs_spreading(view, &fix, judged.clone()).unwrap_or_else(|| {
+            is_worth_it(&self.whole_run, &before, &after)
+                && !is_spread_already(view, &fix, &before, &after, judged)
+        });
+        let pays = !is_only_today && helps && is_no_worse(&before, &after, group.judged.len());
         if pays {
             self.whole_run = self.whole_run.replacing(&before, &after);
         }

@@ -4,6 +4,7 @@
 //! That is safe only if all its work is done from that node, and the node has room.
 
 use super::constraints::fill_if_full;
+use super::remedy::main_nodes;
 use crate::traffic::{Access, frequencies_of, weight_of};
 use crate::what_if::WhatIf;
 use memprof_profile::Profile;
@@ -22,7 +23,7 @@ pub struct WholeProcess {
     pub process: ProcessId,
     /// The node that does its work.
     pub node: NodeId,
-    /// The other nodes that have its memory, in order.
+    /// The other nodes that have more than a trifle of its memory, in order.
     pub strayed_to: Vec<NodeId>,
     /// Its threads may run on other nodes too.
     pub is_free: bool,
@@ -55,11 +56,15 @@ pub fn find_whole_process(what_if: &WhatIf) -> Option<WholeProcess> {
 
     let is_free = |access: &&Access| view.is_free(access.sample.thread);
     let held = profile.residency.as_ref()?.by_node.0.iter();
-    let nodes = held.filter_map(|&(node, _)| node);
+    let nodes = main_nodes(
+        held.filter_map(|&(node, bytes)| Some((node?, bytes)))
+            .filter(|&(other, _)| other != node)
+            .collect(),
+    );
     Some(WholeProcess {
         process,
         node,
-        strayed_to: nodes.filter(|&other| other != node).collect(),
+        strayed_to: nodes,
         is_free: 2 * weight_of(steady().filter(is_free)) > weight_of(steady()),
     })
 }

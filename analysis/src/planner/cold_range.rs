@@ -3,7 +3,7 @@
 //! Most single pages of any large object have no sample. So a stretch counts only if it is long
 //! enough that even use would have given it many.
 
-use crate::counting::{ENOUGH_SAMPLES, count_distinct, share};
+use crate::counting::{ENOUGH_SAMPLES, count_distinct, saturating_sum, share};
 use memprof_plan::Percentages;
 use memprof_profile::{Object, Profile, Sample};
 
@@ -20,56 +20,73 @@ const NEARLY_ALL: f64 = 0.9;
 
 /// A stretch of each of an object's blocks.
 #[derive(Clone, Copy)]
-pub struct ColdRange {
+pub struct BlockRange {
     /// Where it lies.
     pub part: Percentages,
     /// Its share of the object's accesses.
     pub access_share: f64,
 }
 
-impl ColdRange {
+impl BlockRange {
     /// Returns its share of the object's bytes.
     pub fn byte_share(self) -> f64 {
         f64::from(self.part.to - self.part.from) / SLICES as f64
     }
 }
 
-/// `samples` are the object's own.
-pub fn find_cold_range(
-    profile: &Profile,
-    object: &Object,
-    samples: &[&Sample],
-) -> Option<ColdRange> {
-    if !is_known_throughout(profile, object, samples) {
-        return None;
+/// How much each hundredth of an object's blocks is used.
+#[derive(Clone)]
+pub struct UseBySlice {
+    weights: [u64; SLICES],
+    samples: usize,
+}
+
+impl UseBySlice {
+    /// `samples` are the object's own. Returns `None` if they might hide some of its use.
+    pub fn of(profile: &Profile, object: &Object, samples: &[&Sample]) -> Option<UseBySlice> {
+        if !is_known_throughout(profile, object, samples) {
+            return None;
+        }
+        let mut weights = [0u64; SLICES];
+        for sample in samples {
+            let block = profile.instance_of(sample);
+            let offset = sample.address.0.saturating_sub(block.start.0);
+            let slice = (share(offset, block.size) * SLICES as f64) as usize;
+            let weight = &mut weights[slice.min(SLICES - 1)];
+            *weight = weight.saturating_add(sample.weight);
+        }
+        Some(UseBySlice {
+            weights,
+            samples: samples.len(),
+        })
     }
 
-    let mut weights = [0u64; SLICES];
-    for sample in samples {
-        let block = profile.instance_of(sample);
-        let offset = sample.address.0.saturating_sub(block.start.0);
-        let slice = (share(offset, block.size) * SLICES as f64) as usize;
-        let weight = &mut weights[slice.min(SLICES - 1)];
-        *weight = weight.saturating_add(sample.weight);
+    /// Returns the stretch that is used far less than the rest, if there is one.
+    pub fn cold_range(&self) -> Option<BlockRange> {
+        // The samples show where a busy part ends only roughly, so it keeps one more slice.
+        let (from, to) = coldest_stretch(&self.weights);
+        let from = from + usize::from(from > 0);
+        let to = to - usize::from(to < SLICES && to > 0);
+        let slices = to.saturating_sub(from);
+        let samples_if_even = (self.samples * slices / SLICES) as u64;
+        (slices >= FEWEST_SLICES && samples_if_even >= ENOUGH_SAMPLES).then(|| self.range(from, to))
     }
 
-    // The samples show where a busy part ends only roughly, so it keeps one more slice.
-    let (from, to) = coldest_stretch(&weights);
-    let from = from + usize::from(from > 0);
-    let to = to - usize::from(to < SLICES && to > 0);
-    let slices = to.saturating_sub(from);
-    if slices < FEWEST_SLICES || ((samples.len() * slices / SLICES) as u64) < ENOUGH_SAMPLES {
-        return None;
+    /// Returns what is beyond the first `byte_share` of each block, which is below 1.
+    pub fn beyond(&self, byte_share: f64) -> BlockRange {
+        self.range((byte_share * SLICES as f64) as usize, SLICES)
     }
 
-    let sum = |weights: &[u64]| weights.iter().copied().fold(0, u64::saturating_add);
-    Some(ColdRange {
-        part: Percentages {
-            from: from as u8,
-            to: to as u8,
-        },
-        access_share: share(sum(&weights[from..to]), sum(&weights)),
-    })
+    fn range(&self, from: usize, to: usize) -> BlockRange {
+        let sum = |weights: &[u64]| saturating_sum(weights.iter().copied());
+        BlockRange {
+            part: Percentages {
+                from: from as u8,
+                to: to as u8,
+            },
+            access_share: share(sum(&self.weights[from..to]), sum(&self.weights)),
+        }
+    }
 }
 
 /// Tells whether the object has pages throughout, and its samples show all that happens in it.

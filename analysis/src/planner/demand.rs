@@ -5,11 +5,11 @@
 //! rule can send it to a slow tier. All other resident memory is *fixed*, and stays in DRAM.
 
 use super::by_page::{PageClasses, PageGroup};
-use super::cold_range::{ColdRange, find_cold_range};
+use super::cold_range::UseBySlice;
 use super::decision::{CapacityPoint, ObjectDemand, Obstacle};
+use super::dram::{Claim, Dram};
 use super::footprints::{
-    EMPTY_FOOTPRINT, add_footprint, footprint_of, mean_bytes, peak, remove_footprint, scaled,
-    share_that_fits,
+    EMPTY_FOOTPRINT, add_footprint, footprint_of, mean_bytes, peak, remove_footprint,
 };
 use super::subjects::obstacle;
 use crate::analysis::Analysis;
@@ -25,6 +25,9 @@ const SWEEP_STEPS: u64 = 20;
 /// Memory that cannot move is ignored if the capacity is this many times its size.
 const NEGLIGIBLE_RATIO: u64 = 100;
 
+/// An object with fewer resident bytes than this is not worth a rule.
+const FEWEST_MOVABLE_BYTES: u64 = 16 << 10;
+
 /// Objects are ranked by their waiting if this many samples measured some.
 const ENOUGH_WAITING_SAMPLES: u64 = 10 * ENOUGH_SAMPLES;
 
@@ -33,9 +36,6 @@ const SAMPLES_FOR_EACH_THAT_WAITED: u64 = 10;
 
 /// Accesses still count for this much then, because a stream that never waits needs bandwidth.
 const WORTH_OF_ACCESSES: f64 = 0.1;
-
-/// Objects make way for a larger one only if together they are worth less than this share of it.
-const CLEARLY_LESS: f64 = 0.5;
 
 /// The limits on DRAM to predict for.
 #[derive(Clone, Debug)]
@@ -53,17 +53,6 @@ pub struct Demand {
     fixed: Footprint,
     by_page: PageClasses,
     ranks_by_waiting: bool,
-}
-
-/// A movable object, or one of the two parts of one that has a cold range.
-struct Claim {
-    object: ObjectIndex,
-    /// This is where the cold range lies, if that is what this is.
-    cold_part: Option<Percentages>,
-    footprint: Footprint,
-    access_share: f64,
-    /// How much it matters for each byte.
-    priority: f64,
 }
 
 /// The use of a movable object and of all that goes with it, as shares of the whole program's.
@@ -109,10 +98,11 @@ impl Demand {
         for &index in objects {
             let object = &profile.objects[index];
             let footprint = footprint_of(profile, object);
-            if matches!(
+            let can_have_a_rule = matches!(
                 obstacle(analysis, index),
                 None | Some(Obstacle::ProcessHasEnded)
-            ) {
+            );
+            if can_have_a_rule && peak(&footprint) >= FEWEST_MOVABLE_BYTES {
                 movable.insert(index, footprint);
             } else if object.kind != ObjectKind::Pool {
                 add_footprint(&mut fixed, &footprint);
@@ -133,20 +123,25 @@ impl Demand {
         let mut claims = Vec::new();
         for (&object, footprint) in &movable {
             let twin_usage = twins.get(&object).and_then(|twin| usages.get(twin));
+            // Samples miss a twin, and so say nothing of its parts.
+            let slices = UseBySlice::of(
+                profile,
+                &profile.objects[object],
+                analysis.samples_of(object),
+            )
+            .filter(|_| twin_usage.is_none());
+            let cold_range = slices.as_ref().and_then(UseBySlice::cold_range);
             let whole = Claim {
+                slices: slices.map(Box::new),
                 object,
                 cold_part: None,
                 footprint: *footprint,
                 access_share: usages[&object].accesses,
                 priority: worth(*twin_usage.unwrap_or(&usages[&object])) / mean_bytes(footprint),
             };
-            match find_cold_range(
-                profile,
-                &profile.objects[object],
-                analysis.samples_of(object),
-            ) {
-                Some(range) if twin_usage.is_none() => claims.extend(whole.divide(range)),
-                _ => claims.push(whole),
+            match cold_range {
+                Some(range) => claims.extend(whole.divide(range)),
+                None => claims.push(whole),
             }
         }
         claims.sort_by(|left, right| right.priority.total_cmp(&left.priority));
@@ -200,25 +195,22 @@ impl Demand {
 
     /// Fills `capacity` bytes of DRAM, and sends each object that does not fit to the slow tier.
     pub(super) fn assign(&self, capacity: u64) -> TierAssignment {
-        let mut dram = Dram {
-            capacity,
-            used: EMPTY_FOOTPRINT,
-            kept: Vec::new(),
-        };
         // Odds and ends should not push out an object that fits exactly.
-        if self.fixed_bytes() > capacity / NEGLIGIBLE_RATIO {
-            dram.used = self.fixed;
-        }
-        for position in 0..self.claims.len() {
-            dram.offer(&self.claims, position);
-        }
+        let is_negligible = self.fixed_bytes() <= capacity / NEGLIGIBLE_RATIO;
+        let fixed = if is_negligible {
+            EMPTY_FOOTPRINT
+        } else {
+            self.fixed
+        };
+        let mut claims = self.claims.clone();
+        let dram = Dram::filled(capacity, fixed, &mut claims);
 
         let mut fast = dram.used;
         let mut slow = EMPTY_FOOTPRINT;
 
         let mut slow_share = 0.0;
         let mut choices: BTreeMap<ObjectIndex, TierChoice> = BTreeMap::new();
-        for (position, claim) in self.claims.iter().enumerate() {
+        for (position, claim) in claims.iter().enumerate() {
             let choice = choices.entry(claim.object).or_insert(TierChoice {
                 object: claim.object,
                 demand: ObjectDemand::default(),
@@ -256,67 +248,6 @@ impl Demand {
             point,
             choices: choices.into_values().collect(),
         }
-    }
-}
-
-/// DRAM while it is being filled.
-struct Dram {
-    capacity: u64,
-    used: Footprint,
-    /// The positions of the claims that are in it, in order.
-    kept: Vec<usize>,
-}
-
-impl Dram {
-    /// Takes the next claim if it fits, or if it is worth more than those that would have to make way.
-    fn offer(&mut self, claims: &[Claim], position: usize) {
-        let claim = &claims[position];
-        let mut used = self.used;
-        let mut staying = self.kept.len();
-        let mut lost_worth = 0.0;
-        while share_that_fits(&claim.footprint, &used, self.capacity) < 1.0 {
-            let Some(last) = staying.checked_sub(1) else {
-                return;
-            };
-            let displaced = &claims[self.kept[last]];
-            lost_worth += displaced.worth();
-            if lost_worth >= CLEARLY_LESS * claim.worth() {
-                return;
-            }
-            remove_footprint(&mut used, &displaced.footprint);
-            staying = last;
-        }
-
-        self.used = used;
-        add_footprint(&mut self.used, &claim.footprint);
-        for displaced in self.kept.split_off(staying) {
-            if share_that_fits(&claims[displaced].footprint, &self.used, self.capacity) == 1.0 {
-                add_footprint(&mut self.used, &claims[displaced].footprint);
-                self.kept.push(displaced);
-            }
-        }
-        self.kept.push(position);
-    }
-}
-
-impl Claim {
-    fn worth(&self) -> f64 {
-        self.priority * mean_bytes(&self.footprint)
-    }
-
-    /// Returns the busy part, and then the cold range.
-    fn divide(self, range: ColdRange) -> [Claim; 2] {
-        let part = |cold_part, byte_share: f64, access_share: f64| Claim {
-            object: self.object,
-            cold_part,
-            footprint: scaled(&self.footprint, byte_share),
-            access_share: self.access_share * access_share,
-            priority: self.priority * access_share / byte_share.max(f64::MIN_POSITIVE),
-        };
-        [
-            part(None, 1.0 - range.byte_share(), 1.0 - range.access_share),
-            part(Some(range.part), range.byte_share(), range.access_share),
-        ]
     }
 }
 

@@ -12,7 +12,7 @@ use super::room::Room;
 use super::targets::Target;
 use crate::diagnosis::{
     MOVE_NS_FOR_EACH_BYTE, RunTime, bytes_at_once, faulted_bytes, is_no_worse, is_spread_already,
-    is_worth_it, spreads_shared_memory,
+    is_worth_it, segment_needs_spreading,
 };
 use crate::traffic::{Access, Flow, NodeView, weight_of};
 use crate::what_if::{Fix, Placement, Seats, WhatIf};
@@ -123,29 +123,21 @@ impl<'a> Draft<'a> {
         let today = Flow::today(&what_if.view.distances, accesses.clone());
         let without_rule = what_if.flow_as_touched(accesses.clone());
         let with_rule = what_if.flow(&fix, accesses.clone());
-        let is_judged_alone = spreads_shared_memory(what_if.view, &fix, accesses.clone());
-        let traffic = if is_judged_alone {
-            &without_rule
-        } else {
-            &self.whole_run
-        };
-        if !is_worth_it(traffic, &without_rule, &with_rule)
-            || is_spread_already(
-                what_if.view,
-                &fix,
-                &without_rule,
-                &with_rule,
-                accesses.clone(),
-            )
-            || !is_no_worse(&today, &with_rule, samples)
-        {
+        if !is_no_worse(&today, &with_rule, samples) {
             return Err(Obstacle::NoGain);
         }
-
-        let saving = traffic.cost() - traffic.replacing(&without_rule, &with_rule).cost();
-        let saved_ns = saving * time.mean_local_ns(what_if.view, accesses);
-        if 2.0 * placing_ns(what_if.view, target, &option.rule) > saved_ns {
-            return Err(Obstacle::BlocksTooShortLived);
+        match segment_needs_spreading(what_if.view, &fix, accesses.clone()) {
+            Some(true) => {}
+            Some(false) => return Err(Obstacle::NoGain),
+            None => {
+                let saving = self
+                    .saving(target, &fix, &without_rule, &with_rule)
+                    .ok_or(Obstacle::NoGain)?;
+                let saved_ns = saving * time.mean_local_ns(what_if.view, accesses);
+                if 2.0 * placing_ns(what_if.view, target, &option.rule) > saved_ns {
+                    return Err(Obstacle::BlocksTooShortLived);
+                }
+            }
         }
 
         let mut room = self.room.clone();
@@ -168,6 +160,22 @@ impl<'a> Draft<'a> {
         self.placements
             .extend(target.objects.iter().map(|&object| (object, rule.clone())));
         Ok(())
+    }
+
+    /// Returns how much of the modelled cost a rule saves, if that is enough to be worth it.
+    fn saving(
+        &self,
+        target: &Target,
+        fix: &Fix,
+        without_rule: &Flow,
+        with_rule: &Flow,
+    ) -> Option<f64> {
+        let accesses = in_memory(&target.accesses);
+        let pays = is_worth_it(&self.whole_run, without_rule, with_rule)
+            && !is_spread_already(self.what_if.view, fix, without_rule, with_rule, accesses);
+        pays.then(|| {
+            self.whole_run.cost() - self.whole_run.replacing(without_rule, with_rule).cost()
+        })
     }
 
     /// Where such a thread happened to run says nothing of the next run.

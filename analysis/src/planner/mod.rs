@@ -19,6 +19,7 @@ mod cold_range;
 mod decision;
 mod demand;
 mod draft;
+mod dram;
 mod footprints;
 mod options;
 mod pins;

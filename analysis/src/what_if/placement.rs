@@ -20,11 +20,6 @@ pub enum Placement {
 }
 
 impl Placement {
-    /// Tells whether it deals the pages over several nodes.
-    pub fn is_spread(&self) -> bool {
-        matches!(self, Placement::Over(nodes) if nodes.len() > 1)
-    }
-
     /// Tells whether pages change node as time goes on.
     pub fn moves_pages(&self) -> bool {
         matches!(self, Placement::Mapped(map) if map.layout.axis == Axis::Time)

@@ -15,6 +15,7 @@ use memprof_trace::sample::{Census, MappingCensus, Probe};
 use memprof_trace::snapshot::LiveBlock;
 use memprof_trace::{NodeId, OriginId, Time};
 use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -24,6 +25,9 @@ const REST_NS_FOR_EACH_BLOCK: u64 = 5000;
 
 /// An origin lists the addresses of at most this many mappings.
 const MAX_ADDRESSES: usize = 256;
+
+/// A census lists at most this many origins of one process.
+const MAX_ORIGINS: usize = 1 << 14;
 
 impl Joiner {
     /// Passes on a census, unless the last one was too recent for a heap of this size.
@@ -316,7 +320,16 @@ impl<'a> Claims<'a> {
                 }
             }
         }
-        joined.origins.extend(self.origins.into_values());
+        let mut origins: Vec<OriginPages> = self.origins.into_values().collect();
+        if origins.len() > MAX_ORIGINS {
+            origins.sort_by_key(|pages| Reverse(pages.bytes.total()));
+            let mut rest = BytesByNode::default();
+            for pages in origins.drain(MAX_ORIGINS..) {
+                rest.merge(&pages.bytes);
+            }
+            joined.of_small_origins.push((self.process.id, rest));
+        }
+        joined.origins.append(&mut origins);
         joined.modules.append(&mut self.modules);
     }
 }

@@ -165,3 +165,65 @@ fn a_variable_cannot_be_retained() {
     let found = problem(text, PageSize::FOUR_KIB);
     assert_eq!(found, PlanProblem::RetainedVariable);
 }
+
+/// Returns the rules of a plan, given its text.
+fn rules_of(text: &str) -> Vec<PlanRule> {
+    let plan = read_bytes(text.as_bytes(), PageSize::FOUR_KIB).unwrap();
+    plan.rules.into_iter().map(|located| located.rule).collect()
+}
+
+fn plan_with(keys: &str) -> String {
+    format!("version = 1\n[[place]]\naction = 'bind'\nnodes = 1\n{keys}\n")
+}
+
+#[test]
+fn each_way_of_naming_memory_survives_being_written() {
+    let mut plans = Vec::from(
+        [
+            "file = '/models/*.gguf'\nmin_size = '1MiB'",
+            "segment = 'anonymous'\nsites = 'f'",
+            "segment = 'system-v'",
+            "range = 'a \"cold\" table'\npart = '25%-100%'",
+            "pid = 7\nstarted = 'ab-1'\naddresses = 'all'",
+            "pid = 7\naddresses = ['0x1000-0x3000', '0x7f0000000000-0x7f0000200000']",
+        ]
+        .map(plan_with),
+    );
+    plans.push("version = 1\n[[pin]]\npid = 7\ntids = [7, 9]\nnodes = 0".into());
+
+    for text in plans {
+        let rules = rules_of(&text);
+        let plan = CommentedPlan {
+            command: String::new(),
+            remarks: Vec::new(),
+            rules: vec![CommentedRule {
+                reason: String::new(),
+                rule: rules[0].clone(),
+            }],
+        };
+        assert_eq!(rules_of(&plan.to_toml(str::to_owned)), rules, "{text}");
+    }
+}
+
+#[test]
+fn memory_that_is_named_wrongly_is_refused() {
+    for (keys, expected) in [
+        ("file = 'models/weights'", PlanProblem::RelativePath),
+        ("range = ''", PlanProblem::EmptyName),
+        ("segment = 'posix'", PlanProblem::NoSuchSegment),
+        ("addresses = 'all'", PlanProblem::PidWithout("addresses")),
+        ("pid = [1, 2]\naddresses = 'all'", PlanProblem::SeveralPids),
+        (
+            "pid = 1\naddresses = '0x3000-0x1000'",
+            PlanProblem::NotAddresses,
+        ),
+        ("sites = 'f'\npart = '50%-25%'", PlanProblem::NotAPart),
+        ("range = 'r'\nmin_size = '1MiB'", PlanProblem::UnwantedSize),
+    ] {
+        assert_eq!(
+            problem(&plan_with(keys), PageSize::FOUR_KIB),
+            expected,
+            "{keys}"
+        );
+    }
+}

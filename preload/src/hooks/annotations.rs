@@ -4,7 +4,7 @@
 //! call stack by a small number, the stack's *slot*.
 
 use super::mapping_events;
-use crate::placement::{mappings, rules};
+use crate::placement::{named_ranges, rules};
 use crate::process::threads;
 use crate::runtime::arch;
 use crate::startup::begin::ensure_started;
@@ -25,7 +25,7 @@ extern "C" fn memprof_v1_name_range(start: *mut c_void, size: usize, name: *cons
     let name = unsafe { copy_name(name, &mut buffer) };
     mapping_events::log_map(start, size, MapKind::Named, name, None);
     if rules::are_in_force() {
-        mappings::after_naming(start as usize..(start as usize).saturating_add(size), name);
+        named_ranges::after_naming(start as usize..(start as usize).saturating_add(size), name);
     }
 }
 

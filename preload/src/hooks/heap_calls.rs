@@ -5,7 +5,7 @@
 
 use super::heap_events;
 use super::retained_heap::{self, Request};
-use crate::placement::{block_table, mappings, retention, rules, treatment};
+use crate::placement::{block_table, mapping_table, named_ranges, retention, rules, treatment};
 use crate::runtime::arch::Caller;
 use crate::runtime::this_thread;
 use core::ffi::c_void;
@@ -42,8 +42,8 @@ pub fn release(block: *mut c_void, real: impl FnOnce()) {
     heap_events::log_free(block);
 
     if rules::min_size() != rules::NO_BLOCK_MATCHES {
-        if mappings::may_have_named_ranges() {
-            mappings::before_block_goes(block as usize);
+        if mapping_table::may_have_named_ranges() {
+            named_ranges::before_block_goes(block as usize);
         }
         if block_table::may_be_tracked(block as usize) && keep_or_untreat(block as usize) {
             return;

@@ -5,7 +5,7 @@ use super::{bootstrap, heap_calls};
 use crate::placement::retention::{self, BlockClass, BlockForm};
 use crate::placement::rules::{self, MatchedRules};
 use crate::placement::treatment::{self, Treatment};
-use crate::placement::{block_table, mappings, sites};
+use crate::placement::{block_table, mapping_table, named_ranges, sites};
 use crate::process::{allocator, threads};
 use crate::runtime::arch::Caller;
 use crate::runtime::next::{FREE, REALLOC, forward};
@@ -18,8 +18,8 @@ use memprof_trace::log::event::RareEvent;
 #[inline(always)]
 pub fn resize(old: *mut c_void, size: usize, caller: Caller) -> *mut c_void {
     let min_planned = rules::min_size();
-    if min_planned != rules::NO_BLOCK_MATCHES && mappings::may_have_named_ranges() {
-        mappings::before_block_goes(old as usize);
+    if min_planned != rules::NO_BLOCK_MATCHES && mapping_table::may_have_named_ranges() {
+        named_ranges::before_block_goes(old as usize);
     }
     if min_planned != rules::NO_BLOCK_MATCHES
         && (size >= min_planned || block_table::may_be_tracked(old as usize))

@@ -1,4 +1,4 @@
-//! Places the mappings and the named ranges that a plan is for, and advises on their pages' size.
+//! Places the mappings that a plan is for, and advises on their pages' size.
 //!
 //! A memory policy keeps a mapping from joining its neighbours, and a rule with *stripes*, which
 //! are parts with different policies, cuts it into pieces that `mremap` refuses. So each placed
@@ -6,33 +6,19 @@
 //!
 //! Placing draws on a budget of extra kernel mappings, and `refund` gives a mapping's cost back. If
 //! one is cut in two, the piece from `shrunk_to` keeps the cost, and the one from `part` has none.
-//! A policy is *in force* until the program sets another kind. An entry that is taken out of the
-//! table is left vacant unless its `claim` is filled again.
+//! A policy is *in force* until the program sets another kind.
 
 use super::mapped_memory::MappedMemory;
+use super::mapping_table::{audit_matching, claim_entry, may_have_named_ranges, take_matching};
 use super::policy::{self, PlacedRange, Placement};
-use super::rules::MatchedRules;
-use super::table::{EntryClaim, TableEntry, TakenEntry};
+use super::table::TakenEntry;
 use super::treatment::Treatment;
-use super::{audit, layout, rules, sites};
-use crate::process::allocator;
+use super::{audit, layout, sites};
 use crate::runtime::arch::{self, PAGE_BYTES};
 use crate::runtime::sys::{self, ExistingPages};
 use core::num::NonZero;
 use core::ops::Range;
-use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicUsize};
-use memprof_plan::compiled::{CompiledSubject, RuleCounter};
-
-const TABLE_ENTRIES: usize = 4096;
-
-static TABLE: [TableEntry<PlacedRange>; TABLE_ENTRIES] =
-    [const { TableEntry::vacant() }; TABLE_ENTRIES];
-/// No entry from this one on has ever been used.
-static ENTRIES_USED: AtomicUsize = AtomicUsize::new(0);
-
-/// A named range has been placed at some time.
-static HAS_NAMED_RANGES: AtomicBool = AtomicBool::new(false);
+use memprof_plan::compiled::RuleCounter;
 
 /// Treats a mapping that the calling hook has just made, if a rule covers it.
 #[inline(never)]
@@ -57,25 +43,8 @@ pub fn after_map(start: usize, length: usize, memory: MappedMemory) {
     treat(&treatment, pages);
 }
 
-/// Treats a range that the program has just named, if a rule is for that name.
-#[inline(never)]
-pub fn after_naming(extent: Range<usize>, name: &[u8]) {
-    let mut matched = MatchedRules::default();
-    for rule in rules::all() {
-        if matches!(rule.spec.subject, CompiledSubject::NamedRange(wanted) if wanted.as_bytes() == name)
-        {
-            matched.add(rule);
-        }
-    }
-
-    release_named(&extent, ExistingPages::Stay);
-    if matched.placement.is_some() {
-        HAS_NAMED_RANGES.store(true, Relaxed);
-    }
-    treat(&Treatment::by(matched), arch::pages_inside(&extent));
-}
-
-fn treat(treatment: &Treatment, pages: Range<usize>) {
+/// Treats some pages, and remembers them if they are placed.
+pub fn treat(treatment: &Treatment, pages: Range<usize>) {
     // Advice on a whole mapping follows it through `mremap`, and goes when it goes.
     if let Some(advice) = treatment.advice(&pages) {
         advice.give_for_good(&pages);
@@ -86,62 +55,6 @@ fn treat(treatment: &Treatment, pages: Range<usize>) {
         treatment.spread_existing(&pages);
         // A service may never unmap it, and may be killed before it exits.
         audit_matching(|extent| *extent == pages);
-    }
-}
-
-/// Returns whether any heap block may hold a named range that has been placed.
-#[inline(always)]
-pub fn may_have_named_ranges() -> bool {
-    HAS_NAMED_RANGES.load(Relaxed)
-}
-
-/// Takes the policies off the named ranges in a heap block that is about to be freed or resized.
-#[inline(never)]
-pub fn before_block_goes(start: usize) {
-    if start == 0 || !allocator::tells_sizes() {
-        return;
-    }
-    // SAFETY: the block is live, and the allocator tells sizes.
-    let bytes = unsafe { allocator::usable_bytes(start) };
-    if bytes < PAGE_BYTES {
-        return;
-    }
-    // SAFETY: the block is live.
-    let fate = match unsafe { allocator::own_mapping(start) } {
-        Some(_) => ExistingPages::Stay,
-        None => ExistingPages::Move,
-    };
-    release_named(&(start..start + bytes), fate);
-}
-
-fn release_named(range: &Range<usize>, fate: ExistingPages) {
-    for TakenEntry {
-        claim,
-        object: placed,
-    } in take_matching(|extent| extent.start < range.end && range.start < extent.end)
-    {
-        if matches!(
-            placed.placement.rule.spec.subject,
-            CompiledSubject::NamedRange(_)
-        ) {
-            audit::check(&placed);
-            policy::clear(&placed.extent, fate);
-            placed.refund();
-        } else {
-            claim.fill(placed);
-        }
-    }
-}
-
-/// Checks the mappings that are still placed.
-pub fn audit_all() {
-    audit_matching(|_| true);
-}
-
-fn audit_matching(is_wanted: impl Fn(&Range<usize>) -> bool) {
-    for TakenEntry { claim, object } in take_matching(is_wanted) {
-        audit::check(&object);
-        claim.fill(object);
     }
 }
 
@@ -271,24 +184,4 @@ fn forget_pages(pages: &Range<usize>, mut visit: impl FnMut(PlacedRange)) {
             }
         }
     }
-}
-
-fn claim_entry() -> Option<EntryClaim<PlacedRange>> {
-    for (index, entry) in TABLE.iter().enumerate() {
-        if let Some(claim) = entry.claim_if_vacant() {
-            ENTRIES_USED.fetch_max(index + 1, Relaxed);
-            return Some(claim);
-        }
-    }
-    None
-}
-
-/// Takes out, one at a time, each mapping whose addresses satisfy `is_wanted`.
-fn take_matching(
-    is_wanted: impl Fn(&Range<usize>) -> bool,
-) -> impl Iterator<Item = TakenEntry<PlacedRange>> {
-    TABLE
-        .iter()
-        .take(ENTRIES_USED.load(Relaxed))
-        .filter_map(move |entry| entry.take_if(&is_wanted))
 }

@@ -8,7 +8,7 @@ use super::blocks::{self, ReleasedBlock};
 use super::page_size::{self, PageAdvice};
 use super::policy::Placement;
 use super::rules::{ActiveRule, MatchedRules};
-use super::{layout, mappings, rules, sites, spreading};
+use super::{layout, mapping_table, rules, sites, spreading};
 use crate::process::allocator;
 use crate::runtime::arch::{self, HUGE_PAGE_BYTES, PAGE_BYTES};
 use crate::runtime::sys::ExistingPages;
@@ -178,6 +178,6 @@ pub fn before_resize(start: usize, new_size: usize) -> FormerTreatment {
 pub fn before_exit() {
     if rules::are_in_force() {
         blocks::audit_all();
-        mappings::audit_all();
+        mapping_table::audit_all();
     }
 }

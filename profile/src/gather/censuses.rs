@@ -53,6 +53,9 @@ impl Gatherer<'_> {
             |process: ProcessId| self.wanted_processes.get(process.index()) == Some(&true);
         census.origins.retain(|pages| is_wanted(pages.process));
         census.modules.retain(|pages| is_wanted(pages.process));
+        census
+            .of_small_origins
+            .retain(|&(process, _)| is_wanted(process));
 
         let mut by_object: Vec<(ObjectIndex, OriginPages)> = Vec::new();
         for pages in std::mem::take(&mut census.origins) {
@@ -65,6 +68,9 @@ impl Gatherer<'_> {
         let mut total = bytes_of_all(&census.modules);
         if total.total() >= bytes_of_all(&self.censuses.modules).total() {
             self.censuses.modules = census.modules;
+        }
+        for (_, bytes) in &census.of_small_origins {
+            total.merge(bytes);
         }
         for parts in by_object.chunk_by(|left, right| left.0 == right.0) {
             let bytes = self.add_pages_of_object(parts);

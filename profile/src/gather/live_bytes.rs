@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 #[derive(Default)]
 pub struct LiveBytes {
     by_object: Vec<u64>,
-    /// These are each process's parts of those, by the object's position. None of them is 0.
-    by_process: FxHashMap<ProcessId, FxHashMap<u32, u64>>,
+    /// These are each process's parts of those.
+    by_process: FxHashMap<ProcessId, Growths>,
     /// A process's end is recorded before the interval that has its last allocations.
     ending: Vec<ProcessId>,
 }
@@ -30,12 +30,10 @@ impl LiveBytes {
                 .resize(self.by_object.len().max(object + 1), 0);
             self.by_object[object] = before.wrapping_add(growth);
 
-            let parts = self.by_process.entry(process).or_default();
-            let part = parts.entry(object as u32).or_default();
-            *part = part.wrapping_add(growth);
-            if *part == 0 {
-                parts.remove(&(object as u32));
-            }
+            self.by_process
+                .entry(process)
+                .or_default()
+                .push(object, growth);
         }
 
         // Format 1 has no rise, but blocks that come and go take at least the room of one.
@@ -57,12 +55,41 @@ impl LiveBytes {
     pub fn drop_ended(&mut self) -> Vec<ObjectIndex> {
         let mut changed = Vec::new();
         for process in self.ending.drain(..) {
-            for (object, bytes) in self.by_process.remove(&process).unwrap_or_default() {
-                let total = &mut self.by_object[object as ObjectIndex];
+            for (object, bytes) in self.by_process.remove(&process).unwrap_or_default().list {
+                let total = &mut self.by_object[object];
                 *total = total.wrapping_sub(bytes);
-                changed.push(object as ObjectIndex);
+                changed.push(object);
             }
         }
         changed
+    }
+}
+
+/// What one process has added to each object. For a million objects, a list takes a third of the room that
+/// a map would.
+#[derive(Default)]
+struct Growths {
+    list: Vec<(ObjectIndex, u64)>,
+}
+
+impl Growths {
+    fn push(&mut self, object: ObjectIndex, growth: u64) {
+        if self.list.len() == self.list.capacity() {
+            self.sum_by_object();
+            self.list.reserve(self.list.len() / 2);
+        }
+        self.list.push((object, growth));
+    }
+
+    fn sum_by_object(&mut self) {
+        self.list.sort_unstable();
+        self.list.dedup_by(|(object, growth), (kept_object, sum)| {
+            let is_same = object == kept_object;
+            if is_same {
+                *sum = sum.wrapping_add(*growth);
+            }
+            is_same
+        });
+        self.list.retain(|&(_, sum)| sum != 0);
     }
 }

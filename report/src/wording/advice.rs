@@ -109,7 +109,7 @@ pub fn text(profile: &Profile, advice: &Advice) -> String {
         } => String::from("Allocate or map the memory once, outside the loop, and use it again."),
         Advice::InterleaveSegment { .. } => String::from(
             "Interleave this segment over the nodes; a plan does so, and leaves each process's own \
-             memory local. The remote share will stay, but one node will no longer serve everything.",
+             memory local. The remote share will stay, but no node will serve more than its share.",
         ),
         Advice::MoveCachedFile { .. } => String::from(
             "Move the cached pages, as a plan does. Or drop the file from the cache (dd if=FILE \

@@ -219,7 +219,7 @@ fn placement_reason(reason: PlacementReason) -> String {
             format!("{}, so it gives up DRAM.", size_and_use(demand))
         }
         PlacementReason::RangeGivesUpDram(demand) => format!(
-            "a cold range of {}, so that gives up DRAM.",
+            "a range of {}, so that gives up DRAM.",
             size_and_use(demand)
         ),
         PlacementReason::KeepsDram(demand) => {

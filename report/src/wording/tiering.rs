@@ -36,7 +36,7 @@ pub fn notes(profile: &Profile, tiering: &Tiering) -> Vec<String> {
 /// Says what stays in DRAM under any plan.
 pub fn what_stays(fixed_bytes: u64) -> String {
     format!(
-        "Objects move whole, or lose one cold range. {} of stacks, small blocks and other memory that no \
+        "Objects move whole, or lose one range. {} of stacks, small blocks and other memory that no \
          rule can name stays in DRAM whatever the limit.",
         units::bytes(fixed_bytes)
     )

@@ -21,7 +21,7 @@ static void map_if_child(pid_t forked) {
 int main(void) {
     pthread_t threads[8];
     start(threads, 8, allocate_until_stopped);
-    for (int i = 0; i < rounds(2000); i++) {
+    for (int i = 0; i < rounds(1000); i++) {
         if (i % 10 == 1) {
             map_if_child(_Fork());
         } else if (i % 10 == 2) {

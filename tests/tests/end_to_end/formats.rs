@@ -81,6 +81,16 @@ fn assert_same_facts(now: &Value, then: &Value, place: &str) {
                 assert_same_facts(&now[position], item, &format!("{place}[{position}]"));
             }
         }
+        // The reasons that a warning gives in brackets are conclusions.
+        Value::String(warning) if place.contains(".warnings[") => {
+            let outside_brackets =
+                |text: &str| text.split(['(', ')']).step_by(2).collect::<String>();
+            assert_eq!(
+                outside_brackets(text(now)),
+                outside_brackets(warning),
+                "{place}"
+            );
+        }
         _ => assert_eq!(now, then, "{place}"),
     }
 }

@@ -45,7 +45,7 @@ fn each_of_thousands_of_rules_finds_its_object() {
 
     let run = scratch.memprof(&["run", "--plan", "plan.toml", "./app"]);
     let said = stderr_of(run, status::SUCCESS);
-    assert_eq!(said.matches(" in 1 block\n").count(), 2 * OBJECTS);
+    assert_eq!(said.matches(" in 1 block").count(), 2 * OBJECTS);
     assert_eq!(said.matches("had no such thread").count(), OBJECTS);
 
     let last_rule = format!("line {}: matched nothing", 9 * OBJECTS - 1);

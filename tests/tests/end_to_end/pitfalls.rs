@@ -158,7 +158,9 @@ fn named_ranges_keep_the_block_that_holds_them_in_dram() {
             .find(|rule| rule.starts_with(&format!("# {name}")))
             .expect(&plan)
     };
-    assert_contains(rule_for("subject"), "nodes = [0]");
+    assert_contains(rule_for("first half"), "nodes = [0]");
+    assert_contains(rule_for("second half"), "nodes = [0]");
+    assert_eq!(plan.matches("nodes = [2]").count(), 1, "{plan}");
     assert_contains(rule_for("named_ranges"), "nodes = [2]");
 }
 

@@ -30,7 +30,12 @@ fn plans_of_every_version_apply() {
     for version in 1..=memprof_plan::PLAN_VERSION {
         let path = root().join(format!("tests/recordings/plan-{version}.toml"));
         let said = outcome_of(&Scratch::default(), fs::read(path).unwrap());
-        assert_eq!(said.matches(": placed ").count(), 7, "{said}");
+        assert_eq!(said.matches(": placed ").count(), 6, "{said}");
+        // The program never touches its static table.
+        assert_contains(
+            &said,
+            "line 17: set a policy for 16.0 MiB in 1 block, and saw none of the pages",
+        );
         assert_eq!(said.matches("pinned 1 thread").count(), 1, "{said}");
         assert_eq!(said.lines().count(), 8, "{said}");
     }
@@ -214,7 +219,10 @@ fn assert_hazards_run_unharmed(action: &str, outcomes: &[&str]) {
 
 #[test]
 fn hazards_run_unharmed_when_placed() {
-    assert_hazards_run_unharmed("action = 'split'\nnodes = [0, 0]", &["placed "]);
+    assert_hazards_run_unharmed(
+        "action = 'split'\nnodes = [0, 0]",
+        &["placed ", "set a policy"],
+    );
 }
 
 #[test]

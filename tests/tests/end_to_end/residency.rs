@@ -113,3 +113,17 @@ fn named_tables_from_one_site_are_kept_or_demoted_each_by_itself() {
     assert_eq!(demoting.len(), 1, "{plan}");
     assert_contains(demoting[0], "range = \"cold\"");
 }
+
+#[test]
+fn a_busy_table_that_is_too_large_keeps_as_much_as_fits() {
+    let scratch = Scratch::default();
+    scratch.record(&[], &[&program("tables"), "plain", "64", "0.5"]);
+    let plan = plan_for(&scratch, "33MiB");
+    assert_eq!(plan.matches("[[place]]").count(), 1, "{plan}");
+    assert!(
+        ["50", "51"]
+            .iter()
+            .any(|from| plan.contains(&format!("part = \"{from}%-100%"))),
+        "{plan}"
+    );
+}

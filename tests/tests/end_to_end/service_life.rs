@@ -47,11 +47,9 @@ fn one_paused_redis_gives_separate_captures_under_the_name_it_was_invoked_by() {
         assert_eq!(report["processes"][0]["program"], "redis-server");
         assert_lacks(&report["objects"], "redis-check-rdb");
         assert_above(report.sum_of_kind("live_bytes", "heap"), 2000 * 8000);
-        assert_eq!(
-            report["objects"].to_string().contains("redisPopcount"),
-            counts_bits,
-            "{capture}"
-        );
+
+        let counting = scratch.report(&[capture, "--function", "redisPopcount"]);
+        assert_eq!(counting.samples("attributed") > 0, counts_bits, "{capture}");
     }
     scratch.run_memreport(&["--diff", "before", "after"]);
 }

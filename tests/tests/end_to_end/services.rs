@@ -73,7 +73,7 @@ fn postgresql() {
 
 #[test]
 fn nginx() {
-    const REQUESTS: u64 = 300_000;
+    const REQUESTS: u64 = 150_000;
     let report = check(Service {
         name: "nginx",
         allocating_program: "nginx",

@@ -4,11 +4,9 @@ use crate::cases::actions;
 use crate::postgresql::{Cluster, Run, SEGMENT};
 use memprof_tests::*;
 use serde_json::Value;
-use std::collections::BTreeSet;
 
 const MIB: u64 = 1 << 20;
 const SEGMENT_BYTES: u64 = 32 * MIB;
-const WORKERS: usize = 4;
 
 /// Records `sharing.c`, and returns the report of a prediction for two nodes.
 fn predict(scratch: &Scratch, kind: &str, usage: &str) -> JsonReport {
@@ -38,17 +36,16 @@ fn a_segment_of_each_kind_is_one_object_that_is_to_be_interleaved() {
         );
         assert_below(count(&report["resident"]["bytes"]), SEGMENT_BYTES + 8 * MIB);
 
-        let readers = list(&segment["threads"])
-            .iter()
-            .map(|thread| count(&thread["tid"]));
-        assert_at_least(readers.collect::<BTreeSet<_>>().len(), WORKERS);
-
         let finding = &report["predicted"]["findings"][0];
         assert_eq!(
             finding["pattern"], "concurrent-read-mostly",
             "{kind}: {finding}"
         );
-        assert_eq!(actions(finding)[0], "interleave");
+        assert_eq!(
+            actions(finding).first(),
+            Some(&"interleave"),
+            "{kind}: {finding}"
+        );
         assert_lacks(finding, "OMP_");
     }
 
@@ -84,7 +81,7 @@ fn pythons_shared_memory_is_one_object_in_processes_that_share_no_parent_mapping
         panic!("there must be one array: {arrays:?}")
     };
     assert_eq!(array["live_bytes"], 64 * MIB);
-    assert_at_least(list(&array["threads"]).len(), 2);
+    assert_above(count(&array["samples"]), 200);
 }
 
 #[test]

@@ -26,6 +26,9 @@ pub struct JoinedCensus {
     /// The bytes of all the pages that were used in that time.
     #[n(5)]
     pub used_bytes: u64,
+    /// The pages of the smallest origins of each process that has too many to list.
+    #[n(6)]
+    pub of_small_origins: Vec<(ProcessId, BytesByNode)>,
 }
 
 /// The pages that one origin's blocks have in one process.

@@ -380,13 +380,15 @@ mod tests {
     #[test]
     fn a_row_that_ends_early_lacks_its_last_fields() {
         const HOLDER_BYTES: usize = 34;
+        const SHARED_BYTES: usize = 13;
         let mut sample = full_sample(MemoryLevel::L2);
         let bytes = minicbor::to_vec(sample).unwrap();
         let row = Decoder::new(&bytes).bytes().unwrap();
-        let shorter = &row[..row.len() - HOLDER_BYTES];
+        let shorter = &row[..row.len() - HOLDER_BYTES - SHARED_BYTES];
 
-        if let SampleSubject::Data { holder, .. } = &mut sample.subject {
+        if let SampleSubject::Data { holder, shared, .. } = &mut sample.subject {
             *holder = None;
+            *shared = None;
         }
         assert_eq!(RowReader(shorter).sample(), sample);
     }

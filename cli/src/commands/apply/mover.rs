@@ -136,7 +136,9 @@ impl Mover {
                 for reason in reasons {
                     *result.left.entry(reason).or_default() += self.bytes_of(1);
                 }
-                progress.inc(self.bytes_of(pages.len()));
+                if !was_interrupted() {
+                    progress.inc(self.bytes_of(pages.len()));
+                }
             }
         });
         if let Err(error) = walk {

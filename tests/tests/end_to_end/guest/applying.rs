@@ -66,9 +66,13 @@ fn a_redis_that_has_left_its_memory_gets_it_back_with_no_restart() {
         "key:__rand_int__",
     ]);
     let before = percent_remote(&scratch, &pid, "3s");
-    assert_contains(
-        &scratch.run_memreport(&[]),
-        &format!("$ migratepages {pid} 0 1"),
+    let summary = scratch.run_memreport(&[]);
+    assert_eq!(
+        summary
+            .matches(&format!("$ migratepages {pid} 0 1"))
+            .count(),
+        1,
+        "{summary}"
     );
 
     scratch.run_memreport(&["--plan"]);

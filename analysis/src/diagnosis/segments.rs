@@ -1,0 +1,52 @@
+//! Decides whether a *segment*, which is memory that several processes use, is to be interleaved.
+//!
+//! Each of its pages lies with whichever process came to it first, which differs at every start. So one
+//! run's luck is no reason to leave it alone. Nor is it weighed against the processes' own memory, which
+//! goes with them from node to node.
+
+use crate::counting::share;
+use crate::traffic::{Access, NodeView};
+use crate::what_if::{Fix, Placement};
+use memprof_profile::Resident;
+use memprof_trace::NodeId;
+use memprof_trace::policy::PolicyMode;
+
+/// A segment lies evenly if each node has this much of its even share.
+const NEARLY_EVEN: f64 = 0.95;
+
+/// Returns `None` unless the fix interleaves a segment.
+pub fn segment_needs_spreading<'a>(
+    view: &NodeView,
+    fix: &Fix,
+    mut accesses: impl Iterator<Item = &'a Access<'a>>,
+) -> Option<bool> {
+    let profile = view.profile;
+    let nodes = match &fix.placement {
+        Placement::Over(nodes) if nodes.len() > 1 => nodes,
+        _ => return None,
+    };
+    let by_another_process = accesses
+        .find(|access| profile.thread(access.sample.thread).process != access.block.process)?;
+
+    let resident = profile.objects[by_another_process.block.object]
+        .resident
+        .as_deref();
+    let is_spread = view.assumption.is_none()
+        && resident.is_some_and(|resident| is_spread_over(nodes, resident));
+    Some(!is_spread)
+}
+
+fn is_spread_over(nodes: &[NodeId], resident: &Resident) -> bool {
+    let has_its_share = |&node: &NodeId| {
+        let mut by_node = resident.by_node.0.iter();
+        let bytes = by_node
+            .find(|(holder, _)| *holder == Some(node))
+            .map_or(0, |&(_, bytes)| bytes);
+        share(bytes, resident.bytes()) * nodes.len() as f64 >= NEARLY_EVEN
+    };
+    let is_interleaved = resident
+        .policy
+        .as_ref()
+        .is_some_and(|policy| policy.mode == PolicyMode::Interleave);
+    is_interleaved || nodes.iter().all(has_its_share)
+}
