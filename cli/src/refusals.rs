@@ -1,4 +1,5 @@
-//! Explains why the kernel has refused to place memory. A cause is named only if it is really there.
+//! Explains why the kernel has refused to place memory. A cause is named only if it is really
+//! there.
 
 use crate::machine::Cpuset;
 use memprof_sampler::procfs;

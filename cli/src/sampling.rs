@@ -80,7 +80,8 @@ pub struct SamplingFlags {
     #[arg(long, env = variables::PAUSED, value_parser = switch)]
     pub paused: bool,
 
-    /// Also measure how much of each mapping is in use. This clears the kernel's marks of recent use
+    /// Also measure how much of each mapping is in use. This clears the kernel's marks of recent
+    /// use
     #[arg(long, env = variables::WORKING_SET, value_parser = switch)]
     pub working_set: bool,
 }

@@ -1,7 +1,7 @@
 //! How a rule names files: by a path or by a file name, in which one `*` stands for any text.
 
-/// Tells whether a file's path matches a pattern. One with no `/` is matched against the path's last
-/// part. It neither allocates nor panics, so the library's hooks may call it.
+/// Tells whether a file's path matches a pattern. One with no `/` is matched against the path's
+/// last part. It neither allocates nor panics, so the library's hooks may call it.
 #[inline]
 pub fn matches(pattern: &str, path: &[u8]) -> bool {
     let pattern = pattern.as_bytes();

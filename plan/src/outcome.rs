@@ -36,7 +36,8 @@ pub enum Shortfall {
     UnseenThreads(u64),
     /// The rule is for a process that was running already.
     OnlyForApply,
-    /// The kernel took the policy, but this percentage of the pages that were checked lie elsewhere.
+    /// The kernel took the policy, but this percentage of the pages that were checked lie
+    /// elsewhere.
     Strayed(u8),
     /// The kernel refused the policy.
     Refused {

@@ -107,7 +107,8 @@ impl Draft {
     }
 }
 
-/// Calls an executable by the name of the link through which it was run, if that was always the same.
+/// Calls an executable by the name of the link through which it was run, if that was always the
+/// same.
 fn rename_executables(profile: &mut Profile) {
     let mut names: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     for process in profile.processes.iter().filter(|process| process.is_listed) {

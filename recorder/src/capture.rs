@@ -1,7 +1,7 @@
 //! Copies one stretch of a recording that is being made into a finished recording of its own.
 //!
-//! Such a *capture* has the samples of that stretch. Of what came before, it has the blocks that were
-//! still alive, and the records that number things, since later ones refer to those.
+//! Such a *capture* has the samples of that stretch. Of what came before, it has the blocks that
+//! were still alive, and the records that number things, since later ones refer to those.
 
 use crate::recording::LiveRecording;
 use memprof_join::{ReadOutcome, read_up_to_now};
@@ -93,7 +93,8 @@ impl Cutter {
             if matches!(&record, JoinedRecord::Interval(interval) if interval.start >= self.start) {
                 kept.extend(self.take_past());
             }
-            // The capture opens in a pause, so that nobody takes it to have seen memory being filled.
+            // The capture opens in a pause, so that nobody takes it to have seen memory being
+            // filled.
             let is_setup = matches!(record, JoinedRecord::Note(_, Note::Setup(_)));
             if self.keeps(&mut record) {
                 kept.push(record);

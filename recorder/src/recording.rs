@@ -84,7 +84,8 @@ impl LiveRecording {
         }
     }
 
-    /// Sets whether the working set is measured from the next census on, and returns whether it was.
+    /// Sets whether the working set is measured from the next census on, and returns whether it
+    /// was.
     pub fn watch_working_set(&self, watches: bool) -> bool {
         let watched = self.header().get(HeaderField::WatchesWorkingSet) != 0;
         self.header()

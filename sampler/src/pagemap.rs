@@ -59,14 +59,16 @@ impl PageMap {
         Ok(addresses.zip(words).map(entry).collect())
     }
 
-    /// Returns the pages that exist in a part of a mapping, but for those of files that are in `seen`.
+    /// Returns the pages that exist in a part of a mapping, but for those of files that are in
+    /// `seen`.
     pub fn unseen_pages(
         &self,
         mapping: &ProcessMapping,
         range: Range<u64>,
         seen: &mut FilePages,
     ) -> Vec<Address> {
-        // This fails for a process that has gone, and for a mapping that the kernel has in every one.
+        // This fails for a process that has gone, and for a mapping that the kernel has in every
+        // one.
         let mut entries = self.entries(range).unwrap_or_default();
         entries.retain(|&entry| entry.is_present() && seen.insert(mapping, entry));
         entries.into_iter().map(|entry| entry.address).collect()

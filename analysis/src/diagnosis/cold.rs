@@ -127,8 +127,8 @@ fn lies_in_dram(profile: &Profile, object: &Object) -> bool {
     saturating_sum(parts.map(|&(_, bytes)| bytes)) <= resident.bytes() / 2
 }
 
-/// Returns each array that has hardly any samples and yet may be busy, with the sampled array that it
-/// seems to be swept beside.
+/// Returns each array that has hardly any samples and yet may be busy, with the sampled array that
+/// it seems to be swept beside.
 pub fn busy_twins(profile: &Profile) -> BTreeMap<ObjectIndex, ObjectIndex> {
     let busy = fillings_that_may_hide_others(profile, &BTreeSet::new());
     let samples_of = |index: ObjectIndex| profile.objects[index].tally().samples;

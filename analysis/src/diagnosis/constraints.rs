@@ -1,5 +1,5 @@
-//! Finds the things other than a first touch that decide where a page goes: the page cache, a cpuset,
-//! a memory policy, or a node that is full.
+//! Finds the things other than a first touch that decide where a page goes: the page cache, a
+//! cpuset, a memory policy, or a node that is full.
 //!
 //! Each is blamed only where it was seen to be in force, and would have put the page where it is.
 //! An access's `user` is the node of its thread, and its `home` is the node of its page.
@@ -10,7 +10,8 @@ use memprof_trace::NodeId;
 use memprof_trace::backing::shared_memory_prefix;
 use memprof_trace::policy::{NodeFill, NodePolicy, PolicyMode};
 
-/// A node is full if less than one part in this many of it is free. The kernel keeps some in reserve.
+/// A node is full if less than one part in this many of it is free. The kernel keeps some in
+/// reserve.
 const FREE_PARTS_OF_A_FULL_NODE: u64 = 8;
 
 /// What kept a page from lying with its user.
@@ -28,7 +29,8 @@ pub enum Constraint {
     FullNode(NodeId),
 }
 
-/// Returns what placed the page of an access that was measured not to be local, if it was one of those.
+/// Returns what placed the page of an access that was measured not to be local, if it was one of
+/// those.
 pub fn find_constraint(profile: &Profile, access: &Access) -> Option<Constraint> {
     if was_cached_before(profile, access) {
         return Some(Constraint::PageCache);

@@ -32,8 +32,8 @@ impl Users {
     }
 }
 
-/// Returns what undoes the cause, if that lies outside the program's own loops. `wanted` are the nodes
-/// that use the memory from afar.
+/// Returns what undoes the cause, if that lies outside the program's own loops. `wanted` are the
+/// nodes that use the memory from afar.
 pub fn against_cause(origin: &PlacementOrigin, users: &Users, wanted: &[NodeId]) -> Option<Advice> {
     let constraint = match origin {
         PlacementOrigin::Constrained(constraint) => constraint,
@@ -54,7 +54,8 @@ pub fn against_cause(origin: &PlacementOrigin, users: &Users, wanted: &[NodeId])
     })
 }
 
-/// Returns the steps that put a whole process on its node: now if it is running, and at its next start.
+/// Returns the steps that put a whole process on its node: now if it is running, and at its next
+/// start.
 pub fn for_whole_process(profile: &Profile, whole: &WholeProcess) -> Vec<Advice> {
     let WholeProcess { process, node, .. } = *whole;
     let mut advice = Vec::new();

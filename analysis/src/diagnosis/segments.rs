@@ -1,8 +1,8 @@
 //! Decides whether a *segment*, which is memory that several processes use, is to be interleaved.
 //!
-//! Each of its pages lies with whichever process came to it first, which differs at every start. So one
-//! run's luck is no reason to leave it alone. Nor is it weighed against the processes' own memory, which
-//! goes with them from node to node.
+//! Each of its pages lies with whichever process came to it first, which differs at every start. So
+//! one run's luck is no reason to leave it alone. Nor is it weighed against the processes' own
+//! memory, which goes with them from node to node.
 
 use crate::counting::share;
 use crate::traffic::{Access, NodeView};

@@ -21,8 +21,8 @@ pub fn bytes_at_once(view: &NodeView, index: ObjectIndex) -> u64 {
         .max(allocated.unfreed_bytes)
 }
 
-/// Returns how many of those bytes have pages, which is estimated if no census found the object. One
-/// that a system call filled may show no faults, so one that was sampled counts whole.
+/// Returns how many of those bytes have pages, which is estimated if no census found the object.
+/// One that a system call filled may show no faults, so one that was sampled counts whole.
 pub fn resident_bytes(view: &NodeView, index: ObjectIndex) -> u64 {
     let object = &view.profile.objects[index];
     let faulted = faulted_bytes(view.profile, object.faults());

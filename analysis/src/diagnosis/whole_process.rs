@@ -1,7 +1,7 @@
 //! Finds out whether a whole process belongs on one node.
 //!
-//! An operator can move a whole process with common tools, however small or nameless its blocks are.
-//! That is safe only if all its work is done from that node, and the node has room.
+//! An operator can move a whole process with common tools, however small or nameless its blocks
+//! are. That is safe only if all its work is done from that node, and the node has room.
 
 use super::constraints::fill_if_full;
 use super::remedy::main_nodes;

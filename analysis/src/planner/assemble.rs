@@ -44,7 +44,8 @@ pub fn decide_plan(
     match whole_process {
         Some(whole) => {
             pins.extend(whole_process_rules(profile, whole));
-            // Rules for its objects would be of use only to a later run, which they cannot be named in.
+            // Rules for its objects would be of use only to a later run, which they cannot be named
+            // in.
             if profile.runs[0].setup.attached.is_some() {
                 draft.placements.clear();
             }

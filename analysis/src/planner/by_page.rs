@@ -1,15 +1,16 @@
 //! Predicts what a limit on DRAM would mean if single pages moved, as under the kernel's tiering.
 //!
-//! Pages are put into *classes* by how often they were sampled, and the busiest classes keep DRAM. A
-//! page with no sample is not idle: each sample counts for the class that its page would be in without
-//! it. So the pages that were never sampled get the share of those that were sampled once.
+//! Pages are put into *classes* by how often they were sampled, and the busiest classes keep DRAM.
+//! A page with no sample is not idle: each sample counts for the class that its page would be in
+//! without it. So the pages that were never sampled get the share of those that were sampled once.
 
 use super::footprints::{
     EMPTY_FOOTPRINT, add_footprint, mean_bytes, peak, scaled, share_that_fits,
 };
 use memprof_profile::{Footprint, Profile, Sample};
 
-/// Pages with fewer samples than this have a class for each count, and the rest one for each doubling.
+/// Pages with fewer samples than this have a class for each count, and the rest one for each
+/// doubling.
 const EXACT_COUNTS: usize = 4;
 
 /// What is predicted for one limit on DRAM, if single pages move.
@@ -135,7 +136,8 @@ impl PageClasses {
     }
 }
 
-/// Returns the totals of each class. Class 0 is that of the pages with no sample, which are not counted.
+/// Returns the totals of each class. Class 0 is that of the pages with no sample, which are not
+/// counted.
 fn count_classes(profile: &Profile, mut samples: Vec<&Sample>) -> Vec<ClassTotals> {
     let page_of = |sample: &Sample| {
         let page = profile.page_size().page_of(sample.address);

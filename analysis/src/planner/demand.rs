@@ -1,8 +1,8 @@
 //! Predicts which objects keep DRAM when there is only so much, and what share of the accesses they
 //! have. Those that matter most for each byte, over their lifetimes, are served first.
 //!
-//! An object's *footprint* is its resident size in each equal period of the run. It is *movable* if a
-//! rule can send it to a slow tier. All other resident memory is *fixed*, and stays in DRAM.
+//! An object's *footprint* is its resident size in each equal period of the run. It is *movable* if
+//! a rule can send it to a slow tier. All other resident memory is *fixed*, and stays in DRAM.
 
 use super::by_page::{PageClasses, PageGroup};
 use super::cold_range::UseBySlice;

@@ -40,8 +40,8 @@ pub struct Dram {
 }
 
 impl Dram {
-    /// Offers it each claim in turn, with `fixed` in it from the start. A claim that it has to cut keeps
-    /// its position, and the part that is left over is added to the list.
+    /// Offers it each claim in turn, with `fixed` in it from the start. A claim that it has to cut
+    /// keeps its position, and the part that is left over is added to the list.
     pub fn filled(capacity: u64, fixed: Footprint, claims: &mut Vec<Claim>) -> Dram {
         let mut dram = Dram {
             capacity,
@@ -65,7 +65,8 @@ impl Dram {
         dram
     }
 
-    /// Takes the next claim if it fits, or if it is worth more than those that would have to make way.
+    /// Takes the next claim if it fits, or if it is worth more than those that would have to make
+    /// way.
     fn offer(&mut self, claims: &[Claim], position: usize) {
         let claim = &claims[position];
         let mut used = self.used;

@@ -1,7 +1,7 @@
 //! Says how much memory each object really takes over time.
 //!
-//! A *footprint* is a size for each equal period of the run, so objects that are never alive together
-//! can share the same room. Address space that has no pages takes none.
+//! A *footprint* is a size for each equal period of the run, so objects that are never alive
+//! together can share the same room. Address space that has no pages takes none.
 
 use crate::diagnosis::faulted_bytes;
 use memprof_profile::{FOOTPRINT_PERIODS, Footprint, Object, ObjectKind, Profile};
@@ -38,8 +38,8 @@ pub fn footprint_of(profile: &Profile, object: &Object) -> Footprint {
     footprint.map(|bytes| bytes.saturating_sub(not_its_own))
 }
 
-/// Tells whether an object that no census found must be taken to have had all its pages. It may have
-/// lived between two censuses, or the recording may have none.
+/// Tells whether an object that no census found must be taken to have had all its pages. It may
+/// have lived between two censuses, or the recording may have none.
 fn may_have_gone_unseen(profile: &Profile, object: &Object) -> bool {
     match object.kind {
         ObjectKind::Heap | ObjectKind::Mmap | ObjectKind::Pool => true,
@@ -79,7 +79,8 @@ pub fn mean_bytes(footprint: &Footprint) -> f64 {
     (sum / FOOTPRINT_PERIODS as f64).max(1.0)
 }
 
-/// Returns the share of `footprint` that has room beside `used` in every period in which it is alive.
+/// Returns the share of `footprint` that has room beside `used` in every period in which it is
+/// alive.
 pub fn share_that_fits(footprint: &Footprint, used: &Footprint, capacity: u64) -> f64 {
     let mut share: f64 = 1.0;
     for (&own, &used) in footprint.iter().zip(used) {

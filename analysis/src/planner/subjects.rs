@@ -1,8 +1,8 @@
 //! Names an object so that a rule can recognise it in a later run, or says why that cannot be done.
 //!
 //! What a rule names is its *subject*. A variable is named by its symbol. Blocks are named by their
-//! *sites*, which are the call stacks in machine code that allocate them. Files and named ranges go by
-//! their names, and the mappings of a program that was attached to by their addresses.
+//! *sites*, which are the call stacks in machine code that allocate them. Files and named ranges go
+//! by their names, and the mappings of a program that was attached to by their addresses.
 
 use super::decision::Obstacle;
 use super::running::running_process;
@@ -57,7 +57,8 @@ pub fn is_placeable_range(object: &Object) -> bool {
         && object.resident.is_some()
 }
 
-/// Returns the process and the addresses of mappings whose making was not seen, if one has them all.
+/// Returns the process and the addresses of mappings whose making was not seen, if one has them
+/// all.
 fn addresses_of(object: &Object) -> Option<(ProcessId, Vec<Range<u64>>)> {
     let addresses = &object.resident.as_ref()?.addresses;
     let (process, _) = *addresses.first()?;
@@ -202,7 +203,8 @@ impl<'a> SubjectNamer<'a> {
         }
     }
 
-    /// Tells whether another object is segments of the same sort, and large enough to be taken for this.
+    /// Tells whether another object is segments of the same sort, and large enough to be taken for
+    /// this.
     fn has_rival(&self, index: ObjectIndex, min_size: u64) -> bool {
         let objects = &self.analysis.profile.objects;
         let source = &objects[index].details().source;

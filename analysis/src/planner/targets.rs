@@ -1,7 +1,7 @@
 //! Finds the *targets* of a plan: the objects that rules could place so as to carry out each fix.
 //!
-//! A rule places whole blocks. So a pool's objects and small named ranges count towards the block that
-//! *holds* them, and that block is judged afresh by all that is in it.
+//! A rule places whole blocks. So a pool's objects and small named ranges count towards the block
+//! that *holds* them, and that block is judged afresh by all that is in it.
 
 use super::decision::LeftAlone;
 use super::subjects::{is_placeable_range, obstacle};

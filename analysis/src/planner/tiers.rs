@@ -156,7 +156,8 @@ fn memory_bytes(profile: &Profile, nodes: &[NodeId]) -> Option<u64> {
     Some(bytes)
 }
 
-/// An object stays in DRAM with no rule, so only a busy one is worth the lines that make sure of it.
+/// An object stays in DRAM with no rule, so only a busy one is worth the lines that make sure of
+/// it.
 fn is_notable(demand: ObjectDemand) -> bool {
     demand.access_share >= NOTABLE_SHARE && demand.peak_bytes > 0
 }

@@ -1,8 +1,8 @@
 //! Finds the threads that do a program's work. Only they need a CPU each.
 //!
 //! Many programs start new threads for each step. Threads that follow one another fill one *post*,
-//! and a post is what gets a node. A process's *crew* is its busy posts. Processes that work on shared
-//! memory have one crew between them, which goes by the first of them, its *leader*.
+//! and a post is what gets a node. A process's *crew* is its busy posts. Processes that work on
+//! shared memory have one crew between them, which goes by the first of them, its *leader*.
 
 use super::access::Access;
 use crate::counting::{Frequencies, saturating_sum, share};

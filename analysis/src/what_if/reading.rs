@@ -152,9 +152,9 @@ impl<'a> WhatIf<'a> {
         (is_needed && yardstick.shows_owners(&turns)).then_some(turns)
     }
 
-    /// Free threads can be seated unevenly by chance. A node then makes most of the accesses to memory that
-    /// all of them use alike, and is still not its owner. So an owner's score must also be well below that
-    /// of such memory on the busiest node.
+    /// Free threads can be seated unevenly by chance. A node then makes most of the accesses to
+    /// memory that all of them use alike, and is still not its owner. So an owner's score must also
+    /// be well below that of such memory on the busiest node.
     fn most_excess_of_owners(&self, evidence: &Evidence, yardstick: Yardstick) -> f64 {
         let threads: BTreeSet<ThreadId> = evidence
             .accesses
@@ -193,7 +193,8 @@ impl<'a> WhatIf<'a> {
     }
 }
 
-/// Turns that do little better than one node for the whole run are only a change in the mix of users.
+/// Turns that do little better than one node for the whole run are only a change in the mix of
+/// users.
 fn beats_staying_put(evidence: &Evidence, turns: &ScoredFix) -> bool {
     turns.excess <= OWNED * evidence.score(Candidate::ONE_NODE).excess
 }

@@ -135,8 +135,8 @@ fn describe(barrier: Option<Barrier>) -> String {
 fn remedy(barrier: Barrier) -> Option<&'static str> {
     match barrier {
         Barrier::OtherUser(_) => Some(
-            "change user first, as in `runuser -u USER -- memprof record -o DIR -- PROGRAM`, with a \
-             DIR that this user can write",
+            "change user first, as in `runuser -u USER -- memprof record -o DIR -- PROGRAM`, with \
+             a DIR that this user can write",
         ),
         Barrier::NotPreloaded => Some("put `memprof record` after whatever clears the environment"),
         Barrier::Privileged | Barrier::Static => None,

@@ -168,7 +168,8 @@ impl Joiner {
         let may_be_arena = name.is_empty() || name == "[heap]" || name.starts_with("[anon:");
         space.add_kernel_mapping(range.clone(), origin, may_be_arena);
 
-        // The kernel also reports each change to the protection of a mapping that the library knows.
+        // The kernel also reports each change to the protection of a mapping that the library
+        // knows.
         if space.mappings.get(range.start).is_none() {
             space.shared_views.remove(range.clone());
         }

@@ -77,7 +77,8 @@ impl StreamWriter<'_> {
         self.process.space.modules.remove(range);
     }
 
-    /// Returns the position in the ledger at which a new mapping counts, and notes any view that it is.
+    /// Returns the position in the ledger at which a new mapping counts, and notes any view that it
+    /// is.
     fn site_of_mapping(&mut self, new: &LoggedMapping) -> u32 {
         // A mapping that moves is still the object that it was, and counts as allocated once more.
         if new.kind == MapKind::Remapped

@@ -142,8 +142,8 @@ pub enum PlanProblem {
     RelativePath,
     /// The value of `segment` is not one of the two.
     #[error(
-        "`segment` is \"anonymous\" or \"system-v\"; name any other shared memory with `file`, as in \
-         \"/dev/shm/cache\""
+        "`segment` is \"anonymous\" or \"system-v\"; name any other shared memory with `file`, as \
+         in \"/dev/shm/cache\""
     )]
     NoSuchSegment,
     /// The value of `part` cannot be read.

@@ -155,7 +155,8 @@ pub(super) fn name(value: &Spanned<String>) -> Result<String, Mistake> {
     Ok(value.get_ref().clone())
 }
 
-/// Reads `file`. The kernel gives a mapped file's path from the root, so a relative one cannot match.
+/// Reads `file`. The kernel gives a mapped file's path from the root, so a relative one cannot
+/// match.
 pub(super) fn file(value: &Spanned<String>) -> Result<String, Mistake> {
     let pattern = name(value)?.trim().to_owned();
     if pattern.contains('/') && !pattern.starts_with(['/', '*']) {

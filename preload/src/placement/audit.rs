@@ -19,7 +19,8 @@ const LARGE_BYTES: usize = 16 << 20;
 /// With fewer pages than this, chance can leave an interleaved object looking uneven.
 const FEWEST_TO_SHOW_UNEVENNESS: usize = 32;
 
-/// Multiples of the golden ratio, here as a fraction of 2³², fall evenly and in step with no stripes.
+/// Multiples of the golden ratio, here as a fraction of 2³², fall evenly and in step with no
+/// stripes.
 const GOLDEN_RATIO: u32 = 0x9e37_79b9;
 
 /// Looks at some of an object's pages, and adds what it finds to the rule's counters.

@@ -1,7 +1,7 @@
 //! Describes a new mapping as far as a plan cares, and readies the pages that it has already.
 //!
-//! A policy does not decide where a file's pages are cached, and the kernel moves only pages that the
-//! process has touched. So those that are in memory are mapped first.
+//! A policy does not decide where a file's pages are cached, and the kernel moves only pages that
+//! the process has touched. So those that are in memory are mapped first.
 
 use super::rules::ActiveRule;
 use crate::runtime::arch::{HUGE_PAGE_BYTES, PAGE_BYTES};
@@ -75,7 +75,8 @@ impl MappedMemory<'_> {
     }
 }
 
-/// Advice on a part of a mapping cuts it there, which the kernel refuses inside a reserved huge page.
+/// Advice on a part of a mapping cuts it there, which the kernel refuses inside a reserved huge
+/// page.
 fn can_be_cut(start: usize, bytes: usize) -> bool {
     // SAFETY: this advice changes no contents, and a new mapping has had no other.
     unsafe {
@@ -105,7 +106,8 @@ fn map_resident(pages: &Range<usize>) {
 }
 
 fn map_for_reading(start: usize, length: usize) {
-    // It stops with an error at the file's end. Pages that it misses stay put, as the audit will say.
+    // It stops with an error at the file's end. Pages that it misses stay put, as the audit will
+    // say.
     // SAFETY: reading changes no contents.
     _ = unsafe { sys::advise(start, length, libc::MADV_POPULATE_READ) };
 }

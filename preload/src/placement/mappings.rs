@@ -33,7 +33,8 @@ pub fn after_map(start: usize, length: usize, memory: MappedMemory) {
     let mut treatment = Treatment::by(rules);
     let mut pages = start..start + length;
     if let Some(placement) = &mut treatment.placement {
-        // The kernel rounds a mapping of reserved huge pages up, and a policy must cover whole ones.
+        // The kernel rounds a mapping of reserved huge pages up, and a policy must cover whole
+        // ones.
         let page_bytes = memory.page_bytes(start);
         pages.end = start + length.next_multiple_of(page_bytes);
         placement.page_bytes = NonZero::new(page_bytes).unwrap_or(layout::SMALL_PAGE);

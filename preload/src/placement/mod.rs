@@ -4,8 +4,9 @@
 //! `activation` takes a plan up and fills `rules`. Then `sites` recognises an allocation by its
 //! stack, and `treatment` does what its rules say: `policy` gives its pages a memory policy, and
 //! `page_size` advises the kernel about them. `blocks`, `advised_blocks`, `mappings` and
-//! `named_ranges` remember what has been done, and undo it before anyone else can have the addresses. `retention` keeps
-//! freed blocks as they are, `pinning` places threads, and `audit` checks where pages really are.
+//! `named_ranges` remember what has been done, and undo it before anyone else can have the
+//! addresses. `retention` keeps freed blocks as they are, `pinning` places threads, and `audit`
+//! checks where pages really are.
 
 pub mod activation;
 mod advised_blocks;

@@ -16,7 +16,8 @@ use memprof_plan::compiled::CompiledSubject;
 pub fn after_naming(extent: Range<usize>, name: &[u8]) {
     let mut matched = MatchedRules::default();
     for rule in rules::all() {
-        if matches!(rule.spec.subject, CompiledSubject::NamedRange(wanted) if wanted.as_bytes() == name)
+        if let CompiledSubject::NamedRange(wanted) = rule.spec.subject
+            && wanted.as_bytes() == name
         {
             matched.add(rule);
         }
@@ -49,10 +50,11 @@ pub fn before_block_goes(start: usize) {
 }
 
 fn release_named(range: &Range<usize>, fate: ExistingPages) {
+    let overlaps = |extent: &Range<usize>| extent.start < range.end && range.start < extent.end;
     for TakenEntry {
         claim,
         object: placed,
-    } in take_matching(|extent| extent.start < range.end && range.start < extent.end)
+    } in take_matching(overlaps)
     {
         if matches!(
             placed.placement.rule.spec.subject,

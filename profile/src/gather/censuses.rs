@@ -148,7 +148,8 @@ impl Gatherer<'_> {
                 in_busiest = std::cmp::max_by_key(in_busiest, used, |used| used.at_most);
             }
 
-            // The kernel counts a shared page for each process that uses it, and does not say which.
+            // The kernel counts a shared page for each process that uses it, and does not say
+            // which.
             let index = parts[0].0;
             let used = if profile.objects[index].is_shared() {
                 in_busiest

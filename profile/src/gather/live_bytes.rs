@@ -65,8 +65,8 @@ impl LiveBytes {
     }
 }
 
-/// What one process has added to each object. For a million objects, a list takes a third of the room that
-/// a map would.
+/// What one process has added to each object. For a million objects, a list takes a third of the
+/// room that a map would.
 #[derive(Default)]
 struct Growths {
     list: Vec<(ObjectIndex, u64)>,

@@ -180,8 +180,8 @@ impl<'a> Translation<'a> {
         Some(FoundObject { index, extent })
     }
 
-    /// Returns the object at an address of a module's own tables, if the profile has one there, and the
-    /// address at which the answer may next change.
+    /// Returns the object at an address of a module's own tables, if the profile has one there, and
+    /// the address at which the answer may next change.
     pub fn listed_part(&self, origin: OriginId, address: u64) -> (Option<ObjectIndex>, u64) {
         let target = self.origins.get(origin.index()).map(|known| &known.target);
         let Some(&OriginTarget::Module(module)) = target else {

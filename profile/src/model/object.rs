@@ -219,7 +219,8 @@ impl HeldSamples {
 /// The totals of an object's blocks. A variable counts as one block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Allocated {
-    /// How many blocks were allocated. Under a time filter, those that were alive at its start count.
+    /// How many blocks were allocated. Under a time filter, those that were alive at its start
+    /// count.
     pub count: u64,
     /// Their bytes.
     pub bytes: u64,

@@ -24,7 +24,8 @@ pub struct Tally {
     pub places_for_cost: Places,
     /// The nanoseconds stalled, or the cycles of latency, on memory that was not local.
     pub cost: u64,
-    /// The same on any memory, near or far, but for the accesses that a cache is known to have served.
+    /// The same on any memory, near or far, but for the accesses that a cache is known to have
+    /// served.
     pub waiting: u64,
     /// The sum of the periods of those that no cache is known to have served.
     pub periods_in_memory: u64,

@@ -5,8 +5,8 @@ use super::canvas::{BLUE, Canvas, DrawResult, FONT, LONGEST_AXIS, TITLE_FONT};
 use crate::{Report, units};
 use plotters::prelude::*;
 
-/// Draws a line through the predicted capacities for each way of moving memory. That for objects leaves
-/// out any capacity that is too small even for what cannot move to a slow tier.
+/// Draws a line through the predicted capacities for each way of moving memory. That for objects
+/// leaves out any capacity that is too small even for what cannot move to a slow tier.
 pub fn draw(report: &Report, canvas: &Canvas) -> DrawResult {
     let Some(tiering) = &report.tiering else {
         return Ok(());

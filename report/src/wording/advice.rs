@@ -38,8 +38,8 @@ pub fn action(advice: &Advice) -> &'static str {
 pub fn text(profile: &Profile, advice: &Advice) -> String {
     match advice {
         Advice::PinThreadsFirst => format!(
-            "Pin the threads first ({}): they may run on any node, and what follows holds only while \
-             they stay put.",
+            "Pin the threads first ({}): they may run on any node, and what follows holds only \
+             while they stay put.",
             ways_to_pin(profile)
         ),
         Advice::PinTurnTakersTogether => {
@@ -113,7 +113,8 @@ pub fn text(profile: &Profile, advice: &Advice) -> String {
         ),
         Advice::MoveCachedFile { .. } => String::from(
             "Move the cached pages, as a plan does. Or drop the file from the cache (dd if=FILE \
-             iflag=nocache count=0) while nothing maps it, and read it again under the right policy.",
+             iflag=nocache count=0) while nothing maps it, and read it again under the right \
+             policy.",
         ),
         Advice::ApplyPlan(_) => String::from(
             "A plan can move the pages now, with no restart. What follows makes the change last.",
@@ -122,8 +123,8 @@ pub fn text(profile: &Profile, advice: &Advice) -> String {
             "Keep the process's threads on node {node}, so that they stay with their memory."
         ),
         Advice::MoveProcess(whole) => format!(
-            "Move the process's memory to node {}, with no restart. `memreport --plan` and `memprof \
-             apply` do the same at a bounded rate.",
+            "Move the process's memory to node {}, with no restart. `memreport --plan` and \
+             `memprof apply` do the same at a bounded rate.",
             whole.node
         ),
         Advice::StartOnNode { process, node } => operators::start_on_node(profile, *process, *node),
@@ -135,17 +136,18 @@ pub fn text(profile: &Profile, advice: &Advice) -> String {
              program, or a rule of a plan.",
         ),
         Advice::ChangeThreadPolicy => String::from(
-            "Change or remove what sets that policy: a flag of numactl such as --membind, NUMAPolicy= \
-             in a systemd unit, or a call of set_mempolicy in the program.",
+            "Change or remove what sets that policy: a flag of numactl such as --membind, \
+             NUMAPolicy= in a systemd unit, or a call of set_mempolicy in the program.",
         ),
         Advice::ChangeCpuset { allowed, wanted } => operators::change_cpuset(allowed, wanted),
         Advice::FreeNode(node) => format!(
-            "Make room on node {node}, by moving other programs off it or dropping its cached files. If \
-             this program fills it alone, spread its threads and their memory over more nodes."
+            "Make room on node {node}, by moving other programs off it or dropping its cached \
+             files. If this program fills it alone, spread its threads and their memory over more \
+             nodes."
         ),
         Advice::StopBalancer => String::from(
-            "Place the memory with a policy or a plan, which the balancer leaves alone. Once threads \
-             and pages are in place, it can also be switched off, for the whole machine.",
+            "Place the memory with a policy or a plan, which the balancer leaves alone. Once \
+             threads and pages are in place, it can also be switched off, for the whole machine.",
         ),
         Advice::UseSwitchOf(runtime) => operators::runtime_switch(*runtime),
     }

@@ -12,8 +12,8 @@ use memprof_trace::{NodeId, ProcessId};
 pub fn constraint(profile: &Profile, constraint: &Constraint) -> String {
     match constraint {
         Constraint::PageCache => String::from(
-            "These are a file's pages in the page cache. No page fault of this run read them in, so \
-             they lie wherever the file was first read or written.",
+            "These are a file's pages in the page cache. No page fault of this run read them in, \
+             so they lie wherever the file was first read or written.",
         ),
         Constraint::Cpuset(allowed) => {
             format!(
@@ -91,9 +91,9 @@ fn how_to_start(profile: &Profile, process: ProcessId, flags: &str, settings: &s
 /// Says how to let a process have memory where it runs.
 pub fn change_cpuset(allowed: &[NodeId], wanted: &[NodeId]) -> String {
     format!(
-        "Add {} to the cpuset (cpuset.mems; AllowedMemoryNodes= in systemd, --cpuset-mems in Docker, \
-         or the job's or the pod's settings), or run the threads on {}. No policy or plan can leave a \
-         cpuset.",
+        "Add {} to the cpuset (cpuset.mems; AllowedMemoryNodes= in systemd, --cpuset-mems in \
+         Docker, or the job's or the pod's settings), or run the threads on {}. No policy or plan \
+         can leave a cpuset.",
         names::nodes(wanted),
         names::nodes(allowed)
     )
@@ -109,6 +109,7 @@ pub fn runtime_switch(runtime: Runtime) -> String {
         Runtime::MySql => "innodb_numa_interleave=ON",
     };
     format!(
-        "The program has a switch of its own for this: {switch}. Its effect is not predicted, so time it."
+        "The program has a switch of its own for this: {switch}. Its effect is not predicted, so \
+         time it."
     )
 }

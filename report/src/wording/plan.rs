@@ -24,8 +24,8 @@ pub fn tier_problem(problem: TierProblem) -> String {
              plan with --slow-nodes"
         }
         TierProblem::SlowTierOutsideCpuset => {
-            "the program's cpuset has no node of the slow tier; add one to its cpuset.mems, and name it \
-             with --slow-nodes"
+            "the program's cpuset has no node of the slow tier; add one to its cpuset.mems, and \
+             name it with --slow-nodes"
         }
         TierProblem::NoFastNodes => {
             "--slow-nodes names every DRAM node of the recorded machine; name only those of the \
@@ -55,8 +55,8 @@ pub fn remark(report: &Report, remark: &PlanRemark) -> String {
             diagnosis::assumption(profile, assumption)
         ),
         PlanRemark::KeepsToCapacity { point, fixed_bytes } if !point.fits => format!(
-            "This plan cannot keep to {} of DRAM. {} Moving single pages, as the kernel's tiering does, \
-             is predicted to keep {} of accesses in it.",
+            "This plan cannot keep to {} of DRAM. {} Moving single pages, as the kernel's tiering \
+             does, is predicted to keep {} of accesses in it.",
             units::bytes(point.fast_capacity),
             super::tiering::what_stays(*fixed_bytes),
             percent(point.by_page.predicted_fast_share)
@@ -64,8 +64,8 @@ pub fn remark(report: &Report, remark: &PlanRemark) -> String {
         PlanRemark::IsForRunning(pids) => {
             let pids: Vec<String> = pids.iter().map(ToString::to_string).collect();
             format!(
-                "The rules with a pid are for that running process, and no other: use `memprof apply --plan \
-                 FILE -p {}`.",
+                "The rules with a pid are for that running process, and no other: use `memprof \
+                 apply --plan FILE -p {}`.",
                 pids.join(",")
             )
         }
@@ -136,7 +136,8 @@ fn obstacle(obstacle: Obstacle) -> String {
         Obstacle::NoRoom => "the right nodes have too little memory".to_owned(),
         Obstacle::OutsideCpuset => "the program's cpuset lacks the right nodes".to_owned(),
         Obstacle::ProcessHasEnded => String::from(
-            "only its addresses are known, and its process has ended; record the program from its start",
+            "only its addresses are known, and its process has ended; record the program from its \
+             start",
         ),
     }
 }

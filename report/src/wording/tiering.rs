@@ -18,8 +18,8 @@ pub fn notes(profile: &Profile, tiering: &Tiering) -> Vec<String> {
     let unsampled = if has_working_set {
         "Pages outside the working set count as idle."
     } else {
-        "A page with no sample may still be busy, so this is cautious; record with --working-set for a \
-         sharper answer."
+        "A page with no sample may still be busy, so this is cautious; record with --working-set \
+         for a sharper answer."
     };
     vec![
         what_is_counted(profile, tiering),
@@ -36,8 +36,8 @@ pub fn notes(profile: &Profile, tiering: &Tiering) -> Vec<String> {
 /// Says what stays in DRAM under any plan.
 pub fn what_stays(fixed_bytes: u64) -> String {
     format!(
-        "Objects move whole, or lose one range. {} of stacks, small blocks and other memory that no \
-         rule can name stays in DRAM whatever the limit.",
+        "Objects move whole, or lose one range. {} of stacks, small blocks and other memory that \
+         no rule can name stays in DRAM whatever the limit.",
         units::bytes(fixed_bytes)
     )
 }
@@ -46,13 +46,13 @@ fn what_is_counted(profile: &Profile, tiering: &Tiering) -> String {
     let bytes = units::bytes(tiering.resident_bytes);
     match &profile.residency {
         Some(residency) => format!(
-            "This counts all {bytes} of resident memory, but not {} of code, which the kernel shares and \
-             can drop.",
+            "This counts all {bytes} of resident memory, but not {} of code, which the kernel \
+             shares and can drop.",
             units::bytes(residency.code_bytes)
         ),
         None => format!(
-            "This recording has no count of resident pages, so this counts only the {bytes} that the \
-             program was seen to allocate."
+            "This recording has no count of resident pages, so this counts only the {bytes} that \
+             the program was seen to allocate."
         ),
     }
 }

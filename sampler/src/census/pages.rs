@@ -1,7 +1,7 @@
 //! Finds which of a process's pages exist, and asks for their nodes.
 //!
-//! A very large mapping is cut into *cells*, and only a *window* of consecutive pages is looked at in
-//! each.
+//! A very large mapping is cut into *cells*, and only a *window* of consecutive pages is looked at
+//! in each.
 
 use crate::pagemap::{FilePages, PageEntry, PageMap};
 use crate::{ProcessMapping, sys};

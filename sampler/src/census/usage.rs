@@ -1,8 +1,8 @@
 //! Measures the *working set*: how much of each mapping is used in some stretch of time.
 //!
-//! Writing to `clear_refs` makes the kernel forget which pages were used, and `smaps` later says how
-//! many have been since. The kernel chooses what to evict by the same marks, so this is done only
-//! if the user asks.
+//! Writing to `clear_refs` makes the kernel forget which pages were used, and `smaps` later says
+//! how many have been since. The kernel chooses what to evict by the same marks, so this is done
+//! only if the user asks.
 
 use super::worker::CensusRequest;
 use crate::{sys, sysfs};

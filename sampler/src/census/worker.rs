@@ -16,8 +16,8 @@ use rustc_hash::FxHashMap;
 /// The process has been forked, and has not called exec since.
 const PF_FORKNOEXEC: u64 = 0x40;
 
-/// Reading policies keeps a process from changing its mappings meanwhile. So the wait until the next
-/// reading is this many times as long, once the run is long enough.
+/// Reading policies keeps a process from changing its mappings meanwhile. So the wait until the
+/// next reading is this many times as long, once the run is long enough.
 const POLICY_REST_RATIO: u64 = 1000;
 
 /// What a census is to cover.

@@ -46,7 +46,8 @@ pub enum SharedPages {
     Move,
 }
 
-/// Moves some pages of a process to a node, and returns the kernel's error for each, if it gave one.
+/// Moves some pages of a process to a node, and returns the kernel's error for each, if it gave
+/// one.
 pub fn move_pages(
     pid: Pid,
     pages: &[Address],
@@ -63,7 +64,8 @@ pub fn move_pages(
         SharedPages::Leave => MPOL_MF_MOVE,
         SharedPages::Move => MPOL_MF_MOVE_ALL,
     };
-    // SAFETY: all three lists have the stated length, and moving a page never changes what it holds.
+    // SAFETY: all three lists have the stated length, and moving a page never changes what it
+    // holds.
     check(unsafe {
         libc::syscall(
             libc::SYS_move_pages,

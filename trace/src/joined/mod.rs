@@ -133,8 +133,8 @@ pub enum JoinedRecord {
     /// A process was found in these surroundings.
     #[n(15)]
     Surroundings(#[n(0)] ProcessId, #[n(1)] Box<Surroundings>),
-    /// A process that lives on has these blocks, mappings and named ranges of a page or more, the oldest
-    /// first.
+    /// A process that lives on has these blocks, mappings and named ranges of a page or more, the
+    /// oldest first.
     #[n(16)]
     LiveBlocks(#[n(0)] ProcessId, #[n(1)] Vec<(OriginId, Range<u64>)>),
 }

@@ -1,7 +1,7 @@
 //! Finds the memory of running processes that each rule of a plan is for.
 //!
-//! Mappings and variables are found from outside. Heap blocks and named ranges are known only to the
-//! recording that a process is making, if it was started with the library.
+//! Mappings and variables are found from outside. Heap blocks and named ranges are known only to
+//! the recording that a process is making, if it was started with the library.
 
 use super::processes::TargetProcess;
 use crate::attach;
@@ -32,7 +32,8 @@ pub struct Block {
     pub pid: Pid,
     /// The whole pages in it.
     pub pages: Range<u64>,
-    /// The parts of those that are mapped and that no earlier rule has taken, each with its mapping.
+    /// The parts of those that are mapped and that no earlier rule has taken, each with its
+    /// mapping.
     pub pieces: Vec<(Range<u64>, ProcessMapping)>,
 }
 

@@ -121,8 +121,8 @@ fn carry_out(
     let results = mover.move_all(work, counts);
     say(&summary::of_moves(plan, work, counts, &results))?;
     if was_interrupted() {
-        let text = "Interrupted. The pages that have moved stay where they are; apply the plan again to \
-            go on.";
+        let text = "Interrupted. The pages that have moved stay where they are; apply the plan \
+                    again to go on.";
         say(&[text.to_owned()])?;
         return Ok(ExitCode::from(INTERRUPTED));
     }

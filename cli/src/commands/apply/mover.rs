@@ -1,7 +1,7 @@
 //! Counts where a rule's pages lie, and moves those that are elsewhere.
 //!
-//! It moves one huge page's worth at a time. The program waits for a page only while that page is being
-//! copied, and stopping between two steps leaves nothing half done.
+//! It moves one huge page's worth at a time. The program waits for a page only while that page is
+//! being copied, and stopping between two steps leaves nothing half done.
 
 use super::blocks::{Block, RuleWork};
 use super::layout::BlockLayout;
@@ -182,7 +182,8 @@ impl Mover {
             attempt = memory::move_pages(pid, pages, node, *shared);
         }
 
-        // A huge page moves at its first small page, and the kernel then reports errors for the rest.
+        // A huge page moves at its first small page, and the kernel then reports errors for the
+        // rest.
         let nodes = memory::page_nodes(pid.0, pages).unwrap_or_default();
         let mut reasons = Vec::new();
         for (index, now) in nodes.into_iter().enumerate() {

@@ -100,7 +100,8 @@ fn describe_refusal(error: &io::Error) -> String {
     }
 }
 
-/// Returns each thread that a rule names in one process, or `None` in place of one that is not there.
+/// Returns each thread that a rule names in one process, or `None` in place of one that is not
+/// there.
 fn threads_of(
     plan: &CheckedPlan,
     located: &LocatedRule,

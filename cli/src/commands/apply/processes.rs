@@ -35,7 +35,8 @@ impl TargetProcess {
             .any(|named| named.pid == pid && !process.is(named))
         {
             bail!(
-                "{name} was made for an earlier process that had the pid {pid}; record this one, and plan again"
+                "{name} was made for an earlier process that had the pid {pid}; record this one, \
+                 and plan again"
             );
         }
         if rules().any(|rule| process.takes(rule)) {
@@ -51,7 +52,8 @@ impl TargetProcess {
         }
         let wanted: Vec<String> = wanted.into_iter().collect();
         bail!(
-            "{name} was made for {}, and not for process {pid} ({}); record this one, and plan again",
+            "{name} was made for {}, and not for process {pid} ({}); record this one, and plan \
+             again",
             memprof_report::units::listed(&wanted, 4),
             process.name()
         )
@@ -59,11 +61,19 @@ impl TargetProcess {
 
     fn find(pid: Pid) -> Result<TargetProcess> {
         let is_a_process = procfs::process_of(Tid(pid.0)) == Some(pid) && !procfs::is_gone(pid);
-        let surroundings = surroundings_of(pid).filter(|_| is_a_process).with_context(|| {
-            format!("there is no process {pid}; for one in a container, give its pid as seen from here")
-        })?;
+        let surroundings = surroundings_of(pid)
+            .filter(|_| is_a_process)
+            .with_context(|| {
+                format!(
+                    "there is no process {pid}; for one in a container, give its pid as \
+                     seen from here"
+                )
+            })?;
         let link = std::fs::read_link(format!("/proc/{pid}/exe")).with_context(|| {
-            format!("cannot look into process {pid}; run this as its user, or as root with CAP_SYS_PTRACE")
+            format!(
+                "cannot look into process {pid}; run this as its user, or as root with \
+                 CAP_SYS_PTRACE"
+            )
         })?;
 
         let command = procfs::command(pid).unwrap_or_default();

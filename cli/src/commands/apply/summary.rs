@@ -152,11 +152,12 @@ fn with_hindrance(rule: &RuleWork, counts: &PageCounts, mut parts: Vec<String>) 
 fn describe_hindrance(hindrance: Hindrance) -> String {
     match hindrance {
         Hindrance::NeedsRestart => String::from(
-            "not applied, since it acts as memory is allocated; start the program with `memprof run`",
+            "not applied, since it acts as memory is allocated; start the program with `memprof \
+             run`",
         ),
         Hindrance::BlocksUnknown => String::from(
-            "not applied, since the blocks of a process are known only while it is being recorded; plan \
-             from `memprof record -p`, or start the program with `memprof record --paused`",
+            "not applied, since the blocks of a process are known only while it is being recorded; \
+             plan from `memprof record -p`, or start the program with `memprof record --paused`",
         ),
         Hindrance::OutsideCpuset(node) => {
             format!("not applied, since the process's cpuset lacks node {node}")
@@ -167,7 +168,8 @@ fn describe_hindrance(hindrance: Hindrance) -> String {
 fn why_it_stayed(reason: &StayReason) -> String {
     match reason {
         StayReason::Shared => String::from(
-            "which other processes have too (a rule for a file or a segment moves that, given CAP_SYS_NICE)",
+            "which other processes have too (a rule for a file or a segment moves that, given \
+             CAP_SYS_NICE)",
         ),
         StayReason::NoRoom(node) => format!("since node {node} is nearly full"),
         StayReason::Busy => "which the kernel could not let go of just then".to_owned(),
@@ -206,12 +208,13 @@ pub fn of_the_future(targets: &[TargetProcess], work: &[RuleWork]) -> Vec<String
         [] => return Vec::new(),
         [node] if targets.iter().all(|target| allocates_only_on(target, node)) => {
             return vec![format!(
-                "Pages that are allocated later will go to node {node} too, where all the threads run."
+                "Pages that are allocated later will go to node {node} too, where all the threads \
+                 run."
             )];
         }
         _ => {
-            "Pages that are allocated later are not covered, since a policy cannot be set from outside. \
-            Apply a plan again, or start the program under one with `memprof run`."
+            "Pages that are allocated later are not covered, since a policy cannot be set from \
+             outside. Apply a plan again, or start the program under one with `memprof run`."
         }
     };
 

@@ -43,8 +43,8 @@ pub(super) fn record(arguments: &RecordArguments, scope: &Scope) -> Result<()> {
     make_new_recording(arguments, scope)
 }
 
-/// Lets a paused recording sample for a while. With `-o`, that stretch also becomes a recording of its
-/// own.
+/// Lets a paused recording sample for a while. With `-o`, that stretch also becomes a recording of
+/// its own.
 fn resume_for_a_while(
     arguments: &RecordArguments,
     scope: &Scope,

@@ -42,8 +42,8 @@ pub fn prepare_to_record() {
     SignalSet::of([]).block_only();
 }
 
-/// Makes this process ignore the signals by which a service is asked to stop. Those go to all of its
-/// processes at once, and a recorder must see the program out.
+/// Makes this process ignore the signals by which a service is asked to stop. Those go to all of
+/// its processes at once, and a recorder must see the program out.
 pub fn outlast_the_program() {
     for signal in [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGQUIT] {
         signals::ignore(signal);

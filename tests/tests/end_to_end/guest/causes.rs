@@ -8,7 +8,8 @@ use serde_json::Value;
 
 const ON_NODE_0: [&str; 3] = ["taskset", "--cpu-list", "0"];
 
-/// Records `tables.c` with these arguments after the words of `wrapper`, and returns the first finding.
+/// Records `tables.c` with these arguments after the words of `wrapper`, and returns the first
+/// finding.
 pub(super) fn first_finding(scratch: &Scratch, wrapper: &[&str], arguments: &[&str]) -> Value {
     let mut command = scratch.command(wrapper);
     command.args([

@@ -1,5 +1,5 @@
-//! These tests run inside a *cpuset*: a group of processes that may use only some CPUs and nodes, as
-//! a batch job or a container is.
+//! These tests run inside a *cpuset*: a group of processes that may use only some CPUs and nodes,
+//! as a batch job or a container is.
 
 use super::causes::first_finding;
 use crate::cases::actions;
