@@ -4,7 +4,7 @@
 //! keeps only some samples, each weighted by how many it stands for. Shares go by weight, but
 //! whether there are enough samples goes by how many were kept.
 
-use super::advice::{Advice, Hindrance};
+use super::advice::{Advice, Hindrance, Runtime};
 use super::constraints::Constraint;
 use super::finding::{Conclusion, Finding, FindingDetail, Misplacement};
 use super::gain::{RunTime, Saving};
@@ -274,13 +274,26 @@ impl MisplacedObjects<'_, '_> {
             _ => advice.extend(self.with_operators_steps(time, in_source, &users, whole_process)),
         }
 
-        if whole_process.is_none() {
-            advice.extend(
-                operators::runtime_with_switch(profile, &finding.objects, &users)
-                    .map(Advice::UseSwitchOf),
-            );
+        let runtime = operators::runtime_with_switch(profile, &finding.objects, &users);
+        if let Some(runtime) = runtime.filter(|_| whole_process.is_none()) {
+            advice.push(Advice::UseSwitchOf(runtime));
+            // A runtime's memory is not the user's to copy or spread, but a policy can spread it.
+            let is_used_by_all = matches!(self.kind, FixKind::Spread | FixKind::Copy);
+            if is_used_by_all && against_cause.is_none() && runtime != Runtime::LlamaCpp {
+                advice.extend(self.start_interleaved(time, &users));
+            }
         }
         advice
+    }
+
+    /// Returns the advice to interleave a whole process, unless that would harm its other objects.
+    fn start_interleaved(&self, time: &RunTime, users: &Users) -> Option<Advice> {
+        let nodes = main_users(self.what_if, &self.judged);
+        replay_all_memory_on(self.what_if, time, &nodes)?;
+        Some(Advice::StartInterleaved {
+            process: users.busiest,
+            nodes,
+        })
     }
 
     fn with_operators_steps(
@@ -306,13 +319,7 @@ impl MisplacedObjects<'_, '_> {
             advice = vec![Advice::InterleaveSegment {
                 running: users.running.clone(),
             }];
-            let nodes = main_users(self.what_if, &self.judged);
-            if replay_all_memory_on(self.what_if, time, &nodes).is_some() {
-                advice.push(Advice::StartInterleaved {
-                    process: users.busiest,
-                    nodes,
-                });
-            }
+            advice.extend(self.start_interleaved(time, users));
         } else if !users.running.is_empty()
             && self.what_if.view.assumption.is_none()
             && self.can_be_applied()

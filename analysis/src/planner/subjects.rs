@@ -105,6 +105,7 @@ pub struct SubjectNamer<'a> {
     analysis: &'a Analysis<'a>,
     /// Every site of every object, under each call that it has.
     sites_by_call: HashMap<&'a MachineCall, Vec<ObjectSite<'a>>>,
+    all_programs: BTreeSet<&'a Option<String>>,
 }
 
 impl<'a> SubjectNamer<'a> {
@@ -122,9 +123,11 @@ impl<'a> SubjectNamer<'a> {
                 }
             }
         }
+        let processes = analysis.profile.processes.iter();
         SubjectNamer {
             analysis,
             sites_by_call,
+            all_programs: processes.map(|process| &process.program).collect(),
         }
     }
 
@@ -134,6 +137,10 @@ impl<'a> SubjectNamer<'a> {
         let mut programs = BTreeSet::new();
         for sample in self.analysis.samples_of(index) {
             programs.insert(&profile.process_of(sample.thread).program);
+        }
+        // An object with no sample can only be that of a program that was recorded.
+        if programs.is_empty() {
+            programs.extend(&self.all_programs);
         }
         if programs.len() > 1 {
             return None;

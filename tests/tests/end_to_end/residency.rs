@@ -112,6 +112,7 @@ fn named_tables_from_one_site_are_kept_or_demoted_each_by_itself() {
         .collect();
     assert_eq!(demoting.len(), 1, "{plan}");
     assert_contains(demoting[0], "range = \"cold\"");
+    assert_contains(demoting[0], "program = \"tables\"");
 }
 
 #[test]

@@ -127,6 +127,25 @@ fn java() {
 }
 
 #[test]
+fn javas_workers_are_left_on_both_nodes_and_its_own_switch_is_named() {
+    let scratch = Scratch::default();
+    let source = in_repository("tests/workloads/Scanners.java");
+    scratch.run(&["javac", "-d", ".", &source]);
+    scratch.record(&[], &["java", "Scanners"]);
+
+    let report = scratch.report(&["--predict", "2"]);
+    let finding = &report["predicted"]["findings"][0];
+    assert_eq!(finding["pattern"], "concurrent-read-mostly", "{finding}");
+    assert_contains(finding, "-XX:+UseNUMA");
+    assert_contains(finding, "numactl --interleave=0-1 -- java Scanners");
+
+    scratch.run_memreport(&["--predict", "2", "--plan"]);
+    let plan = scratch.read("memprof-plan.toml");
+    assert_contains(&plan, "action = \"interleave\"");
+    assert_lacks(&plan, "[[pin]]");
+}
+
+#[test]
 fn make() {
     check(Service {
         name: "make",

@@ -91,7 +91,7 @@ fn a_cold_object_is_to_be_demoted() {
         let samples = report.samples("attributed");
         let advised = actions(report.named("subject_heap"));
         println!("the run has {samples} samples");
-        assert_eq!(advised, ["demote"], "with {samples} samples");
+        assert_eq!(advised, ["demote"], "{}", scratch.run_memreport(&[]));
     }
 }
 
