@@ -53,6 +53,13 @@ static void fill_static(void) { filled(subject_static, BYTES); }
 static void map_on_first_node(void) { array = subject_mapping(0); }
 static void map_on_slow_node(void) { array = subject_mapping(2); }
 static void allocate_array(void) { array = subject_heap(BYTES); }
+
+/* Writing all of it would take nearly as many samples as a cold object may have. */
+static void subject_idle_array(void) {
+    array = aligned_alloc(4096, BYTES);
+    for (size_t word = 0; word < WORDS; word += 4096 / sizeof *array) array[word] = 1;
+}
+
 static void allocate_small_table(void) { array = subject_heap(4096); }
 
 static void allocate_recycled_pages(void) {
@@ -171,7 +178,7 @@ static const struct mode modes[] = {
     {"false-sharing", NULL, count_apart},
     {"true-sharing", NULL, count_together},
     {"reallocated", NULL, reallocate},
-    {"cold", allocate_array, read_something_else},
+    {"cold", subject_idle_array, read_something_else},
     {"inherited", allocate_recycled_pages, read_from_second_socket},
 };
 

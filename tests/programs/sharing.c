@@ -110,6 +110,8 @@ int main(int argc, char **argv) {
         if (fork() != 0) continue;
         if (is_pinned) run_on_socket(worker * SOCKETS / WORKERS);
         long *view = map_again(segment, worker);
+        // Otherwise page faults take most of its time in the guest, and the workers hardly overlap.
+        madvise(view, BYTES, MADV_POPULATE_READ);
         wait_for_the_others(ends);
         work(view, argv[2], worker, atof(argv[3]));
         exit(0);

@@ -89,7 +89,7 @@ fn a_cold_object_is_to_be_demoted() {
     for _ in 0..runs() {
         let report = scratch.profile(&[], &[&program("patterns"), "cold"]);
         let samples = report.samples("attributed");
-        let advised = actions(report.named("subject_heap"));
+        let advised = actions(report.named("subject_idle_array"));
         println!("the run has {samples} samples");
         assert_eq!(advised, ["demote"], "{}", scratch.run_memreport(&[]));
     }

@@ -82,12 +82,12 @@ fn postgresqls_segment_is_interleaved_and_its_backends_stay_on_both_nodes() {
     run.seconds = 4;
     let report = cluster.record(&run);
     assert_lies_evenly(report.named(SEGMENT));
-    println!(
-        "node 1 makes {}% and serves {}%",
-        percent_of_node_1(&report, "from"),
-        percent_of_node_1(&report, "to")
-    );
-    assert!((25..=75).contains(&percent_of_node_1(&report, "from")));
+    // These shares follow the scheduler, which is free to favour a node.
+    for end in ["from", "to"] {
+        let percent = percent_of_node_1(&report, end);
+        println!("{percent}% of the accesses are {end} node 1");
+        assert!((25..=75).contains(&percent));
+    }
 }
 
 #[test]
