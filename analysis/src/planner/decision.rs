@@ -200,8 +200,10 @@ pub enum PinObstacle {
     TooManyThreads,
     /// Some threads would wait for a CPU while others had nothing to do.
     TooFewCpus,
-    /// Some object that no rule places would be worse off, or some node too full.
+    /// Some object that no rule places would be worse off.
     WouldHarm,
+    /// Some node would get more than it has room for.
+    NoRoom,
 }
 
 /// What to do with one object, and why.

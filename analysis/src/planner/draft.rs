@@ -46,11 +46,13 @@ pub fn best_draft<'a>(view: &'a NodeView<'a>, proposed: &Seats, targets: &[Targe
 
     let pinned = plannable_seats(view, proposed, targets).and_then(|seats| {
         let draft = Draft::new(view, seats, targets, &time);
-        let is_harmless = draft.leaves_none_worse_off(targets);
-        let fits = draft.room.is_no_fuller_than_allowed(&unpinned.room);
-        (is_harmless && fits)
-            .then_some(draft)
-            .ok_or(PinObstacle::WouldHarm)
+        if !draft.leaves_none_worse_off(targets) {
+            return Err(PinObstacle::WouldHarm);
+        }
+        if !draft.room.is_no_fuller_than_allowed(&unpinned.room) {
+            return Err(PinObstacle::NoRoom);
+        }
+        Ok(draft)
     });
     let least_gain = LEAST_GAIN_OF_PINS * (unpinned.whole_run.weight + unpinned.whole_run.excess);
     match pinned {

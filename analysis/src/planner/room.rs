@@ -6,11 +6,13 @@
 use super::decision::ObjectPlacement;
 use crate::counting::{Frequencies, count_distinct, share};
 use crate::diagnosis::{fill_if_full, resident_bytes};
-use crate::traffic::{Access, frequencies_of};
-use crate::what_if::{Placement, WhatIf};
+use crate::traffic::{Access, NodeView, frequencies_of};
+use crate::what_if::{Placement, Seats, WhatIf};
 use memprof_plan::PlanAction;
 use memprof_profile::ObjectIndex;
 use memprof_trace::NodeId;
+use memprof_trace::topology::Node;
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 /// The kernel and other programs need the rest of a node's memory.
@@ -21,45 +23,16 @@ const USABLE_SHARE: f64 = 0.9;
 pub struct Room {
     /// A node that is imagined, or whose size is not known, has no entry.
     capacities: BTreeMap<NodeId, f64>,
-    used: BTreeMap<NodeId, f64>,
+    used: NodeBytes,
 }
 
 impl Room {
     /// Counts every object as it would lie with some seats and no rules.
     pub fn new(what_if: &WhatIf) -> Room {
-        let view = what_if.view;
-        let runs = &view.profile.runs;
-        // The objects of a job's ranks are summed, so its hosts' nodes are too.
-        let hosts = count_distinct(runs.iter().map(|run| &run.setup.host)) as f64;
-        let mut capacities = BTreeMap::new();
-        if let Some(run) = runs.first().filter(|_| view.assumption.is_none()) {
-            for node in &run.setup.topology.nodes {
-                capacities.extend(
-                    node.memory_bytes
-                        .map(|bytes| (node.id, USABLE_SHARE * hosts * bytes as f64)),
-                );
-                // Other programs or cached files have filled it.
-                if fill_if_full(run, node.id).is_some() {
-                    capacities.insert(node.id, 0.0);
-                }
-            }
+        Room {
+            capacities: capacities(what_if.view),
+            used: NodeBytes::as_touched(what_if),
         }
-
-        let mut room = Room {
-            capacities,
-            used: BTreeMap::new(),
-        };
-        let usual_homes = homes_as_touched(what_if, &view.accesses);
-        for object in 0..view.profile.objects.len() {
-            let own_homes = homes_as_touched(what_if, view.accesses_of(object));
-            let homes = if own_homes.distinct() > 0 {
-                &own_homes
-            } else {
-                &usual_homes
-            };
-            room.add(resident_bytes(view, object) as f64, homes);
-        }
-        room
     }
 
     /// Returns what the room would be if a rule placed an object, whose accesses are given.
@@ -84,25 +57,74 @@ impl Room {
                 .collect()
         };
         let mut room = self.clone();
-        room.add(-bytes, &homes_as_touched(what_if, accesses));
-        room.add(bytes, &homes);
+        room.used.add(-bytes, &homes_as_touched(what_if, accesses));
+        room.used.add(bytes, &homes);
         room
     }
 
     /// Tells whether each node's bytes either fit, or are no more than they were `before`.
     pub fn is_no_fuller_than_allowed(&self, before: &Room) -> bool {
-        self.capacities.iter().all(|(node, &capacity)| {
-            let used = |room: &Room| room.used.get(node).copied().unwrap_or(0.0);
-            used(self) <= capacity.max(used(before))
-        })
+        let mut capacities = self.capacities.iter();
+        capacities
+            .all(|(&node, &capacity)| self.used.on(node) <= capacity.max(before.used.on(node)))
+    }
+}
+
+/// The program's bytes on each node.
+#[derive(Clone, Default)]
+struct NodeBytes(BTreeMap<NodeId, f64>);
+
+impl NodeBytes {
+    fn as_touched(what_if: &WhatIf) -> NodeBytes {
+        let view = what_if.view;
+        let mut used = NodeBytes::default();
+        let usual_homes = homes_as_touched(what_if, &view.accesses);
+        for object in 0..view.profile.objects.len() {
+            let own_homes = homes_as_touched(what_if, view.accesses_of(object));
+            let homes = if own_homes.distinct() > 0 {
+                &own_homes
+            } else {
+                &usual_homes
+            };
+            used.add(resident_bytes(view, object) as f64, homes);
+        }
+        used
+    }
+
+    fn on(&self, node: NodeId) -> f64 {
+        self.0.get(&node).copied().unwrap_or(0.0)
     }
 
     fn add(&mut self, bytes: f64, homes: &Frequencies<NodeId>) {
         let all_weight = homes.total_weight();
         for (node, weight) in homes.clone().by_value() {
-            *self.used.entry(node).or_default() += bytes * share(weight, all_weight);
+            *self.0.entry(node).or_default() += bytes * share(weight, all_weight);
         }
     }
+}
+
+/// Returns the bytes that the program may have on each node.
+fn capacities(view: &NodeView) -> BTreeMap<NodeId, f64> {
+    let runs = &view.profile.runs;
+    let Some(run) = runs.first().filter(|_| view.assumption.is_none()) else {
+        return BTreeMap::new();
+    };
+    // The objects of a job's ranks are summed, so its hosts' nodes are too.
+    let hosts = count_distinct(runs.iter().map(|run| &run.setup.host)) as f64;
+    let held = LazyCell::new(|| {
+        let seats = Seats::default();
+        NodeBytes::as_touched(&WhatIf { view, seats })
+    });
+
+    let capacity_of = |node: &Node| match fill_if_full(run, node.id) {
+        // Other programs or cached files have the rest of its memory.
+        Some(fill) => Some(held.on(node.id) + USABLE_SHARE * fill.free_bytes as f64),
+        None => Some(USABLE_SHARE * hosts * node.memory_bytes? as f64),
+    };
+    let nodes = run.setup.topology.nodes.iter();
+    nodes
+        .filter_map(|node| Some((node.id, capacity_of(node)?)))
+        .collect()
 }
 
 /// Each page counts once, however often it was sampled.

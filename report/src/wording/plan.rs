@@ -150,7 +150,8 @@ fn pin_obstacle(obstacle: PinObstacle) -> &'static str {
         }
         PinObstacle::TooManyThreads => "the program starts more threads than a rule can number",
         PinObstacle::TooFewCpus => "some threads would wait for a CPU while others were idle",
-        PinObstacle::WouldHarm => "that would leave some object worse off, or some node too full",
+        PinObstacle::WouldHarm => "that would leave some object worse off",
+        PinObstacle::NoRoom => "some node would be too full",
     }
 }
 

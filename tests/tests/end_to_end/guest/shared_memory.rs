@@ -7,16 +7,15 @@ use crate::postgresql::{Cluster, Run, SEGMENT};
 use memprof_tests::*;
 use serde_json::Value;
 
-/// Returns the percentage of the samples in the report's matrix whose `end` is node 1.
-fn percent_of_node_1(report: &JsonReport, end: &str) -> u64 {
+/// Returns the share of the samples in the report's matrix whose `end` is node 1.
+fn share_of_node_1(report: &JsonReport, end: &str) -> f64 {
     let cells = report.list("matrix");
-    let samples = |cell: &Value| count(&cell["samples"]);
-    let of_node_1: u64 = cells
-        .iter()
-        .filter(|cell| cell[end] == 1)
-        .map(samples)
-        .sum();
-    100 * of_node_1 / cells.iter().map(samples).sum::<u64>()
+    let of_node_1 = cells.iter().filter(|cell| cell[end] == 1);
+    samples_in(of_node_1) / samples_in(cells.iter())
+}
+
+fn samples_in<'a>(cells: impl Iterator<Item = &'a Value>) -> f64 {
+    cells.map(|cell| number(&cell["samples"])).sum()
 }
 
 #[track_caller]
@@ -78,16 +77,19 @@ fn postgresqls_segment_is_interleaved_and_its_backends_stay_on_both_nodes() {
     assert_at_least(10 * times_advised, 9 * runs());
 
     cluster.scratch.run_memreport(&["--plan"]);
-    run.flags = &["--plan", "memprof-plan.toml"];
-    run.seconds = 4;
+    run.flags = &["-F", "2000", "--plan", "memprof-plan.toml"];
+    run.seconds = 5 * runs() as u32;
     let report = cluster.record(&run);
     assert_lies_evenly(report.named(SEGMENT));
-    // These shares follow the scheduler, which is free to favour a node.
-    for end in ["from", "to"] {
-        let percent = percent_of_node_1(&report, end);
-        println!("{percent}% of the accesses are {end} node 1");
-        assert!((25..=75).contains(&percent));
-    }
+
+    let samples = samples_in(report.list("matrix").iter());
+    let made = share_of_node_1(&report, "from");
+    let served = share_of_node_1(&report, "to");
+    println!("Of {samples} samples, node 1 made {made:.2} and served {served:.2}");
+    let standard_error = 0.5 / samples.sqrt();
+    assert_below((served - 0.5).abs(), 0.1 + 3.0 * standard_error);
+    // The scheduler is free to favour a node, but must use both.
+    assert_above(made.min(1.0 - made), 0.2);
 }
 
 #[test]
