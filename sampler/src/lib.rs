@@ -36,6 +36,7 @@ mod rings;
 mod sampler;
 mod scope;
 mod signals;
+pub mod smaps;
 pub mod sources;
 pub mod stat;
 #[allow(unsafe_code)]

@@ -4,6 +4,7 @@
 
 use crate::{ProcessMapping, sys};
 use memprof_trace::{Address, Pid};
+use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::io;
@@ -60,61 +61,77 @@ impl PageMap {
     }
 
     /// Returns the pages that exist in a part of a mapping, but for those of files that are in
-    /// `seen`.
+    /// `seen`, and adds them to that.
     pub fn unseen_pages(
         &self,
         mapping: &ProcessMapping,
         range: Range<u64>,
-        seen: &mut FilePages,
+        seen: &mut SeenPages,
     ) -> Vec<Address> {
+        // Hundreds of processes may have the same segment.
+        if mapping.is_shared && seen.has_all_of_file(mapping, &range) {
+            return Vec::new();
+        }
         // This fails for a process that has gone, and for a mapping that the kernel has in every
         // one.
         let mut entries = self.entries(range).unwrap_or_default();
-        entries.retain(|&entry| entry.is_present() && seen.insert(mapping, entry));
+        let page_bytes = sys::page_size().bytes();
+        entries.retain(|&entry| {
+            let page = entry.address.0..entry.address.0 + page_bytes;
+            entry.is_present() && (!entry.is_of_a_file() || seen.insert(mapping, entry, page))
+        });
         entries.into_iter().map(|entry| entry.address).collect()
     }
 }
 
-/// Sixty-four consecutive pages of one file.
-#[derive(PartialEq, Eq, Hash)]
-struct FileStretch {
-    device: u64,
-    inode: u64,
-    number: u64,
+/// A set of the pages that several processes can have, whichever process has shown them.
+#[derive(Default)]
+pub struct SeenPages {
+    /// The offsets in each file or shared segment, by its device and inode.
+    of_files: FxHashMap<(u64, u64), RangeSet<u64>>,
+    /// The addresses of private pages that a fork has shared, which are the same in the child.
+    inherited: RangeSet<u64>,
 }
 
-/// A set of pages of files and of shared memory, whichever process has them.
-pub struct FilePages {
-    page_bytes: u64,
-    bits: FxHashMap<FileStretch, u64>,
-}
-
-impl Default for FilePages {
-    fn default() -> FilePages {
-        FilePages {
-            page_bytes: sys::page_size().bytes(),
-            bits: FxHashMap::default(),
-        }
-    }
-}
-
-impl FilePages {
-    /// Adds a page, and tells whether it is new. One that is no file's always is.
-    pub(crate) fn insert(&mut self, mapping: &ProcessMapping, entry: PageEntry) -> bool {
-        if !entry.is_of_a_file() {
+impl SeenPages {
+    /// Adds the addresses that a page's entry stands for, and tells whether they are new.
+    pub(crate) fn insert(
+        &mut self,
+        mapping: &ProcessMapping,
+        entry: PageEntry,
+        addresses: Range<u64>,
+    ) -> bool {
+        let (seen, range) = if entry.is_of_a_file() {
+            let of_file = self.of_files.entry(file_of(mapping)).or_default();
+            (of_file, offsets_in_file(mapping, &addresses))
+        } else if entry.is_mapped_once() {
             return true;
-        }
-        let page =
-            (mapping.file_offset + (entry.address.0 - mapping.range.start)) / self.page_bytes;
-        let stretch = FileStretch {
-            device: mapping.file_device(),
-            inode: mapping.inode,
-            number: page / u64::from(u64::BITS),
+        } else {
+            (&mut self.inherited, addresses)
         };
-        let bit = 1 << (page % u64::from(u64::BITS));
-        let bits = self.bits.entry(stretch).or_default();
-        let is_new = *bits & bit == 0;
-        *bits |= bit;
+
+        let is_new = !range.is_empty() && !seen.contains(&range.start);
+        if is_new {
+            seen.insert(range);
+        }
         is_new
     }
+
+    fn has_all_of_file(&self, mapping: &ProcessMapping, addresses: &Range<u64>) -> bool {
+        let offsets = offsets_in_file(mapping, addresses);
+        let of_file = self.of_files.get(&file_of(mapping));
+        of_file.is_some_and(|seen| seen.gaps(&offsets).next().is_none())
+    }
+}
+
+fn file_of(mapping: &ProcessMapping) -> (u64, u64) {
+    (mapping.file_device(), mapping.inode)
+}
+
+fn offsets_in_file(mapping: &ProcessMapping, addresses: &Range<u64>) -> Range<u64> {
+    let offset_of = |address: u64| {
+        let in_mapping = address - mapping.range.start;
+        mapping.file_offset.saturating_add(in_mapping)
+    };
+    offset_of(addresses.start)..offset_of(addresses.end)
 }

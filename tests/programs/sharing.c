@@ -1,7 +1,8 @@
 /* A server of several processes, whose parent fills a segment of shared memory for its workers.
  *
  * Usage: sharing KIND USE SECONDS [pinned]
- *   KIND     anonymous, posix, system-v, memfd, file, or hugetlb (which needs reserved huge pages)
+ *   KIND     anonymous, posix, system-v, memfd, file, or hugetlb (which needs reserved huge pages);
+ *            or private, of which each worker copies the pages that it writes
  *   USE      read: each worker reads all of it
  *            parts: each updates a part of its own
  *            counters: each counts in its own word of one cache line
@@ -48,7 +49,7 @@ SEPARATE static long *map_segment(void) {
         segment = shmat(handle, NULL, 0);
         shmctl(handle, IPC_RMID, NULL);
     } else {
-        int flags = MAP_SHARED;
+        int flags = is_kind("private") ? MAP_PRIVATE : MAP_SHARED;
         if (handle < 0) flags |= MAP_ANONYMOUS;
         if (is_kind("hugetlb")) flags |= MAP_HUGETLB;
         segment = mmap(NULL, BYTES, PROT_READ | PROT_WRITE, flags, handle, 0);

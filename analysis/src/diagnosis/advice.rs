@@ -61,6 +61,8 @@ pub enum Advice {
     },
     /// Spread a segment of shared memory over the nodes.
     InterleaveSegment {
+        /// The advice rests on a prediction, so its plan is for another machine.
+        is_predicted: bool,
         /// The processes that use it and are still running.
         running: Vec<ProcessId>,
     },

@@ -17,7 +17,7 @@ const FREE_PARTS_OF_A_FULL_NODE: u64 = 8;
 /// What kept a page from lying with its user.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Constraint {
-    /// It is a file's, and was in memory before this run came to it.
+    /// It is a file's, and no recorded fault brought it into memory.
     PageCache,
     /// The process's cpuset allows it memory only on these nodes.
     Cpuset(Vec<NodeId>),
@@ -32,10 +32,6 @@ pub enum Constraint {
 /// Returns what placed the page of an access that was measured not to be local, if it was one of
 /// those.
 pub fn find_constraint(profile: &Profile, access: &Access) -> Option<Constraint> {
-    if was_cached_before(profile, access) {
-        return Some(Constraint::PageCache);
-    }
-
     let user = access.user?;
     let home = access.home?;
     let touch = access.sample.first_touch;
@@ -45,6 +41,10 @@ pub fn find_constraint(profile: &Profile, access: &Access) -> Option<Constraint>
         && !surroundings.allows(user)
     {
         return Some(Constraint::Cpuset(surroundings.allowed_nodes.clone()));
+    }
+
+    if was_cached_before(profile, access) {
+        return Some(Constraint::PageCache);
     }
 
     let decides = |policy: &NodePolicy| {

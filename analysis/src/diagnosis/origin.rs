@@ -116,9 +116,23 @@ pub fn find_origin(
             .copied()
             .filter(|access| access.locality.is_non_local())
     };
+    let blames_huge_pages = has_owners && is_filled_in_parallel(profile, accesses);
+    let joined = if blames_huge_pages {
+        joined_pages(profile, accesses)
+    } else {
+        FxHashSet::default()
+    };
+    let was_joined =
+        |access: &Access| is_displaced(access) && joined.contains(&access.huge_page(profile));
+
     // A prediction puts every page with its first toucher.
     if view.assumption.is_none() {
-        let constraints = frequencies_of(far(), |access| find_constraint(profile, access));
+        let constraints = frequencies_of(far(), |access| {
+            let constraint = find_constraint(profile, access)?;
+            // A node that is full of cached files is common, and need not be why a page is away.
+            let has_moved = was_joined(access) || was_moved_by_balancer(profile, access);
+            (!(has_moved && matches!(constraint, Constraint::FullNode(_)))).then_some(constraint)
+        });
         if 2 * constraints.top_weight() > weight_of(far())
             && let Some(constraint) = constraints.most_frequent()
         {
@@ -130,14 +144,8 @@ pub fn find_origin(
     if has_owners && fixes.values().all(only_needs_pins) {
         return PlacementOrigin::ThreadsMoved;
     }
-    let blames_huge_pages = has_owners && is_filled_in_parallel(profile, accesses);
-    let joined = if blames_huge_pages {
-        joined_pages(profile, accesses)
-    } else {
-        FxHashSet::default()
-    };
     let explanations = frequencies_of(far(), |access| {
-        if is_displaced(access) && joined.contains(&access.huge_page(profile)) {
+        if was_joined(access) {
             return Some(Explanation::HugePage);
         }
         let fix = fixes[&access.block.object];

@@ -317,6 +317,7 @@ impl MisplacedObjects<'_, '_> {
             advice.extend(operators::for_whole_process(profile, whole));
         } else if advice == [Advice::Interleave] && objects().all(Object::is_shared) {
             advice = vec![Advice::InterleaveSegment {
+                is_predicted: self.what_if.view.assumption.is_some(),
                 running: users.running.clone(),
             }];
             advice.extend(self.start_interleaved(time, users));

@@ -24,18 +24,27 @@ pub fn footprint_of(profile: &Profile, object: &Object) -> Footprint {
     };
 
     let footprint = match (live, &resident.footprint) {
-        // A census may have come before the object was filled, and the faults show the rest.
-        (Some(live), _) => {
-            let most = resident
-                .bytes()
-                .max(faulted_bytes(profile, object.faults()));
-            scaled(&live, most as f64 / peak(&live).max(1) as f64)
+        // A segment outlives the process that made it, whose mapping is all that counts as alive.
+        (Some(live), Some(counted)) if object.is_shared() => {
+            let made = as_resident(profile, object, &live);
+            std::array::from_fn(|period| made[period].max(counted[period]))
         }
+        (Some(live), _) => as_resident(profile, object, &live),
         (None, Some(counted)) => **counted,
         (None, None) => [resident.bytes(); FOOTPRINT_PERIODS],
     };
     let not_its_own = resident.named_bytes.saturating_add(resident.code_bytes);
     footprint.map(|bytes| bytes.saturating_sub(not_its_own))
+}
+
+/// Scales an object's live bytes to its pages. Those can be more, if forked processes have copies.
+fn as_resident(profile: &Profile, object: &Object, live: &Footprint) -> Footprint {
+    let most_live = peak(live).max(1);
+    // A census may have come before the object was filled, and the faults show the rest.
+    let filled = faulted_bytes(profile, object.faults()).min(most_live);
+    let most = object.resident_bytes().unwrap_or(0).max(filled);
+    let scale = |bytes: u64| u128::from(bytes) * u128::from(most) / u128::from(most_live);
+    live.map(|bytes| scale(bytes) as u64)
 }
 
 /// Tells whether an object that no census found must be taken to have had all its pages. It may

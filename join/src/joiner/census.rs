@@ -5,16 +5,16 @@
 //! bytes also count for the block that holds them.
 
 use super::catalog::Catalog;
+use super::claimed_mapping::{BorrowedUse, ClaimedMapping, Taking};
 use super::process::ProcessState;
 use super::ranges::span;
 use super::state::Joiner;
 use memprof_trace::joined::{
-    BytesByNode, JoinedCensus, JoinedRecord, ModulePages, OriginKind, OriginPages, UsedBytes,
+    JoinedCensus, JoinedRecord, ModulePages, OriginKind, OriginPages, ProcessPages, UsedBytes,
 };
-use memprof_trace::sample::{Census, MappingCensus, Probe};
+use memprof_trace::sample::{Census, MappingCensus};
 use memprof_trace::snapshot::LiveBlock;
 use memprof_trace::{NodeId, OriginId, Time};
-use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -41,6 +41,7 @@ impl Joiner {
             watched_ns: census.watched_ns,
             ..JoinedCensus::default()
         };
+        let borrowed = BorrowedUse::of(census);
         let mut blocks = 0;
         for (pid, mappings) in &census.processes {
             // A process that has called exec since then has other memory by now.
@@ -50,101 +51,19 @@ impl Joiner {
                 && !mappings.is_empty()
             {
                 let skips_small_blocks = self.settings.skips_small_blocks;
-                let mut claims = Claims::new(process, mappings, census.began);
+                let mut claims = Claims::new(process, mappings, census.began, &borrowed);
                 claims.claim_all(&mut self.catalog, skips_small_blocks);
                 claims.add_to(&mut joined);
                 blocks += process.space.heap.count() + process.space.pool_objects.count();
             }
         }
 
+        if joined.processes.is_empty() {
+            return;
+        }
         self.next_census = self.now.plus(blocks as u64 * REST_NS_FOR_EACH_BLOCK);
         let record = JoinedRecord::Census(Box::new(joined));
         self.catalog.output.push(record);
-    }
-}
-
-/// Whether the bytes that an object claims are left for the layers around it to claim too.
-#[derive(Clone, Copy, PartialEq)]
-enum Taking {
-    Whole,
-    Shared,
-}
-
-/// One mapping while its pages are being claimed.
-struct ClaimedMapping<'a> {
-    census: &'a MappingCensus,
-    /// The bytes of each probe's stretch that no object has taken.
-    unclaimed: Vec<u64>,
-    resident_bytes: u64,
-    by_origin: FxHashMap<OriginId, BytesByNode>,
-}
-
-impl<'a> ClaimedMapping<'a> {
-    fn new(census: &'a MappingCensus) -> ClaimedMapping<'a> {
-        let mut mapping = ClaimedMapping {
-            census,
-            unclaimed: Vec::with_capacity(census.probes.len()),
-            resident_bytes: 0,
-            by_origin: FxHashMap::default(),
-        };
-        for (position, &probe) in census.probes.iter().enumerate() {
-            let stretch = mapping.stretch(position);
-            let bytes = match Probe(probe) {
-                Probe::ABSENT => 0,
-                _ => stretch.end - stretch.start,
-            };
-            mapping.unclaimed.push(bytes);
-            mapping.resident_bytes += bytes;
-        }
-        mapping
-    }
-
-    /// Returns the addresses that a probe stands for.
-    fn stretch(&self, position: usize) -> Range<u64> {
-        let MappingCensus {
-            range, probe_bytes, ..
-        } = self.census;
-        let boundary = |position: u64| {
-            let offset = position.saturating_mul(*probe_bytes);
-            range.start.saturating_add(offset).min(range.end)
-        };
-        boundary(position as u64)..boundary(position as u64 + 1)
-    }
-
-    /// Shows `visit` each unclaimed part of `range` that has a page, with the page's node.
-    fn claim(
-        &mut self,
-        range: &Range<u64>,
-        taking: Taking,
-        mut visit: impl FnMut(Range<u64>, Option<NodeId>),
-    ) {
-        let offset = range.start.saturating_sub(self.census.range.start);
-        let first = offset / self.census.probe_bytes.max(1);
-        for position in first as usize..self.unclaimed.len() {
-            let stretch = self.stretch(position);
-            if stretch.start >= range.end {
-                break;
-            }
-            let start = stretch.start.max(range.start);
-            let overlap = stretch.end.min(range.end).saturating_sub(start);
-            let bytes = overlap.min(self.unclaimed[position]);
-            if bytes == 0 {
-                continue;
-            }
-            if taking == Taking::Whole {
-                self.unclaimed[position] -= bytes;
-            }
-            visit(
-                span(start, bytes),
-                Probe(self.census.probes[position]).node(),
-            );
-        }
-    }
-
-    /// Returns how many of `bytes` of its pages can have been used.
-    fn used_part(&self, bytes: u64) -> UsedBytes {
-        let used = UsedBytes::exactly(self.census.used_bytes.unwrap_or(0));
-        used.of_part(bytes, self.resident_bytes)
     }
 }
 
@@ -159,11 +78,19 @@ struct Claims<'a> {
 }
 
 impl<'a> Claims<'a> {
-    fn new(process: &'a ProcessState, mappings: &'a [MappingCensus], began: Time) -> Claims<'a> {
+    fn new(
+        process: &'a ProcessState,
+        mappings: &'a [MappingCensus],
+        began: Time,
+        borrowed: &BorrowedUse,
+    ) -> Claims<'a> {
+        let mappings = mappings
+            .iter()
+            .map(|census| ClaimedMapping::new(census, borrowed));
         Claims {
             process,
             began,
-            mappings: mappings.iter().map(ClaimedMapping::new).collect(),
+            mappings: mappings.collect(),
             origins: BTreeMap::new(),
             modules: Vec::new(),
         }
@@ -184,6 +111,8 @@ impl<'a> Claims<'a> {
 
         for (range, &view) in space.shared_views.iter() {
             if let Some(segment) = catalog.segments.instance(view) {
+                // It is listed even if all its pages were counted in other processes.
+                self.pages_of(segment.origin);
                 self.claim(range, segment.origin, Taking::Whole);
             }
         }
@@ -292,43 +221,53 @@ impl<'a> Claims<'a> {
         })
     }
 
-    fn add_to(mut self, joined: &mut JoinedCensus) {
-        for mapping in std::mem::take(&mut self.mappings) {
-            let census = mapping.census;
-            let unclaimed: u64 = mapping.unclaimed.iter().sum();
-            joined.unknown_bytes = joined.unknown_bytes.saturating_add(unclaimed);
-            let used_bytes = census.used_bytes.unwrap_or(0);
-            joined.used_bytes = joined.used_bytes.saturating_add(used_bytes);
+    fn add_mapping(&mut self, mapping: &ClaimedMapping, whole: &mut ProcessPages) {
+        let census = mapping.census;
+        let views = &self.process.space.shared_views;
+        let is_one_segment =
+            views.get(census.range.start).is_some() && mapping.by_origin.len() == 1;
+        // Most of a segment's pages may have been counted in another process.
+        let used = if is_one_segment {
+            UsedBytes::exactly(census.used_bytes.unwrap_or(0))
+        } else {
+            mapping.used
+        };
+        whole.used_bytes = whole.used_bytes.saturating_add(used.at_most);
+        whole.unknown_bytes = whole
+            .unknown_bytes
+            .saturating_add(mapping.unclaimed_bytes());
 
-            let is_shared = self
-                .process
-                .space
-                .shared_views
-                .get(census.range.start)
-                .is_some();
-            for (&origin, bytes) in &mapping.by_origin {
-                let pages = self.pages_of(origin);
-                pages.bytes.merge(bytes);
-                if bytes.total() > 0 && census.policy.is_some() {
-                    pages.policy.clone_from(&census.policy);
-                }
-                // Most of a shared mapping's pages may have been counted in another process.
-                if is_shared && mapping.by_origin.len() == 1 {
-                    pages.used.add(UsedBytes::exactly(used_bytes));
-                } else {
-                    pages.used.add(mapping.used_part(bytes.total()));
-                }
+        for (&origin, bytes) in &mapping.by_origin {
+            let pages = self.pages_of(origin);
+            pages.bytes.merge(bytes);
+            if bytes.total() > 0 && census.policy.is_some() {
+                pages.policy.clone_from(&census.policy);
+            }
+            if is_one_segment {
+                pages.used.add(used);
+            } else {
+                pages.used.add(mapping.used_part(bytes.total()));
             }
         }
+    }
+
+    fn add_to(mut self, joined: &mut JoinedCensus) {
+        let mut whole = ProcessPages {
+            process: self.process.id,
+            ..ProcessPages::default()
+        };
+        for mapping in std::mem::take(&mut self.mappings) {
+            self.add_mapping(&mapping, &mut whole);
+        }
+
         let mut origins: Vec<OriginPages> = self.origins.into_values().collect();
         if origins.len() > MAX_ORIGINS {
             origins.sort_by_key(|pages| Reverse(pages.bytes.total()));
-            let mut rest = BytesByNode::default();
             for pages in origins.drain(MAX_ORIGINS..) {
-                rest.merge(&pages.bytes);
+                whole.of_small_origins.merge(&pages.bytes);
             }
-            joined.of_small_origins.push((self.process.id, rest));
         }
+        joined.processes.push(whole);
         joined.origins.append(&mut origins);
         joined.modules.append(&mut self.modules);
     }

@@ -8,6 +8,7 @@ mod attribution;
 mod blocks;
 mod catalog;
 mod census;
+mod claimed_mapping;
 mod ending;
 mod first_touch;
 mod kernel_records;

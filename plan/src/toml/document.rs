@@ -5,7 +5,7 @@
 
 use super::error::{Mistake, PlanProblem};
 use super::values;
-use crate::rule::{MappedKind, PlanAction, PlanRule, RuleSubject};
+use crate::rule::{ActionKind, MappedKind, PlanAction, PlanRule, RuleSubject};
 use memprof_trace::machine::PageSize;
 use memprof_trace::topology::Topology;
 use serde::Deserialize;
@@ -120,6 +120,9 @@ fn place_rule(table: &Spanned<PlaceTable>, machine: &TargetMachine) -> Result<Pl
             Some(variable) => PlanProblem::RetainedVariable.at(variable),
             None => PlanProblem::RetainedMapping.at(&keys.action),
         });
+    }
+    if action.kind() == ActionKind::PageSize && matches!(subject, RuleSubject::NamedRange(_)) {
+        return Err(PlanProblem::PageSizeOfRange.at(&keys.action));
     }
 
     Ok(PlanRule {

@@ -158,6 +158,9 @@ pub enum PlanProblem {
     /// The action is `retain`, and the rule is not for heap blocks.
     #[error("only heap blocks can be retained; remove the rule, or give only `sites`")]
     RetainedMapping,
+    /// The action is on page size, and the rule is for a named range.
+    #[error("a named range has the page size of its block; give that block's `sites` instead")]
+    PageSizeOfRange,
     /// The list of sites is empty.
     #[error("there are no sites; {HOW_TO_WRITE_A_SITE}")]
     NoSites,

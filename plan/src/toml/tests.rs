@@ -166,6 +166,13 @@ fn a_variable_cannot_be_retained() {
     assert_eq!(found, PlanProblem::RetainedVariable);
 }
 
+#[test]
+fn a_named_range_has_no_page_size_of_its_own() {
+    let text = "version = 1\n[[place]]\nrange = 'table'\naction = 'huge-pages'\n";
+    let found = problem(text, PageSize::FOUR_KIB);
+    assert_eq!(found, PlanProblem::PageSizeOfRange);
+}
+
 /// Returns the rules of a plan, given its text.
 fn rules_of(text: &str) -> Vec<PlanRule> {
     let plan = read_bytes(text.as_bytes(), PageSize::FOUR_KIB).unwrap();

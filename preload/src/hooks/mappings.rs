@@ -256,7 +256,12 @@ fn log_and_place_file(
     });
     log_map(start, length, MapKind::File, path, backing);
     if file.is_some() {
-        place(start, length, MappedMemory::File(path, descriptor));
+        let memory = MappedMemory::File {
+            path,
+            descriptor,
+            copies_on_write: shared_offset.is_none(),
+        };
+        place(start, length, memory);
     }
 }
 

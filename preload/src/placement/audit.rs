@@ -53,7 +53,9 @@ pub fn check(placed: &PlacedRange) {
             stray += usize::from(!placed.wants(address, node));
         }
     }
-    if rule.spec.action == PlanAction::Interleave && present >= FEWEST_TO_SHOW_UNEVENNESS {
+    // In a small object the same few pages have been looked at again and again.
+    let can_show_unevenness = present.min(page_count) >= FEWEST_TO_SHOW_UNEVENNESS;
+    if rule.spec.action == PlanAction::Interleave && can_show_unevenness {
         stray += count_surplus(placed, &nodes, present);
     }
     rule.count(RuleCounter::CheckedPages, present as u64);

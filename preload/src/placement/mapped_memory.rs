@@ -26,8 +26,13 @@ pub enum MappedMemory<'a> {
     Anonymous(c_int),
     /// It is a System V segment.
     SystemV,
-    /// It is the file that has this path and is open as this descriptor.
-    File(&'a [u8], c_int),
+    /// It is a regular file.
+    File {
+        path: &'a [u8],
+        descriptor: c_int,
+        /// It is private and writable, so a page that is written becomes the process's own.
+        copies_on_write: bool,
+    },
 }
 
 impl MappedMemory<'_> {
@@ -37,16 +42,22 @@ impl MappedMemory<'_> {
             (CompiledSubject::Blocks, MappedMemory::Anonymous(_) | MappedMemory::SystemV)
             | (CompiledSubject::SystemV, MappedMemory::SystemV) => true,
             (CompiledSubject::SharedAnonymous, MappedMemory::Anonymous(_)) => !self.is_private(),
-            (CompiledSubject::Files(pattern), MappedMemory::File(path, _)) => {
+            (CompiledSubject::Files(pattern), MappedMemory::File { path, .. }) => {
                 file_pattern::matches(pattern, path)
             }
             _ => false,
         }
     }
 
-    /// Tells whether it is anonymous memory that a fork would copy.
+    /// Tells whether what is written to it stays in this process.
     pub fn is_private(self) -> bool {
-        matches!(self, MappedMemory::Anonymous(flags) if flags & libc::MAP_SHARED == 0)
+        match self {
+            MappedMemory::Anonymous(flags) => flags & libc::MAP_SHARED == 0,
+            MappedMemory::SystemV => false,
+            MappedMemory::File {
+                copies_on_write, ..
+            } => copies_on_write,
+        }
     }
 
     /// Returns the size of the pages of this mapping, which has just been made at `start`.
@@ -64,13 +75,23 @@ impl MappedMemory<'_> {
         match self {
             MappedMemory::Anonymous(_) => {}
             // What is read in later would not be placed.
-            MappedMemory::File(_, descriptor)
+            MappedMemory::File { descriptor, .. }
                 if !sys::is_file_in_memory(descriptor)
                     && pages.len() <= sys::machine_memory_bytes() / SMALL_FILE_RATIO =>
             {
                 map_for_reading(pages.start, pages.len());
             }
-            MappedMemory::File(..) | MappedMemory::SystemV => map_resident(pages),
+            MappedMemory::File { descriptor, .. } if !sys::tells_cached_pages(descriptor) => {}
+            MappedMemory::File { .. } | MappedMemory::SystemV => map_resident(pages),
+        }
+    }
+
+    /// Placing may have copied the first page of this new mapping, at `start`. The copy is dropped,
+    /// so that the program still sees what others write to the file.
+    pub fn drop_copy_of_first_page(self, start: usize) {
+        if self.is_private() && matches!(self, MappedMemory::File { .. }) {
+            // SAFETY: the program has yet to write there, so the page is read from the file again.
+            _ = unsafe { sys::advise(start, PAGE_BYTES, libc::MADV_DONTNEED) };
         }
     }
 }

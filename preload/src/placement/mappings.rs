@@ -41,15 +41,19 @@ pub fn after_map(start: usize, length: usize, memory: MappedMemory) {
         placement.is_private = memory.is_private() && page_bytes == PAGE_BYTES;
         memory.map_existing(&pages);
     }
-    treat(&treatment, pages);
-}
 
-/// Treats some pages, and remembers them if they are placed.
-pub fn treat(treatment: &Treatment, pages: Range<usize>) {
     // Advice on a whole mapping follows it through `mremap`, and goes when it goes.
     if let Some(advice) = treatment.advice(&pages) {
         advice.give_for_good(&pages);
     }
+    place_pages(&treatment, pages);
+    if treatment.placement.is_some_and(must_be_whole_in_a_child) {
+        memory.drop_copy_of_first_page(start);
+    }
+}
+
+/// Gives some pages a treatment's placement, if it has one, and remembers them.
+pub fn place_pages(treatment: &Treatment, pages: Range<usize>) {
     if let Some(placement) = treatment.placement
         && place(placement, pages.clone(), None)
     {
@@ -79,8 +83,7 @@ pub fn before_detach(start: usize) {
 pub fn before_remap(pages: Range<usize>) -> Option<PlacedRange> {
     let mut whole = None;
     forget_pages(&pages, |part| {
-        // A named range may have put its own policy on the page that would be asked about.
-        if may_have_named_ranges() || part.is_in_force() {
+        if may_be_in_force(&part) {
             policy::clear(&part.extent, ExistingPages::Stay);
             if part.extent == pages {
                 whole = Some(part);
@@ -102,7 +105,7 @@ pub extern "C" fn before_fork() {
         object: placed,
     } in take_matching(|_| true)
     {
-        if !placed.is_in_force() {
+        if !may_be_in_force(&placed) {
             placed.refund();
             continue;
         }
@@ -128,6 +131,11 @@ pub extern "C" fn after_fork_in_parent() {
     }
 }
 
+/// A named range may have put its own policy on the page that would be asked about.
+fn may_be_in_force(placed: &PlacedRange) -> bool {
+    may_have_named_ranges() || placed.is_in_force()
+}
+
 /// The pieces of shared memory can always join up again, and its policy is that of every process.
 fn must_be_whole_in_a_child(placement: Placement) -> bool {
     placement.is_private && layout::cuts_mappings(&placement.rule.spec)
@@ -143,6 +151,7 @@ fn place(placement: Placement, pages: Range<usize>, former: Option<&PlacedRange>
 
     // Pieces join up again only if they come from a mapping that had already been written to.
     if must_be_whole_in_a_child(placement)
+        && former.is_none()
         && !pages.is_empty()
         && let Err(cause) = sys::populate(pages.start, PAGE_BYTES)
     {

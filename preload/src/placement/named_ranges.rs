@@ -7,6 +7,7 @@ use super::treatment::Treatment;
 use super::{audit, mappings, policy};
 use crate::process::allocator;
 use crate::runtime::arch::{self, PAGE_BYTES};
+use crate::runtime::procfs;
 use crate::runtime::sys::ExistingPages;
 use core::ops::Range;
 use memprof_plan::compiled::CompiledSubject;
@@ -23,11 +24,20 @@ pub fn after_naming(extent: Range<usize>, name: &[u8]) {
         }
     }
 
-    release_named(&extent, ExistingPages::Stay);
-    if matched.placement.is_some() {
-        mapping_table::note_named_range();
-    }
-    mappings::treat(&Treatment::by(matched), arch::pages_inside(&extent));
+    let pages = arch::pages_inside(&extent);
+    let mut treatment = Treatment::by(matched);
+    let Some(placement) = &mut treatment.placement else {
+        let is_renamed = |old: &Range<usize>| pages.start <= old.start && old.end <= pages.end;
+        release_named(is_renamed, ExistingPages::Stay);
+        return;
+    };
+
+    release_named(|old| overlap(old, &pages), ExistingPages::Stay);
+    mapping_table::note_named_range();
+    // Most memory is private, and taking that for shared could make the program's `mremap` fail.
+    placement.is_private = pages.is_empty() || procfs::copies_on_write(pages.start) != Some(false);
+    // It gets no advice on page size, which would cut its mapping for good.
+    mappings::place_pages(&treatment, pages);
 }
 
 /// Takes the policies off the named ranges in a heap block that is about to be freed or resized.
@@ -46,15 +56,18 @@ pub fn before_block_goes(start: usize) {
         Some(_) => ExistingPages::Stay,
         None => ExistingPages::Move,
     };
-    release_named(&(start..start + bytes), fate);
+    release_named(|named| overlap(named, &(start..start + bytes)), fate);
 }
 
-fn release_named(range: &Range<usize>, fate: ExistingPages) {
-    let overlaps = |extent: &Range<usize>| extent.start < range.end && range.start < extent.end;
+fn overlap(left: &Range<usize>, right: &Range<usize>) -> bool {
+    left.start < right.end && right.start < left.end
+}
+
+fn release_named(is_wanted: impl Fn(&Range<usize>) -> bool, fate: ExistingPages) {
     for TakenEntry {
         claim,
         object: placed,
-    } in take_matching(overlaps)
+    } in take_matching(is_wanted)
     {
         if matches!(
             placed.placement.rule.spec.subject,

@@ -22,7 +22,7 @@ pub struct Placement {
     node_index: usize,
     /// The size of the pages that the object cannot be cut finer than.
     pub page_bytes: NonZero<usize>,
-    /// It is anonymous memory that a fork copies.
+    /// What is written to it stays in this process.
     pub is_private: bool,
 }
 

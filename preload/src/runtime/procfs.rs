@@ -116,6 +116,40 @@ pub fn mapping_count() -> Option<usize> {
     }
 }
 
+/// Returns whether the mapping at `address` is private and writable.
+// It is kept out of line so that its callers' frames hold no buffer.
+#[inline(never)]
+pub fn copies_on_write(address: usize) -> Option<bool> {
+    let file = RawFile::open(c"/proc/self/maps", libc::O_RDONLY).ok()?;
+    let mut buffer = [0; 512];
+    // This has room for a line's addresses and permissions.
+    let mut head = [0; 40];
+    let mut column = 0;
+    loop {
+        let length = file.read(&mut buffer).ok().filter(|&length| length > 0)?;
+        for &byte in buffer.get(..length)? {
+            if let Some(slot) = head.get_mut(column) {
+                *slot = byte;
+            }
+            column += 1;
+            if byte == b'\n' {
+                column = 0;
+                let (end, permissions) = end_and_permissions(&head)?;
+                if address < end {
+                    return Some(matches!(permissions, [_, b'w', _, b'p']));
+                }
+            }
+        }
+    }
+}
+
+/// The line starts like `7f00000-7f10000 rw-p`.
+fn end_and_permissions(line: &[u8]) -> Option<(usize, &[u8])> {
+    let mut words = line.split(|&byte| byte == b' ');
+    let (_, end) = core::str::from_utf8(words.next()?).ok()?.split_once('-')?;
+    Some((usize::from_str_radix(end, 16).ok()?, words.next()?))
+}
+
 /// Returns whether the kernel refuses to promise more memory than it has.
 pub fn is_overcommit_strict() -> bool {
     let mut buffer = [0; 4];

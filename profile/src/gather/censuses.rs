@@ -1,13 +1,11 @@
 //! Sums the recorder's censuses, each of which says what had pages at one moment.
 //!
-//! An object gets the figures of the census in which it was largest, and the working set of the one
-//! that had watched for longest. A module's pages are divided among its variables only at the end,
-//! when all their names are known.
+//! An object gets the figures of the census in which it was largest. A module's pages are divided
+//! among its variables only at the end, when all their names are known.
 
 use super::gatherer::Gatherer;
-use crate::model::{
-    FOOTPRINT_PERIODS, Footprint, ObjectIndex, ObjectKind, Resident, WorkingSet, add_to,
-};
+use super::watches::{Watch, Watches};
+use crate::model::{FOOTPRINT_PERIODS, Footprint, ObjectIndex, ObjectKind, Resident, add_to};
 use memprof_trace::joined::{BytesByNode, JoinedCensus, ModulePages, OriginPages, UsedBytes};
 use memprof_trace::{ProcessId, Time};
 use rustc_hash::FxHashMap;
@@ -21,10 +19,7 @@ pub struct CensusTotals {
     levels: FxHashMap<ObjectIndex, Vec<(usize, u64)>>,
     /// These are from the census in which they were most.
     modules: Vec<ModulePages>,
-    /// These are from the census that had watched for longest.
-    watched_modules: Vec<ModulePages>,
-    /// So are these.
-    used: FxHashMap<ObjectIndex, UsedBytes>,
+    watches: Watches,
 }
 
 fn bytes_of(module: &ModulePages) -> BytesByNode {
@@ -49,28 +44,20 @@ impl Gatherer<'_> {
         if !self.filter.keeps_time(time) {
             return;
         }
-        let is_wanted =
-            |process: ProcessId| self.wanted_processes.get(process.index()) == Some(&true);
-        census.origins.retain(|pages| is_wanted(pages.process));
-        census.modules.retain(|pages| is_wanted(pages.process));
-        census
-            .of_small_origins
-            .retain(|&(process, _)| is_wanted(process));
-
-        let mut by_object: Vec<(ObjectIndex, OriginPages)> = Vec::new();
-        for pages in std::mem::take(&mut census.origins) {
-            let object = self.object_of_origin(pages.origin);
-            by_object.extend(object.map(|object| (object, pages)));
-        }
-        by_object.sort_by_key(|(object, pages)| (*object, pages.process));
-        self.note_working_set(&census, &by_object);
+        let by_object = self.wanted_by_object(std::mem::take(&mut census.origins));
+        census.modules.retain(|pages| self.wants(pages.process));
+        census.processes.retain(|pages| self.wants(pages.process));
+        let objects = &self.draft.profile.objects;
+        self.censuses.watches.add(&census, &by_object, objects);
 
         let mut total = bytes_of_all(&census.modules);
         if total.total() >= bytes_of_all(&self.censuses.modules).total() {
             self.censuses.modules = census.modules;
         }
-        for (_, bytes) in &census.of_small_origins {
-            total.merge(bytes);
+        let mut unknown_bytes = 0;
+        for pages in &census.processes {
+            total.merge(&pages.of_small_origins);
+            add_to(&mut unknown_bytes, pages.unknown_bytes);
         }
         for parts in by_object.chunk_by(|left, right| left.0 == right.0) {
             let bytes = self.add_pages_of_object(parts);
@@ -84,10 +71,42 @@ impl Gatherer<'_> {
         }
 
         let residency = self.draft.profile.residency.get_or_insert_default();
-        residency.unlisted_bytes = residency.unlisted_bytes.max(census.unknown_bytes);
+        residency.unlisted_bytes = residency.unlisted_bytes.max(unknown_bytes);
         if total.total() >= residency.by_node.total() {
             residency.by_node = total;
         }
+    }
+
+    fn wants(&self, process: ProcessId) -> bool {
+        self.wanted_processes.get(process.index()) == Some(&true)
+    }
+
+    /// Returns the pages of the processes that the filter keeps, by object and then by process.
+    fn wanted_by_object(&mut self, origins: Vec<OriginPages>) -> Vec<(ObjectIndex, OriginPages)> {
+        let (wanted, others): (Vec<_>, Vec<_>) = origins
+            .into_iter()
+            .partition(|pages| self.wants(pages.process));
+
+        let mut by_object = Vec::new();
+        let mut segments = FxHashMap::default();
+        for pages in wanted {
+            let Some(object) = self.object_of_origin(pages.origin) else {
+                continue;
+            };
+            if self.draft.profile.objects[object].is_shared() {
+                segments.insert(pages.origin, object);
+            }
+            by_object.push((object, pages));
+        }
+        // A segment's pages may have been counted in any process that has them.
+        for mut pages in others {
+            if let Some(&object) = segments.get(&pages.origin) {
+                pages.used = UsedBytes::default();
+                by_object.push((object, pages));
+            }
+        }
+        by_object.sort_by_key(|(object, pages)| (*object, pages.process));
+        by_object
     }
 
     /// `parts` are all that one census has of one object. Returns their bytes.
@@ -121,73 +140,40 @@ impl Gatherer<'_> {
         now.by_node
     }
 
-    /// `by_object` is sorted by object, and then by process.
-    fn note_working_set(
-        &mut self,
-        census: &JoinedCensus,
-        by_object: &[(ObjectIndex, OriginPages)],
-    ) {
-        let profile = &mut self.draft.profile;
-        let residency = profile.residency.get_or_insert_default();
-        let longest_ns = residency.working_set.map(|known| known.watched_ns);
-        let Some(watched_ns) = census.watched_ns.filter(|&ns| Some(ns) >= longest_ns) else {
-            return;
-        };
-
-        let mut bytes = census.used_bytes;
-        self.censuses.used.clear();
-        for parts in by_object.chunk_by(|left, right| left.0 == right.0) {
-            let mut in_all = UsedBytes::default();
-            let mut in_busiest = UsedBytes::default();
-            for of_process in parts.chunk_by(|left, right| left.1.process == right.1.process) {
-                let mut used = UsedBytes::default();
-                for (_, pages) in of_process {
-                    used.add(pages.used);
-                }
-                in_all.add(used);
-                in_busiest = std::cmp::max_by_key(in_busiest, used, |used| used.at_most);
-            }
-
-            // The kernel counts a shared page for each process that uses it, and does not say
-            // which.
-            let index = parts[0].0;
-            let used = if profile.objects[index].is_shared() {
-                in_busiest
-            } else {
-                in_all
-            };
-            bytes = bytes.saturating_sub(in_all.at_most - used.at_most);
-            self.censuses.used.insert(index, used);
-        }
-        self.censuses.watched_modules = census.modules.clone();
-        residency.working_set = Some(WorkingSet { bytes, watched_ns });
-    }
-
     /// Call this once every variable that is to be listed is an object.
     pub(super) fn finish_censuses(&mut self) {
         let mut totals = std::mem::take(&mut self.censuses);
         for module in &totals.modules {
             self.add_pages_of_module(module);
         }
-        for module in &totals.watched_modules {
-            let whole_bytes = bytes_of(module).total();
-            for (object, bytes) in self.divide_module(module) {
-                if let Some(object) = object {
-                    let used = module.used.of_part(bytes.total(), whole_bytes);
-                    totals.used.entry(object).or_default().add(used);
-                }
-            }
+        if let Some(watch) = totals.watches.take_longest() {
+            self.add_working_set(watch);
         }
 
         let profile = &mut self.draft.profile;
-        for (index, used) in totals.used {
-            profile.objects[index].resident.get_or_insert_default().used = Some(used);
-        }
         for (index, levels) in totals.levels {
             let over_time = footprint(&levels, &totals.times, profile.duration);
             let resident = profile.objects[index].resident.get_or_insert_default();
             resident.footprint = Some(Box::new(over_time));
         }
+    }
+
+    fn add_working_set(&mut self, mut watch: Watch) {
+        for module in &watch.modules {
+            let whole_bytes = bytes_of(module).total();
+            for (object, bytes) in self.divide_module(module) {
+                if let Some(object) = object {
+                    let used = module.used.of_part(bytes.total(), whole_bytes);
+                    watch.by_object.entry(object).or_default().add(used);
+                }
+            }
+        }
+
+        let profile = &mut self.draft.profile;
+        for (index, used) in watch.by_object {
+            profile.objects[index].resident.get_or_insert_default().used = Some(used);
+        }
+        profile.residency.get_or_insert_default().working_set = Some(watch.whole);
     }
 
     fn add_pages_of_module(&mut self, module: &ModulePages) {

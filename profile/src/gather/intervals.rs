@@ -83,6 +83,13 @@ impl Gatherer<'_> {
         }
     }
 
+    /// Notes that an object had at least so many bytes alive at some time.
+    pub(super) fn raise_live_bytes(&mut self, object: ObjectIndex, bytes: u64) {
+        if let Some(allocated) = &mut self.draft.profile.objects[object].allocated {
+            allocated.live_bytes = allocated.live_bytes.max(bytes);
+        }
+    }
+
     fn set_live_bytes(&mut self, object: ObjectIndex, bytes: u64) {
         if let Some(allocated) = &mut self.draft.profile.objects[object].allocated {
             allocated.live_bytes = bytes;

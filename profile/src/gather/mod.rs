@@ -18,6 +18,7 @@ mod samples;
 mod survey;
 mod tasks;
 mod translation;
+mod watches;
 
 pub use gatherer::{Gatherer, ProfileShare, RunContext};
 pub use survey::TaskSurvey;

@@ -1,13 +1,14 @@
 //! Sums the records that are about processes and threads.
 
 use super::gatherer::{GatheredThread, Gatherer};
-use crate::model::{Allocated, LiveBlock, Process, Thread};
+use crate::model::{Allocated, LiveBlock, ObjectIndex, Process, Thread, add_to};
 use memprof_trace::balancing::Balancing;
 use memprof_trace::joined::{ObjectKey, ProcessEnd};
 use memprof_trace::policy::Surroundings;
 use memprof_trace::sample::invoked_name;
 use memprof_trace::{OriginId, Pid, ProcessId, ThreadId, Tid, Time};
 use rustc_hash::FxHashSet;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// This stands as the end of a process until its real end, or that of the recording, is known.
@@ -32,6 +33,7 @@ impl Gatherer<'_> {
     pub(super) fn end_process(&mut self, end: ProcessEnd) {
         let end_time = self.since_start(end.end);
         let peak_time = self.since_start(end.peak_time);
+        let is_peak_kept = self.filter.keeps_time(peak_time);
         self.extend_duration(end_time);
         let Some(process) = self.draft.profile.processes.get_mut(end.process.index()) else {
             return;
@@ -60,12 +62,21 @@ impl Gatherer<'_> {
         if self.wanted_processes[end.process.index()] {
             self.executables.extend(end.executable);
         }
+        let mut by_object: BTreeMap<ObjectIndex, u64> = BTreeMap::new();
         for site in end.peak {
             let at_peak = Allocated {
                 peak_bytes: site.bytes,
                 ..Allocated::default()
             };
-            self.add_allocated(site.origin, site.thread, at_peak);
+            if let Some(object) = self.add_allocated(site.origin, site.thread, at_peak) {
+                add_to(by_object.entry(object).or_default(), site.bytes);
+            }
+        }
+        // Intervals follow each thread apart, and so miss what several hold briefly together.
+        if is_peak_kept {
+            for (object, bytes) in by_object {
+                self.raise_live_bytes(object, bytes);
+            }
         }
     }
 

@@ -84,7 +84,7 @@ pub struct Residency {
 /// The pages that were used in one stretch of time.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct WorkingSet {
-    /// Their bytes.
+    /// Their bytes. Where processes share pages, it is the most that they can be.
     pub bytes: u64,
     /// The length of the stretch.
     pub watched_ns: u64,

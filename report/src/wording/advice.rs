@@ -73,10 +73,7 @@ pub fn text(profile: &Profile, advice: &Advice) -> String {
              MPOL_INTERLEAVE). The remote share will stay, but one node will no longer serve \
              everything.",
         ),
-        Advice::InterleaveEverything { nodes } => format!(
-            "No one object is to blame, so put all of the program's memory on {}.",
-            names::nodes(nodes)
-        ),
+        Advice::InterleaveEverything { nodes } => operators::place_everything(profile, nodes),
         Advice::ParallelFirstTouch {
             hindrance,
             needs_small_pages,
@@ -107,10 +104,9 @@ pub fn text(profile: &Profile, advice: &Advice) -> String {
         Advice::Retain {
             can_be_planned: false,
         } => String::from("Allocate or map the memory once, outside the loop, and use it again."),
-        Advice::InterleaveSegment { .. } => String::from(
-            "Interleave this segment over the nodes; a plan does so, and leaves each process's own \
-             memory local. The remote share will stay, but no node will serve more than its share.",
-        ),
+        Advice::InterleaveSegment { is_predicted, .. } => {
+            operators::interleave_segment(*is_predicted)
+        }
         Advice::MoveCachedFile { .. } => String::from(
             "Move the cached pages, as a plan does. Or drop the file from the cache (dd if=FILE \
              iflag=nocache count=0) while nothing maps it, and read it again under the right \

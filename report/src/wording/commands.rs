@@ -14,12 +14,7 @@ pub fn command(profile: &Profile, advice: &Advice) -> Option<String> {
     let process_at = |id: &ProcessId| &profile.processes[id.index()];
     match advice {
         Advice::InterleaveEverything { nodes } => {
-            let flag = if nodes.len() == 1 {
-                "preferred"
-            } else {
-                "interleave"
-            };
-            let flags = format!("--{flag}={}", node_list(nodes));
+            let flags = format!("--{}={}", policy_over(nodes), node_list(nodes));
             under_numactl(profile, first_process(profile)?, &flags)
         }
         Advice::StartInterleaved { process, nodes } => {
@@ -33,7 +28,10 @@ pub fn command(profile: &Profile, advice: &Advice) -> Option<String> {
         Advice::Retain {
             can_be_planned: true,
         } => by_plan(profile, &[]),
-        Advice::InterleaveSegment { running }
+        Advice::InterleaveSegment {
+            is_predicted: false,
+            running,
+        }
         | Advice::MoveCachedFile { running }
         | Advice::ApplyPlan(running) => by_plan(profile, running),
         Advice::PinProcess { process, node } => {
@@ -59,6 +57,14 @@ pub fn command(profile: &Profile, advice: &Advice) -> Option<String> {
     }
 }
 
+/// Names the policy that puts memory on some nodes, as `numactl` and systemd do.
+pub fn policy_over(nodes: &[NodeId]) -> &'static str {
+    match nodes {
+        [_] => "preferred",
+        _ => "interleave",
+    }
+}
+
 /// Lists nodes as `numactl` and systemd take them.
 pub fn node_list(nodes: &[NodeId]) -> String {
     units::ranges(nodes.iter().map(|node| node.0.into()))
@@ -76,7 +82,8 @@ pub fn service_of<'a>(profile: &Profile, process: &'a Process) -> Option<&'a str
         .as_deref()
 }
 
-fn first_process(profile: &Profile) -> Option<&Process> {
+/// Returns the process that stands for the whole program.
+pub fn first_process(profile: &Profile) -> Option<&Process> {
     profile.processes.iter().find(|process| process.is_listed)
 }
 

@@ -1,6 +1,6 @@
 //! Words the causes that lie outside a program's source, and the advice for those who run it.
 
-use super::commands::{node_list, service_of};
+use super::commands::{first_process, node_list, policy_over, service_of};
 use super::names;
 use crate::units;
 use memprof_analysis::diagnosis::{Constraint, Runtime, fill_if_full};
@@ -12,7 +12,7 @@ use memprof_trace::{NodeId, ProcessId};
 pub fn constraint(profile: &Profile, constraint: &Constraint) -> String {
     match constraint {
         Constraint::PageCache => String::from(
-            "These are a file's pages in the page cache. No page fault of this run read them in, \
+            "These are a file's pages in the page cache. No recorded page fault read them in, \
              so they lie wherever the file was first read or written.",
         ),
         Constraint::Cpuset(allowed) => {
@@ -79,6 +79,35 @@ pub fn start_interleaved(profile: &Profile, process: ProcessId, nodes: &[NodeId]
         &format!("NUMAPolicy=interleave and NUMAMask={list}"),
     );
     format!("Or interleave all of its memory from its next start, {how}.")
+}
+
+/// Says to put all of a program's memory on some nodes.
+pub fn place_everything(profile: &Profile, nodes: &[NodeId]) -> String {
+    let mut text = format!(
+        "No one object is to blame, so put all of the program's memory on {}",
+        names::nodes(nodes)
+    );
+    if let Some(service) = first_process(profile).and_then(|first| service_of(profile, first)) {
+        text += &format!(
+            ", with NUMAPolicy={} and NUMAMask={} under [Service] in {service}",
+            policy_over(nodes),
+            node_list(nodes)
+        );
+    }
+    text + "."
+}
+
+/// Says to spread shared memory.
+pub fn interleave_segment(is_predicted: bool) -> String {
+    let plan = if is_predicted {
+        "a plan from `memreport --plan` with `--predict`"
+    } else {
+        "a plan"
+    };
+    format!(
+        "Interleave this segment over the nodes; {plan} does so, and leaves each process's own \
+         memory local. The remote share will stay, but no node will serve more than its share."
+    )
 }
 
 fn how_to_start(profile: &Profile, process: ProcessId, flags: &str, settings: &str) -> String {

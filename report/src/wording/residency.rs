@@ -13,7 +13,7 @@ pub fn of_program(profile: &Profile) -> Option<String> {
     let mut text = format!("Resident: {}.", by_node(profile, &residency.by_node));
     if let Some(working_set) = residency.working_set {
         text += &format!(
-            " Working set: {} was used in {}.",
+            " Working set: up to {} was used in {}.",
             units::bytes(working_set.bytes),
             units::seconds(working_set.watched_ns)
         );

@@ -2,7 +2,7 @@
 
 use crate::tiering::Tiering;
 use crate::units;
-use memprof_profile::Profile;
+use memprof_profile::{Object, Profile};
 
 /// Says what is counted, and how the two answers differ.
 pub fn notes(profile: &Profile, tiering: &Tiering) -> Vec<String> {
@@ -21,7 +21,7 @@ pub fn notes(profile: &Profile, tiering: &Tiering) -> Vec<String> {
         "A page with no sample may still be busy, so this is cautious; record with --working-set \
          for a sharper answer."
     };
-    vec![
+    let mut notes = vec![
         what_is_counted(profile, tiering),
         format!(
             "By object, as a plan moves them: ranked by {ranking}. {}",
@@ -30,7 +30,13 @@ pub fn notes(profile: &Profile, tiering: &Tiering) -> Vec<String> {
         format!(
             "By page, as the kernel's tiering moves them: the most sampled pages stay. {unsampled}"
         ),
-    ]
+    ];
+    if profile.objects.iter().any(Object::is_shared) {
+        let text = "Of a file or a shared segment, this counts the pages that the recorded processes \
+                    have touched. The kernel may hold more of it.";
+        notes.push(text.to_owned());
+    }
+    notes
 }
 
 /// Says what stays in DRAM under any plan.

@@ -20,11 +20,11 @@ mod worker;
 pub use surroundings::{of_process as surroundings_of, policies_of};
 
 use crate::sys;
-use memprof_trace::sample::KernelRecord;
+use memprof_trace::sample::{KernelRecord, Note};
 use memprof_trace::topology::Topology;
 use memprof_trace::{Pid, Time};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use worker::{CensusRequest, CensusResult, CensusWorker};
 
 const SHORTEST_REST_NS: u64 = 50_000_000;
@@ -41,6 +41,9 @@ const LEAST_REST_RATIO: u64 = 4;
 /// The last census of a stretch of sampling is given up after this long.
 const LAST_CENSUS_LIMIT: Duration = Duration::from_secs(4);
 
+/// While that is awaited, this often is it asked whether the wait is still wanted.
+const WAIT_STEP: Duration = Duration::from_millis(2);
+
 /// Decides when a census is due, and collects its records.
 pub(crate) struct CensusTaker {
     requests: Sender<CensusRequest>,
@@ -52,6 +55,8 @@ pub(crate) struct CensusTaker {
     /// The processes were at work before that, so none of their use of memory is start-up.
     is_in_full_swing: bool,
     next_census: Time,
+    /// No pause or resume brings a census on before this, since a program may do those without end.
+    earliest_census: Time,
 }
 
 impl CensusTaker {
@@ -77,6 +82,7 @@ impl CensusTaker {
             began,
             is_in_full_swing: is_attached,
             next_census: began.plus(first_rest_ns),
+            earliest_census: began,
         })
     }
 
@@ -84,7 +90,7 @@ impl CensusTaker {
     pub fn resume(&mut self, now: Time) {
         self.began = now;
         self.is_in_full_swing = true;
-        self.next_census = now;
+        self.next_census = self.earliest_census;
     }
 
     /// Tells whether it is time to call [`Self::request`].
@@ -106,29 +112,50 @@ impl CensusTaker {
         }
     }
 
+    /// Tells whether a stretch of sampling that ends now should have a last census. A working set
+    /// is known only from one.
+    pub fn wants_last(&self, now: Time, watches_working_set: bool) -> bool {
+        if watches_working_set {
+            return self.outstanding <= 1;
+        }
+        self.outstanding == 0 && now >= self.earliest_census
+    }
+
     /// Returns the records of any census that has been finished.
     pub fn collect(&mut self) -> Vec<KernelRecord> {
         self.collect_within(Duration::ZERO)
     }
 
-    /// Does the same, but waits for those that are under way.
-    pub fn collect_all(&mut self) -> Vec<KernelRecord> {
-        self.collect_within(LAST_CENSUS_LIMIT)
+    /// Does the same, but waits for those that are under way, for as long as it `may_wait`.
+    pub fn collect_all(&mut self, may_wait: impl Fn() -> bool) -> Vec<KernelRecord> {
+        let deadline = Instant::now() + LAST_CENSUS_LIMIT;
+        let mut records = Vec::new();
+        while self.outstanding > 0 && may_wait() {
+            if Instant::now() >= deadline {
+                let text = "counting the pages took too long to wait for, so resident bytes and \
+                    the working set may be out of date or missing; record for longer";
+                records.push(KernelRecord::Note(Note::Warning(text.into())));
+                break;
+            }
+            records.extend(self.collect_within(WAIT_STEP));
+        }
+        records
     }
 
     fn collect_within(&mut self, limit: Duration) -> Vec<KernelRecord> {
-        let mut records = Vec::new();
-        while self.outstanding > 0 {
-            let result = match self.results.recv_timeout(limit) {
-                Ok(result) => result,
-                Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => break,
-            };
-            self.outstanding -= 1;
-            let now = sys::now();
-            self.next_census = now.plus(rest_ns(now.since(self.began), result.took_ns));
-            records.extend(result.records);
-        }
-        records
+        let result = match self.results.recv_timeout(limit) {
+            Ok(result) => result,
+            Err(RecvTimeoutError::Timeout) => return Vec::new(),
+            Err(RecvTimeoutError::Disconnected) => {
+                self.outstanding = 0;
+                return Vec::new();
+            }
+        };
+        self.outstanding -= 1;
+        let now = sys::now();
+        self.next_census = now.plus(rest_ns(now.since(self.began), result.took_ns));
+        self.earliest_census = now.plus(rest_ns(0, result.took_ns));
+        result.records
     }
 }
 

@@ -3,7 +3,7 @@
 //! A very large mapping is cut into *cells*, and only a *window* of consecutive pages is looked at
 //! in each.
 
-use crate::pagemap::{FilePages, PageEntry, PageMap};
+use crate::pagemap::{PageEntry, PageMap, SeenPages};
 use crate::{ProcessMapping, sys};
 use memprof_trace::sample::{MappingCensus, Probe};
 use memprof_trace::{Address, NodeId, Pid};
@@ -23,7 +23,7 @@ const PAGES_IN_A_QUESTION: usize = 4096;
 pub struct PageCounter {
     only_node: Option<NodeId>,
     page_bytes: u64,
-    counted: FilePages,
+    counted: SeenPages,
 }
 
 impl PageCounter {
@@ -32,19 +32,15 @@ impl PageCounter {
         PageCounter {
             only_node,
             page_bytes: sys::page_size().bytes(),
-            counted: FilePages::default(),
+            counted: SeenPages::default(),
         }
     }
 
     /// Describes each of some mappings. One that has no pages gets no probes.
-    ///
-    /// A child shares its parent's pages until either writes to them. If the process
-    /// `has_counted_parent`, those are left out.
     pub fn count(
         &mut self,
         pid: Pid,
         mappings: &[&ProcessMapping],
-        has_counted_parent: bool,
     ) -> io::Result<Vec<MappingCensus>> {
         let pagemap = PageMap::open(pid)?;
         let most_probes = self.most_probes_of_each(mappings);
@@ -56,10 +52,11 @@ impl PageCounter {
             let Ok(entries) = self.read_entries(&pagemap, mapping, pages_in_a_probe) else {
                 continue;
             };
+            let probe_bytes = pages_in_a_probe * self.page_bytes;
             counted.push(MappingCensus {
                 range: mapping.range.clone(),
-                probe_bytes: pages_in_a_probe * self.page_bytes,
-                probes: self.probes(pid, mapping, &entries, has_counted_parent),
+                probe_bytes,
+                probes: self.probes(pid, mapping, &entries, probe_bytes),
                 is_read_only: !mapping.is_writable,
                 used_bytes: None,
                 policy: None,
@@ -118,20 +115,19 @@ impl PageCounter {
         pid: Pid,
         mapping: &ProcessMapping,
         entries: &[PageEntry],
-        has_counted_parent: bool,
+        probe_bytes: u64,
     ) -> Vec<u8> {
         let mut probes = vec![Probe::ABSENT.0; entries.len()];
         let mut to_ask = Vec::new();
         for (index, &entry) in entries.iter().enumerate() {
+            let start = mapping.range.start + index as u64 * probe_bytes;
+            let stretch = start..mapping.range.end.min(start + probe_bytes);
+            if !entry.is_present() || !self.counted.insert(mapping, entry, stretch) {
+                continue;
+            }
             // Memory that has only been read is the kernel's one page of zeros, which looks the
             // same here as a page that a fork has shared.
             let may_be_zeros = !entry.is_of_a_file() && !entry.is_mapped_once();
-            if !entry.is_present()
-                || (may_be_zeros && has_counted_parent)
-                || !self.counted.insert(mapping, entry)
-            {
-                continue;
-            }
             probes[index] = self.only_node.map_or(Probe::SOMEWHERE, Probe::on).0;
             if self.only_node.is_none() || may_be_zeros {
                 to_ask.push(index);

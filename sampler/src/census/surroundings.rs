@@ -12,13 +12,18 @@ use std::io::{BufRead, BufReader};
 /// The kernel walks the pages of each mapping that it describes, and stops once it has this much.
 const FIRST_LINE_BYTES: usize = 64;
 
+const INIT: Pid = Pid(1);
+
+/// The process has been forked, and has not called exec since.
+const PF_FORKNOEXEC: u64 = 0x40;
+
 /// Returns all but the policies, or `None` if the process has gone.
 pub fn of_process(pid: Pid) -> Option<Surroundings> {
     let cgroups = sysfs::text(format!("/proc/{pid}/cgroup")).unwrap_or_default();
     Some(Surroundings {
         start_ticks: ProcStat::of(pid)?.get(StatField::StartTime)?,
         allowed_nodes: procfs::allowed_nodes(pid),
-        service: service_in(&cgroups),
+        service: service_in(&cgroups).filter(|_| was_started_by_init(pid) == Some(true)),
         thread_policies: Vec::new(),
     })
 }
@@ -39,6 +44,21 @@ fn service_in(cgroups: &str) -> Option<String> {
     parts
         .find(|part| part.ends_with(".service"))
         .map(String::from)
+}
+
+/// Tells whether a process is a unit's own program, or a fork of that. The settings of a unit such
+/// as cron's would affect all its other jobs too.
+fn was_started_by_init(pid: Pid) -> Option<bool> {
+    let stat = ProcStat::of(pid)?;
+    let parent = Pid(stat.get(StatField::Parent)?);
+    if parent == INIT {
+        return Some(true);
+    }
+    let is_a_fork = stat.get::<u64>(StatField::Flags)? & PF_FORKNOEXEC != 0;
+    if is_a_fork || procfs::thread_name(parent, Tid(parent.0))? == "memprof" {
+        return was_started_by_init(parent);
+    }
+    Some(false)
 }
 
 /// The policies of one process.

@@ -5,7 +5,7 @@
 //! only if the user asks.
 
 use super::worker::CensusRequest;
-use crate::{sys, sysfs};
+use crate::{smaps, sys};
 use memprof_trace::sample::{KernelRecord, MappingCensus, Note};
 use memprof_trace::{Pid, Time};
 use std::io::ErrorKind;
@@ -29,14 +29,11 @@ impl UsageWatch {
         is_current.then(|| now.since(cleared_at))
     }
 
-    /// Fills in how much of each of a process's mappings has been used. They are in order.
+    /// Fills in how much of each of a process's mappings has been used.
     pub fn add_used_bytes(&self, pid: Pid, mappings: &mut [MappingCensus]) {
-        let smaps = sysfs::text(format!("/proc/{pid}/smaps")).unwrap_or_default();
-        for (start, used_bytes) in parse_used_bytes(&smaps) {
-            if let Ok(index) = mappings.binary_search_by_key(&start, |mapping| mapping.range.start)
-            {
-                mappings[index].used_bytes = Some(used_bytes);
-            }
+        let used_bytes = smaps::used_bytes(pid);
+        for mapping in mappings {
+            mapping.used_bytes = used_bytes.get(&mapping.range.start).copied();
         }
     }
 
@@ -63,44 +60,5 @@ impl UsageWatch {
             }
         }
         self.cleared_at = Some(now);
-    }
-}
-
-/// Returns the start of each mapping, with its bytes that have been used.
-fn parse_used_bytes(smaps: &str) -> Vec<(u64, u64)> {
-    let mut mappings: Vec<(u64, u64)> = Vec::new();
-    for line in smaps.lines() {
-        if let Some((start, _)) = line.split_once('-')
-            && let Ok(start) = u64::from_str_radix(start, 16)
-        {
-            mappings.push((start, 0));
-            continue;
-        }
-        // The kernel keeps no marks for reserved huge pages, so all of them count as used.
-        for label in ["Referenced:", "Shared_Hugetlb:", "Private_Hugetlb:"] {
-            if let Some(kib) = sysfs::number_after::<u64>(line, label)
-                && let Some((_, bytes)) = mappings.last_mut()
-            {
-                *bytes += kib * 1024;
-            }
-        }
-    }
-    mappings
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_mapping_gets_its_referenced_bytes_and_its_reserved_huge_pages() {
-        let smaps = "1000-3000 rw-p 00000000 00:00 0  /a-b Referenced: 99 kB\n\
-            Rss: 8 kB\nReferenced: 4 kB\nPrivate_Hugetlb: 0 kB\n\
-            200000-400000 rw-p 00000000 00:10 7 /anon_hugepage (deleted)\n\
-            Referenced: 0 kB\nPrivate_Hugetlb: 2048 kB";
-        assert_eq!(
-            parse_used_bytes(smaps),
-            [(0x1000, 4096), (0x20_0000, 2 << 20)]
-        );
     }
 }

@@ -4,7 +4,6 @@ use super::node_fills::NodeFills;
 use super::pages::PageCounter;
 use super::surroundings::{self, MappingPolicies};
 use super::usage::UsageWatch;
-use crate::proc_stat::{ProcStat, StatField};
 use crate::{ProcessMapping, procfs, sys};
 use memprof_trace::folder::LIFETIMES;
 use memprof_trace::policy::Surroundings;
@@ -12,9 +11,6 @@ use memprof_trace::sample::{Census, KernelRecord, MappingCensus, Note, file_name
 use memprof_trace::topology::Topology;
 use memprof_trace::{NodeId, Pid, Time};
 use rustc_hash::FxHashMap;
-
-/// The process has been forked, and has not called exec since.
-const PF_FORKNOEXEC: u64 = 0x40;
 
 /// Reading policies keeps a process from changing its mappings meanwhile. So the wait until the
 /// next reading is this many times as long, once the run is long enough.
@@ -77,7 +73,7 @@ impl CensusWorker {
         let mut counter = PageCounter::new(self.only_node);
         for &pid in &request.pids {
             let mappings = procfs::mappings(pid);
-            let mut counted = count_pages(&mut counter, pid, &mappings, &request.pids);
+            let mut counted = count_pages(&mut counter, pid, &mappings);
             if census.watched_ns.is_some() {
                 self.usage.add_used_bytes(pid, &mut counted);
             }
@@ -137,32 +133,19 @@ impl CensusWorker {
     }
 }
 
-/// `all_pids` are those of the whole census, in order.
 fn count_pages(
     counter: &mut PageCounter,
     pid: Pid,
     mappings: &[ProcessMapping],
-    all_pids: &[Pid],
 ) -> Vec<MappingCensus> {
     let is_the_programs =
         |mapping: &&ProcessMapping| !mapping.is_guard && file_name(&mapping.name) != LIFETIMES;
     let wanted: Vec<&ProcessMapping> = mappings.iter().filter(is_the_programs).collect();
 
-    let parent = parent_unless_it_has_execed(pid);
-    let has_counted_parent = parent.is_some_and(|parent| all_pids.binary_search(&parent).is_ok());
-    counter
-        .count(pid, &wanted, has_counted_parent)
-        .unwrap_or_else(|error| {
-            log::debug!("cannot count the pages of process {pid}: {error}");
-            Vec::new()
-        })
-}
-
-fn parent_unless_it_has_execed(pid: Pid) -> Option<Pid> {
-    let stat = ProcStat::of(pid)?;
-    let flags: u64 = stat.get(StatField::Flags)?;
-    let parent = Pid(stat.get(StatField::Parent)?);
-    (flags & PF_FORKNOEXEC != 0).then_some(parent)
+    counter.count(pid, &wanted).unwrap_or_else(|error| {
+        log::debug!("cannot count the pages of process {pid}: {error}");
+        Vec::new()
+    })
 }
 
 fn has_something_to_say(mapping: &MappingCensus) -> bool {

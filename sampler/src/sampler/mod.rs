@@ -216,8 +216,17 @@ impl Sampler {
     }
 
     fn take_last_census(&mut self, now: Time) {
-        self.request_census();
-        let records = self.census.iter_mut().flat_map(CensusTaker::collect_all);
+        let (Some(census), Some(log)) = (&mut self.census, &self.log) else {
+            return;
+        };
+        let watches_working_set = log.header().get(HeaderField::WatchesWorkingSet) != 0;
+        if census.wants_last(now, watches_working_set) {
+            census.request(self.interpreter.pids(), watches_working_set);
+        }
+
+        // A resume must not wait for it, or the start of the next stretch would be lost.
+        let has_resumed = || self.is_paused && log.header().get(HeaderField::Paused) == 0;
+        let records = census.collect_all(|| !has_resumed()).into_iter();
         self.interpreter
             .records
             .extend(records.map(|record| (now, record)));

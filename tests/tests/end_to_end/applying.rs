@@ -55,3 +55,16 @@ fn a_rule_for_blocks_needs_the_library_and_says_so() {
         "memprof record --paused",
     );
 }
+
+#[test]
+fn a_worker_that_has_ended_is_left_out_and_named() {
+    let scratch = Scratch::default();
+    let server = Server::start(&scratch, &[]);
+    let ended = scratch.run_script("echo $$");
+    let ended = ended.trim();
+
+    let rule = format!("pid = {}\naddresses = 'all'", server.pid);
+    let said = succeed(apply(&scratch, &server, &rule).args(["-p", ended]));
+    assert_contains(&said, "100% now");
+    assert_contains(&said, &format!("Not running: process {ended}."));
+}

@@ -358,3 +358,15 @@ fn a_diff_marks_the_bytes_that_replication_adds() {
     let change = change_of_fix("read_mostly", "load_matrix");
     assert_eq!(change["bytes_changed"], true, "{change}");
 }
+
+#[test]
+fn a_program_cannot_tell_that_its_files_and_named_ranges_have_been_cut() {
+    let scratch = Scratch::default();
+    let plan = "version = 1
+        place = [
+            {file = 'private', action = 'bind', nodes = 0, part = '50%-100%'},
+            {range = 'table', action = 'interleave', nodes = 0},
+        ]";
+    scratch.write("plan.toml", plan);
+    scratch.run_memprof(&["run", "--plan", "plan.toml", &program("cut_mappings")]);
+}

@@ -72,6 +72,39 @@ fn the_capacity_answer_for_redis_agrees_with_its_resident_size() {
 }
 
 #[test]
+fn the_copies_that_forked_workers_make_need_room_too() {
+    let scratch = Scratch::default();
+    scratch.record(&[], &[&program("sharing"), "private", "parts", "0.3"]);
+    let report = scratch.report(&["--fast-capacity", "40MiB"]);
+
+    // Each of the four workers has copied a quarter of the parent's 32 MiB.
+    let answer = &report["tiering"]["points"][0];
+    let both_tiers = count(&answer["fast_bytes"]) + count(&answer["slow_bytes"]);
+    assert_within_percent(&both_tiers.into(), 64 * MIB, 10);
+}
+
+#[test]
+fn what_only_forked_workers_use_is_in_the_working_set_once() {
+    let scratch = Scratch::default();
+    for (kind, usage) in [("private", "read"), ("posix", "read"), ("posix", "parts")] {
+        let server = [&program("sharing"), kind, usage, "0.4"];
+        let report = scratch.profile(&["--working-set"], &server);
+        let used_bytes = count(&report["resident"]["working_set_bytes"]);
+        assert_at_least(used_bytes, 31 * MIB);
+        assert_below(used_bytes, 38 * MIB);
+    }
+}
+
+#[test]
+fn a_report_on_one_worker_has_all_the_pages_of_its_segment() {
+    let scratch = Scratch::default();
+    let whole = scratch.profile(&[], &[&program("sharing"), "posix", "read", "0.2"]);
+    let last_worker = &whole.list("processes").last().unwrap()["pid"];
+    let report = scratch.report(&["--process", &last_worker.to_string()]);
+    assert_eq!(report.objects()[0]["resident_bytes"], 32 * MIB);
+}
+
+#[test]
 fn a_block_keeps_its_size_in_a_report_that_starts_after_it_was_allocated() {
     let scratch = Scratch::default();
     scratch.record(&[], &[&program("tables"), "plain", "32", "0.6"]);

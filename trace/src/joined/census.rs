@@ -17,18 +17,29 @@ pub struct JoinedCensus {
     /// The pages of executables and libraries, which only their symbols can divide further.
     #[n(2)]
     pub modules: Vec<ModulePages>,
-    /// The bytes in nothing that the join knew of.
+    /// The rest of what is known of each process.
     #[n(3)]
-    pub unknown_bytes: u64,
+    pub processes: Vec<ProcessPages>,
     /// For how long the use of pages had been watched, if it had.
     #[n(4)]
     pub watched_ns: Option<u64>,
-    /// The bytes of all the pages that were used in that time.
-    #[n(5)]
+}
+
+/// The figures of one process that belong to no one origin.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct ProcessPages {
+    /// The process in question.
+    #[n(0)]
+    pub process: ProcessId,
+    /// Its bytes in nothing that the join knew of.
+    #[n(1)]
+    pub unknown_bytes: u64,
+    /// No more than this was used of its pages, and of the shared memory that it maps.
+    #[n(2)]
     pub used_bytes: u64,
-    /// The pages of the smallest origins of each process that has too many to list.
-    #[n(6)]
-    pub of_small_origins: Vec<(ProcessId, BytesByNode)>,
+    /// The pages of its smallest origins, if it has too many to list.
+    #[n(3)]
+    pub of_small_origins: BytesByNode,
 }
 
 /// The pages that one origin's blocks have in one process.

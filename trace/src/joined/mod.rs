@@ -13,7 +13,7 @@ mod totals;
 
 use crate::OriginId;
 use crate::policy::Surroundings;
-pub use census::{BytesByNode, JoinedCensus, ModulePages, OriginPages, UsedBytes};
+pub use census::{BytesByNode, JoinedCensus, ModulePages, OriginPages, ProcessPages, UsedBytes};
 pub use objects::{CodeLocation, JoinedInstance, ObjectKey, Origin, OriginKind};
 pub use samples::{JoinedSample, PageOwner, PlacingFault, SampleSubject, SharedHome};
 use std::ops::Range;

@@ -3,20 +3,21 @@
 //! Mappings and variables are found from outside. Heap blocks and named ranges are known only to
 //! the recording that a process is making, if it was started with the library.
 
+use super::own_recordings::OwnRecordings;
 use super::processes::TargetProcess;
-use crate::attach;
 use memprof_plan::{
     ActionKind, CheckedPlan, LocatedRule, MappedKind, PlanAction, RuleSubject, RunningPart,
     file_pattern, site,
 };
-use memprof_profile::{LiveBlock, LoadOptions, MachineCall, ObjectSource, Profile};
-use memprof_sampler::{ProcessMapping, code, procfs, sys};
+use memprof_profile::{LiveBlock, MachineCall, ObjectSource, Profile};
+use memprof_sampler::{ProcessMapping, code, procfs, smaps, sys};
 use memprof_trace::backing::NamedAs;
 use memprof_trace::folder::LIFETIMES;
 use memprof_trace::sample::file_name;
 use memprof_trace::{NodeId, Pid};
 use rangemap::RangeSet;
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// All that one rule for memory has to do.
@@ -35,6 +36,8 @@ pub struct Block {
     /// The parts of those that are mapped and that no earlier rule has taken, each with its
     /// mapping.
     pub pieces: Vec<(Range<u64>, ProcessMapping)>,
+    /// The size of its pages if they are reserved huge ones, or else 0.
+    pub reserved_page_bytes: u64,
 }
 
 /// Why a rule cannot be carried out in a running process.
@@ -50,10 +53,10 @@ pub enum Hindrance {
 
 /// Returns the work of each rule for memory that is for any of the processes, in the plan's order.
 pub fn find_work<'a>(plan: &'a CheckedPlan, targets: &[TargetProcess]) -> Vec<RuleWork<'a>> {
-    let recording = OnceCell::new();
+    let recordings = OwnRecordings::of(targets);
     let mut finders: Vec<BlockFinder> = targets
         .iter()
-        .map(|target| BlockFinder::new(target, &recording))
+        .map(|target| BlockFinder::new(target, &recordings))
         .collect();
 
     let mut work = Vec::new();
@@ -87,26 +90,39 @@ struct BlockFinder<'a> {
     target: &'a TargetProcess,
     /// These are in order of address.
     mappings: Vec<ProcessMapping>,
-    /// The processes of one program share their recording, which is slow to read.
-    recording: &'a OnceCell<Option<Profile>>,
+    recordings: &'a OwnRecordings,
     taken: RangeSet<u64>,
+    /// The page size of each mapping of reserved huge pages, by its start. It is slow to read.
+    reserved_page_sizes: OnceCell<BTreeMap<u64, u64>>,
 }
 
 impl<'a> BlockFinder<'a> {
-    fn new(target: &'a TargetProcess, recording: &'a OnceCell<Option<Profile>>) -> BlockFinder<'a> {
+    fn new(target: &'a TargetProcess, recordings: &'a OwnRecordings) -> BlockFinder<'a> {
         let mut mappings = procfs::mappings(target.pid);
         mappings.retain(|mapping| !mapping.is_guard && file_name(&mapping.name) != LIFETIMES);
         BlockFinder {
             target,
             mappings,
-            recording,
+            recordings,
             taken: RangeSet::new(),
+            reserved_page_sizes: OnceCell::new(),
         }
     }
 
     fn take_blocks(&mut self, located: &LocatedRule) -> Result<Vec<Block>, Hindrance> {
         let rule = &located.rule;
-        if rule.action.kind() != ActionKind::Placement || rule.action == PlanAction::Local {
+        if rule.action.kind() != ActionKind::Placement {
+            return Err(Hindrance::NeedsRestart);
+        }
+
+        // A rule that cannot be carried out still keeps its memory from the later ones.
+        let blocks = self.extents_of(&rule.subject).map(|extents| {
+            // A named range overrides the rule of the block that it lies in, as in the library.
+            let overrides = matches!(rule.subject, RuleSubject::NamedRange(_));
+            let extents = extents.into_iter();
+            extents.map(|extent| self.take(extent, overrides)).collect()
+        });
+        if rule.action == PlanAction::Local {
             return Err(Hindrance::NeedsRestart);
         }
         if let Some(&node) = rule
@@ -116,14 +132,7 @@ impl<'a> BlockFinder<'a> {
         {
             return Err(Hindrance::OutsideCpuset(node));
         }
-
-        let extents = self.extents_of(&rule.subject)?;
-        // A named range overrides the rule of the block that it lies in, as it does in the library.
-        let overrides = matches!(rule.subject, RuleSubject::NamedRange(_));
-        Ok(extents
-            .into_iter()
-            .map(|extent| self.take(extent, overrides))
-            .collect())
+        blocks
     }
 
     fn take(&mut self, extent: Range<u64>, overrides: bool) -> Block {
@@ -152,8 +161,26 @@ impl<'a> BlockFinder<'a> {
         Block {
             pid: self.target.pid,
             pages,
+            reserved_page_bytes: pieces
+                .first()
+                .and_then(|(_, mapping)| self.reserved_page_bytes(mapping))
+                .unwrap_or(0),
             pieces,
         }
+    }
+
+    fn reserved_page_bytes(&self, mapping: &ProcessMapping) -> Option<u64> {
+        let huge_bytes = sys::page_size().huge_page_bytes();
+        let may_be_reserved = mapping.inode != 0
+            && mapping.range.start.is_multiple_of(huge_bytes)
+            && mapping.range.end.is_multiple_of(huge_bytes);
+        if !may_be_reserved {
+            return None;
+        }
+        let sizes = self
+            .reserved_page_sizes
+            .get_or_init(|| smaps::reserved_page_sizes(self.target.pid));
+        sizes.get(&mapping.range.start).copied()
     }
 
     fn extents_of(&self, subject: &RuleSubject) -> Result<Vec<Range<u64>>, Hindrance> {
@@ -246,8 +273,8 @@ impl<'a> BlockFinder<'a> {
         is_wanted: impl Fn(&Profile, &LiveBlock) -> bool,
     ) -> Result<Vec<Range<u64>>, Hindrance> {
         let pid = self.target.pid;
-        let profile = self.recording.get_or_init(|| read_own_recording(pid));
-        let profile = profile.as_ref().ok_or(Hindrance::BlocksUnknown)?;
+        let profile = self.recordings.profile_of(pid);
+        let profile = profile.ok_or(Hindrance::BlocksUnknown)?;
         if !profile
             .processes
             .iter()
@@ -263,16 +290,6 @@ impl<'a> BlockFinder<'a> {
             .map(|block| block.range.clone())
             .collect())
     }
-}
-
-fn read_own_recording(pid: Pid) -> Option<Profile> {
-    let options = LoadOptions {
-        for_planning: true,
-        ..LoadOptions::default()
-    };
-    Profile::load(&[attach::recording_of(pid)?], &options)
-        .inspect_err(|error| log::warn!("cannot read the recording of process {pid}: {error}"))
-        .ok()
 }
 
 /// Tells whether a stack has all of a site's calls in their order, perhaps with others between.

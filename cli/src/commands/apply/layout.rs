@@ -49,6 +49,12 @@ impl<'a> BlockLayout<'a> {
         }
     }
 
+    /// Keeps each page of this size whole, since the kernel moves no part of one.
+    pub fn with_pages_of(mut self, page_bytes: u64) -> BlockLayout<'a> {
+        self.turn_bytes = self.turn_bytes.max(page_bytes);
+        self
+    }
+
     /// Returns the node for the page at `address` of `mapping`, which is on `current` now.
     pub fn node_for(
         &self,

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `processes` | Checks that the plan is for each process, and picks its rules |
 //! | `blocks` | Finds the addresses that a rule is for |
+//! | `own_recordings` | Reads the recordings that list a process's heap blocks |
 //! | `layout` | Says on which node a rule wants each page |
 //! | `mover` | Counts the pages, and moves them at a bounded rate |
 //! | `pins` | Pins the threads |
@@ -13,6 +14,7 @@
 mod blocks;
 mod layout;
 mod mover;
+mod own_recordings;
 mod pins;
 mod processes;
 mod share;
@@ -76,10 +78,7 @@ pub fn run(arguments: &ApplyArguments) -> Result<ExitCode> {
     );
     let plan = plans::read(&arguments.plan)?;
     let pids: BTreeSet<Pid> = arguments.pid.iter().copied().map(Pid).collect();
-    let mut targets = Vec::new();
-    for &pid in &pids {
-        targets.push(TargetProcess::check(pid, &plan)?);
-    }
+    let targets = TargetProcess::check_all(&pids, &plan)?;
 
     attach::prepare();
     let work = blocks::find_work(&plan, &targets);
@@ -88,14 +87,24 @@ pub fn run(arguments: &ApplyArguments) -> Result<ExitCode> {
     for rule in &work {
         counts.push(mover.count(rule)?);
     }
+    if was_interrupted() {
+        return stop_before_any_change();
+    }
 
-    if arguments.dry_run {
+    let outcome = if arguments.dry_run {
         let pins = pins::pin_all(&plan, &targets, pins::Mode::DryRun);
         let lines = summary::of_dry_run(&plan, &work, &counts, &pins, arguments.rate);
-        say(&lines)?;
-        return Ok(ExitCode::SUCCESS);
-    }
-    carry_out(arguments, &plan, &targets, &work, &counts, mover)
+        say(&lines).map(|()| ExitCode::SUCCESS)
+    } else {
+        carry_out(arguments, &plan, &targets, &work, &counts, mover)
+    };
+    say(summary::of_ended(&pids).as_slice())?;
+    outcome
+}
+
+fn stop_before_any_change() -> Result<ExitCode> {
+    say(&["Interrupted before anything was changed.".to_owned()])?;
+    Ok(ExitCode::from(INTERRUPTED))
 }
 
 /// `counts` are those of each rule's pages as they lie now.
@@ -110,8 +119,7 @@ fn carry_out(
     let pids: Vec<Pid> = targets.iter().map(|target| target.pid).collect();
     let share_before = share::measure(&pids, arguments.measure);
     if was_interrupted() {
-        say(&["Interrupted before anything was changed.".to_owned()])?;
-        return Ok(ExitCode::from(INTERRUPTED));
+        return stop_before_any_change();
     }
 
     // The way back is told before the long part, which may be cut short in any way.
@@ -135,7 +143,8 @@ fn carry_out(
     say(&summary::of_the_future(targets, work))?;
 
     let has_pinned = pins.iter().any(|pin| !pin.pinned.is_empty());
-    let has_placed = results.iter().any(|result| result.after.in_place_bytes > 0);
+    let mut counts_after = results.iter().filter_map(|result| result.after);
+    let has_placed = counts_after.any(|after| after.in_place_bytes > 0);
     ensure!(
         has_pinned || has_placed,
         "no rule of {} could be carried out",

@@ -9,7 +9,7 @@ use crate::{machine, refusals};
 use anyhow::{Result, anyhow};
 use indicatif::{ProgressBar, ProgressStyle};
 use memprof_plan::RuleSubject;
-use memprof_sampler::pagemap::{FilePages, PageMap};
+use memprof_sampler::pagemap::{PageMap, SeenPages};
 use memprof_sampler::sys::memory::{self, SharedPages};
 use memprof_sampler::sys::process::was_interrupted;
 use memprof_sampler::{procfs, sys};
@@ -34,10 +34,13 @@ pub struct PageCounts {
 /// What became of the pages that a rule is for.
 #[derive(Default)]
 pub struct MoveResult {
-    pub after: PageCounts,
+    /// Where they lie once every rule has run, unless the command was interrupted.
+    pub after: Option<PageCounts>,
     pub moved_bytes: u64,
     /// The bytes that did not move, by why not.
     pub left: BTreeMap<StayReason, u64>,
+    /// Why the rest of them could not even be looked at, if that is so.
+    pub failure: Option<String>,
 }
 
 /// Why a page did not move.
@@ -49,10 +52,17 @@ pub enum StayReason {
     NoRoom(NodeId),
     /// The kernel could not let go of it.
     Busy,
-    /// The command was interrupted first.
-    Interrupted,
     /// The kernel refused the call, for this reason.
     Refused(String),
+}
+
+/// What became of one page that was to move.
+#[derive(Clone)]
+enum PageFate {
+    Moved,
+    Stayed(StayReason),
+    /// It has been freed or swapped out, or its process has ended.
+    Gone,
 }
 
 /// The pages of one huge page's worth of addresses.
@@ -109,11 +119,16 @@ impl Mover {
         let progress =
             ProgressBar::new(to_move.sum()).with_style(style.expect("the template is valid"));
 
-        let results = work
+        let mut results: Vec<MoveResult> = work
             .iter()
             .map(|rule| self.carry_out(rule, &progress))
             .collect();
         progress.finish_and_clear();
+
+        // A huge page takes its neighbours along, so only a new count tells what is in place.
+        for (result, rule) in results.iter_mut().zip(work) {
+            result.after = self.count(rule).ok().filter(|_| !was_interrupted());
+        }
         results
     }
 
@@ -129,42 +144,33 @@ impl Mover {
         let mut result = MoveResult::default();
         let topology = self.topology.clone();
         let walk = for_each_step(&topology, work, |step| {
-            result.after.resident_bytes += self.bytes_of(step.resident_pages);
             for (&node, pages) in &step.strays {
-                let reasons = self.move_to(step.pid, node, pages, &mut shared);
-                result.moved_bytes += self.bytes_of(pages.len() - reasons.len());
-                for reason in reasons {
-                    *result.left.entry(reason).or_default() += self.bytes_of(1);
+                for fate in self.move_to(step.pid, node, pages, &mut shared) {
+                    match fate {
+                        PageFate::Moved => result.moved_bytes += self.bytes_of(1),
+                        PageFate::Stayed(reason) => {
+                            *result.left.entry(reason).or_default() += self.bytes_of(1);
+                        }
+                        PageFate::Gone => {}
+                    }
                 }
-                if !was_interrupted() {
-                    progress.inc(self.bytes_of(pages.len()));
-                }
+                progress.inc(self.bytes_of(pages.len()));
             }
         });
-        if let Err(error) = walk {
-            result
-                .left
-                .entry(StayReason::Refused(refusals::of_moving(&error)))
-                .or_default();
-        }
-        result.after.in_place_bytes =
-            result.after.resident_bytes - result.left.values().sum::<u64>();
+        result.failure = walk.err().as_ref().map(refusals::of_moving);
         result
     }
 
-    /// Returns a reason for each page that is still elsewhere afterwards.
+    /// Returns the fate of each page.
     fn move_to(
         &mut self,
         pid: Pid,
         node: NodeId,
         pages: &[Address],
         shared: &mut SharedPages,
-    ) -> Vec<StayReason> {
-        if was_interrupted() {
-            return vec![StayReason::Interrupted; pages.len()];
-        }
+    ) -> Vec<PageFate> {
         if !self.has_room(node) {
-            return vec![StayReason::NoRoom(node); pages.len()];
+            return vec![PageFate::Stayed(StayReason::NoRoom(node)); pages.len()];
         }
 
         std::thread::sleep(self.next_step.saturating_duration_since(Instant::now()));
@@ -185,19 +191,16 @@ impl Mover {
         // A huge page moves at its first small page, and the kernel then reports errors for the
         // rest.
         let nodes = memory::page_nodes(pid.0, pages).unwrap_or_default();
-        let mut reasons = Vec::new();
-        for (index, now) in nodes.into_iter().enumerate() {
-            if now.is_some_and(|now| now != node) {
-                reasons.push(match &attempt {
-                    Ok(errors) => reason_of(errors[index].as_ref(), node),
-                    Err(error) if error.kind() == ErrorKind::OutOfMemory => {
-                        StayReason::NoRoom(node)
-                    }
-                    Err(error) => StayReason::Refused(refusals::of_moving(error)),
-                });
+        let fate_of = |(index, now): (usize, Option<NodeId>)| match (now, &attempt) {
+            (None, _) => PageFate::Gone,
+            (Some(now), _) if now == node => PageFate::Moved,
+            (_, Ok(errors)) => PageFate::Stayed(reason_of(errors[index].as_ref(), node)),
+            (_, Err(error)) if error.kind() == ErrorKind::OutOfMemory => {
+                PageFate::Stayed(StayReason::NoRoom(node))
             }
-        }
-        reasons
+            (_, Err(error)) => PageFate::Stayed(StayReason::Refused(refusals::of_moving(error))),
+        };
+        nodes.into_iter().enumerate().map(fate_of).collect()
     }
 
     /// Filling a node would make the kernel evict other programs' memory.
@@ -220,20 +223,22 @@ fn reason_of(error: Option<&io::Error>, node: NodeId) -> StayReason {
     }
 }
 
-/// Shows `visit` all of a rule's pages. One that several processes have is shown once.
+/// Shows `visit` all of a rule's pages, until the command is interrupted. One that several
+/// processes have is shown once.
 fn for_each_step(
     topology: &Topology,
     work: &RuleWork,
     mut visit: impl FnMut(Step),
 ) -> io::Result<()> {
-    let mut seen = FilePages::default();
+    let mut seen = SeenPages::default();
     for (number, block) in work.blocks.iter().enumerate() {
         let layout = BlockLayout::new(
             &work.located.rule,
             block.pages.clone(),
             number,
             sys::page_size(),
-        );
+        )
+        .with_pages_of(block.reserved_page_bytes);
         let walk = walk_block(topology, block, &layout, &mut seen, &mut visit);
         // A service's workers come and go.
         if walk.is_err() && !procfs::is_gone(block.pid) {
@@ -247,15 +252,16 @@ fn walk_block(
     topology: &Topology,
     block: &Block,
     layout: &BlockLayout,
-    seen: &mut FilePages,
+    seen: &mut SeenPages,
     visit: &mut impl FnMut(Step),
 ) -> io::Result<()> {
-    let step_bytes = sys::page_size().huge_page_bytes();
+    let huge_bytes = sys::page_size().huge_page_bytes();
+    let step_bytes = huge_bytes.max(block.reserved_page_bytes);
     let pagemap = PageMap::open(block.pid)?;
     for (piece, mapping) in &block.pieces {
         let mut start = piece.start.max(layout.pages.start);
         let end = piece.end.min(layout.pages.end);
-        while start < end {
+        while start < end && !was_interrupted() {
             let step_end = (start + 1)
                 .checked_next_multiple_of(step_bytes)
                 .map_or(end, |next| next.min(end));

@@ -19,8 +19,22 @@ pub struct TargetProcess {
 }
 
 impl TargetProcess {
+    /// Checks each process. A service's workers come and go, so those that have ended are left out,
+    /// unless all have.
+    pub fn check_all(pids: &BTreeSet<Pid>, plan: &CheckedPlan) -> Result<Vec<TargetProcess>> {
+        let is_any_running = pids.iter().any(|&pid| !procfs::is_gone(pid));
+        let mut targets = Vec::new();
+        for &pid in pids {
+            match TargetProcess::check(pid, plan) {
+                Err(_) if is_any_running && procfs::is_gone(pid) => {}
+                checked => targets.push(checked?),
+            }
+        }
+        Ok(targets)
+    }
+
     /// Fails unless the process exists, may be looked into, and has a rule in the plan.
-    pub fn check(pid: Pid, plan: &CheckedPlan) -> Result<TargetProcess> {
+    fn check(pid: Pid, plan: &CheckedPlan) -> Result<TargetProcess> {
         let process = TargetProcess::find(pid)?;
         let name = &plan.file_name;
         ensure!(

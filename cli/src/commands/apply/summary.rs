@@ -10,7 +10,7 @@ use memprof_plan::{CheckedPlan, LocatedRule};
 use memprof_report::units::{self, bytes, percent, share};
 use memprof_sampler::procfs;
 use memprof_sampler::sys::process::affinity;
-use memprof_trace::NodeId;
+use memprof_trace::{NodeId, Pid};
 use std::collections::BTreeSet;
 
 /// Fewer samples than this give no share that is worth stating.
@@ -42,7 +42,7 @@ pub fn of_dry_run(
         let stray_bytes = counts.resident_bytes - counts.in_place_bytes;
         all_bytes += stray_bytes;
         let deed = format!(
-            "would move {} of {}",
+            "would move up to {} of {}",
             bytes(stray_bytes),
             bytes(counts.resident_bytes)
         );
@@ -55,7 +55,8 @@ pub fn of_dry_run(
 
     let nanoseconds = (share(all_bytes, bytes_each_second) * 1e9) as u64;
     lines.push(format!(
-        "Nothing was changed. Moving would take at least {}.",
+        "Nothing was changed, so it is not known what the kernel would refuse. Moving it all would \
+         take at least {}.",
         units::seconds(nanoseconds)
     ));
     lines
@@ -108,18 +109,20 @@ pub fn of_moves(
         |counts: &PageCounts| percent(share(counts.in_place_bytes, counts.resident_bytes));
     let mut lines = Vec::new();
     for ((rule, before), result) in work.iter().zip(counts).zip(results) {
-        let mut parts = vec![
-            format!(
-                "moved {} of {}",
-                bytes(result.moved_bytes),
-                bytes(result.after.resident_bytes)
-            ),
-            format!(
+        let moved = bytes(result.moved_bytes);
+        let mut parts = vec![format!("moved {moved} of {}", bytes(before.resident_bytes))];
+        match &result.after {
+            Some(after) if after.resident_bytes == 0 => parts.push("none is there now".to_owned()),
+            Some(after) => parts.push(format!(
                 "in place: {} before, {} now",
                 in_place(before),
-                in_place(&result.after)
-            ),
-        ];
+                in_place(after)
+            )),
+            None => {}
+        }
+        if let Some(failure) = &result.failure {
+            parts.push(format!("stopped, since the kernel refused: {failure}"));
+        }
         for (reason, &left_bytes) in &result.left {
             parts.push(format!(
                 "left {}, {}",
@@ -173,9 +176,15 @@ fn why_it_stayed(reason: &StayReason) -> String {
         ),
         StayReason::NoRoom(node) => format!("since node {node} is nearly full"),
         StayReason::Busy => "which the kernel could not let go of just then".to_owned(),
-        StayReason::Interrupted => "since there was an interruption".to_owned(),
         StayReason::Refused(why) => format!("since the kernel refused: {why}"),
     }
+}
+
+/// Names those of some processes that are not running, if there are any.
+pub fn of_ended(pids: &BTreeSet<Pid>) -> Option<String> {
+    let ended = pids.iter().filter(|&&pid| procfs::is_gone(pid));
+    let ended: Vec<String> = ended.map(Pid::to_string).collect();
+    (!ended.is_empty()).then(|| format!("Not running: process {}.", units::listed(&ended, 8)))
 }
 
 /// Compares the shares of accesses that were not local, unless none were to be sampled.

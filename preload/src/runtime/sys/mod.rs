@@ -10,7 +10,9 @@ mod signals;
 mod tasks;
 
 pub use errors::{Errno, call, errno, fail_as_libc, keeping_errno, set_errno};
-pub use file_facts::{identity_of_descriptor, identity_of_path, is_file_in_memory};
+pub use file_facts::{
+    identity_of_descriptor, identity_of_path, is_file_in_memory, tells_cached_pages,
+};
 pub use files::{
     RawFile, current_folder, detach_descriptors, is_executable, make_private_folder, read_file,
     read_link, remove_file, remove_folder, truncate, write_to_stderr,

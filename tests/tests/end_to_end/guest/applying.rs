@@ -116,7 +116,7 @@ fn a_dry_run_changes_nothing_and_an_interrupted_one_can_be_undone_or_finished() 
     let apply = ["apply", "--plan", "plan.toml", "-p", &pid, "--measure", "0"];
 
     let said = succeed(scratch.memprof(&apply).arg("--dry-run"));
-    assert_contains(&said, "would move 32.0 MiB");
+    assert_contains(&said, "would move up to 32.0 MiB");
     assert_eq!(mib_on_node(&pid, 1), 0);
     assert_eq!(allowed_cpus(&pid), "0");
 
