@@ -112,7 +112,7 @@ pub enum Advice {
     /// Keep the kernel's balancer away from the memory.
     StopBalancer,
     /// Let the runtime that manages the memory place it.
-    UseSwitchOf(Runtime),
+    UseSwitchOf(Runtime, ProcessId),
 }
 
 /// A runtime that has a switch of its own for NUMA.

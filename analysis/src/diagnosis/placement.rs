@@ -4,7 +4,7 @@
 //! keeps only some samples, each weighted by how many it stands for. Shares go by weight, but
 //! whether there are enough samples goes by how many were kept.
 
-use super::advice::{Advice, Hindrance, Runtime};
+use super::advice::{Advice, Hindrance};
 use super::constraints::Constraint;
 use super::finding::{Conclusion, Finding, FindingDetail, Misplacement};
 use super::gain::{RunTime, Saving};
@@ -276,12 +276,7 @@ impl MisplacedObjects<'_, '_> {
 
         let runtime = operators::runtime_with_switch(profile, &finding.objects, &users);
         if let Some(runtime) = runtime.filter(|_| whole_process.is_none()) {
-            advice.push(Advice::UseSwitchOf(runtime));
-            // A runtime's memory is not the user's to copy or spread, but a policy can spread it.
-            let is_used_by_all = matches!(self.kind, FixKind::Spread | FixKind::Copy);
-            if is_used_by_all && against_cause.is_none() && runtime != Runtime::LlamaCpp {
-                advice.extend(self.start_interleaved(time, &users));
-            }
+            advice.push(Advice::UseSwitchOf(runtime, users.busiest));
         }
         advice
     }

@@ -28,7 +28,7 @@ pub fn action(advice: &Advice) -> &'static str {
         Advice::ChangeCpuset { .. } => "change-cpuset",
         Advice::FreeNode(_) => "free-node",
         Advice::StopBalancer => "stop-balancer",
-        Advice::UseSwitchOf(_) => "runtime-switch",
+        Advice::UseSwitchOf(..) => "runtime-switch",
         Advice::Pad => "pad",
         Advice::Retain { .. } => "retain",
     }
@@ -145,7 +145,7 @@ pub fn text(profile: &Profile, advice: &Advice) -> String {
             "Place the memory with a policy or a plan, which the balancer leaves alone. Once \
              threads and pages are in place, it can also be switched off, for the whole machine.",
         ),
-        Advice::UseSwitchOf(runtime) => operators::runtime_switch(*runtime),
+        Advice::UseSwitchOf(runtime, _) => operators::runtime_switch(*runtime),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::printable::printable;
 use crate::units;
-use memprof_analysis::diagnosis::Advice;
+use memprof_analysis::diagnosis::{Advice, Runtime};
 use memprof_profile::{Process, Profile};
 use memprof_trace::{NodeId, ProcessId};
 
@@ -51,6 +51,9 @@ pub fn command(profile: &Profile, advice: &Advice) -> Option<String> {
                 whole.node
             ))
         }
+        Advice::UseSwitchOf(runtime, process) => {
+            with_switch(profile, process_at(process), *runtime)
+        }
         Advice::StopBalancer => Some("sudo sysctl kernel.numa_balancing=0".into()),
         Advice::FreeNode(node) => Some(format!("cat /sys/devices/system/node/node{node}/meminfo")),
         _ => None,
@@ -96,6 +99,17 @@ fn under_numactl(profile: &Profile, process: &Process, flags: &str) -> Option<St
         "numactl {flags} -- {}",
         command_line(profile, process)?
     ))
+}
+
+/// Starts a process again with its runtime's own switch.
+fn with_switch(profile: &Profile, process: &Process, runtime: Runtime) -> Option<String> {
+    let line = command_line(profile, process).filter(|_| service_of(profile, process).is_none())?;
+    Some(match runtime {
+        // The variable reaches a virtual machine however that is launched.
+        Runtime::Java => format!("JAVA_TOOL_OPTIONS=\"$JAVA_TOOL_OPTIONS -XX:+UseNUMA\" {line}"),
+        Runtime::LlamaCpp => format!("{line} --numa distribute"),
+        Runtime::MySql => format!("{line} --innodb-numa-interleave=ON"),
+    })
 }
 
 /// Writes a plan, and applies it to the `running` processes, or else starts the program under it.

@@ -136,8 +136,10 @@ fn javas_workers_are_left_on_both_nodes_and_its_own_switch_is_named() {
     let report = scratch.report(&["--predict", "2"]);
     let finding = &report["predicted"]["findings"][0];
     assert_eq!(finding["pattern"], "concurrent-read-mostly", "{finding}");
-    assert_contains(finding, "-XX:+UseNUMA");
-    assert_contains(finding, "numactl --interleave=0-1 -- java Scanners");
+    let advice = finding["advice"].as_array().unwrap().last().unwrap();
+    assert_eq!(advice["action"], "runtime-switch", "{finding}");
+    let said = scratch.run_script(&format!("{} 2>&1", text(&advice["command"])));
+    assert_contains(&said, "Picked up JAVA_TOOL_OPTIONS:  -XX:+UseNUMA");
 
     scratch.run_memreport(&["--predict", "2", "--plan"]);
     let plan = scratch.read("memprof-plan.toml");
