@@ -222,11 +222,13 @@ impl FixChooser<'_, '_> {
             matches!(fix.placement, Placement::AsTouched) && !self.clearly_saves(group, &fix);
         let view = self.what_if.view;
         let judged = group.judged.iter().copied();
-        let helps = segment_needs_spreading(view, &fix, judged.clone()).unwrap_or_else(|| {
-            is_worth_it(&self.whole_run, &before, &after)
-                && !is_spread_already(view, &fix, &before, &after, judged)
-        });
-        let pays = !is_only_today && helps && is_no_worse(&before, &after, group.judged.len());
+        let helps =
+            segment_needs_spreading(self.what_if, &fix, judged.clone()).unwrap_or_else(|| {
+                is_worth_it(&self.whole_run, &before, &after)
+                    && !is_spread_already(view, &fix, &before, &after, judged)
+                    && is_no_worse(&before, &after, group.judged.len())
+            });
+        let pays = !is_only_today && helps;
         if pays {
             self.whole_run = self.whole_run.replacing(&before, &after);
         }

@@ -2,11 +2,12 @@
 //!
 //! Each of its pages lies with whichever process came to it first, which differs at every start. So
 //! one run's luck is no reason to leave it alone. Nor is it weighed against the processes' own
-//! memory, which goes with them from node to node.
+//! memory, which goes with them from node to node, or by its filling, which a server does once.
 
+use super::remedy::is_no_worse;
 use crate::counting::share;
-use crate::traffic::{Access, NodeView};
-use crate::what_if::{Fix, Placement};
+use crate::traffic::{Access, Flow};
+use crate::what_if::{Fix, Placement, WhatIf};
 use memprof_profile::Resident;
 use memprof_trace::NodeId;
 use memprof_trace::policy::PolicyMode;
@@ -16,16 +17,18 @@ const NEARLY_EVEN: f64 = 0.95;
 
 /// Returns `None` unless the fix interleaves a segment.
 pub fn segment_needs_spreading<'a>(
-    view: &NodeView,
+    what_if: &WhatIf,
     fix: &Fix,
-    mut accesses: impl Iterator<Item = &'a Access<'a>>,
+    accesses: impl Iterator<Item = &'a Access<'a>> + Clone,
 ) -> Option<bool> {
+    let view = what_if.view;
     let profile = view.profile;
     let nodes = match &fix.placement {
         Placement::Over(nodes) if nodes.len() > 1 => nodes,
         _ => return None,
     };
     let by_another_process = accesses
+        .clone()
         .find(|access| profile.thread(access.sample.thread).process != access.block.process)?;
 
     let resident = profile.objects[by_another_process.block.object]
@@ -33,7 +36,11 @@ pub fn segment_needs_spreading<'a>(
         .as_deref();
     let is_spread = view.assumption.is_none()
         && resident.is_some_and(|resident| is_spread_over(nodes, resident));
-    Some(!is_spread)
+
+    let steady = accesses.filter(|access| !access.is_set_up);
+    let today = Flow::today(&view.distances, steady.clone());
+    let spread = what_if.flow(fix, steady.clone());
+    Some(!is_spread && is_no_worse(&today, &spread, steady.count()))
 }
 
 fn is_spread_over(nodes: &[NodeId], resident: &Resident) -> bool {

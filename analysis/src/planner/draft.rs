@@ -125,12 +125,10 @@ impl<'a> Draft<'a> {
         let today = Flow::today(&what_if.view.distances, accesses.clone());
         let without_rule = what_if.flow_as_touched(accesses.clone());
         let with_rule = what_if.flow(&fix, accesses.clone());
-        if !is_no_worse(&today, &with_rule, samples) {
-            return Err(Obstacle::NoGain);
-        }
-        match segment_needs_spreading(what_if.view, &fix, accesses.clone()) {
+        match segment_needs_spreading(what_if, &fix, accesses.clone()) {
             Some(true) => {}
             Some(false) => return Err(Obstacle::NoGain),
+            None if !is_no_worse(&today, &with_rule, samples) => return Err(Obstacle::NoGain),
             None => {
                 let saving = self
                     .saving(target, &fix, &without_rule, &with_rule)

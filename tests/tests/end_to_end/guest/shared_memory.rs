@@ -56,29 +56,34 @@ fn postgresqls_segment_is_interleaved_and_its_backends_stay_on_both_nodes() {
     let _paranoid = KernelSetting::change("perf_event_paranoid", "2");
     let cluster = Cluster::unpack();
     let mut run = Run {
-        flags: &["-F", "2000"],
+        flags: &["-F", "4000"],
         first_cpus: "0-1",
         later_cpus: "0-3",
         seconds: 8,
     };
 
+    // The advice is to come in nine runs of ten, since the scheduler may keep to one node.
     let mut times_advised = 0;
-    for _ in 0..runs() {
+    let mut times_missed = 0;
+    while times_advised < runs() {
         let report = cluster.record(&run);
         let segment = report.named(SEGMENT);
+        let advice = actions(segment);
         println!(
-            "{} samples, {}: {:?}",
-            segment["samples"],
-            segment["pattern"],
-            actions(segment)
+            "{} samples, {}: {advice:?}",
+            segment["samples"], segment["pattern"]
         );
-        times_advised += usize::from(actions(segment).first() == Some(&"interleave"));
+        if advice.first() == Some(&"interleave") {
+            times_advised += 1;
+        } else {
+            times_missed += 1;
+        }
+        assert_at_most(times_missed, runs().div_ceil(10));
     }
-    assert_at_least(10 * times_advised, 9 * runs());
 
     cluster.scratch.run_memreport(&["--plan"]);
     run.flags = &["-F", "2000", "--plan", "memprof-plan.toml"];
-    run.seconds = 5 * runs() as u32;
+    run.seconds = 4 * runs() as u32;
     let report = cluster.record(&run);
     assert_lies_evenly(report.named(SEGMENT));
 
