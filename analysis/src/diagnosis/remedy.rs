@@ -8,7 +8,7 @@ use super::gain::{MOVE_NS_FOR_EACH_BYTE, RunTime};
 use super::gathering::gather_turn_takers;
 use super::grouping::Group;
 use super::pattern::{Pattern, WORTH_FIXING};
-use super::segments::segment_needs_spreading;
+use super::segments::{interleaved_segment, segment_needs_spreading};
 use super::sizes::bytes_at_once;
 use crate::counting::{Frequencies, saturating_sum};
 use crate::traffic::{Access, Flow, NodeView};
@@ -110,11 +110,14 @@ pub fn propose(what_if: &mut WhatIf, groups: &mut [Group], time: &RunTime) -> Pr
 fn without_trifles(view: &NodeView, mut fixes: Vec<ProposedFix>) -> Vec<ProposedFix> {
     let mut costs = Frequencies::default();
     for proposed in &fixes {
-        let today = Flow::today(&view.distances, all_accesses(view, &proposed.objects));
-        costs.add(
-            (proposed.cause.clone(), proposed.pattern),
-            today.excess as u64,
-        );
+        let accesses = all_accesses(view, &proposed.objects);
+        let today = Flow::today(&view.distances, accesses.clone());
+        // At another start, any of a segment's accesses may be the remote ones.
+        let cost = match interleaved_segment(view.profile, &proposed.fix, accesses) {
+            Some(_) => today.weight.max(today.excess),
+            None => today.excess,
+        };
+        costs.add((proposed.cause.clone(), proposed.pattern), cost as u64);
     }
     let whole_run = Flow::today(&view.distances, &view.accesses);
     let least_cost = NOTICEABLE_SHARE * (whole_run.weight + whole_run.excess);

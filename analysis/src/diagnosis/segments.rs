@@ -8,7 +8,7 @@ use super::remedy::is_no_worse;
 use crate::counting::share;
 use crate::traffic::{Access, Flow};
 use crate::what_if::{Fix, Placement, WhatIf};
-use memprof_profile::Resident;
+use memprof_profile::{ObjectIndex, Profile, Resident};
 use memprof_trace::NodeId;
 use memprof_trace::policy::PolicyMode;
 
@@ -22,18 +22,8 @@ pub fn segment_needs_spreading<'a>(
     accesses: impl Iterator<Item = &'a Access<'a>> + Clone,
 ) -> Option<bool> {
     let view = what_if.view;
-    let profile = view.profile;
-    let nodes = match &fix.placement {
-        Placement::Over(nodes) if nodes.len() > 1 => nodes,
-        _ => return None,
-    };
-    let by_another_process = accesses
-        .clone()
-        .find(|access| profile.thread(access.sample.thread).process != access.block.process)?;
-
-    let resident = profile.objects[by_another_process.block.object]
-        .resident
-        .as_deref();
+    let (segment, nodes) = interleaved_segment(view.profile, fix, accesses.clone())?;
+    let resident = view.profile.objects[segment].resident.as_deref();
     let is_spread = view.assumption.is_none()
         && resident.is_some_and(|resident| is_spread_over(nodes, resident));
 
@@ -41,6 +31,21 @@ pub fn segment_needs_spreading<'a>(
     let today = Flow::today(&view.distances, steady.clone());
     let spread = what_if.flow(fix, steady.clone());
     Some(!is_spread && is_no_worse(&today, &spread, steady.count()))
+}
+
+/// Returns the segment that a fix interleaves, if it does that, with the nodes.
+pub fn interleaved_segment<'a, 'f>(
+    profile: &Profile,
+    fix: &'f Fix,
+    mut accesses: impl Iterator<Item = &'a Access<'a>>,
+) -> Option<(ObjectIndex, &'f [NodeId])> {
+    let nodes = match &fix.placement {
+        Placement::Over(nodes) if nodes.len() > 1 => nodes,
+        _ => return None,
+    };
+    let by_another_process = accesses
+        .find(|access| profile.thread(access.sample.thread).process != access.block.process)?;
+    Some((by_another_process.block.object, nodes))
 }
 
 fn is_spread_over(nodes: &[NodeId], resident: &Resident) -> bool {
