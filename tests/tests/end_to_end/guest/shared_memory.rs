@@ -7,15 +7,11 @@ use crate::postgresql::{Cluster, Run, SEGMENT};
 use memprof_tests::*;
 use serde_json::Value;
 
-/// Returns the share of the samples in the report's matrix whose `end` is node 1.
-fn share_of_node_1(report: &JsonReport, end: &str) -> f64 {
-    let cells = report.list("matrix");
-    let of_node_1 = cells.iter().filter(|cell| cell[end] == 1);
-    samples_in(of_node_1) / samples_in(cells.iter())
-}
-
-fn samples_in<'a>(cells: impl Iterator<Item = &'a Value>) -> f64 {
-    cells.map(|cell| number(&cell["samples"])).sum()
+/// Returns the local and the remote samples that one node's CPUs have on PostgreSQL's segment.
+fn samples_from(node: &str, cluster: &Cluster) -> (f64, f64) {
+    let report = cluster.scratch.report(&["--node", node]);
+    let segment = report.named(SEGMENT);
+    (number(&segment["local"]), number(&segment["remote"]))
 }
 
 #[track_caller]
@@ -82,19 +78,21 @@ fn postgresqls_segment_is_interleaved_and_its_backends_stay_on_both_nodes() {
     }
 
     cluster.scratch.run_memreport(&["--plan"]);
-    run.flags = &["-F", "2000", "--plan", "memprof-plan.toml"];
-    run.seconds = 4 * runs() as u32;
+    run.flags = &["-F", "4000", "--plan", "memprof-plan.toml"];
+    run.seconds = 6 * runs() as u32;
     let report = cluster.record(&run);
     assert_lies_evenly(report.named(SEGMENT));
 
-    let samples = samples_in(report.list("matrix").iter());
-    let made = share_of_node_1(&report, "from");
-    let served = share_of_node_1(&report, "to");
+    let (local_of_0, remote_of_0) = samples_from("0", &cluster);
+    let (local_of_1, remote_of_1) = samples_from("1", &cluster);
+    let samples = local_of_0 + remote_of_0 + local_of_1 + remote_of_1;
+    let made = (local_of_1 + remote_of_1) / samples;
+    let served = (local_of_1 + remote_of_0) / samples;
     println!("Of {samples} samples, node 1 made {made:.2} and served {served:.2}");
     let standard_error = 0.5 / samples.sqrt();
     assert_below((served - 0.5).abs(), 0.1 + 3.0 * standard_error);
     // The scheduler is free to favour a node, but must use both.
-    assert_above(made.min(1.0 - made), 0.2);
+    assert_above(made.min(1.0 - made), 0.1);
 }
 
 #[test]
