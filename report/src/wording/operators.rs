@@ -106,7 +106,7 @@ pub fn interleave_segment(is_predicted: bool) -> String {
     };
     format!(
         "Interleave this segment over the nodes; {plan} does so, and leaves each process's own \
-         memory local. The remote share will stay, but no node will serve more than its share."
+         memory local. The remote share will stay, but each node will hold its share of the pages."
     )
 }
 

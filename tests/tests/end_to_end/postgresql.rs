@@ -9,6 +9,15 @@ pub const SEGMENT: &str = "PGSharedMemoryCreate";
 
 const CLIENTS: usize = 4;
 
+/// pgbench's own script, which reads one row. Most of its accesses to the segment go to a few pages,
+/// those of the locks and of the index's root.
+pub const ONE_ROW: &str = "--select-only";
+
+/// A script that reads a thousand rows, and so uses the buffers evenly.
+pub const MANY_ROWS: &str = "--file=many-rows.sql";
+const MANY_ROWS_SQL: &str = r"\set first random(1, 99000)
+select sum(abalance) from pgbench_accounts where aid between :first and :first + 1000";
+
 /// A database cluster that has pgbench's tables.
 pub struct Cluster {
     /// The folder that holds it, and its recordings.
@@ -24,7 +33,9 @@ pub struct Run<'a> {
     pub first_cpus: &'a str,
     /// The CPUs on which its backends then serve the clients.
     pub later_cpus: &'a str,
-    /// How long they do so.
+    /// The flag that chooses pgbench's script.
+    pub script: &'a str,
+    /// How long they serve them.
     pub seconds: u32,
 }
 
@@ -33,6 +44,7 @@ impl Cluster {
     pub fn unpack() -> Cluster {
         let scratch = Scratch::for_any_user(&[&program("cluster.tar")]);
         succeed(&mut scratch.as_ordinary_user(&["tar", "--extract", "--file", "cluster.tar"]));
+        scratch.write("many-rows.sql", MANY_ROWS_SQL);
         let newest = scratch.run_script("ls -dv /usr/lib/postgresql/*/bin | tail -1");
         Cluster {
             scratch,
@@ -52,7 +64,7 @@ impl Cluster {
             .run(&["taskset", "--cpu-list", "--pid", run.later_cpus, postmaster]);
 
         let mut pgbench = self.client("pgbench");
-        pgbench.args(["--no-vacuum", "--select-only", "--protocol=prepared"]);
+        pgbench.args(["--no-vacuum", run.script, "--protocol=prepared"]);
         pgbench.args([
             format!("--client={CLIENTS}"),
             format!("--time={}", run.seconds),

@@ -1,7 +1,7 @@
 //! These tests check that memory which several processes map is one object, with one set of pages.
 
 use crate::cases::actions;
-use crate::postgresql::{Cluster, Run, SEGMENT};
+use crate::postgresql::{Cluster, ONE_ROW, Run, SEGMENT};
 use memprof_tests::*;
 use serde_json::Value;
 
@@ -92,6 +92,7 @@ fn postgresqls_segment_is_predicted_to_need_interleaving() {
         flags: &[],
         first_cpus: &everywhere,
         later_cpus: &everywhere,
+        script: ONE_ROW,
         seconds: 2,
     });
 

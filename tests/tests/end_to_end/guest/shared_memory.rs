@@ -3,7 +3,7 @@
 use super::diagnosis::runs;
 use super::setting::KernelSetting;
 use crate::cases::actions;
-use crate::postgresql::{Cluster, Run, SEGMENT};
+use crate::postgresql::{Cluster, MANY_ROWS, ONE_ROW, Run, SEGMENT};
 use memprof_tests::*;
 use serde_json::Value;
 
@@ -55,6 +55,7 @@ fn postgresqls_segment_is_interleaved_and_its_backends_stay_on_both_nodes() {
         flags: &["-F", "4000"],
         first_cpus: "0-1",
         later_cpus: "0-3",
+        script: ONE_ROW,
         seconds: 8,
     };
 
@@ -78,8 +79,9 @@ fn postgresqls_segment_is_interleaved_and_its_backends_stay_on_both_nodes() {
     }
 
     cluster.scratch.run_memreport(&["--plan"]);
-    run.flags = &["-F", "4000", "--plan", "memprof-plan.toml"];
-    run.seconds = 6 * runs() as u32;
+    run.script = MANY_ROWS;
+    run.flags = &["-F", "2000", "--plan", "memprof-plan.toml"];
+    run.seconds = 3 * runs() as u32;
     let report = cluster.record(&run);
     assert_lies_evenly(report.named(SEGMENT));
 
