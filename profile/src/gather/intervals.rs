@@ -83,9 +83,11 @@ impl Gatherer<'_> {
         }
     }
 
-    /// Notes that an object had at least so many bytes alive at some time.
-    pub(super) fn raise_live_bytes(&mut self, object: ObjectIndex, bytes: u64) {
-        if let Some(allocated) = &mut self.draft.profile.objects[object].allocated {
+    /// Notes that an origin had at least so many bytes alive at some time.
+    pub(super) fn raise_live_bytes(&mut self, origin: OriginId, bytes: u64) {
+        if let Some(object) = self.object_of_origin(origin)
+            && let Some(allocated) = &mut self.draft.profile.objects[object].allocated
+        {
             allocated.live_bytes = allocated.live_bytes.max(bytes);
         }
     }

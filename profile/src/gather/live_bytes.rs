@@ -5,11 +5,14 @@ use memprof_trace::ProcessId;
 use memprof_trace::joined::SiteActivity;
 use rustc_hash::FxHashMap;
 
+const FIRST_PROCESS: ProcessId = ProcessId(0);
+
 /// The bytes that are alive now.
 #[derive(Default)]
 pub struct LiveBytes {
     by_object: Vec<u64>,
-    /// These are each process's parts of those.
+    /// These are each process's parts of those. The first process has whatever the others do not,
+    /// so a program of one process keeps no such list.
     by_process: FxHashMap<ProcessId, Growths>,
     /// A process's end is recorded before the interval that has its last allocations.
     ending: Vec<ProcessId>,
@@ -29,7 +32,8 @@ impl LiveBytes {
             self.by_object
                 .resize(self.by_object.len().max(object + 1), 0);
             self.by_object[object] = before.wrapping_add(growth);
-
+        }
+        if growth != 0 && process != FIRST_PROCESS {
             self.by_process
                 .entry(process)
                 .or_default()
@@ -54,14 +58,27 @@ impl LiveBytes {
     /// Takes away what the ended processes never freed, and returns the objects that this changes.
     pub fn drop_ended(&mut self) -> Vec<ObjectIndex> {
         let mut changed = Vec::new();
-        for process in self.ending.drain(..) {
-            for (object, bytes) in self.by_process.remove(&process).unwrap_or_default().list {
+        let ended = std::mem::take(&mut self.ending);
+        for process in &ended {
+            for (object, bytes) in self.by_process.remove(process).unwrap_or_default().list {
                 let total = &mut self.by_object[object];
                 *total = total.wrapping_sub(bytes);
                 changed.push(object);
             }
         }
+        if ended.contains(&FIRST_PROCESS) {
+            changed.extend((0..self.by_object.len()).filter(|&object| self.of(object) != 0));
+            self.keep_only_the_listed();
+        }
         changed
+    }
+
+    fn keep_only_the_listed(&mut self) {
+        self.by_object.fill(0);
+        for &(object, bytes) in self.by_process.values().flat_map(|growths| &growths.list) {
+            let total = &mut self.by_object[object];
+            *total = total.wrapping_add(bytes);
+        }
     }
 }
 
@@ -91,5 +108,27 @@ impl Growths {
             is_same
         });
         self.list.retain(|&(_, sum)| sum != 0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_takes_only_its_own_bytes_along_whichever_ends_first() {
+        for (ending, left_bytes) in [(0, 20), (1, 100)] {
+            let mut live = LiveBytes::default();
+            for (process, bytes) in [(0, 100), (1, 20)] {
+                let site = SiteActivity {
+                    bytes,
+                    ..SiteActivity::default()
+                };
+                live.add(ProcessId(process), 3, &site);
+            }
+            live.end_process(ProcessId(ending));
+            assert_eq!(live.drop_ended(), [3]);
+            assert_eq!(live.of(3), left_bytes);
+        }
     }
 }

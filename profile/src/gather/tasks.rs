@@ -1,14 +1,13 @@
 //! Sums the records that are about processes and threads.
 
 use super::gatherer::{GatheredThread, Gatherer};
-use crate::model::{Allocated, LiveBlock, ObjectIndex, Process, Thread, add_to};
+use crate::model::{Allocated, LiveBlock, Process, Thread};
 use memprof_trace::balancing::Balancing;
 use memprof_trace::joined::{ObjectKey, ProcessEnd};
 use memprof_trace::policy::Surroundings;
 use memprof_trace::sample::invoked_name;
 use memprof_trace::{OriginId, Pid, ProcessId, ThreadId, Tid, Time};
 use rustc_hash::FxHashSet;
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// This stands as the end of a process until its real end, or that of the recording, is known.
@@ -62,20 +61,21 @@ impl Gatherer<'_> {
         if self.wanted_processes[end.process.index()] {
             self.executables.extend(end.executable);
         }
-        let mut by_object: BTreeMap<ObjectIndex, u64> = BTreeMap::new();
-        for site in end.peak {
+        let mut sites = end.peak;
+        sites.retain(|site| {
             let at_peak = Allocated {
                 peak_bytes: site.bytes,
                 ..Allocated::default()
             };
-            if let Some(object) = self.add_allocated(site.origin, site.thread, at_peak) {
-                add_to(by_object.entry(object).or_default(), site.bytes);
-            }
-        }
+            self.add_allocated(site.origin, site.thread, at_peak)
+                .is_some()
+        });
         // Intervals follow each thread apart, and so miss what several hold briefly together.
         if is_peak_kept {
-            for (object, bytes) in by_object {
-                self.raise_live_bytes(object, bytes);
+            sites.sort_unstable_by_key(|site| site.origin);
+            for of_origin in sites.chunk_by(|left, right| left.origin == right.origin) {
+                let of_threads = of_origin.iter().map(|site| site.bytes);
+                self.raise_live_bytes(of_origin[0].origin, of_threads.fold(0, u64::saturating_add));
             }
         }
     }

@@ -10,6 +10,10 @@ const MIB: u64 = 1 << 20;
 #[track_caller]
 fn assert_within_percent(found: &Value, expected: u64, percent: u64) {
     let found = count(found);
+    println!(
+        "{found} is {:.4} of {expected}",
+        found as f64 / expected as f64
+    );
     assert!(
         100 * found.abs_diff(expected) <= percent * expected,
         "{found} is not within {percent}% of {expected}"
@@ -66,7 +70,9 @@ fn the_capacity_answer_for_redis_agrees_with_its_resident_size() {
     // Code is resident too, and is charged to neither tier.
     let answer = &report["tiering"]["points"][0];
     let both_tiers = count(&answer["fast_bytes"]) + count(&answer["slow_bytes"]);
-    assert_within_percent(&both_tiers.into(), resident_bytes, 5);
+    let status = format!("/proc/{}/status", redis.process.pid());
+    let kib = scratch.run(&["awk", "/RssAnon/ { printf $2 }", &status]);
+    assert_within_percent(&both_tiers.into(), kib.parse::<u64>().unwrap() << 10, 2);
     assert_at_most(count(&answer["fast_bytes"]), 128 * MIB);
     assert_within_percent(&answer["by_page"]["slow_bytes"], both_tiers - 128 * MIB, 2);
 }
