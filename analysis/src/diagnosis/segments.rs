@@ -30,7 +30,9 @@ pub fn segment_needs_spreading<'a>(
     let steady = accesses.filter(|access| !access.is_set_up);
     let today = Flow::today(&view.distances, steady.clone());
     let spread = what_if.flow(fix, steady.clone());
-    Some(!is_spread && is_no_worse(&today, &spread, steady.count()))
+    // The node that holds it may happen to be somewhat the busier, which is luck too.
+    let is_harmless = spread.cost() <= today.cost() || is_no_worse(&today, &spread, steady.count());
+    Some(!is_spread && is_harmless)
 }
 
 /// Returns the segment that a fix interleaves, if it does that, with the nodes.
