@@ -5,8 +5,9 @@
 //! recorder reuses the parts of the log that it has read.
 
 use crate::{RecordingError, Result};
+use rustix::process::{FlockType, fcntl_getlk};
 use std::fs::{self, File, TryLockError};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 /// The log of what the library saw: allocations, frees, mappings and threads.
@@ -83,10 +84,19 @@ impl Folder {
         File::open(self.file(SYMBOLS)).is_ok_and(|file| is_held_by_another(file.try_lock_shared()))
     }
 
-    /// Tells whether any profiled process lives. Each one's mapping of the log keeps a lock on it.
+    /// Tells whether any profiled process lives.
     pub fn program_is_running(&self) -> bool {
-        File::open(self.file(LIFETIMES)).is_ok_and(|file| is_held_by_another(file.try_lock()))
+        let answer = File::open(self.file(LIFETIMES)).and_then(|log| has_writer(&log));
+        answer.unwrap_or(false)
     }
+}
+
+/// Tells whether any process has this log mapped. Each one's mapping keeps a read lock on it.
+///
+/// Asking takes no lock, so those who ask at the same moment do not take each other for a writer.
+pub fn has_writer(log: &File) -> io::Result<bool> {
+    let in_the_way = fcntl_getlk(log, &FlockType::WriteLock.into())?;
+    Ok(in_the_way.is_some())
 }
 
 fn lock_shared(path: &Path) -> Option<File> {
@@ -98,4 +108,24 @@ fn lock_shared(path: &Path) -> Option<File> {
 /// Any other failure means that the file system has no locks, and so nobody holds one.
 fn is_held_by_another(attempt: std::result::Result<(), TryLockError>) -> bool {
     matches!(attempt, Err(TryLockError::WouldBlock))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn those_who_ask_after_the_program_do_not_take_each_other_for_it() {
+        let path = tempfile::tempdir().unwrap();
+        File::create(path.path().join(LIFETIMES)).unwrap();
+        let folder = Folder::open(path.path()).unwrap();
+
+        let ask_often = || (0..20_000).any(|_| folder.program_is_running());
+        std::thread::scope(|scope| {
+            let askers = [scope.spawn(ask_often), scope.spawn(ask_often)];
+            for asker in askers {
+                assert!(!asker.join().unwrap());
+            }
+        });
+    }
 }

@@ -26,21 +26,14 @@ const _: () = assert!(size_of::<HeaderWords>() <= PAGE_BYTES);
 
 /// Takes the lock that tells the recorder that a writer is alive.
 ///
-/// Whoever asks whether there is one holds the lock for an instant. If that process has been
-/// stopped just then, this gives up after about a second, and the program runs unrecorded.
+/// Without it the recorder would cut the file short under the program. So if another process is in
+/// the way, the program runs unrecorded.
 fn lock_as_writer(file: &RawFile) -> Result<(), Errno> {
-    const TRIES: usize = 1000;
-    const PAUSE_NS: i64 = 1_000_000;
-    const BUSY: Errno = Errno(libc::EWOULDBLOCK);
-
-    for _ in 0..TRIES {
+    match file.try_read_lock() {
+        Err(busy @ Errno(libc::EAGAIN)) => Err(busy),
         // Any other error is from a file system without locks, where the log works all the same.
-        if file.try_lock_shared() != Err(BUSY) {
-            return Ok(());
-        }
-        sys::sleep(PAUSE_NS);
+        _ => Ok(()),
     }
-    Err(BUSY)
 }
 
 /// A log that is mapped, but that no other thread can see yet. Dropping it unmaps it.

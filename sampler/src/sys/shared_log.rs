@@ -11,12 +11,12 @@ use super::clock::{self, LibraryClock};
 use super::shared_mapping::{SharedMapping, WORD_BYTES};
 use super::{machine, process};
 use crate::logging::limited_warn;
-use memprof_trace::folder::{Folder, LIFETIMES};
+use memprof_trace::folder::{self, Folder, LIFETIMES};
 use memprof_trace::log::header::{HEADER_WORDS, HeaderCopy, HeaderField, LogHeader, NewLog};
 use memprof_trace::log::signal_ring::{self, SignalRing};
 use memprof_trace::log::{CHUNK_BYTES, FIRST_CHUNK, MAX_LOG_BYTES};
 use memprof_trace::{ClockPoint, RecordingError, Result};
-use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{DirBuilder, File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
@@ -135,19 +135,10 @@ impl SharedLog {
     /// Returns whether some process has the log mapped, which it shows by holding a lock on it.
     /// This works even if the folder has been deleted.
     pub fn is_in_use(&self) -> bool {
-        let attempt = self.file.try_lock();
-        if let Err(error) = self.file.unlock() {
-            limited_warn!("cannot unlock the log: {error}");
-        }
-
-        match attempt {
-            Ok(()) => false,
-            Err(TryLockError::WouldBlock) => true,
-            Err(TryLockError::Error(error)) => {
-                limited_warn!("cannot lock the log, so it is taken to be unused: {error}");
-                false
-            }
-        }
+        folder::has_writer(&self.file).unwrap_or_else(|error| {
+            limited_warn!("cannot see the log's locks, so it is taken to be unused: {error}");
+            false
+        })
     }
 
     /// Returns whether the log's file has been deleted.

@@ -5,6 +5,7 @@
 
 use memprof_tests::*;
 use memprof_trace::folder::{Folder, LIFETIMES};
+use rustix::fs::{FlockOperation, fcntl_lock};
 use std::fs;
 use std::process::Child;
 
@@ -172,12 +173,13 @@ fn the_recorder_holds_no_pipe_and_outlasts_a_daemon() {
 }
 
 #[test]
-fn a_program_runs_although_a_stopped_reader_holds_its_logs_lock() {
+fn a_program_runs_although_another_has_locked_its_log() {
     let scratch = Scratch::default();
     scratch.record(&["--no-fold"], &["true"]);
     let folder = scratch.path("recording");
-    let log = fs::File::open(folder.join(LIFETIMES)).unwrap();
-    log.lock().unwrap();
+    let path = folder.join(LIFETIMES);
+    let log = fs::File::options().write(true).open(path).unwrap();
+    fcntl_lock(&log, FlockOperation::LockExclusive).unwrap();
 
     let preload = preload_variable();
     let inherited = format!("MEMPROF_RECORDING={}", folder.display());

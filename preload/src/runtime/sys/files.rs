@@ -36,12 +36,20 @@ impl RawFile {
         Ok(())
     }
 
-    /// Takes a shared lock, which lasts for as long as any mapping made from this file does.
-    /// It fails with `EWOULDBLOCK` while another process has an exclusive one.
-    pub fn try_lock_shared(&self) -> Result<(), Errno> {
-        let operation = libc::LOCK_SH | libc::LOCK_NB;
-        // SAFETY: the call touches no memory.
-        unsafe { call(libc::SYS_flock, [self.descriptor, operation as usize]) }?;
+    /// Takes a read lock on the whole file, which lasts for as long as any mapping made from this
+    /// file does. It fails with `EAGAIN` while another process has a write lock.
+    pub fn try_read_lock(&self) -> Result<(), Errno> {
+        let lock = libc::flock {
+            l_type: libc::F_RDLCK as i16,
+            l_whence: libc::SEEK_SET as i16,
+            l_start: 0,
+            l_len: 0,
+            l_pid: 0,
+        };
+        let command = libc::F_OFD_SETLK as usize;
+        let arguments = [self.descriptor, command, &raw const lock as usize];
+        // SAFETY: the kernel only reads the lock.
+        unsafe { call(libc::SYS_fcntl, arguments) }?;
         Ok(())
     }
 
