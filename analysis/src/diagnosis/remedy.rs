@@ -334,7 +334,7 @@ impl FixChooser<'_, '_> {
             return false;
         };
         let scopes = map.by_scope().count().max(1);
-        let moves_of_each_page = (map.segments.len() - scopes) as f64 / scopes as f64;
+        let moves_of_each_page = (map.pieces.len() - scopes) as f64 / scopes as f64;
         let moving_ns = moves_of_each_page * self.bytes_of(group) as f64 * MOVE_NS_FOR_EACH_BYTE;
         let saved_ns = self
             .time

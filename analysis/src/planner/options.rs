@@ -10,7 +10,7 @@ use crate::counting::share;
 use crate::diagnosis::main_users;
 use crate::traffic::{Access, by_block, weight_of};
 use crate::what_if::{
-    Axis, Layout, NodeMap, Placement, Position, Scope, Segment, WHOLE_BLOCK, WhatIf,
+    Axis, Layout, NodeMap, Piece, Placement, Position, Scope, WHOLE_BLOCK, WhatIf,
 };
 use memprof_plan::{MAX_PARTS, PlanAction};
 use memprof_profile::Profile;
@@ -115,7 +115,7 @@ fn following_map(
 fn split(
     profile: &Profile,
     target: &Target,
-    parts: &[Segment],
+    parts: &[Piece],
     reason: PlacementReason,
 ) -> Option<RuleOption> {
     if parts.len() > MAX_PARTS {
@@ -139,12 +139,12 @@ fn split(
         .iter()
         .map(|access| access.block.process.0)
         .collect();
-    let mut segments = Vec::new();
+    let mut pieces = Vec::new();
     for scope in processes {
         let mut weight_so_far = 0;
         for (part, &weight) in parts.iter().zip(&weights) {
             let along = WHOLE_BLOCK / all_weight * weight_so_far;
-            segments.push(Segment {
+            pieces.push(Piece {
                 start: Position { scope, along },
                 node: part.node,
             });
@@ -157,13 +157,7 @@ fn split(
     if weights.iter().any(|&weight| weight != 1) {
         rule.weights = weights;
     }
-    Some(mapped(
-        profile,
-        rule,
-        Scope::Process,
-        Axis::Offset,
-        segments,
-    ))
+    Some(mapped(profile, rule, Scope::Process, Axis::Offset, pieces))
 }
 
 /// Returns small whole numbers in about the proportions of `lengths`.
@@ -206,13 +200,13 @@ fn in_turn(
         return None;
     }
 
-    let mut segments = Vec::new();
+    let mut pieces = Vec::new();
     for access in &blocks {
         let start = Position {
             scope: access.block_id,
             along: 0,
         };
-        segments.push(Segment {
+        pieces.push(Piece {
             start,
             node: map.node_of(access)?,
         });
@@ -223,13 +217,7 @@ fn in_turn(
         .filter_map(|access| map.node_of(access))
         .collect();
     let rule = ObjectPlacement::new(PlanAction::InTurn, nodes, reason);
-    Some(mapped(
-        profile,
-        rule,
-        Scope::Block,
-        Axis::Undivided,
-        segments,
-    ))
+    Some(mapped(profile, rule, Scope::Block, Axis::Undivided, pieces))
 }
 
 fn mapped(
@@ -237,7 +225,7 @@ fn mapped(
     rule: ObjectPlacement,
     scope: Scope,
     axis: Axis,
-    segments: Vec<Segment>,
+    pieces: Vec<Piece>,
 ) -> RuleOption {
     let layout = Layout {
         scope,
@@ -246,7 +234,7 @@ fn mapped(
     };
     RuleOption {
         rule,
-        effect: Placement::Mapped(NodeMap { layout, segments }),
+        effect: Placement::Mapped(NodeMap { layout, pieces }),
         needs_seats: true,
     }
 }

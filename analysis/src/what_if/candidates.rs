@@ -5,9 +5,9 @@
 //! excess of the accesses on those nodes.
 
 use super::node_map::{Axis, Layout, NodeMap, Scope, equal_parts, node_at};
+use super::pieces::{Point, Timing, fit_pieces};
 use super::placement::{Fix, Placement};
 use super::replay::WhatIf;
-use super::segments::{Point, Timing, fit_segments};
 use crate::counting::count_distinct;
 use crate::traffic::{Access, shortest_stretch_ns, weight_of};
 use memprof_trace::{NodeId, ProcessId};
@@ -29,7 +29,7 @@ pub enum Ownership {
 /// A way to place some memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Candidate {
-    /// It is fitted to the accesses, in segments.
+    /// It is fitted to the accesses, in pieces.
     Fitted(Scope, Axis),
     /// Each block goes to the node of the thread that allocates it.
     WithAllocator,
@@ -143,7 +143,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
         evidence
     }
 
-    /// Tells whether a candidate could say something that no simpler one does. Segments for each
+    /// Tells whether a candidate could say something that no simpler one does. Pieces for each
     /// block would explain any mixture of objects, and so are tried only on one.
     pub fn is_worth_trying(&self, candidate: Candidate) -> bool {
         match candidate {
@@ -235,7 +235,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
             *is_shared |= process_of(access.sample.thread) != access.block.process;
         }
 
-        let mut segments = Vec::new();
+        let mut pieces = Vec::new();
         for (process, is_shared) in is_shared_by_process {
             let posts = view.crew.posts_with(process).iter();
             let threads = posts
@@ -244,10 +244,10 @@ impl<'e, 'a> Evidence<'e, 'a> {
             let nodes: Vec<NodeId> = threads
                 .filter_map(|thread| seats.of(thread).or(view.usual_node(thread)))
                 .collect();
-            segments.extend(equal_parts(process.0, &nodes));
+            pieces.extend(equal_parts(process.0, &nodes));
         }
         let layout = self.layout(Scope::Process, Axis::Offset);
-        Placement::Mapped(NodeMap { layout, segments })
+        Placement::Mapped(NodeMap { layout, pieces })
     }
 
     /// Returns the placement that suits all the accesses, and the node of each when it is held out.
@@ -261,17 +261,17 @@ impl<'e, 'a> Evidence<'e, 'a> {
                 .iter()
                 .filter(|&&index| Some(folds[index]) != fold);
             let seen: Vec<Point> = seen.map(|&index| points[index]).collect();
-            fit_segments(&seen, &self.nodes, layout.axis, self.timing)
+            fit_pieces(&seen, &self.nodes, layout.axis, self.timing)
         };
 
-        let segments_by_fold: Vec<_> = (0..FOLDS).map(|fold| fit_without(Some(fold))).collect();
+        let pieces_by_fold: Vec<_> = (0..FOLDS).map(|fold| fit_without(Some(fold))).collect();
         let mut held_out_nodes = Vec::with_capacity(points.len());
         for (point, &fold) in points.iter().zip(&folds) {
-            held_out_nodes.push(node_at(&segments_by_fold[fold], point.position));
+            held_out_nodes.push(node_at(&pieces_by_fold[fold], point.position));
         }
-        let segments = fit_without(None);
+        let pieces = fit_without(None);
         (
-            Placement::Mapped(NodeMap { layout, segments }),
+            Placement::Mapped(NodeMap { layout, pieces }),
             held_out_nodes,
         )
     }

@@ -8,23 +8,23 @@
 //! | `seats`, `teams` | Choose a node for each thread that is free to move |
 //! | `placement`, `node_map` | Describe where pages are to go |
 //! | `replay` | Says where accesses would have gone with those seats and a placement |
-//! | `segments` | Fits a placement to some accesses |
+//! | `pieces` | Fits a placement to some accesses |
 //! | `candidates` | Fits and scores each candidate |
 //! | `reading` | Picks the winner, or says that there is none |
 //! | `pooling` | Lays similar objects over one another, so that few samples go further |
 
 mod candidates;
 mod node_map;
+mod pieces;
 mod placement;
 mod pooling;
 mod reading;
 mod replay;
 mod seats;
-mod segments;
 mod teams;
 
 pub(crate) use candidates::{Ownership, ScoredFix};
-pub(crate) use node_map::{Axis, Layout, NodeMap, Position, Scope, Segment, WHOLE_BLOCK};
+pub(crate) use node_map::{Axis, Layout, NodeMap, Piece, Position, Scope, WHOLE_BLOCK};
 pub(crate) use placement::{Fix, Placement};
 pub(crate) use pooling::{Pool, PoolMember, pool};
 pub(crate) use reading::Reading;

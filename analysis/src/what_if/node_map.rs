@@ -1,7 +1,7 @@
 //! Gives a node to each part of some memory, or to each stretch of time.
 //!
 //! An access has a position along some *axis*, within some *scope*. A map cuts each scope's axis
-//! into *segments*, each of which has one node.
+//! into *pieces*, each of which has one node.
 
 use crate::traffic::Access;
 use memprof_profile::Instance;
@@ -12,7 +12,7 @@ use std::ops::Range;
 /// On the axis of offsets, this is the position of a block's end, whatever its size.
 pub const WHOLE_BLOCK: u64 = 1 << 48;
 
-/// What has segments of its own.
+/// What has pieces of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
     /// Each process has, for all its blocks together.
@@ -21,7 +21,7 @@ pub enum Scope {
     Block,
 }
 
-/// What is cut into segments.
+/// What is cut into pieces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Axis {
     /// Nothing is, so each scope has one node.
@@ -46,9 +46,9 @@ pub struct Position {
 /// How accesses are given positions.
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
-    /// What has segments of its own.
+    /// What has pieces of its own.
     pub scope: Scope,
-    /// What is cut into segments.
+    /// What is cut into pieces.
     pub axis: Axis,
     /// The size of the pages, which cannot be cut.
     pub page_size: PageSize,
@@ -85,7 +85,7 @@ fn relative_offset(block: &Instance, address: u64) -> u64 {
 
 /// A stretch of one axis, which lasts until the next one starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Segment {
+pub struct Piece {
     /// Where it starts. The first of each scope starts at 0.
     pub start: Position,
     /// Its node.
@@ -97,14 +97,14 @@ pub struct Segment {
 pub struct NodeMap {
     /// How accesses are given positions.
     pub layout: Layout,
-    /// The segments, in order.
-    pub segments: Vec<Segment>,
+    /// The pieces, in order.
+    pub pieces: Vec<Piece>,
 }
 
 impl NodeMap {
     /// Returns the node for an access, unless the map knows nothing of its scope.
     pub fn node_of(&self, access: &Access) -> Option<NodeId> {
-        node_at(&self.segments, self.layout.position(access))
+        node_at(&self.pieces, self.layout.position(access))
     }
 
     /// Tells whether the map cuts the block of an access somewhere within these addresses.
@@ -114,36 +114,35 @@ impl NodeMap {
                 along: relative_offset(access.block, address),
                 ..self.layout.position(access)
             };
-            self.segments
-                .partition_point(|segment| segment.start <= position)
+            self.pieces.partition_point(|piece| piece.start <= position)
         };
         self.layout.axis == Axis::Offset
             && count_begun_by(addresses.start) != count_begun_by(addresses.end)
     }
 
-    /// Returns the segments of each scope in turn.
-    pub fn by_scope(&self) -> impl Iterator<Item = &[Segment]> {
-        self.segments
+    /// Returns the pieces of each scope in turn.
+    pub fn by_scope(&self) -> impl Iterator<Item = &[Piece]> {
+        self.pieces
             .chunk_by(|left, right| left.start.scope == right.start.scope)
     }
 }
 
-/// Returns the node of the segment that a position is in. `segments` are in order.
-pub fn node_at(segments: &[Segment], position: Position) -> Option<NodeId> {
-    let begun = segments.partition_point(|segment| segment.start <= position);
-    let segment = segments[..begun].last()?;
-    (segment.start.scope == position.scope).then_some(segment.node)
+/// Returns the node of the piece that a position is in. `pieces` are in order.
+pub fn node_at(pieces: &[Piece], position: Position) -> Option<NodeId> {
+    let begun = pieces.partition_point(|piece| piece.start <= position);
+    let piece = pieces[..begun].last()?;
+    (piece.start.scope == position.scope).then_some(piece.node)
 }
 
 /// Cuts the blocks of one scope into equal parts, one for each of `nodes`. Neighbouring parts on
-/// one node become one segment.
-pub fn equal_parts(scope: u32, nodes: &[NodeId]) -> Vec<Segment> {
-    let mut segments = Vec::new();
+/// one node become one piece.
+pub fn equal_parts(scope: u32, nodes: &[NodeId]) -> Vec<Piece> {
+    let mut pieces = Vec::new();
     for (part, &node) in (0..).zip(nodes) {
         let along = WHOLE_BLOCK / nodes.len() as u64 * part;
         let start = Position { scope, along };
-        segments.push(Segment { start, node });
+        pieces.push(Piece { start, node });
     }
-    segments.dedup_by_key(|segment| segment.node);
-    segments
+    pieces.dedup_by_key(|piece| piece.node);
+    pieces
 }

@@ -1,10 +1,10 @@
-//! Cuts an axis into the segments that suit some accesses best.
+//! Cuts an axis into the pieces that suit some accesses best.
 //!
-//! An access is a *miss* if its segment's node is not its user. Each cut has a price, in misses, so
-//! that a few stray accesses get no segment of their own. The Viterbi algorithm finds the cheapest
+//! An access is a *miss* if its piece's node is not its user. Each cut has a price, in misses, so
+//! that a few stray accesses get no piece of their own. The Viterbi algorithm finds the cheapest
 //! cuts in one pass.
 
-use super::node_map::{Axis, Position, Segment, equal_parts, node_at};
+use super::node_map::{Axis, Piece, Position, equal_parts, node_at};
 use memprof_trace::NodeId;
 
 /// An access as the fitting sees it.
@@ -21,31 +21,26 @@ pub struct Point {
 /// What fitting along the axis of time needs to know.
 #[derive(Clone, Copy)]
 pub struct Timing {
-    /// No segment is shorter than this.
+    /// No piece is shorter than this.
     pub shortest_turn_ns: u64,
     /// The points are from this many separate stretches of time, each with turns of its own.
     pub stretches: usize,
 }
 
-/// Returns the segments of every scope that has points. `points` are in order of position, and
+/// Returns the pieces of every scope that has points. `points` are in order of position, and
 /// `nodes` are all of their users.
-pub fn fit_segments(
-    points: &[Point],
-    nodes: &[NodeId],
-    axis: Axis,
-    timing: Timing,
-) -> Vec<Segment> {
-    let mut segments = Vec::new();
+pub fn fit_pieces(points: &[Point], nodes: &[NodeId], axis: Axis, timing: Timing) -> Vec<Piece> {
+    let mut pieces = Vec::new();
     for of_scope in points.chunk_by(|left, right| left.position.scope == right.position.scope) {
         let price = price_of_a_cut(of_scope.len() / timing.stretches);
-        let fitted = cheapest_segments(of_scope, nodes, price);
-        segments.extend(match axis {
+        let fitted = cheapest_pieces(of_scope, nodes, price);
+        pieces.extend(match axis {
             Axis::Offset => even_unless_clearly_not(fitted, of_scope, nodes),
             Axis::Time => without_short_turns(fitted, of_scope, timing.shortest_turn_ns),
             Axis::Undivided | Axis::BlockAddress => fitted,
         });
     }
-    segments
+    pieces
 }
 
 /// The more points there are, the longer the runs of strays that chance makes.
@@ -54,13 +49,13 @@ fn price_of_a_cut(points: usize) -> f64 {
 }
 
 /// `points` are those of one scope, and there is at least one.
-fn cheapest_segments(points: &[Point], nodes: &[NodeId], price: f64) -> Vec<Segment> {
+fn cheapest_pieces(points: &[Point], nodes: &[NodeId], price: f64) -> Vec<Piece> {
     // No cut can come between points at one position, so those make one step.
     let steps: Vec<&[Point]> = points
         .chunk_by(|left, right| left.position == right.position)
         .collect();
 
-    // For each node, this is the best score so far of the cuts whose last segment is on that node.
+    // For each node, this is the best score so far of the cuts whose last piece is on that node.
     let mut scores = vec![0.0; nodes.len()];
     let mut leader = 0;
     let mut leaders_before_step = Vec::with_capacity(steps.len());
@@ -82,43 +77,39 @@ fn cheapest_segments(points: &[Point], nodes: &[NodeId], price: f64) -> Vec<Segm
     }
 
     let scope = points[0].position.scope;
-    let segment_from = |along, node: usize| Segment {
+    let piece_from = |along, node: usize| Piece {
         start: Position { scope, along },
         node: nodes[node],
     };
-    let mut segments = Vec::new();
+    let mut pieces = Vec::new();
     let mut node = leader;
     for step in (1..steps.len()).rev() {
         if is_cut_before_step[step * nodes.len() + node] {
             let before = steps[step - 1][0].position.along;
             let after = steps[step][0].position.along;
-            segments.push(segment_from(before.midpoint(after) + 1, node));
+            pieces.push(piece_from(before.midpoint(after) + 1, node));
             node = leaders_before_step[step];
         }
     }
-    segments.push(segment_from(0, node));
-    segments.reverse();
-    segments
+    pieces.push(piece_from(0, node));
+    pieces.reverse();
+    pieces
 }
 
 /// Cuts that were fitted always miss a little less than even ones, so each must earn its place.
-fn even_unless_clearly_not(
-    fitted: Vec<Segment>,
-    points: &[Point],
-    nodes: &[NodeId],
-) -> Vec<Segment> {
+fn even_unless_clearly_not(fitted: Vec<Piece>, points: &[Point], nodes: &[NodeId]) -> Vec<Piece> {
     if fitted.len() == 1 {
         return fitted;
     }
-    let misses = |segments: &[Segment]| -> f64 {
+    let misses = |pieces: &[Piece]| -> f64 {
         let is_miss = |point: &&Point| {
-            node_at(segments, point.position) != Some(nodes[usize::from(point.user)])
+            node_at(pieces, point.position) != Some(nodes[usize::from(point.user)])
         };
         let missed = points.iter().filter(is_miss);
         missed.map(|point| f64::from(point.weight)).sum()
     };
 
-    let order: Vec<NodeId> = fitted.iter().map(|segment| segment.node).collect();
+    let order: Vec<NodeId> = fitted.iter().map(|piece| piece.node).collect();
     let even = equal_parts(fitted[0].start.scope, &order);
     let allowance = (fitted.len() - 1) as f64 * price_of_a_cut(points.len());
     if misses(&even) <= misses(&fitted) + allowance {
@@ -128,19 +119,19 @@ fn even_unless_clearly_not(
     }
 }
 
-/// Joins each short segment to the one before it.
-fn without_short_turns(fitted: Vec<Segment>, points: &[Point], shortest_ns: u64) -> Vec<Segment> {
+/// Joins each short piece to the one before it.
+fn without_short_turns(fitted: Vec<Piece>, points: &[Point], shortest_ns: u64) -> Vec<Piece> {
     let first_time = points[0].position.along;
     let last_time = points[points.len() - 1].position.along;
 
-    let mut turns: Vec<Segment> = Vec::new();
-    for (position, &segment) in fitted.iter().enumerate() {
-        let start = segment.start.along.max(first_time);
+    let mut turns: Vec<Piece> = Vec::new();
+    for (position, &piece) in fitted.iter().enumerate() {
+        let start = piece.start.along.max(first_time);
         let end = fitted
             .get(position + 1)
             .map_or(last_time, |next| next.start.along);
         if end.saturating_sub(start) >= shortest_ns {
-            turns.push(segment);
+            turns.push(piece);
         }
     }
     turns.dedup_by_key(|turn| turn.node);
@@ -177,10 +168,10 @@ mod tests {
             shortest_turn_ns: 0,
             stretches: 1,
         };
-        let segments = fit_segments(&points, &NODES, Axis::Offset, timing);
-        let nodes: Vec<NodeId> = segments.iter().map(|segment| segment.node).collect();
+        let pieces = fit_pieces(&points, &NODES, Axis::Offset, timing);
+        let nodes: Vec<NodeId> = pieces.iter().map(|piece| piece.node).collect();
         assert_eq!(nodes, NODES);
-        let starts = segments.iter().map(|segment| segment.start.along);
+        let starts = pieces.iter().map(|piece| piece.start.along);
         starts
             .map(|start| start as f64 / WHOLE_BLOCK as f64)
             .collect()
