@@ -126,18 +126,10 @@ pub fn find_origin(
         |access: &Access| is_displaced(access) && joined.contains(&access.huge_page(profile));
 
     // A prediction puts every page with its first toucher.
-    if view.assumption.is_none() {
-        let constraints = frequencies_of(far(), |access| {
-            let constraint = find_constraint(profile, access)?;
-            // A node that is full of cached files is common, and need not be why a page is away.
-            let has_moved = was_joined(access) || was_moved_by_balancer(profile, access);
-            (!(has_moved && matches!(constraint, Constraint::FullNode(_)))).then_some(constraint)
-        });
-        if 2 * constraints.top_weight() > weight_of(far())
-            && let Some(constraint) = constraints.most_frequent()
-        {
-            return PlacementOrigin::Constrained(constraint);
-        }
+    if view.assumption.is_none()
+        && let Some(constraint) = main_constraint(profile, far(), was_joined)
+    {
+        return PlacementOrigin::Constrained(constraint);
     }
 
     let only_needs_pins = |fix: &&Fix| matches!(fix.placement, Placement::AsTouched);
@@ -181,6 +173,26 @@ pub fn find_origin(
             )
         }
     }
+}
+
+/// Returns the constraint that placed the pages of most of these accesses, if one did.
+fn main_constraint<'a>(
+    profile: &Profile,
+    far: impl Iterator<Item = &'a Access<'a>> + Clone,
+    was_joined: impl Fn(&Access) -> bool,
+) -> Option<Constraint> {
+    let constraints = frequencies_of(far.clone(), |access| {
+        let has_moved = || was_joined(access) || was_moved_by_balancer(profile, access);
+        match find_constraint(profile, access)? {
+            // A node that is full of cached files is common, and need not be why a page is away.
+            Constraint::FullNode(_) if has_moved() => None,
+            constraint => Some(constraint),
+        }
+    });
+    if 2 * constraints.top_weight() <= weight_of(far) {
+        return None;
+    }
+    constraints.most_frequent()
 }
 
 fn explain(profile: &Profile, access: &Access, blames_huge_page: bool) -> Explanation {

@@ -90,6 +90,7 @@ impl MappedMemory<'_> {
     /// so that the program still sees what others write to the file.
     pub fn drop_copy_of_first_page(self, start: usize) {
         if self.is_private() && matches!(self, MappedMemory::File { .. }) {
+            // The kernel refuses for locked memory. The copy then stays, which POSIX allows.
             // SAFETY: the program has yet to write there, so the page is read from the file again.
             _ = unsafe { sys::advise(start, PAGE_BYTES, libc::MADV_DONTNEED) };
         }

@@ -40,6 +40,11 @@ pub fn take_matching(
         .filter_map(move |entry| entry.take_if(&is_wanted))
 }
 
+/// Returns whether two ranges have an address in common.
+pub fn overlap(left: &Range<usize>, right: &Range<usize>) -> bool {
+    left.start < right.end && right.start < left.end
+}
+
 /// Checks the mappings that are still placed.
 pub fn audit_all() {
     audit_matching(|_| true);

@@ -9,7 +9,9 @@
 //! A policy is *in force* until the program sets another kind.
 
 use super::mapped_memory::MappedMemory;
-use super::mapping_table::{audit_matching, claim_entry, may_have_named_ranges, take_matching};
+use super::mapping_table::{
+    audit_matching, claim_entry, may_have_named_ranges, overlap, take_matching,
+};
 use super::policy::{self, PlacedRange, Placement};
 use super::table::TakenEntry;
 use super::treatment::Treatment;
@@ -169,12 +171,10 @@ fn place(placement: Placement, pages: Range<usize>, former: Option<&PlacedRange>
 /// Forgets `pages`, after showing each placed part of them to `visit`. What is left of a mapping
 /// keeps its policy.
 fn forget_pages(pages: &Range<usize>, mut visit: impl FnMut(PlacedRange)) {
-    let overlaps = |extent: &Range<usize>| extent.start < pages.end && pages.start < extent.end;
-
     for TakenEntry {
         claim,
         object: placed,
-    } in take_matching(overlaps)
+    } in take_matching(|extent| overlap(extent, pages))
     {
         let Range { start, end } = placed.extent;
         visit(placed.part(start.max(pages.start)..end.min(pages.end)));

@@ -1,6 +1,6 @@
 //! Places the ranges that the program names, and takes their policies off when their blocks go.
 
-use super::mapping_table::{self, take_matching};
+use super::mapping_table::{self, overlap, take_matching};
 use super::rules::{self, MatchedRules};
 use super::table::TakenEntry;
 use super::treatment::Treatment;
@@ -57,10 +57,6 @@ pub fn before_block_goes(start: usize) {
         None => ExistingPages::Move,
     };
     release_named(|named| overlap(named, &(start..start + bytes)), fate);
-}
-
-fn overlap(left: &Range<usize>, right: &Range<usize>) -> bool {
-    left.start < right.end && right.start < left.end
 }
 
 fn release_named(is_wanted: impl Fn(&Range<usize>) -> bool, fate: ExistingPages) {

@@ -3,6 +3,7 @@
 use super::sys::{self, RawFile};
 use super::text::{PATH_BYTES, PathText};
 use core::ffi::{CStr, c_char};
+use core::ops::ControlFlow;
 use memprof_trace::machine::BootId;
 
 /// The link that leads to the program's executable, even after that has been deleted.
@@ -100,33 +101,43 @@ pub fn max_map_count() -> usize {
 }
 
 /// Returns how many mappings this process has.
-// It is kept out of line so that its callers' frames hold no buffer.
-#[inline(never)]
 pub fn mapping_count() -> Option<usize> {
-    let file = RawFile::open(c"/proc/self/maps", libc::O_RDONLY).ok()?;
-    let mut buffer = [0; 512];
-    let mut lines = 0;
-    loop {
-        let length = file.read(&mut buffer).ok()?;
-        if length == 0 {
-            return Some(lines);
-        }
-        let text = buffer.get(..length)?;
-        lines += text.iter().filter(|&&byte| byte == b'\n').count();
-    }
+    let mut count = 0;
+    visit_mappings(&mut |_| {
+        count += 1;
+        ControlFlow::Continue(())
+    })?;
+    Some(count)
 }
 
 /// Returns whether the mapping at `address` is private and writable.
+pub fn copies_on_write(address: usize) -> Option<bool> {
+    let mut answer = None;
+    visit_mappings(&mut |line| match end_and_permissions(line) {
+        Some((end, permissions)) if address < end => {
+            answer = Some(matches!(permissions, [_, b'w', _, b'p']));
+            ControlFlow::Break(())
+        }
+        _ => ControlFlow::Continue(()),
+    })?;
+    answer
+}
+
+/// Shows `visit` the start of each line of this process's list of mappings, lowest address first.
+/// Returns `None` if the list cannot be read.
 // It is kept out of line so that its callers' frames hold no buffer.
 #[inline(never)]
-pub fn copies_on_write(address: usize) -> Option<bool> {
+fn visit_mappings(visit: &mut dyn FnMut(&[u8]) -> ControlFlow<()>) -> Option<()> {
     let file = RawFile::open(c"/proc/self/maps", libc::O_RDONLY).ok()?;
     let mut buffer = [0; 512];
     // This has room for a line's addresses and permissions.
     let mut head = [0; 40];
     let mut column = 0;
     loop {
-        let length = file.read(&mut buffer).ok().filter(|&length| length > 0)?;
+        let length = file.read(&mut buffer).ok()?;
+        if length == 0 {
+            return Some(());
+        }
         for &byte in buffer.get(..length)? {
             if let Some(slot) = head.get_mut(column) {
                 *slot = byte;
@@ -134,9 +145,8 @@ pub fn copies_on_write(address: usize) -> Option<bool> {
             column += 1;
             if byte == b'\n' {
                 column = 0;
-                let (end, permissions) = end_and_permissions(&head)?;
-                if address < end {
-                    return Some(matches!(permissions, [_, b'w', _, b'p']));
+                if visit(&head).is_break() {
+                    return Some(());
                 }
             }
         }
