@@ -176,13 +176,20 @@ impl WriteCounts {
 /// very addresses that it writes.
 fn shared_bytes(line: LineSamples) -> SharedBytes {
     let mut writers = WriteCounts::default();
-    let mut writers_by_address: BTreeMap<Address, WriteCounts> = BTreeMap::new();
     for write in line.iter().filter(|sample| sample.write) {
         writers.add(write.thread);
+    }
+
+    let most_writes_went_unseen = are_writes_scattered(line);
+    let may_write_there = |sample: &Sample| {
+        sample.write || (most_writes_went_unseen && writers.by_thread.contains_key(&sample.thread))
+    };
+    let mut writers_by_address: BTreeMap<Address, WriteCounts> = BTreeMap::new();
+    for sample in line.iter().filter(|sample| may_write_there(sample)) {
         writers_by_address
-            .entry(write.address)
+            .entry(sample.address)
             .or_default()
-            .add(write.thread);
+            .add(sample.thread);
     }
 
     let mut suffering = Frequencies::default();
@@ -198,6 +205,16 @@ fn shared_bytes(line: LineSamples) -> SharedBytes {
         }
     }
     suffering.most_frequent().unwrap_or(SharedBytes::Different)
+}
+
+/// Tells whether most sampled writes are the only one to their address. By Good and Turing's rule,
+/// most of all the writes are then to addresses at which none was sampled.
+fn are_writes_scattered(line: LineSamples) -> bool {
+    let writes = line.iter().filter(|sample| sample.write);
+    let by_address: Frequencies<Address> = writes.map(|write| (write.address, 1)).collect();
+    let all = by_address.total_weight();
+    let lone = by_address.by_value().filter(|&(_, count)| count == 1);
+    2 * lone.count() as u64 > all
 }
 
 fn finding(

@@ -235,17 +235,18 @@ fn a_small_read_only_table_lives_in_the_cache() {
     assert!(diagnosis.findings.is_empty());
 }
 
+/// Returns what is found when the object is one cache line.
+fn topics_of_a_line(touch_at: impl Fn(u64) -> Touch) -> Vec<Topic> {
+    let findings = diagnose(SAMPLES, 64, touch_at).findings;
+    findings.iter().map(|finding| finding.topic()).collect()
+}
+
 /// Returns what is found when two threads write to one cache line, this many bytes apart.
 fn topics_of_writes_apart_by(bytes: u64) -> Vec<Topic> {
-    let diagnosis = diagnose(SAMPLES, 64, |step| Touch {
+    topics_of_a_line(|step| Touch {
         offset: step % 2 * bytes,
         ..write(step % 2, step)
-    });
-    diagnosis
-        .findings
-        .iter()
-        .map(|finding| finding.topic())
-        .collect()
+    })
 }
 
 #[test]
@@ -257,4 +258,28 @@ fn false_sharing_is_told_from_true() {
     let together = topics_of_writes_apart_by(0);
     assert!(together.contains(&Topic::TrueSharing));
     assert!(!together.contains(&Topic::FalseSharing));
+}
+
+#[test]
+fn a_buffer_that_one_thread_refills_for_both_is_truly_shared_though_few_writes_are_sampled() {
+    let topics = topics_of_a_line(|step| Touch {
+        write: step % 300 == 0,
+        ..read(step % 2, step)
+    });
+    assert!(topics.contains(&Topic::TrueSharing));
+    assert!(!topics.contains(&Topic::FalseSharing));
+}
+
+#[test]
+fn a_constant_beside_a_counter_is_falsely_shared_though_the_counters_owner_reads_it_too() {
+    let topics = topics_of_a_line(|step| {
+        let counts = step % 300 == 0;
+        Touch {
+            offset: if counts { 8 } else { 0 },
+            write: counts,
+            ..read(step % 2, step)
+        }
+    });
+    assert!(topics.contains(&Topic::FalseSharing));
+    assert!(!topics.contains(&Topic::TrueSharing));
 }
