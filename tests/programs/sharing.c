@@ -2,7 +2,8 @@
  *
  * Usage: sharing KIND USE SECONDS [pinned]
  *   KIND     anonymous, posix, system-v, memfd, file, or hugetlb (which needs reserved huge pages);
- *            or private, of which each worker copies the pages that it writes
+ *            or private, of which each worker copies the pages that it writes;
+ *            or cached, which is the file `segment` as it is found
  *   USE      read: each worker reads all of it
  *            parts: each updates a part of its own
  *            counters: each counts in its own word of one cache line
@@ -25,6 +26,10 @@ static int is_kind(const char *name) { return strcmp(kind, name) == 0; }
 SEPARATE static void create_backing(void) {
     if (is_kind("system-v")) {
         handle = shmget(IPC_PRIVATE, BYTES, 0600);
+        return;
+    }
+    if (is_kind("cached")) {
+        handle = open("segment", O_RDWR);
         return;
     }
     if (is_kind("posix")) {
@@ -103,7 +108,8 @@ int main(int argc, char **argv) {
 
     if (is_pinned) run_on_socket(0);
     create_backing();
-    long *segment = filled(map_segment(), BYTES);
+    long *segment = map_segment();
+    if (!is_kind("cached")) filled(segment, BYTES);
 
     int ends[2];
     KEEP(pipe(ends));

@@ -68,6 +68,10 @@ pub enum Advice {
     },
     /// Move a file's pages within the page cache.
     MoveCachedFile {
+        /// They are to be spread over the nodes, since they have no one user.
+        is_interleaved: bool,
+        /// The advice rests on a prediction, so its plan is for another machine.
+        is_predicted: bool,
         /// The processes that use it and are still running.
         running: Vec<ProcessId>,
     },

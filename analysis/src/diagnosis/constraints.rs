@@ -4,10 +4,9 @@
 //! Each is blamed only where it was seen to be in force, and would have put the page where it is.
 //! An access's `user` is the node of its thread, and its `home` is the node of its page.
 
-use crate::traffic::Access;
-use memprof_profile::{ObjectSource, Profile, Run};
+use crate::traffic::{Access, NodeView};
+use memprof_profile::{Profile, Run};
 use memprof_trace::NodeId;
-use memprof_trace::backing::shared_memory_prefix;
 use memprof_trace::policy::{NodeFill, NodePolicy, PolicyMode};
 
 /// A node is full if less than one part in this many of it is free. The kernel keeps some in
@@ -29,9 +28,16 @@ pub enum Constraint {
     FullNode(NodeId),
 }
 
-/// Returns what placed the page of an access that was measured not to be local, if it was one of
-/// those.
-pub fn find_constraint(profile: &Profile, access: &Access) -> Option<Constraint> {
+/// Returns what placed the page of an access that is not local, if it was one of those.
+pub fn find_constraint(view: &NodeView, access: &Access) -> Option<Constraint> {
+    let profile = view.profile;
+    // An imagined machine has no cpuset, no policy and no full node.
+    if view.assumption.is_some() {
+        return access
+            .was_cached_before(profile)
+            .then_some(Constraint::PageCache);
+    }
+
     let user = access.user?;
     let home = access.home?;
     let touch = access.sample.first_touch;
@@ -43,7 +49,7 @@ pub fn find_constraint(profile: &Profile, access: &Access) -> Option<Constraint>
         return Some(Constraint::Cpuset(surroundings.allowed_nodes.clone()));
     }
 
-    if was_cached_before(profile, access) {
+    if access.was_cached_before(profile) {
         return Some(Constraint::PageCache);
     }
 
@@ -81,16 +87,4 @@ pub fn fill_if_full(run: &Run, node: NodeId) -> Option<NodeFill> {
 fn policy_of_mapping<'a>(profile: &'a Profile, access: &Access) -> Option<&'a NodePolicy> {
     let resident = profile.objects[access.block.object].resident.as_ref()?;
     resident.policy.as_ref()
-}
-
-/// A fault on a file's page brings it into memory only if it waits for the disk, or makes the page.
-fn was_cached_before(profile: &Profile, access: &Access) -> bool {
-    let outermost = access.on_holder(profile).unwrap_or(*access);
-    let object = &profile.objects[outermost.block.object];
-    let Some(ObjectSource::File(path)) = &object.details().source else {
-        return false;
-    };
-    let may_have_made_it =
-        shared_memory_prefix(path).is_some() || object.tally().write_share() > 0.0;
-    !may_have_made_it && object.faults().major == 0
 }

@@ -34,16 +34,15 @@ impl Users {
 
 /// Returns what undoes the cause, if that lies outside the program's own loops. `wanted` are the
 /// nodes that use the memory from afar.
-pub fn against_cause(origin: &PlacementOrigin, users: &Users, wanted: &[NodeId]) -> Option<Advice> {
+pub fn against_cause(origin: &PlacementOrigin, wanted: &[NodeId]) -> Option<Advice> {
     let constraint = match origin {
         PlacementOrigin::Constrained(constraint) => constraint,
         PlacementOrigin::MovedByBalancer => return Some(Advice::StopBalancer),
         _ => return None,
     };
     Some(match constraint {
-        Constraint::PageCache => Advice::MoveCachedFile {
-            running: users.running.clone(),
-        },
+        // The cache is not to be undone: its pages are moved.
+        Constraint::PageCache => return None,
         Constraint::Cpuset(allowed) => Advice::ChangeCpuset {
             allowed: allowed.clone(),
             wanted: wanted.to_vec(),

@@ -125,10 +125,7 @@ pub fn find_origin(
     let was_joined =
         |access: &Access| is_displaced(access) && joined.contains(&access.huge_page(profile));
 
-    // A prediction puts every page with its first toucher.
-    if view.assumption.is_none()
-        && let Some(constraint) = main_constraint(profile, far(), was_joined)
-    {
+    if let Some(constraint) = main_constraint(view, far(), was_joined) {
         return PlacementOrigin::Constrained(constraint);
     }
 
@@ -177,13 +174,13 @@ pub fn find_origin(
 
 /// Returns the constraint that placed the pages of most of these accesses, if one did.
 fn main_constraint<'a>(
-    profile: &Profile,
+    view: &NodeView,
     far: impl Iterator<Item = &'a Access<'a>> + Clone,
     was_joined: impl Fn(&Access) -> bool,
 ) -> Option<Constraint> {
     let constraints = frequencies_of(far.clone(), |access| {
-        let has_moved = || was_joined(access) || was_moved_by_balancer(profile, access);
-        match find_constraint(profile, access)? {
+        let has_moved = || was_joined(access) || was_moved_by_balancer(view.profile, access);
+        match find_constraint(view, access)? {
             // A node that is full of cached files is common, and need not be why a page is away.
             Constraint::FullNode(_) if has_moved() => None,
             constraint => Some(constraint),

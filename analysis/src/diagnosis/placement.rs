@@ -169,6 +169,10 @@ impl MisplacedObjects<'_, '_> {
 
         let samples = self.judged.iter().map(|access| access.sample);
         let mut finding = Finding::new(view.profile, conclusion, samples.collect());
+        // A fault on a page that is cached already only maps it.
+        if origin == PlacementOrigin::Constrained(Constraint::PageCache) {
+            finding.first_touched_at.clear();
+        }
         let with_the_problem = promise
             .by_phase
             .iter()
@@ -244,8 +248,7 @@ impl MisplacedObjects<'_, '_> {
             return in_source;
         };
         let far: Vec<&Access> = self.far_accesses().collect();
-        let against_cause =
-            operators::against_cause(origin, &users, &main_users(self.what_if, &far));
+        let against_cause = operators::against_cause(origin, &main_users(self.what_if, &far));
         let whole_process = self
             .whole_process
             .filter(|_| self.pattern != Pattern::SlowTier);
@@ -258,7 +261,12 @@ impl MisplacedObjects<'_, '_> {
             }
             // Neither a first touch nor a policy moves a page that is cached already.
             PlacementOrigin::Constrained(Constraint::PageCache) => {
-                advice.extend(self.advice_on_threads())
+                advice.push(Advice::MoveCachedFile {
+                    is_interleaved: self.kind == FixKind::Spread,
+                    is_predicted: self.what_if.view.assumption.is_some(),
+                    running: users.running.clone(),
+                });
+                advice.extend(self.advice_on_threads());
             }
             // The memory is allocated and filled by its user already.
             PlacementOrigin::Constrained(_) if self.pattern == Pattern::RemoteAfterAllocation => {

@@ -4,7 +4,8 @@
 //! is one allocation, mapping or variable.
 
 use crate::counting::{Frequencies, saturating_sum};
-use memprof_profile::{Instance, Places, Profile, Sample};
+use memprof_profile::{Instance, ObjectSource, Places, Profile, Sample};
+use memprof_trace::backing::shared_memory_prefix;
 use memprof_trace::sample::MemoryLevel;
 use memprof_trace::topology::Locality;
 use memprof_trace::{NodeId, ProcessId, ThreadId};
@@ -85,6 +86,19 @@ impl<'a> Access<'a> {
     pub fn hit_a_remote_cache(&self) -> bool {
         let detail = self.sample.hardware();
         detail.is_some_and(|detail| detail.level == MemoryLevel::RemoteCache)
+    }
+
+    /// Tells whether its page is a file's that no recorded fault brought into memory. A fault does
+    /// that only if it waits for the disk, or makes the page.
+    pub fn was_cached_before(&self, profile: &'a Profile) -> bool {
+        let outermost = self.on_holder(profile).unwrap_or(*self);
+        let object = &profile.objects[outermost.block.object];
+        let Some(ObjectSource::File(path)) = &object.details().source else {
+            return false;
+        };
+        let may_have_made_it =
+            shared_memory_prefix(path).is_some() || object.tally().write_share() > 0.0;
+        !may_have_made_it && object.faults().major == 0
     }
 
     /// Returns the same access as one to the block that holds its own, if that is a pool's object

@@ -26,8 +26,17 @@ pub struct Assumption {
     pub seats: BTreeMap<ThreadId, NodeId>,
     /// How the seats were chosen.
     pub rule: SeatingRule,
-    /// The share of the samples whose page fault was not seen, so that the first touch is inferred.
+    /// How much rests on more than the page faults that were seen.
+    pub guesses: Guesses,
+}
+
+/// The shares of the samples whose pages no recorded fault placed.
+#[derive(Clone, Copy)]
+pub struct Guesses {
+    /// Their page fault was not seen, so the first touch is inferred.
     pub inferred_share: f64,
+    /// They fell on a file that was in memory already, which is taken to lie on one node.
+    pub cached_file_share: f64,
 }
 
 /// How threads were dealt onto the imagined nodes.
@@ -100,8 +109,8 @@ impl ImaginedSeats {
         }
     }
 
-    /// Records the seats for the user. See [`Assumption::inferred_share`] for the argument.
-    pub fn into_assumption(self, inferred_share: f64) -> Assumption {
+    /// Records the seats for the user.
+    pub fn into_assumption(self, guesses: Guesses) -> Assumption {
         let rule = if self.pinned.is_empty() {
             SeatingRule::ByCreation
         } else if self.pinned.len() == self.seats.len() {
@@ -113,7 +122,7 @@ impl ImaginedSeats {
             machine: self.machine,
             seats: self.seats,
             rule,
-            inferred_share,
+            guesses,
         }
     }
 

@@ -6,7 +6,7 @@
 //! whole.
 
 use super::access::Access;
-use super::assumption::{Assumption, ImaginedMachine, ImaginedSeats};
+use super::assumption::{Assumption, Guesses, ImaginedMachine, ImaginedSeats};
 use super::cache::WorkingSets;
 use super::crew::Crew;
 use super::distances::Distances;
@@ -21,6 +21,8 @@ use memprof_trace::{NodeId, ThreadId};
 
 /// A thread that spends this share of its time on a second node was moved there by the scheduler.
 const WANDERING_SHARE: f64 = 0.05;
+/// One process, such as a download or a copy, usually brings a whole file into memory.
+const NODE_OF_CACHED_FILES: NodeId = NodeId(0);
 
 /// A profile's kept samples, each with the node of its thread and of its page.
 pub struct NodeView<'a> {
@@ -106,7 +108,7 @@ impl<'a> NodeView<'a> {
     }
 
     /// Deals the threads onto imagined nodes, and puts each page on the node of the thread that
-    /// touched it first.
+    /// touched it first. A file that was in memory already is put on one node.
     fn imagine(&mut self, machine: ImaginedMachine) {
         let profile = self.profile;
         let seats = ImaginedSeats::new(profile, &self.crew, machine);
@@ -115,8 +117,16 @@ impl<'a> NodeView<'a> {
         }
 
         let mut inferred_weight = 0;
+        let mut cached_file_weight = 0;
         for (access, likely_toucher) in self.accesses.iter_mut().zip(infer_first_touchers(profile))
         {
+            if access.was_cached_before(profile) {
+                cached_file_weight += access.sample.weight;
+                access.placed_by = None;
+                access.home = Some(NODE_OF_CACHED_FILES);
+                continue;
+            }
+
             // The fault on a huge page does not say who would have touched each small one.
             let touch = access.sample.first_touch;
             let touch = touch
@@ -146,8 +156,11 @@ impl<'a> NodeView<'a> {
         }
         self.nodes = machine.nodes.into();
         self.distances = Distances::imagined(machine.nodes);
-        let inferred_share = share(inferred_weight, profile.total.samples);
-        self.assumption = Some(seats.into_assumption(inferred_share));
+        let guesses = Guesses {
+            inferred_share: share(inferred_weight, profile.total.samples),
+            cached_file_share: share(cached_file_weight, profile.total.samples),
+        };
+        self.assumption = Some(seats.into_assumption(guesses));
     }
 
     /// Returns the accesses of each sampled object in turn. None of the lists is empty.

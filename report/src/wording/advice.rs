@@ -107,11 +107,11 @@ pub fn text(profile: &Profile, advice: &Advice) -> String {
         Advice::InterleaveSegment { is_predicted, .. } => {
             operators::interleave_segment(*is_predicted)
         }
-        Advice::MoveCachedFile { .. } => String::from(
-            "Move the cached pages, as a plan does. Or drop the file from the cache (dd if=FILE \
-             iflag=nocache count=0) while nothing maps it, and read it again under the right \
-             policy.",
-        ),
+        Advice::MoveCachedFile {
+            is_interleaved,
+            is_predicted,
+            ..
+        } => operators::move_cached_file(*is_interleaved, *is_predicted),
         Advice::ApplyPlan(_) => String::from(
             "A plan can move the pages now, with no restart. What follows makes the change last.",
         ),

@@ -32,7 +32,11 @@ pub fn command(profile: &Profile, advice: &Advice) -> Option<String> {
             is_predicted: false,
             running,
         }
-        | Advice::MoveCachedFile { running }
+        | Advice::MoveCachedFile {
+            is_predicted: false,
+            running,
+            ..
+        }
         | Advice::ApplyPlan(running) => by_plan(profile, running),
         Advice::PinProcess { process, node } => {
             let process = process_at(process);

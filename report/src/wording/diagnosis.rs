@@ -17,8 +17,8 @@ use memprof_trace::NodeId;
 const NODES_DESCRIBED: usize = 4;
 /// An assumption names this many of the threads on each node.
 const THREADS_NAMED: usize = 4;
-/// An assumption mentions inferred first touches if they have this share of the samples.
-const NOTABLE_INFERRED_SHARE: f64 = 0.1;
+/// An assumption mentions a kind of guess if that covers this share of the samples.
+const NOTABLE_GUESSED_SHARE: f64 = 0.1;
 
 /// Returns the heading that goes above a diagnosis's findings.
 pub fn heading(diagnosis: &Diagnosis) -> String {
@@ -100,11 +100,15 @@ pub fn assumption(profile: &Profile, assumption: &Assumption) -> String {
         HugePageSetting::Always => " All anonymous memory is taken to be in huge pages.",
         HugePageSetting::Never => " All memory is taken to be in small pages.",
     };
-    if assumption.inferred_share >= NOTABLE_INFERRED_SHARE {
+    let guesses = assumption.guesses;
+    if guesses.cached_file_share >= NOTABLE_GUESSED_SHARE {
+        text += " A file that was in the page cache already is taken to lie on one node.";
+    }
+    if guesses.inferred_share >= NOTABLE_GUESSED_SHARE {
         text += &format!(
             " For {} of samples no page fault was seen, so the first touch is inferred: from \
              early samples, or else taken to be the allocating or the main thread's.",
-            units::percent(assumption.inferred_share)
+            units::percent(guesses.inferred_share)
         );
     }
     text

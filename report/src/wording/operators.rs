@@ -99,15 +99,33 @@ pub fn place_everything(profile: &Profile, nodes: &[NodeId]) -> String {
 
 /// Says to spread shared memory.
 pub fn interleave_segment(is_predicted: bool) -> String {
-    let plan = if is_predicted {
-        "a plan from `memreport --plan` with `--predict`"
-    } else {
-        "a plan"
-    };
+    let plan = a_plan(is_predicted);
     format!(
         "Interleave this segment over the nodes; {plan} does so, and leaves each process's own \
          memory local. The remote share will stay, but each node will hold its share of the pages."
     )
+}
+
+/// Says to move a file's pages in the page cache.
+pub fn move_cached_file(is_interleaved: bool, is_predicted: bool) -> String {
+    let change = if is_interleaved {
+        "Interleave the cached pages over the nodes"
+    } else {
+        "Move the cached pages to their users"
+    };
+    format!(
+        "{change}; {} does so. Or drop the file from the cache (dd if=FILE iflag=nocache count=0) \
+         while nothing maps it, and read it again under the right policy.",
+        a_plan(is_predicted)
+    )
+}
+
+fn a_plan(is_predicted: bool) -> &'static str {
+    if is_predicted {
+        "a plan from `memreport --plan` with `--predict`"
+    } else {
+        "a plan"
+    }
 }
 
 fn how_to_start(profile: &Profile, process: ProcessId, flags: &str, settings: &str) -> String {

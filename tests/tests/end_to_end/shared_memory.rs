@@ -54,6 +54,20 @@ fn a_segment_of_each_kind_is_one_object_that_is_to_be_interleaved() {
 }
 
 #[test]
+fn a_cached_file_is_predicted_to_lie_on_one_node_whoever_comes_to_its_pages_first() {
+    let scratch = Scratch::default();
+    scratch.run_script("head --bytes 32M /dev/zero >segment");
+    let report = predict(&scratch, "cached", "read");
+
+    let finding = &report["predicted"]["findings"][0];
+    assert_eq!(finding["cause"], "page-cache", "{finding}");
+    assert_contains(&finding["text"], "would lie on node 0.");
+    let advice = &finding["advice"][0];
+    assert_contains(&advice["text"], "Interleave the cached pages");
+    assert!(advice["command"].is_null(), "{advice}");
+}
+
+#[test]
 fn processes_with_parts_of_their_own_are_seen_whatever_their_addresses() {
     let report = predict(&Scratch::default(), "posix", "parts");
     let finding = &report["predicted"]["findings"][0];
