@@ -87,7 +87,7 @@ fn false_sharing_is_found_between_processes() {
 #[test]
 fn pythons_shared_memory_is_one_object_in_processes_that_share_no_parent_mapping() {
     let script = in_repository("tests/workloads/shared_array.py");
-    let report = Scratch::default().profile(&[], &["/usr/bin/python3", &script]);
+    let report = Scratch::default().profile(&["-F", "4000"], &["/usr/bin/python3", &script]);
 
     let is_the_array = |object: &&Value| text(&object["name"]).contains("psm_");
     let arrays: Vec<&Value> = report.objects().iter().filter(is_the_array).collect();
