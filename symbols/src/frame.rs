@@ -112,7 +112,7 @@ impl Frame {
     }
 
     /// Tells whether it is code that the program's author wrote or chose.
-    pub(crate) fn is_the_users(&self) -> bool {
+    pub fn is_the_users(&self) -> bool {
         !self.is_library() && self.module != TRUNCATED
     }
 }

@@ -22,6 +22,9 @@ pub enum PlacementOrigin {
     /// Their faults were not seen, so this thread, which allocated them, is taken to have touched
     /// them first.
     InferredFromAllocator(ThreadId),
+    /// Their faults were not seen, so a prediction takes the threads that were first sampled on them
+    /// to have touched them first.
+    InferredFromSamples,
     /// The allocator recycled them from this object, which had placed them.
     InheritedFrom(ObjectIndex),
     /// These threads touched them first.
@@ -86,6 +89,7 @@ impl PlacementOrigin {
             },
             PlacementOrigin::Unknown
             | PlacementOrigin::InferredFromAllocator(_)
+            | PlacementOrigin::InferredFromSamples
             | PlacementOrigin::NotWhereTouched => Cause::Unknown,
         }
     }
@@ -161,15 +165,31 @@ pub fn find_origin(
             PlacementOrigin::MovedByBalancer
         }
         Some(Explanation::NotWhereTouched) => PlacementOrigin::NotWhereTouched,
-        Some(Explanation::FaultNotSeen) => {
-            let allocators = frequencies_of(far(), |access| access.block.allocating_thread);
-            let allocator = allocators.most_frequent();
-            allocator.map_or(
-                PlacementOrigin::Unknown,
-                PlacementOrigin::InferredFromAllocator,
-            )
-        }
+        Some(Explanation::FaultNotSeen) => inferred_origin(far()),
     }
+}
+
+/// Explains accesses whose faults were mostly not seen.
+fn inferred_origin<'a>(far: impl Iterator<Item = &'a Access<'a>> + Clone) -> PlacementOrigin {
+    let unseen = far
+        .clone()
+        .filter(|access| access.sample.first_touch.is_none());
+    // Only a prediction names a toucher for such a page.
+    let by_allocator = unseen.clone().filter(|access| {
+        let touchers = access.placed_by.zip(access.block.allocating_thread);
+        touchers.is_none_or(|(toucher, allocator)| toucher == allocator)
+    });
+    let all_weight = weight_of(unseen.clone());
+    if (weight_of(by_allocator) as f64) < MAIN_TOUCHER_SHARE * all_weight as f64 {
+        return PlacementOrigin::InferredFromSamples;
+    }
+
+    let allocators = frequencies_of(far, |access| access.block.allocating_thread);
+    let allocator = allocators.most_frequent();
+    allocator.map_or(
+        PlacementOrigin::Unknown,
+        PlacementOrigin::InferredFromAllocator,
+    )
 }
 
 /// Returns the constraint that placed the pages of most of these accesses, if one did.

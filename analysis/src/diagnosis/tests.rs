@@ -1,7 +1,10 @@
 //! Tests the diagnosis on made-up profiles: two threads, each on its own node, and one object that
 //! lies on node 0.
 
-use super::{Advice, Diagnosis, Pattern, Topic};
+use super::{
+    Advice, Diagnosis, FindingDetail, HugePageSetting, ImaginedMachine, Pattern, PlacementOrigin,
+    Topic,
+};
 use crate::analysis::{Analysis, Prediction};
 use memprof_profile::{Instance, Object, Process, Profile, Run, Sample, Tally, Thread};
 use memprof_trace::sample::AddressEvidence;
@@ -77,7 +80,7 @@ fn sample(step: u64, touch: Touch, block_bytes: u64, topology: &Topology) -> Sam
     }
 }
 
-fn diagnose(samples: u64, block_bytes: u64, touch_at: impl Fn(u64) -> Touch) -> Diagnosis {
+fn profile_of(samples: u64, block_bytes: u64, touch_at: impl Fn(u64) -> Touch) -> Profile {
     let mut run = Run::default();
     run.setup.topology = Topology {
         nodes: vec![node(0), node(1)],
@@ -118,6 +121,11 @@ fn diagnose(samples: u64, block_bytes: u64, touch_at: impl Fn(u64) -> Touch) -> 
     profile.runs.push(run);
     profile.processes.push(Process::default());
     profile.objects.push(Object::default());
+    profile
+}
+
+fn diagnose(samples: u64, block_bytes: u64, touch_at: impl Fn(u64) -> Touch) -> Diagnosis {
+    let profile = profile_of(samples, block_bytes, touch_at);
     Analysis::new(&profile, Prediction::Off).measured
 }
 
@@ -282,4 +290,29 @@ fn a_constant_beside_a_counter_is_falsely_shared_though_the_counters_owner_reads
     });
     assert!(topics.contains(&Topic::FalseSharing));
     assert!(!topics.contains(&Topic::TrueSharing));
+}
+
+/// Returns how a prediction says that a block of thread 0 was placed, with no page fault to go by.
+fn predicted_origin(block_bytes: u64) -> PlacementOrigin {
+    let mut profile = profile_of(SAMPLES, block_bytes, |step| read(step % 2, step));
+    profile.instances[0].allocating_thread = Some(ThreadId(0));
+    let machine = ImaginedMachine {
+        nodes: 2,
+        huge_pages: HugePageSetting::AsRecorded,
+    };
+    let predicted = Analysis::new(&profile, Prediction::For(machine)).predicted;
+    match &predicted.unwrap().findings[0].detail {
+        FindingDetail::Placement(misplacement) => misplacement.origin.clone(),
+        _ => panic!("the first finding must be about placement"),
+    }
+}
+
+#[test]
+fn a_prediction_blames_the_allocator_only_if_it_gave_it_the_pages() {
+    let by_allocator = PlacementOrigin::InferredFromAllocator(ThreadId(0));
+    assert_eq!(predicted_origin(8 << 20), by_allocator);
+    assert_eq!(
+        predicted_origin(BYTES),
+        PlacementOrigin::InferredFromSamples
+    );
 }

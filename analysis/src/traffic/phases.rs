@@ -253,6 +253,6 @@ fn line_of_work(profile: &Profile, accesses: &[&Access], work: &Work) -> Option<
             return Work::of(frame, true) == *work;
         }
         let weight = functions.weight_of(&frame.function()).unwrap_or(0);
-        !frame.is_library() && weight as f64 >= least_weight
+        frame.is_the_users() && weight as f64 >= least_weight
     })
 }

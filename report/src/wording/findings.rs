@@ -257,6 +257,10 @@ fn origin_text(profile: &Profile, finding: &Finding, origin: &PlacementOrigin) -
              allocated them.",
             profile.thread(*thread).tid
         )),
+        PlacementOrigin::InferredFromSamples => Some(String::from(
+            "No page fault was seen for these pages, so the first touch is inferred from the \
+             threads that were first sampled on them.",
+        )),
         PlacementOrigin::InheritedFrom(object) if finding.objects.contains(object) => {
             Some(String::from(
                 "The pages were recycled by the allocator, and keep the nodes that earlier \
