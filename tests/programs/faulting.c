@@ -48,8 +48,9 @@ SEPARATE static void from_disk(void) {
 }
 
 int main(void) {
+    // The few slow faults come first, so that a flood of others cannot crowd them out of a ring.
+    from_disk();
     minor();
     in_system_call();
     huge();
-    from_disk();
 }
