@@ -6,8 +6,9 @@ use super::{
     Topic,
 };
 use crate::analysis::{Analysis, Prediction};
-use memprof_profile::{Instance, Object, Process, Profile, Run, Sample, Tally, Thread};
+use memprof_profile::{Frame, Instance, Object, Process, Profile, Run, Sample, Tally, Thread};
 use memprof_trace::sample::AddressEvidence;
+use memprof_trace::symbols::SourceFrame;
 use memprof_trace::topology::{Node, NodeKind, Topology};
 use memprof_trace::{Address, CpuId, NodeId, StackId, ThreadId, Time};
 
@@ -182,6 +183,48 @@ fn write_to_own_half(step: u64) -> Touch {
     let mut touch = write(step % 2, step);
     touch.offset = touch.thread * BYTES / 2 + touch.offset / 2;
     touch
+}
+
+/// Adds the call stack in which `caller` calls `update`.
+fn stack_through(profile: &mut Profile, caller: &str) -> StackId {
+    let mut stack = StackId::default();
+    for function in [caller, "update"] {
+        let source = SourceFrame {
+            function: Some(function.to_owned()),
+            ..SourceFrame::default()
+        };
+        let frame = profile.stacks.add_frame(Frame {
+            source,
+            ..Frame::default()
+        });
+        stack = profile.stacks.add_stack(stack, frame);
+    }
+    stack
+}
+
+/// Returns the pattern when, in each round, both threads are in `solve` for a while, and then
+/// thread 1 goes on alone in `later_work`. Nearly all of its accesses are made alone.
+fn pattern_with_lone(later_work: &str) -> Pattern {
+    const ROUND: u64 = 200;
+    let is_alone = |step: u64| step % ROUND >= ROUND / 2;
+    let mut profile = profile_of(SAMPLES, BYTES, |step| {
+        let is_remote = is_alone(step) || step % ROUND % 25 == 1;
+        write_to_own_half(2 * step + u64::from(is_remote))
+    });
+
+    let solving = stack_through(&mut profile, "solve");
+    let later = stack_through(&mut profile, later_work);
+    for (step, sample) in (0..).zip(&mut profile.samples) {
+        sample.stack = if is_alone(step) { later } else { solving };
+    }
+    let diagnosis = Analysis::new(&profile, Prediction::Off).measured;
+    diagnosis.verdict(0).pattern
+}
+
+#[test]
+fn a_thread_that_finishes_parallel_work_alone_counts_and_a_serial_check_does_not() {
+    assert_eq!(pattern_with_lone("solve"), Pattern::Partitioned);
+    assert_eq!(pattern_with_lone("check"), Pattern::Local);
 }
 
 #[test]

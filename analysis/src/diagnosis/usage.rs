@@ -66,15 +66,20 @@ impl<'a> ObjectUsage<'a> {
     }
 }
 
-/// Returns only the parallel accesses, unless they are a trifle or the serial ones are turns.
+/// Returns only the accesses of parallel work, a straggler's included, unless they are a trifle or
+/// the threads take turns.
 fn parallel_if_telling<'a>(what_if: &WhatIf<'a>, all: Vec<&'a Access<'a>>) -> Vec<&'a Access<'a>> {
-    let (parallel, serial): (Vec<&Access>, Vec<&Access>) =
-        all.iter().partition(|access| access.is_parallel);
+    let accesses = || all.iter().copied();
+    let parallel: Vec<&Access> = accesses()
+        .filter(|access| access.is_parallel || access.is_straggling)
+        .collect();
     let are_enough = parallel.len() as u64 >= ENOUGH_SAMPLES;
     if !are_enough && parallel.len() * NOTABLE_FRACTION < all.len() {
         return all;
     }
-    if serial.len() > parallel.len() && what_if.read_turns(serial).is_some() {
+
+    let alone: Vec<&Access> = accesses().filter(|access| !access.is_parallel).collect();
+    if 2 * alone.len() > all.len() && what_if.read_turns(alone).is_some() {
         return all;
     }
     parallel

@@ -33,6 +33,8 @@ pub struct Access<'a> {
     pub is_on_huge_page: bool,
     /// Other threads were at work at the time.
     pub is_parallel: bool,
+    /// Its thread was alone, but was finishing work that several threads do at once.
+    pub is_straggling: bool,
     /// It is part of the first filling of its block. The other accesses are called *steady*.
     pub is_set_up: bool,
     /// A cache served it, or is reasoned to have, so that the page's node made no difference.
@@ -59,6 +61,7 @@ impl<'a> Access<'a> {
             placed_by: deciding_touch.map(|touch| touch.thread),
             is_on_huge_page: deciding_touch.is_some_and(|touch| touch.is_huge),
             is_parallel: true,
+            is_straggling: false,
             is_set_up: false,
             is_cached: false,
         };

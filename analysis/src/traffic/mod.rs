@@ -5,6 +5,7 @@
 //! | `access`, `view` | Put each kept sample's thread and page on measured or imagined nodes |
 //! | `assumption`, `inference`, `huge_pages` | Imagine those nodes, for a prediction |
 //! | `phases`, `set_up`, `cache` | Mark the accesses that are serial, fill a block, or hit |
+//! | `stragglers` | Marks those of a thread that finishes parallel work alone |
 //! | `crew` | Finds the threads that do the work |
 //! | `distances`, `flow` | Say what one access costs, and what many cost together |
 
@@ -18,6 +19,7 @@ mod huge_pages;
 mod inference;
 mod phases;
 mod set_up;
+mod stragglers;
 mod view;
 
 pub(crate) use access::{

@@ -14,6 +14,7 @@ use super::huge_pages::{HugePageSetting, merge_into_huge_pages};
 use super::inference::infer_first_touchers;
 use super::phases::mark_serial;
 use super::set_up::mark_set_up;
+use super::stragglers::mark_straggling;
 use crate::counting::{Frequencies, share};
 use memprof_profile::{ObjectIndex, Profile, Sample};
 use memprof_trace::topology::{Locality, Topology};
@@ -83,6 +84,7 @@ impl<'a> NodeView<'a> {
         };
         let mut accesses = locate(&profile.samples);
         mark_serial(profile, &mut accesses);
+        mark_straggling(profile, &mut accesses);
         let mut window_accesses = Vec::new();
         if profile.is_thinned() {
             window_accesses = locate(profile.windows());
