@@ -71,7 +71,7 @@ impl<'a> ObjectUsage<'a> {
 fn parallel_if_telling<'a>(what_if: &WhatIf<'a>, all: Vec<&'a Access<'a>>) -> Vec<&'a Access<'a>> {
     let accesses = || all.iter().copied();
     let parallel: Vec<&Access> = accesses()
-        .filter(|access| access.is_parallel || access.is_straggling)
+        .filter(|access| access.is_of_parallel_work())
         .collect();
     let are_enough = parallel.len() as u64 >= ENOUGH_SAMPLES;
     if !are_enough && parallel.len() * NOTABLE_FRACTION < all.len() {

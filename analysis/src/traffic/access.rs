@@ -79,6 +79,11 @@ impl<'a> Access<'a> {
         self.locality == Locality::Local || self.locality.is_non_local()
     }
 
+    /// Tells whether it is part of work that several threads do at once, even if they are done.
+    pub fn is_of_parallel_work(&self) -> bool {
+        self.is_parallel || self.is_straggling
+    }
+
     /// Returns the process and the number of the huge page that would hold its address.
     pub fn huge_page(&self, profile: &Profile) -> (ProcessId, u64) {
         let bytes = profile.page_size().huge_page_bytes();

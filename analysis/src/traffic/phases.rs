@@ -200,7 +200,7 @@ fn kind_of(access: &Access, work: &Work) -> PhaseKind {
         PhaseKind::SetUp
     } else if work.is_openmp {
         PhaseKind::OpenMpRegion
-    } else if access.is_parallel {
+    } else if access.is_of_parallel_work() {
         PhaseKind::Parallel
     } else {
         PhaseKind::Serial
