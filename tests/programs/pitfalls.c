@@ -29,10 +29,19 @@ SEPARATE static void check(const volatile long *words, size_t count) {
     KEEP(sum);
 }
 
+/* Each thread goes by its own clock, so that a slow CPU does not change the shares of the time. */
+SEPARATE static void solve_for(double seconds, long *words, size_t count) {
+#pragma omp parallel
+    {
+        const size_t part = count / omp_get_num_threads();
+        FOR_SECONDS(seconds) add_one(words + part * omp_get_thread_num(), part);
+    }
+}
+
 /* The array is partitioned, although one thread uses all of it before the solve and after. */
 static void serial_check(void) {
     long *words = filled(subject(WORDS), BYTES);
-    FOR_SECONDS(0.2) solve(words, WORDS);
+    solve_for(0.2, words, WORDS);
     FOR_SECONDS(0.6) check(words, WORDS);
 }
 
