@@ -85,7 +85,7 @@ impl<'a> SiteChooser<'a> {
         if let Some(site) = self.stacks.user_frame(stack).filter(is_telling) {
             return Some(site);
         }
-        self.stacks.frame_ids(stack).next()
+        self.stacks.innermost_frame(stack)
     }
 
     fn past_wrappers(&self, stack: StackId) -> impl Iterator<Item = FrameId> {

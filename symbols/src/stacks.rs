@@ -93,6 +93,11 @@ impl StackTable {
         Some((node.frame, node.caller))
     }
 
+    /// Returns the id of a stack's innermost frame, unless it is empty.
+    pub fn innermost_frame(&self, stack: StackId) -> Option<FrameId> {
+        self.frame_ids(stack).next()
+    }
+
     /// Returns the ids of a stack's frames, innermost first.
     pub fn frame_ids(&self, stack: StackId) -> impl Iterator<Item = FrameId> + Clone {
         let outward = std::iter::successors(self.split(stack), |&(_, caller)| self.split(caller));
@@ -108,7 +113,7 @@ impl StackTable {
     pub fn user_frame(&self, stack: StackId) -> Option<FrameId> {
         self.frame_ids(stack)
             .find(|&id| self.is_the_users[id as usize])
-            .or_else(|| self.frame_ids(stack).next())
+            .or_else(|| self.innermost_frame(stack))
     }
 
     /// Returns a hash of each stack, by its id. The hashes do not depend on where the code was

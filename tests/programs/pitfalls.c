@@ -18,6 +18,11 @@ SEPARATE static void add_one(volatile long *words, size_t count) {
     for (size_t i = 0; i < count; i++) words[i] += 1;
 }
 
+static void add_one_to_own_part(long *words, size_t count) {
+    const size_t part = count / omp_get_num_threads();
+    add_one(words + part * omp_get_thread_num(), part);
+}
+
 SEPARATE static void solve(volatile long *words, size_t count) {
 #pragma omp parallel for schedule(static)
     for (size_t i = 0; i < count; i++) words[i] += 1;
@@ -32,10 +37,7 @@ SEPARATE static void check(const volatile long *words, size_t count) {
 /* Each thread goes by its own clock, so that a slow CPU does not change the shares of the time. */
 SEPARATE static void solve_for(double seconds, long *words, size_t count) {
 #pragma omp parallel
-    {
-        const size_t part = count / omp_get_num_threads();
-        FOR_SECONDS(seconds) add_one(words + part * omp_get_thread_num(), part);
-    }
+    FOR_SECONDS(seconds) add_one_to_own_part(words, count);
 }
 
 /* The array is partitioned, although one thread uses all of it before the solve and after. */
@@ -61,10 +63,7 @@ static void many_fields(void) {
     for (int field = 0; field < count; field++) filled(fields[field], FIELD_WORDS * sizeof(long));
     FOR_SECONDS(0.1) {
 #pragma omp parallel
-        for (int field = 0; field < count; field++) {
-            const size_t part = FIELD_WORDS / omp_get_num_threads();
-            add_one(fields[field] + part * omp_get_thread_num(), part);
-        }
+        for (int field = 0; field < count; field++) add_one_to_own_part(fields[field], FIELD_WORDS);
     }
 }
 

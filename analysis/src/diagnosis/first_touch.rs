@@ -16,7 +16,7 @@ pub fn first_touch_lines<'a>(
     samples: impl Iterator<Item = &'a Sample>,
 ) -> Vec<FrameId> {
     let placing = faulting_instructions(samples);
-    let innermost = |stack| profile.stacks.frame_ids(stack).next();
+    let innermost = |stack| profile.stacks.innermost_frame(stack);
     // Each process faults on a shared page when it first comes to it, and only the first placed it.
     let is_shared = profile.objects[object].is_shared();
     let placing_frames: BTreeSet<_> = placing

@@ -79,7 +79,7 @@ impl<'a> Access<'a> {
         self.locality == Locality::Local || self.locality.is_non_local()
     }
 
-    /// Tells whether it is part of work that several threads do at once, even if they are done.
+    /// Tells whether it is part of work that several threads do at once, a straggler's included.
     pub fn is_of_parallel_work(&self) -> bool {
         self.is_parallel || self.is_straggling
     }

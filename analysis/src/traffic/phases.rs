@@ -32,7 +32,7 @@ pub enum PhaseKind {
     SetUp,
     /// One thread works alone.
     Serial,
-    /// Several threads work.
+    /// Several threads work, or the last of them is finishing its part.
     Parallel,
     /// They work in an OpenMP region.
     OpenMpRegion,

@@ -30,7 +30,7 @@ pub fn mark_straggling(profile: &Profile, accesses: &mut [Access]) {
 /// A main thread that joins in the work reaches it by other calls than the others do, so only the
 /// innermost frames are compared.
 fn end_in_one_function(profile: &Profile, left: StackId, right: StackId) -> bool {
-    let innermost = |stack| profile.stacks.frame_ids(stack).next();
+    let innermost = |stack| profile.stacks.innermost_frame(stack);
     let (Some(left), Some(right)) = (innermost(left), innermost(right)) else {
         return false;
     };
