@@ -1,6 +1,7 @@
 //! These tests check that a finding names what put the pages where they are. Huge pages are in
 //! `diagnosis.rs`, and cpusets in `cpusets.rs`.
 
+use super::SECONDS_FOR_A_CENSUS;
 use super::setting::KernelSetting;
 use crate::cases::{actions, percent_that_is};
 use memprof_tests::*;
@@ -47,7 +48,8 @@ fn the_policy_of_a_process_is_told_from_that_of_a_mapping() {
     );
     assert_eq!(actions(&of_process)[0], "change-policy");
 
-    let of_mapping = first_finding(&scratch, &ON_NODE_0, &["bound", "16", "0.7", "1"]);
+    let arguments = ["bound", "16", SECONDS_FOR_A_CENSUS, "1"];
+    let of_mapping = first_finding(&scratch, &ON_NODE_0, &arguments);
     assert_eq!(of_mapping["cause"], "policy", "{of_mapping}");
     assert_contains(&of_mapping["text"], "a policy of its own");
     assert_contains(&of_mapping["advice"][0], "mbind");
@@ -79,7 +81,8 @@ fn the_page_cache_is_blamed_and_a_plan_moves_the_cached_pages() {
 fn a_full_node_is_blamed() {
     let _ballast = KernelSetting::fill_node(1, 48);
     let on_node_1 = ["taskset", "--cpu-list", "2"];
-    let finding = first_finding(&Scratch::default(), &on_node_1, &["plain", "96", "1"]);
+    let arguments = ["plain", "96", SECONDS_FOR_A_CENSUS];
+    let finding = first_finding(&Scratch::default(), &on_node_1, &arguments);
     assert_eq!(finding["cause"], "node-full", "{finding}");
     assert_eq!(actions(&finding), ["free-node"]);
 }

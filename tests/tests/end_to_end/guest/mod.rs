@@ -14,3 +14,7 @@ mod promises;
 mod setting;
 mod shared_memory;
 mod surroundings;
+
+/// A program works for this long if a census must see its memory. The first census may come before
+/// that exists, and emulation makes it so slow that the second follows about a second later.
+const SECONDS_FOR_A_CENSUS: &str = "2";

@@ -1,5 +1,6 @@
 //! These tests place memory that several processes share, and reserved huge pages.
 
+use super::SECONDS_FOR_A_CENSUS;
 use super::diagnosis::runs;
 use super::setting::KernelSetting;
 use crate::cases::actions;
@@ -32,8 +33,9 @@ fn a_segment_that_processes_on_both_nodes_read_is_interleaved() {
     let _on_node_1 = KernelSetting::reserve_huge_pages(1, 16);
     let scratch = Scratch::default();
     for kind in ["system-v", "hugetlb"] {
-        let server = [&program("sharing"), kind, "read", "0.6", "pinned"];
-        let before = scratch.profile(&["-F", "2000"], &server);
+        let sharing = program("sharing");
+        let server = |seconds| [&sharing, kind, "read", seconds, "pinned"];
+        let before = scratch.profile(&["-F", "2000"], &server("0.6"));
         let finding = &before["findings"][0];
         assert_eq!(
             finding["pattern"], "concurrent-read-mostly",
@@ -41,7 +43,8 @@ fn a_segment_that_processes_on_both_nodes_read_is_interleaved() {
         );
 
         scratch.run_memreport(&["--plan"]);
-        let after = scratch.profile(&["-F", "2000", "--plan", "memprof-plan.toml"], &server);
+        let flags = ["-F", "2000", "--plan", "memprof-plan.toml"];
+        let after = scratch.profile(&flags, &server(SECONDS_FOR_A_CENSUS));
         assert_lies_evenly(after.with_id(&finding["objects"][0]));
     }
 }
