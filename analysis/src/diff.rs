@@ -190,6 +190,7 @@ enum Matching {
     Functions,
     /// A fix often has another caller allocate the object, such as the thread that uses it.
     OwnFunctionAndSourceText,
+    OwnFunctionAndVariable,
     OwnFunction,
 }
 
@@ -205,6 +206,8 @@ enum ObjectIdentity<'a> {
         kind: ObjectKind,
         functions: Vec<String>,
         source_text: Option<&'a str>,
+        /// One line may allocate for several variables.
+        variable: Option<&'a str>,
     },
 }
 
@@ -217,7 +220,7 @@ struct ObjectsOfBothRuns {
 
 impl<'a> ComparedRun<'a> {
     fn name(self, index: ObjectIndex) -> Arc<str> {
-        self.analysis.profile.objects[index].name.clone()
+        self.analysis.profile.name_of(index).into()
     }
 
     fn state(self, index: ObjectIndex) -> ObjectState {
@@ -252,7 +255,9 @@ impl<'a> ComparedRun<'a> {
 
         let site = profile.stacks.frame(site);
         let functions = match matching {
-            Matching::OwnFunctionAndSourceText | Matching::OwnFunction => vec![site.function()],
+            Matching::OwnFunctionAndSourceText
+            | Matching::OwnFunctionAndVariable
+            | Matching::OwnFunction => vec![site.function()],
             _ => {
                 let frames = profile.stacks.frames(object.stack);
                 let own_frames = frames.filter(|frame| !frame.is_library());
@@ -269,6 +274,9 @@ impl<'a> ComparedRun<'a> {
             kind: object.kind,
             functions,
             source_text,
+            variable: object
+                .variable()
+                .filter(|_| matching == Matching::OwnFunctionAndVariable),
         }
     }
 }
@@ -286,6 +294,7 @@ fn pair_objects(before: ComparedRun, after: ComparedRun) -> Vec<ObjectChange> {
         Matching::FunctionsAndSourceText,
         Matching::Functions,
         Matching::OwnFunctionAndSourceText,
+        Matching::OwnFunctionAndVariable,
         Matching::OwnFunction,
     ] {
         let mut groups: FxHashMap<ObjectIdentity, ObjectsOfBothRuns> = FxHashMap::default();

@@ -6,6 +6,7 @@
 //! | `traffic` | Models which node reaches which, and what that costs |
 //! | `what_if` | Asks which placement would have made some accesses local |
 //! | [`diagnosis`] | Names each object's pattern of use, and makes findings and advice |
+//! | [`fields`] | Sums an object's samples by the members of its type |
 //! | [`planner`] | Turns findings, and a limit on fast memory, into the rules of a placement plan |
 //! | [`diff`] | Compares two runs, object by object |
 //! | [`ranks`] | Compares the ranks of one job |
@@ -26,6 +27,7 @@ mod analysis;
 pub mod counting;
 pub mod diagnosis;
 pub mod diff;
+pub mod fields;
 pub mod gate;
 pub mod kernel;
 pub mod planner;

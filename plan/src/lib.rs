@@ -23,6 +23,7 @@ mod rule;
 pub mod site;
 #[cfg(feature = "toml")]
 pub mod toml;
+pub mod variable;
 
 pub use applied::AppliedPlan;
 pub use outcome::{RuleOutcome, Shortfall};

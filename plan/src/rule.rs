@@ -53,7 +53,7 @@ pub enum RuleSubject {
         /// The size in bytes of the smallest block that the rule takes.
         min_size: u64,
     },
-    /// The static variable that has this symbol.
+    /// The static variable that has this name, as [`crate::variable`] spells it.
     Variable(String),
     /// These threads, numbered in order of creation within their process. The main thread is 0.
     Threads(Vec<u32>),

@@ -1,7 +1,8 @@
 //! How a plan names a site, which is the chain of calls that leads to an allocation.
 //!
 //! A site reads `make_table+0x12 < main+0x3c`, with the innermost call first. A symbol and an
-//! offset survive address randomisation, and any rebuild that leaves the function's code alone.
+//! offset survive address randomisation, and any rebuild that leaves the function's code alone. A
+//! call in Python reads `model.py:12`.
 //!
 //! Nothing here allocates, because `libmemprof.so` calls it from inside the allocator's hooks.
 
@@ -19,10 +20,13 @@ const NEVER_IN_A_SYMBOL: &str = "<>+:()";
 /// One of the calls that make up a site.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Call<'a> {
-    /// The symbol of the function that makes the call.
+    /// The symbol of the function that makes the call, or in Python the name of its file.
     pub symbol: &'a str,
-    /// The offset of the return address in that function. `None` means any call that it makes.
+    /// The offset of the return address in that function, or in Python the line. `None` means any
+    /// call that it makes.
     pub offset: Option<u64>,
+    /// It is a call in Python.
+    pub is_interpreted: bool,
 }
 
 /// Returns the calls of a site, innermost first. A part that is not a call comes as an error that
@@ -42,17 +46,33 @@ pub fn is_symbol(text: &str) -> bool {
     !text.is_empty() && !text.contains(is_forbidden)
 }
 
-/// Reads `symbol` or `symbol+0x12`.
+/// Returns whether a site can name a Python file that is called so. It gives no folder.
+#[inline]
+pub fn is_file_name(text: &str) -> bool {
+    let is_forbidden = |c: char| c.is_control() || "<>/".contains(c);
+    !text.is_empty() && text == text.trim() && !text.contains(is_forbidden)
+}
+
+/// Reads `symbol`, `symbol+0x12` or `file.py:12`.
 #[inline]
 fn parse_call(text: &str) -> Option<Call<'_>> {
+    if let Some((file, line)) = text.rsplit_once(':') {
+        return is_file_name(file).then_some(Call {
+            symbol: file,
+            offset: Some(line.parse().ok()?),
+            is_interpreted: true,
+        });
+    }
     let call = match text.split_once('+') {
         Some((symbol, offset)) => Call {
             symbol: symbol.trim_end(),
             offset: Some(parse_offset(offset.trim())?),
+            is_interpreted: false,
         },
         None => Call {
             symbol: text,
             offset: None,
+            is_interpreted: false,
         },
     };
     is_symbol(call.symbol).then_some(call)
@@ -71,7 +91,13 @@ mod tests {
     #[test]
     fn a_site_is_symbols_with_optional_offsets() {
         let read: Vec<_> = calls("fill.part.0 + 0x1C<main < Mesh::Mesh < f+12 <").collect();
-        let call = |symbol, offset| Ok(Call { symbol, offset });
+        let call = |symbol, offset| {
+            Ok(Call {
+                symbol,
+                offset,
+                is_interpreted: false,
+            })
+        };
         assert_eq!(
             read,
             [
@@ -82,5 +108,16 @@ mod tests {
                 Err("")
             ]
         );
+    }
+
+    #[test]
+    fn a_call_in_python_is_a_file_and_a_line() {
+        let read: Vec<_> = calls("my model.py:12 < src/a.py:3 < a.py:").collect();
+        let call = Call {
+            symbol: "my model.py",
+            offset: Some(12),
+            is_interpreted: true,
+        };
+        assert_eq!(read, [Ok(call), Err("src/a.py:3"), Err("a.py:")]);
     }
 }

@@ -3,13 +3,16 @@
 //! Objects get their names last, because the line that one is named for depends on how all the
 //! others were allocated.
 
-use crate::model::{Object, ObjectIndex, ObjectKind, Profile};
+use crate::model::{Declared, Object, ObjectIndex, ObjectKind, Profile};
+use crate::naming;
 use hashbrown::HashTable;
-use memprof_symbols::{AllocatingStack, FrameId, SiteChooser, StackTable, stable_hash};
-use memprof_trace::StackId;
+use memprof_symbols::stable_hash;
+use memprof_trace::types::VariablePath;
+use memprof_trace::{Address, StackId};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 /// An unfinished profile. Each object's `name` is only the label that the program or the kernel
@@ -32,8 +35,25 @@ impl Default for Draft {
     }
 }
 
-fn identity(object: &Object) -> (u64, StackId) {
-    (object.id, object.stack)
+/// One line may allocate for several variables, as Fortran's `allocate` does.
+fn identity(object: &Object) -> (u64, StackId, Option<&VariablePath>) {
+    (object.id, object.stack, naming::outermost_holder(object))
+}
+
+fn new_object(kind: ObjectKind, stack: StackId, label: &str, distinction: u64) -> Object {
+    // Users' scripts hold objects' ids, so this text must never change.
+    let text = format!("{} {label}", kind.name());
+    let mut name = Arc::default();
+    if !label.is_empty() {
+        name = label.into();
+    }
+    Object {
+        id: stable_hash(distinction, text.as_bytes()),
+        name,
+        kind,
+        stack,
+        ..Object::default()
+    }
 }
 
 impl Draft {
@@ -46,18 +66,20 @@ impl Draft {
         label: &str,
         distinction: u64,
     ) -> ObjectIndex {
-        // Users' scripts hold objects' ids, so this text must never change.
-        let text = format!("{} {label}", kind.name());
-        let mut name = Arc::default();
-        if !label.is_empty() {
-            name = label.into();
-        }
+        self.find_or_add(new_object(kind, stack, label, distinction))
+    }
+
+    /// Returns the position of an object that the program allocates, which is added if it is new.
+    pub fn held_object(
+        &mut self,
+        kind: ObjectKind,
+        stack: StackId,
+        label: &str,
+        declared: Option<Declared>,
+    ) -> ObjectIndex {
         self.find_or_add(Object {
-            id: stable_hash(distinction, text.as_bytes()),
-            name,
-            kind,
-            stack,
-            ..Object::default()
+            declared: declared.map(Box::new),
+            ..new_object(kind, stack, label, 0)
         })
     }
 
@@ -85,12 +107,9 @@ impl Draft {
         profile.stacks.finish();
         rename_executables(&mut profile);
 
-        choose_sites(&mut profile.objects, &profile.stacks, allocation_functions);
-        name_objects(&mut profile.objects, &profile.stacks);
-        let stack_hashes = profile.stacks.stable_hashes();
-        for object in &mut profile.objects {
-            let stack_hash = stack_hashes[object.stack.index()];
-            object.id = stable_hash(object.id, &stack_hash.to_le_bytes());
+        fit_first_touched_blocks(&mut profile);
+        naming::name_objects(&mut profile, allocation_functions);
+        for object in &profile.objects {
             profile.total.merge(object.tally());
         }
 
@@ -99,6 +118,7 @@ impl Draft {
         if let Some(windows) = &mut profile.windows {
             windows.sort_by_cached_key(|sample| sample.time);
         }
+        profile.spins.sort_by_cached_key(|sample| sample.time);
         profile.heap.sort_by_key(|point| point.time);
         profile.phases.sort();
         let fault_stacks = &mut profile.kernel.fault_stacks;
@@ -141,37 +161,23 @@ fn rename_executables(profile: &mut Profile) {
     }
 }
 
-/// Gives each object its site: the frame of its stack that it is named for. That is normally the
-/// innermost one that is in neither a standard library nor a wrapper of the allocator. Wrappers are
-/// recognised by their names, and by the callers and sizes of their allocations.
-fn choose_sites(objects: &mut [Object], stacks: &StackTable, allocation_functions: &[String]) {
-    let allocations = objects.iter().filter_map(|object| {
-        let allocated = object.allocated?;
-        let is_asked_for = matches!(object.kind, ObjectKind::Heap | ObjectKind::Mmap);
-        is_asked_for.then_some(AllocatingStack {
-            stack: object.stack,
-            mean_bytes: allocated.bytes / allocated.count.max(1),
-        })
-    });
-    let chooser = SiteChooser::new(stacks, allocations, allocation_functions);
-    for object in objects {
-        object.site = chooser.site_of(object.stack);
+/// The pages that one line touched first are known only by the samples on them. Until now their
+/// block has been the whole mapping around them.
+fn fit_first_touched_blocks(profile: &mut Profile) {
+    let page_bytes = profile.page_size().bytes();
+    let mut extents: FxHashMap<u32, RangeInclusive<u64>> = FxHashMap::default();
+    let windows = profile.windows.iter().flatten();
+    for sample in profile.samples.iter().chain(windows).chain(&profile.spins) {
+        let object = &profile.objects[profile.object_of(sample)];
+        if object.kind == ObjectKind::Pool && object.details().unseen_heap.is_some() {
+            let address = sample.address.0;
+            let extent = extents.entry(sample.instance).or_insert(address..=address);
+            *extent = address.min(*extent.start())..=address.max(*extent.end());
+        }
     }
-}
-
-/// Adds its site to the name of each object that has one.
-fn name_objects(objects: &mut [Object], stacks: &StackTable) {
-    let mut site_labels: FxHashMap<FrameId, Arc<str>> = FxHashMap::default();
-    for object in objects {
-        let Some(site) = object.site else { continue };
-        let entry = site_labels.entry(site);
-        let site = entry.or_insert_with(|| stacks.frame(site).label().into());
-        object.name = if object.kind == ObjectKind::Stack {
-            format!("stacks of threads from {site}").into()
-        } else if object.name.is_empty() {
-            site.clone()
-        } else {
-            format!("{} from {site}", object.name).into()
-        };
+    for (position, extent) in extents {
+        let block = &mut profile.instances[position as usize];
+        block.start = Address(extent.start() - extent.start() % page_bytes);
+        block.size = (extent.end() - block.start.0).saturating_add(1);
     }
 }

@@ -4,6 +4,7 @@ use crate::model::{ObjectKind, Sample};
 use memprof_symbols::StackTable;
 use memprof_trace::sample::file_name;
 use memprof_trace::{NodeId, Pid, StackId, Tid, Time};
+use std::borrow::Cow;
 
 /// The conditions that what is reported must meet. An empty list lets everything through.
 #[derive(Default)]
@@ -84,8 +85,14 @@ impl Filter {
         let is_wanted = |name: &str| self.functions.iter().any(|wanted| name.contains(wanted));
         stacks
             .frames(stack)
-            .filter_map(|frame| frame.source.function.as_deref())
-            .any(is_wanted)
+            .flat_map(|frame| {
+                [
+                    frame.source.function.as_deref().map(Cow::from),
+                    frame.full_function(),
+                ]
+            })
+            .flatten()
+            .any(|name| is_wanted(&name))
     }
 
     /// Tells whether it rules out every sample that fell on no object.

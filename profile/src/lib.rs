@@ -10,7 +10,8 @@
 //! | `model` | The types that a profile is made of |
 //! | `gather` | Sums one recording's joined records |
 //! | `keep` | Chooses the samples that stay |
-//! | `draft`, `merge` | Combine recordings, and name their objects |
+//! | `draft`, `merge` | Combine recordings |
+//! | `naming` | Gives objects their names, variables and types |
 //! | `load` | Does all that for recordings on disk |
 //! | `live`, `follow` | Do it again and again for a running program |
 #![forbid(unsafe_code)]
@@ -25,12 +26,15 @@ mod live;
 mod load;
 mod merge;
 mod model;
+mod naming;
 mod options;
 
 pub use filter::Filter;
 pub use follow::Follower;
 pub use live::{LiveJoin, LiveProfile};
 pub use memprof_join::read_setup;
-pub use memprof_symbols::{Frame, FrameId, StackTable, short_function};
+pub use memprof_symbols::{
+    Frame, FrameId, StackTable, is_openmp_runtime, is_parallel_runtime, short_function,
+};
 pub use model::*;
 pub use options::{LoadOptions, SampleLimit};

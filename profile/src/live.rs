@@ -64,7 +64,10 @@ impl LiveProfile {
 
     /// Takes in records from before the first profile, of which only what they define is needed.
     pub fn add_past(&mut self, mut records: Vec<JoinedRecord>) {
-        records.retain(|record| is_lasting(record) || matches!(record, JoinedRecord::Interval(_)));
+        records.retain(|record| {
+            let is_summed = matches!(record, JoinedRecord::Interval(_));
+            is_lasting(record) || is_summed || matches!(record, JoinedRecord::InterpretedLine(..))
+        });
         self.add(records);
         self.recent.clear();
     }
@@ -120,6 +123,10 @@ fn is_lasting(record: &JoinedRecord) -> bool {
         | JoinedRecord::ThreadName(..)
         | JoinedRecord::Affinity(..) => true,
         JoinedRecord::Sample(_)
+        | JoinedRecord::Spin(_)
+        | JoinedRecord::LargeFrame { .. }
+        | JoinedRecord::FaultOutsideBlocks { .. }
+        | JoinedRecord::InterpretedLine(..)
         | JoinedRecord::Interval(_)
         | JoinedRecord::Phase(..)
         | JoinedRecord::LiveBlocks(..)

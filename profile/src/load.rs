@@ -5,7 +5,7 @@ use crate::gather::{Gatherer, ProfileShare, RunContext, TaskSurvey};
 use crate::model::Profile;
 use crate::options::{LoadOptions, SampleLimit};
 use memprof_join::{ReadOutcome, read_recording, read_setup};
-use memprof_symbols::{RecordingNames, Symbolizer};
+use memprof_symbols::{BetterNames, RecordingNames, Symbolizer};
 use memprof_trace::Result;
 use memprof_trace::folder::{Folder, JOINED, LIFETIMES, SYMBOLS};
 use memprof_trace::joined::JoinedRecord;
@@ -92,6 +92,10 @@ fn read_draft(folder: &Folder, options: &LoadOptions, share: ProfileShare) -> Re
     let header = header.view();
     let mut names = RecordingNames::read_saved(folder)?;
     let has_all_names = names.is_complete();
+    let mut better = BetterNames::default();
+    if !options.saved_names_only {
+        better = names.drop_improvable();
+    }
 
     let mut gatherer = Gatherer::new(RunContext {
         options,
@@ -103,11 +107,15 @@ fn read_draft(folder: &Folder, options: &LoadOptions, share: ProfileShare) -> Re
         names: &mut names,
         survey: survey_tasks(folder, options)?,
     });
-    let outcome = if has_all_names || options.saved_names_only {
+    let outcome = if (has_all_names && better.modules.is_empty()) || options.saved_names_only {
         read_recording(folder, &mut |records| gatherer.add_all(records))?
     } else {
-        read_and_name(folder, &mut gatherer)?
+        let only = has_all_names.then_some(better.modules);
+        read_and_name(folder, Symbolizer::for_past_run(only), &mut gatherer)?
     };
+    for warning in better.warnings {
+        gatherer.add_note(Note::Warning(warning));
+    }
 
     // In either of its last two stages, a recorder has had the time to save every name.
     let has_finished = matches!(header.stage(), Stage::Finished | Stage::Folded);
@@ -143,8 +151,11 @@ fn survey_tasks(folder: &Folder, options: &LoadOptions) -> Result<TaskSurvey> {
 }
 
 /// Reads a recording whose recorder did not save every name, and looks them up in the binaries.
-fn read_and_name(folder: &Folder, gatherer: &mut Gatherer) -> Result<ReadOutcome> {
-    let mut symbolizer = Symbolizer::default();
+fn read_and_name(
+    folder: &Folder,
+    mut symbolizer: Symbolizer,
+    gatherer: &mut Gatherer,
+) -> Result<ReadOutcome> {
     let mut waiting = Vec::new();
     let outcome = read_recording(folder, &mut |records| {
         waiting.extend(records);

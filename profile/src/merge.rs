@@ -6,7 +6,8 @@
 
 use crate::draft::Draft;
 use crate::model::{
-    Instance, KernelActivity, Object, ObjectIndex, Profile, RunShare, Sample, add_to,
+    Instance, KernelActivity, Object, ObjectIndex, Profile, RunShare, Sample, TypedAccessIndex,
+    add_to,
 };
 use memprof_trace::{ProcessId, StackId, ThreadId};
 
@@ -16,6 +17,7 @@ struct Renumbering {
     first_process: u32,
     first_thread: u32,
     first_instance: u32,
+    first_typed_access: usize,
     stacks: Vec<StackId>,
     objects: Vec<ObjectIndex>,
 }
@@ -47,6 +49,9 @@ impl Renumbering {
         sample.thread = self.thread(sample.thread);
         sample.stack = self.stack(sample.stack);
         sample.instance += self.first_instance;
+        if let Some(position) = sample.typed_access.position() {
+            sample.typed_access = TypedAccessIndex::at(self.first_typed_access + position);
+        }
         if let Some(touch) = &mut sample.first_touch {
             touch.thread = self.thread(touch.thread);
             touch.code = self.stack(touch.code);
@@ -67,6 +72,7 @@ impl Draft {
             first_process: self.profile.processes.len() as u32,
             first_thread: self.profile.threads.len() as u32,
             first_instance: self.profile.instances.len() as u32,
+            first_typed_access: self.profile.typed_accesses.len(),
             stacks: self.profile.stacks.absorb(&other.stacks),
             objects: Vec::new(),
         };
@@ -84,6 +90,7 @@ impl Draft {
                 kind: object.kind,
                 is_in_module: object.is_in_module,
                 stack: new.stack(object.stack),
+                declared: object.declared.take(),
                 ..Object::default()
             });
             merge_object(&mut self.profile.objects[position], object, new.run);
@@ -119,6 +126,8 @@ impl Draft {
         if let Some(residency) = other.residency {
             profile.residency.get_or_insert_default().merge(residency);
         }
+        profile.types.types.extend(other.types.types);
+        profile.typed_accesses.extend(other.typed_accesses);
         profile.complete &= other.complete;
         profile.duration = profile.duration.max(other.duration);
         profile.unmatched.merge(&other.unmatched);
@@ -159,6 +168,8 @@ fn merge_object(whole: &mut Object, part: Object, run: usize) {
     details.faults.merge(part.faults);
     details.page_moves.merge(&part.page_moves);
     details.symbol = part.symbol;
+    details.part_of_symbol = part.part_of_symbol;
+    details.unseen_heap = part.unseen_heap;
     if let Some(source) = part.source {
         details.add_source(source);
     }
@@ -179,6 +190,9 @@ fn merge_samples(whole: &mut Profile, part: &Profile, new: &Renumbering) {
     }
     for &sample in &part.samples {
         whole.samples.push(new.sample(sample));
+    }
+    for &sample in &part.spins {
+        whole.spins.push(new.sample(sample));
     }
     for &instance in &part.instances {
         whole.instances.push(new.instance(instance));

@@ -45,7 +45,7 @@ pub fn write_capture(source: &Folder, capture: &LiveRecording) -> Result<()> {
     // The names that were saved earlier come first, because their binaries may be gone by now.
     let mut symbols = FrameWriter::create(&folder.file(SYMBOLS))?;
     for names in RecordingNames::read_saved(source)?
-        .modules()
+        .into_parts()
         .iter()
         .chain(&symbolizer.resolve())
     {
@@ -111,8 +111,9 @@ impl Cutter {
             JoinedRecord::Note(_, Note::Setup(_) | Note::Warning(_) | Note::Incomplete(_)) => true,
             JoinedRecord::Note(time, _)
             | JoinedRecord::Balancing { time, .. }
+            | JoinedRecord::LargeFrame { time, .. }
             | JoinedRecord::PageMove { time, .. } => *time >= self.start,
-            JoinedRecord::Sample(sample) => sample.time >= self.start,
+            JoinedRecord::Sample(sample) | JoinedRecord::Spin(sample) => sample.time >= self.start,
             JoinedRecord::Census(census) => census.time >= self.start,
             // The join ends an interval when sampling resumes, so none has faults from both sides.
             JoinedRecord::Interval(interval) if interval.start < self.start => {

@@ -13,7 +13,7 @@ use memprof_trace::joined::{JoinedBatch, JoinedRecord};
 use memprof_trace::symbols::ModuleSymbols;
 use memprof_trace::{Address, Pid, RecordingError, Result, Tid};
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 /// This many of the sampler's batches are joined in one step.
 const BATCHES_IN_A_STEP: usize = 4;
@@ -30,6 +30,8 @@ const SNAPSHOT_RETRY: Duration = Duration::from_secs(1);
 /// program runs.
 const SHORTEST_NAMING_INTERVAL: Duration = Duration::from_millis(50);
 const LONGEST_NAMING_INTERVAL: Duration = Duration::from_secs(3);
+/// The program may have been running for this long when the join starts.
+const LONGEST_START: Duration = Duration::from_secs(2);
 /// While a live view follows the recording, totals are stored this often.
 const FOLLOWER_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -42,6 +44,36 @@ pub struct Folding {
     started: Instant,
     named_at: Instant,
     looked_for_follower_at: Instant,
+}
+
+/// A join whose files are open, and that can still be handed to the thread that is to run it.
+pub struct PreparedFolding {
+    folder: Folder,
+    replay: Replay,
+    joined: Option<FrameWriter<JoinedBatch>>,
+    symbols: FrameWriter<ModuleSymbols>,
+    prepared_at: SystemTime,
+}
+
+impl PreparedFolding {
+    /// Starts at the recording's beginning.
+    pub fn start(self) -> Folding {
+        let now = Instant::now();
+        Folding {
+            folder: self.folder,
+            replay: self.replay,
+            store: JoinStore {
+                joined: self.joined,
+                symbols: self.symbols,
+                symbolizer: Symbolizer::for_run_since(self.prepared_at - LONGEST_START),
+                unsaved_names: VecDeque::new(),
+            },
+            snapshots: SnapshotSchedule::default(),
+            started: now,
+            named_at: now,
+            looked_for_follower_at: now,
+        }
+    }
 }
 
 /// The two files that the join's results go to.
@@ -71,13 +103,13 @@ impl Folding {
         Ok(symbols)
     }
 
-    /// Starts at the recording's beginning. Unless it `folds`, the raw files are kept whole, and
+    /// Opens the join's files. Unless it `folds`, the raw files are kept whole, and
     /// the join serves only to find which names to save.
-    pub fn start(
+    pub fn prepare(
         folder: &Folder,
         symbols: FrameWriter<ModuleSymbols>,
         folds: bool,
-    ) -> Result<Folding> {
+    ) -> Result<PreparedFolding> {
         let mut joined = None;
         if folds {
             match FrameWriter::create(&folder.file(JOINED)) {
@@ -85,20 +117,12 @@ impl Folding {
                 Err(error) => log::warn!("the log will not be folded: {error}"),
             }
         }
-        let now = Instant::now();
-        Ok(Folding {
+        Ok(PreparedFolding {
             folder: folder.clone(),
             replay: Replay::from_start(folder)?,
-            store: JoinStore {
-                joined,
-                symbols,
-                symbolizer: Symbolizer::default(),
-                unsaved_names: VecDeque::new(),
-            },
-            snapshots: SnapshotSchedule::default(),
-            started: now,
-            named_at: now,
-            looked_for_follower_at: now,
+            joined,
+            symbols,
+            prepared_at: SystemTime::now(),
         })
     }
 

@@ -136,6 +136,6 @@ fn extend_names(folder: &Folder) -> Result<()> {
 /// Matches every sample to its block, only to find which names to add to `symbols`.
 fn save_names(folder: &Folder, symbols: FrameWriter<ModuleSymbols>) -> Result<()> {
     let folds = false;
-    Folding::start(folder, symbols, folds)?.finish()?;
+    Folding::prepare(folder, symbols, folds)?.start().finish()?;
     Ok(())
 }

@@ -24,7 +24,7 @@ mod recording;
 mod threads;
 
 pub use capture::write_capture;
-pub use folding::Folding;
+pub use folding::{Folding, PreparedFolding};
 pub use import::{merge_into, write_imported};
 pub use process::{RecorderProcess, RecordingEnd};
 pub use program::{Launcher, ProgramSetup, record_program};

@@ -23,7 +23,7 @@ const fn column(heading: &'static str, json_pointer: &'static str) -> CsvColumn 
     }
 }
 
-const COLUMNS: [CsvColumn; 28] = [
+const COLUMNS: [CsvColumn; 30] = [
     column("id", "/id"),
     column("name", "/name"),
     column("kind", "/kind"),
@@ -52,6 +52,8 @@ const COLUMNS: [CsvColumn; 28] = [
     column("live_bytes", "/live_bytes"),
     column("resident_bytes", "/resident_bytes"),
     column("working_set_bytes", "/working_set_bytes"),
+    column("variable", "/variable"),
+    column("type", "/type"),
 ];
 
 /// Writes the headings, and then a row for each of the report's objects.

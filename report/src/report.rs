@@ -10,7 +10,7 @@ use memprof_analysis::kernel::faults;
 use memprof_analysis::planner::Demand;
 use memprof_analysis::ranks::Ranks;
 use memprof_analysis::{Analysis, Prediction, rank_objects};
-use memprof_profile::{Filter, Object, ObjectIndex, Profile, Tally};
+use memprof_profile::{Filter, ObjectIndex, Profile, Tally};
 use memprof_trace::sample::Source;
 use std::sync::OnceLock;
 
@@ -56,13 +56,20 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// Returns the most costly object that has this id or name, or else that has this in its name.
+    /// Returns the most costly object that has this id, name or variable, or else that has this in its name.
     pub fn find_object(&self, wanted: &str) -> Result<ObjectIndex, String> {
         let may_be_id = wanted.len() >= SHORTEST_ID_PREFIX;
-        let exact = self.first_ranked(|object| {
-            *object.name == *wanted || (may_be_id && object.id_text().starts_with(wanted))
+        let profile = self.profile;
+        let exact = self.first_ranked(|index| {
+            let object = &profile.objects[index];
+            *object.name == *wanted
+                || object.variable() == Some(wanted)
+                || (may_be_id && object.id_text().starts_with(wanted))
+                || profile.name_of(index) == wanted
+                || profile.title_of(index) == wanted
         });
-        match exact.or_else(|| self.first_ranked(|object| object.name.contains(wanted))) {
+        match exact.or_else(|| self.first_ranked(|index| profile.title_of(index).contains(wanted)))
+        {
             Some(index) => Ok(index),
             None => Err(format!(
                 "no object has the id `{wanted}` or that in its name; `memreport --csv` lists \
@@ -71,9 +78,9 @@ impl<'a> Report<'a> {
         }
     }
 
-    fn first_ranked(&self, is_wanted: impl Fn(&Object) -> bool) -> Option<ObjectIndex> {
+    fn first_ranked(&self, is_wanted: impl Fn(ObjectIndex) -> bool) -> Option<ObjectIndex> {
         let mut ranking = self.ranking.iter().copied();
-        ranking.find(|&index| is_wanted(&self.profile.objects[index]))
+        ranking.find(|&index| is_wanted(index))
     }
 
     /// Returns the exact totals of an object's samples.

@@ -4,11 +4,12 @@
 use crate::elf_file::ElfFile;
 use crate::elf_files::ElfFiles;
 use crate::mapping::ProcessMapping;
-use crate::x86_64::recover::{CodeReader, LocatedFunction};
+use crate::x86_64::recover::{CodeReader, LONGEST_READ_BYTES, LocatedFunction};
 use crate::{procfs, sys};
 use memprof_trace::Pid;
 use memprof_trace::log::{MAX_STACK_DEPTH, TRUNCATED_FRAME};
-use memprof_trace::sample::LoadedModule;
+use memprof_trace::sample::{LargeFrame, LoadedModule};
+use memprof_trace::types::LARGE_FRAME_BYTES;
 use memprof_unwind::{FrameRegisters, UnwindRule};
 use rangemap::RangeMap;
 use std::rc::Rc;
@@ -16,6 +17,23 @@ use std::rc::Rc;
 /// Returns the executable and the libraries of a process that is running now.
 pub fn modules(pid: Pid) -> Vec<LoadedModule> {
     ProcessCode::new(Some(pid)).map_all_of(pid)
+}
+
+/// A sample's call stack.
+pub(crate) struct CallStack {
+    /// The sampled instruction, and then the return addresses outward.
+    pub frames: Vec<u64>,
+    /// The frame at which unwinding stopped, if it is a large one.
+    pub large_frame: Option<LargeFrame>,
+}
+
+impl From<Vec<u64>> for CallStack {
+    fn from(frames: Vec<u64>) -> CallStack {
+        CallStack {
+            frames,
+            large_frame: None,
+        }
+    }
 }
 
 /// A file at its place in a process.
@@ -47,6 +65,8 @@ pub struct ProcessCode {
     /// file.
     pub(crate) live_pid: Option<Pid>,
     files: RangeMap<u64, MappedCode>,
+    /// The mappings of the first pages of files, some of which are modules. They may have gone.
+    file_starts: RangeMap<u64, Rc<ProcessMapping>>,
 }
 
 impl ProcessCode {
@@ -55,6 +75,7 @@ impl ProcessCode {
         ProcessCode {
             live_pid,
             files: RangeMap::new(),
+            file_starts: RangeMap::new(),
         }
     }
 
@@ -85,11 +106,21 @@ impl ProcessCode {
         files: &mut ElfFiles,
     ) -> Option<LoadedModule> {
         self.files.remove(mapping.range.clone());
-        if !mapping.is_code || !mapping.name.starts_with('/') {
+        let is_of_file = mapping.name.starts_with('/');
+        if is_of_file && !mapping.is_shared && mapping.file_offset == 0 && mapping.inode != 0 {
+            self.file_starts
+                .insert(mapping.range.clone(), Rc::new(mapping.clone()));
+        }
+        if !mapping.is_code {
             return None;
         }
 
-        let file = files.open(mapping, self.live_pid)?;
+        let Some(file) = is_of_file
+            .then(|| files.open(mapping, self.live_pid))
+            .flatten()
+        else {
+            return self.map_copied_code(mapping, files);
+        };
         let module = file.loaded_at(mapping, files.page_size)?;
         let bias = module.bias;
         self.files
@@ -97,10 +128,41 @@ impl ProcessCode {
         Some(module)
     }
 
+    /// A program that wants huge pages for its code maps a copy over the original. So code in no
+    /// file is that of the module that starts before it, if it is in its place and reads the same.
+    fn map_copied_code(
+        &mut self,
+        copy: &ProcessMapping,
+        files: &mut ElfFiles,
+    ) -> Option<LoadedModule> {
+        let pid = self.live_pid?;
+        let up_to_copy = 0..copy.range.start.checked_add(1)?;
+        let (_, start) = self.file_starts.overlapping(&up_to_copy).next_back()?;
+        let file = files.open(start, self.live_pid)?;
+        let module = file.starting_at(start.range.start)?;
+        let code = MappedCode {
+            bias: module.bias,
+            file,
+        };
+
+        let in_file = code.address_in_file(copy.range.start)..code.address_in_file(copy.range.end);
+        let copied = code.file.code_within(in_file)?;
+        let mut expected = [0; LONGEST_READ_BYTES];
+        let length = code.file.read_code(copied.start, &mut expected);
+        let length = length.min((copied.end - copied.start) as usize);
+        let addresses = copied.start.wrapping_add(code.bias)..copied.end.wrapping_add(code.bias);
+        let found = sys::memory::read_process(pid.0, addresses.start, length);
+        if length == 0 || found != expected[..length] || addresses.is_empty() {
+            return None;
+        }
+        self.files.insert(addresses, code);
+        Some(module)
+    }
+
     /// Returns the sampled instruction and the return addresses above it, as far as `stack`, the
     /// copy of the memory at the stack pointer, reaches. A list that is cut short ends in the mark
     /// `TRUNCATED_FRAME`. Code with no unwind tables is taken for the outermost frame.
-    pub(crate) fn unwind(&self, start: FrameRegisters, stack: &[u8]) -> Vec<u64> {
+    pub(crate) fn unwind(&self, start: FrameRegisters, stack: &[u8]) -> CallStack {
         let read_stack = |address: u64| word_at(stack, address.checked_sub(start.sp)?);
 
         let mut frames = vec![start.ip];
@@ -114,11 +176,14 @@ impl ProcessCode {
                     if rule != UnwindRule::END {
                         frames.push(TRUNCATED_FRAME);
                     }
-                    return frames;
+                    return CallStack {
+                        frames,
+                        large_frame: self.as_large_frame(rule, frame, instruction),
+                    };
                 }
             };
             if frame.ip == 0 {
-                return frames;
+                return frames.into();
             }
 
             // A return address lies just after its call, so whoever reads it subtracts one. But a
@@ -132,6 +197,25 @@ impl ProcessCode {
             frames.push(return_address);
             instruction = return_address.wrapping_sub(1);
         }
+    }
+
+    fn as_large_frame(
+        &self,
+        rule: UnwindRule,
+        frame: FrameRegisters,
+        instruction: u64,
+    ) -> Option<LargeFrame> {
+        // A frame of many megabytes has no rule.
+        let top = rule.frame_top(frame).or_else(|| {
+            let code = self.files.get(&instruction)?;
+            let bytes = code.file.frame_bytes(code.address_in_file(instruction))?;
+            frame.sp.checked_add(bytes)
+        })?;
+        (top.checked_sub(frame.sp)? >= LARGE_FRAME_BYTES).then_some(LargeFrame {
+            top,
+            stack_pointer: frame.sp,
+            frame_pointer: frame.bp,
+        })
     }
 
     fn unwind_rule(&self, address: u64) -> UnwindRule {

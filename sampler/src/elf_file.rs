@@ -14,6 +14,7 @@ use object::{LittleEndian, ReadCache};
 use rustc_hash::FxHashMap;
 use std::cell::{OnceCell, RefCell};
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 
@@ -54,6 +55,7 @@ pub struct ElfFile {
     code_blocks: RefCell<FxHashMap<u64, Vec<u8>>>,
     functions: RefCell<FxHashMap<u64, Rc<FunctionLayout>>>,
     unwind_rules: RefCell<FxHashMap<u64, UnwindRule>>,
+    frame_sizes: RefCell<FxHashMap<u64, Option<u64>>>,
 }
 
 impl ElfFile {
@@ -86,6 +88,7 @@ impl ElfFile {
             code_blocks: RefCell::default(),
             functions: RefCell::default(),
             unwind_rules: RefCell::default(),
+            frame_sizes: RefCell::default(),
         })
     }
 
@@ -97,8 +100,27 @@ impl ElfFile {
         // The bias is what the process adds to each of the file's own addresses.
         let address_of_file_start = code.range.start.wrapping_sub(code.file_offset);
         let address_of_segment = address_of_file_start.wrapping_add(mapped.file_offset);
-        let bias = address_of_segment.wrapping_sub(mapped.address);
+        self.with_bias(address_of_segment.wrapping_sub(mapped.address))
+    }
 
+    /// Returns where the whole file lies in a process that has its first byte at `address`.
+    pub fn starting_at(&self, address: u64) -> Option<LoadedModule> {
+        let first = self.segments.first()?;
+        self.with_bias(
+            address
+                .wrapping_add(first.file_offset)
+                .wrapping_sub(first.address),
+        )
+    }
+
+    /// Returns those of some addresses that are in the first segment of code that has any of them.
+    pub fn code_within(&self, addresses: Range<u64>) -> Option<Range<u64>> {
+        let code = self.segments.iter().filter(|segment| segment.is_code);
+        code.map(|segment| segment.address.max(addresses.start)..segment.end().min(addresses.end))
+            .find(|common| !common.is_empty())
+    }
+
+    fn with_bias(&self, bias: u64) -> Option<LoadedModule> {
         let start = self.segments.iter().map(|segment| segment.address).min()?;
         let end = self.segments.iter().map(LoadSegment::end).max()?;
         Some(LoadedModule {
@@ -152,6 +174,15 @@ impl ElfFile {
         *rules
             .entry(address)
             .or_insert_with(|| self.read_unwind_rule(address))
+    }
+
+    /// Returns the size of the stack frame at `address`, if that is fixed.
+    pub fn frame_bytes(&self, address: u64) -> Option<u64> {
+        let mut sizes = self.frame_sizes.borrow_mut();
+        *sizes.entry(address).or_insert_with(|| {
+            self.unwind_tables()?
+                .frame_bytes(&mut UnwindScratch::default(), address)
+        })
     }
 
     fn read_unwind_rule(&self, address: u64) -> UnwindRule {

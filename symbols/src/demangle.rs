@@ -1,6 +1,7 @@
 //! Turns the names that linkers use into those that programmers wrote.
 
 use cpp_demangle::{DemangleOptions, Symbol};
+use std::borrow::Cow;
 
 const MAX_NAME_CHARACTERS: usize = 1024;
 /// A compiler adds one of these to the name of a part or a variant of a function.
@@ -25,6 +26,30 @@ pub fn demangle(symbol: &str) -> String {
         name.replace_range(end.., "...");
     }
     name
+}
+
+/// Returns a Fortran name as its source has it, and any other name as it is.
+///
+/// Objects' ids are made from the names that [`demangle`] gives, so this is a step of its own.
+pub fn as_in_fortran(name: &str) -> Cow<'_, str> {
+    if name == "__BLNK__" || name == "_BLNK__" {
+        return "the blank COMMON block".into();
+    }
+    let by_gfortran = || name.strip_prefix("__")?.split_once("_MOD_");
+    let by_intel = || name.strip_suffix('_')?.split_once("_mp_");
+    let by_flang = || {
+        let rest = name.strip_prefix("_QM")?;
+        rest.split_once('P').or(rest.split_once('E'))
+    };
+    // Fortran's names are not case-sensitive, and compilers spell them in small letters.
+    let is_name = |part: &str| {
+        part.starts_with(|first: char| first.is_ascii_lowercase())
+            && !part.contains(|letter: char| letter.is_ascii_uppercase())
+    };
+    match by_gfortran().or_else(by_intel).or_else(by_flang) {
+        Some((module, own)) if is_name(module) && is_name(own) => format!("{module}::{own}").into(),
+        _ => name.into(),
+    }
 }
 
 /// Turns `stdout@GLIBC_2.2.5` into `stdout`.
@@ -66,7 +91,17 @@ fn as_cpp(symbol: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::demangle;
+    use super::{as_in_fortran, demangle};
+
+    #[test]
+    fn a_fortran_modules_names_are_readable() {
+        for symbol in ["__ocean_MOD_step", "ocean_mp_step_", "_QMoceanPstep"] {
+            assert_eq!(as_in_fortran(symbol), "ocean::step");
+        }
+        for unchanged in ["count_", "__libc_MOD", "BN_mp_add_", "main"] {
+            assert_eq!(as_in_fortran(unchanged), unchanged);
+        }
+    }
 
     #[test]
     fn names_are_readable() {

@@ -1,22 +1,49 @@
 //! One frame of a call stack, once it has been looked up, and how it is shown.
 
+use crate::allocators::{is_allocator_function, is_allocator_source};
+use crate::demangle::as_in_fortran;
 use memprof_trace::sample::file_name;
 use memprof_trace::symbols::SourceFrame;
+use std::borrow::Cow;
 
 /// This stands as the module of the frames beyond the deepest that is recorded.
 const TRUNCATED: &str = "[deeper frames not recorded]";
 
+/// This stands as the module of code that is in no file, such as a JIT compiler's.
+pub(crate) const GENERATED_MODULE: &str = "[generated code]";
+/// This stands as the module of a Python program's own frames.
+pub(crate) const PYTHON_MODULE: &str = "[python]";
+
 /// The system's libraries are known by how their file names start.
-const SYSTEM_LIBRARIES: [&str; 9] = [
+const SYSTEM_LIBRARIES: [&str; 17] = [
     "libc.so",
     "libc-",
+    "libc_malloc_debug",
     "libstdc++",
     "libc++",
     "ld-linux",
     "libgcc_s",
     "libpthread",
     "libnuma",
-    "libgomp",
+    "libgfortran",
+    "libifcore",
+    "libflang",
+    "libjemalloc",
+    "libtcmalloc",
+    "libmimalloc",
+    "libtbb",
+    "libmemkind",
+];
+/// So are the OpenMP runtimes of GCC, LLVM and AMD, Intel, NVIDIA, and Cray.
+const OPENMP_RUNTIMES: [&str; 5] = ["libgomp", "libomp", "libiomp", "libnvomp", "libcraymp"];
+/// These are TBB, and the parts of MPI libraries that poll for messages.
+const OTHER_PARALLEL_RUNTIMES: [&str; 5] = ["libtbb", "libmpi", "libopen-pal", "mca_", "libuc"];
+/// The files of Python's installed packages have one of these in their paths.
+const PACKAGE_PATH_PARTS: [&str; 4] = [
+    "/site-packages/",
+    "/dist-packages/",
+    "/lib/python3.",
+    "/lib64/python3.",
 ];
 /// Library code that is compiled into a program is known by a part of its source file's path.
 const LIBRARY_PATH_PARTS: [&str; 6] = [
@@ -28,7 +55,7 @@ const LIBRARY_PATH_PARTS: [&str; 6] = [
     "/rust/deps/",
 ];
 /// Without debug information, it is known by how its functions' names start.
-const LIBRARY_PREFIXES: [&str; 10] = [
+const LIBRARY_PREFIXES: [&str; 14] = [
     "std::",
     "__gnu_cxx::",
     "operator new",
@@ -39,6 +66,10 @@ const LIBRARY_PREFIXES: [&str; 10] = [
     "__rdl_",
     "__rg_",
     "__libc_",
+    "GOMP_",
+    "gomp_",
+    "__kmp",
+    "_gfortran",
 ];
 
 /// One call, inlined or not, in a call stack.
@@ -50,12 +81,39 @@ pub struct Frame {
     pub module: String,
     /// Its address in that file. It is given only where no line tells one call from another.
     pub address: Option<u64>,
+    /// Its module, or its file of Python, is part of an installed Python package.
+    pub is_in_package: bool,
 }
 
 impl Frame {
-    /// Returns the frame that stands for code in no file, such as a JIT compiler's.
-    pub fn generated() -> Frame {
-        Frame::unnamed("[generated code]")
+    /// Returns a frame of code that is in no file, such as a JIT compiler's.
+    pub fn generated(source: SourceFrame) -> Frame {
+        Frame {
+            source,
+            ..Frame::unnamed(GENERATED_MODULE)
+        }
+    }
+
+    /// Returns a frame of a Python program.
+    pub fn python(source: SourceFrame) -> Frame {
+        let file = source.file.as_deref().unwrap_or("");
+        // The standard library's first modules are frozen into the interpreter.
+        let is_in_package = is_in_python_package(file) || file.starts_with("<frozen ");
+        Frame {
+            source,
+            is_in_package,
+            ..Frame::unnamed(PYTHON_MODULE)
+        }
+    }
+
+    /// Tells whether it is a frame of a Python program.
+    pub fn is_python(&self) -> bool {
+        self.module == PYTHON_MODULE
+    }
+
+    /// Tells whether it is in code that is in no file.
+    pub fn is_generated(&self) -> bool {
+        self.module == GENERATED_MODULE
     }
 
     /// Returns the frame that stands for those beyond the deepest that is recorded.
@@ -75,10 +133,24 @@ impl Frame {
         self.source.file.as_deref().map(file_name)
     }
 
+    /// Returns its function as the source code has it, if that is known.
+    pub fn full_function(&self) -> Option<Cow<'_, str>> {
+        let name = self.source.function.as_deref()?;
+        let extension = self.file_name().and_then(|file| file.rsplit_once('.'));
+        let is_fortran = extension.is_some_and(|(_, end)| end.starts_with(['f', 'F']));
+        // Outside a module a Fortran routine gains an underscore, as any C function may have one.
+        Some(match as_in_fortran(name) {
+            Cow::Borrowed(_) if is_fortran && name != "MAIN__" => {
+                name.strip_suffix('_').unwrap_or(name).into()
+            }
+            readable => readable,
+        })
+    }
+
     /// Returns its function without template arguments, or else where the code is.
     pub fn function(&self) -> String {
-        match (&self.source.function, self.address) {
-            (Some(function), _) => short_function(function),
+        match (self.full_function(), self.address) {
+            (Some(function), _) => short_function(&function),
             (None, Some(address)) => format!("{}+{address:#x}", self.module),
             (None, None) => self.module.clone(),
         }
@@ -98,17 +170,29 @@ impl Frame {
         function
     }
 
-    /// Tells whether it is code of the system or of a language's standard library.
+    /// Tells whether it is code of the system, an allocator, a language's standard library, or an
+    /// installed Python package's Python.
     pub fn is_library(&self) -> bool {
+        if self.is_python() {
+            return self.is_in_package;
+        }
         let file = self.source.file.as_deref().unwrap_or("");
         let function = self.source.function.as_deref().unwrap_or("");
         // A method of a Rust trait is written `<alloc::vec::Vec as Clone>::clone`.
         let function = function.trim_start_matches('<');
         is_system_library(&self.module)
+            || self.is_allocator()
             || LIBRARY_PATH_PARTS.iter().any(|part| file.contains(part))
             || LIBRARY_PREFIXES
                 .iter()
                 .any(|start| function.starts_with(start))
+    }
+
+    /// Tells whether it is in an allocator that is compiled into the program.
+    pub fn is_allocator(&self) -> bool {
+        let file = self.source.file.as_deref().unwrap_or("");
+        let function = self.source.function.as_deref().unwrap_or("");
+        is_allocator_function(function) || is_allocator_source(file)
     }
 
     /// Tells whether it is code that the program's author wrote or chose.
@@ -119,9 +203,30 @@ impl Frame {
 
 /// Tells from its file name whether a library is one of the system's.
 pub fn is_system_library(file_name: &str) -> bool {
-    SYSTEM_LIBRARIES
-        .iter()
-        .any(|start| file_name.starts_with(start))
+    let mut starts = SYSTEM_LIBRARIES.iter();
+    starts.any(|start| file_name.starts_with(start)) || is_openmp_runtime(file_name)
+}
+
+/// Tells from its file name whether a library is an OpenMP runtime.
+pub fn is_openmp_runtime(file_name: &str) -> bool {
+    let mut starts = OPENMP_RUNTIMES.iter();
+    starts.any(|start| file_name.starts_with(start))
+}
+
+/// Tells from its file name whether a library runs threads or ranks for the program.
+pub fn is_parallel_runtime(file_name: &str) -> bool {
+    let mut starts = OTHER_PARALLEL_RUNTIMES.iter();
+    starts.any(|start| file_name.starts_with(start)) || is_openmp_runtime(file_name)
+}
+
+/// Tells from its file name whether a module is Python's interpreter.
+pub fn is_interpreter(file_name: &str) -> bool {
+    file_name.trim_start_matches("lib").starts_with("python")
+}
+
+/// Tells from its path whether a file belongs to an installed Python package.
+pub fn is_in_python_package(path: &str) -> bool {
+    PACKAGE_PATH_PARTS.iter().any(|part| path.contains(part))
 }
 
 /// Drops C++ template arguments, which can run to pages. Rust's `<T as Trait>::method` is kept.

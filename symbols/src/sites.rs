@@ -3,10 +3,10 @@
 //! The site is the innermost frame that decided to allocate. So the choice looks past standard
 //! libraries, and past wrappers such as `xmalloc` that only allocate on behalf of their callers.
 
-use crate::frame::{Frame, short_function};
+use crate::frame::{Frame, is_interpreter};
 use crate::stacks::{FrameId, StackTable};
 use memprof_trace::StackId;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A function whose name contains one of these is a wrapper.
 const WRAPPER_WORDS: [&str; 8] = [
@@ -44,27 +44,36 @@ pub struct SiteChooser<'a> {
     is_library: Vec<bool>,
     /// This says of each frame whether it is that or a wrapper.
     is_skipped: Vec<bool>,
+    has_python: bool,
 }
 
 impl<'a> SiteChooser<'a> {
     /// Finds the wrappers, by their names and by how `allocations` use them. The user may name more
-    /// of them in `allocation_functions`.
+    /// of them in `allocation_functions`. `keepers` are the frames that are known to keep a block
+    /// for themselves, and so are no wrappers whatever they are called.
     pub fn new(
         stacks: &'a StackTable,
         allocations: impl Iterator<Item = AllocatingStack> + Clone,
         allocation_functions: &[String],
+        keepers: &FxHashSet<FrameId>,
     ) -> SiteChooser<'a> {
         let mut is_library = Vec::new();
         let mut is_skipped = Vec::new();
+        let mut has_python = false;
         for id in 0..stacks.frame_count() as FrameId {
             let frame = stacks.frame(id);
-            is_library.push(frame.is_library());
-            is_skipped.push(frame.is_library() || is_named_as_wrapper(frame, allocation_functions));
+            let is_in_library = frame.is_library();
+            let is_wrapper = is_given_as_wrapper(frame, allocation_functions)
+                || (is_named_as_wrapper(frame) && !keepers.contains(&id));
+            is_library.push(is_in_library);
+            is_skipped.push(is_in_library || is_wrapper);
+            has_python |= frame.is_python();
         }
         let mut chooser = SiteChooser {
             stacks,
             is_library,
             is_skipped,
+            has_python,
         };
         for _ in 0..WRAPPER_LEVELS {
             for wrapper in chooser.thin_wrappers(allocations.clone()) {
@@ -79,13 +88,46 @@ impl<'a> SiteChooser<'a> {
         // Every stack ends in `_start`, which therefore says nothing.
         let is_telling =
             |&id: &FrameId| self.stacks.frame(id).source.function.as_deref() != Some("_start");
-        if let Some(site) = self.past_wrappers(stack).next().filter(is_telling) {
+        if let Some(site) = self.python_site(stack) {
             return Some(site);
+        }
+        if let Some(site) = self.past_wrappers(stack).next().filter(is_telling) {
+            return Some(self.nearest_named(stack).filter(is_telling).unwrap_or(site));
         }
         if let Some(site) = self.stacks.user_frame(stack).filter(is_telling) {
             return Some(site);
         }
         self.stacks.innermost_frame(stack)
+    }
+
+    /// Returns the first frame outside installed packages, if a Python program made the call.
+    fn python_site(&self, stack: StackId) -> Option<FrameId> {
+        if !self.has_python {
+            return None;
+        }
+        let is_python = |id: &FrameId| self.stacks.frame(*id).is_python();
+        let frames = self.stacks.frame_ids(stack);
+        let innermost = frames.clone().find(is_python)?;
+
+        // The user may be at work on an extension, which then has lines.
+        let native = frames.clone().take_while(|id| !is_python(id));
+        let own_native = native.filter(|&id| {
+            let frame = self.stacks.frame(id);
+            frame.source.line.is_some() && !frame.is_in_package && !is_interpreter(&frame.module)
+        });
+        let mut candidates = own_native.chain(frames.filter(is_python));
+        let site = candidates.find(|&id| !self.is_skipped[id as usize]);
+        Some(site.unwrap_or(innermost))
+    }
+
+    /// Returns the first frame past the wrappers that has a name. Stripped code has few.
+    fn nearest_named(&self, stack: StackId) -> Option<FrameId> {
+        let is_nameless = |id: &FrameId| {
+            let source = &self.stacks.frame(*id).source;
+            source.function.is_none() && source.line.is_none()
+        };
+        self.past_wrappers(stack)
+            .find(|id| !is_nameless(id) && !self.is_skipped[*id as usize])
     }
 
     fn past_wrappers(&self, stack: StackId) -> impl Iterator<Item = FrameId> {
@@ -131,7 +173,8 @@ struct FrameUses {
 
 impl FrameUses {
     fn suggest_a_wrapper(&self, frame: &Frame) -> bool {
-        if !self.has_several_callers {
+        // A short function of a script is no less the user's own for having two callers.
+        if !self.has_several_callers || frame.is_python() {
             return false;
         }
         match frame.source.code_bytes {
@@ -144,17 +187,23 @@ impl FrameUses {
     }
 }
 
-fn is_named_as_wrapper(frame: &Frame, allocation_functions: &[String]) -> bool {
-    let Some(function) = frame.source.function.as_deref().map(short_function) else {
-        return false;
-    };
-    let own_name = function.rsplit("::").next().unwrap_or(&function);
-    let is_meant = |given: &String| *given == function || given == own_name;
-    if allocation_functions.iter().any(is_meant) {
-        return true;
-    }
+fn is_given_as_wrapper(frame: &Frame, allocation_functions: &[String]) -> bool {
+    allocation_functions.iter().any(|given| {
+        let function = frame.function();
+        let as_saved = frame.source.function.as_ref();
+        *given == function || given == own_name(&function) || Some(given) == as_saved
+    })
+}
 
-    let name = own_name.to_ascii_lowercase();
+fn is_named_as_wrapper(frame: &Frame) -> bool {
+    if frame.source.function.is_none() || frame.is_python() {
+        return false;
+    }
+    let name = own_name(&frame.function()).to_ascii_lowercase();
     let last_word = name.rsplit('_').next().unwrap_or(&name);
     WRAPPER_NAMES.contains(&last_word) || WRAPPER_WORDS.iter().any(|word| name.contains(word))
+}
+
+fn own_name(function: &str) -> &str {
+    function.rsplit("::").next().unwrap_or(function)
 }

@@ -1,6 +1,7 @@
 //! The text of source lines, where the file is at hand and has not been edited since the build.
 
 use crate::files::open_regular;
+use memprof_trace::symbols::SourceFrame;
 use rustc_hash::FxHashMap;
 use std::io::{self, Read};
 use std::path::Path;
@@ -24,8 +25,16 @@ struct SourceFile {
 }
 
 impl SourceText {
-    /// Returns the line that has this number, unless the file is newer than `built`.
-    pub fn line(&mut self, path: &str, number: u32, built: SystemTime) -> Option<String> {
+    /// Gives a frame the text of its line, unless the file is newer than `built`.
+    pub fn add_to(&mut self, frame: &mut SourceFrame, built: SystemTime) {
+        if let Some(file) = &frame.file
+            && let Some(line) = frame.line
+        {
+            frame.text = self.line(file, line, built);
+        }
+    }
+
+    fn line(&mut self, path: &str, number: u32, built: SystemTime) -> Option<String> {
         // A relative path could name any file, and the system's headers are of no interest.
         if !path.starts_with('/') || path.starts_with("/usr/include/") {
             return None;

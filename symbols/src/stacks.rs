@@ -109,10 +109,15 @@ impl StackTable {
         self.frame_ids(stack).map(|id| self.frame(id))
     }
 
-    /// Returns the innermost frame that is not a standard library's, or else the innermost of all.
-    pub fn user_frame(&self, stack: StackId) -> Option<FrameId> {
+    /// Returns the innermost frame that is not a standard library's, if there is one.
+    pub fn own_frame(&self, stack: StackId) -> Option<FrameId> {
         self.frame_ids(stack)
             .find(|&id| self.is_the_users[id as usize])
+    }
+
+    /// Returns the innermost frame that is not a standard library's, or else the innermost of all.
+    pub fn user_frame(&self, stack: StackId) -> Option<FrameId> {
+        self.own_frame(stack)
             .or_else(|| self.innermost_frame(stack))
     }
 

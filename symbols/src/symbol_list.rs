@@ -2,8 +2,8 @@
 //!
 //! Few of them are ever asked for, so their names stay in the file's own string tables.
 
+use crate::bytes::Elf;
 use crate::demangle::without_version;
-use crate::files::LazyElf;
 use memprof_trace::symbols::Extent;
 use object::LittleEndian;
 use object::elf::{STT_COMMON, STT_FUNC, STT_GNU_IFUNC, STT_OBJECT};
@@ -38,6 +38,13 @@ pub struct ListedSymbol {
     leading_underscores: u8,
 }
 
+impl ListedSymbol {
+    /// Returns all its addresses.
+    pub fn addresses(self) -> std::ops::Range<u64> {
+        self.start..self.start.saturating_add(self.size)
+    }
+}
+
 /// The symbols of one module. Each list is sorted by address, and has one name for each address.
 #[derive(Default)]
 pub struct SymbolList {
@@ -48,7 +55,7 @@ pub struct SymbolList {
 
 impl SymbolList {
     /// Adds the symbols of a file, from its full table and from its dynamic one.
-    pub fn add(&mut self, elf: &LazyElf, source: SymbolSource) {
+    pub fn add(&mut self, elf: &Elf, source: SymbolSource) {
         for table in [elf.elf_symbol_table(), elf.elf_dynamic_symbol_table()] {
             let section = elf.elf_section_table().section(table.string_section());
             // A stripped file has no full table, and a static one has no dynamic table.

@@ -69,6 +69,7 @@ impl Player<'_> {
             }
         };
         let sample = Access {
+            large_frame: None,
             stack,
             period: self.scenario.period_ns,
             outcome,

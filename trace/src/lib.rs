@@ -31,6 +31,7 @@ pub mod snapshot;
 pub mod symbols;
 mod tagged;
 pub mod topology;
+pub mod types;
 mod version;
 mod version_1;
 

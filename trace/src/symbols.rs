@@ -1,6 +1,7 @@
 //! The `symbols` file: the names that a recording needs, so that it opens without the binaries.
 
 use crate::sample::Module;
+use crate::types::{DataType, DeclaredVariable, FrameVariable, Holding, TypeId, TypedAccess};
 use minicbor::{Decode, Encode};
 use std::collections::BTreeMap;
 
@@ -23,6 +24,47 @@ pub struct ModuleSymbols {
     /// Why there are no names, if the file could not be used.
     #[n(4)]
     pub problem: Option<String>,
+    /// How much the file says of its code. Format 1 does not record that.
+    #[cbor(n(5), decode_with = "crate::tagged::or_default", default)]
+    pub detail: Option<NameDetail>,
+    /// The types that the other fields refer to.
+    #[cbor(n(6), default)]
+    pub types: BTreeMap<TypeId, DataType>,
+    /// What becomes of the blocks of some call stacks. The key is a hash of the innermost calls, as
+    /// many as decide that, which may be in any modules.
+    #[cbor(n(7), default)]
+    pub holdings: BTreeMap<u64, Holding>,
+    /// The types that sampled instructions access, by their addresses.
+    #[cbor(n(8), default)]
+    pub accesses: BTreeMap<u64, TypedAccess>,
+    /// What the debug information says of static variables, by their first addresses. One symbol
+    /// of `statics` may have several of these in it, as a Fortran COMMON block does.
+    #[cbor(n(9), default)]
+    pub variables: BTreeMap<u64, DeclaredVariable>,
+    /// The large variables that are on the stack while the code is at each of some addresses.
+    #[cbor(n(10), default)]
+    pub frame_variables: BTreeMap<u64, Vec<FrameVariable>>,
+    /// The allocator that is compiled into it, if it maps memory and has one.
+    #[n(11)]
+    pub own_allocator: Option<String>,
+    /// The package that would add its debug information, if it is busy and lacks that.
+    #[n(12)]
+    pub debug_package: Option<String>,
+}
+
+/// How much is known of a module's code, from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(index_only)]
+pub enum NameDetail {
+    /// It is stripped, and names only the functions that it exports.
+    #[n(0)]
+    Exports,
+    /// It names all its functions.
+    #[n(1)]
+    Functions,
+    /// It has debug information.
+    #[n(2)]
+    Source,
 }
 
 /// A place in the source code, as far as it is known.

@@ -1,5 +1,6 @@
 //! The changes that a finding can recommend.
 
+use super::padding::Padding;
 use super::whole_process::WholeProcess;
 use memprof_trace::topology::NodeKind;
 use memprof_trace::{NodeId, ProcessId};
@@ -53,7 +54,9 @@ pub enum Advice {
         kind: NodeKind,
     },
     /// Give each thread's data a cache line of its own.
-    Pad,
+    Pad(Option<Padding>),
+    /// Keep these fields of an array's elements in an array of their own.
+    SplitElements(Vec<String>),
     /// Keep the memory, and do not free it and allocate it again.
     Retain {
         /// A plan can have the library keep most of it.

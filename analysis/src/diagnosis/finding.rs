@@ -4,6 +4,7 @@
 //! such as DRAM or the slower CXL.
 
 use super::advice::Advice;
+use super::cache_lines::ContendedLine;
 use super::first_touch::first_touch_lines;
 use super::gain::Gain;
 use super::origin::{Cause, PlacementOrigin};
@@ -14,8 +15,8 @@ use crate::counting::{Frequencies, Proportion};
 use crate::samples_by_object::SamplesByObject;
 use crate::traffic::PhaseName;
 use memprof_profile::{FrameId, ObjectIndex, Profile, Sample};
+use memprof_trace::NodeId;
 use memprof_trace::topology::NodeKind;
-use memprof_trace::{Address, NodeId, ThreadId};
 use std::collections::HashSet;
 
 /// A finding names at most this many of the functions that access its objects.
@@ -57,6 +58,8 @@ pub enum Topic {
     FalseSharing,
     /// See [`FindingDetail::TrueSharing`].
     TrueSharing,
+    /// See [`FindingDetail::SparseUse`].
+    SparseUse,
     /// See [`FindingDetail::Reallocated`].
     Reallocated,
     /// See [`FindingDetail::Cold`].
@@ -84,6 +87,9 @@ pub enum FindingDetail {
     /// Threads fight over cache lines for the same bytes. The evidence is the share of all samples
     /// that fell on those lines.
     TrueSharing(ContendedLines),
+    /// Hot loops use a small part of each of an array's large elements. The evidence is the share
+    /// of all samples that fell on those parts.
+    SparseUse(SparseUse),
     /// Blocks are freed and faulted in again, over and over. The evidence is their share of all
     /// minor page faults.
     Reallocated {
@@ -122,23 +128,16 @@ pub struct Misplacement {
 pub struct ContendedLines {
     /// How many lines there are.
     pub count: usize,
-    /// The first address of the busiest line.
-    pub busiest: Address,
-    /// What each thread mostly does in the busiest line, the busiest thread first.
-    pub uses: Vec<LineUse>,
+    /// The one that has the most samples.
+    pub busiest: ContendedLine,
 }
 
-/// One thread's use of a cache line.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LineUse {
-    /// The thread in question.
-    pub thread: ThreadId,
-    /// The distance in bytes from the line's start.
-    pub offset: u64,
-    /// It writes there.
-    pub is_write: bool,
-    /// The code that does so, if that is known.
-    pub frame: Option<FrameId>,
+/// The part of an object's elements that its hot loops use.
+pub struct SparseUse {
+    /// The names of the fields, in order.
+    pub fields: Vec<String>,
+    /// The sum of their sizes.
+    pub used_bytes: u64,
 }
 
 /// What a finder has concluded, before the code behind it is looked up.
@@ -193,6 +192,7 @@ impl Finding {
             FindingDetail::OverloadedNode { .. } => Topic::OverloadedNode,
             FindingDetail::FalseSharing(_) => Topic::FalseSharing,
             FindingDetail::TrueSharing(_) => Topic::TrueSharing,
+            FindingDetail::SparseUse(_) => Topic::SparseUse,
             FindingDetail::Reallocated { .. } => Topic::Reallocated,
             FindingDetail::Cold { .. } => Topic::Cold,
         }

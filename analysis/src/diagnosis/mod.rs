@@ -7,10 +7,12 @@
 //! | Choose the fixes, all for one set of seats | `remedy`, `gathering` |
 //! | Say why, when and how much it matters | `origin`, `constraints`, `first_touch`, `promise`, `gain`, `sizes` |
 //! | Advise those who cannot change the source | `operators`, `whole_process` |
-//! | Make findings | `placement`, `overload`, `sharing`, `reallocation`, `cold` |
+//! | Make findings | `placement`, `overload`, `sharing`, `sparse_use`, `reallocation`, `cold` |
+//! | Describe contended lines, and suggest a layout | `cache_lines`, `padding` |
 //! | Gather the results | `verdict` |
 
 mod advice;
+mod cache_lines;
 mod cold;
 mod constraints;
 mod finding;
@@ -21,6 +23,7 @@ mod grouping;
 mod operators;
 mod origin;
 mod overload;
+mod padding;
 mod pattern;
 mod placement;
 mod promise;
@@ -29,6 +32,7 @@ mod remedy;
 mod segments;
 mod sharing;
 mod sizes;
+mod sparse_use;
 #[cfg(test)]
 mod tests;
 mod usage;
@@ -37,19 +41,20 @@ mod whole_process;
 
 pub use crate::traffic::{
     Assumption, HugePageSetting, ImaginedMachine, PhaseKind, PhaseName, SeatingRule,
-    is_openmp_runtime,
 };
 pub use advice::{Advice, Hindrance, Runtime};
+pub use cache_lines::{ContendedLine, LinePart, SharedBytes, UseCounts};
 pub(crate) use cold::busy_twins;
 pub use constraints::{Constraint, fill_if_full};
 pub use finding::{
-    ContendedLines, Finding, FindingDetail, LineUse, Misplacement, Topic, accessing_lines,
+    ContendedLines, Finding, FindingDetail, Misplacement, SparseUse, Topic, accessing_lines,
 };
 pub use first_touch::first_touch_lines;
 pub use gain::{Gain, GainBasis};
 pub(crate) use gain::{MOVE_NS_FOR_EACH_BYTE, RunTime};
 pub use grouping::Shortage;
 pub use origin::{Cause, FirstTouchers, PlacementOrigin};
+pub use padding::{LayoutChange, Padding};
 pub use pattern::Pattern;
 pub use promise::{PhaseEffect, Promise};
 pub(crate) use reallocation::can_be_retained;

@@ -7,11 +7,14 @@
 //! A sample's `weight` is how many of the run's samples it stands for.
 
 use super::advice::Advice;
-use super::finding::{Conclusion, ContendedLines, Finding, FindingDetail, LineUse};
-use super::gain::{Gain, RunTime};
+use super::cache_lines::{ContendedLine, LineSample, SharedBytes};
+use super::finding::{Conclusion, ContendedLines, Finding, FindingDetail};
+use super::gain::RunTime;
+use super::padding::padding_for;
 use crate::counting::{ENOUGH_SAMPLES, Frequencies, Proportion, saturating_sum, share};
+use crate::fields::FieldFinder;
 use crate::traffic::LINE_BYTES;
-use memprof_profile::{ObjectIndex, ObjectKind, Profile, Sample};
+use memprof_profile::{ObjectIndex, ObjectKind, Profile, Sample, is_parallel_runtime};
 use memprof_trace::{Address, ProcessId, ThreadId};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,13 +35,7 @@ const NOTICEABLE_FALSE_SHARING: f64 = 0.01;
 const NOTICEABLE_TRUE_SHARING: f64 = 0.1;
 
 /// The samples of one cache line, in time order. There is at least one.
-type LineSamples<'a> = &'a [&'a Sample];
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum SharedBytes {
-    Different,
-    Same,
-}
+type LineSamples<'a> = &'a [LineSample<'a>];
 
 /// What the lines of one finding have in common.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -62,79 +59,119 @@ impl CacheLine {
     }
 }
 
-/// Returns a finding for each set of objects that has contended lines.
-pub fn find_contended_lines(profile: &Profile, time: &RunTime) -> Vec<Finding> {
+/// The lines that threads fight over.
+pub struct Contended {
+    /// All of them, the busiest first.
+    pub lines: Vec<ContendedLine>,
+    /// One for each set of objects whose lines have enough samples to matter.
+    pub findings: Vec<Finding>,
+}
+
+/// Finds the contended lines.
+pub fn find_contended_lines(profile: &Profile, time: &RunTime) -> Contended {
+    let samples = samples_by_line(profile);
+    let line_of = |seen: &LineSample| CacheLine::of(profile, seen.sample);
+    let mut fields = FieldFinder::new(profile);
+    let mut groups: BTreeMap<Contention, LineGroup> = BTreeMap::new();
+    for line in samples.chunk_by(|left, right| line_of(left) == line_of(right)) {
+        if may_be_contended(line) {
+            let bytes = shared_bytes(line);
+            let objects = line
+                .iter()
+                .map(|seen| profile.object_of(seen.sample))
+                .collect();
+            let group = groups.entry(Contention { bytes, objects }).or_default();
+            let handovers = count_handovers(line);
+            let described = ContendedLine::new(profile, line, bytes, handovers, &mut fields);
+            group.samples.push(line);
+            group.lines.push(described);
+        }
+    }
+
+    let mut contended = Contended {
+        lines: Vec::new(),
+        findings: Vec::new(),
+    };
+    for (contention, group) in groups {
+        let handovers: usize = group.lines.iter().map(|line| line.handovers).sum();
+        if handovers >= FEWEST_HANDOVERS {
+            contended
+                .findings
+                .extend(finding(profile, time, contention, &group));
+            contended.lines.extend(group.lines);
+        }
+    }
+    contended
+        .lines
+        .sort_by_cached_key(|line| Reverse(line.total().all()));
+    contended
+}
+
+/// The lines of one [`Contention`].
+#[derive(Default)]
+struct LineGroup<'a> {
+    lines: Vec<ContendedLine>,
+    samples: Vec<LineSamples<'a>>,
+}
+
+/// Returns the samples that can show a fight, sorted by line and then by time.
+fn samples_by_line(profile: &Profile) -> Vec<LineSample<'_>> {
+    let accesses = profile.windows().iter().map(|sample| (sample, false));
+    let spins = profile
+        .spins
+        .iter()
+        .filter(|spin| !is_at_barrier(profile, spin));
     let mut samples = Vec::new();
-    for sample in profile.windows() {
+    for (sample, is_spin) in accesses.chain(spins.map(|spin| (spin, true))) {
         // A gather or scatter is not exact: its address is only the array's base. `Allocator`
         // memory is in none of the program's live blocks.
         let kind = profile.objects[profile.object_of(sample)].kind;
         if sample.is_exact && kind != ObjectKind::Allocator {
-            samples.push(sample);
+            samples.push(LineSample { sample, is_spin });
         }
     }
-    samples.sort_by_cached_key(|sample| CacheLine::of(profile, sample));
+    samples.sort_by_cached_key(|seen| (CacheLine::of(profile, seen.sample), seen.sample.time));
+    samples
+}
 
-    let mut groups: BTreeMap<Contention, Vec<LineSamples>> = BTreeMap::new();
-    for line in samples
-        .chunk_by(|left, right| CacheLine::of(profile, left) == CacheLine::of(profile, right))
-    {
-        if may_be_contended(line) {
-            let contention = Contention {
-                bytes: shared_bytes(line),
-                objects: line
-                    .iter()
-                    .map(|sample| profile.object_of(sample))
-                    .collect(),
-            };
-            groups.entry(contention).or_default().push(line);
-        }
-    }
-
-    let all_weight = weight(profile.windows());
-    let mut findings = Vec::new();
-    for (contention, lines) in groups {
-        let evidence = Proportion {
-            part: weight(lines.iter().copied().flatten().copied()),
-            whole: all_weight,
-            observed: profile.windows().len() as u64,
-        };
-        let noticeable_share = match contention.bytes {
-            SharedBytes::Different => NOTICEABLE_FALSE_SHARING,
-            SharedBytes::Same => NOTICEABLE_TRUE_SHARING,
-        };
-        let handovers: usize = lines.iter().copied().map(count_handovers).sum();
-        if handovers >= FEWEST_HANDOVERS && evidence.share() >= noticeable_share {
-            // The windows of a long run are only a part of it.
-            let scale = share(profile.total.samples, all_weight);
-            let mut gain = time.gain_without(&lines.concat(), scale);
-            gain.estimate = gain
-                .estimate
-                .map(|estimate| estimate * share_lost_to_handovers(&lines));
-            findings.push(finding(profile, contention, lines, evidence, gain));
-        }
-    }
-    findings
+/// A runtime that spins on memory of its own is waiting for work, which no layout would change.
+fn is_at_barrier(profile: &Profile, spin: &Sample) -> bool {
+    let is_in_runtime = |stack| {
+        let innermost = profile.stacks.frames(stack).next();
+        innermost.is_some_and(|frame| is_parallel_runtime(&frame.module))
+    };
+    let object = &profile.objects[profile.object_of(spin)];
+    let is_programs = match object.kind {
+        ObjectKind::Heap => !is_in_runtime(object.stack),
+        _ => object.variable().is_some(),
+    };
+    is_in_runtime(spin.stack) && !is_programs
 }
 
 fn weight<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> u64 {
     saturating_sum(samples.into_iter().map(|sample| sample.weight))
 }
 
+fn samples_of<'a>(line: LineSamples<'a>) -> impl Iterator<Item = &'a Sample> {
+    line.iter().map(|seen| seen.sample)
+}
+
 fn count_handovers(line: LineSamples) -> usize {
-    let is_handover = |pair: &&[&Sample]| {
+    let is_handover = |pair: &&[LineSample]| {
+        let earlier = pair[0].sample;
+        let later = pair[1].sample;
         // Threads that share a CPU share its cache too.
-        let is_same_cpu = pair[0].cpu.is_some() && pair[0].cpu == pair[1].cpu;
-        pair[0].thread != pair[1].thread
+        let is_same_cpu = earlier.cpu.is_some() && earlier.cpu == later.cpu;
+        earlier.thread != later.thread
             && !is_same_cpu
-            && pair[1].time.since(pair[0].time) < HANDOVER_NS
+            && later.time.since(earlier.time) < HANDOVER_NS
     };
     line.windows(2).filter(is_handover).count()
 }
 
 fn may_be_contended(line: LineSamples) -> bool {
     line.len() as u64 >= ENOUGH_SAMPLES
-        && line.iter().filter(|sample| sample.write).count() >= FEWEST_WRITES
+        && samples_of(line).filter(|sample| sample.write).count() >= FEWEST_WRITES
         && count_handovers(line) >= FEWEST_HANDOVERS / 2
 }
 
@@ -145,7 +182,8 @@ fn share_lost_to_handovers(lines: &[LineSamples]) -> f64 {
     let mut samples = 0;
     let mut lost = 0;
     for line in lines {
-        let threads: Frequencies<ThreadId> = line.iter().map(|sample| (sample.thread, 1)).collect();
+        let threads: Frequencies<ThreadId> =
+            samples_of(line).map(|sample| (sample.thread, 1)).collect();
         let visits = threads.total_weight() - threads.top_weight();
         samples += threads.total_weight();
         lost += (2 * visits).min(count_handovers(line) as u64);
@@ -176,7 +214,7 @@ impl WriteCounts {
 /// very addresses that it writes.
 fn shared_bytes(line: LineSamples) -> SharedBytes {
     let mut writers = WriteCounts::default();
-    for write in line.iter().filter(|sample| sample.write) {
+    for write in samples_of(line).filter(|sample| sample.write) {
         writers.add(write.thread);
     }
 
@@ -185,7 +223,7 @@ fn shared_bytes(line: LineSamples) -> SharedBytes {
         sample.write || (most_writes_went_unseen && writers.by_thread.contains_key(&sample.thread))
     };
     let mut writers_by_address: BTreeMap<Address, WriteCounts> = BTreeMap::new();
-    for sample in line.iter().filter(|sample| may_write_there(sample)) {
+    for sample in samples_of(line).filter(|sample| may_write_there(sample)) {
         writers_by_address
             .entry(sample.address)
             .or_default()
@@ -193,7 +231,7 @@ fn shared_bytes(line: LineSamples) -> SharedBytes {
     }
 
     let mut suffering = Frequencies::default();
-    for sample in line {
+    for sample in samples_of(line) {
         let has_rivals = |writes: &WriteCounts| writes.are_partly_by_others(sample.thread);
         if writers_by_address
             .get(&sample.address)
@@ -210,33 +248,58 @@ fn shared_bytes(line: LineSamples) -> SharedBytes {
 /// Tells whether most sampled writes are the only one to their address. By Good and Turing's rule,
 /// most of all the writes are then to addresses at which none was sampled.
 fn are_writes_scattered(line: LineSamples) -> bool {
-    let writes = line.iter().filter(|sample| sample.write);
+    let writes = samples_of(line).filter(|sample| sample.write);
     let by_address: Frequencies<Address> = writes.map(|write| (write.address, 1)).collect();
     let all = by_address.total_weight();
     let lone = by_address.by_value().filter(|&(_, count)| count == 1);
     2 * lone.count() as u64 > all
 }
 
+/// Returns `None` if the lines have too small a share of the samples to matter.
 fn finding(
     profile: &Profile,
+    time: &RunTime,
     contention: Contention,
-    mut lines: Vec<LineSamples>,
-    evidence: Proportion,
-    gain: Gain,
-) -> Finding {
-    lines.sort_by_cached_key(|line| Reverse((weight(line.iter().copied()), line[0].address)));
-    let busiest = lines[0];
-    let contended = ContendedLines {
-        count: lines.len(),
-        busiest: CacheLine::of(profile, busiest[0]).start,
-        uses: usual_uses(profile, busiest),
+    group: &LineGroup,
+) -> Option<Finding> {
+    let on_lines = group.samples.concat();
+    let spins: Vec<&Sample> = on_lines
+        .iter()
+        .filter(|seen| seen.is_spin)
+        .map(|seen| seen.sample)
+        .collect();
+    let samples: Vec<&Sample> = on_lines.iter().map(|seen| seen.sample).collect();
+    let accesses_weight = weight(profile.windows());
+    let evidence = Proportion {
+        part: weight(samples.iter().copied()),
+        whole: accesses_weight.saturating_add(weight(spins.iter().copied())),
+        observed: (profile.windows().len() + spins.len()) as u64,
     };
+    let noticeable_share = match contention.bytes {
+        SharedBytes::Different => NOTICEABLE_FALSE_SHARING,
+        SharedBytes::Same => NOTICEABLE_TRUE_SHARING,
+    };
+    if evidence.share() < noticeable_share {
+        return None;
+    }
 
+    // The windows of a long run are only a part of it.
+    let scale = share(profile.total.samples, accesses_weight);
+    let mut gain = time.gain_without(&samples, scale);
+    let lost_share = share_lost_to_handovers(&group.samples);
+    gain.estimate = gain.estimate.map(|estimate| estimate * lost_share);
+
+    let lines = group.lines.iter();
+    let busiest = lines.max_by_key(|line| (line.total().all(), line.address))?;
+    let contended = ContendedLines {
+        count: group.lines.len(),
+        busiest: busiest.clone(),
+    };
     let mut advice = Vec::new();
     let detail = match contention.bytes {
         SharedBytes::Same => FindingDetail::TrueSharing(contended),
         SharedBytes::Different => {
-            advice.push(Advice::Pad);
+            advice.push(Advice::Pad(padding_for(profile, busiest)));
             FindingDetail::FalseSharing(contended)
         }
     };
@@ -247,29 +310,5 @@ fn finding(
         evidence,
         gain: Some(gain),
     };
-    Finding::new(profile, conclusion, lines.concat())
-}
-
-/// Returns what each thread mostly does in a line, the busiest thread first.
-fn usual_uses(profile: &Profile, line: LineSamples) -> Vec<LineUse> {
-    let mut uses_by_thread: BTreeMap<ThreadId, Frequencies<LineUse>> = BTreeMap::new();
-    for sample in line {
-        let line_use = LineUse {
-            thread: sample.thread,
-            offset: sample.address.0 % LINE_BYTES,
-            is_write: sample.write,
-            frame: profile.stacks.user_frame(sample.stack),
-        };
-        uses_by_thread
-            .entry(sample.thread)
-            .or_default()
-            .add(line_use, sample.weight);
-    }
-
-    let mut threads: Vec<Frequencies<LineUse>> = uses_by_thread.into_values().collect();
-    threads.sort_by_cached_key(|uses| Reverse(uses.total_weight()));
-    threads
-        .iter()
-        .filter_map(Frequencies::most_frequent)
-        .collect()
+    Some(Finding::new(profile, conclusion, samples))
 }

@@ -62,6 +62,7 @@ fn sample(step: u64, touch: Touch, block_bytes: u64, topology: &Topology) -> Sam
     let cpu_node = Some(NodeId(touch.thread as u16));
     let page_node = Some(NodeId(0));
     Sample {
+        typed_access: Default::default(),
         time: Time(step * 500_000),
         weight: touch.weight,
         thread: ThreadId(touch.thread as u32),

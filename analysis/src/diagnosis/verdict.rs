@@ -5,6 +5,7 @@
 //! remote, tiered, cached or unknown, and its `known()` sums the first three.
 
 use super::advice::Advice;
+use super::cache_lines::ContendedLine;
 use super::finding::{Finding, Topic};
 use super::gain::{Gain, RunTime};
 use super::grouping::{Group, Shortage, find_shortage, group_objects};
@@ -12,6 +13,7 @@ use super::overload::{OtherFindings, find_overloaded_node};
 use super::pattern::Pattern;
 use super::promise::notable_phases;
 use super::remedy::{Proposal, all_accesses, propose};
+use super::sparse_use::find_sparse_use;
 use super::usage::ObjectUsage;
 use super::{cold, placement, reallocation, sharing};
 use crate::counting::{ENOUGH_SAMPLES, Proportion};
@@ -36,6 +38,8 @@ pub struct Diagnosis {
     pub findings: Vec<Finding>,
     /// The objects that may be misplaced, if they have too few samples to tell and might matter.
     pub shortage: Option<Shortage>,
+    /// The cache lines that threads fight over, the busiest first. A prediction has none.
+    pub contended_lines: Vec<ContendedLine>,
     /// The seats and fixes that the advice amounts to.
     pub(crate) proposal: Proposal,
     verdicts: BTreeMap<ObjectIndex, Verdict>,
@@ -89,7 +93,14 @@ impl Diagnosis {
         let profile = view.profile;
         let time = RunTime::new(view);
         let mut diagnosis = Diagnosis::of_placement(view, &time, |_, _| true);
-        diagnosis.add_findings(view, sharing::find_contended_lines(profile, &time));
+        let contended = sharing::find_contended_lines(profile, &time);
+        // Packing the fields that threads write would only bring more of them into one line.
+        let sparse = find_sparse_use(view, |object| {
+            let mut parts = contended.lines.iter().flat_map(|line| &line.parts);
+            diagnosis.verdict(object).cache_resident || parts.any(|part| part.object == object)
+        });
+        diagnosis.contended_lines = contended.lines;
+        diagnosis.add_findings(view, contended.findings.into_iter().chain(sparse));
         diagnosis.add_findings(view, reallocation::find_reallocated(view));
 
         // What was measured has exact totals, which replace the sums over kept samples. In
@@ -239,6 +250,7 @@ impl Diagnosis {
             nodes: view.nodes,
             places: weighted_places(&view.accesses),
             findings: Vec::new(),
+            contended_lines: Vec::new(),
             shortage,
             proposal,
             verdicts: verdicts(view, &usages, &groups),
@@ -331,7 +343,7 @@ impl Verdict {
                 self.cache_resident = false;
             }
             Topic::TrueSharing => self.cache_resident = false,
-            Topic::OverloadedNode | Topic::Reallocated | Topic::Cold => {}
+            Topic::OverloadedNode | Topic::SparseUse | Topic::Reallocated | Topic::Cold => {}
         }
     }
 

@@ -9,6 +9,7 @@ use super::running::running_process;
 use crate::analysis::Analysis;
 use crate::counting::Frequencies;
 use memprof_plan::site::SEPARATOR;
+use memprof_plan::variable::name_of_part;
 use memprof_plan::{MappedKind, RuleSubject, RunningPart};
 use memprof_profile::{MachineCall, Object, ObjectIndex, ObjectKind, ObjectSource};
 use memprof_trace::ProcessId;
@@ -156,7 +157,10 @@ impl<'a> SubjectNamer<'a> {
         let profile = self.analysis.profile;
         let details = profile.objects[index].details();
         if let Some(symbol) = &details.symbol {
-            return Ok(RuleSubject::Variable(symbol.clone()));
+            return Ok(RuleSubject::Variable(match &details.part_of_symbol {
+                Some(bytes) => name_of_part(symbol, bytes),
+                None => symbol.clone(),
+            }));
         }
 
         let sites: BTreeSet<String> = details
@@ -225,17 +229,41 @@ impl<'a> SubjectNamer<'a> {
     /// Writes a site with the fewest calls that tell it from every other object's, since those
     /// survive the most rebuilds. `calls` are innermost first, and the outer ones are dropped.
     fn site_text(&self, index: ObjectIndex, calls: &[MachineCall]) -> String {
-        // A wrapper that has one caller today may have more in the next run.
-        let mut length = self.count_wrappers(index) + 1;
-        while length < calls.len() && self.matches_another(index, &calls[..length]) {
-            length += 1;
-        }
-
         let mut texts = Vec::new();
-        for call in calls.iter().take(length) {
-            texts.push(format!("{}+{:#x}", call.symbol, call.offset));
+        for call in self.telling_calls(index, calls) {
+            texts.push(if call.is_interpreted {
+                format!("{}:{}", call.symbol, call.offset)
+            } else {
+                format!("{}+{:#x}", call.symbol, call.offset)
+            });
         }
         texts.join(SEPARATOR)
+    }
+
+    fn telling_calls<'c>(&self, index: ObjectIndex, calls: &'c [MachineCall]) -> &'c [MachineCall] {
+        let fewest = |calls: &'c [MachineCall], least: usize| {
+            let mut prefixes = (least..=calls.len()).map(|length| &calls[..length]);
+            prefixes.find(|prefix| !self.matches_another(index, prefix))
+        };
+        let Some(own_line) = self.python_line(index, calls) else {
+            // A wrapper that has one caller today may have more in the next run.
+            return fewest(calls, self.count_wrappers(index) + 1).unwrap_or(calls);
+        };
+        // The script's own lines outlast an upgrade of its packages, whose calls come before them.
+        fewest(&calls[own_line..], 1)
+            .or_else(|| fewest(calls, own_line + 1))
+            .unwrap_or(calls)
+    }
+
+    /// Returns the position among `calls` of the line that an object is named for, if it is Python.
+    fn python_line(&self, index: ObjectIndex, calls: &[MachineCall]) -> Option<usize> {
+        let profile = self.analysis.profile;
+        let site = profile.stacks.frame(profile.objects[index].site?);
+        calls.iter().position(|call| {
+            call.is_interpreted
+                && site.file_name() == Some(&call.symbol)
+                && site.source.line.map(u64::from) == Some(call.offset)
+        })
     }
 
     /// Tells whether another object has a site with all of these calls. Only the sites that have

@@ -30,6 +30,6 @@ pub(crate) use cache::{LINE_BYTES, is_cache_resident, peak_bytes};
 pub(crate) use crew::Post;
 pub(crate) use flow::Flow;
 pub use huge_pages::HugePageSetting;
-pub use phases::{PhaseKind, PhaseName, is_openmp_runtime};
+pub use phases::{PhaseKind, PhaseName};
 pub(crate) use phases::{by_phase, shortest_stretch_ns};
 pub(crate) use view::NodeView;

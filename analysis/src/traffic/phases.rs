@@ -7,7 +7,7 @@
 
 use super::access::{Access, frequencies_of, weight_of};
 use crate::counting::Frequencies;
-use memprof_profile::{Frame, FrameId, Profile};
+use memprof_profile::{Frame, FrameId, Profile, is_openmp_runtime};
 use memprof_trace::StackId;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -20,8 +20,6 @@ const SECOND_NS: u64 = 1_000_000_000;
 const LONGER_THAN_CHANCE: usize = 12;
 /// A phase is named for the innermost function that this share of its accesses were made in.
 const NEARLY_ALL: f64 = 0.8;
-/// The file names of the OpenMP runtimes of GCC, LLVM and Intel start with these.
-const OPENMP_RUNTIMES: [&str; 3] = ["libgomp", "libomp", "libiomp"];
 /// A program's work begins below these.
 const ENTRY_POINTS: [&str; 3] = ["_start", "main", "MAIN__"];
 
@@ -205,11 +203,6 @@ fn kind_of(access: &Access, work: &Work) -> PhaseKind {
     } else {
         PhaseKind::Serial
     }
-}
-
-/// Tells whether a library, given by its file name, is an OpenMP runtime.
-pub fn is_openmp_runtime(module: &str) -> bool {
-    OPENMP_RUNTIMES.iter().any(|name| module.starts_with(name))
 }
 
 fn work_of(profile: &Profile, stack: StackId) -> Work {

@@ -14,7 +14,7 @@ use memprof_trace::joined::{
     FaultSite, JoinedInstance, JoinedRecord, JoinedSample, ObjectKey, OriginKind, PageOwner,
     PlacingFault, SampleSubject, SharedHome,
 };
-use memprof_trace::sample::{Access, AccessOutcome, Fault, Task};
+use memprof_trace::sample::{Access, AccessOutcome, AddressEvidence, DataAccess, Fault, Task};
 use memprof_trace::snapshot::PendingAccess;
 use memprof_trace::{Address, StackId, Time};
 
@@ -54,7 +54,7 @@ impl Attribution<'_> {
         let mut must_wait = false;
         sample.subject = match access.outcome {
             AccessOutcome::NoAddress => SampleSubject::NoAddress,
-            AccessOutcome::Waiting => SampleSubject::Waiting,
+            AccessOutcome::Waiting | AccessOutcome::Spinning(_) => SampleSubject::Waiting,
             AccessOutcome::Data(data) => {
                 let occupant = self.occupant(data.address);
                 must_wait = occupant.may_become_block;
@@ -67,13 +67,45 @@ impl Attribution<'_> {
                 }
             }
         };
-        sample.stack = self.process.space.stack(&access.stack, self.catalog);
+        sample.stack = self.process.stack(&access.stack, self.catalog);
+        if let Some(frame) = access.large_frame
+            && let Some(code) = self.process.outermost_location(&access.stack)
+        {
+            self.catalog.output.push(JoinedRecord::LargeFrame {
+                time: sample.time,
+                thread: sample.thread,
+                code,
+                frame,
+            });
+        }
+        if let AccessOutcome::Spinning(address) = access.outcome {
+            self.spin(sample, address);
+        }
         if must_wait {
             let pending = PendingAccess::Sample(sample);
             self.process.hold_for_next_block(pending, self.catalog);
         } else {
             self.process.pass_on(sample, self.catalog);
         }
+    }
+
+    /// Passes on what a waiting thread was reading. That counts in no total of accesses.
+    fn spin(&mut self, mut sample: JoinedSample, address: Address) {
+        let instance = self.occupant(address).instance;
+        sample.subject = SampleSubject::Data {
+            data: DataAccess {
+                address,
+                is_exact: true,
+                write: false,
+                evidence: AddressEvidence::Upcoming,
+                page_node: None,
+            },
+            instance,
+            first_touch: None,
+            holder: None,
+            shared: self.shared_home(address),
+        };
+        self.catalog.output.push(JoinedRecord::Spin(sample));
     }
 
     /// Attributes one page fault, and remembers it as the one that placed its page. A record whose
@@ -86,7 +118,7 @@ impl Attribution<'_> {
             return;
         }
         let thread = self.process.thread(task.tid, self.now, self.catalog);
-        let stack = self.process.space.stack(&fault.stack, self.catalog);
+        let stack = self.process.stack(&fault.stack, self.catalog);
         let occupant = self.occupant(fault.address);
 
         if fault.kind.is_counted() {
@@ -101,6 +133,12 @@ impl Attribution<'_> {
                 raced_until: None,
             };
             self.note_placement(fault, placing, settled);
+        } else if self.process.space.heap.find(fault.address.0).is_none() {
+            self.catalog.output.push(JoinedRecord::FaultOutsideBlocks {
+                thread,
+                address: fault.address,
+                stack,
+            });
         }
 
         let space = &self.process.space;

@@ -6,7 +6,9 @@
 
 use super::segments::Segments;
 use memprof_trace::joined::{CodeLocation, JoinedRecord, Origin, OriginKind};
+use memprof_trace::log::event::INTERPRETED_FRAME;
 use memprof_trace::sample::{Module, Note};
+use memprof_trace::symbols::SourceFrame;
 use memprof_trace::{ModuleId, OriginId, ProcessId, StackId, ThreadId, Tid, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::hash_map::Entry;
@@ -63,23 +65,15 @@ pub struct Catalog {
     origins: Numbering<Origin>,
     pool_origins: FxHashSet<OriginId>,
     named_ranges: FxHashSet<OriginId>,
+    interpreted_lines: FxHashSet<u64>,
     thread_count: u32,
     warnings: FxHashSet<String>,
-}
-
-/// One file has many paths, so a module is known by its build id where it has one.
-fn module_key(module: &Module) -> Vec<u8> {
-    if module.build_id.is_empty() {
-        module.path.as_bytes().to_vec()
-    } else {
-        module.build_id.clone()
-    }
 }
 
 impl Catalog {
     /// Returns the id of an executable or a library.
     pub fn module(&mut self, module: Module) -> ModuleId {
-        let key = module_key(&module);
+        let key = module.identity().to_vec();
         let announce = |_: &_| self.output.push(JoinedRecord::Module(module));
         ModuleId(self.modules.number(key, announce))
     }
@@ -89,6 +83,19 @@ impl Catalog {
         let announce = |_: &_| self.output.push(JoinedRecord::Stack { caller, location });
         // Id 0 is the empty stack.
         StackId(self.stacks.number((caller, location), announce) + 1)
+    }
+
+    /// Announces the line of an interpreted program that has this key, unless that is known.
+    pub fn interpreted_line(&mut self, key: u64, line: impl FnOnce() -> SourceFrame) {
+        if self.interpreted_lines.insert(key) {
+            let record = JoinedRecord::InterpretedLine(key, Box::new(line()));
+            self.output.push(record);
+        }
+    }
+
+    /// Tells whether a frame of a logged stack is the key of such a line.
+    pub fn is_interpreted_line(&self, frame: u64) -> bool {
+        frame & INTERPRETED_FRAME != 0 && self.interpreted_lines.contains(&frame)
     }
 
     /// Returns the id of a source of objects.
@@ -159,11 +166,14 @@ impl Catalog {
     /// Takes in a record that an earlier join made, so that numbering goes on from there.
     pub fn restore(&mut self, record: &JoinedRecord) {
         match record {
-            JoinedRecord::Module(module) => self.modules.restore(module_key(module)),
+            JoinedRecord::Module(module) => self.modules.restore(module.identity().to_vec()),
             JoinedRecord::Stack { caller, location } => self.stacks.restore((*caller, *location)),
             JoinedRecord::Origin(origin) => {
                 self.note_kind(OriginId(self.origins.count), origin.kind);
                 self.origins.restore(origin.clone());
+            }
+            JoinedRecord::InterpretedLine(key, _) => {
+                self.interpreted_lines.insert(*key);
             }
             JoinedRecord::Thread { .. } => self.thread_count = self.thread_count.wrapping_add(1),
             JoinedRecord::Note(_, Note::Warning(text) | Note::Incomplete(text)) => {

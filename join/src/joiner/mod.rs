@@ -6,6 +6,7 @@
 
 mod attribution;
 mod blocks;
+mod call_stacks;
 mod catalog;
 mod census;
 mod claimed_mapping;

@@ -8,12 +8,11 @@ use super::catalog::Catalog;
 use super::ledger::Ledger;
 use super::ranges::Ranges;
 use super::segments::Segments;
-use memprof_trace::joined::{CodeLocation, JoinedInstance, ObjectKey, OriginKind, PlacingFault};
-use memprof_trace::log::TRUNCATED_FRAME;
+use memprof_trace::joined::{JoinedInstance, ObjectKey, OriginKind, PlacingFault};
 use memprof_trace::machine::PageSize;
 use memprof_trace::sample::LoadedModule;
 use memprof_trace::snapshot::{KernelMapping, LiveBlock, PlacedModule, SharedView};
-use memprof_trace::{Address, ModuleId, OriginId, StackId, Time};
+use memprof_trace::{Address, ModuleId, OriginId, Time};
 use std::ops::Range;
 
 /// What one process has where. The layers are listed from the innermost.
@@ -94,43 +93,6 @@ impl AddressSpace {
     pub fn is_profiler(&self, address: u64) -> bool {
         let module = self.modules.get(address);
         module.is_some_and(|module| module.is_profiler)
-    }
-
-    /// Returns the id of a call stack that is given as an instruction and then return addresses.
-    pub fn stack(&self, frames: &[u64], catalog: &mut Catalog) -> StackId {
-        let Some((&instruction, return_addresses)) = frames.split_first() else {
-            return StackId::default();
-        };
-        let mut stack = StackId::default();
-        for &address in return_addresses.iter().rev() {
-            stack = self.add_call(stack, address, catalog);
-        }
-        self.add_frame(stack, instruction, instruction, catalog)
-    }
-
-    /// Returns the stack that is `caller` with one more call, which is given by its return address.
-    pub fn add_call(&self, caller: StackId, return_address: u64, catalog: &mut Catalog) -> StackId {
-        // The call itself is the instruction before the one that it returns to.
-        let instruction = return_address.wrapping_sub(1);
-        self.add_frame(caller, return_address, instruction, catalog)
-    }
-
-    /// Leaves out the profiler's own frames. `as_recorded` is the frame before any adjustment,
-    /// which may be the mark of a stack that was too deep and not an address.
-    fn add_frame(
-        &self,
-        caller: StackId,
-        as_recorded: u64,
-        instruction: u64,
-        catalog: &mut Catalog,
-    ) -> StackId {
-        let location = match self.modules.get(instruction) {
-            Some(module) if module.is_profiler => return caller,
-            Some(module) => CodeLocation::Module(module.id, instruction.wrapping_sub(module.bias)),
-            None if as_recorded == TRUNCATED_FRAME => CodeLocation::Truncated,
-            None => CodeLocation::Anonymous,
-        };
-        catalog.stack(caller, location)
     }
 
     /// Finds what holds `address`, in the innermost layer that has anything there.

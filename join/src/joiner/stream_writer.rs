@@ -15,6 +15,7 @@ use memprof_trace::log::event::{HeapEvent, RareEvent, StackSlot};
 use memprof_trace::log::{MAX_STACK_DEPTH, STACK_SLOTS};
 use memprof_trace::sample::{LoadedModule, Module};
 use memprof_trace::snapshot::{FreedBlock, LiveBlock};
+use memprof_trace::symbols::SourceFrame;
 use memprof_trace::{Address, OriginId, StackId, ThreadId, Time};
 use std::ops::Range;
 
@@ -75,6 +76,17 @@ impl StreamWriter<'_> {
     pub fn rare_event(&mut self, event: RareEvent) {
         match event {
             RareEvent::Stack { slot, kept, frames } => self.define_stack(slot, kept, frames),
+            RareEvent::InterpretedLine {
+                key,
+                function,
+                file,
+                line,
+            } => self.catalog.interpreted_line(key, || SourceFrame {
+                function: Some(text(function)),
+                file: Some(text(file)),
+                line: (line > 0).then_some(line),
+                ..SourceFrame::default()
+            }),
             RareEvent::OwnAllocator => self.process.program.has_own_allocator = true,
             RareEvent::Exec => self.process.tried_exec = true,
             RareEvent::Exit(usage) => self.process.usage = Some(usage),
@@ -169,8 +181,9 @@ impl StreamWriter<'_> {
         let room = MAX_STACK_DEPTH.saturating_sub(depths.len());
         let (frames, _) = frames.as_chunks();
         for &frame in frames.iter().rev().take(room) {
-            let space = &self.process.space;
-            stack = space.add_call(stack, u64::from_le_bytes(frame), self.catalog);
+            stack = self
+                .process
+                .add_call(stack, u64::from_le_bytes(frame), self.catalog);
             depths.push(stack);
         }
 

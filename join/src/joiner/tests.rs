@@ -144,6 +144,7 @@ impl TwinJoin {
                 }),
             };
             let access = Access {
+                large_frame: None,
                 stack: vec![7],
                 period: 1,
                 outcome: AccessOutcome::Data(data),

@@ -9,7 +9,8 @@ use toml::Spanned;
 
 /// A site is a chain of calls that leads to an allocation. A rule chooses its blocks by sites.
 const HOW_TO_WRITE_A_SITE: &str = "write calls as symbols, innermost first, as in \
-    \"make_table+0x12 < main\"; C++ and Rust names stay mangled";
+    \"make_table+0x12 < main\"; C++ and Rust names stay mangled, and a line of Python is \
+    a file's name without its folder, as in \"model.py:12\"";
 
 /// The reason why a file could not be read as a plan.
 #[derive(Debug, thiserror::Error)]
@@ -171,7 +172,10 @@ pub enum PlanProblem {
     #[error("`{0}` is not a call; {HOW_TO_WRITE_A_SITE}")]
     NotACall(String),
     /// The variable's name cannot be a symbol.
-    #[error("give the variable's symbol as `nm` prints it, still mangled")]
+    #[error(
+        "give the variable's symbol as `nm` prints it, still mangled; for only some of its bytes, \
+         add them as in \"grid_[0..8000]\""
+    )]
     NotASymbol,
 
     /// The value of `min_size` is not a size.

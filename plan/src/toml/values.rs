@@ -141,7 +141,7 @@ pub(super) fn sites(value: &Spanned<Value>) -> Result<Vec<String>, Mistake> {
 /// Reads `variable`.
 pub(super) fn symbol(value: &Spanned<String>) -> Result<String, Mistake> {
     let symbol = value.get_ref().trim();
-    if !site::is_symbol(symbol) {
+    if crate::variable::NamedVariable::parse(symbol).is_none() {
         return Err(PlanProblem::NotASymbol.at(value));
     }
     Ok(symbol.to_owned())

@@ -1,6 +1,6 @@
 //! What runs when the loader has loaded this library, and when the process exits normally.
 
-use super::{bootstrap, cpp, interposition, processes, thread_creation, thread_names};
+use super::{bootstrap, cpp, extensions, interposition, processes, thread_creation, thread_names};
 use crate::log::{file, folder};
 use crate::placement::{mappings, retention, rules, treatment};
 use crate::process::{lifecycle, size_limits, threads};
@@ -24,6 +24,9 @@ extern "C" fn on_load() {
     ensure_started();
     resolve_real_functions();
     interposition::detect_own_allocator();
+    if !interposition::has_own_allocator() {
+        extensions::install();
+    }
     // While blocks are kept, even a small allocation that fails must be seen and tried again.
     if !retention::is_in_force() {
         size_limits::pass_small_calls_through(rules::min_size());

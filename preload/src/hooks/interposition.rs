@@ -1,9 +1,11 @@
-//! Finds out whether the program's calls reach our hooks, and takes back a hook that is not wanted.
+//! Finds out whether the program's calls reach our hooks, takes back a hook that is not wanted,
+//! and puts in those that are not exported.
 //!
-//! Both use the loader's symbol tables and its lock, so they are only for the constructor.
+//! These use the loader's symbol tables and its lock, so they are only for the constructor.
 
 use crate::runtime::arch::{self, PAGE_BYTES};
 use crate::runtime::{next, sys};
+use crate::stack::dynamic::Symbol;
 use crate::stack::elf::LoadedElf;
 use crate::stack::modules;
 use core::ffi::CStr;
@@ -11,6 +13,11 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use libc::{Dl_info, Elf64_Sym};
 use object::elf::SHN_UNDEF;
+
+unsafe extern "C" {
+    /// The linker puts this at the start of this library.
+    static __ehdr_start: u8;
+}
 
 static HAS_OWN_ALLOCATOR: AtomicBool = AtomicBool::new(false);
 
@@ -33,12 +40,8 @@ pub fn reaches_our_hook(name: &CStr) -> bool {
 
     // An executable that takes a function's address has an undefined symbol for it, at a stub that
     // leads to us.
-    if let Some(symbol) = DynamicSymbol::at(function) {
-        // SAFETY: the symbol is in a module that stays loaded.
-        let section = unsafe { (*symbol.entry).st_shndx };
-        if section == SHN_UNDEF {
-            return true;
-        }
+    if symbol_at(function).is_some_and(|symbol| symbol.st_shndx == SHN_UNDEF) {
+        return true;
     }
     modules::same_module(function, address_in_this_library())
 }
@@ -48,74 +51,77 @@ pub fn reaches_our_hook(name: &CStr) -> bool {
 ///
 /// If that cannot be done the hook stays, and passes its calls on.
 pub fn withdraw(name: &CStr) {
-    let Some(symbol) = own_export(name) else {
-        return;
-    };
-    // SAFETY: the entry is in this library's own table.
-    let value = unsafe { &raw mut (*symbol.entry).st_value };
-    let page = arch::round_down_to_page(value as usize);
-
-    // SAFETY: the page is private and holds no code, and it stays readable throughout.
-    unsafe {
-        if sys::protect(page, PAGE_BYTES, libc::PROT_READ | libc::PROT_WRITE).is_err() {
-            return;
-        }
+    if let Some(own) = LoadedElf::of_library(&raw const __ehdr_start as u64)
+        && let Some(symbol) = name.to_str().ok().and_then(|name| own.exported(name))
+    {
         // The loader passes over a symbol whose value is 0.
-        value.write_volatile(0);
-        // A page that stays writable does no harm.
-        _ = sys::protect(page, PAGE_BYTES, libc::PROT_READ);
+        set_value(own, symbol, 0);
     }
 }
 
-/// Returns the symbol to which `name` binds, if that is ours and lies in a read-only segment.
-fn own_export(name: &CStr) -> Option<DynamicSymbol> {
-    let symbol = DynamicSymbol::at(next::find_symbol(libc::RTLD_DEFAULT, name)?)?;
-    let module = LoadedElf::of_library(symbol.module_start)?;
+/// Has whatever is bound to one of a module's symbols from now on get `hook` instead.
+pub fn redirect(module: LoadedElf, symbol: &Symbol, hook: u64) {
+    set_value(module, symbol, hook.wrapping_sub(module.bias));
+}
 
-    let is_ours = module
-        .extent()
-        .contains(&(address_in_this_library() as u64));
-    if !is_ours || !module.is_read_only(symbol.entry as u64) {
-        return None;
+/// Goes through what the other modules have been bound to in `provider`, and puts in any hook that
+/// `hook_for` has for such a function.
+pub fn rebind(provider: LoadedElf, hook_for: impl Fn(u64) -> Option<u64>) {
+    let provided = provider.extent();
+    let others = modules::known().filter(|module| module.extent() != provided);
+    for module in others.filter_map(|module| module.elf()) {
+        for word in module.bound_words().filter(|word| word.is_multiple_of(8)) {
+            // SAFETY: the loader has written the word, which is aligned and in a loaded module.
+            let function = unsafe { (word as *const u64).read_volatile() };
+            if provided.contains(&function)
+                && let Some(hook) = hook_for(function)
+            {
+                overwrite(module, word, hook);
+            }
+        }
     }
-    Some(symbol)
+}
+
+fn set_value(module: LoadedElf, symbol: &Symbol, value: u64) {
+    overwrite(module, &raw const symbol.st_value as u64, value);
+}
+
+/// Changes a word that the loader uses in a module. If that cannot be done, it stays as it is.
+fn overwrite(module: LoadedElf, word: u64, value: u64) {
+    let Some(protection) = module.protection_at(word) else {
+        return;
+    };
+    let page = arch::round_down_to_page(word as usize);
+    // SAFETY: the page is private, and all that could be done with it before still can throughout.
+    unsafe {
+        if sys::protect(page, PAGE_BYTES, protection | libc::PROT_WRITE).is_err() {
+            return;
+        }
+        (word as *mut u64).write_volatile(value);
+        // A page that stays writable does no harm.
+        _ = sys::protect(page, PAGE_BYTES, protection);
+    }
 }
 
 fn address_in_this_library() -> usize {
     address_in_this_library as *const () as usize
 }
 
-/// A function's entry in the symbol table that the loader uses.
-struct DynamicSymbol {
-    entry: *mut Elf64_Sym,
-    /// Where the module that has the table is loaded.
-    module_start: u64,
-}
+/// Returns the entry of the function at this address, in the symbol table that the loader uses.
+fn symbol_at(function: usize) -> Option<&'static Elf64_Sym> {
+    const RTLD_DL_SYMENT: i32 = 1;
 
-impl DynamicSymbol {
-    fn at(function: usize) -> Option<DynamicSymbol> {
-        const RTLD_DL_SYMENT: i32 = 1;
-
-        let mut info = MaybeUninit::<Dl_info>::uninit();
-        let mut entry = core::ptr::null_mut();
-        // SAFETY: it writes at most one `Dl_info` and one pointer.
-        let found = unsafe {
-            libc::dladdr1(
-                function as *const _,
-                info.as_mut_ptr(),
-                &mut entry,
-                RTLD_DL_SYMENT,
-            )
-        };
-        if found == 0 || entry.is_null() {
-            return None;
-        }
-
-        // SAFETY: the call has succeeded, and so has written it.
-        let info = unsafe { info.assume_init() };
-        Some(DynamicSymbol {
-            entry: entry.cast(),
-            module_start: info.dli_fbase as u64,
-        })
-    }
+    let mut info = MaybeUninit::<Dl_info>::uninit();
+    let mut entry = core::ptr::null_mut();
+    // SAFETY: it writes at most one `Dl_info` and one pointer.
+    let found = unsafe {
+        libc::dladdr1(
+            function as *const _,
+            info.as_mut_ptr(),
+            &mut entry,
+            RTLD_DL_SYMENT,
+        )
+    };
+    // SAFETY: the entry is null, or is in a module that stays loaded.
+    unsafe { entry.cast::<Elf64_Sym>().as_ref() }.filter(|_| found != 0)
 }

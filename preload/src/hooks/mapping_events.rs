@@ -40,7 +40,7 @@ pub fn log_map(
 
     ensure_started();
     threads::with_stream(|stream| {
-        let stack = Some(stream.stack_slot(arch::current_frame()));
+        let stack = Some(stream.slot_for_memory(arch::current_frame(), length));
         stream.log(&RareEvent::Map {
             start,
             length,

@@ -14,6 +14,7 @@ use crate::runtime::arch::{self, round_up_to_page};
 use crate::runtime::next::{BRK, MMAP, MREMAP, MUNMAP, SBRK, SHMAT, SHMDT, forward};
 use crate::runtime::text::FixedText;
 use crate::runtime::{sys, this_thread};
+use crate::stack::modules;
 use core::ffi::{c_int, c_void};
 use core::ops::Range;
 use libc::{MAP_FAILED, off_t};
@@ -53,8 +54,8 @@ extern "C" fn mmap(
             else call_directly(libc::SYS_mmap, arguments) as *mut c_void
         )
     });
-    if start == MAP_FAILED {
-        return MAP_FAILED;
+    if start == MAP_FAILED || (flags & libc::MAP_FIXED != 0 && is_in_module(start)) {
+        return start;
     }
 
     if flags & libc::MAP_ANONYMOUS != 0 {
@@ -139,6 +140,9 @@ extern "C" fn mremap(
     if let Some(former) = &placed {
         placed_mappings::after_remap(former, pages_from(new, new_length));
     }
+    if flags & libc::MREMAP_FIXED != 0 && is_in_module(new) {
+        return new;
+    }
     // `Remapped` tells readers that this is still the object that was just logged as unmapped.
     let kind = if unmaps_old {
         MapKind::Remapped
@@ -220,6 +224,12 @@ fn call_with_retry<T: Copy + PartialEq>(failure: T, real: impl Fn() -> T) -> T {
     }
     let attempt = move || Some(real()).filter(|&result| result != failure);
     retention::retry_with_nothing_kept(attempt).unwrap_or(failure)
+}
+
+/// A program that wants huge pages for its code or its variables maps a copy of them over the
+/// original. That is still the module, and no new object.
+fn is_in_module(address: *mut c_void) -> bool {
+    modules::containing(address as u64).is_some()
 }
 
 fn log_break_moved(old: *mut c_void, new: *mut c_void) {

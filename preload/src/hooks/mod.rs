@@ -11,6 +11,7 @@ mod annotations;
 mod bootstrap;
 mod constructor;
 mod cpp;
+mod extensions;
 mod heap;
 mod heap_calls;
 mod heap_events;

@@ -1,6 +1,6 @@
 //! What the hook for realloc does around the real call: log the block, and let a plan follow it.
 
-use super::heap_events::{self, NewBlock};
+use super::heap_events;
 use super::{bootstrap, heap_calls};
 use crate::placement::retention::{self, BlockClass, BlockForm};
 use crate::placement::rules::{self, MatchedRules};
@@ -17,25 +17,51 @@ use memprof_trace::log::event::RareEvent;
 /// Does what realloc does, for `caller`. The block must not be the bootstrap arena's.
 #[inline(always)]
 pub fn resize(old: *mut c_void, size: usize, caller: Caller) -> *mut c_void {
-    let min_planned = rules::min_size();
-    if min_planned != rules::NO_BLOCK_MATCHES && mapping_table::may_have_named_ranges() {
-        named_ranges::before_block_goes(old as usize);
-    }
-    if min_planned != rules::NO_BLOCK_MATCHES
-        && (size >= min_planned || block_table::may_be_tracked(old as usize))
-        && !this_thread::is_in_allocator()
-    {
+    if is_planned(old, size) {
         return resize_under_plan(old, size, caller);
     }
-    call_and_log(old, size, caller)
+    call_and_log(realloc(old, size), old, size, caller)
+}
+
+/// Does the same for a function of the allocator's own, which `real` calls. That may ask for
+/// anything, so the block is not retained.
+pub fn resize_by(real: impl Resize, old: *mut c_void, size: usize, caller: Caller) -> *mut c_void {
+    if !is_planned(old, size) {
+        return call_and_log(real, old, size, caller);
+    }
+    let treatment = Treatment::when_resized(old as usize, size, rules_at(caller, size));
+    resize_by_allocator(real, &treatment, None, old, size, caller)
+}
+
+/// A call that resizes a block, and returns it or null.
+pub trait Resize: Fn() -> *mut c_void + Copy {}
+
+impl<F: Fn() -> *mut c_void + Copy> Resize for F {}
+
+/// Ends any named ranges in the block, and returns whether a plan may have more to do with it.
+#[inline(always)]
+fn is_planned(old: *mut c_void, size: usize) -> bool {
+    let min_planned = rules::min_size();
+    if min_planned == rules::NO_BLOCK_MATCHES {
+        return false;
+    }
+    if mapping_table::may_have_named_ranges() {
+        named_ranges::before_block_goes(old as usize);
+    }
+    (size >= min_planned || block_table::may_be_tracked(old as usize))
+        && !this_thread::is_in_allocator()
 }
 
 #[inline(always)]
-fn call_and_log(old: *mut c_void, size: usize, caller: Caller) -> *mut c_void {
+fn call_and_log(real: impl Resize, old: *mut c_void, size: usize, caller: Caller) -> *mut c_void {
     // The old block is logged as freed before the call, because afterwards another thread may have
     // its address.
     let is_free_logged = heap_events::log_free(old);
-    let new = call_realloc(old, size);
+    let new = if size == 0 {
+        heap_events::call_allocator_once(real)
+    } else {
+        heap_events::call_allocator(real)
+    };
 
     if new.is_the_programs() {
         heap_events::log_if_large(new.address, size, caller);
@@ -46,12 +72,15 @@ fn call_and_log(old: *mut c_void, size: usize, caller: Caller) -> *mut c_void {
 }
 
 #[inline(always)]
-fn call_realloc(old: *mut c_void, size: usize) -> NewBlock {
-    let real = move || forward!(REALLOC(old, size), else bootstrap_realloc(old, size));
-    if size == 0 {
-        heap_events::call_allocator_once(real)
+fn realloc(old: *mut c_void, size: usize) -> impl Resize {
+    move || forward!(REALLOC(old, size), else bootstrap_realloc(old, size))
+}
+
+fn rules_at(caller: Caller, size: usize) -> MatchedRules {
+    if size >= rules::min_size() {
+        sites::rules_for(caller.frame(), size)
     } else {
-        heap_events::call_allocator(real)
+        MatchedRules::default()
     }
 }
 
@@ -73,11 +102,7 @@ fn bootstrap_realloc(old: *mut c_void, size: usize) -> *mut c_void {
 
 #[inline(never)]
 fn resize_under_plan(old: *mut c_void, size: usize, caller: Caller) -> *mut c_void {
-    let at_call = if size >= rules::min_size() {
-        sites::rules_for(caller.frame(), size)
-    } else {
-        MatchedRules::default()
-    };
+    let at_call = rules_at(caller, size);
     let treatment = Treatment::when_resized(old as usize, size, at_call);
     let class = retention::rule_of(old as usize)
         .filter(|rule| rule.takes(size))
@@ -89,7 +114,14 @@ fn resize_under_plan(old: *mut c_void, size: usize, caller: Caller) -> *mut c_vo
     {
         return new;
     }
-    resize_by_allocator(&treatment, class.as_ref(), old, size, caller)
+    resize_by_allocator(
+        realloc(old, size),
+        &treatment,
+        class.as_ref(),
+        old,
+        size,
+        caller,
+    )
 }
 
 /// Resizes a block that a `retain` rule is for, in place or into a kept block, if it can.
@@ -133,6 +165,7 @@ fn resize_without_allocator(
 
 #[inline(never)]
 fn resize_by_allocator(
+    real: impl Resize,
     treatment: &Treatment,
     class: Option<&BlockClass>,
     old: *mut c_void,
@@ -143,7 +176,7 @@ fn resize_by_allocator(
     // its address.
     let former_loan = retention::before_resize(old as usize);
     let former_treatment = treatment::before_resize(old as usize, size);
-    let new = call_and_log(old, size, caller);
+    let new = call_and_log(real, old, size, caller);
 
     if has_failed(new, size) {
         former_treatment.restore();

@@ -2,7 +2,7 @@
 //!
 //! A rule names its objects by *sites*. A site is a list of calls, innermost first, such as
 //! `make_table+0x12 < main`. It matches a stack that has all of those calls in that order, with any
-//! others between them.
+//! others between them. The frames of Python count as lying outside all the native ones.
 
 use super::functions::{self, FunctionOffset};
 use super::mapped_memory::MappedMemory;
@@ -10,6 +10,8 @@ use super::rules;
 use super::rules::{ActiveRule, MatchedRules};
 use crate::process::threads;
 use crate::runtime::permanent_list::PermanentList;
+use crate::runtime::text::PATH_BYTES;
+use crate::stack::python;
 use memprof_plan::compiled::CompiledSubject;
 use memprof_plan::site;
 use memprof_unwind::FrameRegisters;
@@ -26,6 +28,8 @@ struct SiteTable {
     sites: &'static [RuleSite],
     /// The sorted hashes of the names of all their functions.
     names: &'static [u64],
+    /// Some of those are names of Python files.
+    has_python: bool,
 }
 
 struct RuleSite {
@@ -113,6 +117,9 @@ fn rules_among(
     threads::with_stream_for_unwinding(|stream| {
         count = find_named_frames(stream.frames(caller), table.names, &mut buffer);
     });
+    if table.has_python {
+        count += find_python_frames(table.names, buffer.get_mut(count..).unwrap_or_default());
+    }
     let named_frames = buffer.get(..count).unwrap_or_default();
 
     for frame in named_frames {
@@ -143,6 +150,30 @@ fn find_named_frames(stack: &[u64], names: &[u64], found: &mut [FunctionOffset])
     count
 }
 
+/// Does as [`find_named_frames`] does for this thread's frames of Python.
+// It is kept out of line so that its caller's frame holds no path.
+#[inline(never)]
+fn find_python_frames(names: &[u64], found: &mut [FunctionOffset]) -> usize {
+    let named = python::frames().filter_map(|frame| {
+        let path = frame.file.to_utf8::<PATH_BYTES>();
+        let name = python_file_hash(path.bytes().rsplit(|&byte| byte == b'/').next()?);
+        names.binary_search(&name).ok()?;
+        let offset = frame.line().into();
+        Some(FunctionOffset { name, offset })
+    });
+    let mut count = 0;
+    for (place, frame) in found.iter_mut().zip(named) {
+        *place = frame;
+        count += 1;
+    }
+    count
+}
+
+/// A file must not be taken for a function of the same name.
+fn python_file_hash(file_name: &[u8]) -> u64 {
+    !functions::name_hash(file_name)
+}
+
 /// Reads the sites of all the rules. Returns false if there is no memory for them.
 pub fn prepare(rules: &'static [ActiveRule]) -> bool {
     let Some(table) = read_table(rules) else {
@@ -155,6 +186,9 @@ fn read_table(rules: &'static [ActiveRule]) -> Option<SiteTable> {
     let texts = rules.iter().flat_map(|rule| rule.spec.sites.lines());
     let site_count = texts.clone().count();
     let call_count = texts.clone().flat_map(calls_of).count();
+
+    let mut all_calls = texts.clone().flat_map(site::calls).flatten();
+    let has_python = all_calls.any(|call| call.is_interpreted);
 
     let mut calls = PermanentList::with_capacity(call_count)?;
     let mut names = PermanentList::with_capacity(call_count)?;
@@ -180,13 +214,21 @@ fn read_table(rules: &'static [ActiveRule]) -> Option<SiteTable> {
 
     let sites = sites.into_slice();
     sites.sort_unstable_by_key(RuleSite::innermost);
-    Some(SiteTable { sites, names })
+    Some(SiteTable {
+        sites,
+        names,
+        has_python,
+    })
 }
 
 fn calls_of(site_text: &str) -> impl Iterator<Item = WantedCall> {
     // The plan was checked before it was compiled, so every call can be read.
     site::calls(site_text).flatten().map(|call| WantedCall {
-        name: functions::name_hash(call.symbol.as_bytes()),
+        name: if call.is_interpreted {
+            python_file_hash(call.symbol.as_bytes())
+        } else {
+            functions::name_hash(call.symbol.as_bytes())
+        },
         offset: call.offset,
     })
 }

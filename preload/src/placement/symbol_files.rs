@@ -1,6 +1,6 @@
 //! Reads the symbols of a loaded module from its file, since the full table is not in memory.
 
-use crate::runtime::sys;
+use crate::runtime::sys::MappedFile;
 use crate::stack::modules::ModuleTableEntry;
 use core::ops::Range;
 use object::NativeEndian;
@@ -26,7 +26,7 @@ pub fn for_each_symbol(
     let Some(elf) = module.elf() else {
         return;
     };
-    let Some(file) = MappedModuleFile::open(module) else {
+    let Some(file) = module.open_file().and_then(|file| MappedFile::new(&file)) else {
         return;
     };
     let Some(table) = fullest_table(file.bytes()) else {
@@ -57,32 +57,5 @@ fn fullest_table(file: &[u8]) -> Option<SymbolTable<'_, NativeHeader>> {
     match sections.symbols(NativeEndian, file, SHT_SYMTAB) {
         Ok(full) if !full.is_empty() => Some(full),
         _ => sections.symbols(NativeEndian, file, SHT_DYNSYM).ok(),
-    }
-}
-
-/// The whole of a module's file, mapped for reading until this is dropped.
-struct MappedModuleFile {
-    start: usize,
-    length: usize,
-}
-
-impl MappedModuleFile {
-    fn open(module: &ModuleTableEntry) -> Option<MappedModuleFile> {
-        let file = module.open_file()?;
-        let length = file.length().ok()?;
-        let start = file.map_for_reading(length).ok()?;
-        Some(MappedModuleFile { start, length })
-    }
-
-    fn bytes(&self) -> &[u8] {
-        // SAFETY: the mapping has this length, and lasts as long as `self`.
-        unsafe { core::slice::from_raw_parts(self.start as *const u8, self.length) }
-    }
-}
-
-impl Drop for MappedModuleFile {
-    fn drop(&mut self) {
-        // SAFETY: nothing borrows the bytes any more.
-        unsafe { sys::unmap(self.start, self.length) };
     }
 }

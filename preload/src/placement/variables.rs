@@ -5,19 +5,20 @@ use super::symbol_files;
 use super::treatment::Treatment;
 use crate::runtime::permanent_list::PermanentList;
 use crate::stack::modules;
+use memprof_plan::variable::NamedVariable;
 use object::elf::STT_OBJECT;
 
 #[derive(Clone, Copy)]
 struct VariableRule {
-    symbol: &'static [u8],
+    variable: NamedVariable<'static>,
     rule: &'static ActiveRule,
 }
 
 /// Does to each variable what its rules say.
 pub fn treat_all(rules: &'static [ActiveRule]) {
     let named = rules.iter().filter_map(|rule| {
-        let symbol = rule.spec.variable?.as_bytes();
-        Some(VariableRule { symbol, rule })
+        let variable = NamedVariable::parse(rule.spec.variable?)?;
+        Some(VariableRule { variable, rule })
     });
     let Some(by_symbol) = PermanentList::collect(named) else {
         return;
@@ -25,24 +26,33 @@ pub fn treat_all(rules: &'static [ActiveRule]) {
     if by_symbol.is_empty() {
         return;
     }
-    by_symbol.sort_unstable_by_key(|named| named.symbol);
+    by_symbol.sort_unstable_by_key(|named| named.variable);
 
     for module in modules::known() {
         symbol_files::for_each_symbol(module, STT_OBJECT, |name, extent| {
-            let treatment = Treatment::by(rules_for(by_symbol, name));
-            treatment.apply_to_variable(extent.start as usize..extent.end as usize);
+            let own = rules_for(by_symbol, name);
+            for of_part in own.chunk_by(|one, other| one.variable == other.variable) {
+                treat(of_part, extent.clone());
+            }
         });
     }
 }
 
-fn rules_for(by_symbol: &[VariableRule], symbol: &[u8]) -> MatchedRules {
-    let name = symbol_files::without_version(symbol);
-    let first = by_symbol.partition_point(|named| named.symbol < name);
-
+/// `rules` are all for the same bytes of the symbol at `addresses`.
+fn treat(rules: &[VariableRule], addresses: core::ops::Range<u64>) {
     let mut matched = MatchedRules::default();
-    let from_first = by_symbol.iter().skip(first);
-    for named in from_first.take_while(|named| named.symbol == name) {
+    for named in rules {
         matched.add(named.rule);
     }
-    matched
+    if let Some(first) = rules.first() {
+        let part = first.variable.within(addresses);
+        Treatment::by(matched).apply_to_variable(part.start as usize..part.end as usize);
+    }
+}
+
+fn rules_for<'a>(by_symbol: &'a [VariableRule], symbol: &[u8]) -> &'a [VariableRule] {
+    let name = symbol_files::without_version(symbol);
+    let first = by_symbol.partition_point(|named| named.variable.symbol.as_bytes() < name);
+    let end = by_symbol.partition_point(|named| named.variable.symbol.as_bytes() <= name);
+    by_symbol.get(first..end).unwrap_or_default()
 }

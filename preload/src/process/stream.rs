@@ -2,6 +2,7 @@
 
 use crate::log::writer::ChunkWriter;
 use crate::stack::cache::StackCache;
+use crate::stack::interpreter;
 use core::ffi::c_void;
 use memprof_trace::log::event::{RareEvent, StackSlot};
 use memprof_trace::{Address, Tid};
@@ -70,6 +71,13 @@ impl LogStream {
         self.stacks.slot(frame, &mut self.writer)
     }
 
+    /// Returns the slot of a stack that asks for `size` bytes, with any frames of Python.
+    #[inline(always)]
+    pub fn slot_for_memory(&mut self, frame: FrameRegisters, size: u64) -> StackSlot {
+        self.stacks
+            .slot_for_memory(frame, size as usize, &mut self.writer)
+    }
+
     /// Returns the return addresses from `frame` outward.
     pub fn frames(&mut self, frame: FrameRegisters) -> &[u64] {
         self.stacks.frames(frame, &mut self.writer)
@@ -89,6 +97,9 @@ impl LogStream {
         size: u64,
         frame: FrameRegisters,
     ) -> bool {
+        if size as usize >= interpreter::min_size() {
+            return false;
+        }
         let Some(stack) = self.stacks.known_slot(frame) else {
             return false;
         };
@@ -103,7 +114,7 @@ impl LogStream {
 
     /// Logs an allocation by the function whose frame is `frame`.
     pub fn log_allocation(&mut self, address: Address, size: u64, frame: FrameRegisters) {
-        let stack = self.stack_slot(frame);
+        let stack = self.slot_for_memory(frame, size);
         self.writer.log_allocation(address, size, stack);
     }
 

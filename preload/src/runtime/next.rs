@@ -4,7 +4,7 @@
 //! `dlsym` finds it, but takes the loader's lock and may itself call malloc. So start-up looks
 //! every function up, and no hook has to afterwards. The one exception is a `new` that fails.
 
-use super::{sys, this_thread};
+use super::{arch, sys, this_thread};
 use core::ffi::{CStr, c_int, c_void};
 use core::marker::PhantomData;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -87,7 +87,7 @@ fn look_up(name: &CStr, cache: &AtomicUsize) -> Option<usize> {
     if is_in_dlsym.replace(true) {
         return None;
     }
-    let address = find_symbol(libc::RTLD_NEXT, name);
+    let address = find_symbol(libc::RTLD_NEXT, name).map(|found| or_debugging_version(name, found));
     is_in_dlsym.set(false);
     cache.store(address.unwrap_or(MISSING), Relaxed);
 
@@ -99,12 +99,42 @@ fn look_up(name: &CStr, cache: &AtomicUsize) -> Option<usize> {
     address
 }
 
+/// glibc's debugging malloc has only symbols with an explicit version, which `dlsym` passes over on
+/// its way to the C library's. This returns that one's function where a program would get it.
+fn or_debugging_version(name: &CStr, found: usize) -> usize {
+    let Some(version) = arch::version_of_heap_function(name) else {
+        return found;
+    };
+    // SAFETY: the handle is a pseudo-handle, and both texts are C strings.
+    let versioned =
+        quietly(|| unsafe { libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), version.as_ptr()) });
+    // Another allocator's function has no version at all, and `dlvsym` may pass over that.
+    let is_in_libc =
+        || module_of(found) == module_of(libc::gnu_get_libc_version as *const () as usize);
+    versioned
+        .filter(|&other| other != found && is_in_libc())
+        .unwrap_or(found)
+}
+
+/// Returns where the module that has this address is loaded, or 0.
+fn module_of(address: usize) -> usize {
+    // SAFETY: zero is valid for every field.
+    let mut info: libc::Dl_info = unsafe { core::mem::zeroed() };
+    // SAFETY: it writes at most one `Dl_info`.
+    unsafe { libc::dladdr(address as *const c_void, &mut info) };
+    info.dli_fbase as usize
+}
+
 /// Calls `dlsym`, but leaves no error for the program's `dlerror` and no block in its recording.
 pub fn find_symbol(handle: *mut c_void, name: &CStr) -> Option<usize> {
+    // SAFETY: the handle is a pseudo-handle or came from `dlopen`, and the name is a C string.
+    quietly(|| unsafe { libc::dlsym(handle, name.as_ptr()) })
+}
+
+fn quietly(look_up: impl FnOnce() -> *mut c_void) -> Option<usize> {
     let _not_logged = this_thread::enter_allocator();
     sys::keeping_errno(|| {
-        // SAFETY: the handle is a pseudo-handle or came from `dlopen`, and the name is a C string.
-        let address = unsafe { libc::dlsym(handle, name.as_ptr()) };
+        let address = look_up();
         if !address.is_null() {
             return Some(address as usize);
         }

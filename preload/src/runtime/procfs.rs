@@ -5,24 +5,55 @@ use super::text::{PATH_BYTES, PathText};
 use core::ffi::{CStr, c_char};
 use core::ops::ControlFlow;
 use memprof_trace::machine::BootId;
+use std::sync::OnceLock;
 
 /// The link that leads to the program's executable, even after that has been deleted.
-pub const EXECUTABLE_LINK: &CStr = c"/proc/self/exe";
+const EXECUTABLE_LINK: &CStr = c"/proc/self/exe";
 /// The size of a buffer for [`host_name`]: the longest name, and a newline.
 pub const HOST_NAME_BYTES: usize = 65;
 
-/// Returns the file name of the program's executable, in `buffer`. It is empty if it is not known.
+/// Returns the program's path if it was started by naming it to the loader, as in `ld.so ./app`.
+/// The kernel then takes the loader for the executable.
+fn path_given_to_loader() -> Option<&'static PathText> {
+    /// It is first asked for during start-up, which one thread runs, so nothing ever waits on it.
+    static PATH: OnceLock<Option<PathText>> = OnceLock::new();
+
+    let find = || {
+        // SAFETY: the call has no preconditions.
+        let has_separate_loader = unsafe { libc::getauxval(libc::AT_BASE) } != 0;
+        let invoked = invoked_path().filter(|_| !has_separate_loader)?;
+        Some(PathText::absolute(invoked.to_bytes()))
+    };
+    PATH.get_or_init(find).as_ref()
+}
+
+fn invoked_path() -> Option<&'static CStr> {
+    // SAFETY: the call has no preconditions.
+    let invoked = unsafe { libc::getauxval(libc::AT_EXECFN) } as *const c_char;
+    // SAFETY: the kernel or the loader has put a C string there, which lasts as long as the process.
+    (!invoked.is_null()).then(|| unsafe { CStr::from_ptr(invoked) })
+}
+
+/// Returns a path by which the program's executable can be opened.
+pub fn executable() -> &'static CStr {
+    path_given_to_loader().map_or(EXECUTABLE_LINK, PathText::c_str)
+}
+
+/// Returns the path of the program's executable, perhaps in `buffer`. It is empty if not known.
+pub fn executable_path(buffer: &mut [u8]) -> &[u8] {
+    match path_given_to_loader() {
+        Some(path) => path.bytes(),
+        None => sys::read_link(EXECUTABLE_LINK, buffer),
+    }
+}
+
+/// Returns the last part of [`executable_path`].
 pub fn executable_name(buffer: &mut [u8]) -> &[u8] {
-    file_name(sys::read_link(EXECUTABLE_LINK, buffer))
+    file_name(executable_path(buffer))
 }
 
 /// Returns the name of the link by which the program was invoked, or else that of its executable.
 pub fn program_name(buffer: &mut [u8]) -> &[u8] {
-    // SAFETY: the call has no preconditions.
-    let invoked = unsafe { libc::getauxval(libc::AT_EXECFN) } as *const c_char;
-    // SAFETY: the kernel has put a C string there, which lasts as long as the process.
-    let invoked = (!invoked.is_null()).then(|| unsafe { CStr::from_ptr(invoked) });
-
     // A script is not its interpreter, and the links in /proc say nothing of a program.
     let is_telling = |path: &&CStr| {
         let bytes = path.to_bytes();
@@ -30,7 +61,7 @@ pub fn program_name(buffer: &mut [u8]) -> &[u8] {
             && !bytes.starts_with(b"/proc/")
             && !bytes.starts_with(b"/dev/fd/")
     };
-    match invoked.filter(is_telling) {
+    match invoked_path().filter(is_telling) {
         Some(path) => file_name(path.to_bytes()),
         None => executable_name(buffer),
     }
@@ -45,13 +76,13 @@ pub fn program_is_called(name: &[u8]) -> bool {
     if program_name(&mut buffer) == name {
         return true;
     }
-    let path = sys::read_link(EXECUTABLE_LINK, &mut buffer);
+    let path = executable_path(&mut buffer);
     let folder = path.strip_suffix(file_name(path)).unwrap_or_default();
     file_name(path) == name || is_executable_itself(PathText::concat(&[folder, name]).c_str())
 }
 
 fn is_executable_itself(path: &CStr) -> bool {
-    let executable = sys::identity_of_path(EXECUTABLE_LINK);
+    let executable = sys::identity_of_path(executable());
     executable.is_ok() && sys::identity_of_path(path) == executable
 }
 

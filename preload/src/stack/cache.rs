@@ -7,10 +7,11 @@
 //! The methods that take a writer may log to it what a reader will need: a new stack, or a module
 //! that is on one for the first time.
 
+use super::hash::mix;
 use super::memo::StackMemo;
 use super::slots::SlotTable;
-use super::unloading;
 use super::walk::StackWalker;
+use super::{interpreter, python_stacks, unloading};
 use crate::log::writer::ChunkWriter;
 use crate::runtime::this_thread;
 use memprof_trace::log::event::StackSlot;
@@ -27,6 +28,8 @@ pub struct StackCache {
     walker: StackWalker,
     slots: SlotTable,
     memo: StackMemo,
+    /// The working space for a stack that has frames of Python.
+    merged: [u64; MAX_STACK_DEPTH],
 }
 
 impl StackCache {
@@ -58,6 +61,44 @@ impl StackCache {
             self.memo.remember(vacancy, evidence, slot);
         }
         slot
+    }
+
+    /// Does as [`Self::slot`] does for the stack that asks for `size` bytes. If those are many, it
+    /// gets any frames of Python too.
+    #[inline(always)]
+    pub fn slot_for_memory(
+        &mut self,
+        frame: FrameRegisters,
+        size: usize,
+        writer: &mut ChunkWriter,
+    ) -> StackSlot {
+        let native = self.slot(frame, writer);
+        if size < interpreter::min_size() {
+            return native;
+        }
+        self.slot_with_python(frame, native, writer)
+    }
+
+    #[inline(never)]
+    fn slot_with_python(
+        &mut self,
+        frame: FrameRegisters,
+        native: StackSlot,
+        writer: &mut ChunkWriter,
+    ) -> StackSlot {
+        let hash = python_stacks::hash_of_frames();
+        python_stacks::warn_if_given_up(writer);
+        let Some(hash) = hash else {
+            return native;
+        };
+        match self.slots.find(mix(hash, native.into())) {
+            Ok(slot) => slot,
+            Err(vacancy) => {
+                self.walk_from_call(frame, writer);
+                let frames = python_stacks::merge(self.walker.frames(), &mut self.merged, writer);
+                self.slots.add(vacancy, frames, writer)
+            }
+        }
     }
 
     /// Returns the return addresses from `frame` outward, without giving them a slot.

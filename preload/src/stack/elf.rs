@@ -2,17 +2,33 @@
 //! mapped them.
 
 use crate::runtime::arch::{self, PAGE_BYTES};
-use crate::runtime::sys;
+use crate::runtime::sys::{self, MappedFile, RawFile};
 use core::ops::Range;
-use libc::{Elf64_Ehdr, Elf64_Phdr};
+use libc::Elf64_Phdr;
 use memprof_unwind::UnwindTables;
+use object::NativeEndian;
+use object::elf::FileHeader64;
+use object::read::elf::FileHeader;
 
 /// An ELF file that is loaded into this process. It must stay loaded while this is in use.
 #[derive(Clone, Copy)]
 pub struct LoadedElf {
     /// What the loader added to the addresses in the file.
     pub bias: u64,
-    headers: &'static [Elf64_Phdr],
+    pub(super) headers: &'static [Elf64_Phdr],
+    /// The headers are a copy, in a mapping of ours that [`Self::release`] gives back.
+    pub(super) is_copy: bool,
+}
+
+/// Returns the program headers of the file whose first bytes these are, if they are among them.
+fn program_headers(file: &[u8]) -> Option<&[Elf64_Phdr]> {
+    let header = FileHeader64::<NativeEndian>::parse(file).ok()?;
+    let headers = header.program_headers(NativeEndian, file).ok()?;
+    let first = headers.as_ptr().cast::<Elf64_Phdr>();
+    // SAFETY: both types are the same plain struct of the ELF format, and this is aligned for it.
+    first
+        .is_aligned()
+        .then(|| unsafe { core::slice::from_raw_parts(first, headers.len()) })
 }
 
 impl LoadedElf {
@@ -24,33 +40,87 @@ impl LoadedElf {
             let count = libc::getauxval(libc::AT_PHNUM) as usize;
             core::slice::from_raw_parts(first, count)
         };
-        LoadedElf { bias, headers }
+        LoadedElf {
+            bias,
+            headers,
+            is_copy: false,
+        }
     }
 
-    /// Returns the library with this bias, or `None` if there is no ELF header there.
-    ///
-    /// A library is linked at address 0, so its header lies at its bias.
+    /// Returns the library with this bias, if its headers are in the page there, as is usual.
     pub fn of_library(bias: u64) -> Option<LoadedElf> {
         if !arch::is_page_aligned(bias as usize) || !sys::is_readable(bias) {
             return None;
         }
         // SAFETY: the page is readable.
-        let header = unsafe { &*(bias as *const Elf64_Ehdr) };
-        if !header.e_ident.starts_with(b"\x7fELF") {
-            return None;
-        }
+        let page = unsafe { core::slice::from_raw_parts(bias as *const u8, PAGE_BYTES) };
+        Some(LoadedElf {
+            bias,
+            headers: program_headers(page)?,
+            is_copy: false,
+        })
+    }
 
-        let offset = header.e_phoff as usize;
-        let count = usize::from(header.e_phnum);
-        let end = offset.saturating_add(count * size_of::<Elf64_Phdr>());
-        if !offset.is_multiple_of(align_of::<Elf64_Phdr>()) || end > PAGE_BYTES {
-            return None;
-        }
+    /// Returns the library with this bias, going by its file. The result must be released.
+    pub fn from_file(bias: u64, file: &RawFile) -> Option<LoadedElf> {
+        let mapped = MappedFile::new(file)?;
+        let in_file = program_headers(mapped.bytes())?;
+        let copy = sys::map_private(size_of_val(in_file))?.cast::<Elf64_Phdr>();
+        // SAFETY: the mapping is new, and has room for just these.
+        let headers = unsafe {
+            copy.as_ptr()
+                .copy_from_nonoverlapping(in_file.as_ptr(), in_file.len());
+            core::slice::from_raw_parts(copy.as_ptr(), in_file.len())
+        };
+        Some(LoadedElf {
+            bias,
+            headers,
+            is_copy: true,
+        })
+    }
 
-        let first = (bias as usize + offset) as *const Elf64_Phdr;
-        // SAFETY: the program headers are aligned, and inside that same page.
-        let headers = unsafe { core::slice::from_raw_parts(first, count) };
-        Some(LoadedElf { bias, headers })
+    /// Gives back any memory of ours that it has.
+    ///
+    /// # Safety
+    /// Neither it nor any copy of it may be used again.
+    pub unsafe fn release(self) {
+        if self.is_copy {
+            // SAFETY: the mapping is its own, and the caller vouches for the rest.
+            unsafe { sys::unmap(self.headers.as_ptr() as usize, size_of_val(self.headers)) };
+        }
+    }
+
+    /// Returns the address of its dynamic section, in which the loader finds its tables.
+    pub fn dynamic_section(self) -> Option<u64> {
+        Some(self.segments(libc::PT_DYNAMIC).next()?.start)
+    }
+
+    /// Returns what the loader has left the page at `address` open to, as flags of `mprotect`.
+    pub fn protection_at(self, address: u64) -> Option<i32> {
+        let mut loaded = self
+            .headers
+            .iter()
+            .filter(|header| header.p_type == libc::PT_LOAD);
+        let flags = loaded
+            .find(|header| self.addresses_of(header).contains(&address))?
+            .p_flags;
+
+        // The loader closes the whole pages of this part to writing, once it has filled them in.
+        let page_of = |address: u64| arch::round_down_to_page(address as usize);
+        let is_closed = |part: Range<u64>| {
+            (page_of(part.start)..page_of(part.end)).contains(&(address as usize))
+        };
+        let is_writable =
+            flags & libc::PF_W != 0 && !self.segments(libc::PT_GNU_RELRO).any(is_closed);
+
+        let mut protection = libc::PROT_READ;
+        if is_writable {
+            protection |= libc::PROT_WRITE;
+        }
+        if flags & libc::PF_X != 0 {
+            protection |= libc::PROT_EXEC;
+        }
+        Some(protection)
     }
 
     /// Returns the addresses from the start of its lowest segment to the end of its highest.
@@ -64,14 +134,6 @@ impl LoadedElf {
             extent.end = extent.end.max(segment.end);
         }
         extent
-    }
-
-    /// Returns whether `address` is in a segment that can be neither written nor executed.
-    pub fn is_read_only(self, address: u64) -> bool {
-        self.headers
-            .iter()
-            .filter(|header| header.p_type == libc::PT_LOAD && header.p_flags == libc::PF_R)
-            .any(|header| self.addresses_of(header).contains(&address))
     }
 
     /// Returns about how much its thread-local variables take in each thread.
@@ -117,7 +179,7 @@ impl LoadedElf {
     }
 
     /// Returns the whole of the loaded segment in which some tables or notes lie.
-    fn loaded_segment_at(self, address: u64) -> Option<&'static [u8]> {
+    pub(super) fn loaded_segment_at(self, address: u64) -> Option<&'static [u8]> {
         let segment = self
             .segments(libc::PT_LOAD)
             .find(|segment| segment.contains(&address))?;

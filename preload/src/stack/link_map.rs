@@ -4,8 +4,9 @@
 //! that a fork can strand.
 
 use super::elf::LoadedElf;
+use crate::runtime::procfs;
+use crate::runtime::sys::{self, RawFile};
 use crate::runtime::text::{PATH_BYTES, PathText};
-use crate::runtime::{procfs, sys};
 use core::ffi::{CStr, c_char, c_int};
 
 /// No more modules than this are looked at, which also ends a walk of a list that is changing.
@@ -65,21 +66,52 @@ impl LinkEntry {
         Some(unsafe { LinkEntry::read(address) })
     }
 
-    /// Returns the module's program headers.
+    /// Returns the module's program headers, which must be released unless they are kept for good.
     pub fn elf(&self) -> Option<LoadedElf> {
-        elf_of(self.address, self.fields.bias)
+        let bias = self.fields.bias;
+        if is_program(self.address) {
+            return Some(LoadedElf::of_program(bias));
+        }
+        let is_this_module =
+            |elf: &LoadedElf| elf.dynamic_section() == Some(self.fields.dynamic_section);
+        if let Some(elf) = LoadedElf::of_library(bias).filter(is_this_module) {
+            return Some(elf);
+        }
+
+        // It is linked at another address than 0, or a tool has moved its headers.
+        let elf = self.elf_from_file()?;
+        if !is_this_module(&elf) {
+            // SAFETY: nothing else has seen it.
+            unsafe { elf.release() };
+            return None;
+        }
+        Some(elf)
+    }
+
+    fn elf_from_file(&self) -> Option<LoadedElf> {
+        // Another thread may be unloading the module, and the kernel reads the name without risk.
+        let file = RawFile::open_unchecked(self.fields.name).ok()?;
+        LoadedElf::from_file(self.fields.bias, &file)
     }
 
     /// Returns the path of the module's file. The module must stay loaded meanwhile.
     pub fn path(&self) -> PathText {
         if is_program(self.address) {
             let mut buffer = [0; PATH_BYTES];
-            return PathText::concat(&[sys::read_link(procfs::EXECUTABLE_LINK, &mut buffer)]);
+            return PathText::concat(&[procfs::executable_path(&mut buffer)]);
         }
 
         // SAFETY: the loader keeps a loaded module's name.
         let name = unsafe { CStr::from_ptr(self.fields.name) }.to_bytes();
-        if name.contains(&b'/') {
+        let descriptor = name
+            .strip_prefix(b"/proc/self/fd/")
+            .or(name.strip_prefix(b"/dev/fd/"));
+        if let Some(descriptor) = descriptor {
+            // To the recorder, such a path would lead to a file of its own.
+            let mut path = PathText::format(format_args!("/proc/{}/fd/", sys::pid()));
+            path.push(descriptor);
+            path
+        } else if name.contains(&b'/') {
             PathText::absolute(name)
         } else {
             // The kernel's own library, the vDSO, has a name but no file.
@@ -93,15 +125,6 @@ pub fn is_program(link_address: u64) -> bool {
     link_address == first_link()
 }
 
-/// Returns the program headers of a module, given the address of its entry and its bias.
-pub fn elf_of(link_address: u64, bias: u64) -> Option<LoadedElf> {
-    if is_program(link_address) {
-        Some(LoadedElf::of_program(bias))
-    } else {
-        LoadedElf::of_library(bias)
-    }
-}
-
 /// Returns each entry. Another thread may be changing the list, so each is probed before it is
 /// read.
 pub fn entries() -> impl Iterator<Item = LinkEntry> {
@@ -109,11 +132,29 @@ pub fn entries() -> impl Iterator<Item = LinkEntry> {
     core::iter::successors(first, |entry| LinkEntry::probe(entry.fields.next)).take(MAX_MODULES)
 }
 
-/// Returns the module that starts nearest below `address`, which is the only one that can hold it.
-pub fn nearest_below(address: u64) -> Option<LinkEntry> {
-    entries()
-        .filter(|entry| entry.fields.bias <= address)
-        .max_by_key(|entry| entry.fields.bias)
+/// Returns the module that holds `address`, with its headers. See [`LinkEntry::elf`].
+pub fn holding(address: u64) -> Option<(LinkEntry, LoadedElf)> {
+    // An entry has one address that is surely in its module, and modules do not overlap.
+    let section = |entry: &LinkEntry| entry.fields.dynamic_section;
+    let above = entries()
+        .filter(|entry| section(entry) >= address)
+        .min_by_key(section);
+    let below = || {
+        entries()
+            .filter(|entry| section(entry) < address)
+            .max_by_key(section)
+    };
+
+    let if_holding = |entry: LinkEntry| {
+        let elf = entry.elf()?;
+        if elf.extent().contains(&address) {
+            return Some((entry, elf));
+        }
+        // SAFETY: nothing else has seen it.
+        unsafe { elf.release() };
+        None
+    };
+    above.and_then(if_holding).or_else(|| if_holding(below()?))
 }
 
 fn first_link() -> u64 {

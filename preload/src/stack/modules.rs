@@ -6,6 +6,7 @@
 //! table, and none locks it.
 
 use super::elf::LoadedElf;
+use super::interpreter;
 pub use super::link_map::MAX_MODULES;
 use super::link_map::{self, LinkEntry};
 use crate::log::writer::ChunkWriter;
@@ -13,7 +14,8 @@ use crate::runtime::procfs;
 use crate::runtime::sys::RawFile;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16, AtomicU64, AtomicUsize};
+use libc::Elf64_Phdr;
 use memprof_trace::Address;
 use memprof_trace::log::event::RareEvent;
 use memprof_unwind::UnwindTables;
@@ -37,6 +39,9 @@ pub struct ModuleTableEntry {
     /// The address of its entry in the loader's list, or [`VACANT`]. Setting it claims the place.
     link_address: AtomicU64,
     bias: AtomicU64,
+    headers: AtomicPtr<Elf64_Phdr>,
+    header_count: AtomicU16,
+    has_copied_headers: AtomicBool,
     start: AtomicU64,
     /// It is written last and cleared first, so a half-filled place holds no address.
     length: AtomicU64,
@@ -47,6 +52,9 @@ impl ModuleTableEntry {
         ModuleTableEntry {
             link_address: AtomicU64::new(VACANT),
             bias: AtomicU64::new(0),
+            headers: AtomicPtr::new(core::ptr::null_mut()),
+            header_count: AtomicU16::new(0),
+            has_copied_headers: AtomicBool::new(false),
             start: AtomicU64::new(0),
             length: AtomicU64::new(0),
         }
@@ -61,7 +69,16 @@ impl ModuleTableEntry {
 
     /// Returns the module's program headers. The module must stay loaded while they are in use.
     pub fn elf(&self) -> Option<LoadedElf> {
-        link_map::elf_of(self.link_address.load(Acquire), self.bias.load(Relaxed))
+        if self.length.load(Acquire) == 0 {
+            return None;
+        }
+        let count = self.header_count.load(Relaxed).into();
+        Some(LoadedElf {
+            bias: self.bias.load(Relaxed),
+            // SAFETY: the place was filled with these, which last as long as the module.
+            headers: unsafe { core::slice::from_raw_parts(self.headers.load(Relaxed), count) },
+            is_copy: self.has_copied_headers.load(Relaxed),
+        })
     }
 
     /// Opens the module's file for reading, if it can. The module must not be unloaded meanwhile.
@@ -71,7 +88,7 @@ impl ModuleTableEntry {
             return None;
         }
         if link_map::is_program(link_address) {
-            return RawFile::open(procfs::EXECUTABLE_LINK, libc::O_RDONLY).ok();
+            return RawFile::open(procfs::executable(), libc::O_RDONLY).ok();
         }
 
         // SAFETY: the loader keeps a loaded module's entry.
@@ -81,7 +98,12 @@ impl ModuleTableEntry {
 
     /// Gives the place up, once the module has been unloaded.
     pub(super) fn vacate(&self) {
+        let elf = self.elf();
         self.length.store(0, Release);
+        if let Some(elf) = elf {
+            // SAFETY: only a thread with the module's code on its stack would use the headers.
+            unsafe { elf.release() };
+        }
         self.link_address.store(VACANT, Release);
     }
 
@@ -101,6 +123,9 @@ impl ModuleTableEntry {
     fn fill(&self, elf: LoadedElf) {
         let extent = elf.extent();
         self.bias.store(elf.bias, Relaxed);
+        self.headers.store(elf.headers.as_ptr().cast_mut(), Relaxed);
+        self.header_count.store(elf.headers.len() as u16, Relaxed);
+        self.has_copied_headers.store(elf.is_copy, Relaxed);
         self.start.store(extent.start, Relaxed);
         self.length
             .store(extent.end.saturating_sub(extent.start), Release);
@@ -161,11 +186,7 @@ pub fn unwind_tables_at(
         return module.elf()?.unwind_tables();
     }
 
-    let entry = link_map::nearest_below(instruction)?;
-    let elf = entry.elf()?;
-    if !elf.extent().contains(&instruction) {
-        return None;
-    }
+    let (entry, elf) = link_map::holding(instruction)?;
     add(&entry, elf, writer);
     elf.unwind_tables()
 }
@@ -183,6 +204,7 @@ fn add(entry: &LinkEntry, elf: LoadedElf, writer: &mut ChunkWriter) {
         end: Address(extent.end),
         bias: elf.bias,
     });
+    interpreter::notice(elf, writer);
 
     for (index, module) in TABLE.iter().enumerate() {
         if module.try_claim(entry.address) {

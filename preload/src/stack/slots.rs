@@ -25,6 +25,12 @@ pub struct SlotTable {
     hashes: [u64; STACK_SLOTS],
 }
 
+/// Where in the table a stack that was not found belongs.
+pub struct SlotVacancy {
+    hash: u64,
+    index: usize,
+}
+
 impl SlotTable {
     /// Returns whether the table must be cleared before another stack is added.
     pub fn is_full(&self) -> bool {
@@ -33,19 +39,36 @@ impl SlotTable {
 
     /// Returns the slot of a stack, whose frames are innermost first. The table must not be full.
     pub fn find_or_log(&mut self, frames: &[u64], writer: &mut ChunkWriter) -> StackSlot {
-        let hash = nonzero(frames.iter().fold(0, |hash, &frame| mix(hash, frame)));
+        let hash = frames.iter().fold(0, |hash, &frame| mix(hash, frame));
+        match self.find(hash) {
+            Ok(slot) => slot,
+            Err(vacancy) => self.add(vacancy, frames, writer),
+        }
+    }
 
+    /// Returns the slot of the stack that has this hash, or else where it belongs.
+    pub fn find(&self, hash: u64) -> Result<StackSlot, SlotVacancy> {
+        let hash = nonzero(hash);
         let mut index = (hash >> u32::BITS) as usize % STACK_SLOTS;
         while self.hashes[index] != VACANT {
             if self.hashes[index] == hash {
-                return index as StackSlot;
+                return Ok(index as StackSlot);
             }
             index = (index + 1) % STACK_SLOTS;
         }
+        Err(SlotVacancy { hash, index })
+    }
 
-        self.hashes[index] = hash;
+    /// Logs a stack that [`Self::find`] has just failed to find, and returns its slot.
+    pub fn add(
+        &mut self,
+        vacancy: SlotVacancy,
+        frames: &[u64],
+        writer: &mut ChunkWriter,
+    ) -> StackSlot {
+        self.hashes[vacancy.index % STACK_SLOTS] = vacancy.hash;
         self.used += 1;
-        let slot = index as StackSlot;
+        let slot = vacancy.index as StackSlot;
         self.log(slot, frames, writer);
         slot
     }

@@ -2,7 +2,7 @@
 //! other code may be loaded at the same addresses.
 
 use super::modules::ModuleTableEntry;
-use super::rule_cache;
+use super::{interpreter, rule_cache};
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{AcqRel, Acquire};
 
@@ -16,6 +16,7 @@ pub fn generation() -> u32 {
 
 /// Forgets a library that has been unloaded, and starts a new generation.
 pub fn forget_module(module: &ModuleTableEntry) {
+    interpreter::forget_if_in(module.extent());
     module.vacate();
     // The rules go first, so that no stack of the new generation is unwound by an old rule.
     rule_cache::clear();

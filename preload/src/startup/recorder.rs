@@ -114,7 +114,8 @@ fn spawn(header: LogHeader, folder: &PathText) -> Result<(), LaunchFailure> {
 
 /// Looks for `memprof` beside this library, and in the `bin` folder next to the library's own.
 fn find_near_library() -> Option<PathText> {
-    let library = link_map::nearest_below(find_near_library as *const () as u64)?.path();
+    let (entry, _) = link_map::holding(find_near_library as *const () as u64)?;
+    let library = entry.path();
     let folder_length = match library.bytes().iter().rposition(|&byte| byte == b'/') {
         Some(last_slash) => last_slash + 1,
         None => 0,

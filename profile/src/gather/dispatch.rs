@@ -24,10 +24,21 @@ impl Gatherer<'_> {
             JoinedRecord::Stack { caller, location } => {
                 let stacks = &mut self.draft.profile.stacks;
                 self.translation.add_stack(caller, location, stacks);
-                if let Some(planning) = &mut self.planning {
-                    planning.add_stack(caller, location);
-                }
             }
+            // Its text comes with the other names.
+            JoinedRecord::InterpretedLine(..) => {}
+            JoinedRecord::Spin(sample) => self.add_spin(&sample),
+            JoinedRecord::LargeFrame {
+                time,
+                thread,
+                code,
+                frame,
+            } => self.add_large_frame(self.since_start(time), thread, code, frame),
+            JoinedRecord::FaultOutsideBlocks {
+                thread,
+                address,
+                stack,
+            } => self.add_fault_outside_blocks(thread, address, stack),
             JoinedRecord::Process { pid, start } => self.add_process(pid, start),
             JoinedRecord::ProcessEnd(end) => self.end_process(end),
             JoinedRecord::Thread {
@@ -85,6 +96,7 @@ impl Gatherer<'_> {
         self.finish_tasks();
         self.finish_notes();
         self.finish_censuses();
+        self.finish_unseen_heaps();
         if let Some(planning) = self.planning.take() {
             planning.finish(&self.translation, &mut self.draft.profile, self.run.machine);
         }
@@ -106,7 +118,9 @@ impl Gatherer<'_> {
         let kept = self.keeper.finish();
         profile.samples = kept.spread;
         profile.windows = kept.windows;
+        profile.spins = kept.spins;
         profile.instances = kept.instances;
+        profile.types.types = self.translation.names.types().clone();
         profile.runs.push(self.run);
         self.draft
     }

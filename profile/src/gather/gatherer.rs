@@ -7,8 +7,10 @@ use super::planning::PlanningFacts;
 use super::positions::PositionSorter;
 use super::recent_faults::RecentFaults;
 use super::recent_heaps::RecentHeaps;
+use super::stack_arrays::StackArrays;
 use super::survey::TaskSurvey;
 use super::translation::Translation;
+use super::unseen_heaps::UnseenHeaps;
 use crate::draft::Draft;
 use crate::filter::Filter;
 use crate::keep::SampleKeeper;
@@ -79,6 +81,8 @@ pub struct Gatherer<'a> {
     pub(super) recent_heaps: RecentHeaps,
     pub(super) censuses: CensusTotals,
     pub(super) live_bytes: LiveBytes,
+    pub(super) stack_arrays: StackArrays,
+    pub(super) unseen_heaps: UnseenHeaps,
     /// The latest thread of each running process that has had each tid.
     pub(super) threads_by_tid: FxHashMap<ProcessId, FxHashMap<Tid, ThreadId>>,
     pub(super) filter: &'a Filter,
@@ -117,6 +121,8 @@ impl<'a> Gatherer<'a> {
             recent_heaps: RecentHeaps::default(),
             censuses: CensusTotals::default(),
             live_bytes: LiveBytes::default(),
+            stack_arrays: StackArrays::default(),
+            unseen_heaps: UnseenHeaps::default(),
             threads_by_tid: FxHashMap::default(),
             draft: Draft::default(),
             filter: &context.options.filter,

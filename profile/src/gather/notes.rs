@@ -1,9 +1,10 @@
 //! Sums the notes, which are facts about a whole run, and adds the warnings that follow from them.
 
 use super::gatherer::Gatherer;
-use crate::model::add_to;
+use crate::model::{BareModule, add_to};
 use memprof_trace::Time;
 use memprof_trace::sample::{Note, Source};
+use memprof_trace::symbols::NameDetail;
 
 /// This stands as the end of a pause until its real end, or that of the recording, is known.
 const STILL_PAUSED: Time = Time(u64::MAX);
@@ -74,6 +75,13 @@ impl Gatherer<'_> {
         }
         for known in self.translation.modules() {
             self.run.modules.push(known.module.file_name().to_owned());
+            if let Some(detail) = known.detail.filter(|&detail| detail < NameDetail::Source) {
+                self.run.bare_modules.push(BareModule {
+                    path: known.module.path.clone(),
+                    is_stripped: detail == NameDetail::Exports,
+                    debug_package: known.debug_package.clone(),
+                });
+            }
             if let Some(problem) = &known.problem {
                 let path = &known.module.path;
                 profile.warn(format!("{path} has no names here: {problem}"));

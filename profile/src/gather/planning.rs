@@ -8,8 +8,8 @@ use memprof_plan::site::{self, BUILD_ID_BYTES, BUILD_PREFIX};
 use memprof_symbols::is_system_library;
 use memprof_trace::joined::{CodeLocation, SiteActivity};
 use memprof_trace::machine::Machine;
-use memprof_trace::sample::Module;
-use memprof_trace::symbols::FunctionSymbol;
+use memprof_trace::sample::{Module, file_name};
+use memprof_trace::symbols::{FunctionSymbol, SourceFrame};
 use memprof_trace::{OriginId, StackId, ThreadId, Time};
 use std::collections::BTreeMap;
 
@@ -29,27 +29,14 @@ struct SiteLevel {
     final_bytes: u64,
 }
 
-/// One of the recording's stacks: that of its caller, with one more frame.
-struct RecordedStack {
-    caller: StackId,
-    location: CodeLocation,
-}
-
 /// What is collected for planning while a recording streams past.
 #[derive(Default)]
 pub struct PlanningFacts {
-    /// The stack with the recording's id `n` is at position `n - 1`.
-    stacks: Vec<RecordedStack>,
     /// Each site's levels are in time order.
     levels: BTreeMap<PlannedSite, Vec<SiteLevel>>,
 }
 
 impl PlanningFacts {
-    /// Takes in the recording's next stack.
-    pub fn add_stack(&mut self, caller: StackId, location: CodeLocation) {
-        self.stacks.push(RecordedStack { caller, location });
-    }
-
     /// Takes in what `thread` allocated and freed of `object` in the interval around `time`.
     pub fn add_activity(
         &mut self,
@@ -102,26 +89,44 @@ impl PlanningFacts {
             if levels.iter().any(holds_a_page)
                 && let Some(stack) = translation.recorded_stack(site.origin)
             {
-                let calls = self.machine_site(stack, translation);
+                let calls = machine_site(stack, translation);
                 if !calls.is_empty() {
                     details.add_machine_site(calls);
                 }
             }
         }
     }
+}
 
-    fn machine_site(&self, mut stack: StackId, translation: &Translation) -> MachineSite {
-        let mut calls = Vec::new();
-        // A caller always has the lower id, so only damage could make a loop of this.
-        while let Some(position) = stack.index().checked_sub(1)
-            && let Some(node) = self.stacks.get(position)
-            && node.caller < stack
-        {
-            calls.extend(machine_call(node.location, translation));
-            stack = node.caller;
+fn machine_site(stack: StackId, translation: &Translation) -> MachineSite {
+    let mut calls = Vec::new();
+    let mut is_in_python = false;
+    for location in translation.recorded.locations(stack) {
+        if let CodeLocation::Interpreted(_) = location {
+            is_in_python = true;
+            calls.extend(
+                translation
+                    .names
+                    .frame_in_no_file(location)
+                    .and_then(python_call),
+            );
+        } else if is_in_python {
+            // What lies outside a Python program's frames is the same for all its objects.
+            break;
+        } else {
+            calls.extend(machine_call(location, translation));
         }
-        calls
     }
+    calls
+}
+
+fn python_call(frame: &SourceFrame) -> Option<MachineCall> {
+    let file = file_name(frame.file.as_deref()?);
+    site::is_file_name(file).then_some(MachineCall {
+        symbol: file.to_owned(),
+        offset: frame.line?.into(),
+        is_interpreted: true,
+    })
 }
 
 /// Returns `None` for a call that could not be recognised again, or that a system upgrade would
@@ -144,6 +149,7 @@ fn machine_call(location: CodeLocation, translation: &Translation) -> Option<Mac
     Some(MachineCall {
         symbol: function.name,
         offset: return_address.wrapping_sub(function.start),
+        is_interpreted: false,
     })
 }
 

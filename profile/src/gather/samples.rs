@@ -5,7 +5,9 @@
 //! instances that a report shows in one row.
 
 use super::gatherer::Gatherer;
-use crate::model::{FirstTouch, HeldSamples, Instance, ObjectKind, Route, Sample};
+use crate::model::{
+    FirstTouch, HeldSamples, Instance, ObjectKind, Route, Sample, TypedAccessIndex,
+};
 use memprof_trace::joined::{
     JoinedInstance, JoinedSample, ObjectKey, PageOwner, PlacingFault, SampleSubject,
 };
@@ -13,16 +15,25 @@ use memprof_trace::sample::AddressEvidence;
 use memprof_trace::topology::Locality;
 use memprof_trace::{Address, StackId, ThreadId};
 
+/// A sample with the block that it fell on, and any block that that one lies in.
+struct PlacedSample {
+    sample: Sample,
+    instance: Instance,
+    holder: Option<Instance>,
+}
+
 impl Gatherer<'_> {
     pub(super) fn add_sample(&mut self, joined: &JoinedSample) {
         let time = self.since_start(joined.time);
         self.extend_duration(time);
-        if !self.filter.keeps_time(time) {
-            return;
-        }
-        let Some(thread) = self.wanted_thread(joined.thread) else {
+        let Some(thread) = self.any_thread(joined.thread) else {
             return;
         };
+        let process = self.draft.profile.thread(thread).process;
+        self.stack_arrays.note_sample(process, thread, time);
+        if !self.filter.keeps_time(time) || self.wanted_thread(joined.thread).is_none() {
+            return;
+        }
         let cpu_node = self.locator.node_of(joined.cpu);
         if let Some(cpu) = joined.cpu {
             let threads = &mut self.draft.profile.threads;
@@ -33,6 +44,41 @@ impl Gatherer<'_> {
             return;
         }
 
+        if !matches!(
+            joined.subject,
+            SampleSubject::Data {
+                instance: Some(_),
+                ..
+            }
+        ) {
+            self.add_unmatched(joined);
+        } else if let Some(placed) = self.place(joined, thread) {
+            self.add_placed(placed);
+        }
+    }
+
+    /// Keeps what a waiting thread was spinning on, which bears only on contended cache lines.
+    pub(super) fn add_spin(&mut self, joined: &JoinedSample) {
+        let stack = self.translation.stack(joined.stack);
+        if self.filter.keeps_time(self.since_start(joined.time))
+            && self.filter.keeps_node(self.locator.node_of(joined.cpu))
+            && self.is_wanted_stack(stack)
+            && let Some(thread) = self.wanted_thread(joined.thread)
+            && let Some(PlacedSample {
+                sample, instance, ..
+            }) = self.place(joined, thread)
+            && self
+                .filter
+                .keeps_kind(self.draft.profile.objects[instance.object].kind)
+            && self.filter.keeps_access(&sample)
+        {
+            self.keeper.offer_spin(&sample, &instance);
+        }
+    }
+
+    /// Finds the object of a sample that fell on a block.
+    #[inline(always)]
+    fn place(&mut self, joined: &JoinedSample, thread: ThreadId) -> Option<PlacedSample> {
         let SampleSubject::Data {
             data,
             instance: Some(block),
@@ -41,42 +87,24 @@ impl Gatherer<'_> {
             shared,
         } = joined.subject
         else {
-            self.add_unmatched(joined);
-            return;
+            return None;
         };
-        let Some(instance) = self.instance(block, data.address, thread) else {
-            return;
-        };
-        let shared = shared.filter(|home| home.process.index() < self.wanted_processes.len());
-        let at_home = |instance: Instance| match shared {
-            Some(home) => Instance {
-                process: home.process,
-                start: Address(instance.start.0.wrapping_add(home.shift)),
-                ..instance
-            },
-            None => instance,
-        };
-        let instance = at_home(instance);
         let route = Route {
-            cpu_node,
+            cpu_node: self.locator.node_of(joined.cpu),
             page_node: self.locator.page_node(data.page_node),
         };
         let place = self.locator.place(route, data.evidence);
-        let sample = Sample {
-            time,
+        let mut sample = Sample {
+            time: self.since_start(joined.time),
             // It stands for itself alone, until the keeper drops others of its object.
             weight: 1,
             thread,
             cpu: joined.cpu,
-            cpu_node,
-            stack,
+            cpu_node: route.cpu_node,
+            stack: self.translation.stack(joined.stack),
             // The keeper numbers the blocks of the samples that stay.
             instance: 0,
-            address: Address(
-                data.address
-                    .0
-                    .wrapping_add(shared.map_or(0, |home| home.shift)),
-            ),
+            address: data.address,
             is_exact: data.is_exact,
             write: data.write,
             period: joined.period,
@@ -85,10 +113,54 @@ impl Gatherer<'_> {
             locality: place.locality,
             locality_for_cost: place.for_cost,
             first_touch: first_touch.and_then(|fault| self.first_touch(fault, block, holder)),
+            typed_access: TypedAccessIndex::default(),
         };
-        let holder = holder.and_then(|holder| self.instance(holder, data.address, thread));
-        let holder = holder.map(at_home);
+        // The stack of an upcoming access starts at another instruction than the one that makes it.
+        if data.evidence != AddressEvidence::Upcoming {
+            let list = &mut self.draft.profile.typed_accesses;
+            sample.typed_access = self.translation.typed_access(joined.stack, list);
+        }
 
+        let mut instance = self.instance(block, data.address, thread)?;
+        let mut holder = holder.and_then(|holder| self.instance(holder, data.address, thread));
+        match self.draft.profile.objects[instance.object].kind {
+            ObjectKind::Stack => {
+                let variable = self
+                    .stack_arrays
+                    .narrow(instance, sample.address, sample.time);
+                instance = variable.unwrap_or(instance);
+            }
+            ObjectKind::Mmap | ObjectKind::Allocator => {
+                if let Some(part) = self.first_touched_part(instance, &sample) {
+                    holder = Some(std::mem::replace(&mut instance, part));
+                }
+            }
+            _ => {}
+        }
+
+        if let Some(home) = shared.filter(|home| home.process.index() < self.wanted_processes.len())
+        {
+            sample.address = Address(sample.address.0.wrapping_add(home.shift));
+            for block in std::iter::once(&mut instance).chain(&mut holder) {
+                block.process = home.process;
+                block.start = Address(block.start.0.wrapping_add(home.shift));
+            }
+        }
+        Some(PlacedSample {
+            sample,
+            instance,
+            holder,
+        })
+    }
+
+    #[inline(always)]
+    fn add_placed(&mut self, placed: PlacedSample) {
+        let PlacedSample {
+            sample,
+            instance,
+            holder,
+        } = placed;
+        let thread = sample.thread;
         let profile = &mut self.draft.profile;
         let object = &mut profile.objects[instance.object];
         if !self.filter.keeps_kind(object.kind) || !self.filter.keeps_access(&sample) {
@@ -120,6 +192,10 @@ impl Gatherer<'_> {
         profile.threads[thread.index()]
             .places
             .add(sample.locality, 1);
+        let route = Route {
+            cpu_node: sample.cpu_node,
+            page_node: sample.page_node,
+        };
         self.locator.count(route, sample.locality);
     }
 

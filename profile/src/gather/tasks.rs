@@ -50,6 +50,8 @@ impl Gatherer<'_> {
         }
         process.lives_on = end.lives_on;
         self.live_bytes.end_process(end.process);
+        self.stack_arrays.end_process(end.process);
+        self.unseen_heaps.end_process(end.process);
         process.command = end.command;
         process.end = end_time;
         process.usage = end.usage;

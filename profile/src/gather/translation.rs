@@ -4,13 +4,17 @@
 //! may become one of the second. The same goes for origins (sources of blocks, such as one
 //! allocating stack) and objects, except that a module is one origin and many objects.
 
+use super::module_parts::ModulePart;
+use super::origins;
 use crate::draft::Draft;
-use crate::model::{Allocated, ObjectIndex, ObjectKind, ObjectSource};
-use memprof_symbols::{Frame, FrameId, RecordingNames, StackTable, stable_hash};
-use memprof_trace::backing::without_deleted;
+use crate::model::{Declared, ObjectIndex, ObjectKind, TypedAccessIndex};
+use memprof_symbols::{
+    Frame, FrameId, RecordedStacks, RecordingNames, StackTable, is_in_python_package,
+};
 use memprof_trace::joined::{CodeLocation, ObjectKey, Origin, OriginKind};
-use memprof_trace::sample::{Module, THREAD_STACK, file_name};
-use memprof_trace::symbols::{Extent, ModuleSymbols, SourceFrame};
+use memprof_trace::sample::Module;
+use memprof_trace::symbols::{ModuleSymbols, NameDetail, SourceFrame};
+use memprof_trace::types::TypedAccess;
 use memprof_trace::{ModuleId, OriginId, StackId};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -37,10 +41,30 @@ enum OriginTarget {
 
 /// Identifies a variable, a section, or whatever else is in a module.
 #[derive(PartialEq, Eq, Hash)]
-struct ModulePart {
+struct PartKey {
     module: ModuleId,
     kind: ObjectKind,
-    start: Option<u64>,
+    addresses: Option<Range<u64>>,
+}
+
+impl PartKey {
+    fn of(module: ModuleId, part: &ModulePart) -> PartKey {
+        PartKey {
+            module,
+            kind: part.kind,
+            addresses: part.addresses(),
+        }
+    }
+}
+
+/// One address of code.
+struct KnownLocation {
+    /// Its frames, outermost first. There are several where calls are inlined.
+    frames: Box<[FrameId]>,
+    /// What the instruction there reaches into, once that has been found.
+    typed_access: TypedAccessIndex,
+    /// Its module has debug information, so there may be such a thing to find.
+    may_be_typed: bool,
 }
 
 /// One recording's numbers, translated. Each list is indexed by the recording's ids.
@@ -50,10 +74,10 @@ pub struct Translation<'a> {
     modules: Vec<usize>,
     stacks: Vec<StackId>,
     origins: Vec<KnownOrigin>,
-    /// The frames at each address of code, outermost first. There are several where calls are
-    /// inlined.
-    frames: FxHashMap<CodeLocation, Vec<FrameId>>,
-    module_parts: FxHashMap<ModulePart, ObjectIndex>,
+    pub recorded: RecordedStacks,
+    /// They are indexed by their ids in `recorded`.
+    locations: Vec<KnownLocation>,
+    module_parts: FxHashMap<PartKey, ObjectIndex>,
 }
 
 impl<'a> Translation<'a> {
@@ -65,7 +89,8 @@ impl<'a> Translation<'a> {
             // Id 0 is the empty stack on both sides.
             stacks: vec![StackId::default()],
             origins: Vec::new(),
-            frames: FxHashMap::default(),
+            recorded: RecordedStacks::default(),
+            locations: Vec::new(),
             module_parts: FxHashMap::default(),
         }
     }
@@ -78,12 +103,17 @@ impl<'a> Translation<'a> {
     /// Takes in the recording's next stack, and adds it to `table`.
     pub fn add_stack(&mut self, caller: StackId, location: CodeLocation, table: &mut StackTable) {
         let mut stack = self.stack(caller);
-        if !self.frames.contains_key(&location) {
+        let id = self.recorded.add(caller, location) as usize;
+        if id == self.locations.len() {
             let frames = self.frames_at(location).into_iter();
-            let ids = frames.map(|frame| table.add_frame(frame)).collect();
-            self.frames.insert(location, ids);
+            let detail = self.code_at(location).and_then(|(known, _)| known.detail);
+            self.locations.push(KnownLocation {
+                frames: frames.map(|frame| table.add_frame(frame)).collect(),
+                typed_access: TypedAccessIndex::default(),
+                may_be_typed: detail == Some(NameDetail::Source),
+            });
         }
-        for &frame in &self.frames[&location] {
+        for &frame in &self.locations[id].frames {
             stack = table.add_stack(stack, frame);
         }
         self.stacks.push(stack);
@@ -120,6 +150,38 @@ impl<'a> Translation<'a> {
         self.stacks.get(stack.index()).copied().unwrap_or_default()
     }
 
+    /// Returns the module that a location is in, and its address there.
+    pub fn code_at(&self, location: CodeLocation) -> Option<(&ModuleSymbols, u64)> {
+        match location {
+            CodeLocation::Module(module, address) => Some((self.module(module)?, address)),
+            _ => None,
+        }
+    }
+
+    /// Returns what the innermost instruction of one of the recording's stacks reaches into. That
+    /// is added to `list` the first time.
+    #[inline]
+    pub fn typed_access(
+        &mut self,
+        stack: StackId,
+        list: &mut Vec<TypedAccess>,
+    ) -> TypedAccessIndex {
+        let Some(id) = self.recorded.innermost(stack) else {
+            return TypedAccessIndex::default();
+        };
+        let known = &self.locations[id as usize];
+        if known.may_be_typed
+            && let Some((module, address)) = self.code_at(self.recorded.location(id))
+            && let Some(access) = module.accesses.get(&address)
+        {
+            list.push(access.clone());
+            let known = &mut self.locations[id as usize];
+            known.typed_access = TypedAccessIndex::at(list.len() - 1);
+            known.may_be_typed = false;
+        }
+        self.locations[id as usize].typed_access
+    }
+
     /// Returns the recording's own id for the stack of one of its origins.
     pub fn recorded_stack(&self, origin: OriginId) -> Option<StackId> {
         Some(self.origins.get(origin.index())?.recorded_stack)
@@ -134,7 +196,7 @@ impl<'a> Translation<'a> {
             }
             OriginTarget::Object(index) => *index as ObjectIndex,
             OriginTarget::Unused(origin) => {
-                let index = add_object(origin, self.stack(origin.stack), draft);
+                let index = self.add_object(origin, draft);
                 self.origins[key.origin.index()].target = OriginTarget::Object(index as u32);
                 index
             }
@@ -145,16 +207,32 @@ impl<'a> Translation<'a> {
         })
     }
 
+    /// Adds the object of an origin that is not a module.
+    #[cold]
+    fn add_object(&self, origin: &Origin, draft: &mut Draft) -> ObjectIndex {
+        let locations = self.recorded.locations(origin.stack);
+        let mut calls = locations
+            .map_while(|location| self.code_at(location))
+            .peekable();
+        let maker = calls.peek().map(|&(known, _)| known);
+
+        let is_allocated = !matches!(origin.kind, OriginKind::Stack | OriginKind::Pool);
+        let calls = calls.map(|(known, address)| (&known.module, address));
+        let holding = is_allocated.then(|| self.names.holding(calls)).flatten();
+        let declared = holding.map(|holding| Declared {
+            holding: Some(holding.clone()),
+            ..Declared::default()
+        });
+        origins::add_object(origin, self.stack(origin.stack), maker, declared, draft)
+    }
+
     /// Adds each variable of a module whose name is known to `draft`.
     pub fn add_every_static(&mut self, module: ModuleId, draft: &mut Draft) {
         let Some(known) = self.module(module) else {
             return;
         };
-        let starts: Vec<u64> = known
-            .statics
-            .iter()
-            .map(|variable| variable.start)
-            .collect();
+        let symbols = known.statics.iter().map(|symbol| symbol.start);
+        let starts: Vec<u64> = symbols.chain(known.variables.keys().copied()).collect();
         for start in starts {
             self.module_part(module, start, draft);
         }
@@ -168,16 +246,12 @@ impl<'a> Translation<'a> {
         draft: &mut Draft,
     ) -> Option<FoundObject> {
         let known = &self.names.modules()[*self.modules.get(module.index())?];
-        let (kind, extent) = part_at(known, address);
-        let part = ModulePart {
-            module,
-            kind,
-            start: extent.map(|extent| extent.start),
-        };
-        let entry = self.module_parts.entry(part);
-        let index = *entry.or_insert_with(|| add_module_part(&known.module, kind, extent, draft));
-        let extent = extent.map(|extent| extent.start..extent.start.saturating_add(extent.size));
-        Some(FoundObject { index, extent })
+        let part = ModulePart::at(known, address);
+        let entry = self.module_parts.entry(PartKey::of(module, &part));
+        Some(FoundObject {
+            index: *entry.or_insert_with(|| part.add_to(draft)),
+            extent: part.addresses(),
+        })
     }
 
     /// Returns the object at an address of a module's own tables, if the profile has one there, and
@@ -191,28 +265,29 @@ impl<'a> Translation<'a> {
             return (None, u64::MAX);
         };
 
-        let (kind, extent) = part_at(known, address);
-        let next_start = |extents: &[Extent]| {
-            let next = extents.partition_point(|extent| extent.start <= address);
-            extents.get(next).map_or(u64::MAX, |extent| extent.start)
-        };
-        let own_end = extent.map_or(next_start(&known.sections), |extent| {
-            extent.start.saturating_add(extent.size)
-        });
-        let part = ModulePart {
-            module,
-            kind,
-            start: extent.map(|extent| extent.start),
-        };
+        let part = ModulePart::at(known, address);
+        let key = PartKey::of(module, &part);
         // Until a module's sections are named, one object stands for all of it, code included.
-        let object = self.module_parts.get(&part).filter(|_| extent.is_some());
-        (object.copied(), own_end.min(next_start(&known.statics)))
+        let object = self
+            .module_parts
+            .get(&key)
+            .filter(|_| key.addresses.is_some());
+        (object.copied(), part.next_boundary(address))
     }
 
     /// Returns the frames at one address, outermost first.
-    fn frames_at(&self, location: CodeLocation) -> Vec<Frame> {
+    pub fn frames_at(&self, location: CodeLocation) -> Vec<Frame> {
+        let in_no_file = || {
+            self.names
+                .frame_in_no_file(location)
+                .cloned()
+                .unwrap_or_default()
+        };
         let (module, address) = match location {
-            CodeLocation::Anonymous => return vec![Frame::generated()],
+            CodeLocation::Anonymous | CodeLocation::Generated(..) => {
+                return vec![Frame::generated(in_no_file())];
+            }
+            CodeLocation::Interpreted(_) => return vec![Frame::python(in_no_file())],
             CodeLocation::Truncated => return vec![Frame::truncated()],
             CodeLocation::Module(module, address) => (self.module(module), address),
         };
@@ -225,119 +300,11 @@ impl<'a> Translation<'a> {
             },
             module: module_name.to_owned(),
             address: source.line.is_none().then_some(address),
+            is_in_package: module.is_some_and(|known| is_in_python_package(&known.module.path)),
         };
         match module.and_then(|known| known.code.get(&address)) {
             Some(sources) if !sources.is_empty() => sources.iter().rev().map(frame).collect(),
             _ => vec![frame(&SourceFrame::default())],
         }
     }
-}
-
-/// Returns the variable at an address of a module's own tables, or else any section there.
-fn part_at(module: &ModuleSymbols, address: u64) -> (ObjectKind, Option<&Extent>) {
-    match Extent::find(&module.statics, address) {
-        Some(variable) => (ObjectKind::Static, Some(variable)),
-        None => (ObjectKind::Binary, Extent::find(&module.sections, address)),
-    }
-}
-
-/// Adds the object of an origin that is not a module. `stack` is the origin's, translated.
-#[cold]
-fn add_object(origin: &Origin, stack: StackId, draft: &mut Draft) -> ObjectIndex {
-    let stack = without_operator_new(stack, &draft.profile.stacks);
-    // An object that has a stack will be named for a line of it, and needs no label.
-    let unless_stack = |label| {
-        if stack == StackId::default() {
-            label
-        } else {
-            ""
-        }
-    };
-    let (kind, label) = match (origin.kind, origin.label.as_str()) {
-        (OriginKind::Heap, _) => (ObjectKind::Heap, unless_stack("blocks with no stack")),
-        (OriginKind::Anonymous | OriginKind::SharedAnonymous, "") => {
-            (ObjectKind::Mmap, unless_stack("anonymous mappings"))
-        }
-        (OriginKind::Anonymous | OriginKind::SharedAnonymous | OriginKind::SystemV, label) => {
-            (ObjectKind::Mmap, label)
-        }
-        (OriginKind::File, path) => (ObjectKind::File, file_name(path)),
-        (OriginKind::Module(_), label) => (ObjectKind::Binary, label),
-        (OriginKind::ThreadLocals, _) => (
-            ObjectKind::Static,
-            "thread-local variables of the main thread",
-        ),
-        (OriginKind::Stack, "") => (ObjectKind::Stack, unless_stack("stack of the main thread")),
-        (OriginKind::Stack, THREAD_STACK) => (ObjectKind::Stack, "stacks of other threads"),
-        // The only other label that the join gives a stack is "ended".
-        (OriginKind::Stack, _) => (ObjectKind::Stack, "stacks of ended threads"),
-        (OriginKind::Pool | OriginKind::NamedRange, label) => (ObjectKind::Pool, label),
-        (OriginKind::SmallBlocks, _) => (ObjectKind::SmallBlocks, "blocks below --min-size"),
-        (OriginKind::Allocator, _) => (
-            ObjectKind::Allocator,
-            "allocator metadata, free space and unseen mappings",
-        ),
-    };
-    let index = draft.object(kind, stack, label, 0);
-    if let Some(source) = source_of(origin) {
-        draft.profile.objects[index]
-            .details_mut()
-            .add_source(source);
-    }
-    index
-}
-
-fn source_of(origin: &Origin) -> Option<ObjectSource> {
-    match origin.kind {
-        OriginKind::SharedAnonymous => Some(ObjectSource::SharedAnonymous),
-        OriginKind::SystemV => Some(ObjectSource::SystemV),
-        OriginKind::File => Some(ObjectSource::File(
-            without_deleted(&origin.label).to_owned(),
-        )),
-        OriginKind::NamedRange => Some(ObjectSource::NamedRange(origin.label.clone())),
-        _ => None,
-    }
-}
-
-/// C++'s `operator new` is part of the allocator, and a stack starts at the allocator's caller.
-fn without_operator_new(mut stack: StackId, table: &StackTable) -> StackId {
-    while let Some((frame, caller)) = table.split(stack)
-        && let Some(function) = &table.frame(frame).source.function
-        && function.starts_with("operator new")
-    {
-        stack = caller;
-    }
-    stack
-}
-
-/// Adds a variable, a section, or with no `extent` whatever else is in a module.
-#[cold]
-fn add_module_part(
-    module: &Module,
-    kind: ObjectKind,
-    extent: Option<&Extent>,
-    draft: &mut Draft,
-) -> ObjectIndex {
-    let file = module.file_name();
-    let name = match extent {
-        Some(variable) if kind == ObjectKind::Static => variable.name.clone(),
-        Some(section) => format!("{} of {file}", section.name),
-        None => file.to_owned(),
-    };
-    let start = extent.map_or(0, |extent| extent.start);
-    let distinction = stable_hash(start, file.as_bytes());
-    let index = draft.object(kind, StackId::default(), &name, distinction);
-
-    let object = &mut draft.profile.objects[index];
-    object.is_in_module = true;
-    if let Some(extent) = extent {
-        object.allocated = Some(Allocated {
-            count: 1,
-            bytes: extent.size,
-            live_bytes: extent.size,
-            ..Allocated::default()
-        });
-        object.details_mut().symbol = extent.symbol.clone();
-    }
-    index
 }

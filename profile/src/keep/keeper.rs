@@ -39,6 +39,8 @@ struct OfferedSample {
 pub struct SampleKeeper {
     spread: Reservoir<OfferedSample>,
     windows: Reservoir<OfferedSample>,
+    /// They are kept from the same stretches of time as the windows.
+    spins: Reservoir<OfferedSample>,
     random: fastrand::Rng,
     /// This shifts the ranks of the windows, so that recordings of one job keep different ones.
     window_offset: u32,
@@ -51,6 +53,7 @@ pub struct KeptSamples {
     pub spread: Vec<Sample>,
     /// This is `None` if `spread` has every sample.
     pub windows: Option<Vec<Sample>>,
+    pub spins: Vec<Sample>,
     pub instances: Vec<Instance>,
 }
 
@@ -67,6 +70,7 @@ impl SampleKeeper {
         SampleKeeper {
             spread: Reservoir::new(limit.0),
             windows: Reservoir::new(window_limit),
+            spins: Reservoir::new(window_limit / 2),
             window_offset: random.u32(..),
             random,
             sequence: 0,
@@ -91,7 +95,22 @@ impl SampleKeeper {
         let is_opening = earlier_samples < OPENING_SAMPLES;
         let group = 2 * instance.object as u64 + u64::from(is_opening);
         self.spread.offer(group, self.random.u64(..), copy);
+        let priority = self.priority_in_windows(sample);
+        self.windows.offer(0, priority, copy);
+    }
 
+    /// Offers the sample of a thread that was spinning on `instance`.
+    pub fn offer_spin(&mut self, sample: &Sample, instance: &Instance) {
+        let priority = self.priority_in_windows(sample);
+        self.spins.offer(0, priority, || OfferedSample {
+            sample: *sample,
+            instance: *instance,
+            holder: None,
+        });
+    }
+
+    #[inline]
+    fn priority_in_windows(&mut self, sample: &Sample) -> u64 {
         // Within a window the earlier samples are preferred, so a window that does not fit loses
         // only its end.
         let window = (sample.time.0 / WINDOW_NS) as u32;
@@ -99,8 +118,8 @@ impl SampleKeeper {
             .wrapping_mul(GOLDEN_RATIO)
             .wrapping_add(self.window_offset);
         let priority = u64::from(rank) << 32 | u64::from(self.sequence);
-        self.windows.offer(0, priority, copy);
         self.sequence = self.sequence.wrapping_add(1);
+        priority
     }
 
     /// Tells whether the run has proved too long for all its samples to be kept.
@@ -118,6 +137,7 @@ impl SampleKeeper {
         KeptSamples {
             spread,
             windows,
+            spins: instances.number(self.spins),
             instances: instances.list,
         }
     }

@@ -1,6 +1,7 @@
 //! An object: all the blocks that one call stack allocates, or one variable, mapping or stack.
 
 use super::count::add_to;
+use super::declared::{Declared, Distinction};
 use super::kernel::{Faults, PageMoveTotals};
 use super::places::Places;
 use super::resident::Resident;
@@ -72,7 +73,8 @@ impl ObjectKind {
 pub struct Object {
     /// A number that is the same in every run of one build.
     pub id: u64,
-    /// What reports call it. Objects that are named for one line share the text.
+    /// The line, symbol or label that it is named for. Objects may share this, so reports go by
+    /// [`super::Profile::name_of`].
     pub name: Arc<str>,
     /// The kind of memory that it is.
     pub kind: ObjectKind,
@@ -87,6 +89,8 @@ pub struct Object {
     /// Its pages, if a census found it alive.
     pub resident: Option<Box<Resident>>,
     pub(crate) details: Option<Box<ObjectDetails>>,
+    pub(crate) declared: Option<Box<Declared>>,
+    pub(crate) distinction: Distinction,
 }
 
 impl Object {
@@ -142,6 +146,15 @@ pub enum ObjectSource {
     NamedRange(String),
 }
 
+/// Memory that is handed out by an allocator whose calls the library does not see.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum UnseenHeap {
+    /// It is mappings that the allocator of this name has made.
+    Arena(String),
+    /// It is the pages of such memory that one line touched first.
+    FirstTouchedPages,
+}
+
 /// The facts that only some objects have.
 #[derive(Clone, Default)]
 pub struct ObjectDetails {
@@ -160,6 +173,10 @@ pub struct ObjectDetails {
     pub source: Option<ObjectSource>,
     /// A static's name in its binary's own symbol table.
     pub symbol: Option<String>,
+    /// The bytes of that symbol that it is, if it is one member of a COMMON block.
+    pub part_of_symbol: Option<std::ops::Range<u64>>,
+    /// What it is to an allocator whose blocks cannot be seen.
+    pub unseen_heap: Option<UnseenHeap>,
     /// Its part in each recording that allocates or samples it, in order, if the profile is of
     /// several.
     pub by_run: Vec<RunShare>,
@@ -271,11 +288,14 @@ pub type Footprint = [u64; FOOTPRINT_PERIODS];
 /// the system's libraries, which an upgrade would change.
 pub type MachineSite = Vec<MachineCall>;
 
-/// One call in machine code.
+/// One call in machine code, or in Python.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct MachineCall {
-    /// The function that makes it, by its name in the binary's own symbol table.
+    /// The function that makes it, by its name in the binary's own symbol table. For a call in
+    /// Python, this is the name of its file.
     pub symbol: String,
-    /// The distance of the return address from that function's start.
+    /// The distance of the return address from that function's start, or the line in Python.
     pub offset: u64,
+    /// It is a call in Python.
+    pub is_interpreted: bool,
 }

@@ -11,9 +11,11 @@ use super::run::Run;
 use super::sample::{Instance, Sample};
 use super::tally::Tally;
 use super::task::{Process, Thread};
+use super::types::TypeTable;
 use memprof_symbols::StackTable;
 use memprof_trace::machine::PageSize;
 use memprof_trace::sample::Setup;
+use memprof_trace::types::TypedAccess;
 use memprof_trace::{NodeId, ProcessId, ThreadId, Time};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -54,6 +56,13 @@ pub struct Profile {
     pub samples: Vec<Sample>,
     /// See [`Self::windows`]. It is `None` if `samples` has every sample.
     pub(crate) windows: Option<Vec<Sample>>,
+    /// The samples of threads that were spinning on an object, in the windows, in time order. They
+    /// count in no total.
+    pub spins: Vec<Sample>,
+    /// The types of objects and of what instructions access.
+    pub types: TypeTable,
+    /// What the instructions of samples reach into.
+    pub typed_accesses: Vec<TypedAccess>,
     /// The blocks that kept samples fell on.
     pub instances: Vec<Instance>,
     /// What the processes that live on have now, the oldest first, if the profile is for planning.
@@ -166,6 +175,17 @@ impl Profile {
     /// Returns the block that a sample fell on.
     pub fn instance_of(&self, sample: &Sample) -> &Instance {
         &self.instances[sample.instance as usize]
+    }
+
+    /// Returns a sample's distance from the start of its block.
+    pub fn offset_of(&self, sample: &Sample) -> u64 {
+        let start = self.instance_of(sample).start;
+        sample.address.0.wrapping_sub(start.0)
+    }
+
+    /// Returns what a sample's instruction reaches into, if that is known.
+    pub fn typed_access_of(&self, sample: &Sample) -> Option<&TypedAccess> {
+        self.typed_accesses.get(sample.typed_access.position()?)
     }
 
     /// Returns the object that a sample fell on.

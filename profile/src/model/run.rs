@@ -30,6 +30,8 @@ pub struct Run {
     pub node_fills: Vec<NodeFill>,
     /// The file names of the executables and libraries that were loaded.
     pub modules: Vec<String>,
+    /// Those of them that were met and have no debug information.
+    pub bare_modules: Vec<BareModule>,
 }
 
 /// The readings of one hardware counter over time.
@@ -70,6 +72,17 @@ impl CounterPoint {
             add_to(&mut self.counted_ns, later.counted_ns);
         }
     }
+}
+
+/// An executable or a library that has no debug information.
+#[derive(Clone)]
+pub struct BareModule {
+    /// The path by which it was loaded.
+    pub path: String,
+    /// It names only the functions that it exports.
+    pub is_stripped: bool,
+    /// The distribution's package that has its debug information, if that is known.
+    pub debug_package: Option<String>,
 }
 
 impl Run {

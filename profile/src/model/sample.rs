@@ -4,6 +4,7 @@ use super::index::ObjectIndex;
 use memprof_trace::sample::{AddressEvidence, HardwareDetail};
 use memprof_trace::topology::Locality;
 use memprof_trace::{Address, CpuId, NodeId, ProcessId, StackId, ThreadId, Time};
+use std::num::NonZero;
 
 /// One access to a known object.
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +43,22 @@ pub struct Sample {
     pub locality_for_cost: Locality,
     /// The fault that placed its page, if that was seen.
     pub first_touch: Option<FirstTouch>,
+    /// The position in [`super::Profile::typed_accesses`] of what its instruction reaches into.
+    pub typed_access: TypedAccessIndex,
+}
+
+/// A position in [`super::Profile::typed_accesses`], or none, in the room of one number.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TypedAccessIndex(Option<NonZero<u32>>);
+
+impl TypedAccessIndex {
+    pub(crate) fn at(position: usize) -> TypedAccessIndex {
+        TypedAccessIndex(NonZero::new(position as u32 + 1))
+    }
+
+    pub(crate) fn position(self) -> Option<usize> {
+        Some(self.0?.get() as usize - 1)
+    }
 }
 
 impl Sample {

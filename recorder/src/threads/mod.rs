@@ -13,7 +13,7 @@ mod sample;
 
 pub use sample::ClosingWarnings;
 
-use crate::folding::Folding;
+use crate::folding::{Folding, PreparedFolding};
 use crate::logging;
 use crate::recording::LiveRecording;
 use anyhow::{Result, anyhow};
@@ -42,7 +42,7 @@ pub struct RecorderSettings {
 pub struct Recorder {
     recording: LiveRecording,
     sampling: SamplingLoop,
-    folding: Folding,
+    folding: PreparedFolding,
 }
 
 impl Recorder {
@@ -89,7 +89,7 @@ impl Recorder {
         let folder = recording.folder();
         let symbols = Folding::claim(folder)?;
         let batches = BatchWriter::create(recording)?;
-        let folding = Folding::start(folder, symbols, settings.folds)?;
+        let folding = Folding::prepare(folder, symbols, settings.folds)?;
         let alarm = FlushAlarm::start(recording)?;
 
         // The sampler takes as many descriptors as it can get, so these copies hold some back until
@@ -130,7 +130,7 @@ impl Recorder {
         let (facts_sender, facts) = mpsc::channel();
 
         std::thread::scope(|scope| {
-            scope.spawn(|| fold::run(folding, &recording, batch_notices, facts_sender));
+            scope.spawn(|| fold::run(folding.start(), &recording, batch_notices, facts_sender));
             sampling.run(batch_notifier, facts, finish_if_over);
         });
     }

@@ -121,7 +121,8 @@ impl<'a> Tree<'a> {
     }
 
     fn object_name(&self, object: ObjectIndex) -> Rc<str> {
-        let mut name = &*self.profile.objects[object].name;
+        let whole_name = self.profile.name_in_stack(object);
+        let mut name = whole_name.as_str();
         if self.object_lines == ObjectLines::Dropped
             && let Some((function, _line)) = name.rsplit_once(" (")
         {

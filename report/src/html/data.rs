@@ -14,6 +14,7 @@ use std::cmp::Reverse;
 
 /// A list that has no limit of its own is cut to this many entries.
 const LISTED: usize = 200;
+const CACHE_LINES_SHOWN: usize = 20;
 /// A comparison with another run shows this many call stacks.
 const COMPARED_STACKS: usize = 400;
 /// Each of those stacks has at most this many frames.
@@ -57,6 +58,7 @@ pub fn page_data(report: &Report) -> Value {
         "tiering": report.tiering.as_ref().map(|each| tiering(report.profile, each)),
         "diff": report.diff.as_ref().map(diff),
         "faults": json::kernel::faults(report),
+        "cacheLines": wording::sharing::section(profile, &analysis.measured.contended_lines, CACHE_LINES_SHOWN),
         "kernel": wording::kernel_sections(report),
         "ranks": report.ranks().map(|ranks| wording::ranks::section(profile, ranks)),
     });

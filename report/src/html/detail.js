@@ -47,6 +47,7 @@ function detailView(object) {
     html("h3", {}, object.name),
     html("p", {}, tags.map((tag) => html("span", { class: "tag" }, tag)), html("span", { class: "faint small" }, `id ${object.id}`)),
     definitions([
+      ["Type", [object.type ?? "unknown"]],
       ["Samples", object.samples ? [`${count(object.samples)}: ${mix(PLACES.map((place) => [place, object[place]]))}; ${percent(object.write_share, 1)} writes`] : []],
       ["Predicted", predicted && object.samples ? [`${percent(predicted.remote, object.samples)} remote, ${predicted.pattern}`] : []],
       ["Served by", levels && [`${mix(Object.entries(levels))}; ${count(object.hitm)} HITM, ${count(object.tlb_misses)} TLB misses`]],
@@ -57,6 +58,7 @@ function detailView(object) {
       ["Huge pages", object.huge_page_share === null ? [] : [`${percent(object.huge_page_share, 1)} of the bytes that it faulted in`]],
       ["Watched pages moved", object.page_moves && [object.page_moves]],
     ]),
+    object.fields && [html("h4", {}, object.fields.title), object.fields.parts.map(partView)],
     mapsView(object),
     definitions([
       ["Accessed at", object.accessedAt.map(([line, samples]) => sourceLine(line, `${percent(samples, object.samples)} `))],

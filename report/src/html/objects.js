@@ -19,7 +19,7 @@ function objectTable(id, columns, objects, pageSize) {
   const more = html("button", { onclick: () => update({ limit: state.limit * 4 }) }, "Show more");
   const sortBy = (column) => update({ column, descending: state.column === column ? !state.descending : !column.style });
   const headings = columns.map((column) => html("th", { class: column.style ?? null }, html("button", { onclick: () => sortBy(column) }, column.heading)));
-  const matches = (object) => [object.name, object.id, object.kind, object.pattern, ...object.stack.map((line) => data.lines[line][0])]
+  const matches = (object) => [object.name, object.type ?? "", object.id, object.kind, object.pattern, ...object.stack.map((line) => data.lines[line][0])]
     .some((text) => text.toLowerCase().includes(state.search));
 
   function compare(left, right) {

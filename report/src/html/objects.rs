@@ -86,6 +86,7 @@ pub fn describe(
         let samples = report.analysis.samples_of(index);
         if position < MAPPED_OBJECTS && !samples.is_empty() {
             fields["maps"] = maps(report, samples, threads);
+            fields["fields"] = json!(wording::fields::section(report, index));
         }
         list.push(fields);
     }
@@ -102,7 +103,10 @@ fn facts(report: &Report, index: ObjectIndex) -> Value {
         .map(|predicted| predicted.verdict(index));
 
     let mut fields = json::object(report, index);
-    fields["name"] = shortened(&profile.objects[index].name).into();
+    fields["name"] = shortened(&profile.title_of(index)).into();
+    fields["variable"] = Value::Null;
+    let contents = wording::fields::contents(profile, index);
+    fields["type"] = contents.map(|text| shortened(&text)).into();
     // The page shows advice with the findings.
     fields["advice"] = Value::Null;
     let resident = profile.objects[index].resident.as_ref();

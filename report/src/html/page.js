@@ -71,6 +71,7 @@ const sections = [
   data.tiering && ["tiering", "Slow tier", tieringView(data.tiering)],
   ["objects", "Objects", objectsView()],
   ["detail", "One object", detail],
+  data.cacheLines && ["cache-lines", "Cache lines", sectionView(data.cacheLines)],
   data.ranks && ["ranks", "Ranks", sectionView(data.ranks)],
   ["threads", "Threads", threadsView()],
   ["nodes", "Nodes", nodesView()],

@@ -51,6 +51,7 @@ fn all_but_objects(report: &Report) -> Value {
         "matrix": machine::matrix(report),
         "counters": machine::counters(report),
         "findings": findings::list(profile, &analysis.measured),
+        "cache_lines": super::layout::cache_lines(report),
         "undecided": findings::undecided(profile, &analysis.measured),
         "predicted": analysis.predicted.as_ref().map(|found| prediction(profile, found)),
         "resident": machine::resident(profile),

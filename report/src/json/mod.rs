@@ -7,6 +7,7 @@ pub(crate) mod changes;
 mod document;
 pub(crate) mod findings;
 pub(crate) mod kernel;
+mod layout;
 pub(crate) mod machine;
 mod object;
 mod ranks;

@@ -4,7 +4,7 @@
 //! measured, or does not apply to its kind, is `null` and never 0.
 
 use super::values::{frames, with_places};
-use super::{findings, kernel, machine, ranks};
+use super::{findings, kernel, layout, machine, ranks};
 use crate::report::Report;
 use crate::wording::names;
 use memprof_analysis::diagnosis::Diagnosis;
@@ -17,17 +17,18 @@ use memprof_trace::sample::{MemoryLevel, Source};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
-/// Describes an object, with its call stack and with each MPI rank's part of it.
+/// Describes an object, with its call stack, its fields, and each MPI rank's part of it.
 pub fn object_in_full(report: &Report, index: ObjectIndex) -> Value {
     let profile = report.profile;
     let stack = profile.objects[index].stack;
     let mut fields = object(report, index);
     fields["stack"] = frames(profile, profile.stacks.frame_ids(stack));
+    fields["fields"] = layout::fields(report, index).into();
     fields["ranks"] = ranks::parts(profile, index).into();
     fields
 }
 
-/// Describes an object, but leaves `stack` and `ranks` empty, since they can be long.
+/// Describes an object, but leaves `stack`, `fields` and `ranks` empty, since they can be long.
 pub fn object(report: &Report, index: ObjectIndex) -> Value {
     let profile = report.profile;
     let object = &profile.objects[index];
@@ -49,35 +50,38 @@ pub fn object(report: &Report, index: ObjectIndex) -> Value {
     let on_heap = object.allocated.filter(|_| object.kind == ObjectKind::Heap);
 
     let fields = json!({
-        "id": object.id_text(),
-        "name": object.name,
-        "kind": object.kind,
-        "stack": [],
-        "allocations": object.allocated.map(|allocated| allocated.count),
-        "bytes": object.allocated.map(|allocated| allocated.bytes),
-        "unfreed_bytes": freeable.map(|allocated| allocated.unfreed_bytes),
-        "peak_bytes": on_heap.map(|allocated| allocated.peak_bytes),
-        "lifetimes": freeable.map(|allocated| allocated.lifetimes),
-        "samples": tally.samples,
-        "stalled": is_timed.then_some(tally.stalled),
-        "cost": has_accesses.then_some(report.analysis.cost(index)),
-        "write_share": (tally.samples > 0).then_some(tally.write_share()),
-        "levels": hardware.map(levels),
-        "latency": hardware.and_then(|hardware| latency(&hardware.latency)),
-        "hitm": hardware.map(|hardware| hardware.hitm),
-        "tlb_misses": hardware.map(|hardware| hardware.tlb_misses),
-        "minor_faults": report.has_faults().then_some(faults.minor),
-        "major_faults": report.has_faults().then_some(faults.major),
-        "system_call_faults": faults::include_system_calls(profile).then_some(faults.in_kernel),
-        "huge_page_share": faults.huge_page_share(),
-        "page_moves": PageMoves::of(profile, index).map(kernel::page_moves),
-        "ranks": null,
-        "pattern": names::pattern(verdict.pattern),
-        "cache_resident": verdict.cache_resident,
-        "false_sharing": verdict.false_sharing,
-        "advice": findings::advice(profile, measured.advice_for(index)),
-        "predicted": predicted.map(|predicted| prediction(profile, predicted, index)),
-    });
+           "id": object.id_text(),
+           "name": profile.name_of(index),
+    "variable": object.variable(),
+    "type": profile.type_of(index).map(|element| &element.name),
+    "fields": null,
+           "kind": object.kind,
+           "stack": [],
+           "allocations": object.allocated.map(|allocated| allocated.count),
+           "bytes": object.allocated.map(|allocated| allocated.bytes),
+           "unfreed_bytes": freeable.map(|allocated| allocated.unfreed_bytes),
+           "peak_bytes": on_heap.map(|allocated| allocated.peak_bytes),
+           "lifetimes": freeable.map(|allocated| allocated.lifetimes),
+           "samples": tally.samples,
+           "stalled": is_timed.then_some(tally.stalled),
+           "cost": has_accesses.then_some(report.analysis.cost(index)),
+           "write_share": (tally.samples > 0).then_some(tally.write_share()),
+           "levels": hardware.map(levels),
+           "latency": hardware.and_then(|hardware| latency(&hardware.latency)),
+           "hitm": hardware.map(|hardware| hardware.hitm),
+           "tlb_misses": hardware.map(|hardware| hardware.tlb_misses),
+           "minor_faults": report.has_faults().then_some(faults.minor),
+           "major_faults": report.has_faults().then_some(faults.major),
+           "system_call_faults": faults::include_system_calls(profile).then_some(faults.in_kernel),
+           "huge_page_share": faults.huge_page_share(),
+           "page_moves": PageMoves::of(profile, index).map(kernel::page_moves),
+           "ranks": null,
+           "pattern": names::pattern(verdict.pattern),
+           "cache_resident": verdict.cache_resident,
+           "false_sharing": verdict.false_sharing,
+           "advice": findings::advice(profile, measured.advice_for(index)),
+           "predicted": predicted.map(|predicted| prediction(profile, predicted, index)),
+       });
     with_places(with_sizes(fields, object), tally.places)
 }
 

@@ -10,8 +10,8 @@ pub fn frames(profile: &Profile, ids: impl IntoIterator<Item = FrameId>) -> Valu
 
 fn frame(profile: &Profile, id: FrameId) -> Value {
     let frame = profile.stacks.frame(id);
-    let function = match &frame.source.function {
-        Some(with_template_arguments) => with_template_arguments.clone(),
+    let function = match frame.full_function() {
+        Some(with_template_arguments) => with_template_arguments.into_owned(),
         None => frame.function(),
     };
     json!({
@@ -20,6 +20,7 @@ fn frame(profile: &Profile, id: FrameId) -> Value {
         "line": frame.source.line,
         "module": frame.module,
         "text": frame.source.text,
+        "language": frame.is_python().then_some("python"),
     })
 }
 

@@ -147,7 +147,7 @@ impl Report<'_> {
             self.fault_cell(object.faults().all()),
             count(page_moves),
             object.kind.name().to_owned(),
-            object.name.to_string(),
+            self.profile.title_of(index),
         ]
     }
 

@@ -3,7 +3,7 @@
 
 use super::canvas::{Canvas, DrawResult, FONT, TITLE_FONT, TITLE_TOP, draw_legend, stacked_bar};
 use crate::{Report, printable, units};
-use memprof_profile::Object;
+use memprof_profile::ObjectIndex;
 use plotters::prelude::*;
 
 const MOST_OBJECTS: usize = 15;
@@ -24,31 +24,33 @@ const BAR_TO_COUNT: i32 = 6;
 
 /// Draws the chart, with the most costly object at the top.
 pub fn draw(report: &Report, canvas: &Canvas) -> DrawResult {
-    let objects: Vec<&Object> = report
-        .ranking
-        .iter()
-        .map(|&index| &report.profile.objects[index])
-        .filter(|object| object.tally().samples > 0)
-        .take(MOST_OBJECTS)
-        .collect();
-    let counts = objects.iter().map(|object| object.tally().samples);
+    let ranking = report.ranking.iter().copied();
+    let sampled = ranking.filter(|&index| report.tally(index).samples > 0);
+    let objects: Vec<ObjectIndex> = sampled.take(MOST_OBJECTS).collect();
+    let counts = objects.iter().map(|&index| report.tally(index).samples);
     let most_samples = counts.max().unwrap_or(1);
 
     canvas.draw(&Text::new(TITLE, (TITLE_LEFT, TITLE_TOP), TITLE_FONT))?;
     for (row, object) in (0..).zip(objects) {
         let top = FIRST_ROW_TOP + row * ROW_HEIGHT;
-        draw_row(canvas, object, top, most_samples)?;
+        draw_row(canvas, report, object, top, most_samples)?;
     }
     draw_legend(canvas)
 }
 
 /// Draws an object's name, bar and count. A bar of `most_samples` would fill the row.
-fn draw_row(canvas: &Canvas, object: &Object, top: i32, most_samples: u64) -> DrawResult {
+fn draw_row(
+    canvas: &Canvas,
+    report: &Report,
+    object: ObjectIndex,
+    top: i32,
+    most_samples: u64,
+) -> DrawResult {
     let x_of = |samples: u64| BAR_LEFT + (samples * LONGEST_BAR / most_samples) as i32;
     let text_top = top + TEXT_DROP;
-    let tally = object.tally();
+    let tally = report.tally(object);
 
-    let whole_name = printable(&object.name);
+    let whole_name = printable(&report.profile.title_of(object));
     let name: String = whole_name.chars().take(MOST_NAME_CHARACTERS).collect();
     canvas.draw(&Text::new(name, (NAME_LEFT, text_top), FONT))?;
 

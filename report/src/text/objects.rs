@@ -8,7 +8,7 @@ use crate::report::Report;
 use crate::units::{self, percent};
 use crate::wording::{cells, names};
 use memprof_analysis::counting::share;
-use memprof_analysis::diagnosis::Diagnosis;
+use memprof_analysis::diagnosis::{Diagnosis, Finding, Topic};
 use memprof_profile::{ObjectIndex, Places, Tally};
 use std::io;
 
@@ -92,13 +92,14 @@ impl<'a> ObjectTable<'a> {
         headings
     }
 
-    /// Names an object's first finding, so that the table tells the same story as they do.
+    /// Names an object's first finding about who uses it, so that the table tells the same story as they do.
     fn pattern(&self, index: ObjectIndex) -> String {
         let analysis = &self.report.analysis;
         let topic_in = |diagnosis: &Diagnosis| {
-            Some(names::topic(
-                diagnosis.findings_about(index).next()?.topic(),
-            ))
+            let mut topics = diagnosis.findings_about(index).map(Finding::topic);
+            topics
+                .find(|&topic| topic != Topic::SparseUse)
+                .map(names::topic)
         };
         if let Some(topic) = topic_in(&analysis.measured) {
             return topic.to_owned();
@@ -148,7 +149,7 @@ impl<'a> ObjectTable<'a> {
             object.kind.name().to_owned(),
             self.pattern(index),
             object.id_text(),
-            object.name.to_string(),
+            self.report.profile.title_of(index),
         ]);
         row
     }

@@ -21,7 +21,7 @@ use memprof_trace::ThreadId;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-/// The story lists this many threads, and this many of the lines that access the object.
+/// The story lists this many threads, cache lines, and lines of code that access the object.
 const ROWS: usize = 12;
 /// A list of shares names this many.
 const SHARES_NAMED: usize = 10;
@@ -49,7 +49,7 @@ pub fn write_story(
     let samples = report.analysis.samples_of(index);
     let page = &mut Page { style, out };
 
-    page.title(&object.name)?;
+    page.title(&profile.title_of(index))?;
     for fact in facts(report, index) {
         page.paragraph("  ", &fact)?;
     }
@@ -63,6 +63,14 @@ pub fn write_story(
             page.heading(&wording::diagnosis::heading(diagnosis))?;
             write_findings(page, profile, diagnosis, findings)?;
         }
+    }
+    if let Some(fields) = wording::fields::section(report, index) {
+        page.section(&fields)?;
+    }
+    let contended = report.analysis.measured.contended_lines.iter();
+    let own_lines = contended.filter(|line| line.parts.iter().any(|part| part.object == index));
+    if let Some(lines) = wording::sharing::section(profile, own_lines, ROWS) {
+        page.section(&lines)?;
     }
     if !samples.is_empty() {
         write_threads(page, profile, samples)?;
@@ -79,6 +87,11 @@ pub fn write_story(
 fn facts(report: &Report, index: ObjectIndex) -> Vec<String> {
     let object = &report.profile.objects[index];
     let mut facts = vec![identity(report, index)];
+    let contents = wording::fields::contents(report.profile, index);
+    facts.push(format!(
+        "type: {}",
+        contents.as_deref().unwrap_or("unknown")
+    ));
     if let Some(allocated) = object.allocated {
         facts.push(format!(
             "{} of {} in all; {} never freed; up to {} alive at once",
@@ -122,7 +135,7 @@ fn facts(report: &Report, index: ObjectIndex) -> Vec<String> {
     let kept = report.analysis.samples_of(index).len() as u64;
     if kept < tally.samples {
         facts.push(format!(
-            "these counts are exact; the findings, threads and accessing lines below are \
+            "these counts are exact; the findings, fields, threads and accessing lines below are \
              estimated from {} of the samples",
             count(kept)
         ));

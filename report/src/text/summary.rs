@@ -9,6 +9,8 @@ use memprof_analysis::diagnosis::Diagnosis;
 use memprof_profile::Profile;
 use std::io::{self, Write};
 
+const CACHE_LINES_SHOWN: usize = 2;
+
 /// Writes the summary, with at most `top` objects in its table. If the report is compared with an
 /// earlier run, the changes take the place of everything after the warnings.
 pub fn write_summary(
@@ -36,6 +38,10 @@ pub fn write_summary(
         write_diagnosis(page, report, diagnosis)?;
     }
     objects::write_objects(page, report, top)?;
+    let contended = &report.analysis.measured.contended_lines;
+    if let Some(lines) = wording::sharing::section(profile, contended, CACHE_LINES_SHOWN) {
+        page.section(&lines)?;
+    }
     if let Some(ranks) = report.ranks() {
         page.section(&wording::ranks::section(profile, ranks))?;
     }

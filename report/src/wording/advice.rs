@@ -1,8 +1,10 @@
 //! Words the advice of findings.
 
-use super::{names, operators};
-use memprof_analysis::diagnosis::{Advice, Hindrance, is_openmp_runtime};
-use memprof_profile::Profile;
+use super::findings::FIELDS_NAMED;
+use super::{names, operators, sharing};
+use crate::units;
+use memprof_analysis::diagnosis::{Advice, Hindrance};
+use memprof_profile::{Profile, is_openmp_runtime};
 
 /// Returns the short name of what to do. Scripts match on these names, so they must never change.
 pub fn action(advice: &Advice) -> &'static str {
@@ -29,7 +31,8 @@ pub fn action(advice: &Advice) -> &'static str {
         Advice::FreeNode(_) => "free-node",
         Advice::StopBalancer => "stop-balancer",
         Advice::UseSwitchOf(..) => "runtime-switch",
-        Advice::Pad => "pad",
+        Advice::Pad(_) => "pad",
+        Advice::SplitElements(_) => "split-elements",
         Advice::Retain { .. } => "retain",
     }
 }
@@ -91,9 +94,11 @@ pub fn text(profile: &Profile, advice: &Advice) -> String {
             "If DRAM is short, bind this memory to node {node} ({}).",
             kind.name()
         ),
-        Advice::Pad => String::from(
-            "Give each thread's data a line of its own: align it to 64 bytes (alignas(64)), or \
-             work on a local copy.",
+        Advice::Pad(padding) => sharing::padding(profile, padding.as_ref()),
+        Advice::SplitElements(fields) => format!(
+            "Move {} into an array apart from the other fields, so that these loops fetch fewer \
+             cache lines and pages.",
+            units::listed(fields, FIELDS_NAMED)
         ),
         Advice::Retain {
             can_be_planned: true,

@@ -183,10 +183,10 @@ fn add_skips(profile: &Profile, summary: &BalancingSummary, section: &mut Sectio
     let mut rows = Vec::new();
     for (skipped, skips) in summary.skips.iter().take(SKIPPED_OBJECTS_LISTED) {
         let name = match skipped.object {
-            Some(object) => &profile.objects[object].name,
-            None => "several objects, or none",
+            Some(object) => profile.title_of(object),
+            None => "several objects, or none".to_owned(),
         };
-        rows.push([count(*skips), skipped.reason.clone(), name.to_owned()]);
+        rows.push([count(*skips), skipped.reason.clone(), name]);
     }
     section.table(["skipped", "reason", "object"], rows);
 }

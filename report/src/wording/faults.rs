@@ -6,7 +6,7 @@ use crate::section::Section;
 use crate::units::{self, count};
 use memprof_analysis::counting::share;
 use memprof_analysis::kernel::faults::{self, FaultLatencyBucket, Undercount};
-use memprof_profile::{Object, Profile};
+use memprof_profile::{ObjectIndex, Profile};
 
 /// The table of objects has this many rows.
 const OBJECTS_LISTED: usize = 5;
@@ -24,9 +24,7 @@ pub fn section(report: &Report) -> Option<Section> {
 
     let mut objects = faults::slowest_objects(profile, &report.ranking);
     objects.truncate(OBJECTS_LISTED);
-    let rows = objects
-        .iter()
-        .map(|&index| object_row(&profile.objects[index]));
+    let rows = objects.iter().map(|&index| object_row(profile, index));
     section.table(["minor", "major", "in huge pages", "object"], rows);
 
     let buckets = faults::latencies(profile);
@@ -61,13 +59,13 @@ fn totals(profile: &Profile) -> String {
     text
 }
 
-fn object_row(object: &Object) -> [String; 4] {
-    let faults = object.faults();
+fn object_row(profile: &Profile, index: ObjectIndex) -> [String; 4] {
+    let faults = profile.objects[index].faults();
     [
         count(faults.minor),
         count(faults.major),
         cells::or_dash(faults.huge_page_share().map(units::percent)),
-        object.name.to_string(),
+        profile.title_of(index),
     ]
 }
 

@@ -7,17 +7,19 @@
 use super::names;
 use crate::units::{self, percent};
 use memprof_analysis::diagnosis::{
-    ContendedLines, Diagnosis, Finding, FindingDetail, FirstTouchers, LineUse, Misplacement,
-    Pattern, PlacementOrigin, Shortage, Topic,
+    ContendedLines, Diagnosis, Finding, FindingDetail, FirstTouchers, Misplacement, Pattern,
+    PlacementOrigin, Shortage, Topic,
 };
 use memprof_profile::{FrameId, ObjectIndex, ObjectSource, Profile};
 
 /// A subject of several objects names this many.
 const OBJECTS_NAMED: usize = 2;
+/// One that has only their variables names this many.
+const VARIABLES_NAMED: usize = 4;
 /// A finding names this many of the lines that first touched its pages.
 const LINES_NAMED: usize = 3;
-/// A finding about a cache line describes this many threads.
-const THREADS_DESCRIBED: usize = 4;
+/// A finding names this many fields.
+pub(super) const FIELDS_NAMED: usize = 8;
 /// This many lines in one function are called by the function's name, and not listed.
 const LINES_TO_SUMMARISE: usize = 3;
 
@@ -62,6 +64,13 @@ pub fn text(profile: &Profile, diagnosis: &Diagnosis, finding: &Finding) -> Stri
              less often.",
             sharing_text(profile, &subject, lines, "the same bytes")
         ),
+        FindingDetail::SparseUse(sparse) => format!(
+            "{} is {}, and the loops that use it most need only {} of that: {}.",
+            subject.words,
+            super::fields::contents(profile, finding.objects[0]).unwrap_or_default(),
+            units::bytes(sparse.used_bytes),
+            units::listed(&sparse.fields, FIELDS_NAMED)
+        ),
         FindingDetail::Reallocated { kernel_share } => format!(
             "{} {} allocated and freed again and again, and the pages are faulted in anew each \
              time. The program spent {} of its CPU time in the kernel.",
@@ -94,6 +103,7 @@ pub fn evidence(profile: &Profile, diagnosis: &Diagnosis, finding: &Finding) -> 
         Topic::OverloadedNode if is_predicted => "are predicted to go to that node",
         Topic::OverloadedNode => "went to that node",
         Topic::FalseSharing | Topic::TrueSharing => "were on the contended lines",
+        Topic::SparseUse => "were on these fields",
         Topic::Reallocated => "were on these blocks",
         Topic::Cold => "were on this memory",
     };
@@ -146,7 +156,7 @@ impl ObjectsPhrase {
         let mut names = Vec::new();
         let mut sites = Vec::new();
         for &index in objects {
-            names.push(profile.objects[index].name.to_string());
+            names.push(profile.title_of(index));
             sites.extend(profile.objects[index].site);
         }
 
@@ -154,12 +164,21 @@ impl ObjectsPhrase {
         let words = if let [only] = &names[..] {
             match profile.objects[objects[0]].details().source {
                 Some(ObjectSource::SharedAnonymous) if all_have_sites => {
-                    format!("The shared segment from {only}")
+                    let from = if profile.objects[objects[0]].variable().is_some() {
+                        ""
+                    } else {
+                        "from "
+                    };
+                    format!("The shared segment {from}{only}")
                 }
                 _ => only.clone(),
             }
         } else if all_have_sites && let Some(function) = common_function(profile, &sites) {
-            format!("{} objects allocated in {function}", names.len())
+            format!(
+                "{} objects allocated in {function}{}",
+                names.len(),
+                variables_of(profile, objects)
+            )
         } else {
             let list = units::listed(&names, OBJECTS_NAMED);
             format!("{} objects, {list},", names.len())
@@ -173,6 +192,19 @@ impl ObjectsPhrase {
     /// Picks the form of a word that agrees with this subject.
     fn agree(&self, singular: &'static str, plural: &'static str) -> &'static str {
         if self.is_plural { plural } else { singular }
+    }
+}
+
+/// Returns the objects' variables in brackets, or nothing unless each has one.
+fn variables_of(profile: &Profile, objects: &[ObjectIndex]) -> String {
+    let variable = |&index: &ObjectIndex| profile.objects[index].variable().map(str::to_owned);
+    match objects
+        .iter()
+        .map(variable)
+        .collect::<Option<Vec<String>>>()
+    {
+        Some(variables) => format!(" ({})", units::listed(&variables, VARIABLES_NAMED)),
+        None => String::new(),
     }
 }
 
@@ -269,7 +301,7 @@ fn origin_text(profile: &Profile, finding: &Finding, origin: &PlacementOrigin) -
         }
         PlacementOrigin::InheritedFrom(object) => Some(format!(
             "The pages were recycled by the allocator, with placement inherited from {}.",
-            profile.objects[*object].name
+            profile.title_of(*object)
         )),
         PlacementOrigin::FirstTouch(by) => {
             let who = match *by {
@@ -321,28 +353,12 @@ fn sharing_text(
     lines: &ContendedLines,
     which_bytes: &str,
 ) -> String {
-    let uses: Vec<String> = lines
-        .uses
-        .iter()
-        .map(|line_use| line_use_text(profile, line_use))
-        .collect();
     format!(
         "{} {} {} in which threads use {which_bytes} at once, and write. In the line at {:#x}, {}.",
         subject.words,
         subject.agree("has", "have"),
         units::counted(lines.count, "cache line"),
-        lines.busiest.0,
-        units::listed(&uses, THREADS_DESCRIBED)
+        lines.busiest.address.0,
+        super::sharing::uses(profile, &lines.busiest)
     )
-}
-
-fn line_use_text(profile: &Profile, line_use: &LineUse) -> String {
-    let tid = profile.thread(line_use.thread).tid;
-    let verb = if line_use.is_write { "writes" } else { "reads" };
-    let mut text = format!("thread {tid} {verb} offset {}", line_use.offset);
-    if let Some(frame) = line_use.frame {
-        text += " in ";
-        text += &profile.stacks.frame(frame).label();
-    }
-    text
 }

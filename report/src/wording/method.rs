@@ -40,6 +40,7 @@ pub fn notes(report: &Report) -> Vec<String> {
     notes.dedup();
 
     notes.extend(where_samples_fell(report));
+    notes.extend(super::missing_names::notes(profile));
     notes.extend(thinning(profile));
     notes.extend(time_in_kernel(profile));
     notes.extend(time_in_profiler(report));

@@ -8,8 +8,10 @@ pub mod changes;
 pub mod commands;
 pub mod diagnosis;
 pub mod faults;
+pub mod fields;
 pub mod findings;
 pub mod method;
+mod missing_names;
 pub mod moves;
 pub mod names;
 mod operators;
@@ -18,6 +20,7 @@ pub mod overview;
 pub mod plan;
 pub mod ranks;
 pub mod residency;
+pub mod sharing;
 pub mod tiering;
 
 use crate::report::Report;

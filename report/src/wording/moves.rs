@@ -71,9 +71,9 @@ fn thread_row(thread: &Thread) -> [String; 3] {
 
 fn add_objects(profile: &Profile, section: &mut Section) {
     let mut moved = Vec::new();
-    for (index, object) in profile.objects.iter().enumerate() {
+    for index in 0..profile.objects.len() {
         if let Some(moves) = PageMoves::of(profile, index) {
-            moved.push((&object.name, moves));
+            moved.push((profile.title_of(index), moves));
         }
     }
     moved.sort_by_key(|(_, moves)| Reverse(moves.moves));
@@ -89,7 +89,7 @@ fn add_objects(profile: &Profile, section: &mut Section) {
         headings,
         moved
             .into_iter()
-            .map(|(name, moves)| object_row(name, moves)),
+            .map(|(name, moves)| object_row(&name, moves)),
     );
 }
 

@@ -30,6 +30,7 @@ pub fn topic(topic: Topic) -> &'static str {
         Topic::OverloadedNode => "overloaded-node",
         Topic::FalseSharing => "false-sharing",
         Topic::TrueSharing => "true-sharing",
+        Topic::SparseUse => "sparse-use",
         Topic::Reallocated => "reallocated",
         Topic::Cold => "cold",
     }

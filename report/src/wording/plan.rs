@@ -203,7 +203,7 @@ pub fn rule_reason(profile: &Profile, reason: RuleReason) -> String {
             return "Threads count in order of creation, and 0 is the main thread.".to_owned();
         }
     };
-    format!("{}: {why}", profile.objects[object].name)
+    format!("{}: {why}", profile.title_of(object))
 }
 
 fn placement_reason(reason: PlacementReason) -> String {

@@ -44,7 +44,7 @@ fn totals_row(totals: &RankTotals) -> [String; 5] {
 /// Says how one rank's use of an object differs from the median rank's.
 pub fn outlier_text(profile: &Profile, outlier: &RankOutlier) -> String {
     let ways: Vec<String> = outlier.deviations.iter().map(deviation_text).collect();
-    let name = &profile.objects[outlier.object].name;
+    let name = profile.title_of(outlier.object);
     format!("{name} {}", units::listed(&ways, ways.len()))
 }
 

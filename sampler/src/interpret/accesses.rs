@@ -43,7 +43,7 @@ pub fn from_hardware(
     let mut stack = process.call_stack(sample, &meaning.layout);
     // A call stack always starts with an instruction. That may come from the registers at the
     // interrupt, a little after the access, so it is replaced.
-    stack[0] = instruction;
+    stack.frames[0] = instruction;
 
     // Older kernels call some stores loads, so the event is believed before the sample.
     let write = match meaning.role {
@@ -64,7 +64,8 @@ pub fn from_hardware(
         })
     };
     Some(Access {
-        stack,
+        stack: stack.frames,
+        large_frame: stack.large_frame,
         period: sample.period.unwrap_or(meaning.period),
         outcome,
     })
@@ -77,7 +78,7 @@ pub fn from_watchpoint(
     sample: &PerfSample,
 ) -> Access {
     let mut stack = process.call_stack(sample, &meaning.layout);
-    stack[0] = x86_64::watched_instruction(stack[0]);
+    stack.frames[0] = x86_64::watched_instruction(stack.frames[0]);
 
     let data = DataAccess {
         address: Address(sample.address),
@@ -87,7 +88,8 @@ pub fn from_watchpoint(
         page_node: None,
     };
     Access {
-        stack,
+        stack: stack.frames,
+        large_frame: stack.large_frame,
         period: sample.period.unwrap_or(meaning.period),
         outcome: AccessOutcome::Data(data),
     }
@@ -106,12 +108,13 @@ pub fn from_timer(
     let outcome = match Registers::from_perf(&sample.registers, meaning.layout.user_registers) {
         Some(mut registers) => {
             registers.thread_pointer = thread_pointer.map(|address| address.0);
-            recover_outcome(process, &registers, &sample.stack, &mut stack)
+            recover_outcome(process, &registers, &sample.stack, &mut stack.frames)
         }
         None => AccessOutcome::NoAddress,
     };
     Access {
-        stack,
+        stack: stack.frames,
+        large_frame: stack.large_frame,
         period: sample.period.unwrap_or(meaning.period),
         outcome,
     }
@@ -130,6 +133,7 @@ pub fn from_signal(process: &mut SampledProcess, sample: &SignalSample) -> Acces
     let outcome = recover_outcome(process, &registers, &[], &mut stack);
     Access {
         stack,
+        large_frame: None,
         period: sample.period,
         outcome,
     }
@@ -146,6 +150,7 @@ fn recover_outcome(
     let found = match process.recover(registers, stack_memory) {
         Recovered::Access(found) => found,
         Recovered::Waiting => return AccessOutcome::Waiting,
+        Recovered::Spinning(address) => return AccessOutcome::Spinning(Address(address)),
         Recovered::Nothing => return AccessOutcome::NoAddress,
     };
     process.ensure_mapped(found.address);

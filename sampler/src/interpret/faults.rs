@@ -48,7 +48,7 @@ impl FaultTracker {
         // pointer, which names its code even for a fault inside a system call.
         let stack = match sample.registers[..] {
             [ip] if meaning.layout.user_registers == PERF_IP_MASK => vec![ip],
-            _ => process.call_stack(sample, &meaning.layout),
+            _ => process.call_stack(sample, &meaning.layout).frames,
         };
         if meaning.role == Role::FaultStack {
             let period = sample.period.unwrap_or(meaning.period) as u32;

@@ -2,6 +2,7 @@
 //! address is in a known mapping, and which address the code was reaching for.
 
 use super::processes::ProcessTable;
+use crate::code::CallStack;
 use crate::decode::{PerfSample, SampleLayout};
 use crate::x86_64::Registers;
 use crate::x86_64::recover::{self, Recovered};
@@ -29,10 +30,10 @@ impl SampledProcess<'_> {
     }
 
     /// Returns a sample's instruction, and then the return addresses outward. It is never empty.
-    pub fn call_stack(&mut self, sample: &PerfSample, layout: &SampleLayout) -> Vec<u64> {
+    pub fn call_stack(&mut self, sample: &PerfSample, layout: &SampleLayout) -> CallStack {
         let frame = match Registers::from_perf(&sample.registers, layout.user_registers) {
             Some(registers) if !sample.stack.is_empty() => registers.frame(),
-            _ => return user_call_chain(sample),
+            _ => return user_call_chain(sample).into(),
         };
 
         let process = self.table.get(self.pid);

@@ -172,7 +172,7 @@ impl Examiner<'_> {
         let stack = read_process(self.tracee.tid(), stack_pointer, STACK_COPY_BYTES);
         match recover(registers, &stack, &mut self.code) {
             Recovered::Access(found) => Some(found),
-            Recovered::Waiting | Recovered::Nothing => None,
+            Recovered::Waiting | Recovered::Spinning(_) | Recovered::Nothing => None,
         }
     }
 }

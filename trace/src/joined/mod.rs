@@ -23,8 +23,9 @@ pub use totals::{
 };
 
 use crate::balancing::{Balancing, PageMove};
-use crate::sample::{Module, Note};
-use crate::{CpuId, Pid, ProcessId, StackId, ThreadId, Tid, Time};
+use crate::sample::{LargeFrame, Module, Note};
+use crate::symbols::SourceFrame;
+use crate::{Address, CpuId, Pid, ProcessId, StackId, ThreadId, Tid, Time};
 use minicbor::{Decode, Encode};
 
 /// One frame of the file.
@@ -137,4 +138,39 @@ pub enum JoinedRecord {
     /// oldest first.
     #[n(16)]
     LiveBlocks(#[n(0)] ProcessId, #[n(1)] Vec<(OriginId, Range<u64>)>),
+    /// This line of an interpreted program is what [`CodeLocation::Interpreted`] means by this key.
+    #[n(17)]
+    InterpretedLine(#[n(0)] u64, #[n(1)] Box<SourceFrame>),
+    /// A thread that was sampled as waiting was spinning on this memory.
+    #[n(18)]
+    Spin(#[n(0)] JoinedSample),
+    /// A thread that was sampled had a large frame on its stack.
+    #[n(19)]
+    LargeFrame {
+        /// The time of the sample.
+        #[n(0)]
+        time: Time,
+        /// The thread in question.
+        #[n(1)]
+        thread: ThreadId,
+        /// Where the frame's function had got to.
+        #[cbor(n(2), decode_with = "crate::tagged::or_default")]
+        code: CodeLocation,
+        /// Where the frame lies.
+        #[n(3)]
+        frame: LargeFrame,
+    },
+    /// One of the faults whose call stacks are taken fell on memory that is in no heap block.
+    #[n(20)]
+    FaultOutsideBlocks {
+        /// The thread that took it.
+        #[n(0)]
+        thread: ThreadId,
+        /// The address that it touched.
+        #[n(1)]
+        address: Address,
+        /// Its call stack.
+        #[n(2)]
+        stack: StackId,
+    },
 }

@@ -1,6 +1,6 @@
 //! How the join identifies code and objects, before either has a name.
 
-use crate::{Address, ModuleId, OriginId, StackId, ThreadId, Time};
+use crate::{Address, ModuleId, OriginId, ProcessId, StackId, ThreadId, Time};
 use minicbor::{Decode, Encode};
 
 /// One frame of a call stack.
@@ -10,13 +10,19 @@ pub enum CodeLocation {
     /// inside an instruction: a return address has had one subtracted.
     #[n(0)]
     Module(#[n(0)] ModuleId, #[n(1)] u64),
-    /// The frame is in code that is in no file, such as a JIT compiler's.
+    /// The frame is somewhere in code that is in no file. Format 1 says no more of such code.
     #[default]
     #[n(1)]
     Anonymous,
     /// This stands for the outer frames of a stack that was deeper than the limit.
     #[n(2)]
     Truncated,
+    /// The frame is at this address of a process, in code that is in no file.
+    #[n(3)]
+    Generated(#[n(0)] ProcessId, #[n(1)] u64),
+    /// The frame is an interpreter's, at the line that has this key.
+    #[n(4)]
+    Interpreted(#[n(0)] u64),
 }
 
 /// A source of objects: what all the blocks or mappings that count as one object have in common.

@@ -15,6 +15,9 @@ pub type StackSlot = u16;
 /// something else to the recorder.
 pub const FOREIGN_PID: u32 = 1 << 30;
 
+/// This bit is set in the frames of a stack that are an interpreter's, and in no program's address.
+pub const INTERPRETED_FRAME: u64 = 1 << 63;
+
 /// One event of the log.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LogEvent<'a> {
@@ -239,6 +242,22 @@ pub enum RareEvent<'a> {
     #[default]
     #[n(20)]
     Unknown,
+    /// This line of a Python program stands as a frame in the stack that is defined next.
+    #[n(21)]
+    InterpretedLine {
+        /// What the stack has in place of a return address. It has [`INTERPRETED_FRAME`] set.
+        #[n(0)]
+        key: u64,
+        /// The name of the function.
+        #[cbor(b(1), with = "minicbor::bytes")]
+        function: &'a [u8],
+        /// The path of its file.
+        #[cbor(b(2), with = "minicbor::bytes")]
+        file: &'a [u8],
+        /// The line's number, or 0 if the code is at none.
+        #[n(3)]
+        line: u32,
+    },
 }
 
 /// What a range in a [`RareEvent::Map`] is.

@@ -16,6 +16,23 @@ pub struct Access {
     /// What the thread was doing with memory.
     #[cbor(n(2), decode_with = "crate::tagged::or_default")]
     pub outcome: AccessOutcome,
+    /// The outermost frame of `stack`, if it is so large that the copy of the stack ended in it.
+    #[n(3)]
+    pub large_frame: Option<LargeFrame>,
+}
+
+/// Where a stack frame lies that has room for arrays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct LargeFrame {
+    /// The address just above it.
+    #[n(0)]
+    pub top: u64,
+    /// The stack pointer of its function.
+    #[n(1)]
+    pub stack_pointer: u64,
+    /// The frame pointer of its function, if that keeps one.
+    #[n(2)]
+    pub frame_pointer: u64,
 }
 
 /// Whether a sample caught a memory access.
@@ -31,6 +48,9 @@ pub enum AccessOutcome {
     /// The thread was in a spin-wait, or just back from a system call.
     #[n(2)]
     Waiting,
+    /// The thread was in a spin-wait that reads this address.
+    #[n(3)]
+    Spinning(#[n(0)] Address),
 }
 
 /// A load or a store.

@@ -8,7 +8,8 @@ mod note;
 use crate::backing::Backing;
 use crate::policy::Surroundings;
 pub use access::{
-    Access, AccessOutcome, AddressEvidence, DataAccess, HardwareDetail, MemoryLevel, PageNode,
+    Access, AccessOutcome, AddressEvidence, DataAccess, HardwareDetail, LargeFrame, MemoryLevel,
+    PageNode,
 };
 pub use census::{Census, MappingCensus, Probe};
 pub use fault::{Fault, FaultDetail, FaultKind};
@@ -182,6 +183,16 @@ impl Module {
     /// Returns the last part of its path.
     pub fn file_name(&self) -> &str {
         file_name(&self.path)
+    }
+
+    /// Returns what tells it from other modules. One file has many paths, so that is its build id
+    /// where it has one.
+    pub fn identity(&self) -> &[u8] {
+        if self.build_id.is_empty() {
+            self.path.as_bytes()
+        } else {
+            &self.build_id
+        }
     }
 }
 

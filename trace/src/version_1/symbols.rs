@@ -14,7 +14,8 @@ stored_struct!(ModuleSymbolsV1 => ModuleSymbols {
     statics: Vec<ExtentV1> => each,
     sections: Vec<ExtentV1> => each,
     problem: Option<String>,
-});
+} without detail, types, holdings, accesses, variables, frame_variables, own_allocator,
+    debug_package);
 
 fn frames_by_address(code: Vec<(u64, Vec<SourceFrameV1>)>) -> BTreeMap<u64, Vec<SourceFrame>> {
     let code = code.into_iter();

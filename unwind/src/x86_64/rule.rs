@@ -103,6 +103,15 @@ impl UnwindRule {
         Some(frame.bp.wrapping_sub(self.offset()))
     }
 
+    /// Returns the caller's stack pointer, if that can be had without reading the stack.
+    pub fn frame_top(self, frame: FrameRegisters) -> Option<u64> {
+        if self.has_base(FrameBase::Sp) {
+            return Some(frame.sp.wrapping_add(self.offset()));
+        }
+        self.has_base(FrameBase::Bp)
+            .then(|| frame.bp.wrapping_add(self.offset()))
+    }
+
     /// Goes from `frame` to its caller, using `read` to fetch words of the stack.
     ///
     /// Returns `None` at the outermost frame, if a word cannot be read, or if the result is absurd.

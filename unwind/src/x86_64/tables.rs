@@ -74,6 +74,22 @@ impl<'a> UnwindTables<'a> {
         self.find_rule(scratch, address).unwrap_or(UnwindRule::END)
     }
 
+    /// Returns the size of the frame at `address`, if that is fixed. It may be too large for a rule.
+    pub fn frame_bytes(&self, scratch: &mut UnwindScratch, address: u64) -> Option<u64> {
+        let entry = self.entry(address)?;
+        let row = entry
+            .description
+            .unwind_info_for_address(&entry.section, &entry.bases, &mut scratch.0, address)
+            .ok()?;
+        match *row.cfa() {
+            CfaRule::RegisterAndOffset {
+                register: X86_64::RSP,
+                offset,
+            } => offset.try_into().ok(),
+            _ => None,
+        }
+    }
+
     fn find_rule(&self, scratch: &mut UnwindScratch, address: u64) -> Option<UnwindRule> {
         let entry = self.entry(address)?;
         if entry.description.is_signal_trampoline() {

@@ -5,6 +5,7 @@
 
 use super::own_recordings::OwnRecordings;
 use super::processes::TargetProcess;
+use memprof_plan::variable::NamedVariable;
 use memprof_plan::{
     ActionKind, CheckedPlan, LocatedRule, MappedKind, PlanAction, RuleSubject, RunningPart,
     file_pattern, site,
@@ -225,13 +226,17 @@ impl<'a> BlockFinder<'a> {
         }
     }
 
-    fn variables(&self, symbol: &str) -> Vec<Range<u64>> {
+    fn variables(&self, name: &str) -> Vec<Range<u64>> {
+        let Some(named) = NamedVariable::parse(name) else {
+            return Vec::new();
+        };
+        let symbol = named.symbol;
         let mut extents = Vec::new();
         for loaded in code::modules(self.target.pid) {
             for variable in memprof_symbols::find_variables(&loaded.module, self.target.pid, symbol)
             {
                 let start = loaded.bias.wrapping_add(variable.start);
-                extents.push(start..start.saturating_add(variable.size));
+                extents.push(named.within(start..start.saturating_add(variable.size)));
             }
         }
         extents
@@ -297,7 +302,9 @@ fn is_on_stack(site_text: &str, stack: &[MachineCall]) -> bool {
     let mut outer_calls = stack.iter();
     site::calls(site_text).flatten().all(|wanted| {
         outer_calls.any(|call| {
-            call.symbol == wanted.symbol && wanted.offset.is_none_or(|offset| offset == call.offset)
+            call.symbol == wanted.symbol
+                && call.is_interpreted == wanted.is_interpreted
+                && wanted.offset.is_none_or(|offset| offset == call.offset)
         })
     })
 }

@@ -62,6 +62,24 @@ macro_rules! hook_with_caller {
 }
 pub(crate) use hook_with_caller;
 
+/// Defines a function like those of [`hook_with_caller`], of four arguments, and exports nothing.
+macro_rules! unexported_hook {
+    ($name:ident => $target:path) => {
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name() {
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "mov r8, rsp",
+                "mov r9, rbp",
+                "jmp {}",
+                ".cfi_endproc",
+                sym $target,
+            )
+        }
+    };
+}
+pub(crate) use unexported_hook;
+
 /// Exports `$name`, which calls `$before` and then jumps to the address that it returns, with every
 /// integer argument intact.
 ///

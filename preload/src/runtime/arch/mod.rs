@@ -6,9 +6,10 @@ mod pages;
 mod signals;
 mod thread_pointer;
 
+use core::ffi::CStr;
 pub use cpu::{call_on_stack, current_frame, cycle_counter, syscall};
 pub use entry::Caller;
-pub(crate) use entry::{hook_then_jump, hook_with_caller};
+pub(crate) use entry::{hook_then_jump, hook_with_caller, unexported_hook};
 pub use pages::{
     ADDRESS_LIMIT, HUGE_PAGE_BYTES, PAGE_BYTES, holds_huge_page, is_page_aligned, kernel_page_size,
     pages_inside, round_down_to_page, round_up_to_page,
@@ -22,4 +23,21 @@ pub use thread_pointer::{
 pub fn little_endian_bytes(words: &[u64]) -> &[u8] {
     // SAFETY: these are the same bytes, and x86-64 keeps them in that order.
     unsafe { core::slice::from_raw_parts(words.as_ptr().cast(), size_of_val(words)) }
+}
+
+/// Returns the version that glibc gives one of malloc's family, or `None` for any other function.
+pub fn version_of_heap_function(name: &CStr) -> Option<&'static CStr> {
+    match name.to_bytes() {
+        b"aligned_alloc" => Some(c"GLIBC_2.16"),
+        b"malloc"
+        | b"free"
+        | b"calloc"
+        | b"realloc"
+        | b"posix_memalign"
+        | b"memalign"
+        | b"valloc"
+        | b"pvalloc"
+        | b"malloc_usable_size" => Some(c"GLIBC_2.2.5"),
+        _ => None,
+    }
 }

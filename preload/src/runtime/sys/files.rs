@@ -2,7 +2,7 @@
 
 use super::errors::{Errno, call};
 use super::tasks::soft_limit;
-use core::ffi::CStr;
+use core::ffi::{CStr, c_char};
 
 /// Makes a path relative to the current folder, in the calls whose names end in `at`.
 const CURRENT_FOLDER: usize = libc::AT_FDCWD as usize;
@@ -19,6 +19,19 @@ impl RawFile {
     /// Opens a file with the flags of `open`, and `O_CLOEXEC`.
     pub fn open(path: &CStr, flags: i32) -> Result<RawFile, Errno> {
         let descriptor = open_descriptor(path, flags | libc::O_CLOEXEC)?;
+        Ok(RawFile { descriptor })
+    }
+
+    /// Opens a file for reading, by a path that need not be readable memory.
+    pub fn open_unchecked(path: *const c_char) -> Result<RawFile, Errno> {
+        let flags = libc::O_RDONLY | libc::O_CLOEXEC | libc::O_NONBLOCK;
+        // SAFETY: the kernel only reads the path, and fails if it cannot.
+        let descriptor = unsafe {
+            call(
+                libc::SYS_openat,
+                [CURRENT_FOLDER, path as usize, flags as usize],
+            )
+        }?;
         Ok(RawFile { descriptor })
     }
 
@@ -88,6 +101,34 @@ impl Drop for RawFile {
         // Linux releases the descriptor even when it reports an error.
         // SAFETY: the descriptor is ours.
         _ = unsafe { call(libc::SYS_close, [self.descriptor]) };
+    }
+}
+
+/// The whole of a file, mapped for reading until this is dropped.
+pub struct MappedFile {
+    start: usize,
+    length: usize,
+}
+
+impl MappedFile {
+    /// Maps a file, which may then be closed.
+    pub fn new(file: &RawFile) -> Option<MappedFile> {
+        let length = file.length().ok()?;
+        let start = file.map_for_reading(length).ok()?;
+        Some(MappedFile { start, length })
+    }
+
+    /// Returns its contents.
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the mapping has this length, and lasts as long as `self`.
+        unsafe { core::slice::from_raw_parts(self.start as *const u8, self.length) }
+    }
+}
+
+impl Drop for MappedFile {
+    fn drop(&mut self) {
+        // SAFETY: nothing borrows the bytes any more.
+        unsafe { super::memory::unmap(self.start, self.length) };
     }
 }
 

@@ -14,8 +14,8 @@ pub use file_facts::{
     identity_of_descriptor, identity_of_path, is_file_in_memory, tells_cached_pages,
 };
 pub use files::{
-    RawFile, current_folder, detach_descriptors, is_executable, make_private_folder, read_file,
-    read_link, remove_file, remove_folder, truncate, write_to_stderr,
+    MappedFile, RawFile, current_folder, detach_descriptors, is_executable, make_private_folder,
+    read_file, read_link, remove_file, remove_folder, truncate, write_to_stderr,
 };
 pub use memory::{
     advise, are_huge_pages_disabled, find_resident, is_readable, machine_memory_bytes, map_private,

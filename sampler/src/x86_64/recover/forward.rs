@@ -6,7 +6,7 @@ use super::cpu::PartialCpu;
 use super::execute::execute;
 use super::operand::{self, MemoryOperand};
 use super::outcome::{AccessMoment, Recovered};
-use iced_x86::{Instruction, Mnemonic};
+use iced_x86::{Instruction, Mnemonic, Register};
 
 /// How many instructions to search for the next access.
 const NEXT_ACCESS_STEPS: u32 = 40;
@@ -14,6 +14,8 @@ const NEXT_ACCESS_STEPS: u32 = 40;
 const NEXT_EXECUTION_STEPS: u32 = 96;
 /// How many instructions to search for a store to an address that was loaded.
 const WRITE_BACK_STEPS: u32 = 16;
+/// Code that is further than this from a `pause` is taken to be outside its loop.
+const SPIN_LOOP_BYTES: u64 = 128;
 
 /// Returns the next access that the thread will make.
 pub fn next_access(mut cpu: PartialCpu, code: &mut dyn CodeReader) -> Recovered {
@@ -22,7 +24,7 @@ pub fn next_access(mut cpu: PartialCpu, code: &mut dyn CodeReader) -> Recovered 
             break;
         };
         if instruction.mnemonic() == Mnemonic::Pause {
-            return Recovered::Waiting;
+            return spin(cpu, code);
         }
         if let Some(operand) = operand::upcoming(&cpu, &instruction) {
             let operand = run_and_find_write_back(operand, &instruction, cpu, code);
@@ -33,6 +35,41 @@ pub fn next_access(mut cpu: PartialCpu, code: &mut dyn CodeReader) -> Recovered 
         }
     }
     Recovered::Nothing
+}
+
+/// Returns what a thread that is at a `pause`, or just past one, is waiting to see change.
+pub fn spin(mut cpu: PartialCpu, code: &mut dyn CodeReader) -> Recovered {
+    let pause = cpu.ip;
+    for _ in 0..NEXT_ACCESS_STEPS {
+        let Some(instruction) = fetch(code, cpu.ip) else {
+            break;
+        };
+        if instruction.ip().abs_diff(pause) > SPIN_LOOP_BYTES {
+            break;
+        }
+        if let Some(operand) = operand::upcoming(&cpu, &instruction)
+            && !is_own_variable(&cpu, &instruction, operand)
+        {
+            return operand
+                .address
+                .map_or(Recovered::Waiting, Recovered::Spinning);
+        }
+        if instruction.mnemonic() == Mnemonic::Pause {
+            cpu.ip = instruction.next_ip();
+        } else if execute(&mut cpu, &instruction).is_none() {
+            break;
+        }
+    }
+    Recovered::Waiting
+}
+
+/// Unoptimised code fetches the address that it spins on from its stack each time.
+fn is_own_variable(cpu: &PartialCpu, instruction: &Instruction, operand: MemoryOperand) -> bool {
+    const NEAR_BYTES: u64 = 4096;
+
+    let distance = operand.address.zip(cpu.register(Register::RSP));
+    matches!(instruction.memory_base(), Register::RSP | Register::RBP)
+        && distance.is_some_and(|(address, sp)| address.abs_diff(sp) < NEAR_BYTES)
 }
 
 /// Returns the access that `wanted` will make when it next runs.

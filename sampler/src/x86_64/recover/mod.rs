@@ -45,7 +45,7 @@ pub fn recover(registers: &Registers, stack: &[u8], code: &mut dyn CodeReader) -
         return Recovered::Nothing;
     };
     if current.mnemonic() == Mnemonic::Pause {
-        return Recovered::Waiting;
+        return forward::spin(cpu, code);
     }
     if is_resumable(&cpu, &current) {
         return match operand::upcoming(&cpu, &current) {
@@ -57,8 +57,10 @@ pub fn recover(registers: &Registers, stack: &[u8], code: &mut dyn CodeReader) -
     let Some(culprit) = culprit::find(&cpu, code) else {
         return forward::next_access(cpu, code);
     };
-    if matches!(culprit.mnemonic(), Mnemonic::Pause | Mnemonic::Syscall) {
-        return Recovered::Waiting;
+    match culprit.mnemonic() {
+        Mnemonic::Pause => return forward::spin(cpu, code),
+        Mnemonic::Syscall => return Recovered::Waiting,
+        _ => {}
     }
 
     // `None` means that the culprit made no access. An access with no address is one whose address

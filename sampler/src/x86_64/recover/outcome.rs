@@ -10,6 +10,8 @@ pub enum Recovered {
     Access(RecoveredAccess),
     /// It was in a spin-wait, or just back from a system call.
     Waiting,
+    /// It was in a spin-wait that reads this address.
+    Spinning(u64),
     /// No address can be worked out.
     Nothing,
 }
