@@ -7,7 +7,7 @@ HEADERS = $(wildcard *.h hazards/*.h ../../include/*.h ../../examples/*.h)
 
 # Each source file gives a program of its name. The names that follow those are other builds, with rules below.
 names = $(basename $(notdir $(wildcard $(1))))
-ORDINARY = $(call names,*.c *.cpp *.rs ../../examples/*.c ../../examples/*.cpp) shares_native annotated_no_pie
+ORDINARY = $(call names,*.c *.cpp *.rs *.f90 ../../examples/*.c ../../examples/*.cpp) shares_native annotated_no_pie
 HAZARDS = $(call names,hazards/*.c hazards/*.cpp) static_program cgo linked_jemalloc linked_tcmalloc linked_mimalloc
 HAZARD_LIBRARIES = $(call names,hazards/lib/*.c hazards/lib/*.cpp) second_plugin
 PROGRAMS = $(ORDINARY) $(HAZARDS:%=hazards/%) $(HAZARD_LIBRARIES:%=hazards/lib/lib%.so)
@@ -52,6 +52,8 @@ $(OUT)/%: %.c
 	$(CC) $(FLAGS) -O2 -o $@ $<
 $(OUT)/%: %.cpp
 	$(CXX) $(FLAGS) -O2 -o $@ $<
+$(OUT)/%: %.f90
+	gfortran -g -O2 -fopenmp -Wall -Wextra -Werror -J$(OUT) -o $@ $<
 $(OUT)/%: %.rs
 	MAKEFLAGS= rustc -g -O -D warnings -o $@ $<
 $(OUT)/%: ../../examples/%.c

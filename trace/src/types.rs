@@ -130,9 +130,9 @@ pub struct Holding {
     /// The type that it declares their elements to have.
     #[n(1)]
     pub element: Option<TypeId>,
-    /// The distance of the first element from the block's start, unless that varies.
+    /// The distance of the first element from the block's start.
     #[n(2)]
-    pub start: Option<u64>,
+    pub start: u64,
     /// They are declared to be arrays, and not only pointed to.
     #[n(3)]
     pub is_array: bool,

@@ -9,6 +9,7 @@ use crate::model::{Elements, Object, ObjectIndex, ObjectKind, Profile, TypeTable
 use memprof_trace::types::{DataType, TypeShape, TypedAccess, VariablePath};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
+use std::ops::RangeInclusive;
 
 /// No more of an object's typed samples than this are checked. They are taken evenly.
 const MOST_WITNESSES: usize = 512;
@@ -43,6 +44,8 @@ pub fn infer(profile: &mut Profile) {
         }
     }
 
+    let vouched = shares_vouched_for(profile, &witnesses);
+
     let mut conclusions = Vec::new();
     for (index, object) in profile.objects.iter().enumerate() {
         let all = witnesses.remove(&index).unwrap_or_default();
@@ -53,6 +56,7 @@ pub fn infer(profile: &mut Profile) {
         let jury = Jury {
             types: &profile.types,
             witnesses: all.into_iter().step_by(stride).collect(),
+            share_vouched_for: vouched.get(&index).copied().unwrap_or(0.0),
         };
         conclusions.push((
             index,
@@ -67,11 +71,60 @@ pub fn infer(profile: &mut Profile) {
     }
 }
 
+/// Returns the share of each object's samples that lie in the part of its blocks that witnesses
+/// have reached. Code with no types may be using the rest for something else.
+fn shares_vouched_for(
+    profile: &Profile,
+    witnesses: &FxHashMap<ObjectIndex, Vec<Witness>>,
+) -> FxHashMap<ObjectIndex, f64> {
+    struct Tally {
+        reached: RangeInclusive<u64>,
+        inside: f64,
+        all: f64,
+    }
+
+    let mut tallies = FxHashMap::default();
+    for (&object, witnesses) in witnesses {
+        let offsets = witnesses.iter().map(|witness| witness.offset);
+        let first = offsets.clone().min().unwrap_or(0);
+        let last = offsets.max().unwrap_or(0);
+        // The part goes on for about as far as the witnesses are apart, and for one element.
+        let sizes = witnesses
+            .iter()
+            .filter_map(|it| profile.types.get(it.access.element));
+        let element_size = sizes.map(|element| element.size).max().unwrap_or(0);
+        let margin = element_size.max((last - first) / witnesses.len() as u64);
+        let tally = Tally {
+            reached: first.saturating_sub(margin)..=last.saturating_add(margin),
+            inside: 0.0,
+            all: 0.0,
+        };
+        tallies.insert(object, tally);
+    }
+    if tallies.is_empty() {
+        return FxHashMap::default();
+    }
+
+    for sample in profile.samples.iter().filter(|sample| sample.is_exact) {
+        if let Some(tally) = tallies.get_mut(&profile.instance_of(sample).object) {
+            tally.all += 1.0;
+            tally.inside += f64::from(tally.reached.contains(&profile.offset_of(sample)));
+        }
+    }
+    let shares = tallies.into_iter();
+    shares
+        .map(|(object, it)| (object, it.inside / it.all))
+        .collect()
+}
+
 /// A variable has its type already, and the other kinds are mixtures of many things.
 fn is_open_to_inference(object: &Object) -> bool {
     match object.kind {
         ObjectKind::Heap | ObjectKind::File | ObjectKind::Pool => true,
-        ObjectKind::Mmap => object.details().unseen_heap.is_none(),
+        ObjectKind::Mmap => {
+            let is_one_thing = object.site.is_some() || object.is_shared();
+            is_one_thing && object.details().unseen_heap.is_none()
+        }
         ObjectKind::Static => object.is_in_module && object.variable().is_none(),
         ObjectKind::Stack => object.elements().is_some_and(|it| it.start.is_none()),
         ObjectKind::Binary | ObjectKind::SmallBlocks | ObjectKind::Allocator => false,
@@ -84,7 +137,7 @@ fn declared_elements(object: &Object) -> Option<Elements> {
     };
     Some(Elements {
         type_id: holding.element?,
-        start: holding.start,
+        start: Some(holding.start),
         repeat: holding.is_array,
     })
 }
@@ -93,6 +146,8 @@ fn declared_elements(object: &Object) -> Option<Elements> {
 struct Jury<'a> {
     types: &'a TypeTable,
     witnesses: Vec<Witness<'a>>,
+    /// See [`shares_vouched_for`].
+    share_vouched_for: f64,
 }
 
 impl Jury<'_> {
@@ -121,7 +176,8 @@ impl Jury<'_> {
             ..declared
         };
         let has_no_fields = !matches!(declared_type.shape, TypeShape::Record(_));
-        let is_array = has_no_fields || self.agreement(repeated) > self.agreement(declared);
+        let fits_better = self.agreement(repeated) > self.agreement(declared);
+        let is_array = declared.repeat || has_no_fields || fits_better;
         if is_array && self.agreement(repeated) >= AGREEING_SHARE_IF_DECLARED {
             return Some(repeated);
         }
@@ -183,6 +239,9 @@ impl Jury<'_> {
         if !elements.repeat {
             let fills_most = |witness: &Witness| element.size >= witness.block_size / 2;
             return is_open_ended(element) || self.witnesses.iter().all(fills_most);
+        }
+        if self.share_vouched_for < AGREEING_SHARE {
+            return false;
         }
         let located = self
             .witnesses

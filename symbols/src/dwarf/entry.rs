@@ -184,6 +184,11 @@ impl Entry {
         }
     }
 
+    /// Returns the entry at an offset of its file.
+    pub(super) fn in_same_file(&self, offset: gimli::DebugInfoOffset) -> Option<Entry> {
+        self.file.entry_at(offset)
+    }
+
     /// Returns what kind of entry it is.
     pub fn tag(&self) -> DwTag {
         let entry = self.unit.unit.entry(self.offset);

@@ -15,8 +15,8 @@ const POINTER_BYTES: u64 = 8;
 
 /// The types in these namespaces are those of the standard libraries of C++ and Rust.
 const LIBRARY_NAMESPACES: [&str; 6] = ["std", "__gnu_cxx", "boost", "core", "alloc", "hashbrown"];
-/// Rust's slices, tuples and boxes are in no namespace, and their names start with these.
-const RUST_BUILT_IN_STARTS: [&str; 4] = ["&", "*", "(", "alloc::"];
+/// The slices, tuples and boxes of Rust and Go are in no namespace. Their names start with these.
+const BUILT_IN_STARTS: [&str; 5] = ["&", "*", "(", "[", "alloc::"];
 /// These give another name to a type, or qualify it, and leave its layout alone.
 const ALIAS_TAGS: [DwTag; 6] = [
     gimli::DW_TAG_typedef,
@@ -238,7 +238,7 @@ fn is_library(entry: &Entry) -> bool {
     match entry.enclosing_names().first() {
         Some(outermost) => LIBRARY_NAMESPACES.contains(&outermost.as_str()),
         None => entry.name().is_some_and(|name| {
-            let mut starts = RUST_BUILT_IN_STARTS.iter();
+            let mut starts = BUILT_IN_STARTS.iter();
             starts.any(|start| name.starts_with(start))
         }),
     }

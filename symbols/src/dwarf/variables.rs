@@ -16,8 +16,21 @@ pub struct FunctionVariables {
     pub variables: Vec<Variable>,
     /// They are sorted by where they start to hold.
     pub bindings: Vec<Binding>,
-    /// The code of each inlined call.
-    inlined_calls: Vec<Vec<Range<u64>>>,
+    /// They are in the order of their numbers.
+    pub inlined_calls: Vec<InlinedCall>,
+}
+
+/// One copy of a function inside another.
+pub struct InlinedCall {
+    pub entry: Entry,
+    code: Vec<Range<u64>>,
+}
+
+impl InlinedCall {
+    /// Tells whether it has code at `address`.
+    pub fn contains(&self, address: u64) -> bool {
+        self.code.iter().any(|code| code.contains(&address))
+    }
 }
 
 /// A local variable or a parameter.
@@ -26,6 +39,8 @@ pub struct Variable {
     /// The inlined calls that it is inside, the outermost first, by their numbers.
     pub scopes: Vec<usize>,
     pub is_parameter: bool,
+    /// If it points into a variable that the compiler has done away with, that one and the offset.
+    pub points_into: Option<(Entry, i64)>,
 }
 
 /// Where a variable, or a piece of one, is while some of the code runs.
@@ -110,10 +125,9 @@ impl FunctionVariables {
 
     /// Returns the numbers of the inlined calls that have code at `address`, the outermost first.
     pub fn scopes_at(&self, address: u64) -> Vec<usize> {
-        let has_it = |code: &Range<u64>| code.contains(&address);
         let numbers = 0..self.inlined_calls.len();
         numbers
-            .filter(|&number| self.inlined_calls[number].iter().any(has_it))
+            .filter(|&number| self.inlined_calls[number].contains(address))
             .collect()
     }
 
@@ -139,7 +153,10 @@ impl FunctionVariables {
         let mut scopes = around.scopes.to_vec();
         if block.tag() == gimli::DW_TAG_inlined_subroutine {
             scopes.push(self.inlined_calls.len());
-            self.inlined_calls.push(code.clone());
+            self.inlined_calls.push(InlinedCall {
+                entry: block.clone(),
+                code: code.clone(),
+            });
         }
         let inside = Surroundings {
             code: if code.is_empty() { around.code } else { &code },
@@ -152,7 +169,14 @@ impl FunctionVariables {
 
     fn add_variable(&mut self, entry: Entry, around: &Surroundings) {
         let unit = entry.unit();
+        let mut points_into = None;
         let mut add = |expression: Expression<Reader>, code: &[Range<u64>], is_fixed: bool| {
+            let first = expression.clone().operations(unit.encoding()).next();
+            if let Ok(Some(Operation::ImplicitPointer { value, byte_offset })) = first {
+                points_into = entry
+                    .in_same_file(value)
+                    .map(|target| (target, byte_offset));
+            }
             for piece in pieces(expression, unit.encoding(), around.frame_base) {
                 self.bindings.extend(code.iter().map(|range| Binding {
                     code: range.clone(),
@@ -179,6 +203,7 @@ impl FunctionVariables {
         self.variables.push(Variable {
             is_parameter: entry.tag() == gimli::DW_TAG_formal_parameter,
             scopes: around.scopes.to_vec(),
+            points_into,
             entry,
         });
     }

@@ -15,5 +15,6 @@ pub use graph::{Definition, FlowGraph, NodeId, Term};
 pub use solve::{State, solve};
 pub use step::{CallTarget, Register};
 pub use x86_64::{
-    ARGUMENTS, FRAME_POINTER, LONGEST_INSTRUCTION, RESULTS, STACK_POINTER, decode, slot_of_stub,
+    ARGUMENTS, FRAME_POINTER, LONGEST_INSTRUCTION, PAIR_BYTES, RESULTS, STACK_POINTER, decode,
+    slot_of_stub,
 };

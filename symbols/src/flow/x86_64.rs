@@ -17,6 +17,8 @@ pub const FRAME_POINTER: Register = 6;
 pub const ARGUMENTS: [Register; 6] = [5, 4, 1, 2, 8, 9];
 /// The registers that carry its result.
 pub const RESULTS: [Register; 2] = [0, 1];
+/// A result of this size fills them both. A larger one comes back in memory.
+pub const PAIR_BYTES: u64 = 16;
 /// No instruction has more bytes than this.
 pub const LONGEST_INSTRUCTION: u64 = 15;
 /// The number of registers that are followed.

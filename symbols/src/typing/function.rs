@@ -5,7 +5,7 @@
 
 use super::place::Place;
 use crate::dwarf::{Base, Binding, Entry, FunctionVariables, Location, Operand};
-use crate::flow::{self, FlowGraph, NodeId, STACK_POINTER, State, Term};
+use crate::flow::{self, Definition, FlowGraph, NodeId, RESULTS, STACK_POINTER, State, Term};
 use crate::machine_code::MachineCode;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -24,8 +24,8 @@ pub struct Function {
     pub variables: FunctionVariables,
     /// The bindings that each node has a part in.
     pub ties: FxHashMap<NodeId, Vec<Tie>>,
-    /// What each loaded value has been found to point to.
-    pub(super) loaded_targets: RefCell<FxHashMap<NodeId, Option<Place>>>,
+    /// What each value that is kept in memory has been found to point to.
+    pub(super) kept_targets: RefCell<FxHashMap<NodeId, Option<Place>>>,
 }
 
 /// Says that a node plus an offset is the value, or the address, of a binding's variable.
@@ -60,14 +60,15 @@ impl Function {
             active: Vec::new(),
             ties: FxHashMap::default(),
         };
-        let graph = flow::solve(&steps, start, |address, state| sweep.visit(address, state))?;
+        let mut graph = flow::solve(&steps, start, |address, state| sweep.visit(address, state))?;
+        pass_arguments_through(&mut graph, code);
         Some(Function {
             entry,
             start,
             graph,
             ties: sweep.ties,
             variables,
-            loaded_targets: RefCell::default(),
+            kept_targets: RefCell::default(),
         })
     }
 
@@ -75,6 +76,21 @@ impl Function {
     pub fn bindings_of(&self, node: NodeId) -> impl Iterator<Item = (&Binding, Tie)> {
         let ties = self.ties.get(&node).into_iter().flatten();
         ties.map(|&tie| (&self.variables.bindings[tie.binding], tie))
+    }
+}
+
+/// Compilers know that some functions return their first argument, and keep no other copy of it.
+fn pass_arguments_through(graph: &mut FlowGraph, code: &MachineCode) {
+    const RETURNING_THEIR_ARGUMENT: [&str; 4] = ["memset", "memcpy", "memmove", "strcpy"];
+    for node in &mut graph.nodes {
+        if let Definition::Result(return_address, register) = *node
+            && register == RESULTS[0]
+            && let Some(call) = graph.calls.get(&return_address)
+            && let Some(name) = code.imported_function(call.target)
+            && RETURNING_THEIR_ARGUMENT.contains(&name)
+        {
+            *node = Definition::Merged(vec![call.arguments[0]]);
+        }
     }
 }
 

@@ -1,7 +1,8 @@
 //! Follows a new block outward through the calls of its stack, for as long as each passes it on.
 
-use super::holders::{Arrival, Distance, Recipient};
+use super::derived::Distance;
 use super::pointers::informativeness;
+use super::recipients::{Arrival, Recipient};
 use super::source::ModuleSource;
 use super::store::TypeStore;
 use crate::dwarf::Type;
@@ -36,7 +37,7 @@ pub struct FollowedBlock {
 /// What one pointer to the block is declared to point to.
 struct Declaration {
     element: Rc<Type>,
-    start: Option<u64>,
+    start: u64,
     is_array: bool,
     /// The frame of the pointer, if that is one of the block's holders.
     holding_frame: Option<u32>,
@@ -91,6 +92,10 @@ pub fn follow_block<'a>(calls: impl Iterator<Item = (&'a ModuleSource, u64)>) ->
         };
         arrival = departure;
         start = beyond(start, distance);
+        if let (Arrival::Returned(_), Some(start)) = (departure, start) {
+            // What lies before the address that is handed out is a wrapper's header.
+            block.declarations.retain(|it| it.start >= start);
+        }
         first_frame += outcome.frame_count;
         callee_start = Some(outcome.function_start);
     }
@@ -125,7 +130,7 @@ impl FollowedBlock {
         };
         Some(Holding {
             element: declared.map(|best| types.save(&best.element)),
-            start: declared.and_then(|best| best.start),
+            start: declared.map_or(0, |best| best.start),
             is_array: declared.is_some_and(is_array),
             holders: self.holders,
         })
@@ -133,11 +138,14 @@ impl FollowedBlock {
 
     /// `start` is how far into the block the address was when it reached the recipient's function.
     fn declare(&mut self, recipient: &Recipient, start: Option<u64>, holding_frame: Option<u32>) {
-        if let Some(pointee) = &recipient.pointer.pointee {
+        // A pointer to somewhere in the block may be to a header, and then only samples can tell.
+        if let Some(pointee) = &recipient.pointer.pointee
+            && let Some(start) = beyond(start, recipient.distance)
+        {
             let element = pointee.without_arrays();
             self.declarations.push(Declaration {
                 element: Rc::clone(element),
-                start: beyond(start, recipient.distance),
+                start,
                 is_array: recipient.pointer.is_array || element.id != pointee.id,
                 holding_frame,
             });
@@ -151,11 +159,8 @@ impl FollowedBlock {
         let declarations = self.declarations.iter();
         let outermost = declarations
             .clone()
-            .filter(|it| it.holding_frame.is_some() || it.start == Some(0))
+            .filter(|it| it.holding_frame.is_some() || it.start == 0)
             .max_by_key(|it| (says(it) > 0, it.holding_frame))?;
-        if outermost.start.is_none() {
-            return Some(outermost);
-        }
         let at_same_place = declarations.filter(|it| it.start == outermost.start);
         let best = at_same_place.max_by_key(|it| (says(it), it.holding_frame))?;
         // The allocator's own code takes every block for bytes.

@@ -6,7 +6,7 @@
 //! | `function` | Ties a function's variables to the values that flow through its code |
 //! | `place` | Steps from a variable through its members and pointers |
 //! | `pointers` | Says what any value of a function points to |
-//! | `holders`, `holding` | Follow a new block through one function, and outward through its callers |
+//! | `derived`, `recipients`, `holders`, `holding` | Follow a new block through one function, and outward through its callers |
 //! | `accesses` | Says what a sampled instruction reaches into |
 //! | `declared` | Describes statics, and the large variables of a stack frame |
 //! | `store` | Gives types the form in which they are saved |
@@ -15,11 +15,13 @@
 
 mod accesses;
 mod declared;
+mod derived;
 mod function;
 mod holders;
 mod holding;
 mod place;
 mod pointers;
+mod recipients;
 mod source;
 mod store;
 

@@ -1,13 +1,15 @@
 //! Says what a value of a function points to.
 //!
-//! Two things can tell: a variable that has the value, and the member from which it was loaded. A
+//! Two things can tell: a variable that has the value, and a member in which it is kept. A
 //! value that is neither takes after those that it was made from.
 
 use super::function::{Function, Tie};
 use super::place::{Place, Pointer, path_to};
 use super::source::ModuleSource;
 use crate::dwarf::{Binding, Location, Type, TypeKind};
-use crate::flow::{Definition, FlowGraph, LONGEST_INSTRUCTION, NodeId, STACK_POINTER, Term};
+use crate::flow::{
+    ARGUMENTS, Definition, FlowGraph, LONGEST_INSTRUCTION, NodeId, PAIR_BYTES, STACK_POINTER, Term,
+};
 use rustc_hash::FxHashSet;
 use std::cell::Cell;
 
@@ -129,19 +131,19 @@ impl<'a> Pointers<'a> {
             return Some(place);
         }
 
-        let loaded = self.loaded_target(term.node);
-        let loaded = loaded.map(|place| place.plus(term.offset));
+        let kept = self.kept_target(term.node);
+        let kept = kept.map(|place| place.plus(term.offset));
         // A cast may have made the variable's type the better one.
         let mut best = self.best_by_variable(term);
-        if let Some(loaded) = loaded {
+        if let Some(kept) = kept {
             let says_as_much =
-                |named: &Place| informativeness(&loaded.of_type) >= informativeness(&named.of_type);
+                |named: &Place| informativeness(&kept.of_type) >= informativeness(&named.of_type);
             match &mut best {
                 Some(named) if !says_as_much(named) => {
-                    named.path = loaded.path;
-                    named.root = loaded.root;
+                    named.path = kept.path;
+                    named.root = kept.root;
                 }
-                _ => best = Some(loaded),
+                _ => best = Some(kept),
             }
         }
         // The `this` of an inlined method may point into something that has a name.
@@ -155,7 +157,18 @@ impl<'a> Pointers<'a> {
         {
             return Some(earlier);
         }
-        best
+        best.or_else(|| self.in_result(original))
+    }
+
+    /// A function that returns a large record is told where to put it, by a hidden first argument.
+    fn in_result(&self, address: Term) -> Option<Place> {
+        if address.node != FlowGraph::entry(ARGUMENTS[0]) {
+            return None;
+        }
+        let result = self.source.type_of(self.function.entry.as_ref()?)?;
+        let is_in_memory = matches!(result.kind, TypeKind::Record(_)) && result.size > PAIR_BYTES;
+        let whole = is_in_memory.then(|| Place::of_variable(Default::default(), None, result))?;
+        Some(whole.plus(address.offset))
     }
 
     fn own_place_once(&self, term: Term, code: u64) -> Option<Place> {
@@ -199,26 +212,16 @@ impl<'a> Pointers<'a> {
     /// Returns the place in a variable that lies at `address`.
     fn variable_in_memory(&self, address: Term, code: u64) -> Option<Place> {
         let is_on_stack = self.original(address).node == FlowGraph::entry(STACK_POINTER);
-        let mut in_scope = Vec::new();
-        let mut others = Vec::new();
+        let mut places = Vec::new();
         for (binding, tie) in self.function.bindings_of(address.node) {
-            if let Some(place) = self.in_binding(binding, tie, address.offset) {
-                // A variable comes to a place just after the store that puts it there.
-                if (binding.code.start.saturating_sub(LONGEST_INSTRUCTION)..binding.code.end)
-                    .contains(&code)
-                {
-                    in_scope.push(place);
-                } else if binding.is_fixed || !is_on_stack {
-                    others.push(place);
-                }
+            // Variables take turns at one place of the stack. Each comes there just after the store
+            // that puts it there.
+            let since_store = binding.code.start.saturating_sub(LONGEST_INSTRUCTION);
+            if !is_on_stack || (since_store..binding.code.end).contains(&code) {
+                places.extend(self.in_binding(binding, tie, address.offset));
             }
         }
-        // Variables may take turns at one place of the stack, and code moves out of its scope.
-        let is_only_one = others.iter().all(|place| place.root == others[0].root);
-        if in_scope.is_empty() && (is_only_one || !is_on_stack) {
-            in_scope = others;
-        }
-        in_scope
+        places
             .into_iter()
             .max_by_key(|place| self.preference(place))
     }
@@ -264,15 +267,13 @@ impl<'a> Pointers<'a> {
         )
     }
 
-    /// Returns what a value points to, going by where it was loaded from.
-    fn loaded_target(&self, node: NodeId) -> Option<Place> {
-        let Definition::Loaded { code, address, .. } = self.function.graph.nodes[node] else {
-            return None;
-        };
-        let known = &self.function.loaded_targets;
+    /// Returns what a value points to, going by the pointer in memory that has it too.
+    fn kept_target(&self, node: NodeId) -> Option<Place> {
+        let known = &self.function.kept_targets;
         if let Some(target) = known.borrow().get(&node) {
             return target.clone();
         }
+        let (code, address) = self.where_kept(node)?;
         // The next node of a list is loaded from the one before, which must end the search.
         known.borrow_mut().insert(node, None);
         let target = self.further_along(|| {
@@ -285,6 +286,19 @@ impl<'a> Pointers<'a> {
         });
         known.borrow_mut().insert(node, target.clone());
         target
+    }
+
+    /// Returns the instruction that loads a value, or that stores a call's result, and its operand.
+    fn where_kept(&self, node: NodeId) -> Option<(u64, Term)> {
+        let graph = &self.function.graph;
+        match graph.nodes[node] {
+            Definition::Loaded { code, address, .. } => Some((code, address)),
+            Definition::Result(..) => {
+                let store = graph.stores.iter().find(|it| it.value == Term::of(node))?;
+                Some((store.code.start, store.address))
+            }
+            _ => None,
+        }
     }
 }
 

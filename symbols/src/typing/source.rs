@@ -1,7 +1,8 @@
 //! One module's code together with what its debug information says of it.
 
 use super::function::Function;
-use super::holders::{Arrival, FrameOutcome};
+use super::holders::FrameOutcome;
+use super::recipients::Arrival;
 use crate::dwarf::{DebugInfo, Entry, Type, TypeReader};
 use crate::machine_code::MachineCode;
 use crate::symbol_list::{SymbolList, symbol_at};
