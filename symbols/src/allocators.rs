@@ -10,6 +10,8 @@ const MESSAGES: [(&str, &str); 4] = [
     ("tcmalloc", "tcmalloc: "),
     ("tcmalloc", "TCMALLOC_"),
 ];
+/// These have no such messages, and are known only by their symbols.
+const SILENT_ALLOCATORS: [&str; 2] = ["snmalloc", "rpmalloc"];
 /// Their functions' names start with one of these, or have a library's name in them.
 const FUNCTION_PREFIXES: [&str; 6] = ["je_", "_rjem_", "_mi_", "mi_malloc", "mi_heap_", "TCMalloc"];
 const LIBRARY_NAMES: [&str; 6] = [
@@ -49,10 +51,15 @@ pub fn compiled_into(elf: &Elf) -> Option<&'static str> {
             return Some(allocator);
         }
     }
-    let mut symbols = elf.symbols().chain(elf.dynamic_symbols());
-    symbols
-        .any(|symbol| symbol.is_definition() && symbol.name() == Ok("malloc"))
-        .then_some("malloc")
+    let symbols = elf.symbols().chain(elf.dynamic_symbols());
+    let definitions = symbols.filter(|symbol| symbol.is_definition());
+    definitions
+        .filter_map(|symbol| symbol.name().ok())
+        .find_map(|name| {
+            let mut silent = SILENT_ALLOCATORS.into_iter();
+            let named = silent.find(|allocator| name.contains(allocator));
+            named.or((name == "malloc").then_some("malloc"))
+        })
 }
 
 /// Tells from a function's name whether it is part of an allocator.

@@ -136,6 +136,10 @@ impl Frame {
     /// Returns its function as the source code has it, if that is known.
     pub fn full_function(&self) -> Option<Cow<'_, str>> {
         let name = self.source.function.as_deref()?;
+        // Before version 17, clang does not name a parallel region for its function.
+        if name.starts_with(".omp_outlined.") {
+            return Some("parallel region".into());
+        }
         let extension = self.file_name().and_then(|file| file.rsplit_once('.'));
         let is_fortran = extension.is_some_and(|(_, end)| end.starts_with(['f', 'F']));
         // Outside a module a Fortran routine gains an underscore, as any C function may have one.

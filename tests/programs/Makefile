@@ -42,7 +42,7 @@ $(OUT)/hazards/cgo: hazards/cgo.go
 
 $(OUT)/mpi_ranks: mpi_ranks.c
 	mpicc $(FLAGS) -O2 -o $@ $<
-$(OUT)/pitfalls: pitfalls.c
+$(OUT)/pitfalls $(OUT)/parallel_blocks: $(OUT)/%: %.c
 	$(CC) $(FLAGS) -O2 -fopenmp -o $@ $<
 $(OUT)/shares_native: shares.c
 	$(CC) $(FLAGS) -O3 -march=native -o $@ $<

@@ -54,5 +54,5 @@ int main(void) {
     TIMED("chain", 1.2, link = chase(link));
     TIMED("make_updated", 1.8, update(updated));
     TIMED("make_copy", 0.9, KEEP(memcpy(target, source, BYTES)));
-    TIMED("stack", 0.6, scan(on_stack, MIB / 2));
+    TIMED("on_stack", 0.6, scan(on_stack, MIB / 2));
 }

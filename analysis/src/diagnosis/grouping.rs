@@ -48,7 +48,7 @@ pub struct Shortage {
 /// Returns groups that between them have every object.
 pub fn group_objects<'a>(what_if: &WhatIf<'a>, usages: &[ObjectUsage<'a>]) -> Vec<Group<'a>> {
     let mut groups = Vec::new();
-    let mut by_cause: BTreeMap<(String, bool), Vec<PoolMember>> = BTreeMap::new();
+    let mut by_cause: BTreeMap<(String, Sort), Vec<PoolMember>> = BTreeMap::new();
     for usage in usages {
         let is_local = are_local_enough(what_if.view, &usage.judged);
         let is_plainly_local = is_local && usage.judged.len() as u64 >= ENOUGH_SAMPLES;
@@ -59,7 +59,7 @@ pub fn group_objects<'a>(what_if: &WhatIf<'a>, usages: &[ObjectUsage<'a>]) -> Ve
             alone: read_unless(is_local, what_if, usage),
         };
         if usage.is_worth_placing && !is_plainly_local {
-            let key = (cause(what_if.view.profile, usage), is_in_slow_tier(&member));
+            let key = (cause(what_if.view.profile, usage), Sort::of(&member));
             by_cause.entry(key).or_default().push(member);
         } else {
             let mut group = Group::new(what_if, String::new(), Pool::of_one(member));
@@ -69,17 +69,18 @@ pub fn group_objects<'a>(what_if: &WhatIf<'a>, usages: &[ObjectUsage<'a>]) -> Ve
     }
 
     // What its cause's objects cannot decide joins others of its size, as the fields of a grid are.
-    let mut by_size: BTreeMap<(u64, bool), Vec<PoolMember>> = BTreeMap::new();
-    for ((cause, is_slow), members) in by_cause {
+    let mut by_size: BTreeMap<(u64, Sort), Vec<PoolMember>> = BTreeMap::new();
+    for ((cause, sort), members) in by_cause {
         for pooled in pool(what_if, members) {
-            let is_plainly_slow = is_slow && pooled.accesses().count() as u64 >= ENOUGH_SAMPLES;
+            let is_plainly_slow =
+                sort.is_in_slow_tier && pooled.accesses().count() as u64 >= ENOUGH_SAMPLES;
             if is_plainly_slow || !matches!(pooled.reading, Reading::Undecided(_)) {
                 groups.push(Group::new(what_if, cause.clone(), pooled));
                 continue;
             }
             for member in pooled.members {
                 let size = member.judged.first().map_or(0, |access| access.block.size);
-                by_size.entry((size, is_slow)).or_default().push(member);
+                by_size.entry((size, sort)).or_default().push(member);
             }
         }
     }
@@ -118,9 +119,23 @@ fn read_unless<'a>(is_local: bool, what_if: &WhatIf<'a>, usage: &ObjectUsage<'a>
     reading
 }
 
-fn is_in_slow_tier(member: &PoolMember) -> bool {
-    let places = kept_places(member.judged.iter().copied());
-    places.tiered > places.remote
+/// Only objects of one sort are judged together.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Sort {
+    is_in_slow_tier: bool,
+    /// An array that is only filled fits any pool, and is no part of its problem.
+    is_used_in_parallel: bool,
+}
+
+impl Sort {
+    fn of(member: &PoolMember) -> Sort {
+        let mut accesses = member.judged.iter().copied();
+        let places = kept_places(accesses.clone());
+        Sort {
+            is_in_slow_tier: places.tiered > places.remote,
+            is_used_in_parallel: accesses.any(|access| access.is_of_parallel_work()),
+        }
+    }
 }
 
 fn cause(profile: &Profile, usage: &ObjectUsage) -> String {

@@ -2,6 +2,7 @@
 
 use super::gatherer::{GatheredThread, Gatherer};
 use crate::model::{Allocated, LiveBlock, Process, Thread};
+use memprof_symbols::is_system_library;
 use memprof_trace::balancing::Balancing;
 use memprof_trace::joined::{ObjectKey, ProcessEnd};
 use memprof_trace::policy::Surroundings;
@@ -45,6 +46,8 @@ impl Gatherer<'_> {
         if let Some(main) = threads.get(&Tid(process.pid.0))
             && let Some(name) =
                 invoked_name(&end.command, &self.draft.profile.threads[main.index()].name)
+            // A program may be started through the loader.
+            && !is_system_library(name)
         {
             process.program = Some(name.to_owned());
         }

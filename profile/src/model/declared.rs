@@ -4,7 +4,7 @@ use super::index::ObjectIndex;
 use super::object::{Object, ObjectKind};
 use super::profile::Profile;
 use super::types::Elements;
-use memprof_symbols::FrameId;
+use memprof_symbols::{FrameId, StackTable};
 use memprof_trace::types::{DataType, Holding};
 use std::sync::Arc;
 
@@ -28,16 +28,27 @@ pub(crate) struct Distinction {
     pub suffix: NameSuffix,
 }
 
-#[derive(Clone, Copy, Default)]
-pub(crate) enum NameSuffix {
-    #[default]
-    None,
-    /// It is the only one that this caller leads to.
-    Caller(FrameId),
-    Id,
+/// What follows an object's name. It is one byte, since there may be a million objects.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct NameSuffix(u8);
+
+impl NameSuffix {
+    pub const NONE: NameSuffix = NameSuffix(0);
+    pub const ID: NameSuffix = NameSuffix(u8::MAX);
+
+    /// The object is the only one that the caller at this position beyond its site leads to.
+    pub fn caller(position: u8) -> NameSuffix {
+        NameSuffix(position + 1)
+    }
 }
 
 impl Object {
+    /// Returns the frames of its stack beyond its site, the nearest first.
+    pub(crate) fn callers(&self, stacks: &StackTable) -> impl Iterator<Item = FrameId> + Clone {
+        let frames = stacks.frame_ids(self.stack);
+        frames.skip_while(|&frame| Some(frame) != self.site).skip(1)
+    }
+
     /// Returns the variable or member that is it, or that holds its blocks.
     pub fn variable(&self) -> Option<&str> {
         self.declared.as_ref()?.variable.as_deref()
@@ -76,14 +87,16 @@ impl Profile {
     fn spelt_out(&self, object: &Object, has_variable: bool) -> String {
         let mut text = with_variable(object, has_variable);
         match object.distinction.suffix {
-            NameSuffix::None => {}
-            NameSuffix::Caller(frame) => {
-                text += " via ";
-                text += &self.stacks.frame(frame).label();
-            }
-            NameSuffix::Id => {
+            NameSuffix::NONE => {}
+            NameSuffix::ID => {
                 text += " #";
                 text += &object.id_text();
+            }
+            NameSuffix(number) => {
+                if let Some(caller) = object.callers(&self.stacks).nth(usize::from(number - 1)) {
+                    text += " via ";
+                    text += &self.stacks.frame(caller).label();
+                }
             }
         }
         text

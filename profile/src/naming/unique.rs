@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// A caller that is further from the site than this would not be recognised.
-const CALLERS_TRIED: usize = 8;
+const CALLERS_TRIED: u8 = 16;
 
 /// Gives each object that shares its name what it needs to be told from the others.
 pub fn tell_namesakes_apart(objects: &mut [Object], stacks: &StackTable) {
@@ -17,7 +17,7 @@ pub fn tell_namesakes_apart(objects: &mut [Object], stacks: &StackTable) {
     let labels = by_label(stacks);
 
     for mut namesakes in by_name.into_values().filter(|list| list.len() > 1) {
-        namesakes.sort_by_key(|&index| adds_to_name(&objects[index]));
+        namesakes.sort_unstable_by_key(|&index| adds_to_name(&objects[index]));
         let is_alike = |&one: &ObjectIndex, &other: &ObjectIndex| {
             adds_to_name(&objects[one]) == adds_to_name(&objects[other])
         };
@@ -52,29 +52,27 @@ fn suffixes(
     labels: &[FrameId],
 ) -> Vec<NameSuffix> {
     if group.len() == 1 {
-        return vec![NameSuffix::None];
+        return vec![NameSuffix::NONE];
     }
     let callers = |index: ObjectIndex| {
-        let object = &objects[index];
-        let frames = stacks.frame_ids(object.stack);
-        let from_site = frames.skip_while(move |&frame| Some(frame) != object.site);
-        from_site
-            .skip(1)
-            .take(CALLERS_TRIED)
-            .map(|frame| labels[frame as usize])
+        let labelled = objects[index]
+            .callers(stacks)
+            .map(|frame| labels[frame as usize]);
+        (0..CALLERS_TRIED).zip(labelled)
     };
 
     // A caller that several of them have maps to `None`.
     let mut only_user: FxHashMap<FrameId, Option<ObjectIndex>> = FxHashMap::default();
     for &index in group {
-        for caller in callers(index) {
+        for (_, caller) in callers(index) {
             let user = only_user.entry(caller).or_insert(Some(index));
             user.take_if(|user| *user != index);
         }
     }
     let suffix = |&index: &ObjectIndex| {
-        let own = callers(index).find(|caller| only_user[caller].is_some());
-        own.map_or(NameSuffix::Id, NameSuffix::Caller)
+        let own = callers(index).filter(|(_, caller)| only_user[caller].is_some());
+        let best = own.min_by_key(|&(_, caller)| !stacks.frame(caller).is_the_users());
+        best.map_or(NameSuffix::ID, |(position, _)| NameSuffix::caller(position))
     };
     group.iter().map(suffix).collect()
 }

@@ -5,7 +5,7 @@ use super::pointers::informativeness;
 use super::recipients::{Arrival, Recipient};
 use super::source::ModuleSource;
 use super::store::TypeStore;
-use crate::dwarf::Type;
+use crate::dwarf::{Type, TypeKind};
 use crate::hash::stable_hash;
 use memprof_trace::sample::Module;
 use memprof_trace::types::{Holder, Holding};
@@ -92,9 +92,9 @@ pub fn follow_block<'a>(calls: impl Iterator<Item = (&'a ModuleSource, u64)>) ->
         };
         arrival = departure;
         start = beyond(start, distance);
-        if let (Arrival::Returned(_), Some(start)) = (departure, start) {
-            // What lies before the address that is handed out is a wrapper's header.
-            block.declarations.retain(|it| it.start >= start);
+        if is_returned && distance.bytes().is_some_and(|header| header > 0) {
+            // A wrapper's own pointers have the type of the header that it keeps.
+            block.declarations.clear();
         }
         first_frame += outcome.frame_count;
         callee_start = Some(outcome.function_start);
@@ -161,9 +161,23 @@ impl FollowedBlock {
             .clone()
             .filter(|it| it.holding_frame.is_some() || it.start == 0)
             .max_by_key(|it| (says(it) > 0, it.holding_frame))?;
-        let at_same_place = declarations.filter(|it| it.start == outermost.start);
-        let best = at_same_place.max_by_key(|it| (says(it), it.holding_frame))?;
+        let extensions = declarations.filter(|it| {
+            it.start == outermost.start && begins_with(&it.element, &outermost.element)
+        });
+        let best = extensions.max_by_key(|it| (says(it), it.holding_frame))?;
         // The allocator's own code takes every block for bytes.
         (says(best) > 0 || best.holding_frame.is_some()).then_some(best)
     }
+}
+
+/// Tells whether a value of the type `whole` starts with one of the type `part`, or is one.
+fn begins_with(whole: &Type, part: &Type) -> bool {
+    if whole.name == part.name {
+        return true;
+    }
+    let TypeKind::Record(record) = &whole.kind else {
+        return false;
+    };
+    let first = record.member_at(0);
+    first.is_some_and(|member| begins_with(member.of_type.without_arrays(), part))
 }

@@ -46,7 +46,7 @@ fn assert_shares_follow_time(build: &str, source: &str, most_points_off: f64) {
     assert_eq!(report.named("make_scanned")["kind"], "heap");
     assert_eq!(report.named("make_mapped")["kind"], "mmap");
     assert_eq!(report.named("chain")["kind"], "static");
-    assert_eq!(report.named("stack")["kind"], "stack");
+    assert_eq!(report.named("on_stack")["kind"], "stack");
     assert_above(number(&report.named("make_updated")["write_share"]), 0.9);
     assert_eq!(report.named("make_scanned")["write_share"], 0.0);
 }

@@ -148,8 +148,8 @@ fn false_sharing_is_told_from_true() {
     assert_eq!(actions(counters), ["pad"]);
 
     let finding = text(&report["findings"][0]["text"]);
-    assert_contains(finding, "offset 0 in count_apart");
-    assert_contains(finding, "offset 8 in count_apart");
+    assert_contains(finding, "element 0 in count_apart");
+    assert_contains(finding, "element 1 in count_apart");
 
     let report = scratch.profile(&[], &[&program("patterns"), "true-sharing"]);
     assert_eq!(report.named("subject_counters")["false_sharing"], false);

@@ -91,6 +91,12 @@ fn assert_same_facts(now: &Value, then: &Value, place: &str) {
                 "{place}"
             );
         }
+        // Objects that had one name are told apart by what follows it.
+        Value::String(name) if place.contains(".objects[") && place.ends_with(".name") => {
+            let added = text(now).strip_prefix(name).expect(place);
+            let is_suffix = added.starts_with(" via ") || added.starts_with(" #");
+            assert!(added.is_empty() || is_suffix, "{place}: {now}");
+        }
         _ => assert_eq!(now, then, "{place}"),
     }
 }
@@ -142,7 +148,7 @@ fn the_first_releases_own_fixtures_open() {
         ];
         // The interrupted recorder had saved no names, and ids are made from names.
         if is_whole {
-            fields.extend(["id", "stack"]);
+            fields.push("id");
         }
         let is_compared =
             |object: &&Value| object["kind"] == "heap" || (is_whole && object["samples"] != 0);
@@ -150,7 +156,11 @@ fn the_first_releases_own_fixtures_open() {
         assert!(!compared.is_empty());
         for old in compared {
             let is_it = |new: &Value| fields.iter().all(|field| new[field] == old[field]);
-            assert!(now.objects().iter().any(is_it), "{name}: {old}");
+            let new = now.objects().iter().find(|new| is_it(new));
+            let new = new.unwrap_or_else(|| panic!("{name}: {old}"));
+            if is_whole {
+                assert_same_facts(&new["stack"], &old["stack"], name);
+            }
         }
     }
 }
@@ -181,6 +191,8 @@ fn edit_frames<T: FrameValue>(path: PathBuf, edit: impl Fn(&mut Cbor)) {
 
     let mut writer = FrameWriter::<T>::create(&path).unwrap();
     for frame in frames {
+        // A later release writes all of today's fields, which the stored recording may lack.
+        let frame = minicbor::to_vec(minicbor::decode::<T>(&frame).unwrap()).unwrap();
         let mut value: Cbor = ciborium::from_reader(frame.as_slice()).unwrap();
         edit(&mut value);
         add_unknown_field(&mut value);

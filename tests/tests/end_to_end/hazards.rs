@@ -97,7 +97,7 @@ survival_tests!(
 fn cgo() {
     for report in assert_unchanged(&[&hazard("cgo")]) {
         // Go's stacks have no unwind tables, so all the calls look like one.
-        let all_calls = report.named("runtime.asmcgocall");
+        let all_calls = report.named("_cgo_");
         assert_eq!(all_calls["bytes"], 800_000 * 100 + MARK_BYTES);
     }
 }

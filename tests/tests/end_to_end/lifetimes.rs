@@ -50,7 +50,7 @@ fn mappings_threads_and_forks_are_followed() {
 
         for (name, kind) in [
             ("mapped.dat", "file"),
-            ("stacks of threads from main", "stack"),
+            ("on_stack on the stack of work", "stack"),
             ("_IO_2_1_stdin_", "static"),
             ("inherited", "heap"),
         ] {

@@ -99,7 +99,7 @@ fn pprof_opens_the_export() {
 // `mappings.c` reads these objects in this order: on its main thread, on a second thread, and in a
 // forked child.
 const FILE: &str = "mapped.dat";
-const STACK: &str = "stacks of threads from";
+const STACK: &str = "on_stack";
 const HEAP_BLOCK: &str = "inherited";
 
 /// Returns those of the three objects that still have their samples under these filters.

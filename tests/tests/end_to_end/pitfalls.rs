@@ -161,7 +161,7 @@ fn named_ranges_keep_the_block_that_holds_them_in_dram() {
     assert_contains(rule_for("first half"), "nodes = [0]");
     assert_contains(rule_for("second half"), "nodes = [0]");
     assert_eq!(plan.matches("nodes = [2]").count(), 1, "{plan}");
-    assert_contains(rule_for("named_ranges"), "nodes = [2]");
+    assert_contains(rule_for("idle from named_ranges"), "nodes = [2]");
 }
 
 #[test]

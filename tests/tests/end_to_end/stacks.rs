@@ -7,6 +7,7 @@
 use crate::workloads::{Workload, in_fixed_environment};
 use memprof_tests::*;
 use memprof_trace::Ticks;
+use memprof_trace::log::event::INTERPRETED_FRAME;
 use memprof_trace::log::event::{HeapEvent, LogEvent, RareEvent};
 use memprof_trace::log::{LogPosition, LogReader};
 use std::collections::HashMap;
@@ -92,7 +93,9 @@ impl LogScan {
             LogEvent::Rare(RareEvent::Stack { slot, kept, frames }) => {
                 stacks.latest.truncate(kept.into());
                 stacks.latest.extend(words(frames).iter().rev());
-                stacks.by_slot.insert(slot, StackDigest::of(&stacks.latest));
+                let mut native = stacks.latest.clone();
+                native.retain(|frame| frame & INTERPRETED_FRAME == 0);
+                stacks.by_slot.insert(slot, StackDigest::of(&native));
             }
             LogEvent::Rare(RareEvent::Phase { .. }) => self.since_mark = Some(0),
             LogEvent::Common(HeapEvent::Allocate {

@@ -8,6 +8,7 @@ mod cpusets;
 mod diagnosis;
 mod kernel;
 mod locality;
+mod names;
 mod page_placement;
 mod plans;
 mod promises;
