@@ -169,7 +169,8 @@ impl Frame {
             return format!("{function} ({file}:{line})");
         }
         if self.source.function.is_some() {
-            return format!("{function} ({})", self.module);
+            let python_file = self.file_name().filter(|_| self.is_python());
+            return format!("{function} ({})", python_file.unwrap_or(&self.module));
         }
         function
     }
@@ -237,8 +238,13 @@ pub fn is_in_python_package(path: &str) -> bool {
 pub fn short_function(name: &str) -> String {
     let mut short = String::new();
     let mut depth = 0u32;
-    for character in name.chars() {
+    for (position, character) in name.char_indices() {
         match character {
+            // Rust writes them as in `sort::<u32>`.
+            '<' if depth == 0 && is_before_rusts_arguments(&short, &name[position..]) => {
+                short.truncate(short.len() - "::".len());
+                depth = 1;
+            }
             '<' if depth > 0 || can_take_template_arguments(&short) => depth += 1,
             '>' if depth > 0 => depth -= 1,
             _ if depth == 0 => short.push(character),
@@ -247,6 +253,10 @@ pub fn short_function(name: &str) -> String {
     }
     // If the brackets do not match, some of them were not what they seemed.
     if depth == 0 { short } else { name.to_owned() }
+}
+
+fn is_before_rusts_arguments(text: &str, rest: &str) -> bool {
+    text.ends_with("::") && !rest.starts_with("<impl ")
 }
 
 fn can_take_template_arguments(text: &str) -> bool {
@@ -262,6 +272,10 @@ mod tests {
     fn template_arguments_are_dropped() {
         let resize = "std::vector<int, std::allocator<int> >::resize";
         assert_eq!(short_function(resize), "std::vector::resize");
+        assert_eq!(
+            short_function("sort::<Vec<u8>>::{closure#0}"),
+            "sort::{closure#0}"
+        );
         for unchanged in ["<Mesh as Clone>::clone", "Point::operator<"] {
             assert_eq!(short_function(unchanged), unchanged);
         }

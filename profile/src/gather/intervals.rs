@@ -25,14 +25,15 @@ impl Gatherer<'_> {
         for site in &interval.sites {
             self.add_site_activity(site, middle);
         }
-        for object in self.live_bytes.drop_ended() {
-            if !self.filter.keeps_time(middle) {
+        if !self.filter.keeps_time(middle) {
+            let changed = self.live_bytes.held_by_ended();
+            self.live_bytes.drop_ended();
+            for object in changed {
                 self.set_live_bytes(object, self.live_bytes.of(object));
             }
-        }
-        if !self.filter.keeps_time(middle) {
             return;
         }
+        self.live_bytes.drop_ended();
 
         self.add_heap_levels(&interval.heaps, span.end);
         self.add_faults(&interval.faults, span);

@@ -55,22 +55,29 @@ impl LiveBytes {
         self.ending.push(process);
     }
 
-    /// Takes away what the ended processes never freed, and returns the objects that this changes.
-    pub fn drop_ended(&mut self) -> Vec<ObjectIndex> {
-        let mut changed = Vec::new();
+    /// Returns the objects that [`LiveBytes::drop_ended`] may change.
+    pub fn held_by_ended(&self) -> Vec<ObjectIndex> {
+        if self.ending.contains(&FIRST_PROCESS) {
+            let objects = 0..self.by_object.len();
+            return objects.filter(|&object| self.of(object) != 0).collect();
+        }
+        let growths = self.ending.iter().filter_map(|it| self.by_process.get(it));
+        let entries = growths.flat_map(|growths| &growths.list);
+        entries.map(|&(object, _)| object).collect()
+    }
+
+    /// Takes away what the ended processes never freed.
+    pub fn drop_ended(&mut self) {
         let ended = std::mem::take(&mut self.ending);
         for process in &ended {
             for (object, bytes) in self.by_process.remove(process).unwrap_or_default().list {
                 let total = &mut self.by_object[object];
                 *total = total.wrapping_sub(bytes);
-                changed.push(object);
             }
         }
         if ended.contains(&FIRST_PROCESS) {
-            changed.extend((0..self.by_object.len()).filter(|&object| self.of(object) != 0));
             self.keep_only_the_listed();
         }
-        changed
     }
 
     fn keep_only_the_listed(&mut self) {
@@ -127,7 +134,8 @@ mod tests {
                 live.add(ProcessId(process), 3, &site);
             }
             live.end_process(ProcessId(ending));
-            assert_eq!(live.drop_ended(), [3]);
+            assert_eq!(live.held_by_ended(), [3]);
+            live.drop_ended();
             assert_eq!(live.of(3), left_bytes);
         }
     }

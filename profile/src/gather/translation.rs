@@ -26,17 +26,12 @@ pub struct FoundObject {
     pub extent: Option<Range<u64>>,
 }
 
-struct KnownOrigin {
-    /// The recording's own id for its stack.
-    recorded_stack: StackId,
-    target: OriginTarget,
-}
-
-enum OriginTarget {
+/// Each of these has the recording's own id for the origin's stack.
+enum KnownOrigin {
     /// Nothing that passes the filter has come from it yet, so it is no object so far.
     Unused(Box<Origin>),
-    Object(u32),
-    Module(ModuleId),
+    Object(StackId, u32),
+    Module(StackId, ModuleId),
 }
 
 /// Identifies a variable, a section, or whatever else is in a module.
@@ -121,14 +116,9 @@ impl<'a> Translation<'a> {
 
     /// Takes in the recording's next origin.
     pub fn add_origin(&mut self, origin: Origin) {
-        let recorded_stack = origin.stack;
-        let target = match origin.kind {
-            OriginKind::Module(module) => OriginTarget::Module(module),
-            _ => OriginTarget::Unused(Box::new(origin)),
-        };
-        self.origins.push(KnownOrigin {
-            recorded_stack,
-            target,
+        self.origins.push(match origin.kind {
+            OriginKind::Module(module) => KnownOrigin::Module(origin.stack, module),
+            _ => KnownOrigin::Unused(Box::new(origin)),
         });
     }
 
@@ -184,20 +174,23 @@ impl<'a> Translation<'a> {
 
     /// Returns the recording's own id for the stack of one of its origins.
     pub fn recorded_stack(&self, origin: OriginId) -> Option<StackId> {
-        Some(self.origins.get(origin.index())?.recorded_stack)
+        Some(match self.origins.get(origin.index())? {
+            KnownOrigin::Unused(origin) => origin.stack,
+            KnownOrigin::Object(stack, _) | KnownOrigin::Module(stack, _) => *stack,
+        })
     }
 
     /// Returns the object that a key identifies, which is added to `draft` if it is new.
     #[inline]
     pub fn object(&mut self, key: ObjectKey, draft: &mut Draft) -> Option<FoundObject> {
-        let index = match &self.origins.get(key.origin.index())?.target {
-            OriginTarget::Module(module) => {
+        let index = match self.origins.get(key.origin.index())? {
+            KnownOrigin::Module(_, module) => {
                 return self.module_part(*module, key.module_offset, draft);
             }
-            OriginTarget::Object(index) => *index as ObjectIndex,
-            OriginTarget::Unused(origin) => {
+            KnownOrigin::Object(_, index) => *index as ObjectIndex,
+            KnownOrigin::Unused(origin) => {
                 let index = self.add_object(origin, draft);
-                self.origins[key.origin.index()].target = OriginTarget::Object(index as u32);
+                self.origins[key.origin.index()] = KnownOrigin::Object(origin.stack, index as u32);
                 index
             }
         };
@@ -257,8 +250,7 @@ impl<'a> Translation<'a> {
     /// Returns the object at an address of a module's own tables, if the profile has one there, and
     /// the address at which the answer may next change.
     pub fn listed_part(&self, origin: OriginId, address: u64) -> (Option<ObjectIndex>, u64) {
-        let target = self.origins.get(origin.index()).map(|known| &known.target);
-        let Some(&OriginTarget::Module(module)) = target else {
+        let Some(&KnownOrigin::Module(_, module)) = self.origins.get(origin.index()) else {
             return (None, u64::MAX);
         };
         let Some(known) = self.module(module) else {

@@ -4,7 +4,6 @@ use super::index::ObjectIndex;
 use super::object::{Object, ObjectKind};
 use super::profile::Profile;
 use super::types::Elements;
-use memprof_symbols::{FrameId, StackTable};
 use memprof_trace::types::{DataType, Holding};
 use std::sync::Arc;
 
@@ -36,19 +35,13 @@ impl NameSuffix {
     pub const NONE: NameSuffix = NameSuffix(0);
     pub const ID: NameSuffix = NameSuffix(u8::MAX);
 
-    /// The object is the only one that the caller at this position beyond its site leads to.
-    pub fn caller(position: u8) -> NameSuffix {
-        NameSuffix(position + 1)
+    /// The frame at this position of the object's stack is on no namesake's.
+    pub fn frame(position: usize) -> NameSuffix {
+        u8::try_from(position + 1).map_or(NameSuffix::ID, NameSuffix)
     }
 }
 
 impl Object {
-    /// Returns the frames of its stack beyond its site, the nearest first.
-    pub(crate) fn callers(&self, stacks: &StackTable) -> impl Iterator<Item = FrameId> + Clone {
-        let frames = stacks.frame_ids(self.stack);
-        frames.skip_while(|&frame| Some(frame) != self.site).skip(1)
-    }
-
     /// Returns the variable or member that is it, or that holds its blocks.
     pub fn variable(&self) -> Option<&str> {
         self.declared.as_ref()?.variable.as_deref()
@@ -93,9 +86,10 @@ impl Profile {
                 text += &object.id_text();
             }
             NameSuffix(number) => {
-                if let Some(caller) = object.callers(&self.stacks).nth(usize::from(number - 1)) {
+                let mut frames = self.stacks.frames(object.stack);
+                if let Some(frame) = frames.nth(usize::from(number - 1)) {
                     text += " via ";
-                    text += &self.stacks.frame(caller).label();
+                    text += &frame.label();
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! Makes the names of objects distinct: by their variables, else by a caller, else by their ids.
+//! Makes the names of objects distinct: by their variables, else by a call, else by their ids.
 
 use crate::model::{NameSuffix, Object, ObjectIndex};
 use memprof_symbols::{FrameId, StackTable};
@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// A caller that is further from the site than this would not be recognised.
-const CALLERS_TRIED: u8 = 16;
+const CALLERS_TRIED: usize = 16;
 
 /// Gives each object that shares its name what it needs to be told from the others.
 pub fn tell_namesakes_apart(objects: &mut [Object], stacks: &StackTable) {
@@ -54,25 +54,40 @@ fn suffixes(
     if group.len() == 1 {
         return vec![NameSuffix::NONE];
     }
-    let callers = |index: ObjectIndex| {
-        let labelled = objects[index]
-            .callers(stacks)
-            .map(|frame| labels[frame as usize]);
-        (0..CALLERS_TRIED).zip(labelled)
+    let site_position = |object: &Object| {
+        let mut frames = stacks.frame_ids(object.stack);
+        frames
+            .position(|frame| Some(frame) == object.site)
+            .unwrap_or(0)
+    };
+    let calls = |object: &Object| {
+        let frames = stacks
+            .frame_ids(object.stack)
+            .take(site_position(object) + 1 + CALLERS_TRIED);
+        frames.map(|frame| labels[frame as usize]).enumerate()
     };
 
-    // A caller that several of them have maps to `None`.
+    // A call that several of them have maps to `None`.
     let mut only_user: FxHashMap<FrameId, Option<ObjectIndex>> = FxHashMap::default();
     for &index in group {
-        for (_, caller) in callers(index) {
-            let user = only_user.entry(caller).or_insert(Some(index));
+        for (_, call) in calls(&objects[index]) {
+            let user = only_user.entry(call).or_insert(Some(index));
             user.take_if(|user| *user != index);
         }
     }
-    let suffix = |&index: &ObjectIndex| {
-        let own = callers(index).filter(|(_, caller)| only_user[caller].is_some());
-        let best = own.min_by_key(|&(_, caller)| !stacks.frame(caller).is_the_users());
-        best.map_or(NameSuffix::ID, |(position, _)| NameSuffix::caller(position))
+    let suffix = |object: &Object| {
+        let site = site_position(object);
+        let own = calls(object).filter(|(_, call)| only_user[call].is_some());
+        let best = own.min_by_key(|&(position, call)| {
+            let frame = stacks.frame(call);
+            let is_users_caller = position > site && frame.is_the_users() && !frame.is_in_package;
+            (
+                !frame.is_python(),
+                !is_users_caller,
+                position.abs_diff(site),
+            )
+        });
+        best.map_or(NameSuffix::ID, |(position, _)| NameSuffix::frame(position))
     };
-    group.iter().map(suffix).collect()
+    group.iter().map(|&index| suffix(&objects[index])).collect()
 }
