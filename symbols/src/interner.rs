@@ -36,6 +36,12 @@ impl<T: Hash + Eq> Interner<T> {
         *found.get()
     }
 
+    /// Adds a new value that [`Interner::position`] will never be asked for.
+    pub fn push_unindexed(&mut self, value: T) -> u32 {
+        self.values.push(value);
+        self.values.len() as u32 - 1
+    }
+
     /// Returns the values in the order in which they were added.
     pub fn values(&self) -> &[T] {
         &self.values

@@ -40,7 +40,14 @@ impl StackTable {
 
     /// Returns the id of the stack that is `caller` with one more frame.
     pub fn add_stack(&mut self, caller: StackId, frame: FrameId) -> StackId {
-        StackId(self.nodes.position(StackNode { caller, frame }) + 1)
+        let node = StackNode { caller, frame };
+        // Most stacks come right after their callers. They are found there, and need no index.
+        let position = match self.nodes.values().get(caller.index()) {
+            None => self.nodes.push_unindexed(node),
+            Some(next) if *next == node => caller.0,
+            Some(_) => self.nodes.position(node),
+        };
+        StackId(position + 1)
     }
 
     /// Adds all of another table's stacks. Returns the id that each has here, by its id there.
