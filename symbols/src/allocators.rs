@@ -80,7 +80,7 @@ pub fn is_allocator_function(name: &str) -> bool {
             .any(|library| own_name.contains(library))
 }
 
-/// Tells from its path whether a source file is an allocator's. Their inner functions have any name.
+/// Tells from its path whether a source file is an allocator's, whose functions have any name.
 pub fn is_allocator_source(path: &str) -> bool {
     SOURCE_PATH_PARTS.iter().any(|part| path.contains(part))
 }

@@ -1,7 +1,7 @@
 //! Names the code that a process has generated, from the `/tmp/perf-PID.map` that it writes.
 //!
 //! Each line of such a *map* has an address and a size in hexadecimal, and then a name. Some
-//! runtimes add to it as they go and others write it as they exit, so an address waits for its name.
+//! runtimes add to it as they go and others write it as they exit, so a name may come late.
 
 use crate::files::open_regular;
 use crate::hash::stable_hash;

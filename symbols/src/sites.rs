@@ -44,7 +44,8 @@ pub struct SiteChooser<'a> {
     is_library: Vec<bool>,
     /// This says of each frame whether it is that or a wrapper.
     is_skipped: Vec<bool>,
-    has_python: bool,
+    /// This says of each stack whether it has a frame of Python. It is empty if none has.
+    has_python: Vec<bool>,
 }
 
 impl<'a> SiteChooser<'a> {
@@ -59,7 +60,6 @@ impl<'a> SiteChooser<'a> {
     ) -> SiteChooser<'a> {
         let mut is_library = Vec::new();
         let mut is_skipped = Vec::new();
-        let mut has_python = false;
         for id in 0..stacks.frame_count() as FrameId {
             let frame = stacks.frame(id);
             let is_in_library = frame.is_library();
@@ -67,13 +67,12 @@ impl<'a> SiteChooser<'a> {
                 || (is_named_as_wrapper(frame) && !keepers.contains(&id));
             is_library.push(is_in_library);
             is_skipped.push(is_in_library || is_wrapper);
-            has_python |= frame.is_python();
         }
         let mut chooser = SiteChooser {
             stacks,
             is_library,
             is_skipped,
-            has_python,
+            has_python: stacks.having(Frame::is_python),
         };
         for _ in 0..WRAPPER_LEVELS {
             for wrapper in chooser.thin_wrappers(allocations.clone()) {
@@ -102,7 +101,7 @@ impl<'a> SiteChooser<'a> {
 
     /// Returns the first frame outside installed packages, if a Python program made the call.
     fn python_site(&self, stack: StackId) -> Option<FrameId> {
-        if !self.has_python {
+        if self.has_python.get(stack.index()) != Some(&true) {
             return None;
         }
         let is_python = |id: &FrameId| self.stacks.frame(*id).is_python();

@@ -128,6 +128,19 @@ impl StackTable {
             .or_else(|| self.innermost_frame(stack))
     }
 
+    /// Returns for each stack whether any of its frames is wanted. It is empty if none is.
+    pub fn having(&self, is_wanted: impl Fn(&Frame) -> bool) -> Vec<bool> {
+        let wanted: Vec<bool> = self.frames.values().iter().map(is_wanted).collect();
+        if !wanted.contains(&true) {
+            return Vec::new();
+        }
+        let mut answers = vec![false];
+        for node in self.nodes.values() {
+            answers.push(answers[node.caller.index()] || wanted[node.frame as usize]);
+        }
+        answers
+    }
+
     /// Returns a hash of each stack, by its id. The hashes do not depend on where the code was
     /// loaded or built, or on the order in which the stacks were added.
     pub fn stable_hashes(&self) -> Vec<u64> {

@@ -71,9 +71,8 @@ impl Symbolizer {
             }
             JoinedRecord::Note(_, Note::Setup(setup)) => {
                 // Such a program wrote its maps before the recording began.
-                if setup.attached.is_some() || setup.source == Source::Import {
-                    self.generated.not_before = None;
-                }
+                let is_older = setup.attached.is_some() || setup.source == Source::Import;
+                self.generated.not_before.take_if(|_| is_older);
             }
             JoinedRecord::Process { pid, .. } => {
                 self.live_pids.push(*pid);

@@ -66,7 +66,7 @@ fn call(
     caller: Caller,
 ) -> *mut c_void {
     let [first, second, third, fourth] = arguments;
-    // SAFETY: the address is that of the allocator's function, and these are the program's arguments.
+    // SAFETY: the address is the allocator's function's, and these are the program's arguments.
     let real = move || unsafe {
         let real = core::mem::transmute::<u64, RealFunction>(extension.real.load(Relaxed));
         real(first, second, third, fourth)

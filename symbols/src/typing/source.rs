@@ -11,6 +11,9 @@ use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 
+/// What becomes of a block at each call, by how it arrives there.
+type Outcomes = FxHashMap<(u64, Arrival), Option<Rc<FrameOutcome>>>;
+
 /// Traced functions take about 30 bytes for each byte of code. Beyond this much code they are
 /// dropped, and traced again if need be.
 const KEPT_CODE_BYTES: u64 = 1 << 20;
@@ -25,7 +28,7 @@ pub struct ModuleSource {
     functions: RefCell<FxHashMap<u64, Option<Rc<Function>>>>,
     traced_bytes: Cell<u64>,
     /// What each call's function does with a block that reaches it in some way.
-    pub(super) outcomes: RefCell<FxHashMap<(u64, Arrival), Option<Rc<FrameOutcome>>>>,
+    pub(super) outcomes: RefCell<Outcomes>,
 }
 
 impl ModuleSource {

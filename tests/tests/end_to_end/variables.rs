@@ -182,4 +182,16 @@ fn in_fortran_each_array_is_an_object_with_its_own_pattern() {
         let predicted = &held_by(&report, variable)["predicted"];
         assert_eq!(predicted["pattern"], pattern, "{variable}");
     }
+
+    // A rule for one array of a COMMON block places that one.
+    let plan = scratch.run_memreport(&["--predict", "2", "--plan", "-o", "-"]);
+    assert_contains(&plan, "variable = \"winds_[0..16000024]\"");
+    scratch.write(
+        "plan.toml",
+        "version = 1\n[[place]]\nvariable = 'winds_[0..16000024]'\naction = 'bind'\nnodes = 0",
+    );
+    let memprof = built("memprof");
+    let run = [&memprof, "run", "--plan", "plan.toml", command[0], "1"];
+    let said = stderr_of(scratch.command(&[&LARGE_STACK[..], &run].concat()), 0);
+    assert_contains(&said, "placed 15.3 MiB in 1 block");
 }
