@@ -93,7 +93,7 @@ fn read_draft(folder: &Folder, options: &LoadOptions, share: ProfileShare) -> Re
     let mut names = RecordingNames::read_saved(folder)?;
     let has_all_names = names.is_complete();
     let mut better = BetterNames::default();
-    if !options.saved_names_only {
+    if options.seeks_better_names {
         better = names.drop_improvable();
     }
 

@@ -14,6 +14,8 @@ pub struct LoadOptions {
     /// Use only the names that the recording saved, and open no other file. The tests of damaged
     /// recordings set this, because a damaged path could name any file.
     pub saved_names_only: bool,
+    /// Debug information that has turned up since the recording is looked for, on servers too.
+    pub seeks_better_names: bool,
     /// How many samples to keep for detail.
     pub sample_limit: SampleLimit,
 }

@@ -56,7 +56,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// Returns the most costly object that has this id, name or variable, or else that has this in its name.
+    /// Returns the most costly object with this id, name or variable, or else with it in its name.
     pub fn find_object(&self, wanted: &str) -> Result<ObjectIndex, String> {
         let may_be_id = wanted.len() >= SHORTEST_ID_PREFIX;
         let profile = self.profile;

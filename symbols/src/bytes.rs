@@ -56,6 +56,13 @@ impl MappedElf {
         Ok(MappedElf(SharedBytes::Mapped(Rc::new(mapping))))
     }
 
+    /// Copies a small file, which a compiler may write over at any time.
+    pub fn copied(mut file: &File) -> io::Result<MappedElf> {
+        let mut bytes = Vec::new();
+        io::Read::read_to_end(&mut file, &mut bytes)?;
+        Ok(MappedElf(SharedBytes::Unpacked(Rc::new(bytes))))
+    }
+
     /// Reads the file's headers.
     pub fn parse(&self) -> object::Result<Elf<'_>> {
         Elf::parse(&*self.0)

@@ -11,13 +11,16 @@ use rangemap::RangeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::SystemTime;
 
 const MAX_NAME_CHARACTERS: usize = 1024;
+/// A file with a longer line than this is no map, and is read no further.
+const MAX_LINE_BYTES: u64 = 1 << 20;
 
 /// Returns the key under which the name of a process's generated code is saved.
 pub fn generated_key(process: ProcessId, address: u64) -> u64 {
@@ -128,9 +131,12 @@ impl ProcessMap {
         let mut line = Vec::new();
         loop {
             line.clear();
-            let length = reader.read_until(b'\n', &mut line)?;
+            let length = (&mut reader)
+                .take(MAX_LINE_BYTES)
+                .read_until(b'\n', &mut line)?;
             // The rest of a line may be yet to come.
-            if length == 0 || !(line.ends_with(b"\n") || self.has_ended) {
+            let is_whole = line.ends_with(b"\n") || self.has_ended;
+            if length == 0 || length as u64 == MAX_LINE_BYTES || !is_whole {
                 return Ok(());
             }
             self.bytes_read += length as u64;
@@ -145,7 +151,10 @@ fn open_map(path: &Path, not_before: Option<SystemTime>) -> Option<File> {
     // Anyone may put a link in `/tmp`, and what it leads to must not end up in a recording.
     let metadata = fs::symlink_metadata(path).ok().filter(|it| it.is_file())?;
     let is_stale = Some(metadata.modified().ok()?) < not_before;
-    open_regular(path).filter(|_| !is_stale)
+    let file = open_regular(path).filter(|_| !is_stale)?;
+    let opened = file.metadata().ok()?;
+    let is_same_file = (opened.dev(), opened.ino()) == (metadata.dev(), metadata.ino());
+    is_same_file.then_some(file)
 }
 
 fn parse_line(line: &str) -> Option<(Range<u64>, Rc<str>)> {

@@ -44,5 +44,8 @@ fn rpm_named_in(file: &File) -> Option<String> {
     let text = note.get(16..)?.split(|&byte| byte == 0).next()?;
     let package: serde_json::Value = serde_json::from_slice(text).ok()?;
     let name = package["name"].as_str()?;
-    (package["type"] == "rpm").then(|| name.to_owned())
+    let is_plain = name
+        .chars()
+        .all(|it| it.is_ascii_alphanumeric() || "._+-".contains(it));
+    (package["type"] == "rpm" && is_plain).then(|| name.to_owned())
 }

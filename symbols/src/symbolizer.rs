@@ -216,7 +216,7 @@ impl Symbolizer {
             && let Some(wants) = self.wants(module)
         {
             wants.count_sample();
-            // The stack of an upcoming access starts at another instruction than the one that makes it.
+            // The stack of an upcoming access does not start at the instruction that makes it.
             if data.evidence != AddressEvidence::Upcoming {
                 wants.accesses.add(address);
             }

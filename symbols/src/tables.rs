@@ -224,10 +224,14 @@ fn detail_of(elf: &Elf) -> NameDetail {
 /// Unpacks the small ELF file in which Fedora and its relatives keep a stripped file's functions.
 fn mini_debug_info(elf: &Elf) -> Option<Vec<u8>> {
     let mut packed = elf.section_by_name(".gnu_debugdata")?.data().ok()?;
-    let mut unpacked = Vec::new();
-    lzma_rs::xz_decompress(&mut packed, &mut unpacked)
+    // Tables of symbols shrink to about a fifth, so more than this is damage.
+    let mut unpacked = vec![0; packed.len().checked_mul(64)?];
+    let mut room = std::io::Cursor::new(&mut unpacked[..]);
+    lzma_rs::xz_decompress(&mut packed, &mut room)
         .inspect_err(|error| log::warn!("cannot unpack .gnu_debugdata: {error}"))
         .ok()?;
+    let length = room.position() as usize;
+    unpacked.truncate(length);
     Some(unpacked)
 }
 

@@ -164,6 +164,7 @@ impl MemreportArguments {
     /// Returns what these arguments ask of the loading of a profile.
     pub fn options(&self) -> LoadOptions {
         LoadOptions {
+            seeks_better_names: true,
             filter: self.filters.filter(),
             allocation_functions: self.alloc_fn.clone(),
             for_planning: self.plan || self.fast_capacity.is_some(),

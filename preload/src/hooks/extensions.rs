@@ -176,7 +176,7 @@ extensions! {
         mi_rezalloc_aligned_at, mi_expand, mi_new_realloc;
     Effect::Resizes(Size::ProductAt(1)) =>
         mi_reallocn, mi_recalloc, mi_reallocarray, mi_recalloc_aligned, mi_new_reallocn;
-    Effect::Frees => mi_free, mi_cfree, mi_free_size, mi_free_aligned, mi_free_size_aligned;
+    Effect::Frees => mi_free, mi_free_size, mi_free_aligned, mi_free_size_aligned;
 }
 
 /// Hooks those of the functions that the real allocator has. The modules must be known.

@@ -11,7 +11,7 @@ use super::rules::{ActiveRule, MatchedRules};
 use crate::process::threads;
 use crate::runtime::permanent_list::PermanentList;
 use crate::runtime::text::PATH_BYTES;
-use crate::stack::python;
+use crate::stack::{interpreter, python};
 use memprof_plan::compiled::CompiledSubject;
 use memprof_plan::site;
 use memprof_unwind::FrameRegisters;
@@ -113,11 +113,14 @@ fn rules_among(
 
     let mut buffer = [FunctionOffset::default(); MAX_NAMED_FRAMES];
     let mut count = 0;
+    let mut is_in_python = false;
     // A *stream* is a thread's way into the log. Only its working space for unwinding is wanted.
     threads::with_stream_for_unwinding(|stream| {
-        count = find_named_frames(stream.frames(caller), table.names, &mut buffer);
+        let native = stream.frames(caller);
+        count = find_named_frames(native, table.names, &mut buffer);
+        is_in_python = table.has_python && interpreter::is_on(native);
     });
-    if table.has_python {
+    if is_in_python {
         count += find_python_frames(table.names, buffer.get_mut(count..).unwrap_or_default());
     }
     let named_frames = buffer.get(..count).unwrap_or_default();

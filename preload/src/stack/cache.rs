@@ -86,6 +86,19 @@ impl StackCache {
         native: StackSlot,
         writer: &mut ChunkWriter,
     ) -> StackSlot {
+        /// With a slot, this keys the same stack once it is known to come from the interpreter.
+        const IN_INTERPRETER: u64 = 1;
+
+        let native = match self.slots.find(mix(IN_INTERPRETER, native.into())) {
+            Ok(slot) => slot,
+            Err(vacancy) => {
+                self.walk_from_call(frame, writer);
+                if !interpreter::is_on(self.walker.frames()) {
+                    return native;
+                }
+                self.slots.add(vacancy, self.walker.frames(), writer)
+            }
+        };
         let hash = python_stacks::hash_of_frames();
         python_stacks::warn_if_given_up(writer);
         let Some(hash) = hash else {

@@ -110,6 +110,12 @@ pub fn current() -> Option<&'static Interpreter> {
     unsafe { FOUND.load(Acquire).as_ref() }
 }
 
+/// Tells whether the interpreter is on a native stack. If it is not, another thread may have
+/// deleted this one's state, which must then not be read.
+pub fn is_on(native: &[u64]) -> bool {
+    current().is_some_and(|it| native.iter().any(|frame| it.module.contains(frame)))
+}
+
 /// Returns the size of the smallest block whose stack gets the frames of Python.
 #[inline(always)]
 pub fn min_size() -> usize {

@@ -119,10 +119,11 @@ impl TypeTable {
     }
 
     fn add_field(&self, id: TypeId, size: u64, mut prefix: FieldPrefix, list: &mut FieldList) {
-        if prefix.depth > DEEPEST_NESTING || list.fields.len() >= MOST_FIELDS {
+        if list.fields.len() >= MOST_FIELDS {
             return;
         }
-        match self.get(id).map(|of_type| &of_type.shape) {
+        let of_type = self.get(id).filter(|_| prefix.depth <= DEEPEST_NESTING);
+        match of_type.map(|of_type| &of_type.shape) {
             Some(TypeShape::Record(members)) if prefix.name.is_empty() || self.is_users(id, 0) => {
                 self.add_members(members, &prefix, list);
             }

@@ -70,7 +70,7 @@ fn open_package(owner: &Path) -> Option<DwarfPackage<Reader>> {
 }
 
 fn open_unit(path: &Path, wanted: &SplitDwarfLoad<Reader>) -> Option<Dwarf<Reader>> {
-    let file = MappedElf::new(&open_regular(path)?).ok()?;
+    let file = MappedElf::copied(&open_regular(path)?).ok()?;
     let elf = file.parse().ok()?;
     let mut dwarf = Dwarf::load(|id| file.section_named(&elf, id.dwo_name())).ok()?;
     dwarf.make_dwo(&wanted.parent);

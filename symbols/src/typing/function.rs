@@ -14,6 +14,9 @@ use std::ops::Range;
 /// A call pushes its return address, so the frame's top is this far above the first stack pointer.
 pub const RETURN_ADDRESS_BYTES: i64 = 8;
 
+/// A larger function is not traced, since that takes many times its size in memory.
+const MOST_CODE_BYTES: u64 = 2 << 20;
+
 /// One function, traced.
 pub struct Function {
     /// Its entry in the debug information, if it has one.
@@ -44,6 +47,10 @@ impl Function {
         mut parts: Vec<Range<u64>>,
         code: &MachineCode,
     ) -> Option<Function> {
+        let sizes = parts.iter().map(|part| part.end.saturating_sub(part.start));
+        if sizes.fold(0, u64::saturating_add) > MOST_CODE_BYTES {
+            return None;
+        }
         parts.sort_by_key(|part| part.start);
         let mut steps = Vec::new();
         for part in parts {
