@@ -192,7 +192,10 @@ fn a_finished_string_instruction_gives_the_start_of_its_last_element() {
 #[test]
 fn spinning_and_system_calls_are_waiting() {
     // pause; mov rdx, [rsi]
-    assert_eq!(stopped_at(2, b"\xf3\x90\x48\x8b\x16"), Recovered::Waiting);
+    assert_eq!(
+        stopped_at(2, b"\xf3\x90\x48\x8b\x16"),
+        Recovered::Spinning(RSI)
+    );
     // syscall; mov rdx, [rsi]
     assert_eq!(stopped_at(2, b"\x0f\x05\x48\x8b\x16"), Recovered::Waiting);
 }
