@@ -103,10 +103,15 @@ impl UnwindRule {
         Some(frame.bp.wrapping_sub(self.offset()))
     }
 
-    /// Returns the caller's stack pointer, if that can be had without reading the stack.
+    /// Returns the address just above a frame, without reading the stack. That is the caller's
+    /// stack pointer, unless the function has left a gap to realign its stack.
     pub fn frame_top(self, frame: FrameRegisters) -> Option<u64> {
         if self.has_base(FrameBase::Sp) {
             return Some(frame.sp.wrapping_add(self.offset()));
+        }
+        if self.has_base(FrameBase::SavedBelowBp) {
+            // Above the frame pointer are only the caller's, and a copy of the return address.
+            return Some(frame.bp.wrapping_add(2 * WORD_BYTES));
         }
         self.has_base(FrameBase::Bp)
             .then(|| frame.bp.wrapping_add(self.offset()))
