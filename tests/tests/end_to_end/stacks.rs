@@ -44,7 +44,8 @@ impl StackDigest {
 struct CheckedAllocation {
     address: u64,
     size: u64,
-    stack: StackDigest,
+    /// It is `None` if frames of Python have replaced some of the native ones.
+    stack: Option<StackDigest>,
 }
 
 fn words(bytes: &[u8]) -> Vec<u64> {
@@ -58,7 +59,7 @@ fn read_oracle(scratch: &Scratch) -> Vec<CheckedAllocation> {
 
     let mut allocations = Vec::new();
     for &[address, size, depth, hash] in records {
-        let stack = StackDigest { depth, hash };
+        let stack = Some(StackDigest { depth, hash });
         allocations.push(CheckedAllocation {
             address,
             size,
@@ -74,7 +75,7 @@ struct StreamStacks {
     /// The stack that it defined last, outermost frame first. The next is logged as a change to it.
     latest: Vec<u64>,
     /// An allocation names its stack by the slot that the stack was last put in.
-    by_slot: HashMap<u16, StackDigest>,
+    by_slot: HashMap<u16, Option<StackDigest>>,
 }
 
 /// Picks the allocations that the oracle looked at out of the log.
@@ -93,9 +94,9 @@ impl LogScan {
             LogEvent::Rare(RareEvent::Stack { slot, kept, frames }) => {
                 stacks.latest.truncate(kept.into());
                 stacks.latest.extend(words(frames).iter().rev());
-                let mut native = stacks.latest.clone();
-                native.retain(|frame| frame & INTERPRETED_FRAME == 0);
-                stacks.by_slot.insert(slot, StackDigest::of(&native));
+                let is_native = stacks.latest.iter().all(|it| it & INTERPRETED_FRAME == 0);
+                let digest = is_native.then(|| StackDigest::of(&stacks.latest));
+                stacks.by_slot.insert(slot, digest);
             }
             LogEvent::Rare(RareEvent::Phase { .. }) => self.since_mark = Some(0),
             LogEvent::Common(HeapEvent::Allocate {
@@ -147,10 +148,13 @@ fn check(scratch: &Scratch, arguments: &[String]) {
     assert_above(expected.len(), 10_000);
     // What is allocated after the oracle's file has been flushed for the last time is not in it.
     assert_at_least(logged.len(), expected.len());
-    for (logged, expected) in logged.iter().zip(&expected) {
+    let pairs = logged.iter().zip(&expected);
+    let native = Vec::from_iter(pairs.filter(|(logged, _)| logged.stack.is_some()));
+    assert_above(100 * native.len(), 99 * expected.len());
+    for (logged, expected) in &native {
         assert_eq!(logged, expected, "{arguments:?}");
     }
-    println!("{}: all {} stacks agree", arguments[0], expected.len());
+    println!("{}: all {} stacks agree", arguments[0], native.len());
 }
 
 #[test]
