@@ -26,7 +26,7 @@ impl NamedVariable<'_> {
             from: 0,
             to: u64::MAX,
         };
-        if let Some((symbol, bytes)) = text.strip_suffix(']').and_then(|it| it.split_once('['))
+        if let Some((symbol, bytes)) = text.strip_suffix(']').and_then(|rest| rest.split_once('['))
             && let Some((from, to)) = bytes.split_once("..")
         {
             variable.symbol = symbol;

@@ -45,7 +45,9 @@ const SOURCE_PATH_PARTS: [&str; 5] = [
 
 /// Returns the name of the allocator whose code is in a file.
 pub fn compiled_into(elf: &Elf) -> Option<&'static str> {
-    let constants = elf.section_by_name(".rodata").and_then(|it| it.data().ok());
+    let constants = elf
+        .section_by_name(".rodata")
+        .and_then(|section| section.data().ok());
     for (allocator, message) in MESSAGES {
         if memchr::memmem::find(constants.unwrap_or_default(), message.as_bytes()).is_some() {
             return Some(allocator);

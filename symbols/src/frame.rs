@@ -2,6 +2,7 @@
 
 use crate::allocators::{is_allocator_function, is_allocator_source};
 use crate::demangle::as_in_fortran;
+use crate::libraries::{is_in_python_package, is_system_library};
 use memprof_trace::sample::file_name;
 use memprof_trace::symbols::SourceFrame;
 use std::borrow::Cow;
@@ -14,37 +15,6 @@ pub(crate) const GENERATED_MODULE: &str = "[generated code]";
 /// This stands as the module of a Python program's own frames.
 pub(crate) const PYTHON_MODULE: &str = "[python]";
 
-/// The system's libraries are known by how their file names start.
-const SYSTEM_LIBRARIES: [&str; 17] = [
-    "libc.so",
-    "libc-",
-    "libc_malloc_debug",
-    "libstdc++",
-    "libc++",
-    "ld-linux",
-    "libgcc_s",
-    "libpthread",
-    "libnuma",
-    "libgfortran",
-    "libifcore",
-    "libflang",
-    "libjemalloc",
-    "libtcmalloc",
-    "libmimalloc",
-    "libtbb",
-    "libmemkind",
-];
-/// So are the OpenMP runtimes of GCC, LLVM and AMD, Intel, NVIDIA, and Cray.
-const OPENMP_RUNTIMES: [&str; 5] = ["libgomp", "libomp", "libiomp", "libnvomp", "libcraymp"];
-/// These are TBB, and the parts of MPI libraries that poll for messages.
-const OTHER_PARALLEL_RUNTIMES: [&str; 5] = ["libtbb", "libmpi", "libopen-pal", "mca_", "libuc"];
-/// The files of Python's installed packages have one of these in their paths.
-const PACKAGE_PATH_PARTS: [&str; 4] = [
-    "/site-packages/",
-    "/dist-packages/",
-    "/lib/python3.",
-    "/lib64/python3.",
-];
 /// Library code that is compiled into a program is known by a part of its source file's path.
 const LIBRARY_PATH_PARTS: [&str; 6] = [
     "/memprof.h",
@@ -204,34 +174,6 @@ impl Frame {
     pub fn is_the_users(&self) -> bool {
         !self.is_library() && self.module != TRUNCATED
     }
-}
-
-/// Tells from its file name whether a library is one of the system's.
-pub fn is_system_library(file_name: &str) -> bool {
-    let mut starts = SYSTEM_LIBRARIES.iter();
-    starts.any(|start| file_name.starts_with(start)) || is_openmp_runtime(file_name)
-}
-
-/// Tells from its file name whether a library is an OpenMP runtime.
-pub fn is_openmp_runtime(file_name: &str) -> bool {
-    let mut starts = OPENMP_RUNTIMES.iter();
-    starts.any(|start| file_name.starts_with(start))
-}
-
-/// Tells from its file name whether a library runs threads or ranks for the program.
-pub fn is_parallel_runtime(file_name: &str) -> bool {
-    let mut starts = OTHER_PARALLEL_RUNTIMES.iter();
-    starts.any(|start| file_name.starts_with(start)) || is_openmp_runtime(file_name)
-}
-
-/// Tells from its file name whether a module is Python's interpreter.
-pub fn is_interpreter(file_name: &str) -> bool {
-    file_name.trim_start_matches("lib").starts_with("python")
-}
-
-/// Tells from its path whether a file belongs to an installed Python package.
-pub fn is_in_python_package(path: &str) -> bool {
-    PACKAGE_PATH_PARTS.iter().any(|part| path.contains(part))
 }
 
 /// Drops C++ template arguments, which can run to pages. Rust's `<T as Trait>::method` is kept.

@@ -149,7 +149,9 @@ impl ProcessMap {
 
 fn open_map(path: &Path, not_before: Option<SystemTime>) -> Option<File> {
     // Anyone may put a link in `/tmp`, and what it leads to must not end up in a recording.
-    let metadata = fs::symlink_metadata(path).ok().filter(|it| it.is_file())?;
+    let metadata = fs::symlink_metadata(path)
+        .ok()
+        .filter(|metadata| metadata.is_file())?;
     let is_stale = Some(metadata.modified().ok()?) < not_before;
     let file = open_regular(path).filter(|_| !is_stale)?;
     let opened = file.metadata().ok()?;

@@ -5,7 +5,7 @@
 use crate::bytes::MappedElf;
 use crate::debuginfod::{self, Artifact, DownloadError};
 use crate::files::{self, Supplement};
-use crate::frame::is_system_library;
+use crate::libraries::is_system_library;
 use crate::names::RecordingNames;
 use memprof_trace::sample::Module;
 use memprof_trace::symbols::{ModuleSymbols, NameDetail};

@@ -28,6 +28,7 @@ mod generated;
 mod hash;
 mod interner;
 mod later;
+mod libraries;
 mod machine_code;
 mod names;
 mod packages;
@@ -42,12 +43,12 @@ mod typing;
 mod watched;
 
 pub use demangle::as_in_fortran;
-pub use frame::{
-    Frame, is_in_python_package, is_openmp_runtime, is_parallel_runtime, is_system_library,
-    short_function,
-};
+pub use frame::{Frame, short_function};
 pub use hash::stable_hash;
 pub use later::BetterNames;
+pub use libraries::{
+    is_in_python_package, is_openmp_runtime, is_parallel_runtime, is_system_library,
+};
 pub use names::RecordingNames;
 pub use recorded_stacks::{LocationId, RecordedStacks};
 pub use sites::{AllocatingStack, SiteChooser};

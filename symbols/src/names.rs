@@ -132,7 +132,7 @@ impl RecordingNames {
             first.types = self.types.into_iter().collect();
             let holdings = self.holdings.into_iter();
             first.holdings = holdings
-                .map(|(key, it)| (key, Arc::unwrap_or_clone(it)))
+                .map(|(key, holding)| (key, Arc::unwrap_or_clone(holding)))
                 .collect();
         }
         parts

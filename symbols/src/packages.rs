@@ -46,6 +46,6 @@ fn rpm_named_in(file: &File) -> Option<String> {
     let name = package["name"].as_str()?;
     let is_plain = name
         .chars()
-        .all(|it| it.is_ascii_alphanumeric() || "._+-".contains(it));
+        .all(|letter| letter.is_ascii_alphanumeric() || "._+-".contains(letter));
     (package["type"] == "rpm" && is_plain).then(|| name.to_owned())
 }

@@ -3,7 +3,8 @@
 //! The site is the innermost frame that decided to allocate. So the choice looks past standard
 //! libraries, and past wrappers such as `xmalloc` that only allocate on behalf of their callers.
 
-use crate::frame::{Frame, is_interpreter};
+use crate::frame::Frame;
+use crate::libraries::is_interpreter;
 use crate::stacks::{FrameId, StackTable};
 use memprof_trace::StackId;
 use rustc_hash::{FxHashMap, FxHashSet};

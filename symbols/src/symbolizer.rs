@@ -5,8 +5,9 @@
 //! allocating call stack or all the variables of one module. An *instance* is one block or mapping
 //! from an origin. Modules and origins are numbered in the order in which their records come.
 
-use crate::frame::{GENERATED_MODULE, PYTHON_MODULE, is_interpreter};
+use crate::frame::{GENERATED_MODULE, PYTHON_MODULE};
 use crate::generated::GeneratedCode;
+use crate::libraries::is_interpreter;
 use crate::recorded_stacks::RecordedStacks;
 use crate::source_text::SourceText;
 use crate::typing::{CALLS_FOLLOWED, CallKey, TypeStore, follow_block};
@@ -252,8 +253,9 @@ impl Symbolizer {
         let calls = stacks.iter().flat_map(|&stack| self.calls_of(stack));
         let involved: FxHashSet<ModuleId> = calls.map(|(module, _)| module).collect();
         for module in involved {
-            // A module that cannot be used has said so already, and blocks are followed up to it.
-            _ = self.modules[module.index()].prepare();
+            if let Err(problem) = self.modules[module.index()].prepare() {
+                log::debug!("blocks are followed only as far as a module without names: {problem}");
+            }
         }
 
         let mut parts: BTreeMap<ModuleId, ModuleSymbols> = BTreeMap::new();

@@ -151,7 +151,7 @@ impl ModuleTables {
     /// Returns all the variables that can be written.
     pub fn writable_variables(&self) -> impl Iterator<Item = ListedSymbol> {
         let variables = self.symbols.variables.iter().copied();
-        variables.filter(|it| Extent::find(&self.writable_sections, it.start).is_some())
+        variables.filter(|variable| Extent::find(&self.writable_sections, variable.start).is_some())
     }
 
     /// Returns a variable's addresses and its readable name.

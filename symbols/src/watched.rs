@@ -1,7 +1,7 @@
 //! One executable or library of a recording, with what has yet to be looked up in it.
 
 use crate::files::{self, FileProblem};
-use crate::frame::is_system_library;
+use crate::libraries::is_system_library;
 use crate::packages;
 use crate::source_text::SourceText;
 use crate::symbol_list::ListedSymbol;
@@ -252,7 +252,7 @@ impl WatchedModule {
         let unit_count = source
             .debug_info
             .as_ref()
-            .map_or(0, |it| it.used_unit_count());
+            .map_or(0, |info| info.used_unit_count());
         for (start, variable) in to_type {
             let searched = self.searched_statics.entry(start).or_default();
             if *searched < unit_count {

@@ -40,7 +40,7 @@ mod verdict;
 mod whole_process;
 
 pub use crate::traffic::{
-    Assumption, HugePageSetting, ImaginedMachine, PhaseKind, PhaseName, SeatingRule,
+    Assumption, HugePageSetting, ImaginedMachine, LINE_BYTES, PhaseKind, PhaseName, SeatingRule,
 };
 pub use advice::{Advice, Hindrance, Runtime};
 pub use cache_lines::{ContendedLine, LinePart, SharedBytes, UseCounts};

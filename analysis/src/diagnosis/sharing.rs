@@ -148,7 +148,8 @@ fn is_at_barrier(profile: &Profile, spin: &Sample) -> bool {
     is_in_runtime(spin.stack) && !is_programs
 }
 
-fn weight<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> u64 {
+/// Returns how many samples these stand for.
+pub(super) fn weight<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> u64 {
     saturating_sum(samples.into_iter().map(|sample| sample.weight))
 }
 

@@ -5,6 +5,7 @@
 
 use super::advice::Advice;
 use super::finding::{Conclusion, Finding, FindingDetail, SparseUse};
+use super::sharing::weight;
 use crate::counting::{ENOUGH_SAMPLES, Proportion, saturating_sum, share};
 use crate::fields::locate;
 use crate::traffic::{LINE_BYTES, NodeView};
@@ -68,13 +69,12 @@ fn finding(
     let in_loops: Vec<&Sample> = samples
         .iter()
         .copied()
-        .filter(|it| used_by(it).is_some())
+        .filter(|sample| used_by(sample).is_some())
         .collect();
     let typed = samples
         .iter()
-        .filter(|it| profile.typed_access_of(it).is_some());
-    let is_main_use =
-        share(weight(&in_loops), saturating_sum(typed.map(|it| it.weight))) >= MAIN_USE;
+        .filter(|sample| profile.typed_access_of(sample).is_some());
+    let is_main_use = share(weight(in_loops.iter().copied()), weight(typed.copied())) >= MAIN_USE;
     if !is_main_use || (in_loops.len() as u64) < ENOUGH_SAMPLES {
         return None;
     }
@@ -82,7 +82,7 @@ fn finding(
     // A field counts whole if any of it is used.
     let used: HashSet<&Range<u64>> = in_loops
         .iter()
-        .filter_map(|it| used_by(it))
+        .filter_map(|sample| used_by(sample))
         .flatten()
         .collect();
     let list = profile
@@ -102,7 +102,12 @@ fn finding(
         position.is_some_and(|position| positions.contains(&position))
     };
     let on_used: Vec<&Sample> = samples.iter().copied().filter(is_on_used_field).collect();
-    if used_bytes > small_part || share(weight(&on_used), weight(&samples)) < MAIN_USE {
+    if used_bytes > small_part
+        || share(
+            weight(on_used.iter().copied()),
+            weight(samples.iter().copied()),
+        ) < MAIN_USE
+    {
         return None;
     }
 
@@ -118,15 +123,11 @@ fn finding(
         objects: vec![index],
         advice: vec![Advice::SplitElements(fields)],
         evidence: Proportion {
-            part: weight(&on_used),
+            part: weight(on_used.iter().copied()),
             whole: profile.total.samples,
             observed: profile.samples.len() as u64,
         },
         gain: None,
     };
     Some(Finding::new(profile, conclusion, in_loops))
-}
-
-fn weight(samples: &[&Sample]) -> u64 {
-    saturating_sum(samples.iter().map(|sample| sample.weight))
 }

@@ -26,7 +26,8 @@ pub(crate) use access::{
     Access, by_block, frequencies_of, kept_places, weight_of, weighted_places,
 };
 pub use assumption::{Assumption, ImaginedMachine, SeatingRule};
-pub(crate) use cache::{LINE_BYTES, is_cache_resident, peak_bytes};
+pub use cache::LINE_BYTES;
+pub(crate) use cache::{is_cache_resident, peak_bytes};
 pub(crate) use crew::Post;
 pub(crate) use flow::Flow;
 pub use huge_pages::HugePageSetting;

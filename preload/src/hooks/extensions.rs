@@ -7,7 +7,7 @@
 
 use super::retained_heap::Request;
 use super::{heap_calls, interposition, resizing};
-use crate::runtime::arch::{Caller, unexported_hook};
+use crate::runtime::arch::{Caller, hook_with_caller};
 use crate::runtime::next::MALLOC;
 use crate::stack::modules;
 use core::cell::Cell;
@@ -79,7 +79,7 @@ fn call(
     match effect {
         Effect::Allocates(size) => return heap_calls::allocate(request(size), caller, real),
         Effect::Resizes(size) => return resizing::resize_by(real, old, size.of(arguments), caller),
-        Effect::Frees => heap_calls::release(old, || _ = real()),
+        Effect::Frees => heap_calls::release(old, || result.set(real())),
         Effect::AllocatesInto(size) => {
             heap_calls::allocate(request(size), caller, move || {
                 result.set(real());
@@ -119,7 +119,7 @@ macro_rules! extensions {
                     real: AtomicU64::new(0),
                 };
 
-                unexported_hook!(entry => hook);
+                hook_with_caller!(private entry => hook);
 
                 extern "C-unwind" fn hook(
                     first: usize,
@@ -198,7 +198,9 @@ pub fn install() {
     }
     if has_any {
         interposition::rebind(allocator, |function| {
-            let extension = ALL.iter().find(|it| it.real.load(Relaxed) == function)?;
+            let extension = ALL
+                .iter()
+                .find(|extension| extension.real.load(Relaxed) == function)?;
             Some(extension.hook as usize as u64)
         });
     }

@@ -30,7 +30,7 @@ fn path_given_to_loader() -> Option<&'static PathText> {
 fn invoked_path() -> Option<&'static CStr> {
     // SAFETY: the call has no preconditions.
     let invoked = unsafe { libc::getauxval(libc::AT_EXECFN) } as *const c_char;
-    // SAFETY: the kernel or the loader has put a C string there, which lasts as long as the process.
+    // SAFETY: the kernel or the loader has put a C string there, and never frees it.
     (!invoked.is_null()).then(|| unsafe { CStr::from_ptr(invoked) })
 }
 

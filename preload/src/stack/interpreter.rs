@@ -113,7 +113,7 @@ pub fn current() -> Option<&'static Interpreter> {
 /// Tells whether the interpreter is on a native stack. If it is not, another thread may have
 /// deleted this one's state, which must then not be read.
 pub fn is_on(native: &[u64]) -> bool {
-    current().is_some_and(|it| native.iter().any(|frame| it.module.contains(frame)))
+    current().is_some_and(|found| native.iter().any(|frame| found.module.contains(frame)))
 }
 
 /// Returns the size of the smallest block whose stack gets the frames of Python.

@@ -210,18 +210,18 @@ impl FrameWalk {
         }
 
         let width = u64::from(state >> STRING_WIDTH_SHIFT & 7);
-        let length = self
-            .read::<u64>(string, STRING_LENGTH)?
-            .min(MOST_CHARACTERS)
-            * width;
+        if !matches!(width, 1 | 2 | 4) {
+            return None;
+        }
+        let characters: u64 = self.read(string, STRING_LENGTH)?;
+        let length = characters.min(MOST_CHARACTERS) * width;
         let [if_ascii, otherwise] = self.interpreter.layout.text_start;
-        let start = string
-            + if state & IS_ASCII != 0 {
-                if_ascii
-            } else {
-                otherwise
-            };
-        // A string ends with a zero. What is read of it lies in two pages at most.
+        let is_ascii = state & IS_ASCII != 0;
+        let start = string + if is_ascii { if_ascii } else { otherwise };
+
+        // A string ends with a zero. What is read of it lies in two pages at most, so trying its
+        // two ends is enough.
+        self.read::<u8>(start, 0)?;
         self.read::<u8>(start, length)?;
         Some(PythonText {
             // SAFETY: these are the string's characters, which its code object keeps alive.

@@ -61,7 +61,10 @@ impl LiveBytes {
             let objects = 0..self.by_object.len();
             return objects.filter(|&object| self.of(object) != 0).collect();
         }
-        let growths = self.ending.iter().filter_map(|it| self.by_process.get(it));
+        let growths = self
+            .ending
+            .iter()
+            .filter_map(|process| self.by_process.get(process));
         let entries = growths.flat_map(|growths| &growths.list);
         entries.map(|&(object, _)| object).collect()
     }

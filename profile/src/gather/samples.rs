@@ -44,15 +44,14 @@ impl Gatherer<'_> {
             return;
         }
 
-        if !matches!(
-            joined.subject,
-            SampleSubject::Data {
-                instance: Some(_),
-                ..
-            }
-        ) {
+        let SampleSubject::Data {
+            instance: Some(_), ..
+        } = joined.subject
+        else {
             self.add_unmatched(joined);
-        } else if let Some(placed) = self.place(joined, thread) {
+            return;
+        };
+        if let Some(placed) = self.place(joined, thread) {
             self.add_placed(placed);
         }
     }

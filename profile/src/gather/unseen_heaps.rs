@@ -134,7 +134,8 @@ impl Gatherer<'_> {
             profile.warn(format!(
                 "{module} uses memory whose allocation was not seen, as with a plugin that has its \
                  own malloc (dlmopen or RTLD_DEEPBIND) or a runtime that maps memory itself, so \
-                 the heap totals are partial; that memory is named by the code that first touched it"
+                 the heap totals are partial; that memory is named by the code that first \
+                 touched it"
             ));
         }
     }

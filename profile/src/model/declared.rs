@@ -72,6 +72,14 @@ impl Profile {
         self.spelt_out(&self.objects[index], true)
     }
 
+    /// Returns an object's variable, or else its name.
+    pub fn short_name_of(&self, index: ObjectIndex) -> String {
+        match self.objects[index].variable() {
+            Some(variable) => variable.to_owned(),
+            None => self.name_of(index),
+        }
+    }
+
     /// Returns the type of an object's elements, if that is known.
     pub fn type_of(&self, index: ObjectIndex) -> Option<&DataType> {
         self.types.get(self.objects[index].elements()?.type_id)

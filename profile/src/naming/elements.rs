@@ -91,7 +91,7 @@ fn shares_vouched_for(
         // The part goes on for about as far as the witnesses are apart, and for one element.
         let sizes = witnesses
             .iter()
-            .filter_map(|it| profile.types.get(it.access.element));
+            .filter_map(|witness| profile.types.get(witness.access.element));
         let element_size = sizes.map(|element| element.size).max().unwrap_or(0);
         let margin = element_size.max((last - first) / witnesses.len() as u64);
         let tally = Tally {
@@ -113,7 +113,7 @@ fn shares_vouched_for(
     }
     let shares = tallies.into_iter();
     shares
-        .map(|(object, it)| (object, it.inside / it.all))
+        .map(|(object, tally)| (object, tally.inside / tally.all))
         .collect()
 }
 
@@ -126,7 +126,9 @@ fn is_open_to_inference(object: &Object) -> bool {
             is_one_thing && object.details().unseen_heap.is_none()
         }
         ObjectKind::Static => object.is_in_module && object.variable().is_none(),
-        ObjectKind::Stack => object.elements().is_some_and(|it| it.start.is_none()),
+        ObjectKind::Stack => object
+            .elements()
+            .is_some_and(|elements| elements.start.is_none()),
         ObjectKind::Binary | ObjectKind::SmallBlocks | ObjectKind::Allocator => false,
     }
 }
@@ -183,7 +185,7 @@ impl Jury<'_> {
         }
         // A header with other data after it is still what the block is declared to be.
         let mut in_first = self.witnesses.clone();
-        in_first.retain(|it| self.types.locate(declared, it.offset).is_some());
+        in_first.retain(|witness| self.types.locate(declared, witness.offset).is_some());
         let is_borne_out = self.share_agreeing(declared, &in_first) >= AGREEING_SHARE_IF_DECLARED;
         let is_header = !has_no_fields && !declared.repeat && is_borne_out;
         if is_header { Some(declared) } else { inferred }
@@ -205,7 +207,7 @@ impl Jury<'_> {
         proposals
             .filter(|&proposal| self.agreement(proposal) >= AGREEING_SHARE)
             .filter(|&proposal| self.covers_the_block(proposal))
-            .min_by_key(|it| Reverse(self.types.get(it.type_id).map(says)))
+            .min_by_key(|proposal| Reverse(self.types.get(proposal.type_id).map(says)))
     }
 
     /// A witness says where one element starts. That may be the only one, or one of an array.
@@ -246,7 +248,7 @@ impl Jury<'_> {
         let located = self
             .witnesses
             .iter()
-            .filter_map(|it| self.types.locate(elements, it.offset));
+            .filter_map(|witness| self.types.locate(elements, witness.offset));
         let mut numbers = located.map(|(number, _)| number);
         let first = numbers.next();
         !matches!(element.shape, TypeShape::Record(_)) || numbers.any(|other| Some(other) != first)
@@ -257,7 +259,9 @@ impl Jury<'_> {
     }
 
     fn share_agreeing(&self, elements: Elements, witnesses: &[Witness]) -> f64 {
-        let dissenting = witnesses.iter().filter(|it| !self.agrees(elements, it));
+        let dissenting = witnesses
+            .iter()
+            .filter(|witness| !self.agrees(elements, witness));
         1.0 - dissenting.count() as f64 / witnesses.len().max(1) as f64
     }
 
@@ -292,7 +296,7 @@ impl Jury<'_> {
         for path in self
             .witnesses
             .iter()
-            .filter_map(|it| it.access.through.as_ref())
+            .filter_map(|witness| witness.access.through.as_ref())
         {
             *by_path.entry(path).or_default() += 1;
         }

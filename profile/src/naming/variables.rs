@@ -21,7 +21,7 @@ impl<'a> HeldObject<'a> {
         let holders = &declared.holding.as_ref()?.holders;
         let outermost = holders
             .iter()
-            .map(|it| it.frame.max(it.variable_frame))
+            .map(|holder| holder.frame.max(holder.variable_frame))
             .max()?;
         Some(HeldObject {
             holders,
@@ -85,9 +85,12 @@ fn best_name<'a>(
     stacks: &StackTable,
 ) -> Option<PathName<'a>> {
     // A wrapper may keep its own list of the blocks that it hands out.
-    let is_owner = |it: &&Holder| !it.is_returned || held.is_at_or_outside(it.frame, site);
+    let is_owner =
+        |holder: &&Holder| !holder.is_returned || held.is_at_or_outside(holder.frame, site);
     let owners = held.holders.iter().filter(is_owner);
-    let mut names: Vec<_> = owners.map(|it| (it, containers.name(&it.path))).collect();
+    let mut names: Vec<_> = owners
+        .map(|holder| (holder, containers.name(&holder.path)))
+        .collect();
     names.retain(|(_, name)| !name.text.is_empty());
 
     let is_users_variable = |holder: &Holder| {
@@ -98,7 +101,7 @@ fn best_name<'a>(
     let of_rank = |rank| names.iter().rposition(|(_, name)| name.rank == rank);
     let nearest_local = || {
         let mut locals = names.iter();
-        locals.position(|(it, name)| name.rank == NameRank::Local && is_users_variable(it))
+        locals.position(|(holder, name)| name.rank == NameRank::Local && is_users_variable(holder))
     };
     let best = of_rank(NameRank::Lasting)
         .or_else(nearest_local)
@@ -194,8 +197,9 @@ impl Containers {
                     is_generic,
                 } => {
                     let uses = self.uses.get(owner);
-                    let is_container = *is_generic && uses.is_none_or(|it| it.members.len() == 1);
-                    let has_namesakes = uses.is_some_and(|it| it.instances.len() > 1);
+                    let is_container =
+                        *is_generic && uses.is_none_or(|uses| uses.members.len() == 1);
+                    let has_namesakes = uses.is_some_and(|uses| uses.instances.len() > 1);
                     let needs_instance = owner.is_empty() || (has_namesakes && is_by_value);
                     name.add_member(owner, member, is_container, needs_instance);
                 }

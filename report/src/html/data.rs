@@ -24,6 +24,7 @@ const COMPARED_FRAMES: usize = 96;
 pub fn page_data(report: &Report) -> Value {
     let profile = report.profile;
     let analysis = &report.analysis;
+    let contended = &analysis.measured.contended_lines;
     let threads = ShownThreads::new(profile);
     let shown_objects = objects::choose(report);
 
@@ -58,7 +59,7 @@ pub fn page_data(report: &Report) -> Value {
         "tiering": report.tiering.as_ref().map(|each| tiering(report.profile, each)),
         "diff": report.diff.as_ref().map(diff),
         "faults": json::kernel::faults(report),
-        "cacheLines": wording::sharing::section(profile, &analysis.measured.contended_lines, CACHE_LINES_SHOWN),
+        "cacheLines": wording::sharing::section(profile, contended, CACHE_LINES_SHOWN),
         "kernel": wording::kernel_sections(report),
         "ranks": report.ranks().map(|ranks| wording::ranks::section(profile, ranks)),
     });

@@ -36,7 +36,7 @@ fn cache_line(report: &Report, line: &ContendedLine) -> Value {
         SharedBytes::Different => Topic::FalseSharing,
         SharedBytes::Same => Topic::TrueSharing,
     };
-    let parts: Vec<Value> = line.parts.iter().map(|it| part(profile, it)).collect();
+    let parts: Vec<Value> = line.parts.iter().map(|used| part(profile, used)).collect();
     json!({
         "pid": profile.processes[line.process.index()].pid,
         "address": format!("{:#x}", line.address.0),

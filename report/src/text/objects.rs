@@ -92,7 +92,7 @@ impl<'a> ObjectTable<'a> {
         headings
     }
 
-    /// Names an object's first finding about who uses it, so that the table tells the same story as they do.
+    /// Names an object's first finding about who uses it, so that the table agrees with those.
     fn pattern(&self, index: ObjectIndex) -> String {
         let analysis = &self.report.analysis;
         let topic_in = |diagnosis: &Diagnosis| {

@@ -1,7 +1,7 @@
 //! Words the advice of findings.
 
 use super::findings::FIELDS_NAMED;
-use super::{names, operators, sharing};
+use super::{names, operators, padding};
 use crate::units;
 use memprof_analysis::diagnosis::{Advice, Hindrance};
 use memprof_profile::{Profile, is_openmp_runtime};
@@ -94,7 +94,7 @@ pub fn text(profile: &Profile, advice: &Advice) -> String {
             "If DRAM is short, bind this memory to node {node} ({}).",
             kind.name()
         ),
-        Advice::Pad(padding) => sharing::padding(profile, padding.as_ref()),
+        Advice::Pad(layout) => padding::text(profile, layout.as_ref()),
         Advice::SplitElements(fields) => format!(
             "Move {} into an array apart from the other fields, so that these loops fetch fewer \
              cache lines and pages.",

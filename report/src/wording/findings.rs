@@ -162,14 +162,13 @@ impl ObjectsPhrase {
 
         let all_have_sites = sites.len() == objects.len();
         let words = if let [only] = &names[..] {
-            match profile.objects[objects[0]].details().source {
+            let object = &profile.objects[objects[0]];
+            match object.details().source {
+                Some(ObjectSource::SharedAnonymous) if object.variable().is_some() => {
+                    format!("The shared segment {only}")
+                }
                 Some(ObjectSource::SharedAnonymous) if all_have_sites => {
-                    let from = if profile.objects[objects[0]].variable().is_some() {
-                        ""
-                    } else {
-                        "from "
-                    };
-                    format!("The shared segment {from}{only}")
+                    format!("The shared segment from {only}")
                 }
                 _ => only.clone(),
             }

@@ -17,6 +17,7 @@ pub mod names;
 mod operators;
 pub mod outlook;
 pub mod overview;
+mod padding;
 pub mod plan;
 pub mod ranks;
 pub mod residency;

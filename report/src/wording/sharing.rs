@@ -1,15 +1,12 @@
-//! Words what threads do in contended cache lines, and the layout that would part them.
+//! Words what threads do in contended cache lines.
 
 use crate::section::Section;
 use crate::units::{self, count};
 use memprof_analysis::counting::Frequencies;
-use memprof_analysis::diagnosis::{
-    ContendedLine, LayoutChange, LinePart, Padding, SharedBytes, UseCounts,
-};
-use memprof_profile::{FrameId, ObjectIndex, ObjectKind, Profile};
+use memprof_analysis::diagnosis::{ContendedLine, LINE_BYTES, LinePart, SharedBytes, UseCounts};
+use memprof_profile::{FrameId, ObjectIndex, Profile};
 use memprof_trace::ThreadId;
 
-const LINE_BYTES: u64 = 64;
 /// A sentence about a line describes this many threads, and this many of the parts that each uses.
 const THREADS_DESCRIBED: usize = 4;
 const PARTS_NAMED: usize = 6;
@@ -22,7 +19,7 @@ pub fn uses(profile: &Profile, line: &ContendedLine) -> String {
     let threads = line.threads();
     let described = threads.iter().take(THREADS_DESCRIBED);
     let mut text: Vec<String> = described
-        .map(|&it| thread_text(profile, line, it))
+        .map(|&thread| thread_text(profile, line, thread))
         .collect();
     if let Some(more @ 1..) = threads.len().checked_sub(THREADS_DESCRIBED) {
         text.push(format!("and {more} more use it"));
@@ -71,7 +68,7 @@ fn main_verb(counts: UseCounts) -> Option<&'static str> {
 fn parts_text(profile: &Profile, line: &ContendedLine, parts: &[&LinePart]) -> String {
     let names: Vec<PartName> = parts
         .iter()
-        .map(|it| PartName::of(profile, line, it))
+        .map(|part| PartName::of(profile, line, part))
         .collect();
     let mut groups = Vec::new();
     for group in names.chunk_by(|one, other| one.owner == other.owner) {
@@ -125,11 +122,7 @@ impl PartName {
         }
 
         if has_neighbours || owners.is_empty() {
-            owners.push(
-                object
-                    .variable()
-                    .map_or(profile.name_of(part.object), str::to_owned),
-            );
+            owners.push(profile.short_name_of(part.object));
         } else if part.place.is_some() && others().any(|other| other.block != part.block) {
             owners.push(format!("the block at {:#x}", block.start.0));
         }
@@ -180,7 +173,10 @@ fn line_heading(profile: &Profile, line: &ContendedLine) -> String {
     let mut objects: Vec<ObjectIndex> = line.parts.iter().map(|part| part.object).collect();
     objects.sort_unstable();
     objects.dedup();
-    let titles: Vec<String> = objects.into_iter().map(|it| profile.title_of(it)).collect();
+    let titles: Vec<String> = objects
+        .into_iter()
+        .map(|object| profile.title_of(object))
+        .collect();
 
     let total = line.total();
     let sharing = match line.bytes {
@@ -207,7 +203,7 @@ fn part_row(profile: &Profile, line: &ContendedLine, part: &LinePart) -> [String
     let tids = |count: fn(UseCounts) -> u64| {
         let threads = part.threads(count).by_frequency().into_iter();
         let tids: Vec<String> = threads
-            .map(|(it, _)| profile.thread(it).tid.to_string())
+            .map(|(thread, _)| profile.thread(thread).tid.to_string())
             .collect();
         match tids.len() {
             0 => "-".to_owned(),
@@ -217,7 +213,7 @@ fn part_row(profile: &Profile, line: &ContendedLine, part: &LinePart) -> [String
     };
     let code = part.source_lines().by_frequency().into_iter();
     let code: Vec<String> = code
-        .map(|(it, _)| profile.stacks.frame(it).label())
+        .map(|(frame, _)| profile.stacks.frame(frame).label())
         .collect();
     let name = PartName::of(profile, line, part).in_full();
     let total = part.total();
@@ -230,81 +226,4 @@ fn part_row(profile: &Profile, line: &ContendedLine, part: &LinePart) -> [String
         tids(|counts| counts.writes),
         format!("{name}, in {}", units::listed(&code, CODE_LISTED)),
     ]
-}
-
-/// Says how to lay the data out so that the threads no longer share a line.
-pub fn padding(profile: &Profile, padding: Option<&Padding>) -> String {
-    const IN_GENERAL: &str = "Give each thread's data a line of its own: align it to 64 bytes \
-                              (alignas(64)), or work on a local copy.";
-    let Some(padding) = padding else {
-        return IN_GENERAL.to_owned();
-    };
-    let file = padding
-        .code
-        .and_then(|it| profile.stacks.frame(it).file_name());
-    let is_rust = file.is_some_and(|file| file.ends_with(".rs"));
-    let align = if is_rust {
-        "#[repr(align(64))]"
-    } else {
-        "alignas(64)"
-    };
-
-    let object = &profile.objects[padding.object];
-    let called = |index: ObjectIndex| {
-        let variable = profile.objects[index].variable();
-        variable.map_or(profile.name_of(index), str::to_owned)
-    };
-    let element = profile.type_of(padding.object);
-    let type_name = element.map_or("its type", |element| &element.name);
-    // Rust's allocations follow a type's alignment, and C's malloc does not.
-    let allocate = if object.kind == ObjectKind::Heap && !is_rust {
-        " Allocate with that alignment too (aligned_alloc, or C++17's new)."
-    } else {
-        ""
-    };
-    match &padding.change {
-        LayoutChange::Unknown => IN_GENERAL.to_owned(),
-        LayoutChange::Objects(other) => format!(
-            "Keep {} and {} on different lines: align each to 64 bytes ({align}).{allocate}",
-            called(padding.object),
-            called(*other)
-        ),
-        LayoutChange::Blocks => format!(
-            "Small blocks of different threads lie side by side. Align {type_name} to 64 bytes \
-             ({align}), so that each has a line of its own.{allocate}"
-        ),
-        LayoutChange::Elements { misalignment } => match element.map_or(0, |it| it.size) {
-            size if size % LINE_BYTES == 0 => format!(
-                "Each {type_name} has {size} bytes and would fill whole lines, but the array \
-                 starts {misalignment} bytes into one. Align it to 64 bytes ({align}).{allocate} \
-                 Or have each thread work on a local copy."
-            ),
-            size => format!(
-                "Each {type_name} has {size} bytes, so neighbours share a line. Give each thread \
-                 {} bytes, in a struct with {align}.{allocate} Or have each thread work on a local \
-                 copy.",
-                size.next_multiple_of(LINE_BYTES)
-            ),
-        },
-        LayoutChange::Entries(field) => format!(
-            "In {type_name}, threads use neighbouring entries of {field}. Make each entry a struct \
-             with {align}, or have each thread work on a local copy.{allocate}"
-        ),
-        LayoutChange::Fields(groups) => {
-            let groups: Vec<String> = groups
-                .iter()
-                .map(|it| format!("{{{}}}", it.join(", ")))
-                .collect();
-            let how = if is_rust {
-                "wrap each in a struct with"
-            } else {
-                "start each with"
-            };
-            format!(
-                "In {type_name}, give each of these groups of fields a line of its own: {}. To do \
-                 so, {how} {align}.{allocate}",
-                units::listed(&groups, groups.len())
-            )
-        }
-    }
 }

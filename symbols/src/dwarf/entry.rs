@@ -8,6 +8,7 @@ use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// An inlined copy refers to its original, and that to its declaration. Only damage goes further.
 const LONGEST_INHERITANCE: usize = 8;
@@ -30,6 +31,8 @@ struct UnitHeaders {
 }
 
 struct Unit {
+    /// No other unit ever has this, not even one that is read after this one has been dropped.
+    serial: usize,
     unit: gimli::Unit<Reader>,
     index: OnceCell<UnitIndex>,
 }
@@ -75,6 +78,8 @@ impl DwarfFile {
         header: &gimli::UnitHeader<Reader>,
         located: Option<&gimli::Unit<Reader>>,
     ) -> Option<Rc<Unit>> {
+        static UNITS_READ: AtomicUsize = AtomicUsize::new(0);
+
         let mut unit = self.dwarf.unit(header.clone()).ok()?;
         if let Some(located) = located {
             unit.copy_relocated_attributes(located);
@@ -82,6 +87,7 @@ impl DwarfFile {
         // Lines are looked up elsewhere, and the list of files is large.
         unit.line_program = None;
         let unit = Rc::new(Unit {
+            serial: UNITS_READ.fetch_add(1, Ordering::Relaxed),
             unit,
             index: OnceCell::new(),
         });
@@ -137,7 +143,7 @@ impl UnitHeaders {
     }
 }
 
-/// Tells one entry from every other of its module.
+/// Tells one entry from every other.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct EntryId {
     unit: usize,
@@ -156,7 +162,7 @@ impl Entry {
     /// Returns a key for it.
     pub fn id(&self) -> EntryId {
         EntryId {
-            unit: Rc::as_ptr(&self.unit) as usize,
+            unit: self.unit.serial,
             offset: self.offset,
         }
     }

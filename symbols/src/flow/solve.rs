@@ -4,102 +4,18 @@
 //! values to a block, a merged node stands for both from then on. So each value changes only a few
 //! times, and the work is about in proportion to the code.
 
+use super::blocks::{Block, block_of, find_blocks, position_of};
 use super::graph::{Access, Call, Definition, FlowGraph, NodeId, Store, Term};
+use super::state::{Cell, State};
 use super::step::{Control, Operation, Register, Step, Sum, WORD_BYTES};
-use super::x86_64::{ARGUMENTS, REGISTER_COUNT, RESULTS, STACK_POINTER};
+use super::x86_64::{ARGUMENTS, REGISTER_COUNT, RESULTS};
 use rustc_hash::FxHashMap;
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
+use std::collections::BTreeSet;
 
 /// A call that is given an address on the stack is taken to write no more words than this there.
 const WORDS_WRITTEN_BY_A_CALL: i64 = 8;
-/// Every block has its own copy of the stack's words, so only this many are followed.
-const MOST_STACK_WORDS: usize = 256;
 /// If the values have not settled after this many runs of each block, the code is not understood.
 const MOST_RUNS_OF_A_BLOCK: usize = 64;
-
-/// A register, or a word of the stack.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Cell {
-    Register(Register),
-    Stack(NodeId, i64),
-}
-
-impl Cell {
-    fn at(address: Term) -> Cell {
-        Cell::Stack(address.node, address.offset)
-    }
-}
-
-/// The values at one point of the code.
-#[derive(Clone, PartialEq)]
-pub struct State {
-    registers: [Term; REGISTER_COUNT],
-    stack: BTreeMap<Cell, Term>,
-}
-
-impl State {
-    /// Returns the value of a register, if it is one that is followed.
-    pub fn register(&self, register: Register) -> Option<Term> {
-        self.registers.get(usize::from(register)).copied()
-    }
-
-    /// Returns the word at an address of the stack, if that is known.
-    pub fn word_at(&self, address: Term) -> Option<Term> {
-        self.stack.get(&Cell::at(address)).copied()
-    }
-
-    fn value(&self, register: Register) -> Term {
-        self.registers[usize::from(register)]
-    }
-
-    fn cells(&self) -> impl Iterator<Item = (Cell, Term)> {
-        let registers = (0..).map(Cell::Register).zip(self.registers);
-        registers.chain(self.stack.iter().map(|(&cell, &value)| (cell, value)))
-    }
-
-    fn get(&self, cell: Cell) -> Option<Term> {
-        match cell {
-            Cell::Register(register) => self.register(register),
-            Cell::Stack(..) => self.stack.get(&cell).copied(),
-        }
-    }
-
-    fn set(&mut self, cell: Cell, value: Term) {
-        match cell {
-            Cell::Register(register) => self.registers[usize::from(register)] = value,
-            Cell::Stack(..) => {
-                if self.stack.len() < MOST_STACK_WORDS || self.stack.contains_key(&cell) {
-                    self.stack.insert(cell, value);
-                }
-            }
-        }
-    }
-
-    /// A function that aligns its stack, or grows it, has words at two unrelated places.
-    fn is_on_stack(&self, address: Term) -> bool {
-        address.node == FlowGraph::entry(STACK_POINTER)
-            || address.node == self.value(STACK_POINTER).node
-    }
-
-    fn overwrite(&mut self, address: Term, bytes: i64) {
-        let first = Cell::at(address.plus(1 - WORD_BYTES));
-        let end = Cell::at(address.plus(bytes));
-        self.stack.retain(|cell, _| !(first..end).contains(cell));
-    }
-}
-
-#[derive(Default)]
-struct Block {
-    /// The positions of its steps.
-    steps: Range<usize>,
-    predecessors: Vec<usize>,
-    successors: Vec<usize>,
-    /// The node of each cell in which different values have been seen to arrive.
-    merged: FxHashMap<Cell, NodeId>,
-    /// The values at its end, once it has been reached.
-    exit: Option<State>,
-}
 
 struct Solver<'a> {
     steps: &'a [Step],
@@ -135,94 +51,6 @@ pub fn solve(steps: &[Step], entry: u64, visit: impl FnMut(u64, &State)) -> Opti
     Some(solver.graph)
 }
 
-fn position_of(steps: &[Step], address: u64) -> Option<usize> {
-    steps
-        .binary_search_by_key(&address, |step| step.address)
-        .ok()
-}
-
-fn block_of(blocks: &[Block], step: usize) -> usize {
-    blocks.partition_point(|block| block.steps.end <= step)
-}
-
-/// Returns the positions of the steps that may follow one, apart from those of a computed jump.
-fn followers(steps: &[Step], step: &Step) -> impl Iterator<Item = usize> {
-    let addresses = match step.control {
-        Control::Next | Control::Padding | Control::Call(_) => [Some(step.next_address), None],
-        Control::Branch(target) => [Some(step.next_address), Some(target)],
-        Control::Jump(target) => [Some(target), None],
-        Control::ComputedJump | Control::Return | Control::End => [None, None],
-    };
-    let addresses = addresses.into_iter().flatten();
-    addresses.filter_map(|address| position_of(steps, address))
-}
-
-fn find_blocks(steps: &[Step], entry_step: usize) -> Vec<Block> {
-    let mut starts = BTreeSet::from([0, entry_step, steps.len()]);
-    for (position, step) in steps.iter().enumerate() {
-        let next = steps.get(position + 1);
-        let runs_on = matches!(
-            step.control,
-            Control::Next | Control::Padding | Control::Call(_)
-        );
-        if !runs_on || next.is_some_and(|next| next.address != step.next_address) {
-            starts.insert(position + 1);
-            starts.extend(followers(steps, step));
-        }
-    }
-    let starts = Vec::from_iter(starts);
-    let block_between = |pair: &[usize]| Block {
-        steps: pair[0]..pair[1],
-        ..Block::default()
-    };
-    let mut blocks: Vec<Block> = starts.windows(2).map(block_between).collect();
-
-    let mut computed_jumps = Vec::new();
-    for from in 0..blocks.len() {
-        let last = &steps[blocks[from].steps.end - 1];
-        for follower in followers(steps, last) {
-            let to = block_of(&blocks, follower);
-            link(&mut blocks, from, to);
-        }
-        if last.control == Control::ComputedJump {
-            computed_jumps.push(from);
-        }
-    }
-    link_cases(&mut blocks, steps, entry_step, &computed_jumps);
-    blocks
-}
-
-/// Tables of jumps are not read. A block that nothing else leads to is taken to be a case of one.
-fn link_cases(blocks: &mut Vec<Block>, steps: &[Step], entry_step: usize, jumps: &[usize]) {
-    // All the jumps lead to one empty block, so that the links do not grow with their product.
-    let hub = blocks.len();
-    blocks.push(Block {
-        steps: steps.len()..steps.len(),
-        ..Block::default()
-    });
-    for &jump in jumps {
-        link(blocks, jump, hub);
-    }
-
-    let is_padding = |block: &Block| {
-        let mut own_steps = steps[block.steps.clone()].iter();
-        own_steps.all(|step| step.control == Control::Padding)
-    };
-    let is_gap = |block: &Block| block.predecessors.is_empty() && is_padding(block);
-    for case in 0..hub {
-        let block = &blocks[case];
-        let is_unreached = block.predecessors.iter().all(|&from| is_gap(&blocks[from]));
-        if is_unreached && !is_padding(block) && block.steps.start != entry_step {
-            link(blocks, hub, case);
-        }
-    }
-}
-
-fn link(blocks: &mut [Block], from: usize, to: usize) {
-    blocks[from].successors.push(to);
-    blocks[to].predecessors.push(from);
-}
-
 impl Solver<'_> {
     fn settle(&mut self) -> Option<()> {
         let mut waiting = BTreeSet::from([self.entry_block]);
@@ -251,10 +79,7 @@ impl Solver<'_> {
     /// Returns the values at a block's top, unless nothing has reached it.
     fn enter(&mut self, position: usize) -> Option<State> {
         let mut merged = std::mem::take(&mut self.blocks[position].merged);
-        let at_entry = (position == self.entry_block).then(|| State {
-            registers: std::array::from_fn(|number| Term::of(FlowGraph::entry(number as Register))),
-            stack: BTreeMap::new(),
-        });
+        let at_entry = (position == self.entry_block).then(State::at_entry);
         let predecessors = self.blocks[position].predecessors.iter();
         let exits = predecessors.filter_map(|&from| self.blocks[from].exit.as_ref());
         let arrivals: Vec<&State> = at_entry.iter().chain(exits).collect();

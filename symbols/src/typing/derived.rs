@@ -120,7 +120,8 @@ fn derive(definition: &Definition, derived: &FxHashMap<NodeId, Derivation>) -> O
             }
             // A null pointer in its place is only the case in which there is no block.
             let is_block_or_null = |value: &Term| {
-                value.node == FlowGraph::ZERO || of(value).is_some_and(|it| it.is_on_every_path)
+                value.node == FlowGraph::ZERO
+                    || of(value).is_some_and(|derivation| derivation.is_on_every_path)
             };
             Some(Derivation {
                 is_on_every_path: values.iter().all(is_block_or_null),

@@ -114,7 +114,10 @@ fn best_holders(recipients: &[Rc<Recipient>], departure: Option<Distance>) -> Ve
     });
     // A pointer to the block's end, or a cursor, will do only if nothing has its start.
     let distances = candidates.iter().map(|recipient| recipient.distance);
-    if distances.chain(departure).any(|it| it != Distance::Unknown) {
+    if distances
+        .chain(departure)
+        .any(|distance| distance != Distance::Unknown)
+    {
         candidates.retain(|recipient| recipient.distance != Distance::Unknown);
     }
     candidates.sort_by_key(|recipient| recipient.distance.rank());
@@ -126,7 +129,7 @@ fn best_holders(recipients: &[Rc<Recipient>], departure: Option<Distance>) -> Ve
     for local in locals {
         if holders
             .iter()
-            .all(|it| it.variable_frame != local.variable_frame)
+            .all(|holder| holder.variable_frame != local.variable_frame)
         {
             holders.push(local);
         }

@@ -82,7 +82,10 @@ pub fn follow_block<'a>(calls: impl Iterator<Item = (&'a ModuleSource, u64)>) ->
             }
         }
         for recipient in &outcome.recipients {
-            let is_holder = outcome.holders.iter().any(|it| Rc::ptr_eq(it, recipient));
+            let is_holder = outcome
+                .holders
+                .iter()
+                .any(|holder| Rc::ptr_eq(holder, recipient));
             let frame = is_holder.then_some(first_frame + recipient.frame);
             block.declare(recipient, start, frame);
         }
@@ -159,12 +162,14 @@ impl FollowedBlock {
         let declarations = self.declarations.iter();
         let outermost = declarations
             .clone()
-            .filter(|it| it.holding_frame.is_some() || it.start == 0)
-            .max_by_key(|it| (says(it) > 0, it.holding_frame))?;
-        let extensions = declarations.filter(|it| {
-            it.start == outermost.start && begins_with(&it.element, &outermost.element)
+            .filter(|declaration| declaration.holding_frame.is_some() || declaration.start == 0)
+            .max_by_key(|declaration| (says(declaration) > 0, declaration.holding_frame))?;
+        let extensions = declarations.filter(|declaration| {
+            declaration.start == outermost.start
+                && begins_with(&declaration.element, &outermost.element)
         });
-        let best = extensions.max_by_key(|it| (says(it), it.holding_frame))?;
+        let best =
+            extensions.max_by_key(|declaration| (says(declaration), declaration.holding_frame))?;
         // The allocator's own code takes every block for bytes.
         (says(best) > 0 || best.holding_frame.is_some()).then_some(best)
     }

@@ -6,7 +6,8 @@
 //! | `function` | Ties a function's variables to the values that flow through its code |
 //! | `place` | Steps from a variable through its members and pointers |
 //! | `pointers` | Says what any value of a function points to |
-//! | `derived`, `recipients`, `holders`, `holding` | Follow a new block through one function, and outward through its callers |
+//! | `derived`, `recipients`, `holders` | Follow a new block through one function |
+//! | `holding` | Follows it outward through the callers |
 //! | `accesses` | Says what a sampled instruction reaches into |
 //! | `declared` | Describes statics, and the large variables of a stack frame |
 //! | `store` | Gives types the form in which they are saved |

@@ -294,7 +294,10 @@ impl<'a> Pointers<'a> {
         match graph.nodes[node] {
             Definition::Loaded { code, address, .. } => Some((code, address)),
             Definition::Result(..) => {
-                let store = graph.stores.iter().find(|it| it.value == Term::of(node))?;
+                let store = graph
+                    .stores
+                    .iter()
+                    .find(|store| store.value == Term::of(node))?;
                 Some((store.code.start, store.address))
             }
             _ => None,

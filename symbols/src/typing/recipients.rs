@@ -96,7 +96,11 @@ impl<'a> Search<'a> {
                 self.add_store(store.address, store.code.start, distance);
             }
         }
-        if !self.recipients.iter().any(|it| it.is_stored_to) {
+        if !self
+            .recipients
+            .iter()
+            .any(|recipient| recipient.is_stored_to)
+        {
             self.add_vanished_owner();
         }
     }
@@ -116,7 +120,7 @@ impl<'a> Search<'a> {
         // there, or was left there, is believed only as long as its type stays the same.
         let is_own_stack = place
             .as_ref()
-            .is_some_and(|it| !it.is_pointee && !it.path.is_static);
+            .is_some_and(|place| !place.is_pointee && !place.path.is_static);
         let is_of_other_type =
             mark.is_some_and(|mark| !self.marks.is_empty() && !self.marks.contains(&mark));
         if (is_of_other_type && is_own_stack) || self.contradicts_callee(mark) {
@@ -227,8 +231,9 @@ impl<'a> Search<'a> {
         let mut accesses = function.graph.accesses.iter();
         let mut calls = function.graph.calls.iter();
         let is_used_outside = accesses
-            .any(|(&code, it)| is_block(it.address) && !call.contains(code))
-            || calls.any(|(&after, it)| is_block(it.arguments[0]) && !call.contains(after - 1));
+            .any(|(&code, access)| is_block(access.address) && !call.contains(code))
+            || calls
+                .any(|(&after, later)| is_block(later.arguments[0]) && !call.contains(after - 1));
         call.entry.type_entry().is_none() && is_used_outside
     }
 
@@ -249,8 +254,12 @@ impl<'a> Search<'a> {
             source, function, ..
         } = self.pointers;
         let mut variables = function.variables.variables.iter();
-        let root =
-            variables.position(|it| it.entry.with_originals().any(|it| it.id() == variable.id()));
+        let root = variables.position(|local| {
+            local
+                .entry
+                .with_originals()
+                .any(|entry| entry.id() == variable.id())
+        });
         let whole = Place::of_variable(path_to(variable, false), root, source.type_of(variable)?);
         let words = (0..bytes.min(MOST_BYTES) as i64).step_by(size_of::<u64>());
         let mut pointers =
@@ -292,6 +301,6 @@ fn mark_of(pointer: &Pointer) -> Option<u64> {
     let pointee = pointer
         .pointee
         .as_ref()
-        .filter(|it| informativeness(it) > 0)?;
+        .filter(|pointee| informativeness(pointee) > 0)?;
     Some(stable_hash(0, pointee.name.as_bytes()))
 }

@@ -74,7 +74,7 @@ impl<'a> UnwindTables<'a> {
         self.find_rule(scratch, address).unwrap_or(UnwindRule::END)
     }
 
-    /// Returns the size of the frame at `address`, if that is fixed. It may be too large for a rule.
+    /// Returns the size of the frame at `address`, if that is fixed, however large it is.
     pub fn frame_bytes(&self, scratch: &mut UnwindScratch, address: u64) -> Option<u64> {
         let entry = self.entry(address)?;
         let row = entry

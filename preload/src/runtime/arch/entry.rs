@@ -34,20 +34,24 @@ impl Caller {
 /// Exports a C function of one to three integer arguments, which jumps to `$target` with a
 /// [`Caller`] after them: `hook_with_caller!(calloc(count, size) => on_calloc)`.
 ///
-/// The arguments' names are only counted, to find the next two free registers.
+/// The arguments' names are only counted, to find the next two free registers. With `private`, the
+/// function has four arguments and is not exported.
 macro_rules! hook_with_caller {
     ($name:ident($first:ident) => $target:path) => {
-        hook_with_caller!($name, sp in "rsi", bp in "rdx", $target);
+        hook_with_caller!(#[unsafe(no_mangle)] $name, sp in "rsi", bp in "rdx", $target);
     };
     ($name:ident($first:ident, $second:ident) => $target:path) => {
-        hook_with_caller!($name, sp in "rdx", bp in "rcx", $target);
+        hook_with_caller!(#[unsafe(no_mangle)] $name, sp in "rdx", bp in "rcx", $target);
     };
     ($name:ident($first:ident, $second:ident, $third:ident) => $target:path) => {
-        hook_with_caller!($name, sp in "rcx", bp in "r8", $target);
+        hook_with_caller!(#[unsafe(no_mangle)] $name, sp in "rcx", bp in "r8", $target);
     };
-    ($name:ident, sp in $sp:literal, bp in $bp:literal, $target:path) => {
+    (private $name:ident => $target:path) => {
+        hook_with_caller!($name, sp in "r8", bp in "r9", $target);
+    };
+    ($(#[$export:meta])? $name:ident, sp in $sp:literal, bp in $bp:literal, $target:path) => {
         #[unsafe(naked)]
-        #[unsafe(no_mangle)]
+        $(#[$export])?
         unsafe extern "C" fn $name() {
             core::arch::naked_asm!(
                 ".cfi_startproc",
@@ -61,24 +65,6 @@ macro_rules! hook_with_caller {
     };
 }
 pub(crate) use hook_with_caller;
-
-/// Defines a function like those of [`hook_with_caller`], of four arguments, and exports nothing.
-macro_rules! unexported_hook {
-    ($name:ident => $target:path) => {
-        #[unsafe(naked)]
-        unsafe extern "C" fn $name() {
-            core::arch::naked_asm!(
-                ".cfi_startproc",
-                "mov r8, rsp",
-                "mov r9, rbp",
-                "jmp {}",
-                ".cfi_endproc",
-                sym $target,
-            )
-        }
-    };
-}
-pub(crate) use unexported_hook;
 
 /// Exports `$name`, which calls `$before` and then jumps to the address that it returns, with every
 /// integer argument intact.

@@ -9,7 +9,7 @@ mod thread_pointer;
 use core::ffi::CStr;
 pub use cpu::{call_on_stack, current_frame, cycle_counter, syscall};
 pub use entry::Caller;
-pub(crate) use entry::{hook_then_jump, hook_with_caller, unexported_hook};
+pub(crate) use entry::{hook_then_jump, hook_with_caller};
 pub use pages::{
     ADDRESS_LIMIT, HUGE_PAGE_BYTES, PAGE_BYTES, holds_huge_page, is_page_aligned, kernel_page_size,
     pages_inside, round_down_to_page, round_up_to_page,
