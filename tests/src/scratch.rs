@@ -3,6 +3,8 @@
 use crate::checks::succeed;
 use crate::paths::{built, in_repository, preload_variable};
 use crate::report::JsonReport;
+use memprof_profile::{LoadOptions, Profile};
+use memprof_trace::folder::Folder;
 use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -133,6 +135,13 @@ impl Scratch {
     pub fn report(&self, arguments: &[&str]) -> JsonReport {
         let document = succeed(self.memreport(&["--json"]).args(arguments));
         JsonReport::parse(&document)
+    }
+
+    /// Loads a recording as `memreport` would, for a test that looks at single samples.
+    #[track_caller]
+    pub fn load(&self, recording: &str) -> Profile {
+        let folder = Folder::open(&self.path(recording)).unwrap();
+        Profile::load(&[folder], &LoadOptions::default()).unwrap()
     }
 
     /// Records a program with these flags, and returns the report.

@@ -21,6 +21,7 @@ fn the_extended_calls_of_each_allocator_are_followed() {
         assert_eq!(printed.lines().next(), Some(name));
 
         let report = scratch.report(&[]);
+        // The buffer of the standard output is named for `main` too, and is never freed.
         let from_main = |field| {
             report.sum(field, |object| {
                 object["kind"] == "heap"
@@ -62,26 +63,29 @@ fn glibcs_debugging_malloc_stays_in_service() {
 
 #[test]
 fn no_object_is_named_for_an_openmp_runtime() {
+    // These are as in `parallel_blocks.c`.
+    const MALLOC_BYTES: u64 = 40_009;
+    const OMP_ALLOC_BYTES: u64 = 900_001;
+
     let scratch = Scratch::default();
     let source = in_repository("tests/programs/parallel_blocks.c");
     scratch.run(&["clang", "-g", "-O2", "-fopenmp", &source, "-o", "by_clang"]);
 
     for build in [&program("parallel_blocks"), "./by_clang"] {
         let report = scratch.profile(&[], &[build]);
-        let mut names = Vec::new();
-        for object in report.objects().iter().filter(|it| it["kind"] == "heap") {
-            if object["bytes"] == 2 * 40_009
-                || object["bytes"] == 40_009
-                || (900_001..901_000).contains(&count(&object["bytes"]))
-            {
-                names.push(text(&object["name"]));
-            }
+        let objects = report.objects().iter();
+        let by_threads = Vec::from_iter(objects.filter(|object| object["bytes"] == MALLOC_BYTES));
+        assert_eq!(by_threads.len(), 2, "{build}");
+        for object in by_threads {
+            assert_contains(&object["name"], " (parallel_blocks.c:9)");
+            assert_lacks(&object["name"], "outlined");
         }
-        assert_at_least(names.len(), 2);
-        for name in names {
-            assert_contains(name, " (parallel_blocks.c:");
-            assert_lacks(name, "outlined");
-        }
+
+        // A runtime serves `omp_alloc` from a larger block.
+        let from_omp_alloc = report.sum("bytes", |object| {
+            text(&object["name"]).contains("main (parallel_blocks.c:10)")
+        });
+        assert_at_least(from_omp_alloc, OMP_ALLOC_BYTES);
     }
 }
 
@@ -90,7 +94,7 @@ fn an_allocator_inside_the_program_is_warned_of_and_its_memory_named_by_first_to
     let report = Scratch::default().profile(&[], &[&program("own_allocator")]);
     report.assert_warns_of("own_allocator has its own jemalloc");
     for builder in ["build_index", "build_cache"] {
-        let on_it = report.sum("samples", |it| text(&it["name"]).contains(builder));
+        let on_it = report.sum("samples", |object| text(&object["name"]).contains(builder));
         assert_above(on_it, report.samples("attributed") / 4);
     }
 }
@@ -103,11 +107,13 @@ fn so_is_a_plugins_own_malloc() {
         let report = scratch.profile(&[], &[&program("plugin_host"), "./lib.so", way]);
         report.assert_warns_of("heap totals are partial");
         assert_eq!(
-            report.sum("allocations", |it| it["bytes"] == ATLAS_BYTES),
+            report.sum("allocations", |object| object["bytes"] == ATLAS_BYTES),
             0
         );
 
-        let on_atlas = report.sum("samples", |it| text(&it["name"]).contains("load_atlas"));
+        let on_atlas = report.sum("samples", |object| {
+            text(&object["name"]).contains("load_atlas")
+        });
         assert_above(on_atlas, report.samples("attributed") / 2);
     }
 }

@@ -54,7 +54,7 @@ fn spinning_on_a_line_counts_towards_it() {
 
     let spins = uses_of(line, "is_done")
         .iter()
-        .map(|it| count(&it["spins"]));
+        .map(|used| count(&used["spins"]));
     assert_above(spins.sum::<u64>(), 20);
     assert_above(count(&uses_of(line, "near_count")[0]["writes"]), 20);
     assert_contains(&report["findings"][0], "near_count");

@@ -1,10 +1,8 @@
 //! These tests give `memprof import` made-up, real, public and damaged `perf.data` files.
 
 use crate::perf_data::{self, synthetic_pebs};
-use memprof_profile::{LoadOptions, Profile};
 use memprof_sampler::import::{self, ImportError};
 use memprof_tests::*;
-use memprof_trace::folder::Folder;
 use memprof_trace::sample::{AccessOutcome, AddressEvidence, KernelRecord, MemoryLevel};
 use std::fs;
 use std::process::Command;
@@ -212,8 +210,7 @@ fn public_skylake_samples_equal_perfs() {
         assert_eq!(report["samples"]["levels"][level], samples, "{level}");
     }
 
-    let folder = Folder::open(&scratch.path("skylake")).unwrap();
-    let profile = Profile::load(&[folder], &LoadOptions::default()).unwrap();
+    let profile = scratch.load("skylake");
     assert_eq!(profile.total.samples + profile.unmatched.unattributed, 14);
     assert_eq!(profile.samples.len() as u64, profile.total.samples);
 

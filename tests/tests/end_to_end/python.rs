@@ -33,7 +33,8 @@ fn assert_three_arrays_are_told_apart(python: &str) {
     scratch.record(&[], &[python, &workload("three_arrays.py"), "0.5", "48"]);
     let report = scratch.report(&["--predict", "2"]);
 
-    let [weights, totals, archive] = ["weights", "totals", "archive"].map(|it| array(&report, it));
+    let [weights, totals, archive] =
+        ["weights", "totals", "archive"].map(|name| array(&report, name));
     assert_eq!(weights["predicted"]["pattern"], "concurrent-read-mostly");
     assert_eq!(totals["predicted"]["pattern"], "partitioned");
     assert_eq!(archive["bytes"], (48 << 20) + 32);

@@ -2,9 +2,8 @@
 //! counts it, and have most of its samples attributed to its objects.
 
 use crate::workloads::{Workload, in_fixed_environment};
-use memprof_profile::{LoadOptions, ObjectKind, Profile};
+use memprof_profile::{ObjectKind, Profile, Sample};
 use memprof_tests::*;
-use memprof_trace::folder::Folder;
 use std::process::{Command, Output};
 
 /// What must hold of a program's report. `docs/testing.md` has these bounds beside what is
@@ -21,16 +20,20 @@ struct Bounds {
 /// Outside the C library, at least this percentage of the addresses must be on an object.
 const PERCENT_ON_OBJECT_OUTSIDE_LIBC: f64 = 99.0;
 
+/// Tells whether a sample's instruction is the C library's.
+pub fn is_in_libc(profile: &Profile, sample: &Sample) -> bool {
+    let innermost = profile.stacks.frames(sample.stack).next().unwrap();
+    innermost.module.starts_with("libc.so")
+}
+
 /// Leaves out the time that `malloc` and `free` spend on their own memory, which depends on the CPU.
 fn percent_on_object_outside_libc(scratch: &Scratch) -> f64 {
-    let folder = Folder::open(&scratch.path("recording")).unwrap();
-    let profile = Profile::load(&[folder], &LoadOptions::default()).unwrap();
+    let profile = scratch.load("recording");
 
     let mut with_address = profile.unmatched.unattributed;
     let mut on_object = 0;
     for sample in &profile.samples {
-        let innermost = profile.stacks.frames(sample.stack).next().unwrap();
-        if !innermost.module.starts_with("libc.so") {
+        if !is_in_libc(&profile, sample) {
             let object = &profile.objects[profile.object_of(sample)];
             with_address += 1;
             on_object += u64::from(object.kind != ObjectKind::Allocator);

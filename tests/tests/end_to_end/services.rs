@@ -1,6 +1,8 @@
 //! These tests profile servers under load on loopback, language runtimes and builds. The script
 //! `tests/workloads/service` runs each one, and fails unless it did its work.
 
+use crate::real_programs::is_in_libc;
+use memprof_profile::ObjectKind;
 use memprof_tests::*;
 
 /// One of the things that the script can run, and what must hold of its report.
@@ -9,9 +11,21 @@ struct Service {
     name: &'static str,
     /// Part of the path of a process whose allocations must have been seen.
     allocating_program: &'static str,
-    /// The least percentage of its samples that must fall on its objects. Samples of a thread that
-    /// was waiting are left out. `docs/testing.md` has this bound beside what is measured.
+    /// The least percentage of its samples that must fall on its objects. Those of a thread that
+    /// was waiting, or was doing [`mallocs_own_work`], are left out. `docs/testing.md` has this
+    /// bound beside what is measured.
     percent_attributed: f64,
+}
+
+/// Counts the samples of the C library on the allocator's memory. They are rightly on no object,
+/// and their share differs tenfold between runs of one program, profiled or not.
+fn mallocs_own_work(scratch: &Scratch) -> u64 {
+    let profile = scratch.load("recording");
+    let own_work = profile.samples.iter().filter(|sample| {
+        let object = &profile.objects[profile.object_of(sample)];
+        object.kind == ObjectKind::Allocator && is_in_libc(&profile, sample)
+    });
+    own_work.map(|sample| sample.weight).sum()
 }
 
 fn check(service: Service) -> JsonReport {
@@ -25,7 +39,7 @@ fn check(service: Service) -> JsonReport {
     let report = scratch.report(&["recording"]);
     report.assert_complete();
 
-    let busy = report.samples("total") - report.samples("waiting");
+    let busy = report.samples("total") - report.samples("waiting") - mallocs_own_work(&scratch);
     let on_object = report.sum("samples", |object| object["kind"] != "allocator");
     let percent = 100.0 * on_object as f64 / busy as f64;
     println!(
@@ -58,7 +72,7 @@ fn memcached() {
     check(Service {
         name: "memcached",
         allocating_program: "memcached",
-        percent_attributed: 91.0,
+        percent_attributed: 92.0,
     });
 }
 
@@ -77,7 +91,7 @@ fn nginx() {
     let report = check(Service {
         name: "nginx",
         allocating_program: "nginx",
-        percent_attributed: 88.0,
+        percent_attributed: 92.0,
     });
 
     // Its two workers have dropped root, and allocate a pool for each request.
@@ -153,7 +167,7 @@ fn make() {
     check(Service {
         name: "make",
         allocating_program: "cc1",
-        percent_attributed: 88.0,
+        percent_attributed: 90.0,
     });
 }
 
@@ -162,6 +176,6 @@ fn cargo() {
     check(Service {
         name: "cargo",
         allocating_program: "cargo",
-        percent_attributed: 90.0,
+        percent_attributed: 91.0,
     });
 }

@@ -6,16 +6,21 @@ use serde_json::Value;
 /// The size of the program's one block.
 pub const ATLAS_BYTES: u64 = 300_007 * 16;
 
+/// Returns the path of a test program's source, after the flags that a compiler needs for it.
+pub fn source_with_flags(file: &str) -> String {
+    format!(
+        "-w -I{} -I{} {}/{file}",
+        in_repository("include"),
+        in_repository("examples"),
+        in_repository("tests/programs")
+    )
+}
+
 /// Runs a shell script in which `$SOURCE` stands for the file and the flags that it always needs.
 #[track_caller]
 pub fn build(scratch: &Scratch, script: &str) {
-    let source = format!(
-        "-O2 -w -I{} -I{} {}",
-        in_repository("include"),
-        in_repository("examples"),
-        in_repository("tests/programs/shipped.c")
-    );
-    scratch.run(&["env", &format!("SOURCE={source}"), "sh", "-ec", script]);
+    let variable = format!("SOURCE=-O2 {}", source_with_flags("shipped.c"));
+    scratch.run(&["env", &variable, "sh", "-ec", script]);
 }
 
 /// Returns the functions of an object's allocation stack, the innermost first.

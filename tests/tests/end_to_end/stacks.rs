@@ -7,45 +7,22 @@
 use crate::workloads::{Workload, in_fixed_environment};
 use memprof_tests::*;
 use memprof_trace::Ticks;
-use memprof_trace::log::event::INTERPRETED_FRAME;
-use memprof_trace::log::event::{HeapEvent, LogEvent, RareEvent};
+use memprof_trace::log::event::{HeapEvent, INTERPRETED_FRAME, LogEvent, RareEvent};
 use memprof_trace::log::{LogPosition, LogReader};
 use std::collections::HashMap;
 use std::fs;
+use std::rc::Rc;
 
-// These three are as in `stack_oracle.c`.
+// These two are as in `stack_oracle.c`.
 const MOST_FRAMES: usize = 200;
 const CHECK_EVERY: u64 = 127;
-const HASH_MULTIPLIER: u64 = 1_000_003;
-
-/// What is compared of a stack: its innermost frames, counted and hashed.
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct StackDigest {
-    depth: u64,
-    hash: u64,
-}
-
-impl StackDigest {
-    fn of(outermost_first: &[u64]) -> StackDigest {
-        let mut digest = StackDigest { depth: 0, hash: 0 };
-        for &frame in outermost_first.iter().rev().take(MOST_FRAMES) {
-            digest.depth += 1;
-            digest.hash = digest
-                .hash
-                .wrapping_mul(HASH_MULTIPLIER)
-                .wrapping_add(frame);
-        }
-        digest
-    }
-}
 
 /// One of the allocations that the oracle looked at.
-#[derive(Debug, PartialEq)]
 struct CheckedAllocation {
     address: u64,
     size: u64,
-    /// It is `None` if frames of Python have replaced some of the native ones.
-    stack: Option<StackDigest>,
+    /// Its frames, the innermost first.
+    stack: Rc<[u64]>,
 }
 
 fn words(bytes: &[u8]) -> Vec<u64> {
@@ -55,16 +32,18 @@ fn words(bytes: &[u8]) -> Vec<u64> {
 
 fn read_oracle(scratch: &Scratch) -> Vec<CheckedAllocation> {
     let words = words(&fs::read(scratch.path("oracle")).unwrap());
-    let (records, _) = words.as_chunks();
+    let mut rest = &words[..];
 
     let mut allocations = Vec::new();
-    for &[address, size, depth, hash] in records {
-        let stack = Some(StackDigest { depth, hash });
+    while let Some((&[address, size, depth], after)) = rest.split_first_chunk()
+        && let Some((frames, later)) = after.split_at_checked(depth as usize)
+    {
         allocations.push(CheckedAllocation {
             address,
             size,
-            stack,
+            stack: frames.into(),
         });
+        rest = later;
     }
     allocations
 }
@@ -75,7 +54,7 @@ struct StreamStacks {
     /// The stack that it defined last, outermost frame first. The next is logged as a change to it.
     latest: Vec<u64>,
     /// An allocation names its stack by the slot that the stack was last put in.
-    by_slot: HashMap<u16, Option<StackDigest>>,
+    by_slot: HashMap<u16, Rc<[u64]>>,
 }
 
 /// Picks the allocations that the oracle looked at out of the log.
@@ -94,9 +73,8 @@ impl LogScan {
             LogEvent::Rare(RareEvent::Stack { slot, kept, frames }) => {
                 stacks.latest.truncate(kept.into());
                 stacks.latest.extend(words(frames).iter().rev());
-                let is_native = stacks.latest.iter().all(|it| it & INTERPRETED_FRAME == 0);
-                let digest = is_native.then(|| StackDigest::of(&stacks.latest));
-                stacks.by_slot.insert(slot, digest);
+                let innermost_first = stacks.latest.iter().rev().copied();
+                stacks.by_slot.insert(slot, innermost_first.collect());
             }
             LogEvent::Rare(RareEvent::Phase { .. }) => self.since_mark = Some(0),
             LogEvent::Common(HeapEvent::Allocate {
@@ -111,7 +89,7 @@ impl LogScan {
                     self.checked.push(CheckedAllocation {
                         address: address.0,
                         size,
-                        stack: stacks.by_slot[&stack],
+                        stack: Rc::clone(&stacks.by_slot[&stack]),
                     });
                 }
                 self.since_mark = Some(since_mark + 1);
@@ -135,6 +113,19 @@ fn read_log(scratch: &Scratch) -> Vec<CheckedAllocation> {
     scan.checked
 }
 
+/// Frames of Python stand in place of the interpreter's, so there the two ends are compared.
+fn assert_same_native_frames(logged: &[u64], expected: &[u64]) {
+    let is_python = |frame: &u64| frame & INTERPRETED_FRAME != 0;
+    match Vec::from_iter(logged.split(is_python))[..] {
+        [inner, .., outer] => {
+            assert!(!inner.is_empty() && !outer.is_empty(), "{logged:x?}");
+            assert_eq!(inner, &expected[..inner.len()]);
+            assert_eq!(outer, &expected[expected.len() - outer.len()..]);
+        }
+        _ => assert_eq!(&logged[..logged.len().min(MOST_FRAMES)], expected),
+    }
+}
+
 fn check(scratch: &Scratch, arguments: &[String]) {
     let oracle = program("hazards/lib/libstack_oracle.so");
     let mut command = scratch.command(&["env", &format!("{}:{oracle}", preload_variable())]);
@@ -148,13 +139,12 @@ fn check(scratch: &Scratch, arguments: &[String]) {
     assert_above(expected.len(), 10_000);
     // What is allocated after the oracle's file has been flushed for the last time is not in it.
     assert_at_least(logged.len(), expected.len());
-    let pairs = logged.iter().zip(&expected);
-    let native = Vec::from_iter(pairs.filter(|(logged, _)| logged.stack.is_some()));
-    assert_above(100 * native.len(), 99 * expected.len());
-    for (logged, expected) in &native {
-        assert_eq!(logged, expected, "{arguments:?}");
+    for (logged, expected) in logged.iter().zip(&expected) {
+        assert_eq!(logged.address, expected.address, "{arguments:?}");
+        assert_eq!(logged.size, expected.size, "{arguments:?}");
+        assert_same_native_frames(&logged.stack, &expected.stack);
     }
-    println!("{}: all {} stacks agree", arguments[0], native.len());
+    println!("{}: all {} stacks agree", arguments[0], expected.len());
 }
 
 #[test]

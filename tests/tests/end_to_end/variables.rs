@@ -1,9 +1,8 @@
 //! These tests check variables, types and fields on programs whose truth is known.
 
+use crate::shipped::source_with_flags;
 use memprof_analysis::fields::ObjectFields;
-use memprof_profile::{LoadOptions, Profile};
 use memprof_tests::*;
-use memprof_trace::folder::Folder;
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -61,10 +60,10 @@ fn in_c() {
 
 /// Returns how many of the samples from a `use_FIELD` function got a field, and how many got that.
 fn named_and_right_fields(scratch: &Scratch) -> (usize, usize) {
-    let folder = Folder::open(&scratch.path("recording")).unwrap();
-    let profile = Profile::load(&[folder], &LoadOptions::default()).unwrap();
+    let profile = scratch.load("recording");
 
-    let (mut named, mut right) = (0, 0);
+    let mut named = 0;
+    let mut right = 0;
     for sample in &profile.samples {
         let innermost = profile.stacks.frames(sample.stack).next().unwrap();
         if let Some(truth) = innermost.function().strip_prefix("use_")
@@ -81,18 +80,14 @@ fn named_and_right_fields(scratch: &Scratch) -> (usize, usize) {
 #[test]
 fn at_least_99_percent_of_the_fields_named_are_right() {
     let scratch = Scratch::default();
-    let includes = ["include", "examples"].map(in_repository);
-    let source = in_repository("tests/programs/typed_c.c");
+    let source = source_with_flags("typed_c.c");
     for compiler in [
         "gcc -O2",
         "gcc -O0",
         "gcc -O3 -march=native -fno-pie -no-pie",
         "clang -O2",
     ] {
-        let [include, examples] = &includes;
-        scratch.run_script(&format!(
-            "{compiler} -g -w -I{include} -I{examples} {source}"
-        ));
+        scratch.run_script(&format!("{compiler} -g {source}"));
         profile(&scratch, &[], &["./a.out", "40"]);
 
         let (named, right) = named_and_right_fields(&scratch);
@@ -131,7 +126,7 @@ fn in_cpp() {
     assert_above(count(&weight["writes"]), 10 * count(&age["samples"]));
 
     let findings = report.list("findings").iter();
-    let sparse = Vec::from_iter(findings.filter(|it| it["pattern"] == "sparse-use"));
+    let sparse = Vec::from_iter(findings.filter(|finding| finding["pattern"] == "sparse-use"));
     assert_eq!(sparse.len(), 1, "{}", report["findings"]);
     assert_eq!(
         sparse[0]["objects"][0],
@@ -152,7 +147,7 @@ fn in_rust() {
         ],
     );
     let fields = list(&held_by(&report, "Cloud::particles")["fields"]);
-    let busiest = fields.iter().max_by_key(|it| count(&it["samples"]));
+    let busiest = fields.iter().max_by_key(|field| count(&field["samples"]));
     assert_eq!(busiest.unwrap()["name"], "hits");
 }
 

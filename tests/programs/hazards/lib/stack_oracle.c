@@ -1,6 +1,6 @@
 /* Preloaded behind libmemprof.so, it unwinds one allocation in 127 with libgcc. For each it writes
- * four words to `oracle`: the block, its size, and the depth and a hash of its stack. For programs
- * with one thread. */
+ * words to `oracle`: the block, its size, the depth of its stack, and then the frames from the
+ * innermost. For programs with one thread. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <execinfo.h>
@@ -14,7 +14,6 @@ void *__libc_realloc(void *, size_t);
 #define MOST_FRAMES 200
 #define FIRST 1000
 #define CHECK_EVERY 127
-#define HASH_MULTIPLIER 1000003
 
 void memprof_v1_phase(const char *);
 
@@ -22,7 +21,6 @@ struct record {
     uint64_t block;
     uint64_t size;
     uint64_t depth;
-    uint64_t hash;
 };
 
 static FILE *out;
@@ -61,12 +59,10 @@ static void *noted(void *block, size_t size) {
     int count = backtrace(frames, MOST_FRAMES + 16);
     int first = 0;
     while (first < count && is_interposed(frames[first])) first++;
-    struct record record = {.block = (uint64_t)block, .size = size};
-    for (int i = first; i < count && i < first + MOST_FRAMES; i++) {
-        record.depth++;
-        record.hash = record.hash * HASH_MULTIPLIER + (uint64_t)frames[i];
-    }
+    int depth = count - first < MOST_FRAMES ? count - first : MOST_FRAMES;
+    struct record record = {.block = (uint64_t)block, .size = size, .depth = (uint64_t)depth};
     fwrite(&record, sizeof record, 1, out);
+    fwrite(frames + first, sizeof *frames, record.depth, out);
     is_busy = 0;
     return block;
 }
