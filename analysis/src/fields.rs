@@ -14,6 +14,13 @@ pub struct ElementPlace {
     pub field: Option<Field>,
 }
 
+impl ElementPlace {
+    /// Tells whether its bytes are one thing, such as a mutex, which no layout could divide.
+    pub fn is_one_thing(&self) -> bool {
+        self.field.as_ref().is_none_or(|field| !field.has_entries)
+    }
+}
+
 /// Finds the fields of samples, and lists each type's only once.
 pub(crate) struct FieldFinder<'a> {
     profile: &'a Profile,

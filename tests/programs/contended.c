@@ -4,6 +4,7 @@
  *   sums    each adds to its own element of an array
  *   padded  the same, with each element on a line of its own
  *   lock    each takes a spin lock that has the data beside it
+ *   mutex   each takes a mutex, and one often reads another word of it, as glibc does
  *   flag    one spins on a flag, while the other counts in the next word
  *   apart   the same, with the count on another line */
 #include "common.h"
@@ -29,6 +30,11 @@ static struct {
 } account;
 
 static struct {
+    _Alignas(64) pthread_mutex_t mutex;
+    long entries;
+} journal = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+static struct {
     _Alignas(64) volatile long is_done;
     volatile long near_count;
     _Alignas(64) volatile long far_count;
@@ -50,6 +56,17 @@ SEPARATE static void deposit(void) {
             while (__atomic_exchange_n(&account.lock, 1, __ATOMIC_ACQUIRE)) __builtin_ia32_pause();
             account.balance++;
             __atomic_store_n(&account.lock, 0, __ATOMIC_RELEASE);
+        }
+    }
+}
+
+SEPARATE static void write_journal(int reads) {
+    FOR_SECONDS(SECONDS) {
+        for (int step = 0; step < STEPS; step++) {
+            for (int read = 0; read < reads; read++) (void)*(volatile int *)&journal.mutex.__data.__kind;
+            if (pthread_mutex_trylock(&journal.mutex) != 0) continue;
+            journal.entries++;
+            pthread_mutex_unlock(&journal.mutex);
         }
     }
 }
@@ -78,6 +95,8 @@ static void *work(void *argument) {
         add_up(&padded[socket].sums);
     } else if (is_mode("lock")) {
         deposit();
+    } else if (is_mode("mutex")) {
+        write_journal(socket * 600);
     } else if (socket == 0) {
         await_the_end();
     } else {

@@ -103,7 +103,8 @@ fn kinship(one: &LinePart, other: &LinePart) -> Kinship {
     };
     match (&one.field, &other.field) {
         _ if one.element != other.element => Kinship::OtherElement,
-        (Some(one), Some(other)) if one == other => Kinship::SameField,
+        (Some(one), Some(other)) if one == other && one.has_entries => Kinship::SameField,
+        (Some(one), Some(other)) if one == other => Kinship::Unknown,
         (Some(_), Some(_)) => Kinship::OtherField,
         _ => Kinship::Unknown,
     }
@@ -114,10 +115,8 @@ fn kinship(one: &LinePart, other: &LinePart) -> Kinship {
 fn groups_of_fields(line: &ContendedLine, written: &LinePart) -> Vec<Vec<String>> {
     let mut writers: BTreeMap<&Field, Frequencies<ThreadId>> = BTreeMap::new();
     for part in &line.parts {
-        let is_in_element = matches!(
-            kinship(written, part),
-            Kinship::SameField | Kinship::OtherField
-        );
+        let element_of = |part: &LinePart| Some((part.block, part.place.as_ref()?.element));
+        let is_in_element = element_of(part) == element_of(written);
         if let Some(field) = part.place.as_ref().and_then(|place| place.field.as_ref())
             && is_in_element
         {

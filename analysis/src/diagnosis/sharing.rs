@@ -12,7 +12,7 @@ use super::finding::{Conclusion, ContendedLines, Finding, FindingDetail};
 use super::gain::RunTime;
 use super::padding::padding_for;
 use crate::counting::{ENOUGH_SAMPLES, Frequencies, Proportion, saturating_sum, share};
-use crate::fields::FieldFinder;
+use crate::fields::{ElementPlace, FieldFinder};
 use crate::traffic::LINE_BYTES;
 use memprof_profile::{ObjectIndex, ObjectKind, Profile, Sample, is_parallel_runtime};
 use memprof_trace::{Address, ProcessId, ThreadId};
@@ -75,7 +75,7 @@ pub fn find_contended_lines(profile: &Profile, time: &RunTime) -> Contended {
     let mut groups: BTreeMap<Contention, LineGroup> = BTreeMap::new();
     for line in samples.chunk_by(|left, right| line_of(left) == line_of(right)) {
         if may_be_contended(line) {
-            let bytes = shared_bytes(line);
+            let bytes = shared_bytes(line, &mut fields);
             let objects = line
                 .iter()
                 .map(|seen| profile.object_of(seen.sample))
@@ -212,8 +212,8 @@ impl WriteCounts {
 }
 
 /// Decides whether the samples that suffer from another thread's writes to a line are mostly to the
-/// very addresses that it writes.
-fn shared_bytes(line: LineSamples) -> SharedBytes {
+/// very addresses that it writes, or to the rest of a field that has such an address.
+fn shared_bytes(line: LineSamples, fields: &mut FieldFinder) -> SharedBytes {
     let mut writers = WriteCounts::default();
     for write in samples_of(line).filter(|sample| sample.write) {
         writers.add(write.thread);
@@ -231,15 +231,24 @@ fn shared_bytes(line: LineSamples) -> SharedBytes {
             .add(sample.thread);
     }
 
+    let is_on_rivals_write = |sample: &Sample| {
+        let writes = writers_by_address.get(&sample.address);
+        writes.is_some_and(|writes| writes.are_partly_by_others(sample.thread))
+    };
+    let mut whole_field = |sample: &Sample| {
+        let place = fields.place_of(sample).filter(ElementPlace::is_one_thing)?;
+        Some((sample.instance, place))
+    };
+    let rival_writes = samples_of(line).filter(|sample| sample.write && is_on_rivals_write(sample));
+    let shared_fields: BTreeSet<_> = rival_writes.filter_map(&mut whole_field).collect();
+
     let mut suffering = Frequencies::default();
     for sample in samples_of(line) {
-        let has_rivals = |writes: &WriteCounts| writes.are_partly_by_others(sample.thread);
-        if writers_by_address
-            .get(&sample.address)
-            .is_some_and(has_rivals)
-        {
+        let is_in_shared_field =
+            whole_field(sample).is_some_and(|field| shared_fields.contains(&field));
+        if is_on_rivals_write(sample) || is_in_shared_field {
             suffering.add(SharedBytes::Same, sample.weight);
-        } else if has_rivals(&writers) {
+        } else if writers.are_partly_by_others(sample.thread) {
             suffering.add(SharedBytes::Different, sample.weight);
         }
     }

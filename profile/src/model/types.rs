@@ -9,6 +9,8 @@ use std::ops::Range;
 
 /// Only damage nests types deeper than this.
 const DEEPEST_NESTING: usize = 64;
+/// A library wraps an array, or the user's record, in no more layers than this.
+const DEEPEST_WRAPPING: usize = 6;
 /// A type is listed with no more fields than this.
 const MOST_FIELDS: usize = 4096;
 
@@ -32,6 +34,8 @@ pub struct Field {
     pub size: u64,
     /// Its name, such as `position.x` or `slots[].count`.
     pub name: String,
+    /// It is an array, or is in one or has one, so its bytes are several things and not one.
+    pub has_entries: bool,
 }
 
 /// All the types that a profile's objects and samples refer to.
@@ -141,16 +145,24 @@ impl TypeTable {
             _ => list.fields.push(Field {
                 offset: prefix.offset,
                 size,
+                has_entries: prefix.name.contains("[]") || self.has_array(id, 0),
                 name: prefix.name,
             }),
         }
     }
 
+    fn has_array(&self, id: TypeId, depth: usize) -> bool {
+        let of_type = self.get(id).filter(|_| depth <= DEEPEST_WRAPPING);
+        let is_in_member = |member: &Member| self.has_array(member.type_id, depth + 1);
+        match of_type.map(|of_type| &of_type.shape) {
+            Some(TypeShape::Array(_)) => true,
+            Some(TypeShape::Record(members)) => members.iter().any(is_in_member),
+            _ => false,
+        }
+    }
+
     /// Tells whether a type is, or has in it, a record that the program's author wrote.
     fn is_users(&self, id: TypeId, depth: usize) -> bool {
-        /// A library wraps the user's record in no more layers than this.
-        const DEEPEST_WRAPPING: usize = 6;
-
         let Some(of_type) = self.get(id).filter(|_| depth <= DEEPEST_WRAPPING) else {
             return false;
         };

@@ -161,7 +161,13 @@ impl Jury<'_> {
             return inferred;
         };
 
-        // The users of a block may know more than its allocator did, as of a derived class.
+        // The users of a block may know more than its allocator did, as of a derived class. But if
+        // they and it name unrelated records, there is no telling which is right.
+        let has_no_fields = !matches!(declared_type.shape, TypeShape::Record(_));
+        let inferred = inferred.filter(|inferred| {
+            let mut at_start = self.types.parts_at(inferred.type_id, 0);
+            has_no_fields || at_start.any(|part| part.of_type.name == declared_type.name)
+        });
         if let Some(inferred) = inferred
             && let Some(inferred_type) = self.types.get(inferred.type_id)
             && (says(inferred_type) > says(declared_type) || declared.start.is_none())
@@ -177,7 +183,6 @@ impl Jury<'_> {
             repeat: true,
             ..declared
         };
-        let has_no_fields = !matches!(declared_type.shape, TypeShape::Record(_));
         let fits_better = self.agreement(repeated) > self.agreement(declared);
         let is_array = declared.repeat || has_no_fields || fits_better;
         if is_array && self.agreement(repeated) >= AGREEING_SHARE_IF_DECLARED {

@@ -116,7 +116,9 @@ impl PartName {
         }
         // The entries of an array inside a record differ only in their offsets.
         if others().any(|other| other.block == part.block && other.place == part.place)
-            && let Some(own) = owners.first_mut().filter(|_| field.is_some())
+            && let Some(own) = owners
+                .first_mut()
+                .filter(|_| field.is_some_and(|field| field.has_entries))
         {
             *own += &format!(" at offset {}", part.offset);
         }

@@ -4,6 +4,7 @@ use super::graph::NodeId;
 use super::state::{Cell, State};
 use super::step::{Control, Step};
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -18,6 +19,24 @@ pub struct Block {
     pub merged: FxHashMap<Cell, NodeId>,
     /// The values at its end, once it has been reached.
     pub exit: Option<State>,
+}
+
+impl Block {
+    /// Returns the values that it passes to a successor, with what its last branch has found out.
+    pub fn exit_to(&self, successor: &Block, steps: &[Step]) -> Option<Cow<'_, State>> {
+        let mut state = Cow::Borrowed(self.exit.as_ref()?);
+        if let Some(test) = steps[self.steps.clone()]
+            .last()
+            .and_then(|last| last.null_test)
+            && let Some(first) = steps.get(successor.steps.start)
+            && first.address == test.if_null
+            && let Some(null) = state.operand(test.tested)
+            && !state.nulls.contains(&null)
+        {
+            state.to_mut().nulls.push(null);
+        }
+        Some(state)
+    }
 }
 
 /// Returns the position of the step at an address.

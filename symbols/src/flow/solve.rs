@@ -10,6 +10,7 @@ use super::state::{Cell, State};
 use super::step::{Control, Operation, Register, Step, Sum, WORD_BYTES};
 use super::x86_64::{ARGUMENTS, REGISTER_COUNT, RESULTS};
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 /// A call that is given an address on the stack is taken to write no more words than this there.
@@ -80,13 +81,17 @@ impl Solver<'_> {
     fn enter(&mut self, position: usize) -> Option<State> {
         let mut merged = std::mem::take(&mut self.blocks[position].merged);
         let at_entry = (position == self.entry_block).then(State::at_entry);
-        let predecessors = self.blocks[position].predecessors.iter();
-        let exits = predecessors.filter_map(|&from| self.blocks[from].exit.as_ref());
-        let arrivals: Vec<&State> = at_entry.iter().chain(exits).collect();
+        let block = &self.blocks[position];
+        let predecessors = block.predecessors.iter();
+        let exits = predecessors.filter_map(|&from| self.blocks[from].exit_to(block, self.steps));
+        let arrivals: Vec<Cow<State>> = at_entry.map(Cow::Owned).into_iter().chain(exits).collect();
 
         let nodes = &mut self.graph.nodes;
-        let mut state = (*arrivals.first()?).clone();
-        for (cell, value) in arrivals[1..].iter().flat_map(|arrival| arrival.cells()) {
+        let (first, others) = arrivals.split_first()?;
+        let mut state = State::clone(first);
+        let is_null_in_others = |null: &Term| others.iter().all(|other| other.nulls.contains(null));
+        state.nulls.retain(is_null_in_others);
+        for (cell, value) in others.iter().flat_map(|arrival| arrival.cells()) {
             match state.get(cell) {
                 None => state.set(cell, value),
                 Some(same) if same == value => {}
@@ -100,7 +105,8 @@ impl Solver<'_> {
         }
         for (&cell, &node) in &merged {
             let mut values = Vec::new();
-            for value in arrivals.iter().filter_map(|arrival| arrival.get(cell)) {
+            let value_in = |arrival: &Cow<State>| Some(arrival.or_zero(arrival.get(cell)?));
+            for value in arrivals.iter().filter_map(value_in) {
                 if value != Term::of(node) && !values.contains(&value) {
                     values.push(value);
                 }
@@ -144,7 +150,7 @@ impl Solver<'_> {
                 self.graph.calls.insert(step.next_address, call);
             }
             Control::Return => {
-                let results = RESULTS.map(|register| state.value(register));
+                let results = RESULTS.map(|register| state.or_zero(state.value(register)));
                 self.graph.returns.push(results);
             }
             Control::Jump(target) | Control::Branch(target) if target <= step.address => {
@@ -193,7 +199,11 @@ impl Solver<'_> {
                     address,
                     stored,
                 };
-                (to, self.make(loaded))
+                let value = self.make(loaded);
+                if stored.is_some_and(|stored| state.nulls.contains(&stored)) {
+                    state.nulls.push(value);
+                }
+                (to, value)
             }
             Operation::Shift(register) => {
                 let before = state.value(register);

@@ -1,7 +1,7 @@
 //! The values of the registers and of the stack's words, at one point of a function.
 
 use super::graph::{FlowGraph, NodeId, Term};
-use super::step::{Register, WORD_BYTES};
+use super::step::{Register, WORD_BYTES, Word};
 use super::x86_64::{REGISTER_COUNT, STACK_POINTER};
 use std::collections::BTreeMap;
 
@@ -26,6 +26,8 @@ impl Cell {
 pub struct State {
     registers: [Term; REGISTER_COUNT],
     stack: BTreeMap<Cell, Term>,
+    /// The values that were found to be 0 on every way here, such as the result of a failed call.
+    pub(super) nulls: Vec<Term>,
 }
 
 impl State {
@@ -35,6 +37,7 @@ impl State {
         State {
             registers: std::array::from_fn(on_entry),
             stack: BTreeMap::new(),
+            nulls: Vec::new(),
         }
     }
 
@@ -46,6 +49,27 @@ impl State {
     /// Returns the word at an address of the stack, if that is known.
     pub fn word_at(&self, address: Term) -> Option<Term> {
         self.stack.get(&Cell::at(address)).copied()
+    }
+
+    /// Returns the value of an operand, if it is in a register or on the stack.
+    pub(super) fn operand(&self, word: Word) -> Option<Term> {
+        match word {
+            Word::Register(register) => self.register(register),
+            Word::Memory(address) if address.index.is_none() => {
+                self.word_at(self.register(address.base?)?.plus(address.constant))
+            }
+            Word::Memory(_) | Word::Constant(_) => None,
+        }
+    }
+
+    /// Returns 0 for a value that is known to be null. A wrapper returns a failed call's result as
+    /// it is, and that must not pass for the start of a block.
+    pub(super) fn or_zero(&self, value: Term) -> Term {
+        if self.nulls.contains(&value) {
+            Term::of(FlowGraph::ZERO)
+        } else {
+            value
+        }
     }
 
     pub(super) fn value(&self, register: Register) -> Term {

@@ -14,6 +14,24 @@ pub struct Step {
     pub access: Option<(Sum, u64)>,
     pub operations: Vec<Operation>,
     pub control: Control,
+    /// What it tests, if it is a branch on whether a word is 0.
+    pub null_test: Option<NullTest>,
+}
+
+/// One operand of an instruction that works on whole words.
+#[derive(Clone, Copy)]
+pub enum Word {
+    Register(Register),
+    Memory(Sum),
+    Constant(i64),
+}
+
+/// A branch on whether a word is 0.
+#[derive(Clone, Copy)]
+pub struct NullTest {
+    pub tested: Word,
+    /// Where the code goes on if it is.
+    pub if_null: u64,
 }
 
 /// A base, a scaled index and a constant, added up.

@@ -3,7 +3,9 @@
 //! Compilers move pairs of pointers through vector registers, so the two low words of each of
 //! those are followed too.
 
-use super::step::{CallTarget, Control, Operation, Register, Step, Sum, WORD_BYTES};
+use super::step::{
+    CallTarget, Control, NullTest, Operation, Register, Step, Sum, WORD_BYTES, Word,
+};
 use iced_x86::{
     Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess,
     OpKind,
@@ -35,11 +37,44 @@ const VECTOR_COUNT: Register = 16;
 pub fn decode(code: &[u8], address: u64) -> Vec<Step> {
     let mut details = InstructionInfoFactory::new();
     let decoder = Decoder::with_ip(64, code, address, DecoderOptions::NONE);
-    decoder
-        .into_iter()
-        .take_while(|instruction| !instruction.is_invalid())
-        .map(|instruction| step(&instruction, &mut details))
-        .collect()
+    let mut steps = Vec::new();
+    // The word whose being 0 the flags now show.
+    let mut tested = None;
+    for instruction in decoder {
+        if instruction.is_invalid() {
+            break;
+        }
+        let mut step = step(&instruction, &mut details);
+        step.null_test = tested.and_then(|tested| null_test(&instruction, tested));
+        tested = tested_after(&instruction, tested);
+        steps.push(step);
+    }
+    steps
+}
+
+/// A compiler may put moves between a test and its branch, and those leave the flags alone.
+fn tested_after(instruction: &Instruction, before: Option<Word>) -> Option<Word> {
+    let operands = (word(instruction, 0), word(instruction, 1));
+    match (instruction.mnemonic(), operands) {
+        (Mnemonic::Test, (Some(Word::Register(one)), Some(Word::Register(other)))) => {
+            (one == other).then_some(Word::Register(one))
+        }
+        (Mnemonic::Cmp, (tested, Some(Word::Constant(0)))) => tested,
+        (Mnemonic::Mov, _) => {
+            let target = general(instruction.op0_register());
+            before.filter(|&tested| matches!(tested, Word::Register(kept) if Some(kept) != target))
+        }
+        _ => None,
+    }
+}
+
+fn null_test(instruction: &Instruction, tested: Word) -> Option<NullTest> {
+    let if_null = match instruction.mnemonic() {
+        Mnemonic::Je => instruction.near_branch_target(),
+        Mnemonic::Jne => instruction.next_ip(),
+        _ => return None,
+    };
+    Some(NullTest { tested, if_null })
 }
 
 /// If `code` is the linker's stub for a function, returns the word that it jumps through.
@@ -68,6 +103,7 @@ fn step(instruction: &Instruction, details: &mut InstructionInfoFactory) -> Step
         access: address.map(|address| (address, bytes)),
         operations,
         control,
+        null_test: None,
     }
 }
 
@@ -120,14 +156,6 @@ fn memory_address(instruction: &Instruction) -> Option<Sum> {
         constant: instruction.memory_displacement64() as i64,
         is_in_module: instruction.is_ip_rel_memory_operand(),
     })
-}
-
-/// One operand of an instruction that works on whole words.
-#[derive(Clone, Copy)]
-enum Word {
-    Register(Register),
-    Memory(Sum),
-    Constant(i64),
 }
 
 fn word(instruction: &Instruction, operand: u32) -> Option<Word> {
@@ -185,6 +213,12 @@ fn word_operations(instruction: &Instruction) -> Option<Vec<Operation>> {
                 ..scaled(SCRATCH, 1)
             };
             vec![fetch(SCRATCH, other), Set(to, sum)]
+        }
+        (Mnemonic::Add, (Some(Word::Memory(at)), Some(Word::Constant(amount))))
+            if instruction.memory_size().size() as i64 == WORD_BYTES =>
+        {
+            let sum = Sum::of(SCRATCH).plus(amount);
+            vec![Load(SCRATCH, at), Set(SCRATCH, sum), Store(at, SCRATCH)]
         }
         (Mnemonic::Sub, (Some(Word::Register(to)), Some(Word::Constant(amount)))) => {
             vec![Set(to, Sum::of(to).plus(amount.wrapping_neg()))]

@@ -9,6 +9,7 @@ use super::pointers::Pointers;
 use super::recipients::{Arrival, Recipient, Search};
 use super::source::ModuleSource;
 use crate::flow::{ARGUMENTS, CallTarget, Definition, RESULTS};
+use memprof_trace::types::PathStep;
 use std::rc::Rc;
 
 /// What one function does with a block.
@@ -120,7 +121,7 @@ fn best_holders(recipients: &[Rc<Recipient>], departure: Option<Distance>) -> Ve
     {
         candidates.retain(|recipient| recipient.distance != Distance::Unknown);
     }
-    candidates.sort_by_key(|recipient| recipient.distance.rank());
+    candidates.sort_by_key(|recipient| (recipient.distance.rank(), is_bystander(recipient)));
 
     let (lasting, locals): (Vec<_>, Vec<_>) = candidates
         .into_iter()
@@ -145,4 +146,14 @@ fn best_holders(recipients: &[Rc<Recipient>], departure: Option<Distance>) -> Ve
     let owner = lasting.into_iter().find(|member| !is_copy_of_local(member));
     holders.extend(owner);
     holders
+}
+
+/// A `void *`, such as a callback's argument, and a list's link are seldom a block's only holder.
+fn is_bystander(recipient: &Recipient) -> bool {
+    let pointer = &recipient.pointer;
+    match (pointer.path.steps.last(), &pointer.pointee) {
+        (Some(PathStep::Member { owner, .. }), Some(pointee)) => *owner == pointee.name,
+        (Some(PathStep::Member { .. }), None) => true,
+        _ => false,
+    }
 }

@@ -30,8 +30,14 @@ impl CallKey {
 pub struct FollowedBlock {
     /// How many of the stack's calls decide that.
     pub calls_used: usize,
-    holders: Vec<Holder>,
+    holders: Vec<FoundHolder>,
     declarations: Vec<Declaration>,
+}
+
+struct FoundHolder {
+    holder: Holder,
+    /// It points to more than `void` or bytes.
+    is_typed: bool,
 }
 
 /// What one pointer to the block is declared to point to.
@@ -55,7 +61,7 @@ pub fn follow_block<'a>(calls: impl Iterator<Item = (&'a ModuleSource, u64)>) ->
     let mut first_frame = 0;
     let mut callee_start = None;
     // A parameter's name stands only until its caller has a name for the same thing.
-    let mut parameter: Option<Holder> = None;
+    let mut parameter: Option<FoundHolder> = None;
 
     for (source, address) in calls.take(CALLS_FOLLOWED) {
         block.calls_used += 1;
@@ -74,11 +80,11 @@ pub fn follow_block<'a>(calls: impl Iterator<Item = (&'a ModuleSource, u64)>) ->
             parameter = None;
         }
         for recipient in &outcome.holders {
-            let holder = holder(recipient, first_frame, is_returned);
-            if recipient.is_callers && !holder.path.is_lasting() {
-                parameter = Some(holder);
+            let found = holder(recipient, first_frame, is_returned);
+            if recipient.is_callers && !found.holder.path.is_lasting() {
+                parameter = Some(found);
             } else {
-                block.holders.push(holder);
+                block.holders.push(found);
             }
         }
         for recipient in &outcome.recipients {
@@ -95,7 +101,7 @@ pub fn follow_block<'a>(calls: impl Iterator<Item = (&'a ModuleSource, u64)>) ->
         };
         arrival = departure;
         start = beyond(start, distance);
-        if is_returned && distance.bytes().is_some_and(|header| header > 0) {
+        if is_returned && distance.bytes() != Some(0) {
             // A wrapper's own pointers have the type of the header that it keeps.
             block.declarations.clear();
         }
@@ -103,16 +109,23 @@ pub fn follow_block<'a>(calls: impl Iterator<Item = (&'a ModuleSource, u64)>) ->
         callee_start = Some(outcome.function_start);
     }
     block.holders.extend(parameter);
-    block.holders.sort_by_key(|holder| holder.variable_frame);
+    block
+        .holders
+        .sort_by_key(|found| found.holder.variable_frame);
     block
 }
 
-fn holder(recipient: &Recipient, first_frame: u32, is_returned: bool) -> Holder {
-    Holder {
+fn holder(recipient: &Recipient, first_frame: u32, is_returned: bool) -> FoundHolder {
+    let holder = Holder {
         path: recipient.pointer.path.clone(),
         frame: first_frame + recipient.frame,
         is_returned,
         variable_frame: first_frame + recipient.variable_frame.unwrap_or(recipient.frame),
+    };
+    let pointee = recipient.pointer.pointee.as_ref();
+    FoundHolder {
+        holder,
+        is_typed: pointee.is_some_and(|pointee| informativeness(pointee) > 0),
     }
 }
 
@@ -131,11 +144,20 @@ impl FollowedBlock {
             let mut alike = self.declarations.iter();
             alike.any(|other| other.is_array && other.element.name == best.element.name)
         };
+        // A record is best known by a pointer of its own type. One to bytes may even be another
+        // member of the union that the record's pointer was stored in.
+        let is_record =
+            declared.is_some_and(|best| matches!(best.element.kind, TypeKind::Record(_)));
+        let needs_type = is_record && self.holders.iter().any(|found| found.is_typed);
+        let holders = self
+            .holders
+            .iter()
+            .filter(|found| found.is_typed || !needs_type);
         Some(Holding {
             element: declared.map(|best| types.save(&best.element)),
             start: declared.map_or(0, |best| best.start),
             is_array: declared.is_some_and(is_array),
-            holders: self.holders,
+            holders: holders.map(|found| found.holder.clone()).collect(),
         })
     }
 

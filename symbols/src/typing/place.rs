@@ -111,6 +111,8 @@ impl Place {
         }
         let (target, is_descriptor) = descent.find_pointer(element, element, offset)?;
         let declared = target.and_then(|entry| source.read_type(&entry));
+        // Rust's `()` is its `void`.
+        let declared = declared.filter(|pointee| pointee.name != "()");
         let pointee = descent.vector_element.take().or(declared);
         if let Some(pointee) = &pointee {
             descent.mark_generic_owners(pointee);

@@ -37,6 +37,9 @@ pub fn informativeness(of_type: &Type) -> u64 {
     match &of_type.kind {
         TypeKind::Raw => 0,
         TypeKind::Array(element) => informativeness(element),
+        // A handle's type is only declared, or is empty.
+        TypeKind::Opaque if of_type.size == 0 => 0,
+        TypeKind::Record(record) if record.members.is_empty() => 0,
         // A record says more than its first member, even if it has no other.
         TypeKind::Record(_) => of_type.size.saturating_add(2),
         _ => of_type.size.saturating_add(1),
@@ -134,7 +137,7 @@ impl<'a> Pointers<'a> {
         let kept = self.kept_target(term.node);
         let kept = kept.map(|place| place.plus(term.offset));
         // A cast may have made the variable's type the better one.
-        let mut best = self.best_by_variable(term);
+        let mut best = self.best_by_variable(term, code);
         if let Some(kept) = kept {
             let says_as_much =
                 |named: &Place| informativeness(&kept.of_type) >= informativeness(&named.of_type);
@@ -209,9 +212,13 @@ impl<'a> Pointers<'a> {
         Some(whole.plus(binding.piece_offset as i64))
     }
 
+    fn is_on_stack(&self, address: Term) -> bool {
+        self.original(address).node == FlowGraph::entry(STACK_POINTER)
+    }
+
     /// Returns the place in a variable that lies at `address`.
     fn variable_in_memory(&self, address: Term, code: u64) -> Option<Place> {
-        let is_on_stack = self.original(address).node == FlowGraph::entry(STACK_POINTER);
+        let is_on_stack = self.is_on_stack(address);
         let mut places = Vec::new();
         for (binding, tie) in self.function.bindings_of(address.node) {
             // Variables take turns at one place of the stack. Each comes there just after the store
@@ -241,13 +248,18 @@ impl<'a> Pointers<'a> {
     }
 
     /// Returns what the variables that have this value say that it points to.
-    fn best_by_variable(&self, term: Term) -> Option<Place> {
+    fn best_by_variable(&self, term: Term, code: u64) -> Option<Place> {
+        let is_on_stack = self.is_on_stack(term);
         let mut places = Vec::new();
         for (binding, tie) in self.function.bindings_of(term.node) {
             if let Location::Value(_) = binding.location
                 && let Some(target) = self.bound_pointer(binding).and_then(Pointer::target)
             {
-                places.push(target.plus(term.offset.wrapping_sub(tie.offset)));
+                let place = target.plus(term.offset.wrapping_sub(tie.offset));
+                // On the stack, other variables lie beside that one, and take its place later.
+                if !is_on_stack || (place.is_in_first_element() && binding.code.contains(&code)) {
+                    places.push(place);
+                }
             }
         }
         places

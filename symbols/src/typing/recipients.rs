@@ -84,9 +84,29 @@ impl<'a> Search<'a> {
 
     /// Adds the place where the function that is called at `code` has put the address.
     pub fn add_callees_store(&mut self, address: Term, code: u64, mark: Option<u64>) {
+        let place = self.pointers.place_at(address, code);
+        if place.is_some_and(|place| self.is_declared_later(&place, code)) {
+            return;
+        }
         self.callees_mark = mark;
         self.marks.extend(mark);
         self.add_store(address, code, Distance::Exact(0));
+    }
+
+    /// A variable's scope starts with its block. Until its declaration, a temporary may have its
+    /// place on the stack.
+    fn is_declared_later(&self, place: &Place, call: u64) -> bool {
+        let Pointers {
+            source, function, ..
+        } = self.pointers;
+        let is_later = |root: usize| {
+            let mut entries = function.variables.variables[root].entry.with_originals();
+            let declared = entries.find_map(|entry| entry.number(gimli::DW_AT_decl_line))?;
+            let frames = source.debug_info.as_ref()?.frames(call);
+            let line = frames.get(self.frame_of_variable(root)? as usize)?.line?;
+            Some(line > 0 && declared > line.into())
+        };
+        !place.is_pointee && place.root.and_then(is_later) == Some(true)
     }
 
     /// Adds the pointers in memory that the function itself puts the address in.

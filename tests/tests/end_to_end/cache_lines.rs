@@ -69,6 +69,14 @@ fn a_contended_lock_is_true_sharing() {
 }
 
 #[test]
+fn the_words_of_one_mutex_are_not_to_be_parted() {
+    let scratch = Scratch::default();
+    let report = profile(&scratch, "mutex");
+    assert_eq!(only_line(&report)["pattern"], "true-sharing");
+    assert_lacks(&scratch.run_memreport(&[]), "mutex at offset");
+}
+
+#[test]
 fn nothing_is_found_once_the_fields_are_apart() {
     for mode in ["padded", "apart"] {
         let report = profile(&Scratch::default(), mode);

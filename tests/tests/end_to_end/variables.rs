@@ -35,6 +35,14 @@ fn assert_declared(report: &JsonReport, expected: &[(u64, &str, &str)]) {
     }
 }
 
+#[track_caller]
+fn assert_mostly_named(report: &JsonReport) {
+    let is_data = |object: &Value| object["kind"] == "heap" || object["kind"] == "static";
+    let is_named = |object: &Value| !object["variable"].is_null() || !object["type"].is_null();
+    let named = report.sum("samples", |object| is_data(object) && is_named(object));
+    assert_at_least(100 * named, 99 * report.sum("samples", is_data));
+}
+
 #[test]
 fn in_c() {
     let report = profile(&Scratch::default(), &[], &[&program("typed_c"), "30"]);
@@ -53,6 +61,7 @@ fn in_c() {
             (1_121_600, "ocean::rows[]", "entry_t"),
         ],
     );
+    assert_mostly_named(&report);
     assert!(held_by(&report, "mixed")["type"].is_null());
     assert_contains(&held_by(&report, "ocean::salt")["name"], "ocean_alloc (");
     assert_contains(&held_by(&report, "bodies")["name"], "main (");
@@ -115,6 +124,7 @@ fn in_cpp() {
             (80_072, "right.cells", "double"),
         ],
     );
+    assert_mostly_named(&report);
     // The project's own containers are looked past.
     assert_contains(&held_by(&report, "scores")["name"], "blend (");
     assert_contains(&held_by(&report, "left.cells")["name"], "main (");
@@ -136,6 +146,19 @@ fn in_cpp() {
 }
 
 #[test]
+fn a_misleading_pointer_gives_no_name_and_no_type() {
+    let scratch = Scratch::default();
+    let source = source_with_flags("decoys.cpp");
+    for level in ["-O0", "-O2"] {
+        scratch.run_script(&format!("g++ -g {level} {source}"));
+        let report = profile(&scratch, &[], &["./a.out"]);
+        assert_declared(&report, &[(70_024, "Timer::session", "Session")]);
+        assert_eq!(report.sized(50_021)["type"], "Entry", "{level}");
+        assert!(report.sized(30_011)["variable"].is_null(), "{level}");
+    }
+}
+
+#[test]
 fn in_rust() {
     let report = profile(&Scratch::default(), &[], &[&program("typed_rust"), "100"]);
     assert_declared(
@@ -146,6 +169,7 @@ fn in_rust() {
             (400_168, "offsets", "u64"),
         ],
     );
+    assert_mostly_named(&report);
     let fields = list(&held_by(&report, "Cloud::particles")["fields"]);
     let busiest = fields.iter().max_by_key(|field| count(&field["samples"]));
     assert_eq!(busiest.unwrap()["name"], "hits");
@@ -168,6 +192,7 @@ fn in_fortran_each_array_is_an_object_with_its_own_pattern() {
             (16_000, "probes", "probe"),
         ],
     );
+    assert_mostly_named(&report);
     assert_contains(&held_by(&report, "salt")["name"], "ocean::ocean_alloc (");
     for (variable, pattern) in [
         ("field", "partitioned"),
