@@ -16,10 +16,11 @@ pub(crate) const GENERATED_MODULE: &str = "[generated code]";
 pub(crate) const PYTHON_MODULE: &str = "[python]";
 
 /// Library code that is compiled into a program is known by a part of its source file's path.
-const LIBRARY_PATH_PARTS: [&str; 6] = [
+const LIBRARY_PATH_PARTS: [&str; 7] = [
     "/memprof.h",
     "/usr/include/",
     "/include/c++/",
+    "-linux-gnu/c++/",
     "/rustc/",
     "/rustlib/",
     "/rust/deps/",

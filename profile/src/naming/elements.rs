@@ -58,11 +58,9 @@ pub fn infer(profile: &mut Profile) {
             witnesses: all.into_iter().step_by(stride).collect(),
             share_vouched_for: vouched.get(&index).copied().unwrap_or(0.0),
         };
-        conclusions.push((
-            index,
-            jury.elements(declared_elements(object)),
-            jury.variable(),
-        ));
+        let declared = declared_elements(object);
+        let declared = declared.filter(|&elements| has_room_for(object, elements, &profile.types));
+        conclusions.push((index, jury.elements(declared), jury.variable()));
     }
     for (index, elements, variable) in conclusions {
         let declared = profile.objects[index].declared.get_or_insert_default();
@@ -142,6 +140,16 @@ fn declared_elements(object: &Object) -> Option<Elements> {
         start: Some(holding.start),
         repeat: holding.is_array,
     })
+}
+
+/// Debug information may leave a variable in a register that has gone on to hold something else.
+/// A record that is larger than the blocks shows that. One that runs on may be cut short, though.
+fn has_room_for(object: &Object, elements: Elements, types: &TypeTable) -> bool {
+    let Some((element, allocated)) = types.get(elements.type_id).zip(object.allocated) else {
+        return true;
+    };
+    let mean_bytes = allocated.bytes / allocated.count.max(1);
+    object.kind != ObjectKind::Heap || is_open_ended(element) || element.size <= mean_bytes
 }
 
 /// Some of one object's typed samples.
@@ -238,7 +246,7 @@ impl Jury<'_> {
         ]
     }
 
-    /// One small record in a large block says nothing of the rest.
+    /// One small element of a large block, such as a wrapper's header, says nothing of the rest.
     fn covers_the_block(&self, elements: Elements) -> bool {
         let Some(element) = self.types.get(elements.type_id) else {
             return false;
@@ -256,7 +264,7 @@ impl Jury<'_> {
             .filter_map(|witness| self.types.locate(elements, witness.offset));
         let mut numbers = located.map(|(number, _)| number);
         let first = numbers.next();
-        !matches!(element.shape, TypeShape::Record(_)) || numbers.any(|other| Some(other) != first)
+        numbers.any(|other| Some(other) != first)
     }
 
     fn agreement(&self, elements: Elements) -> f64 {

@@ -4,7 +4,7 @@ use crate::section::Section;
 use crate::units::{self, count};
 use memprof_analysis::counting::Frequencies;
 use memprof_analysis::diagnosis::{ContendedLine, LINE_BYTES, LinePart, SharedBytes, UseCounts};
-use memprof_profile::{FrameId, ObjectIndex, Profile};
+use memprof_profile::{Frame, FrameId, ObjectIndex, Profile};
 use memprof_trace::ThreadId;
 
 /// A sentence about a line describes this many threads, and this many of the parts that each uses.
@@ -215,7 +215,7 @@ fn part_row(profile: &Profile, line: &ContendedLine, part: &LinePart) -> [String
     };
     let code = part.source_lines().by_frequency().into_iter();
     let code: Vec<String> = code
-        .map(|(frame, _)| profile.stacks.frame(frame).label())
+        .map(|(frame, _)| brief_place(profile.stacks.frame(frame)))
         .collect();
     let name = PartName::of(profile, line, part).in_full();
     let total = part.total();
@@ -226,6 +226,14 @@ fn part_row(profile: &Profile, line: &ContendedLine, part: &LinePart) -> [String
         count(total.spins),
         tids(|counts| counts.reads.saturating_add(counts.spins)),
         tids(|counts| counts.writes),
-        format!("{name}, in {}", units::listed(&code, CODE_LISTED)),
+        format!("{name}, at {}", units::listed(&code, CODE_LISTED)),
     ]
+}
+
+/// A table cuts a long cell short, so the function is left out to keep the line in sight.
+fn brief_place(frame: &Frame) -> String {
+    match frame.file_name().zip(frame.source.line) {
+        Some((file, line)) => format!("{file}:{line}"),
+        None => frame.label(),
+    }
 }

@@ -141,8 +141,12 @@ impl<'a> Search<'a> {
         let is_own_stack = place
             .as_ref()
             .is_some_and(|place| !place.is_pointee && !place.path.is_static);
-        let is_of_other_type =
-            mark.is_some_and(|mark| !self.marks.is_empty() && !self.marks.contains(&mark));
+        let pointee = pointer
+            .as_ref()
+            .and_then(|pointer| pointer.pointee.as_ref());
+        let is_text = pointee.is_some_and(|pointee| pointee.name == "char");
+        let is_unlike_marks = mark.map_or(is_text, |mark| !self.marks.contains(&mark));
+        let is_of_other_type = is_unlike_marks && !self.marks.is_empty();
         if (is_of_other_type && is_own_stack) || self.contradicts_callee(mark) {
             return;
         }
