@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import sys
 import threading
 import warnings
 from typing import Iterator
@@ -45,8 +46,9 @@ book = make_book()
 farewell = Farewell()
 atexit.register(churn, 10)
 
-# These are still at work when the interpreter ends.
-for _ in range(2):
+# These are still at work when the interpreter ends. Python 3.10 may then crash by itself.
+daemon_count = 0 if sys.version_info.minor == 10 else 2
+for _ in range(daemon_count):
     threading.Thread(target=churn, args=(10**9,), daemon=True).start()
 workers = [threading.Thread(target=churn, args=(300,)) for _ in range(3)]
 for worker in workers:

@@ -33,12 +33,10 @@ pub fn recorder_is_alive() -> bool {
     file::header().is_some_and(|header| silence_ns(header) < DEAD_NS)
 }
 
-/// Waits for the recorder to catch up, if it has asked for that. It does when it needs to find the
-/// nodes of this process's pages, which it can do only while the process still has them.
-pub fn flush_if_wanted(header: LogHeader) {
-    if header.get(HeaderField::WantsFlushes) == 1 {
-        flush(header);
-    }
+/// Tells whether the recorder has asked to be waited for. It does when it needs to find the nodes
+/// of this process's pages, which it can do only while the process still has them.
+pub fn is_flush_wanted(header: LogHeader) -> bool {
+    header.get(HeaderField::WantsFlushes) == 1
 }
 
 /// Waits for the recorder to catch up with what this process has done so far.

@@ -4,7 +4,7 @@
 //! such events.
 
 use super::image::{self, NO_IMAGE, ProcessImage};
-use super::{signal_handler, thread_state, threads};
+use super::{late_crashes, signal_handler, thread_state, threads};
 use crate::log::{file, folder, handshake};
 use crate::runtime::{clock, sys};
 use memprof_trace::log::event::RareEvent;
@@ -55,7 +55,9 @@ pub fn before_exec() {
 
     if image::current().is_some_and(ProcessImage::is_this_process) {
         threads::log_event(&RareEvent::Exec);
-        handshake::flush_if_wanted(header);
+        if handshake::is_flush_wanted(header) {
+            handshake::flush(header);
+        }
     }
 }
 
@@ -72,6 +74,13 @@ pub fn before_exit() {
         return;
     }
 
+    // A flush waits for the recorder to catch up. In a container the recorder dies with the first
+    // process, so that one always waits. The others wait only if the recorder has asked them to.
+    let waits = process.number() == Some(FIRST_IMAGE) || handshake::is_flush_wanted(header);
+    if waits {
+        late_crashes::hold_back();
+    }
+
     threads::with_stream(|stream| {
         threads::log_name(stream, thread_state::current().tid());
         signal_handler::warn_if_displaced(stream);
@@ -79,12 +88,8 @@ pub fn before_exit() {
     });
     header.note_time(clock::point());
 
-    // A flush waits for the recorder to catch up. In a container the recorder dies with the first
-    // process, so that one always waits. The others wait only if the recorder has asked them to.
-    if process.number() == Some(FIRST_IMAGE) {
+    if waits {
         handshake::flush(header);
-    } else {
-        handshake::flush_if_wanted(header);
     }
     folder::trim_if_unattended();
 }

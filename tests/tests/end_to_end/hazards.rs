@@ -83,6 +83,7 @@ survival_tests!(
     exceptions,
     thread_locals,
     exit_with_threads,
+    freed_at_exit,
     closed_descriptors,
     own_signals,
     small_stack,
