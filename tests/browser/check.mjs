@@ -49,7 +49,7 @@ const scenarios = {
     await page.locator("#object-table input").fill("mesh::mesh");
     const names = await column(1);
     assert.ok(names.length > 1);
-    for (const name of names) assert.match(name, /Mesh::Mesh/);
+    for (const name of names) assert.match(name, /^(\S+ from )?Mesh::Mesh/);
 
     await page.locator("#object-table td a").nth(1).press("Enter");
     await page.locator("#detail h3", { hasText: names[1] }).waitFor();

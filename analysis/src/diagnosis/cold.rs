@@ -171,7 +171,7 @@ impl<'a> Filling<'a> {
         let line = profile.stacks.frames(code).next()?;
         (!line.is_library()).then_some(Filling {
             object: index,
-            block_bytes: allocated.bytes / allocated.count.max(1),
+            block_bytes: allocated.mean_bytes(),
             line,
         })
     }

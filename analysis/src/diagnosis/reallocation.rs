@@ -83,7 +83,7 @@ pub fn find_reallocated(view: &NodeView) -> Option<Finding> {
 pub fn can_be_retained(object: &Object, profile: &Profile) -> bool {
     let allocated = object.allocated.unwrap_or_default();
     object.kind == ObjectKind::Heap
-        && allocated.bytes / allocated.count.max(1) >= WORTH_RETAINING_BYTES
+        && allocated.mean_bytes() >= WORTH_RETAINING_BYTES
         && faulted_bytes(profile, object.faults()) >= allocated.bytes / CLEARING_IS_FASTER_BY
 }
 

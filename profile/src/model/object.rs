@@ -252,6 +252,11 @@ pub struct Allocated {
 }
 
 impl Allocated {
+    /// Returns the mean size of its blocks.
+    pub fn mean_bytes(self) -> u64 {
+        self.bytes / self.count.max(1)
+    }
+
     /// The sums wrap, because an interval in which more was freed than allocated adds a negative.
     pub(crate) fn merge(&mut self, other: Allocated) {
         self.count = self.count.wrapping_add(other.count);

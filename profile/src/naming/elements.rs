@@ -148,8 +148,9 @@ fn has_room_for(object: &Object, elements: Elements, types: &TypeTable) -> bool 
     let Some((element, allocated)) = types.get(elements.type_id).zip(object.allocated) else {
         return true;
     };
-    let mean_bytes = allocated.bytes / allocated.count.max(1);
-    object.kind != ObjectKind::Heap || is_open_ended(element) || element.size <= mean_bytes
+    object.kind != ObjectKind::Heap
+        || is_open_ended(element)
+        || element.size <= allocated.mean_bytes()
 }
 
 /// Some of one object's typed samples.

@@ -38,7 +38,7 @@ fn choose_sites(objects: &mut [Object], stacks: &StackTable, allocation_function
         let is_asked_for = matches!(object.kind, ObjectKind::Heap | ObjectKind::Mmap);
         is_asked_for.then_some(AllocatingStack {
             stack: object.stack,
-            mean_bytes: allocated.bytes / allocated.count.max(1),
+            mean_bytes: allocated.mean_bytes(),
         })
     });
     let keepers = variables::keeping_frames(objects, stacks);

@@ -15,9 +15,7 @@ pub fn contents(profile: &Profile, index: ObjectIndex) -> Option<String> {
     let object = &profile.objects[index];
     let element = profile.type_of(index)?;
     let name = &element.name;
-    let mean_block = object
-        .allocated
-        .map(|allocated| allocated.bytes / allocated.count.max(1));
+    let mean_block = object.allocated.map(|allocated| allocated.mean_bytes());
     let has_room_for_more = mean_block.is_none_or(|bytes| bytes > element.size);
     let size = units::bytes(element.size);
     Some(match object.elements()?.repeat && has_room_for_more {

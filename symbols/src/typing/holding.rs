@@ -122,10 +122,9 @@ fn holder(recipient: &Recipient, first_frame: u32, is_returned: bool) -> FoundHo
         is_returned,
         variable_frame: first_frame + recipient.variable_frame.unwrap_or(recipient.frame),
     };
-    let pointee = recipient.pointer.pointee.as_ref();
     FoundHolder {
         holder,
-        is_typed: pointee.is_some_and(|pointee| informativeness(pointee) > 0),
+        is_typed: recipient.pointer.telling_pointee().is_some(),
     }
 }
 

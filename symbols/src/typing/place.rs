@@ -1,5 +1,6 @@
 //! A place in memory in the source code's terms, and the way from there to a pointer inside it.
 
+use super::pointers::informativeness;
 use super::source::ModuleSource;
 use crate::dwarf::{ANONYMOUS, Entry, Record, Type, TypeKind};
 use crate::frame::short_function;
@@ -127,6 +128,12 @@ impl Place {
 }
 
 impl Pointer {
+    /// Returns what it points to, unless that could be anything, as with `void` or bytes.
+    pub fn telling_pointee(&self) -> Option<&Type> {
+        let pointee = self.pointee.as_deref()?;
+        (informativeness(pointee) > 0).then_some(pointee)
+    }
+
     /// Returns the place that it points to, unless that is `void`.
     pub fn target(self) -> Option<Place> {
         Some(Place {

@@ -2,7 +2,7 @@
 
 use super::derived::{Derived, Distance};
 use super::place::{Place, Pointer, path_to};
-use super::pointers::{Pointers, informativeness};
+use super::pointers::Pointers;
 use crate::dwarf::{Entry, Location, Type, TypeKind};
 use crate::flow::{ARGUMENTS, Definition, FlowGraph, PAIR_BYTES, RESULTS, Register, Term};
 use crate::hash::stable_hash;
@@ -322,9 +322,6 @@ impl<'a> Search<'a> {
 
 /// Returns a hash of the name of what a pointer points to, unless that could be anything.
 fn mark_of(pointer: &Pointer) -> Option<u64> {
-    let pointee = pointer
-        .pointee
-        .as_ref()
-        .filter(|pointee| informativeness(pointee) > 0)?;
+    let pointee = pointer.telling_pointee()?;
     Some(stable_hash(0, pointee.name.as_bytes()))
 }

@@ -43,8 +43,9 @@ fn false_sharing_between_elements_is_told_by_their_fields() {
 
     assert_eq!(report["findings"][0]["pattern"], "false-sharing");
     assert_contains(&report["findings"][0]["advice"], "alignas(64)");
-    assert_contains(&scratch.run_memreport(&[]), "squares");
-    assert_contains(&scratch.run_memreport(&[]), ", at contended.c:");
+    let printed = scratch.run_memreport(&[]);
+    assert_contains(&printed, "squares");
+    assert_contains(&printed, ", at contended.c:");
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! These tests find code wherever it lies: moved, loaded in an odd way, or generated.
 
+use crate::hazards::SOURCES;
 use crate::shipped::{assert_fully_named, build};
 use memprof_tests::*;
 use std::ops::Range;
 
-const SOURCES: [&str; 2] = ["timer", "signal"];
 const LIBRARY: &str = "gcc -g -shared -fPIC -DLIBRARY $SOURCE -o lib.so";
 /// An ELF file has its `e_phoff` here.
 const TABLE_PLACE: Range<usize> = 32..40;

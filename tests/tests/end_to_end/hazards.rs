@@ -4,7 +4,8 @@
 use memprof_tests::*;
 use std::process::{Command, ExitStatus};
 
-const SOURCES: [&str; 2] = ["timer", "signal"];
+/// The sources that need no PMU.
+pub const SOURCES: [&str; 2] = ["timer", "signal"];
 /// The size of the block that each hazard allocates once, to show that it is still being recorded.
 const MARK_BYTES: u64 = 54_321;
 

@@ -1,4 +1,4 @@
-//! These tests place objects that only their Python lines, or their variables, tell apart.
+//! These tests place objects that only their Python lines tell apart.
 
 use crate::cases::percent_that_is;
 use crate::python::{DEBIANS_PYTHON, array, site_of, workload};
