@@ -1,5 +1,6 @@
 //! Shares, frequencies and confidence intervals.
 
+use memprof_profile::Profile;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -51,6 +52,15 @@ impl Proportion {
             part,
             whole,
             observed: whole,
+        }
+    }
+
+    /// Returns the proportion of two of a profile's own counts of samples.
+    pub fn of_samples(profile: &Profile, part: u64, whole: u64) -> Proportion {
+        Proportion {
+            part,
+            whole,
+            observed: profile.weights.evidence_of(whole),
         }
     }
 

@@ -104,7 +104,7 @@ impl Ranks {
         let mut outliers = Vec::new();
         for &object in objects {
             if let Some(parts) = parts_by_rank(profile, object) {
-                outliers.extend(find_outliers(object, &parts));
+                outliers.extend(find_outliers(profile, object, &parts));
             }
         }
         Some(Ranks {
@@ -187,15 +187,16 @@ fn median<T: Copy + Default + PartialOrd>(values: impl Iterator<Item = T>) -> T 
 }
 
 /// Returns a part's non-local share, if it has enough samples for that to be judged.
-fn judged_share(part: &RankPart) -> Option<Proportion> {
-    let known = part.places.known();
-    (known >= ENOUGH_SAMPLES).then_some(Proportion::exact(part.places.non_local(), known))
+fn judged_share(profile: &Profile, part: &RankPart) -> Option<Proportion> {
+    let share = Proportion::of_samples(profile, part.places.non_local(), part.places.known());
+    (share.observed >= ENOUGH_SAMPLES).then_some(share)
 }
 
-fn find_outliers(object: ObjectIndex, parts: &[RankPart]) -> Vec<RankOutlier> {
+fn find_outliers(profile: &Profile, object: ObjectIndex, parts: &[RankPart]) -> Vec<RankOutlier> {
     let median_bytes = median(parts.iter().filter_map(|part| part.bytes));
     let median_samples = median(parts.iter().map(|part| part.places.all()));
-    let median_share = median(parts.iter().filter_map(judged_share).map(Proportion::share));
+    let shares = parts.iter().filter_map(|part| judged_share(profile, part));
+    let median_share = median(shares.map(Proportion::share));
 
     let mut outliers = Vec::new();
     for part in parts {
@@ -209,7 +210,7 @@ fn find_outliers(object: ObjectIndex, parts: &[RankPart]) -> Vec<RankOutlier> {
                 deviations.push(Deviation::Bytes(bytes));
             }
         }
-        if let Some(own) = judged_share(part)
+        if let Some(own) = judged_share(profile, part)
             && (own.share() - median_share).abs() > NOTABLE_SHARE
             && !own.interval().contains(median_share)
         {

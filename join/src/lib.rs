@@ -7,7 +7,9 @@
 #![warn(missing_docs)]
 
 mod clock;
+mod feed;
 mod joiner;
+mod pipeline;
 mod recording;
 mod replay;
 

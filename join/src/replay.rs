@@ -1,39 +1,34 @@
 //! Feeds a recording's two raw files to the joiner in time order: the library's log of lifetimes,
 //! and the batches of records that the recorder got from the kernel.
-//!
-//! The log is stamped in ticks of the library's own clock, and the batches in the kernel's time.
-//! Each batch ends with a reading of both clocks, so ticks are converted along the straight line
-//! from one batch's end to the next.
 
-use crate::clock::ClockLine;
+use crate::feed::{Feed, PortionSink};
 use crate::joiner::{JoinHistory, Joiner, ProgramState};
+use crate::pipeline;
 use memprof_trace::folder::{Folder, LIFETIMES, SAMPLES};
 use memprof_trace::frames::FrameReader;
 use memprof_trace::joined::JoinedRecord;
 use memprof_trace::log::header::{HeaderField, LogHeader, Stage};
 use memprof_trace::log::{LogPosition, LogReader};
-use memprof_trace::sample::{Batch, Note};
+use memprof_trace::sample::Note;
 use memprof_trace::snapshot::Snapshot;
-use memprof_trace::{ClockPoint, Result, Ticks};
+use memprof_trace::{Result, Time};
 
-/// Output is handed over in lots of about this many records, so that it never piles up.
-const RECORDS_IN_A_LOT: usize = 16 << 10;
 /// This many batches are read at a time when there is no need to pause between them.
-const BATCHES_AT_A_TIME: usize = 16;
+const BATCHES_AT_A_TIME: usize = 256;
+/// While the program runs, the join takes more cores from it only once it is this far behind.
+const PARALLEL_BACKLOG_BYTES: u64 = 32 << 20;
+/// Once it has ended, they are taken for anything that is worth starting threads for.
+const LAST_PARALLEL_BACKLOG_BYTES: u64 = 256 << 10;
 
 /// A function that takes joined records, a lot at a time.
 pub type RecordSink<'a> = dyn FnMut(Vec<JoinedRecord>) + 'a;
 
 /// A join of one recording that is under way.
 pub struct Replay {
-    /// The reader of the log, which knows what parts of it are no longer needed.
-    pub log: LogReader,
     /// The join itself.
     pub joiner: Joiner,
-    /// There is no such file if no recorder ran.
-    samples: Option<FrameReader<Batch>>,
-    /// Everything up to here has been joined.
-    clock: ClockPoint,
+    feed: Feed,
+    parallel_backlog_bytes: u64,
 }
 
 impl Replay {
@@ -41,13 +36,8 @@ impl Replay {
     pub fn from_start(folder: &Folder) -> Result<Replay> {
         let samples = FrameReader::open(&folder.file(SAMPLES))?;
         let log = LogReader::open(&folder.file(LIFETIMES), LogPosition::default())?;
-        let header = log.header().view();
-        Ok(Replay {
-            joiner: new_joiner(header),
-            clock: header.origin(),
-            log,
-            samples,
-        })
+        let start = log.header().view().origin();
+        Ok(Replay::new(Feed::new(log, samples, start)))
     }
 
     /// Goes on from a snapshot. `history` must have learnt the joined records that come before it.
@@ -63,14 +53,32 @@ impl Replay {
             samples.seek(position);
         }
         let log = LogReader::open(&folder.file(LIFETIMES), snapshot.log_position)?;
-        let mut joiner = new_joiner(log.header().view());
-        joiner.restore(snapshot.live, history);
-        Ok(Replay {
-            log,
-            joiner,
-            samples,
-            clock: snapshot.clock,
-        })
+        let mut replay = Replay::new(Feed::new(log, samples, snapshot.clock));
+        replay.joiner.restore(snapshot.live, history);
+        Ok(replay)
+    }
+
+    fn new(feed: Feed) -> Replay {
+        Replay {
+            joiner: new_joiner(feed.log.header().view()),
+            feed,
+            parallel_backlog_bytes: PARALLEL_BACKLOG_BYTES,
+        }
+    }
+
+    /// Returns the reader of the log, which knows what parts of it are no longer needed.
+    pub fn log(&mut self) -> &mut LogReader {
+        &mut self.feed.log
+    }
+
+    /// Returns the offset in the file of samples up to which everything has been joined.
+    pub fn samples_position(&self) -> Option<u64> {
+        self.feed.samples.as_ref().map(FrameReader::position)
+    }
+
+    /// Returns the time up to which everything has been joined.
+    pub fn joined_until(&self) -> Time {
+        self.feed.clock.time
     }
 
     /// Returns what is needed to go on from here. `joined_bytes` is the length of the `joined` file
@@ -78,9 +86,9 @@ impl Replay {
     pub fn snapshot(&self, joined_bytes: u64) -> Snapshot {
         Snapshot {
             joined_bytes,
-            samples_position: self.samples.as_ref().map(FrameReader::position),
-            log_position: self.log.position(),
-            clock: self.clock,
+            samples_position: self.samples_position(),
+            log_position: self.feed.log.position(),
+            clock: self.feed.clock,
             live: self.joiner.live_state(),
         }
     }
@@ -89,91 +97,82 @@ impl Replay {
     /// returns how many there were. After an error nothing has been lost, and it may be tried
     /// again.
     pub fn advance(&mut self, most_batches: usize, sink: &mut RecordSink) -> Result<usize> {
-        let mut batches = Vec::new();
-        if let Some(samples) = &mut self.samples {
-            let start = samples.position();
-            batches = read_batches(samples, &mut self.log, most_batches)
-                .inspect_err(|_| samples.seek(start))?;
-        }
-
-        let count = batches.len();
-        for batch in batches {
-            self.join_batch(batch, sink);
-        }
+        self.feed.refresh()?;
+        let count = self.join(sink, |feed, portions| {
+            feed.read_batches(most_batches, portions)
+        });
         self.joiner.release_confirmed_samples();
         sink(self.joiner.take_output());
-        Ok(count)
+        count
     }
 
     /// Passes on the totals so far, without waiting for the end of their interval.
     pub fn flush(&mut self, sink: &mut RecordSink) {
-        self.joiner.flush(self.clock.time);
+        self.joiner.flush(self.joined_until());
         sink(self.joiner.take_output());
+    }
+
+    /// Says that the program has ended, so that the join may have all the cores that it can use.
+    pub fn hurry(&mut self) {
+        self.parallel_backlog_bytes = LAST_PARALLEL_BACKLOG_BYTES;
     }
 
     /// Joins everything that is left, and adds a note for each thing that is missing.
     pub fn finish(&mut self, state: ProgramState, sink: &mut RecordSink) -> Result<()> {
+        self.hurry();
         while self.advance(BATCHES_AT_A_TIME, sink)? > 0 {}
-
-        // The log's last events come after every batch, so their ticks are converted at the mean
-        // rate of the whole run.
-        self.log.refresh()?;
-        let header = self.log.header().view();
-        let latest = std::cmp::max_by_key(self.clock, header.latest(), |point| point.time);
-        let line = ClockLine::new(self.clock, header.origin(), latest);
-        self.read_log(line, Ticks(u64::MAX), sink);
+        self.join(sink, Feed::read_rest_of_log);
 
         self.joiner.finish(state);
         let mut records = self.joiner.take_output();
         for gap in self.gaps(state) {
-            records.push(JoinedRecord::Note(self.clock.time, Note::Incomplete(gap)));
+            records.push(JoinedRecord::Note(
+                self.joined_until(),
+                Note::Incomplete(gap),
+            ));
         }
         sink(records);
         Ok(())
     }
 
-    fn join_batch(&mut self, batch: Batch, sink: &mut RecordSink) {
-        let end = batch.until;
-        let line = ClockLine::new(self.clock, self.clock, end);
-        for (time, record) in batch.records {
-            self.read_log(line, line.ticks(time).min(end.ticks), sink);
-            self.joiner.add_kernel_record(time.min(end.time), record);
-        }
-        self.read_log(line, end.ticks, sink);
-        self.clock = end;
-    }
+    fn join<T: Send>(
+        &mut self,
+        sink: &mut RecordSink,
+        read: impl FnOnce(&mut Feed, &mut PortionSink) -> T + Send,
+    ) -> T {
+        let feed = &mut self.feed;
+        self.joiner.log_has_gaps = feed.log.header().view().lost_events().is_some();
+        let is_parallel = feed.backlog_bytes() >= self.parallel_backlog_bytes
+            && std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
 
-    fn read_log(&mut self, line: ClockLine, limit: Ticks, sink: &mut RecordSink) {
-        let joiner = &mut self.joiner;
-        self.log.read_until(limit, |stream, turn| {
-            joiner.add_turn(stream, turn, line);
-            if joiner.output_length() > RECORDS_IN_A_LOT {
-                sink(joiner.take_output());
-            }
-        });
-        for stream in joiner.take_retired_streams() {
-            self.log.retire(stream);
+        let read = |portions: &mut PortionSink| read(feed, portions);
+        let result = if is_parallel {
+            pipeline::run_in_parallel(&mut self.joiner, sink, read)
+        } else {
+            pipeline::run_in_turn(&mut self.joiner, sink, read)
+        };
+        for stream in self.joiner.take_retired_streams() {
+            self.feed.log.retire(stream);
         }
+        result
     }
 
     /// Describes, for the user, each way in which the raw files fall short.
     fn gaps(&self, state: ProgramState) -> Vec<String> {
-        let header = self.log.header().view();
+        let header = self.feed.log.header().view();
         let mut gaps = Vec::new();
-        if self.log.found_damage() {
+        if self.feed.log.found_damage() {
             gaps.push(format!(
                 "the `{LIFETIMES}` file is cut short or damaged, so some allocations are missing"
             ));
         }
-        let lost = header.get(HeaderField::LostEvents);
-        if lost > 0 {
-            gaps.push(format!(
-                "{lost} allocations and frees were not logged: the disk was full, \
-                 or `ulimit -f` or `-v` is too low"
-            ));
-        }
+        gaps.extend(header.lost_events().map(|lost| lost.to_string()));
 
-        let samples_are_whole = self.samples.as_ref().is_some_and(FrameReader::is_finished);
+        let samples_are_whole = self
+            .feed
+            .samples
+            .as_ref()
+            .is_some_and(FrameReader::is_finished);
         // In this stage no recorder ever ran, and the header's message says why.
         if header.stage() == Stage::LifetimesOnly {
             gaps.push(header.message());
@@ -187,25 +186,6 @@ impl Replay {
         }
         gaps
     }
-}
-
-/// Reads up to `most` batches, and lets `log` see the events that go with them.
-fn read_batches(
-    samples: &mut FrameReader<Batch>,
-    log: &mut LogReader,
-    most: usize,
-) -> Result<Vec<Batch>> {
-    let mut batches = Vec::new();
-    while batches.len() < most
-        && let Some(batch) = samples.read()?
-    {
-        batches.push(batch);
-    }
-    // The log is looked at after the batches were written, so it has every event before their end.
-    if !batches.is_empty() {
-        log.refresh()?;
-    }
-    Ok(batches)
 }
 
 fn new_joiner(header: LogHeader) -> Joiner {

@@ -61,6 +61,13 @@ impl Filter {
         patterns.any(|pattern| pattern.parse::<u32>().is_err())
     }
 
+    /// Tells whether it goes by the number of any thread.
+    pub(crate) fn has_tids(&self) -> bool {
+        self.threads
+            .iter()
+            .any(|pattern| pattern.parse::<u32>().is_ok())
+    }
+
     pub(crate) fn keeps_process(&self, pid: Pid, command: &[String]) -> bool {
         let program = command.first().map_or("", |path| file_name(path));
         matches_task(&self.processes, pid.0, program)

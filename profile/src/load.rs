@@ -41,8 +41,8 @@ fn read_several(folders: &[Folder], options: &LoadOptions) -> Result<Draft> {
     let draft = read_and_merge(folders, options, limit.shared_by(folders.len()))?;
 
     // One busy recording can outgrow its part, and so be thinned, although all would fit together.
-    // A kept sample's weight is the number of samples that it stands for, so the weights add up to
-    // all that there were. Only a short job fits, so reading it again costs little.
+    // The kept samples' weights add up to at least as many as there were. Only a short job fits,
+    // so reading it again costs little.
     let kept = &draft.profile.samples;
     let offered: u64 = kept.iter().map(|sample| sample.weight).sum();
     if draft.profile.is_thinned() && offered <= limit.0 as u64 {

@@ -131,6 +131,7 @@ impl Draft {
         profile.complete &= other.complete;
         profile.duration = profile.duration.max(other.duration);
         profile.unmatched.merge(&other.unmatched);
+        profile.weights.merge(other.weights);
         profile.phases.extend(other.phases);
         profile.runs.extend(other.runs);
     }

@@ -26,6 +26,9 @@ pub fn write_capture(source: &Folder, capture: &LiveRecording) -> Result<()> {
     let mut write = |records: Vec<JoinedRecord>| {
         for record in &records {
             symbolizer.observe(record);
+            if let JoinedRecord::Note(_, note) = record {
+                capture.tell_loss(note);
+            }
         }
         if written.is_ok() && !records.is_empty() {
             written = joined.append(&JoinedBatch { records });

@@ -5,19 +5,23 @@
 //! The part of the raw log before that snapshot can then be reused, which is called folding. It
 //! also saves the names of the addresses that it meets, so that reports need no binaries.
 
+use crate::reclaim::SpentSpace;
+use crate::recording::LiveRecording;
 use memprof_join::{ProgramState, Replay};
 use memprof_symbols::Symbolizer;
 use memprof_trace::folder::{CHECKPOINTS, Folder, JOINED, SYMBOLS};
 use memprof_trace::frames::FrameWriter;
 use memprof_trace::joined::{JoinedBatch, JoinedRecord};
+use memprof_trace::log::header::{HeaderField, Stage};
+use memprof_trace::sample::Note;
 use memprof_trace::symbols::ModuleSymbols;
 use memprof_trace::{Address, Pid, RecordingError, Result, Tid};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant, SystemTime};
 
 /// This many of the sampler's batches are joined in one step.
-const BATCHES_IN_A_STEP: usize = 4;
-/// A snapshot is worth writing once it frees this much of the log.
+const BATCHES_IN_A_STEP: usize = 32;
+/// A snapshot is worth writing once it frees this much of the raw files.
 const MIN_SPENT_BYTES: u64 = 1 << 20;
 /// It must also free this many times its own size.
 const SPENT_PER_SNAPSHOT_BYTE: u64 = 8;
@@ -32,13 +36,16 @@ const SHORTEST_NAMING_INTERVAL: Duration = Duration::from_millis(50);
 const LONGEST_NAMING_INTERVAL: Duration = Duration::from_secs(3);
 /// The program may have been running for this long when the join starts.
 const LONGEST_START: Duration = Duration::from_secs(2);
+/// Each step asks every stream of the log for news. Resting this long for each keeps that cheap.
+const REST_FOR_EACH_STREAM: Duration = Duration::from_micros(10);
 /// While a live view follows the recording, totals are stored this often.
 const FOLLOWER_INTERVAL: Duration = Duration::from_millis(200);
 
 /// A join whose results go into the recording.
 pub struct Folding {
-    folder: Folder,
+    recording: LiveRecording,
     replay: Replay,
+    spent: SpentSpace,
     store: JoinStore,
     snapshots: SnapshotSchedule,
     started: Instant,
@@ -48,7 +55,7 @@ pub struct Folding {
 
 /// A join whose files are open, and that can still be handed to the thread that is to run it.
 pub struct PreparedFolding {
-    folder: Folder,
+    recording: LiveRecording,
     replay: Replay,
     joined: Option<FrameWriter<JoinedBatch>>,
     symbols: FrameWriter<ModuleSymbols>,
@@ -60,9 +67,11 @@ impl PreparedFolding {
     pub fn start(self) -> Folding {
         let now = Instant::now();
         Folding {
-            folder: self.folder,
+            recording: self.recording.clone(),
+            spent: SpentSpace::default(),
             replay: self.replay,
             store: JoinStore {
+                recording: self.recording,
                 joined: self.joined,
                 symbols: self.symbols,
                 symbolizer: Symbolizer::for_run_since(self.prepared_at - LONGEST_START),
@@ -78,6 +87,7 @@ impl PreparedFolding {
 
 /// The two files that the join's results go to.
 struct JoinStore {
+    recording: LiveRecording,
     /// This is `None` if only names are to be saved, or after a failure.
     joined: Option<FrameWriter<JoinedBatch>>,
     symbols: FrameWriter<ModuleSymbols>,
@@ -106,10 +116,11 @@ impl Folding {
     /// Opens the join's files. Unless it `folds`, the raw files are kept whole, and
     /// the join serves only to find which names to save.
     pub fn prepare(
-        folder: &Folder,
+        recording: &LiveRecording,
         symbols: FrameWriter<ModuleSymbols>,
         folds: bool,
     ) -> Result<PreparedFolding> {
+        let folder = recording.folder();
         let mut joined = None;
         if folds {
             match FrameWriter::create(&folder.file(JOINED)) {
@@ -118,7 +129,7 @@ impl Folding {
             }
         }
         Ok(PreparedFolding {
-            folder: folder.clone(),
+            recording: recording.clone(),
             replay: Replay::from_start(folder)?,
             joined,
             symbols,
@@ -126,19 +137,34 @@ impl Folding {
         })
     }
 
-    /// Joins some of what has been written, and passes each chunk of the log that is no longer
-    /// needed to `recycle`. Returns false once it has caught up.
-    pub fn step(&mut self, recycle: impl FnMut(u64)) -> Result<bool> {
+    /// Joins some of what has been written, and gives back the space that is no longer needed.
+    /// Returns false once it has caught up.
+    pub fn step(&mut self) -> Result<bool> {
+        let is_finishing = self.recording.header().stage() == Stage::Finishing;
+        if is_finishing {
+            self.replay.hurry();
+        }
         self.store.symbolizer.live_pids = self.live_pids();
         let batches = self
             .replay
             .advance(BATCHES_IN_A_STEP, &mut |records| self.store.add(records))?;
+        let joined_until = self.replay.joined_until();
+        self.recording
+            .header()
+            .set(HeaderField::JoinedUntil, joined_until.0);
+
         self.serve_follower();
-        if self.snapshots.is_due(self.replay.log.spent_bytes()) {
-            self.fold(recycle);
+        if !is_finishing {
+            self.fold_if_due();
+            self.spent.discard_idle_chunks(&self.recording);
+            self.save_names_if_due();
         }
-        self.save_names_if_due();
-        Ok(batches > 0)
+        Ok(batches == BATCHES_IN_A_STEP)
+    }
+
+    /// Returns how long to leave between two steps, once the join has caught up.
+    pub fn rest(&mut self) -> Duration {
+        REST_FOR_EACH_STREAM * self.replay.log().stream_count() as u32
     }
 
     /// Joins the rest, once nothing more will be written. Returns whether `joined` holds
@@ -190,28 +216,39 @@ impl Folding {
             return;
         }
         self.looked_for_follower_at = Instant::now();
-        if self.folder.has_follower() {
+        if self.recording.folder().has_follower() {
             self.replay.flush(&mut |records| self.store.add(records));
         }
     }
 
-    /// Writes a snapshot, and hands back the log before it. Does nothing while a reader is at work.
-    fn fold(&mut self, mut recycle: impl FnMut(u64)) {
-        let Some(joined) = &self.store.joined else {
+    /// Writes a snapshot, and gives up the raw files before it. Does nothing while a reader is at
+    /// work.
+    fn fold_if_due(&mut self) {
+        let samples_position = self.replay.samples_position().unwrap_or(0);
+        let spent_bytes =
+            self.replay.log().spent_bytes() + self.spent.samples_bytes_before(samples_position);
+        let Some(joined) = self
+            .store
+            .joined
+            .as_ref()
+            .filter(|_| self.snapshots.is_due(spent_bytes))
+        else {
             return;
         };
-        let Some(_keeps_readers_out) = self.folder.try_exclude_readers() else {
+        let folder = self.recording.folder();
+        let Some(_keeps_readers_out) = folder.try_exclude_readers() else {
             return;
         };
         let snapshot = self.replay.snapshot(joined.position());
         // Snapshots go to the checkpoint files in turn, so that one is whole if the recorder dies.
         let name = CHECKPOINTS[self.snapshots.written % CHECKPOINTS.len()];
-        match snapshot.write(&self.folder.file(name)) {
+        match snapshot.write(&folder.file(name)) {
             Ok(bytes) => {
                 self.snapshots.note_success(bytes);
-                for chunk in self.replay.log.take_spent_chunks() {
-                    recycle(chunk);
-                }
+                self.spent
+                    .recycle(&self.recording, self.replay.log().take_spent_chunks());
+                self.spent
+                    .discard_samples(&self.recording, samples_position);
             }
             Err(error) => self.snapshots.note_failure(&error),
         }
@@ -237,6 +274,9 @@ impl JoinStore {
     fn add(&mut self, records: Vec<JoinedRecord>) {
         for record in &records {
             self.symbolizer.observe(record);
+            if let JoinedRecord::Note(_, note @ Note::Incomplete(_)) = record {
+                self.recording.tell_loss(note);
+            }
         }
         if let Some(joined) = &mut self.joined
             && !records.is_empty()
@@ -259,7 +299,7 @@ impl JoinStore {
 }
 
 impl SnapshotSchedule {
-    /// `spent_bytes` is how much of the log a snapshot would free.
+    /// `spent_bytes` is how much of the raw files a snapshot would free.
     fn is_due(&self, spent_bytes: u64) -> bool {
         let worthwhile = self.latest_bytes * SPENT_PER_SNAPSHOT_BYTE;
         let has_just_failed = self

@@ -4,12 +4,14 @@
 //! names of the addresses that occur in them, so that reports need no binaries.
 
 use crate::folding::Folding;
-use memprof_symbols::RecordingNames;
+use memprof_join::{ProgramState, Replay};
+use memprof_symbols::{RecordingNames, Symbolizer};
 use memprof_trace::folder::{Folder, SAMPLES, SYMBOLS};
 use memprof_trace::frames::{FrameReader, FrameWriter};
 use memprof_trace::sample::{Batch, KernelRecord, Note, Setup, Source};
 use memprof_trace::symbols::ModuleSymbols;
 use memprof_trace::{ClockPoint, RecordingError, Result, Ticks, Time};
+use std::time::SystemTime;
 
 const RECORDS_IN_A_BATCH: usize = 16 << 10;
 
@@ -134,8 +136,15 @@ fn extend_names(folder: &Folder) -> Result<()> {
 }
 
 /// Matches every sample to its block, only to find which names to add to `symbols`.
-fn save_names(folder: &Folder, symbols: FrameWriter<ModuleSymbols>) -> Result<()> {
-    let folds = false;
-    Folding::prepare(folder, symbols, folds)?.start().finish()?;
-    Ok(())
+fn save_names(folder: &Folder, mut symbols: FrameWriter<ModuleSymbols>) -> Result<()> {
+    let mut symbolizer = Symbolizer::for_run_since(SystemTime::now());
+    Replay::from_start(folder)?.finish(ProgramState::Ended, &mut |records| {
+        for record in &records {
+            symbolizer.observe(record);
+        }
+    })?;
+    for names in symbolizer.resolve() {
+        symbols.append(&names)?;
+    }
+    symbols.finish()
 }

@@ -18,8 +18,11 @@ mod capture;
 mod folding;
 mod import;
 pub mod logging;
+mod losses;
 mod process;
 mod program;
+mod progress;
+mod reclaim;
 mod recording;
 mod threads;
 
@@ -28,5 +31,6 @@ pub use folding::{Folding, PreparedFolding};
 pub use import::{merge_into, write_imported};
 pub use process::{RecorderProcess, RecordingEnd};
 pub use program::{Launcher, ProgramSetup, record_program};
+pub use progress::{ProgressWatch, Standstill};
 pub use recording::{LiveRecording, SamplingState};
 pub use threads::{ClosingWarnings, Recorder, RecorderSettings};

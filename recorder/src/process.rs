@@ -4,17 +4,24 @@
 //! go on recording any daemon that the program leaves behind. It has no terminal, and tells how it
 //! is doing through the stage and the message in the recording's header.
 
+use crate::progress::{ProgressWatch, Standstill};
 use crate::recording::LiveRecording;
 use anyhow::{Context, Result, bail};
-use memprof_sampler::sys::process::detach;
+use memprof_sampler::procfs;
+use memprof_sampler::sys::process::{detach, is_asked_to_end};
+use memprof_trace::Pid;
 use memprof_trace::folder::RECORDER_LOG;
 use memprof_trace::log::header::{HeaderField, Stage};
 use std::io::Write;
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// How long to wait for the program's descendants to end, before leaving them to the recorder.
 const DESCENDANT_WAIT: Duration = Duration::from_millis(1500);
+/// A recorder that is starting is given up if it is stopped for this long,
+const LONGEST_STOP_AT_START: Duration = Duration::from_secs(4);
+/// or if it takes this long in all.
+const LONGEST_START: Duration = Duration::from_secs(60);
 /// A recorder that dies wakes nobody, so each wait for a new stage ends after this long.
 const STAGE_POLL: Duration = Duration::from_millis(20);
 
@@ -33,6 +40,8 @@ pub enum RecordingEnd {
     Deleted,
     /// The recorder died before it could close it.
     RecorderDied,
+    /// The recorder, which has this pid, has not closed it and is no longer waited for.
+    LeftToRecorder(Pid, Standstill),
     /// Processes that the program started are still running, and are being recorded.
     StillRecording,
 }
@@ -42,7 +51,7 @@ impl RecorderProcess {
     /// once it is recording, or with the reason why it cannot.
     pub fn start(
         command: &mut Command,
-        input: &[u8],
+        input: Vec<u8>,
         recording: &LiveRecording,
     ) -> Result<RecorderProcess> {
         command
@@ -54,11 +63,15 @@ impl RecorderProcess {
             .context("cannot start the recorder")?;
         log::info!("started the recorder as process {}", child.id());
 
-        // Only a recorder that has ended fails to take its input, and the wait below reports that.
-        if let Some(mut stdin) = child.stdin.take()
-            && let Err(error) = stdin.write_all(input)
-        {
-            log::warn!("the recorder did not take its input: {error}");
+        // Only a recorder that has ended fails to take its input, and one that is stopped would
+        // hold up the writer. The wait below reports both.
+        if let Some(mut stdin) = child.stdin.take() {
+            let writer = std::thread::Builder::new().spawn(move || {
+                if let Err(error) = stdin.write_all(&input) {
+                    log::warn!("the recorder did not take its input: {error}");
+                }
+            });
+            writer.context("cannot start a thread")?;
         }
 
         let recorder = RecorderProcess {
@@ -69,7 +82,13 @@ impl RecorderProcess {
     }
 
     fn wait_for_start(mut self) -> Result<RecorderProcess> {
+        let mut watch = ProgressWatch::default();
         while self.stage() == Stage::Starting && self.child.try_wait()?.is_none() {
+            watch.look(self.recording.header());
+            if let Some(reason) = self.reason_to_give_up_start(watch.watched()) {
+                self.child.kill()?;
+                bail!("{reason}, so the program was not run");
+            }
             self.wait_while_in(Stage::Starting);
         }
         match self.stage() {
@@ -86,6 +105,22 @@ impl RecorderProcess {
         }
     }
 
+    fn reason_to_give_up_start(&self, waited: Duration) -> Option<&'static str> {
+        if is_asked_to_end() {
+            Some("a signal came while the recorder was starting")
+        } else if waited >= LONGEST_STOP_AT_START && procfs::is_stopped(self.pid()) {
+            Some("the recorder was stopped as it started")
+        } else if waited >= LONGEST_START {
+            Some("the recorder has not started within a minute")
+        } else {
+            None
+        }
+    }
+
+    fn pid(&self) -> Pid {
+        Pid(self.child.id())
+    }
+
     /// Copies the recorder's log into ours, since a recording that never began is not kept.
     fn repeat_its_log(&self) {
         match std::fs::read_to_string(self.recording.folder().file(RECORDER_LOG)) {
@@ -99,11 +134,12 @@ impl RecorderProcess {
     }
 
     /// Waits for the recorder to close the recording. Call this once the program has ended.
-    pub fn wait_for_end(mut self) -> RecordingEnd {
+    /// If it takes long, `tell_progress` is given words for the user now and then.
+    pub fn wait_for_end(mut self, tell_progress: impl Fn(String)) -> RecordingEnd {
         // The request wakes the recorder, which then looks whether the program is still there.
-        self.recording.request_flush();
+        let ticket = self.recording.request_flush();
 
-        let started = Instant::now();
+        let mut watch = ProgressWatch::default();
         loop {
             // This comes before the stage is read, because a recorder exits after its last stage.
             let has_exited = !matches!(self.child.try_wait(), Ok(None));
@@ -121,8 +157,19 @@ impl RecorderProcess {
             if has_exited {
                 return RecordingEnd::RecorderDied;
             }
-            if stage == Stage::Recording && started.elapsed() > DESCENDANT_WAIT {
+
+            let header = self.recording.header();
+            if let Some(standstill) = watch.look(header) {
+                return RecordingEnd::LeftToRecorder(self.pid(), standstill);
+            }
+            let has_looked = header.get(HeaderField::FlushesDone) >= ticket;
+            if has_looked && self.stage() == Stage::Recording && watch.watched() > DESCENDANT_WAIT {
                 return RecordingEnd::StillRecording;
+            }
+            if stage != Stage::Recording
+                && let Some(notice) = watch.notice(header)
+            {
+                tell_progress(notice);
             }
             self.wait_while_in(stage);
         }

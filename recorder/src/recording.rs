@@ -4,13 +4,15 @@
 //! processes append their allocations. The header holds the recording's stage, and two counters
 //! through which anyone can ask for a flush: that the recorder write out all that it has gathered.
 
+use crate::losses::Losses;
 use anyhow::{Result, ensure};
 use memprof_sampler::sys::SharedLog;
 use memprof_trace::folder::{self, Folder};
 use memprof_trace::log::header::{HeaderField, LogHeader, Stage};
+use memprof_trace::sample::Note;
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// A recorder that has not flushed after this long has probably been stopped.
@@ -41,6 +43,7 @@ pub enum SamplingState {
 pub struct LiveRecording {
     folder: Folder,
     shared_log: Arc<SharedLog>,
+    losses: Arc<Mutex<Losses>>,
 }
 
 impl LiveRecording {
@@ -50,7 +53,11 @@ impl LiveRecording {
     pub fn create(path: &Path, min_size: u64) -> io::Result<LiveRecording> {
         let shared_log = Arc::new(SharedLog::create(path, min_size)?);
         let folder = Folder::open(path).map_err(io::Error::other)?;
-        Ok(LiveRecording { folder, shared_log })
+        Ok(LiveRecording {
+            folder,
+            shared_log,
+            losses: Arc::default(),
+        })
     }
 
     /// Opens a recording that another process has made.
@@ -58,6 +65,7 @@ impl LiveRecording {
         Ok(LiveRecording {
             folder: folder.clone(),
             shared_log: Arc::new(SharedLog::open(folder)?),
+            losses: Arc::default(),
         })
     }
 
@@ -129,6 +137,25 @@ impl LiveRecording {
         if let Err(error) = std::fs::remove_dir(self.folder.path()) {
             log::debug!("left {} in place: {error}", self.folder.path().display());
         }
+    }
+
+    /// Tells whether the header's message says that the recording lacks something.
+    pub fn is_known_incomplete(&self) -> bool {
+        self.header().get(HeaderField::MessageTellsLoss) != 0
+    }
+
+    /// Puts any loss that a note tells of into the header's message.
+    pub(crate) fn tell_loss(&self, note: &Note) {
+        self.losses().add_note(note, self.header());
+    }
+
+    /// Adds a warning to that message.
+    pub(crate) fn tell_warning(&self, warning: &str) {
+        self.losses().set_warning(warning, self.header());
+    }
+
+    fn losses(&self) -> MutexGuard<'_, Losses> {
+        self.losses.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Wakes the recorder to flush. Returns the value that `FlushesDone` has once it has done so.

@@ -9,14 +9,16 @@
 //! the other events do, and may cover more, because a sampled thread also uses the mappings that
 //! were made by other threads or on other CPUs.
 
-use crate::decode::{self, FieldReader, PerfRecord, RecordHeader};
+use crate::drain::{self, DrainLimits, RecordMeanings, RingRecord};
 use crate::event_specs::{self, EventMeaning, EventSpec, Permissions, Role, SampleRate, errno_of};
 use crate::logging::limited_warn;
 use crate::rings::{CpuRings, RingSize};
 use crate::scope::ResolvedScope;
 use crate::sys;
-use crate::sys::perf::{EventStart, EventSubject, EventTarget, PerfEvent};
-use memprof_trace::{CpuId, Time};
+use crate::sys::perf::{EventStart, EventSubject, EventTarget, PerfEvent, PerfRing};
+use crate::timers::TimerForm;
+use memprof_trace::CpuId;
+use memprof_trace::sample::Thinning;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
@@ -33,20 +35,12 @@ pub struct EventSetOptions {
     pub starts_paused: bool,
 }
 
-/// A record that has been read from a ring.
-pub struct RingRecord {
-    /// When the kernel wrote it.
-    pub time: Time,
-    /// What kind of event it is from, and how it was laid out.
-    pub meaning: EventMeaning,
-    /// What it says.
-    pub record: PerfRecord,
-}
-
 /// One copy of an event, which is tied to a CPU.
 struct CpuEvent {
     cpu: CpuId,
     role: Role,
+    /// Which form of the timer it is, if it is a timer.
+    timer: Option<TimerForm>,
     event: PerfEvent,
 }
 
@@ -60,10 +54,10 @@ pub struct EventSet {
     /// The copies of the task event that have not hung up. One hangs up when its thread and all
     /// that thread's descendants have gone.
     live_task_events: Vec<RawFd>,
-    /// What a sample means, by the id of its event.
-    sample_meanings: FxHashMap<u64, EventMeaning>,
-    /// What every record but a sample is decoded with.
-    task_meaning: EventMeaning,
+    meanings: RecordMeanings,
+    /// The one form of the timer that runs, unless sampling is paused.
+    timer: TimerForm,
+    is_paused: bool,
 }
 
 impl EventSet {
@@ -72,30 +66,45 @@ impl EventSet {
     pub fn open(scope: ResolvedScope, options: EventSetOptions) -> Result<EventSet, String> {
         let tasks = event_specs::tasks();
         let mut set = EventSet {
-            task_meaning: meaning_of(&tasks, &scope),
+            meanings: RecordMeanings {
+                of_samples: FxHashMap::default(),
+                of_reports: meaning_of(&tasks, &scope),
+            },
+            timer: TimerForm::default(),
+            is_paused: options.starts_paused,
             scope,
             options,
             rings: CpuRings::default(),
             events: Vec::new(),
             live_task_events: Vec::new(),
-            sample_meanings: FxHashMap::default(),
         };
         let copies = set
-            .open_copies(&tasks)
+            .open_copies(&tasks, set.scope.start)
             .map_err(|error| set.explain(&tasks, &error))?;
 
         // Any one copy on each CPU can own its ring.
         let mut owners = BTreeMap::new();
         let mut others = Vec::new();
-        for CpuEvent { cpu, role, event } in copies {
+        for CpuEvent {
+            cpu,
+            role,
+            timer,
+            event,
+        } in copies
+        {
             set.live_task_events.push(event.descriptor());
             if let Some(event) = owners.insert(cpu, event) {
-                others.push(CpuEvent { cpu, role, event });
+                others.push(CpuEvent {
+                    cpu,
+                    role,
+                    timer,
+                    event,
+                });
             }
         }
 
         set.rings = CpuRings::map(owners, options.ring_size)?;
-        set.connect(&tasks, others)
+        set.connect(set.meanings.of_reports, others)
             .map_err(|error| set.explain(&tasks, &error))?;
         Ok(set)
     }
@@ -118,21 +127,55 @@ impl EventSet {
     }
 
     fn try_add(&mut self, spec: &EventSpec) -> io::Result<()> {
-        let copies = self.open_copies(spec)?;
-        let descriptors = copies.len();
-        self.connect(spec, copies)?;
-        log::info!("opened {} with {descriptors} descriptors", outline(spec));
-        Ok(())
-    }
-
-    /// Opens an event for each subject on each CPU. If one fails, all are closed again.
-    fn open_copies(&self, spec: &EventSpec) -> io::Result<Vec<CpuEvent>> {
-        let subjects = self.subjects_for(spec);
-        let start = if self.options.starts_paused && spec.role != Role::Tasks {
+        let start = if self.is_paused {
             EventStart::OnRequest
         } else {
             self.scope.start
         };
+        let copies = self.open_copies(spec, start)?;
+        let descriptors = copies.len();
+        self.connect(meaning_of(spec, &self.scope), copies)?;
+        log::info!("opened {} with {descriptors} descriptors", outline(spec));
+        Ok(())
+    }
+
+    /// Opens another form of `timer`, which stays switched off until it is chosen.
+    pub fn add_timer_form(&mut self, timer: &EventSpec, form: TimerForm) -> io::Result<()> {
+        let spec = form.applied_to(timer);
+        let mut copies = self.open_copies(&spec, EventStart::OnRequest)?;
+        for copy in &mut copies {
+            copy.timer = Some(form);
+        }
+        let meaning = EventMeaning {
+            samples_other_processes: is_wider_than_scope(&spec, &self.scope),
+            thinning: form.thinning(),
+            ..meaning_of(timer, &self.scope)
+        };
+        self.connect(meaning, copies)
+    }
+
+    /// Lets this form of the timer run, in place of any other.
+    pub fn choose_timer_form(&mut self, form: TimerForm) {
+        let former = std::mem::replace(&mut self.timer, form);
+        if self.is_paused || form == former {
+            return;
+        }
+        // With many threads each switch takes a while. Going CPU by CPU leaves none for long with
+        // two timers, or with none.
+        let mut copies = Vec::from_iter(
+            self.events
+                .iter()
+                .filter(|copy| copy.timer == Some(former) || copy.timer == Some(form)),
+        );
+        copies.sort_by_key(|copy| copy.cpu);
+        for copy in copies {
+            copy.switch(copy.timer == Some(form));
+        }
+    }
+
+    /// Opens an event for each subject on each CPU. If one fails, all are closed again.
+    fn open_copies(&self, spec: &EventSpec, start: EventStart) -> io::Result<Vec<CpuEvent>> {
+        let subjects = self.subjects_for(spec);
 
         let mut copies = Vec::new();
         for cpu in self.cpus_for(spec) {
@@ -146,6 +189,7 @@ impl EventSet {
                     Ok(group) => copies.extend(group.into_iter().map(|event| CpuEvent {
                         cpu,
                         role: spec.role,
+                        timer: (spec.role == Role::Timer).then(TimerForm::default),
                         event,
                     })),
                     Err(error) if errno_of(&error) == libc::ESRCH && subjects.len() > 1 => {
@@ -181,10 +225,9 @@ impl EventSet {
     }
 
     /// Sends the records of an event's copies to the rings, and keeps the copies open.
-    fn connect(&mut self, spec: &EventSpec, copies: Vec<CpuEvent>) -> io::Result<()> {
-        let meaning = meaning_of(spec, &self.scope);
+    fn connect(&mut self, meaning: EventMeaning, copies: Vec<CpuEvent>) -> io::Result<()> {
         for copy in &copies {
-            self.sample_meanings.insert(copy.event.id()?, meaning);
+            self.meanings.of_samples.insert(copy.event.id()?, meaning);
             self.rings.connect(copy.cpu, &copy.event)?;
         }
         self.events.extend(copies);
@@ -209,17 +252,10 @@ impl EventSet {
 
     /// Stops or resumes the taking of samples. Mappings, threads and execs go on being reported.
     pub fn set_paused(&mut self, is_paused: bool) {
-        for CpuEvent { cpu, role, event } in &self.events {
-            if *role == Role::Tasks {
-                continue;
-            }
-            let switched = if is_paused {
-                event.disable()
-            } else {
-                event.enable()
-            };
-            if let Err(error) = switched {
-                limited_warn!("cannot pause or resume a {role:?} event on CPU {cpu}: {error}");
+        self.is_paused = is_paused;
+        for copy in &self.events {
+            if copy.role != Role::Tasks && copy.timer.is_none_or(|form| form == self.timer) {
+                copy.switch(!is_paused);
             }
         }
     }
@@ -235,23 +271,34 @@ impl EventSet {
         self.live_task_events.is_empty()
     }
 
-    /// Appends the records that the kernel has written, in no particular order.
-    pub fn drain(&mut self, out: &mut Vec<RingRecord>) {
-        self.rings.drain(|bytes| {
-            let meaning = match event_id_of_sample(bytes) {
-                Some(id) => self.sample_meanings.get(&id),
-                None => Some(&self.task_meaning),
-            };
-            if let Some(&meaning) = meaning
-                && let Some(decoded) = decode::decode(bytes, &meaning.layout)
-            {
-                out.push(RingRecord {
-                    time: decoded.time,
-                    meaning,
-                    record: decoded.record,
-                });
-            }
-        });
+    /// Tells whether a ring has been full, and the kernel has written nothing to it since.
+    pub fn may_have_untold_losses(&mut self) -> bool {
+        self.rings
+            .each_mut()
+            .iter()
+            .any(PerfRing::may_have_untold_losses)
+    }
+
+    /// Passes on the records that the kernel has written, in the order of their times.
+    pub fn drain(&mut self, limits: DrainLimits, visit: impl FnMut(RingRecord)) {
+        drain::drain(self.rings.each_mut(), &self.meanings, limits, visit);
+    }
+}
+
+impl CpuEvent {
+    fn switch(&self, is_on: bool) {
+        let switched = if is_on {
+            self.event.enable()
+        } else {
+            self.event.disable()
+        };
+        if let Err(error) = switched {
+            limited_warn!(
+                "cannot switch a {:?} event on CPU {}: {error}",
+                self.role,
+                self.cpu
+            );
+        }
     }
 }
 
@@ -280,17 +327,8 @@ fn meaning_of(spec: &EventSpec, scope: &ResolvedScope) -> EventMeaning {
             SampleRate::PerSecond(_) => 1,
         },
         samples_other_processes: is_wider_than_scope(spec, scope),
+        thinning: Thinning::default(),
     }
-}
-
-/// Returns the id with which a sample starts, or `None` for a record of any other kind. The id is
-/// first because each of our events asks for `PERF_SAMPLE_IDENTIFIER`.
-fn event_id_of_sample(record: &[u8]) -> Option<u64> {
-    let mut fields = FieldReader::new(record);
-    if !RecordHeader::read(&mut fields)?.is_sample() {
-        return None;
-    }
-    fields.u64()
 }
 
 /// Describes an event for the log, with each setting that a lesser form of it may change.

@@ -3,7 +3,8 @@
 //! One sample passes through these modules in turn, driven by a [`Sampler`]:
 //!
 //! 1. `event_specs` describes the event to open, from what sysfs says of the hardware.
-//! 2. `events` opens it, and reads the sample from the ring that the kernel writes.
+//! 2. `events` opens it, and `drain` reads the sample from the ring that the kernel writes, unless
+//!    `rate` has it dropped.
 //! 3. `decode` turns the sample's bytes into fields.
 //! 4. `interpret` turns those into a record of the recording. A timer's sample has no data address,
 //!    so `recover` works one out from the registers and the code.
@@ -19,6 +20,7 @@ mod census;
 pub mod code;
 mod counters;
 pub mod decode;
+mod drain;
 mod elf_file;
 mod elf_files;
 pub mod event_specs;
@@ -32,6 +34,7 @@ mod page_watch;
 pub mod pagemap;
 mod proc_stat;
 pub mod procfs;
+pub mod rate;
 mod rings;
 mod sampler;
 mod scope;
@@ -42,7 +45,9 @@ pub mod stat;
 #[allow(unsafe_code)]
 pub mod sys;
 mod sysfs;
+mod timers;
 pub mod topology;
+mod user_time;
 mod vmstat;
 mod x86_64;
 

@@ -21,6 +21,8 @@ pub enum StatField {
     MajorFaults = 12,
     /// The major faults of the children that it has waited for.
     ChildrenMajorFaults = 13,
+    /// The time that all its threads have spent in their own code, in ticks.
+    UserTime = 14,
     /// The number of threads.
     Threads = 20,
     /// When it started, in ticks since boot.

@@ -178,6 +178,12 @@ pub fn is_gone(pid: Pid) -> bool {
     is_zombie_or_dead && has_no_other_thread
 }
 
+/// Returns whether a signal or a debugger has stopped a process.
+pub fn is_stopped(pid: Pid) -> bool {
+    let state = ProcStat::of(pid).and_then(|stat| stat.get(StatField::State));
+    matches!(state, Some('T' | 't'))
+}
+
 /// Returns this machine's name, which is empty if the kernel does not say.
 pub fn host_name() -> String {
     sysfs::text("/proc/sys/kernel/hostname").unwrap_or_default()

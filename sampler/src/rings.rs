@@ -75,11 +75,9 @@ impl CpuRings {
         }
     }
 
-    /// Passes on each record that the kernel has written since the last call, ring by ring.
-    pub fn drain(&mut self, mut visit: impl FnMut(&[u8])) {
-        for ring in &mut self.rings {
-            ring.drain(&mut visit);
-        }
+    /// Returns the rings, in the order of their CPUs.
+    pub fn each_mut(&mut self) -> &mut [PerfRing] {
+        &mut self.rings
     }
 }
 

@@ -54,6 +54,12 @@ impl ResolvedScope {
         })
     }
 
+    /// Returns whether it is all the threads of some processes, and no others.
+    pub fn has_whole_processes(&self) -> bool {
+        let mut subjects = self.subjects.iter();
+        subjects.all(|subject| matches!(subject, EventSubject::Thread { inherits: true, .. }))
+    }
+
     /// Returns whether events are tied to CPUs and not to threads, as they are for a cgroup or for
     /// everyone. Any process may then turn up in their samples.
     pub fn is_per_cpu(&self) -> bool {
@@ -77,6 +83,14 @@ impl Scope {
 
     /// Lists the threads and CPUs that the scope has now. The error is a message for the user.
     pub(crate) fn resolve(&self, topology: &Topology) -> Result<ResolvedScope, String> {
+        // Without a descriptor to spare, nothing in /proc or /sys would seem to exist.
+        if let Err(error) = std::fs::File::open("/")
+            && matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+        {
+            return Err(format!(
+                "the recorder has no descriptors left ({error}); raise `ulimit -n`"
+            ));
+        }
         let online_cpus: Vec<CpuId> = topology.cpu_nodes().map(|(cpu, _)| cpu).collect();
 
         let subjects = match self {

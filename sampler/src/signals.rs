@@ -8,10 +8,11 @@
 
 use crate::interpret::Interpreter;
 use crate::logging::limited_warn;
+use crate::rate::SampleThinner;
 use crate::sys::{self, SharedLog};
 use memprof_trace::Time;
 use memprof_trace::log::header::HeaderField;
-use memprof_trace::sample::Note;
+use memprof_trace::sample::{Note, Thinning};
 use std::sync::Arc;
 
 /// A handler takes microseconds to fill its slot, so after this long its thread has been killed or
@@ -43,7 +44,8 @@ impl SignalSource {
     }
 
     /// Gives the interpreter the samples that are in the ring, and a note of any that were lost.
-    pub fn drain(&mut self, now: Time, interpreter: &mut Interpreter) {
+    pub fn drain(&mut self, now: Time, thinning: Thinning, interpreter: &mut Interpreter) {
+        let mut thinner = SampleThinner::new(thinning, fastrand::u64(..));
         let ring = self.log.signal_ring();
         if now.since(self.last_progress) > STUCK_SLOT_NS && ring.is_stuck() {
             log::debug!("skipping a signal sample whose thread never finished writing it");
@@ -59,7 +61,9 @@ impl SignalSource {
             let Some(sample) = ring.pop() else {
                 break;
             };
-            interpreter.signal_sample(&sample);
+            if let Some(thinning) = thinner.keep(Thinning::default()) {
+                interpreter.signal_sample(&sample, thinning);
+            }
             self.last_progress = now;
         }
 
@@ -68,6 +72,7 @@ impl SignalSource {
         self.reported_lost = lost;
         if newly_lost > 0 {
             limited_warn!("{newly_lost} signal samples were lost");
+            interpreter.activity.has_lost_records = true;
             interpreter.note(now, Note::LostSamples(newly_lost));
         }
     }

@@ -10,7 +10,7 @@ use crate::truth::Truth;
 use fastrand::Rng;
 use memprof_trace::sample::{
     Access, AccessOutcome, AddressEvidence, DataAccess, HardwareDetail, KernelRecord, MemoryLevel,
-    PageNode,
+    PageNode, Thinning,
 };
 use memprof_trace::{NodeId, Time};
 
@@ -70,6 +70,7 @@ impl Player<'_> {
         };
         let sample = Access {
             large_frame: None,
+            thinning: Thinning::default(),
             stack,
             period: self.scenario.period_ns,
             outcome,

@@ -5,9 +5,11 @@
 //! recorder reuses the parts of the log that it has read.
 
 use crate::{RecordingError, Result};
+use rustix::fs::{FallocateFlags, fallocate};
 use rustix::process::{FlockType, fcntl_getlk};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 /// The log of what the library saw: allocations, frees, mappings and threads.
@@ -97,6 +99,12 @@ impl Folder {
 pub fn has_writer(log: &File) -> io::Result<bool> {
     let in_the_way = fcntl_getlk(log, &FlockType::WriteLock.into())?;
     Ok(in_the_way.is_some())
+}
+
+/// Gives back the disk space of a part of a file, which then reads as zeros.
+pub fn discard_bytes(file: &File, bytes: Range<u64>) -> io::Result<()> {
+    let mode = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+    Ok(fallocate(file, mode, bytes.start, bytes.end - bytes.start)?)
 }
 
 fn lock_shared(path: &Path) -> Option<File> {

@@ -185,8 +185,7 @@ impl<T: FrameValue> FrameReader<T> {
         let [packed_length, plain_length, stored_checksum] = header.map(u32::from_le_bytes);
         let body = self.position + FRAME_HEADER_BYTES;
         let end = body + u64::from(packed_length);
-        let metadata = self.file.metadata();
-        if end > metadata.map_err(RecordingError::io(&self.path))?.len() {
+        if end > self.file_length()? {
             return Ok(None);
         }
 
@@ -215,6 +214,12 @@ impl<T: FrameValue> FrameReader<T> {
     /// Tells whether reading has reached the mark of a whole file.
     pub fn is_finished(&self) -> bool {
         self.is_finished
+    }
+
+    /// Returns the length that the file has now.
+    pub fn file_length(&self) -> Result<u64> {
+        let metadata = self.file.metadata();
+        Ok(metadata.map_err(RecordingError::io(&self.path))?.len())
     }
 
     /// Returns the offset of the next frame.

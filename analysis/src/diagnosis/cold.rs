@@ -52,7 +52,7 @@ pub fn find_cold(view: &NodeView, is_spoken_for: impl Fn(ObjectIndex) -> bool) -
         let bytes = resident_bytes(view, index);
         let samples = samples_with_held(object).saturating_add(unlocated);
         // With few samples in the run, an object that has none may still be busy.
-        let highest_share = Proportion::exact(samples.min(all_samples), all_samples)
+        let highest_share = Proportion::of_samples(profile, samples.min(all_samples), all_samples)
             .interval()
             .high;
         if bytes >= LARGE_BYTES / 2 && highest_share < COLD_DENSITY * share(bytes, all_bytes) {
@@ -90,7 +90,7 @@ pub fn find_cold(view: &NodeView, is_spoken_for: impl Fn(ObjectIndex) -> bool) -
             node: slow_node.id,
             kind: slow_node.kind,
         }],
-        evidence: Proportion::exact(their_samples, all_samples),
+        evidence: Proportion::of_samples(profile, their_samples, all_samples),
         objects,
         gain: None,
     };

@@ -111,7 +111,7 @@ impl Diagnosis {
             let object = &profile.objects[index];
             verdict.places = object.tally().places_for_cost;
             verdict.own_stack_places = object.details().own_stack_places;
-            verdict.observed = verdict.places.known();
+            verdict.observed = profile.weights.evidence_of(verdict.places.known());
         }
         diagnosis
     }

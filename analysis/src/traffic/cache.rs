@@ -79,6 +79,11 @@ impl WorkingSets {
             let bytes = saturating_sum(by_object.map(|samples| bytes_in_use(profile, samples)));
             // With a handful of samples, most of what the thread used went unseen.
             let is_known = of_period.len() >= 2 * ENOUGH_TO_SHOW_USE;
+            // At a lowered rate even a busy thread may have so few, so earlier periods must tell.
+            let lowered_at = profile.weights.lowered_at;
+            if !is_known && lowered_at.is_some_and(|time| of_period[0].time >= time) {
+                continue;
+            }
             let topology = &profile.setup_of(period.thread).topology;
             fits.insert(
                 period,

@@ -5,7 +5,7 @@
 
 use crate::output::tell;
 use anyhow::{Context, Result, anyhow};
-use memprof_sampler::sys::process::{self, HeldChild};
+use memprof_sampler::sys::process::{self, HeldChild, RunningChild};
 use memprof_trace::Pid;
 use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
@@ -76,7 +76,9 @@ impl<'a> HeldProgram<'a> {
     pub fn run(self, variables: &[(&str, &OsStr)]) -> Result<ExitStatus, LaunchError> {
         let name = self.name.display();
         log::info!("running {name} as process {}", self.pid());
-        let running = self.child.release(variables).map_err(|error| LaunchError {
+        let outcome = self.child.release(variables).and_then(RunningChild::wait);
+        process::take_signals_again();
+        let status = outcome.map_err(|error| LaunchError {
             status: match error.kind() {
                 ErrorKind::NotFound => NOT_FOUND,
                 _ => CANNOT_EXECUTE,
@@ -84,8 +86,6 @@ impl<'a> HeldProgram<'a> {
             error: anyhow!("cannot run {name}: {error}; check its path and permissions"),
         })?;
 
-        let status = running.wait();
-        process::take_signals_again();
         log::info!("{name} ended with {status}");
         Ok(status)
     }

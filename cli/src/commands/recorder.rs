@@ -47,7 +47,7 @@ pub fn start(
     sampling.pass_to(&mut command);
 
     let input = postcard::to_stdvec(&plan)?;
-    RecorderProcess::start(&mut command, &input, recording)
+    RecorderProcess::start(&mut command, input, recording)
 }
 
 /// Records the program until it has ended.

@@ -5,13 +5,14 @@
 
 use anyhow::{Context, Result, bail};
 use memprof_profile::read_setup;
+use memprof_recorder::ProgressWatch;
 use memprof_trace::folder::{Folder, LIFETIMES};
 use memprof_trace::log::header::{HeaderCopy, HeaderField, Stage};
 use memprof_trace::sample::Setup;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 /// Where a launcher does not name its job, ranks that started this far apart are of different jobs.
 const LAUNCH_SPREAD: Duration = Duration::from_secs(60);
@@ -108,15 +109,15 @@ pub fn open(path: &Path) -> Result<Folder> {
 /// Waits for a recorder whose program has ended. The recording of a program that is still running
 /// is read as it stands.
 pub fn wait_for_recorder(folder: &Folder) {
-    let started = Instant::now();
-    while folder.recorder_is_running() && is_about_to_finish(folder, started.elapsed()) {
+    let mut watch = ProgressWatch::default();
+    while folder.recorder_is_running() && is_about_to_finish(folder, &mut watch) {
         std::thread::sleep(POLL_INTERVAL);
     }
 }
 
 /// Tells whether a live recorder is closing its recording, or is about to notice that it should.
 /// The header of the log has its stage, and the time of its latest sign of life.
-fn is_about_to_finish(folder: &Folder, waited: Duration) -> bool {
+fn is_about_to_finish(folder: &Folder, watch: &mut ProgressWatch) -> bool {
     // Loading the recording says what is wrong with a header that cannot be read.
     let Ok(header) = HeaderCopy::open(&folder.file(LIFETIMES)) else {
         return false;
@@ -125,13 +126,13 @@ fn is_about_to_finish(folder: &Folder, waited: Duration) -> bool {
 
     let now_ns = memprof_sampler::sys::now().0;
     let silence_ns = now_ns.saturating_sub(header.get(HeaderField::Heartbeat));
-    if Duration::from_nanos(silence_ns) >= LONGEST_SILENCE {
+    if Duration::from_nanos(silence_ns) >= LONGEST_SILENCE || watch.look(header).is_some() {
         return false;
     }
 
     match header.stage() {
         Stage::Starting | Stage::Recording => {
-            !folder.program_is_running() && waited < TIME_TO_NOTICE
+            !folder.program_is_running() && watch.watched() < TIME_TO_NOTICE
         }
         Stage::LifetimesOnly | Stage::Finishing | Stage::Finished | Stage::Folded => true,
     }

@@ -45,9 +45,10 @@ impl Attribution<'_> {
             stack: StackId::default(),
             period: access.period,
             subject: SampleSubject::Profiler,
+            thinning: access.thinning,
         };
         if self.is_in_profiler(&access.stack) {
-            self.process.pass_on(sample, self.catalog);
+            self.pass_on(sample);
             return;
         }
 
@@ -85,8 +86,13 @@ impl Attribution<'_> {
             let pending = PendingAccess::Sample(sample);
             self.process.hold_for_next_block(pending, self.catalog);
         } else {
-            self.process.pass_on(sample, self.catalog);
+            self.pass_on(sample);
         }
+    }
+
+    fn pass_on(&mut self, sample: JoinedSample) {
+        let output = &mut self.catalog.output;
+        self.process.unconfirmed.pass_on(sample, self.now, output);
     }
 
     /// Passes on what a waiting thread was reading. That counts in no total of accesses.
@@ -208,7 +214,7 @@ impl Attribution<'_> {
         match space.holder(address.0, ledger, &self.catalog.segments) {
             // The program did not map this, and no block is there, so it is the allocator's.
             Some(Holder::Untracked(mapping)) if sees_blocks => {
-                let kind = if self.settings.skips_small_blocks {
+                let kind = if self.process.skips_small_blocks(self.settings) {
                     OriginKind::SmallBlocks
                 } else {
                     OriginKind::Allocator

@@ -1,166 +1,302 @@
-//! A set of live blocks. Adding and removing one is the join's inner loop, so they are hashed by
-//! their start. Finding one by an address inside it happens only for a sample, and may be slower.
+//! A set of live blocks, kept by the stretch of addresses in which each starts. A forked child
+//! shares each stretch with its parent until one of them changes it.
 
-use memprof_trace::Time;
+use super::block_stretch::{BlockStretch, HUGE, PackedBlock, STRETCH_BYTES};
+use super::pieces::{CommonList, Pieces, SavedPieces};
 use memprof_trace::snapshot::LiveBlock;
-use std::collections::{BTreeSet, HashMap};
-use std::hash::{BuildHasherDefault, Hasher};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
 
-/// A block up to this size is found by trying each aligned address below the one in question.
-const PROBED_BYTES: u64 = 4096 + 512;
-const ALIGNMENT: u64 = 8;
-const SHARDS: usize = 16;
+/// Empty stretches are not looked for until this many more have been filled.
+const FEWEST_WORTH_SWEEPING: usize = 1 << 14;
 
-/// A [`LiveBlock`] without its start, which is its key. There may be tens of millions of these.
-#[derive(Clone, Copy)]
-struct BlockFacts {
-    size: u64,
-    born: Time,
-    site: u32,
+/// Blocks that do not overlap.
+#[derive(Default)]
+pub struct Blocks {
+    stretches: Pieces<BlockStretch>,
+    /// The size of each block that is as long as a stretch, by its start.
+    huge_sizes: BTreeMap<u64, u64>,
+    /// How often an empty stretch has been given a block since the last sweep.
+    fillings: usize,
+    stretches_after_sweep: usize,
 }
 
-impl BlockFacts {
-    #[inline(always)]
-    fn starting_at(self, start: u64) -> LiveBlock {
-        LiveBlock {
-            start,
-            size: self.size,
-            born: self.born,
-            site: self.site,
+/// The blocks of one stretch that several processes have, as they come out of a snapshot.
+pub struct CommonStretch {
+    number: u64,
+    stretch: Arc<BlockStretch>,
+    huge_sizes: Vec<(u64, u64)>,
+}
+
+impl CommonStretch {
+    /// Returns `None` if there are no blocks.
+    pub fn new(blocks: Vec<LiveBlock>) -> Option<CommonStretch> {
+        let number = blocks.first()?.start / STRETCH_BYTES;
+        let mut stretch = BlockStretch::default();
+        let mut huge_sizes = Vec::new();
+        for block in blocks {
+            stretch.insert(pack(block));
+            if block.size >= HUGE.into() {
+                huge_sizes.push((block.start, block.size));
+            }
         }
+        Some(CommonStretch {
+            number,
+            stretch: Arc::new(stretch),
+            huge_sizes,
+        })
     }
 }
 
-/// Blocks that do not overlap.
-#[derive(Clone, Default)]
-pub struct Blocks {
-    /// A table that grows is briefly there twice, so there are several, which grow one at a time.
-    by_start: [HashMap<u64, BlockFacts, BuildHasherDefault<NeighbourHasher>>; SHARDS],
-    /// The starts of the blocks that probing would miss: the large and the misaligned.
-    ordered: BTreeSet<u64>,
-}
-
 #[inline(always)]
-fn shard(start: u64) -> usize {
-    (start >> 16) as usize % SHARDS
-}
-
-#[inline(always)]
-fn needs_order(block: LiveBlock) -> bool {
-    block.size > PROBED_BYTES || !block.start.is_multiple_of(ALIGNMENT)
+fn pack(block: LiveBlock) -> PackedBlock {
+    PackedBlock {
+        born: block.born,
+        site: block.site,
+        offset: block.start as u16,
+        size: block.size.min(HUGE.into()) as u16,
+    }
 }
 
 impl Blocks {
     /// Adds a block. Returns one that already started there, whose free was never seen.
     #[inline(always)]
     pub fn insert(&mut self, block: LiveBlock) -> Option<LiveBlock> {
-        let facts = BlockFacts {
-            size: block.size,
-            born: block.born,
-            site: block.site,
-        };
-        let displaced = self.by_start[shard(block.start)].insert(block.start, facts);
-        if needs_order(block) {
-            self.ordered.insert(block.start);
-        } else if displaced.is_some() {
-            self.ordered.remove(&block.start);
+        let number = block.start / STRETCH_BYTES;
+        let stretch = self.stretches.get_or_insert(number);
+        self.fillings += usize::from(stretch.count() == 0);
+        let displaced = stretch.insert(pack(block));
+        let displaced = displaced.map(|displaced| self.unpack_removed(number, displaced));
+        if block.size >= HUGE.into() {
+            self.huge_sizes.insert(block.start, block.size);
         }
-        Some(displaced?.starting_at(block.start))
+        displaced
     }
 
     /// Removes the block that starts at `start`.
     #[inline(always)]
     pub fn remove(&mut self, start: u64) -> Option<LiveBlock> {
-        let facts = self.by_start[shard(start)].remove(&start)?;
-        let block = facts.starting_at(start);
-        if needs_order(block) {
-            self.ordered.remove(&start);
+        let number = start / STRETCH_BYTES;
+        let block = self.stretches.get_mut(number)?.remove(start as u16)?;
+        Some(self.unpack_removed(number, block))
+    }
+
+    /// Removes the blocks that start in `range`.
+    pub fn remove_within(&mut self, range: &Range<u64>) -> Vec<LiveBlock> {
+        let numbers = range.start / STRETCH_BYTES..range.end.div_ceil(STRETCH_BYTES);
+        let mut removed = Vec::new();
+        for number in self.stretches.numbers_in(numbers) {
+            let Some(stretch) = self.stretches.get(number) else {
+                continue;
+            };
+            let base = number * STRETCH_BYTES;
+            let offset_of = |address: u64| address.saturating_sub(base).min(STRETCH_BYTES) as u32;
+            for offset in stretch.starts_within(offset_of(range.start)..offset_of(range.end)) {
+                removed.extend(self.remove(base + u64::from(offset)));
+            }
         }
-        Some(block)
+        removed
     }
 
     /// Finds the block that holds `address`.
     pub fn find(&self, address: u64) -> Option<LiveBlock> {
-        let holds_it = |block: &LiveBlock| address - block.start < block.size;
-        if let Some(block) = self.nearest_ordered(address).filter(holds_it) {
-            return Some(block);
+        if let Some((&start, &size)) = self.huge_sizes.range(..=address).next_back()
+            && address - start < size
+        {
+            let number = start / STRETCH_BYTES;
+            let block = self.stretches.get(number)?.starting_at(start as u16)?;
+            return Some(self.unpack(number, block));
         }
-        self.nearest_by_probing(address).filter(holds_it)
+
+        // Any other block starts in the address's own stretch, or in the one before.
+        let find_from = |number: u64| {
+            let offset = (address - number * STRETCH_BYTES) as u32;
+            Some(self.unpack(number, self.stretches.get(number)?.find(offset)?))
+        };
+        let number = address / STRETCH_BYTES;
+        find_from(number).or_else(|| find_from(number.checked_sub(1)?))
     }
 
     /// Returns every block, in no particular order.
     pub fn iter(&self) -> impl Iterator<Item = LiveBlock> {
-        let entries = self.by_start.iter().flatten();
-        entries.map(|(&start, facts)| facts.starting_at(start))
+        self.iter_unless_common(|_| false)
     }
 
-    /// Returns how many blocks there are.
-    pub fn count(&self) -> usize {
-        self.by_start.iter().map(HashMap::len).sum()
+    /// Does the same, but may leave out blocks that another process has too, where `is_needless`
+    /// says so of all the addresses that they can cover.
+    pub fn iter_unless_common(
+        &self,
+        is_needless: impl Fn(Range<u64>) -> bool,
+    ) -> impl Iterator<Item = LiveBlock> {
+        let wanted = self.stretches.iter().filter(move |listed| {
+            let start = listed.number * STRETCH_BYTES;
+            !listed.is_common || !is_needless(start..self.end_of_reach(start))
+        });
+        wanted.flat_map(|listed| self.contents(listed.number, listed.piece))
     }
 
-    fn starting_at(&self, start: u64) -> Option<LiveBlock> {
-        let facts = self.by_start[shard(start)].get(&start)?;
-        Some(facts.starting_at(start))
-    }
-
-    fn nearest_ordered(&self, address: u64) -> Option<LiveBlock> {
-        let start = self.ordered.range(..=address).next_back()?;
-        self.starting_at(*start)
-    }
-
-    fn nearest_by_probing(&self, address: u64) -> Option<LiveBlock> {
-        if self.by_start.iter().all(HashMap::is_empty) {
-            return None;
+    /// Forgets the stretches that the program has left, if enough new ones have come since last.
+    pub fn sweep_if_due(&mut self) {
+        if self.fillings < FEWEST_WORTH_SWEEPING.max(self.stretches_after_sweep) {
+            return;
         }
-        let mut start = address - address % ALIGNMENT;
-        for _ in 0..PROBED_BYTES / ALIGNMENT {
-            if let Some(block) = self.starting_at(start) {
-                return Some(block);
-            }
-            start = start.checked_sub(ALIGNMENT)?;
-        }
-        None
+        let mut kept = 0;
+        self.stretches.retain_own(|stretch| {
+            stretch.shrink();
+            kept += usize::from(stretch.count() > 0);
+            stretch.count() > 0
+        });
+        self.fillings = 0;
+        self.stretches_after_sweep = kept;
     }
-}
 
-impl FromIterator<LiveBlock> for Blocks {
-    fn from_iter<I: IntoIterator<Item = LiveBlock>>(list: I) -> Blocks {
+    /// Returns the same blocks, for a forked child.
+    pub fn share(&mut self) -> Blocks {
+        Blocks {
+            stretches: self.stretches.share(),
+            huge_sizes: self.huge_sizes.clone(),
+            ..Blocks::default()
+        }
+    }
+
+    /// Returns the blocks as a snapshot stores them.
+    pub fn save(&self, common: &mut CommonList<LiveBlock>) -> SavedPieces<LiveBlock> {
+        common.save(&self.stretches, |number, stretch| {
+            self.contents(number, stretch)
+        })
+    }
+
+    /// Rebuilds what [`Self::save`] gave.
+    pub fn restore(saved: SavedPieces<LiveBlock>, common: &[Option<CommonStretch>]) -> Blocks {
         let mut blocks = Blocks::default();
-        for block in list {
+        for position in saved.common {
+            if let Some(Some(common)) = common.get(position as usize) {
+                blocks.stretches.adopt(common.number, &common.stretch);
+                blocks.huge_sizes.extend(common.huge_sizes.iter().copied());
+            }
+        }
+        for block in saved.own {
             blocks.insert(block);
         }
         blocks
     }
-}
 
-/// Keeps the blocks of one 4 KiB stretch in neighbouring buckets. Programs allocate and free in
-/// address order, so the table is then read in order too.
-#[derive(Clone, Copy, Default)]
-struct NeighbourHasher(u64);
+    /// Returns an address beyond every block of the stretch that begins at `start`.
+    fn end_of_reach(&self, start: u64) -> u64 {
+        let huge = self.huge_sizes.range(start..=start + (STRETCH_BYTES - 1));
+        let ends = huge.map(|(start, &size)| start.saturating_add(size));
+        ends.fold(start.saturating_add(2 * STRETCH_BYTES), u64::max)
+    }
 
-impl Hasher for NeighbourHasher {
-    /// Every key is a `u64`, so this is here only because the trait requires it.
-    fn write(&mut self, bytes: &[u8]) {
-        for &byte in bytes {
-            self.write_u64(self.0 << 8 | u64::from(byte));
+    fn contents(&self, number: u64, stretch: &BlockStretch) -> impl Iterator<Item = LiveBlock> {
+        stretch.iter().map(move |block| self.unpack(number, block))
+    }
+
+    #[inline(always)]
+    fn unpack(&self, number: u64, block: PackedBlock) -> LiveBlock {
+        let start = number * STRETCH_BYTES + u64::from(block.offset);
+        let size = match block.size {
+            HUGE => self.huge_sizes.get(&start).copied().unwrap_or(HUGE.into()),
+            size => size.into(),
+        };
+        LiveBlock {
+            start,
+            size,
+            born: block.born,
+            site: block.site,
         }
     }
 
-    #[inline]
-    fn write_u64(&mut self, address: u64) {
-        /// Multiplying by this, the golden ratio in 64 bits, scatters nearby numbers.
-        const SCATTER: u64 = 0x9e37_79b9_7f4a_7c15;
-        /// The table takes its bucket from a hash's low bits, and a tag from these top seven.
-        const TAG_BITS: u64 = !(u64::MAX >> 7);
+    #[inline(always)]
+    fn unpack_removed(&mut self, number: u64, packed: PackedBlock) -> LiveBlock {
+        let block = self.unpack(number, packed);
+        if packed.size == HUGE {
+            self.huge_sizes.remove(&block.start);
+        }
+        block
+    }
+}
 
-        let first_bucket_of_stretch = (address >> 12).wrapping_mul(SCATTER) >> 24;
-        let place_in_stretch = (address >> 4) & 0xff;
-        let tag = address.wrapping_mul(SCATTER) & TAG_BITS;
-        self.0 = (first_bucket_of_stretch + place_in_stretch) | tag;
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use memprof_trace::Time;
+
+    /// A set of blocks, beside a plain map that says what it should hold.
+    #[derive(Default)]
+    struct Checked {
+        blocks: Blocks,
+        expected: BTreeMap<u64, LiveBlock>,
     }
 
-    fn finish(&self) -> u64 {
-        self.0
+    impl Checked {
+        fn step(&mut self, random: &mut fastrand::Rng, alignment: u64) {
+            let start = random.u64(..40 * STRETCH_BYTES) / alignment * alignment;
+            let size = random.u64(1..1 << 18) >> random.u32(..18) | 1;
+            let holder = self.expected.range(..=start).next_back();
+            let holder = holder
+                .map(|(_, &block)| block)
+                .filter(|block| start - block.start < block.size);
+            assert_eq!(self.blocks.find(start), holder);
+
+            let range = start..start + size;
+            if let Some(holder) = holder {
+                assert_eq!(
+                    self.blocks.remove(holder.start),
+                    self.expected.remove(&holder.start)
+                );
+                return;
+            }
+            let mut removed = self.blocks.remove_within(&range);
+            removed.sort_by_key(|block| block.start);
+            assert!(
+                removed
+                    .iter()
+                    .eq(self.expected.range(range).map(|(_, block)| block))
+            );
+            for block in removed {
+                self.expected.remove(&block.start);
+            }
+            let block = LiveBlock {
+                start,
+                size,
+                born: Time(random.u64(..)),
+                site: random.u32(..),
+            };
+            assert_eq!(
+                self.blocks.insert(block),
+                self.expected.insert(start, block)
+            );
+        }
+    }
+
+    #[test]
+    fn parents_and_children_each_keep_their_own_blocks_through_forks_and_snapshots() {
+        for alignment in [16, 1] {
+            let mut random = fastrand::Rng::with_seed(alignment);
+            let mut family = vec![Checked::default()];
+            for _ in 0..40 {
+                let chosen = random.usize(..family.len());
+                let parent = &mut family[chosen];
+                for _ in 0..random.u32(..1 << 10) >> random.u32(..10) {
+                    parent.step(&mut random, alignment);
+                }
+                let child = Checked {
+                    blocks: parent.blocks.share(),
+                    expected: parent.expected.clone(),
+                };
+                family.push(child);
+            }
+
+            let mut common = CommonList::default();
+            let saved = Vec::from_iter(family.iter().map(|member| member.blocks.save(&mut common)));
+            let common = Vec::from_iter(common.groups.into_iter().map(CommonStretch::new));
+            for (member, saved) in family.iter().zip(saved) {
+                let restored = Blocks::restore(saved, &common);
+                let held = BTreeMap::from_iter(restored.iter().map(|block| (block.start, block)));
+                assert_eq!(held, member.expected);
+            }
+        }
     }
 }

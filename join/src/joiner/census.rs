@@ -5,7 +5,7 @@
 //! bytes also count for the block that holds them.
 
 use super::catalog::Catalog;
-use super::claimed_mapping::{BorrowedUse, ClaimedMapping, Taking};
+use super::claimed_mapping::{BorrowedUse, ClaimedMapping, Taking, has_any_page};
 use super::process::ProcessState;
 use super::ranges::span;
 use super::state::Joiner;
@@ -50,18 +50,18 @@ impl Joiner {
                 && process.start <= census.began
                 && !mappings.is_empty()
             {
-                let skips_small_blocks = self.settings.skips_small_blocks;
+                let skips_small_blocks = process.skips_small_blocks(self.settings);
                 let mut claims = Claims::new(process, mappings, census.began, &borrowed);
                 claims.claim_all(&mut self.catalog, skips_small_blocks);
+                blocks += claims.blocks_visited;
                 claims.add_to(&mut joined);
-                blocks += process.space.heap.count() + process.space.pool_objects.count();
             }
         }
 
         if joined.processes.is_empty() {
             return;
         }
-        self.next_census = self.now.plus(blocks as u64 * REST_NS_FOR_EACH_BLOCK);
+        self.next_census = self.now.plus(blocks * REST_NS_FOR_EACH_BLOCK);
         let record = JoinedRecord::Census(Box::new(joined));
         self.catalog.output.push(record);
     }
@@ -75,6 +75,7 @@ struct Claims<'a> {
     mappings: Vec<ClaimedMapping<'a>>,
     origins: BTreeMap<OriginId, OriginPages>,
     modules: Vec<ModulePages>,
+    blocks_visited: u64,
 }
 
 impl<'a> Claims<'a> {
@@ -93,18 +94,22 @@ impl<'a> Claims<'a> {
             mappings: mappings.collect(),
             origins: BTreeMap::new(),
             modules: Vec::new(),
+            blocks_visited: 0,
         }
     }
 
     fn claim_all(&mut self, catalog: &mut Catalog, skips_small_blocks: bool) {
         let space = &self.process.space;
-        for object in space.pool_objects.iter() {
+        // The pages that processes have in common are counted in only one of them.
+        let censuses = Vec::from_iter(self.mappings.iter().map(|mapping| mapping.census));
+        let has_no_pages = |range| !has_any_page(&censuses, range);
+        for object in space.pool_objects.iter_unless_common(has_no_pages) {
             self.claim_block(span(object.start, object.size), object, Taking::Shared);
         }
         for (range, &overlay) in space.overlays.iter() {
             self.claim_overlay(range, overlay, catalog);
         }
-        for block in space.heap.iter() {
+        for block in space.heap.iter_unless_common(has_no_pages) {
             self.claim_block(span(block.start, block.size), block, Taking::Whole);
         }
         self.claim_modules();
@@ -158,6 +163,7 @@ impl<'a> Claims<'a> {
 
     /// Returns the bytes that the block has got.
     fn claim_block(&mut self, range: Range<u64>, block: LiveBlock, taking: Taking) -> u64 {
+        self.blocks_visited += 1;
         match self.process.ledger.instance(block) {
             Some(instance) if block.born <= self.began => {
                 // One that has no pages is known to have none.

@@ -128,3 +128,23 @@ fn stretch_of(census: &MappingCensus, position: usize) -> Range<u64> {
     };
     boundary(position as u64)..boundary(position as u64 + 1)
 }
+
+/// Tells whether a census has found any page in `range`. The mappings are in order of address.
+pub fn has_any_page(mappings: &[&MappingCensus], range: Range<u64>) -> bool {
+    let first = mappings.partition_point(|mapping| mapping.range.end <= range.start);
+    let from_first = mappings[first..].iter();
+    from_first
+        .take_while(|mapping| mapping.range.start < range.end)
+        .any(|mapping| {
+            let probe_at = |address: u64| {
+                let offset = address.saturating_sub(mapping.range.start);
+                (offset / mapping.probe_bytes.max(1)) as usize
+            };
+            let up_to_end = mapping
+                .probes
+                .iter()
+                .take(probe_at(range.end - 1).saturating_add(1));
+            let mut probes = up_to_end.skip(probe_at(range.start));
+            probes.any(|&probe| Probe(probe) != Probe::ABSENT)
+        })
+}

@@ -16,6 +16,8 @@ pub enum Ending {
     Replaced,
     /// It no longer exists.
     Gone,
+    /// It no longer exists, and the log has lost events, among which its exit may be.
+    GoneUnlogged,
     /// The join itself is stopping, and the process may live on.
     Unknown,
 }

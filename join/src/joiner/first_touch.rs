@@ -91,7 +91,8 @@ impl Attribution<'_> {
                 return;
             }
             self.process
-                .discard_stale_page_nodes(pages.clone(), self.now);
+                .unconfirmed
+                .replace_pages(pages.clone(), self.now);
         }
 
         // A huge page can reach into the block's neighbours, which must not seem to have inherited

@@ -42,6 +42,13 @@ impl Joiner {
             }
             KernelRecord::ThreadName { pid, tid, name } => self.name_thread(pid, tid, name),
             KernelRecord::Affinity(task, cpus) => self.set_affinity(task, cpus),
+            KernelRecord::ThreadGone(pid, tid) => {
+                if self.by_pid.contains_key(&pid) {
+                    let now = self.now;
+                    let (process, catalog) = self.process_or_new(pid);
+                    process.end_thread(tid, now, catalog);
+                }
+            }
             KernelRecord::Gone(pid) => self.end_process(pid, Ending::Gone),
             KernelRecord::Mapping {
                 pid,
@@ -102,7 +109,7 @@ impl Joiner {
         let now = self.now;
         let (process, catalog) = self.process_or_new(pid);
         // The same goes for the tid.
-        process.threads.remove(&tid);
+        process.threads.forget(tid);
         process.thread(tid, now, catalog);
     }
 
@@ -141,8 +148,7 @@ impl Joiner {
         if process.program.command.is_empty() && tid.0 == pid.0 {
             process.program.command.push(name.clone());
         }
-        let thread = process.thread(tid, now, catalog);
-        catalog.output.push(JoinedRecord::ThreadName(thread, name));
+        process.name_thread(tid, name, now, catalog);
     }
 
     fn set_affinity(&mut self, task: Task, cpus: Vec<CpuId>) {

@@ -10,13 +10,9 @@ use super::state::{AnnouncedFork, Joiner};
 use super::stream::StreamAuthor;
 use super::stream_writer::StreamWriter;
 use crate::clock::ClockLine;
-use memprof_trace::log::StreamTurn;
 use memprof_trace::log::event::{FOREIGN_PID, LogEvent, RareEvent};
+use memprof_trace::log::{LogSlice, SliceEvent};
 use memprof_trace::{Pid, Time};
-
-/// A turn is a run of one stream's events with no other stream's between them. One of this few
-/// events would gain nothing from the tight loop in `add_heap_events`.
-const SHORT_TURN: usize = 2;
 
 impl Joiner {
     /// Takes in one event of the log's stream `stream`.
@@ -32,33 +28,51 @@ impl Joiner {
         }
     }
 
-    /// Takes in all the events that one stream has before any other stream's next.
-    pub(crate) fn add_turn(&mut self, stream: u32, turn: &mut StreamTurn, clock: ClockLine) {
-        let mut taken = 0;
-        while let Some((ticks, event)) = turn.next() {
-            self.add_log_event(stream, clock.time(ticks), event);
-            taken += 1;
-            if taken > SHORT_TURN {
-                self.add_heap_events(stream, turn, clock);
+    /// Takes in some consecutive events of `slice`.
+    pub(crate) fn add_log_events(
+        &mut self,
+        slice: &LogSlice,
+        mut events: &[SliceEvent],
+        clock: ClockLine,
+    ) {
+        while let [first, rest @ ..] = events {
+            let taken = self.add_heap_events(events, clock);
+            if taken > 0 {
+                events = &events[taken..];
+            } else {
+                self.add_log_event(first.stream, clock.time(first.ticks), slice.decode(first));
+                events = rest;
             }
         }
     }
 
-    /// This is the join's inner loop. It takes allocations and frees up to the interval's end, and
-    /// looks up their writer only once.
-    fn add_heap_events(&mut self, stream: u32, turn: &mut StreamTurn, clock: ClockLine) {
-        let limit = clock.ticks(Time(self.interval.end.0.saturating_sub(1)));
+    /// This is the join's inner loop. It takes allocations and frees for as long as they are of one
+    /// stream and nothing else is due, and returns how many there were.
+    #[inline(always)]
+    fn add_heap_events(&mut self, events: &[SliceEvent], clock: ClockLine) -> usize {
+        let stream = events[0].stream;
+        let deadline = self.deadline;
+        if events[0].common().is_none() {
+            return 0;
+        }
         let Some(mut writer) = self.writer(stream) else {
-            return;
+            return 0;
         };
-        // A local copy of the turn stays in registers.
-        let mut rest = *turn;
-        while let Some((ticks, event)) = rest.next_common(limit) {
-            writer.now = writer.now.max(clock.time(ticks));
-            writer.heap_event(event);
+
+        let mut taken = 0;
+        for event in events {
+            let time = clock.time(event.ticks);
+            match event.common() {
+                Some(common) if event.stream == stream && time < deadline => {
+                    writer.now = writer.now.max(time);
+                    writer.heap_event(common);
+                }
+                _ => break,
+            }
+            taken += 1;
         }
         self.now = writer.now;
-        *turn = rest;
+        taken
     }
 
     /// Returns `None` if the stream's process has ended, or has not been announced.
@@ -97,6 +111,9 @@ impl Joiner {
             RareEvent::Forking { child } => self.announce_fork(stream, child),
             RareEvent::Forked { pid, parent } => self.start_child(stream, pid, parent),
             other => {
+                if let RareEvent::MinSizeRaised(min_size) = other {
+                    self.report_raised_min_size(min_size);
+                }
                 if let RareEvent::ThreadStart { thread_pointer, .. } = other
                     && let Some(stream) = self.streams.get(&stream)
                 {
@@ -104,9 +121,23 @@ impl Joiner {
                 }
                 if let Some(mut writer) = self.writer(stream) {
                     writer.rare_event(other);
+                    if other == RareEvent::ThreadEnd
+                        && writer.process.ledger.has_many_sites_to_give_up()
+                    {
+                        self.give_up_sites();
+                    }
                 }
             }
         }
+    }
+
+    fn report_raised_min_size(&mut self, min_size: u64) {
+        let text = format!(
+            "the program allocated faster than the recorder could follow, so blocks under \
+             {min_size} bytes were dropped part-way, and count as freed then; \
+             record with --min-size {min_size}"
+        );
+        self.catalog.report_loss(self.now, text);
     }
 
     /// `command` has a NUL after each argument.
@@ -126,7 +157,7 @@ impl Joiner {
         };
         let fork = AnnouncedFork {
             time: parent.now,
-            inheritance: parent.process.copy_for_child(),
+            inheritance: parent.process.inheritance(),
         };
         self.forks.insert(child_image, fork);
     }
@@ -140,7 +171,7 @@ impl Joiner {
             Some(fork) => Some(fork.inheritance),
             None => self
                 .process_with_image(parent_image)
-                .map(ProcessState::copy_for_child),
+                .map(ProcessState::inheritance),
         };
         if let Some(child) = self.begin_image(stream, pid)
             && let Some(inheritance) = inheritance

@@ -51,6 +51,7 @@ impl StreamWriter<'_> {
                 } else {
                     OriginKind::Pool
                 };
+                self.process.space.has_small_parts |= pages == 0;
                 self.add_overlay(range, kind, new.slot, new.label);
             }
             // The allocator mapped this to hand it out as blocks, so it counts as no allocation.

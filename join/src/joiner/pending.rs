@@ -1,23 +1,16 @@
-//! Holds back the samples and faults whose meaning depends on what their process does next.
+//! Holds back the samples and faults that fell in the allocator's memory.
 //!
-//! There are two kinds:
-//!
-//! - A **pending access** fell in the allocator's memory. If it was made inside `calloc` or
-//!   `realloc`, it belongs to the block that the call is about to return. So it waits for its
-//!   thread's next allocation.
-//! - An **unconfirmed sample** has a page node that the recorder looked up a little after the
-//!   access. If the page was given back in between, the answer was about another page. So it waits
-//!   until the join's time has passed that of the answer.
+//! If such a *pending access* was made inside `calloc` or `realloc`, it belongs to the block that
+//! the call is about to return. So it waits for its thread's next allocation.
 
 use super::catalog::Catalog;
 use super::process::ProcessState;
 use super::ranges::span;
 use memprof_trace::joined::{
-    FaultSite, JoinedInstance, JoinedRecord, JoinedSample, ObjectKey, PlacingFault, SampleSubject,
+    FaultSite, JoinedInstance, JoinedSample, ObjectKey, PlacingFault, SampleSubject,
 };
 use memprof_trace::snapshot::{LiveBlock, PendingAccess};
 use memprof_trace::{Address, ThreadId, Time};
-use std::ops::Range;
 
 /// This is longer than any calloc or realloc takes.
 const BLOCK_WAIT_NS: u64 = 5_000_000_000;
@@ -27,56 +20,17 @@ const MAX_PENDING: usize = 1 << 20;
 /// probably the allocator's search for a block, and not a use of the block's contents.
 const FREE_BLOCK_LINK_BYTES: u64 = 32;
 
-/// Tells whether the node of the sample's page was looked up later than `time`.
-fn was_answered_after(sample: &JoinedSample, time: Time) -> bool {
-    match sample.subject {
-        SampleSubject::Data { data, .. } => {
-            data.page_node.is_some_and(|page| page.answered_at > time)
-        }
-        _ => false,
-    }
-}
-
 fn is_overdue(access: &PendingAccess, now: Time) -> bool {
     now.since(access.time()) > BLOCK_WAIT_NS
 }
 
 impl ProcessState {
-    /// Makes a record of a sample whose object is settled, once its page's node is too.
-    pub fn pass_on(&mut self, sample: JoinedSample, catalog: &mut Catalog) {
-        if was_answered_after(&sample, sample.time) {
-            self.unconfirmed_samples.push(sample);
-        } else {
-            catalog.output.push(JoinedRecord::Sample(sample));
-        }
-    }
-
-    /// Drops every answer about these pages that was given after `now`, when they were replaced.
-    pub fn discard_stale_page_nodes(&mut self, pages: Range<u64>, now: Time) {
-        for sample in &mut self.unconfirmed_samples {
-            if was_answered_after(sample, now)
-                && let SampleSubject::Data { data, .. } = &mut sample.subject
-                && pages.contains(&self.space.page_size.page_of(data.address))
-            {
-                data.page_node = None;
-            }
-        }
-    }
-
-    /// Makes records of the samples whose page's node was looked up by `now`.
-    pub fn release_confirmed_samples(&mut self, now: Time, catalog: &mut Catalog) {
-        let confirmed = self
-            .unconfirmed_samples
-            .extract_if(.., |sample| !was_answered_after(sample, now));
-        catalog.output.extend(confirmed.map(JoinedRecord::Sample));
-    }
-
     /// Holds an access until its thread next allocates.
     pub fn hold_for_next_block(&mut self, access: PendingAccess, catalog: &mut Catalog) {
         let waiting = self.pending_accesses.entry(access.thread()).or_default();
         waiting.push_back(access);
         if waiting.len() > MAX_PENDING {
-            self.settle_pending(access.thread(), None, catalog);
+            self.settle_pending(access.thread(), None, access.time(), catalog);
         }
     }
 
@@ -86,6 +40,7 @@ impl ProcessState {
         &mut self,
         thread: ThreadId,
         block: Option<LiveBlock>,
+        now: Time,
         catalog: &mut Catalog,
     ) {
         let Some(waiting) = self.pending_accesses.remove(&thread) else {
@@ -93,7 +48,7 @@ impl ProcessState {
         };
         let block = block.and_then(|block| self.ledger.instance(block));
         for access in waiting {
-            self.settle(access, block, catalog);
+            self.settle(access, block, now, catalog);
         }
     }
 
@@ -107,9 +62,9 @@ impl ProcessState {
             }
         }
         for thread in overdue_threads {
-            self.settle_pending(thread, None, catalog);
+            self.settle_pending(thread, None, now, catalog);
         }
-        self.release_confirmed_samples(now, catalog);
+        self.unconfirmed.release(now, &mut catalog.output);
     }
 
     /// Settles only those accesses that have themselves waited too long. A live view then gets them
@@ -121,7 +76,7 @@ impl ProcessState {
             overdue.extend(waiting.drain(..count));
         }
         for access in overdue {
-            self.settle(access, None, catalog);
+            self.settle(access, None, now, catalog);
         }
     }
 
@@ -130,6 +85,7 @@ impl ProcessState {
         &mut self,
         access: PendingAccess,
         block: Option<JoinedInstance>,
+        now: Time,
         catalog: &mut Catalog,
     ) {
         match access {
@@ -137,7 +93,7 @@ impl ProcessState {
                 if let Some(block) = block {
                     give_sample_to_block(&mut sample, block);
                 }
-                self.pass_on(sample, catalog);
+                self.unconfirmed.pass_on(sample, now, &mut catalog.output);
             }
             PendingAccess::Fault {
                 address, mut site, ..

@@ -8,8 +8,11 @@ use super::catalog::Catalog;
 use super::ledger::Ledger;
 use super::races::UnmatchedEvents;
 use super::ranges::span;
+use super::settings::JoinSettings;
 use super::space::AddressSpace;
-use memprof_trace::joined::{FaultCount, FaultSite, Interval, JoinedSample, Usage};
+use super::threads::Threads;
+use super::unconfirmed::UnconfirmedSamples;
+use memprof_trace::joined::{FaultCount, FaultSite, Interval, Usage};
 use memprof_trace::machine::PageSize;
 use memprof_trace::sample::{Barrier, LoadedModule};
 use memprof_trace::snapshot::{LiveBlock, PendingAccess, RangeEntry};
@@ -30,6 +33,8 @@ pub struct ProgramIdentity {
     pub executable: Option<ModuleId>,
     /// Its malloc is not the library's, so its blocks cannot be seen.
     pub has_own_allocator: bool,
+    /// It has stopped logging blocks below this size, or this is 0.
+    pub raised_min_size: u64,
 }
 
 /// What a forked child starts with.
@@ -58,15 +63,15 @@ pub struct ProcessState {
     pub barrier: Option<Barrier>,
     pub space: AddressSpace,
     pub ledger: Ledger,
-    pub threads: FxHashMap<Tid, ThreadId>,
+    pub threads: Threads,
     /// Frees of blocks whose allocation has not been read.
     pub unmatched_frees: UnmatchedEvents,
     /// Allocations on top of blocks whose free has not been read.
     pub unmatched_allocations: UnmatchedEvents,
     /// Each thread's accesses that wait for its next allocation, oldest first. See `pending.rs`.
     pub pending_accesses: FxHashMap<ThreadId, VecDeque<PendingAccess>>,
-    /// Samples whose page's node was looked up later than the join's time. See `pending.rs`.
-    pub unconfirmed_samples: Vec<JoinedSample>,
+    /// Samples whose page's node was looked up later than the join's time.
+    pub unconfirmed: UnconfirmedSamples,
     /// The program's faults since the last report.
     pub faults: FxHashMap<FaultSite, u64>,
     /// The library's own faults since the last report.
@@ -83,6 +88,7 @@ impl ProcessState {
                 page_size,
                 ..AddressSpace::default()
             },
+            unconfirmed: UnconfirmedSamples::new(Vec::new(), page_size),
             ..ProcessState::default()
         }
     }
@@ -92,11 +98,16 @@ impl ProcessState {
         self.image.is_some() && !self.program.has_own_allocator
     }
 
-    /// Copies what a child that is forked now would start with.
-    pub fn copy_for_child(&self) -> Inheritance {
+    /// Tells whether it leaves some blocks out of its log for being small.
+    pub fn skips_small_blocks(&self, settings: JoinSettings) -> bool {
+        settings.skips_small_blocks || self.program.raised_min_size > 0
+    }
+
+    /// Returns what a child that is forked now would start with.
+    pub fn inheritance(&mut self) -> Inheritance {
         Inheritance {
             program: self.program.clone(),
-            space: self.space.clone(),
+            space: self.space.share(),
             ledger: self.ledger.for_child(),
         }
     }
@@ -110,8 +121,47 @@ impl ProcessState {
 
     /// Returns the id of the thread that has this tid now, which is new if there is none.
     pub fn thread(&mut self, tid: Tid, now: Time, catalog: &mut Catalog) -> ThreadId {
-        let entry = self.threads.entry(tid);
-        *entry.or_insert_with(|| catalog.new_thread(self.id, tid, now))
+        self.threads.id(self.id, tid, now, catalog)
+    }
+
+    /// Gives a thread a name.
+    pub fn name_thread(&mut self, tid: Tid, name: String, now: Time, catalog: &mut Catalog) {
+        self.thread(tid, now, catalog);
+        self.threads.name(tid, name, catalog);
+    }
+
+    /// Notes that a thread has ended, or is about to.
+    pub fn end_thread(&mut self, tid: Tid, now: Time, catalog: &mut Catalog) {
+        if let Some(ended) = self.threads.end(self.id, tid, now, catalog) {
+            self.ledger.end_thread(ended.thread, ended.heir);
+        }
+    }
+
+    /// Gives up what is no longer needed. It is called once a second.
+    pub fn tidy(&mut self, now: Time, catalog: &mut Catalog) {
+        self.release_held(now, catalog);
+        while let Some(tid) = self.threads.take_long_gone(now) {
+            // It may have allocated in its last moments.
+            self.end_thread(tid, now, catalog);
+            self.threads.forget(tid);
+        }
+        self.space.heap.sweep_if_due();
+        self.space.pool_objects.sweep_if_due();
+    }
+
+    /// Ends the blocks below `min_size`, whose frees will not be logged from now on.
+    pub fn raise_min_size(&mut self, min_size: u64, now: Time) {
+        if min_size <= self.program.raised_min_size {
+            return;
+        }
+        self.program.raised_min_size = min_size;
+        for block in std::mem::take(&mut self.space.heap).iter() {
+            if block.size < min_size {
+                self.ledger.free(block, now);
+            } else {
+                self.space.heap.insert(block);
+            }
+        }
     }
 
     /// Adds an executable or a library. The first that a process loads is its executable.
@@ -136,7 +186,7 @@ impl ProcessState {
         }
         self.ledger.allocate(block);
         if !self.pending_accesses.is_empty() {
-            self.settle_pending(thread, Some(block), catalog);
+            self.settle_pending(thread, Some(block), now, catalog);
         }
         // Another thread's free of this very block carried an earlier time.
         if self.unmatched_frees.take(block.start, stream, now) {
@@ -156,22 +206,30 @@ impl ProcessState {
             return None;
         };
         self.ledger.free(block, now);
-        if block.size >= self.space.page_size.bytes() {
-            self.free_large(block, now);
+        if block.size >= self.space.page_size.bytes() || self.space.has_small_parts {
+            self.free_contents(block, now);
         }
         Some(block)
     }
 
-    /// A large block may hold a thread's stack or a named range, and may go back to the kernel.
+    /// A block may hold other objects, and a large one may go back to the kernel.
     #[inline(never)]
-    fn free_large(&mut self, block: LiveBlock, now: Time) {
+    fn free_contents(&mut self, block: LiveBlock, now: Time) {
         let range = span(block.start, block.size);
-        self.remove_overlays(range.clone());
+        self.remove_inner_objects(range.clone(), now);
         let offset_in_page = block.start % self.space.page_size.bytes();
         // Freeing a block that has a mapping of its own unmaps it, which glibc does unseen.
         if block.size >= OWN_MAPPING_BYTES && offset_in_page == OWN_MAPPING_OFFSET {
             self.lose_pages(&range, now);
         }
+    }
+
+    /// Ends all the objects that lie inside some memory that is going.
+    pub fn remove_inner_objects(&mut self, range: Range<u64>, now: Time) {
+        for object in self.space.pool_objects.remove_within(&range) {
+            self.ledger.free(object, now);
+        }
+        self.remove_overlays(range);
     }
 
     /// Ends the named ranges, thread stacks and thread-local variables in a range.
@@ -184,7 +242,7 @@ impl ProcessState {
 
     /// Unmaps a range, and returns the parts of the program's mappings that were there.
     pub fn unmap(&mut self, range: Range<u64>, now: Time) -> Vec<RangeEntry<LiveBlock>> {
-        self.remove_overlays(range.clone());
+        self.remove_inner_objects(range.clone(), now);
         self.lose_pages(&range, now);
         self.space.kernel_mappings.remove(range.clone());
         self.space.shared_views.remove(range.clone());
@@ -205,7 +263,7 @@ impl ProcessState {
     fn lose_pages(&mut self, range: &Range<u64>, now: Time) {
         let pages = self.space.page_size.pages_of(range);
         self.space.placing_faults.remove(pages.clone());
-        self.discard_stale_page_nodes(pages, now);
+        self.unconfirmed.replace_pages(pages, now);
     }
 
     /// Counts one page fault.

@@ -46,6 +46,18 @@ impl<V: Copy + Eq> Ranges<V> {
         removed
     }
 
+    /// Clears `range`.
+    pub fn clear(&mut self, range: Range<u64>) {
+        if !range.is_empty() {
+            self.0.remove(range);
+        }
+    }
+
+    /// Tells whether no position has a value.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Returns the value that holds at `position`.
     pub fn get(&self, position: u64) -> Option<V> {
         self.0.get(&position).copied()

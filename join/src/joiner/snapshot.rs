@@ -6,19 +6,25 @@
 //! A stream is a part of the library's log that one thread at a time writes. An image is one
 //! process between two execs, under the number that the library gave it.
 
+use super::blocks::{Blocks, CommonStretch};
 use super::catalog::Catalog;
 use super::ledger::Ledger;
+use super::pieces::{CommonList, SavedPieces};
+use super::placed_pages::{CommonPages, PlacedPages};
 use super::process::{Inheritance, ProcessState, ProgramIdentity};
 use super::races::UnmatchedEvents;
 use super::ranges::Ranges;
 use super::space::AddressSpace;
 use super::state::{AnnouncedFork, Joiner};
 use super::stream::{DefinedStack, StreamAuthor, StreamState};
-use memprof_trace::joined::{FaultCount, JoinedRecord};
+use super::threads::{SavedThreads, Threads};
+use super::unconfirmed::UnconfirmedSamples;
+use memprof_trace::joined::{FaultCount, JoinedRecord, PlacingFault};
 use memprof_trace::machine::PageSize;
 use memprof_trace::sample::{Note, Setup};
 use memprof_trace::snapshot::{
-    HeapSnapshot, LiveState, MemorySnapshot, PendingFork, ProcessSnapshot, StreamSnapshot,
+    CommonGroups, HeapSnapshot, LiveBlock, LiveState, MemorySnapshot, PendingFork, ProcessSnapshot,
+    RangeEntry, StreamSnapshot,
 };
 use memprof_trace::{Pid, Time};
 
@@ -45,13 +51,28 @@ impl JoinHistory {
     }
 }
 
+/// What processes have in common, while a snapshot is made.
+#[derive(Default)]
+struct SavedCommon {
+    blocks: CommonList<LiveBlock>,
+    placing_faults: CommonList<RangeEntry<PlacingFault>>,
+}
+
+/// What every process is rebuilt with.
+struct RestoredCommon {
+    blocks: Vec<Option<CommonStretch>>,
+    placing_faults: Vec<Option<CommonPages>>,
+    page_size: PageSize,
+}
+
 impl Joiner {
     /// Describes everything that is alive. The joiner's output must have been taken.
     pub(crate) fn live_state(&self) -> LiveState {
+        let mut common = SavedCommon::default();
         let mut processes = Vec::new();
         for &pid in self.by_pid.keys() {
             if let Some(process) = self.process_with_pid(pid) {
-                processes.push(save_process(pid, process));
+                processes.push(save_process(pid, process, &mut common));
             }
         }
         let mut forks = Vec::new();
@@ -60,7 +81,12 @@ impl Joiner {
             forks.push(PendingFork {
                 child_image,
                 time: fork.time,
-                memory: save_memory(&inherited.program, &inherited.space, &inherited.ledger),
+                memory: save_memory(
+                    &inherited.program,
+                    &inherited.space,
+                    &inherited.ledger,
+                    &mut common,
+                ),
             });
         }
         let streams = self.streams.iter();
@@ -70,6 +96,10 @@ impl Joiner {
             processes,
             forks,
             segments: self.catalog.segments.save(),
+            common: CommonGroups {
+                blocks: common.blocks.groups,
+                placing_faults: common.placing_faults.groups,
+            },
             streams: streams.map(|(&id, state)| save_stream(id, state)).collect(),
         }
     }
@@ -86,6 +116,16 @@ impl Joiner {
         }
         self.now = live.now;
         self.interval = live.interval;
+        self.set_deadline();
+        let CommonGroups {
+            blocks,
+            placing_faults,
+        } = live.common;
+        let common = RestoredCommon {
+            blocks: blocks.into_iter().map(CommonStretch::new).collect(),
+            placing_faults: placing_faults.into_iter().map(CommonPages::new).collect(),
+            page_size: self.page_size,
+        };
 
         self.processes.resize_with(history.process_count, || None);
         for process in live.processes {
@@ -97,13 +137,13 @@ impl Joiner {
             if let Some(image) = process.image {
                 self.by_image.insert(image, process.id);
             }
-            *place = Some(Box::new(restore_process(process, self.page_size)));
+            *place = Some(Box::new(restore_process(process, &common)));
         }
         for fork in live.forks {
             let announced = AnnouncedFork {
                 time: fork.time,
                 // A child counts none of its parent's blocks, so its heap has no peak yet.
-                inheritance: restore_memory(fork.memory, HeapSnapshot::default(), self.page_size),
+                inheritance: restore_memory(fork.memory, HeapSnapshot::default(), &common),
             };
             self.forks.insert(fork.child_image, announced);
         }
@@ -154,8 +194,8 @@ fn save_stream(id: u32, stream: &StreamState) -> StreamSnapshot {
     }
 }
 
-fn save_process(pid: Pid, process: &ProcessState) -> ProcessSnapshot {
-    let threads = process.threads.iter();
+fn save_process(pid: Pid, process: &ProcessState, common: &mut SavedCommon) -> ProcessSnapshot {
+    let threads = process.threads.save();
     let faults = process.faults.iter();
     let pending_accesses = process.pending_accesses.values().flatten();
     ProcessSnapshot {
@@ -166,13 +206,15 @@ fn save_process(pid: Pid, process: &ProcessState) -> ProcessSnapshot {
         began_with_exec: process.began_with_exec,
         tried_exec: process.tried_exec,
         barrier: process.barrier,
-        threads: threads.map(|(&tid, &thread)| (tid, thread)).collect(),
-        memory: save_memory(&process.program, &process.space, &process.ledger),
+        threads: threads.ids,
+        thread_names: threads.names,
+        ended_threads: threads.ended,
+        memory: save_memory(&process.program, &process.space, &process.ledger, common),
         heap: process.ledger.heap_snapshot(),
         unmatched_frees: process.unmatched_frees.0.clone().into(),
         unmatched_allocations: process.unmatched_allocations.0.clone().into(),
         pending_accesses: pending_accesses.copied().collect(),
-        unconfirmed_samples: process.unconfirmed_samples.clone(),
+        unconfirmed_samples: process.unconfirmed.save(),
         faults: faults
             .map(|(&site, &count)| FaultCount { site, count })
             .collect(),
@@ -180,7 +222,7 @@ fn save_process(pid: Pid, process: &ProcessState) -> ProcessSnapshot {
     }
 }
 
-fn restore_process(saved: ProcessSnapshot, page_size: PageSize) -> ProcessState {
+fn restore_process(saved: ProcessSnapshot, common: &RestoredCommon) -> ProcessState {
     let mut process = ProcessState {
         id: saved.id,
         image: saved.image,
@@ -188,14 +230,18 @@ fn restore_process(saved: ProcessSnapshot, page_size: PageSize) -> ProcessState 
         began_with_exec: saved.began_with_exec,
         tried_exec: saved.tried_exec,
         barrier: saved.barrier,
-        threads: saved.threads.into_iter().collect(),
+        threads: Threads::restore(SavedThreads {
+            ids: saved.threads,
+            names: saved.thread_names,
+            ended: saved.ended_threads,
+        }),
         unmatched_frees: UnmatchedEvents(saved.unmatched_frees.into()),
         unmatched_allocations: UnmatchedEvents(saved.unmatched_allocations.into()),
-        unconfirmed_samples: saved.unconfirmed_samples,
+        unconfirmed: UnconfirmedSamples::new(saved.unconfirmed_samples, common.page_size),
         profiler_faults: saved.profiler_faults,
         ..ProcessState::default()
     };
-    process.inherit(restore_memory(saved.memory, saved.heap, page_size));
+    process.inherit(restore_memory(saved.memory, saved.heap, common));
     for access in saved.pending_accesses {
         let waiting = process.pending_accesses.entry(access.thread()).or_default();
         waiting.push_back(access);
@@ -206,41 +252,73 @@ fn restore_process(saved: ProcessSnapshot, page_size: PageSize) -> ProcessState 
     process
 }
 
-fn save_memory(program: &ProgramIdentity, space: &AddressSpace, ledger: &Ledger) -> MemorySnapshot {
+fn save_memory(
+    program: &ProgramIdentity,
+    space: &AddressSpace,
+    ledger: &Ledger,
+    common: &mut SavedCommon,
+) -> MemorySnapshot {
+    let heap = space.heap.save(&mut common.blocks);
+    let pool_objects = space.pool_objects.save(&mut common.blocks);
+    let placing_faults = space.placing_faults.save(&mut common.placing_faults);
     MemorySnapshot {
         command: program.command.clone(),
         executable: program.executable,
         has_own_allocator: program.has_own_allocator,
+        raised_min_size: program.raised_min_size,
         sites: ledger.site_snapshots(),
-        heap_blocks: space.heap.iter().collect(),
-        pool_objects: space.pool_objects.iter().collect(),
+        inherited_sites: ledger.inherited_sites(),
+        heap_blocks: heap.own,
+        common_heap_blocks: heap.common,
+        pool_objects: pool_objects.own,
+        common_pool_objects: pool_objects.common,
         overlays: space.overlays.entries(),
         mappings: space.mappings.entries(),
         modules: space.modules.entries(),
         kernel_mappings: space.kernel_mappings.entries(),
-        placing_faults: space.placing_faults.entries(),
+        placing_faults: placing_faults.own,
+        common_placing_faults: placing_faults.common,
         shared_views: space.shared_views.entries(),
     }
 }
 
-fn restore_memory(saved: MemorySnapshot, heap: HeapSnapshot, page_size: PageSize) -> Inheritance {
+fn restore_memory(
+    saved: MemorySnapshot,
+    heap: HeapSnapshot,
+    common: &RestoredCommon,
+) -> Inheritance {
+    let heap_blocks = SavedPieces {
+        own: saved.heap_blocks,
+        common: saved.common_heap_blocks,
+    };
+    let pool_objects = SavedPieces {
+        own: saved.pool_objects,
+        common: saved.common_pool_objects,
+    };
+    let placing_faults = SavedPieces {
+        own: saved.placing_faults,
+        common: saved.common_placing_faults,
+    };
     Inheritance {
         program: ProgramIdentity {
             command: saved.command,
             executable: saved.executable,
             has_own_allocator: saved.has_own_allocator,
+            raised_min_size: saved.raised_min_size,
         },
         space: AddressSpace {
-            pool_objects: saved.pool_objects.into_iter().collect(),
+            pool_objects: Blocks::restore(pool_objects, &common.blocks),
             overlays: Ranges::from_entries(saved.overlays),
-            heap: saved.heap_blocks.into_iter().collect(),
+            heap: Blocks::restore(heap_blocks, &common.blocks),
             modules: Ranges::from_entries(saved.modules),
             shared_views: Ranges::from_entries(saved.shared_views),
             mappings: Ranges::from_entries(saved.mappings),
             kernel_mappings: Ranges::from_entries(saved.kernel_mappings),
-            placing_faults: Ranges::from_entries(saved.placing_faults),
-            page_size,
+            placing_faults: PlacedPages::restore(placing_faults, &common.placing_faults),
+            // A snapshot does not say, and the worst of a wrong yes is a slower join.
+            has_small_parts: true,
+            page_size: common.page_size,
         },
-        ledger: Ledger::restore(saved.sites, heap),
+        ledger: Ledger::restore(saved.inherited_sites, saved.sites, heap),
     }
 }

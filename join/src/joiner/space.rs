@@ -6,6 +6,7 @@
 use super::blocks::Blocks;
 use super::catalog::Catalog;
 use super::ledger::Ledger;
+use super::placed_pages::PlacedPages;
 use super::ranges::Ranges;
 use super::segments::Segments;
 use memprof_trace::joined::{JoinedInstance, ObjectKey, OriginKind, PlacingFault};
@@ -16,7 +17,7 @@ use memprof_trace::{Address, ModuleId, OriginId, Time};
 use std::ops::Range;
 
 /// What one process has where. The layers are listed from the innermost.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct AddressSpace {
     pub pool_objects: Blocks,
     /// Named ranges, thread stacks and thread-local variables.
@@ -30,7 +31,9 @@ pub struct AddressSpace {
     /// The mappings of which only the kernel has spoken.
     pub kernel_mappings: Ranges<KernelMapping>,
     /// The fault that placed each page, by page number.
-    pub placing_faults: Ranges<PlacingFault>,
+    pub placing_faults: PlacedPages,
+    /// A pool's object or a named range may lie in a block that is smaller than a page.
+    pub has_small_parts: bool,
     pub page_size: PageSize,
 }
 
@@ -64,6 +67,22 @@ fn unowned(origin: OriginId, start: u64, size: u64) -> JoinedInstance {
 }
 
 impl AddressSpace {
+    /// Returns what a child that is forked now starts with. The layers that can be large are shared.
+    pub fn share(&mut self) -> AddressSpace {
+        AddressSpace {
+            pool_objects: self.pool_objects.share(),
+            overlays: self.overlays.clone(),
+            heap: self.heap.share(),
+            modules: self.modules.clone(),
+            shared_views: self.shared_views.clone(),
+            mappings: self.mappings.clone(),
+            kernel_mappings: self.kernel_mappings.clone(),
+            placing_faults: self.placing_faults.share(),
+            has_small_parts: self.has_small_parts,
+            page_size: self.page_size,
+        }
+    }
+
     /// Adds an executable or a library, and returns its id.
     pub fn load_module(&mut self, loaded: LoadedModule, catalog: &mut Catalog) -> ModuleId {
         let is_profiler = loaded.module.file_name().starts_with("libmemprof");

@@ -18,6 +18,11 @@ const SHORTEST_INTERVAL_NS: u64 = 10_000_000;
 /// An interval is this many times shorter than the run so far, so their number grows only with the
 /// logarithm of the run's length.
 const INTERVALS_IN_THE_RUN_SO_FAR: u64 = 100;
+/// An interval ends early once it has this many totals of what has ended, or of faults. Late in a
+/// run it would otherwise hold those of a quarter of an hour.
+const MOST_PILED_UP_TOTALS: usize = 1 << 16;
+/// What is no longer needed is given up this often.
+const TIDYING_INTERVAL_NS: u64 = 1_000_000_000;
 /// A child that has not appeared by then never will: the fork failed.
 const FORK_LIMIT_NS: u64 = 30_000_000_000;
 
@@ -54,6 +59,10 @@ pub struct Joiner {
     pub(super) now: Time,
     /// The interval that `now` is in, with the totals of the processes that have ended in it.
     pub(super) interval: Interval,
+    /// The interval ends at this time, or tidying is due.
+    pub(super) deadline: Time,
+    /// The log has lost events, so nothing follows from one's being absent.
+    pub(crate) log_has_gaps: bool,
     pub(super) thread_pointers: Vec<(Tid, Address)>,
     /// No census is joined before this time.
     pub(super) next_census: Time,
@@ -83,6 +92,8 @@ impl Joiner {
                 end: start.plus(SHORTEST_INTERVAL_NS),
                 ..Interval::default()
             },
+            deadline: start,
+            log_has_gaps: false,
             thread_pointers: Vec::new(),
             next_census: start,
             start,
@@ -129,7 +140,7 @@ impl Joiner {
     pub fn release_confirmed_samples(&mut self) {
         let now = self.now;
         self.for_each_process(|process, catalog, _| {
-            process.release_confirmed_samples(now, catalog);
+            process.unconfirmed.release(now, &mut catalog.output);
         });
     }
 
@@ -142,6 +153,7 @@ impl Joiner {
         });
         self.interval.end = now;
         self.next_interval();
+        self.set_deadline();
     }
 
     /// Ends every process that is left, and passes on all that was held back.
@@ -165,9 +177,53 @@ impl Joiner {
     #[inline]
     pub(super) fn advance_to(&mut self, time: Time) {
         self.now = self.now.max(time);
-        if self.now >= self.interval.end {
+        if self.now >= self.deadline {
+            self.meet_deadline();
+        }
+    }
+
+    #[cold]
+    fn meet_deadline(&mut self) {
+        let now = self.now;
+        let mut piled_up = self.interval.sites.len();
+        self.for_each_process(|process, catalog, _| {
+            process.tidy(now, catalog);
+            piled_up += process.faults.len() + process.ledger.unreported_count();
+        });
+        if piled_up > MOST_PILED_UP_TOTALS {
+            self.interval.end = self.interval.end.min(now);
+        }
+        if now >= self.interval.end {
             self.next_interval();
         }
+        self.set_deadline();
+    }
+
+    /// The deadline follows from the time alone, so a join that goes on from a snapshot has the same.
+    pub(super) fn set_deadline(&mut self) {
+        let to_next_tidying =
+            TIDYING_INTERVAL_NS - self.now.since(self.start) % TIDYING_INTERVAL_NS;
+        self.deadline = self.interval.end.min(self.now.plus(to_next_tidying));
+    }
+
+    /// Lets each process give up the sites of its ended threads.
+    pub(super) fn give_up_sites(&mut self) {
+        let mut undoable = FxHashSet::default();
+        for stream in self.streams.values() {
+            undoable.extend(
+                stream
+                    .undoable_sites()
+                    .map(|site| (Some(stream.image), site)),
+            );
+        }
+        self.for_each_process(|process, _, _| {
+            if process.ledger.has_sites_to_give_up() {
+                let image = process.image;
+                process
+                    .ledger
+                    .give_up_sites(|site| undoable.contains(&(image, site)));
+            }
+        });
     }
 
     #[cold]
@@ -175,6 +231,7 @@ impl Joiner {
         let now = self.now;
         self.forks
             .retain(|_, fork| now.since(fork.time) < FORK_LIMIT_NS);
+        self.give_up_sites();
         self.for_each_process(|process, catalog, interval| {
             process.release_held(now, catalog);
             process.report(interval);
@@ -201,11 +258,11 @@ impl Joiner {
 
     /// Forgets the shared segments that nothing maps any longer.
     fn sweep_segments(&mut self) {
-        let living = self
-            .processes
-            .iter()
-            .flatten()
-            .map(|process| &process.space);
+        let processes = self
+            .by_pid
+            .keys()
+            .filter_map(|&pid| self.process_with_pid(pid));
+        let living = processes.map(|process| &process.space);
         let unborn = self.forks.values().map(|fork| &fork.inheritance.space);
         let mut mapped = FxHashSet::default();
         for space in living.chain(unborn) {
@@ -257,9 +314,9 @@ impl Joiner {
         self.processes.get(id.index())?.as_deref()
     }
 
-    pub(super) fn process_with_image(&self, image: u32) -> Option<&ProcessState> {
+    pub(super) fn process_with_image(&mut self, image: u32) -> Option<&mut ProcessState> {
         let id = self.by_image.get(&image)?;
-        self.processes.get(id.index())?.as_deref()
+        self.processes.get_mut(id.index())?.as_deref_mut()
     }
 
     /// Ends the process that has this pid, if there is one.
@@ -278,9 +335,14 @@ impl Joiner {
         }
         // The address space is going, so a page's node that was looked up later than now is that of
         // another program's page.
-        process.discard_stale_page_nodes(0..u64::MAX, self.now);
+        process.unconfirmed.replace_pages(0..u64::MAX, self.now);
         process.release_held(Time(u64::MAX), &mut self.catalog);
+        process.ledger.give_up_sites(|_| false);
         process.report(&mut self.interval);
+        let ending = match ending {
+            Ending::Gone if self.log_has_gaps => Ending::GoneUnlogged,
+            ending => ending,
+        };
         process.end(self.now, ending, &mut self.catalog);
     }
 }

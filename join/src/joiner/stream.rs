@@ -4,7 +4,7 @@
 //! stack by a slot, and a failed call is taken back by a bare "undo".
 
 use memprof_trace::snapshot::{FreedBlock, LiveBlock, RangeEntry, SharedView};
-use memprof_trace::{ProcessId, StackId, ThreadId, Tid, Time};
+use memprof_trace::{OriginId, ProcessId, StackId, ThreadId, Tid, Time};
 use std::ops::Range;
 
 /// What the later events of one stream may refer to.
@@ -46,9 +46,18 @@ pub struct DefinedStack {
     pub latest_site: Option<KnownSite>,
 }
 
-/// The position in a process's ledger at which one thread's blocks from one stack are counted.
+/// The origin of one stack's blocks, and the position in a process's ledger at which they were last
+/// counted. That may be another site's by now.
 #[derive(Clone, Copy)]
 pub struct KnownSite {
-    pub thread: ThreadId,
+    pub origin: OriginId,
     pub position: u32,
+}
+
+impl StreamState {
+    /// Returns the sites of the blocks that would come back if its latest call were to fail.
+    pub fn undoable_sites(&self) -> impl Iterator<Item = u32> {
+        let unmapped = self.last_unmapped.iter().map(|part| part.value.site);
+        unmapped.chain(self.last_freed.map(|freed| freed.block.site))
+    }
 }

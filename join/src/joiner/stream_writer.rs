@@ -58,8 +58,15 @@ impl StreamWriter<'_> {
         let Some(slot) = self.stream.slots.get_mut(usize::from(slot)) else {
             return;
         };
+        // Another thread may have been logging such a block just as the process stopped.
+        if size < self.process.program.raised_min_size {
+            return;
+        }
+        let ledger = &self.process.ledger;
         let site = match slot.latest_site {
-            Some(known) if known.thread == self.thread => known.position,
+            Some(known) if ledger.is_site_of(known.position, known.origin, self.thread) => {
+                known.position
+            }
             _ => look_up_site(slot, self.thread, self.process, self.catalog),
         };
         let block = LiveBlock {
@@ -117,11 +124,11 @@ impl StreamWriter<'_> {
                 ..
             } => self.start_thread(stack_low.0..stack_high.0, created_at),
             RareEvent::ThreadName { tid, name } => {
-                let thread = self.process.thread(tid, self.now, self.catalog);
-                let record = JoinedRecord::ThreadName(thread, text(name));
-                self.catalog.output.push(record);
+                self.process
+                    .name_thread(tid, text(name), self.now, self.catalog);
             }
             RareEvent::ThreadEnd => self.end_thread(),
+            RareEvent::MinSizeRaised(min_size) => self.process.raise_min_size(min_size, self.now),
             RareEvent::Undo => self.undo(),
             RareEvent::Map {
                 start,
@@ -148,6 +155,7 @@ impl StreamWriter<'_> {
                 let site = self.site(OriginKind::Pool, Some(stack), &text(pool));
                 let block = self.count_new_block(address.0, size, site);
                 self.process.space.pool_objects.insert(block);
+                self.process.space.has_small_parts = true;
             }
             RareEvent::PoolFree { address } => self.free_pool_object(address),
             RareEvent::Phase { name } => {
@@ -263,7 +271,9 @@ impl StreamWriter<'_> {
     /// block, but accesses to it still count, under one object for the stacks of all ended threads.
     fn end_thread(&mut self) {
         let stack = std::mem::take(&mut self.stream.thread_stack);
-        self.process.remove_overlays(stack.clone());
+        self.process.remove_inner_objects(stack.clone(), self.now);
+        self.process
+            .end_thread(self.stream.tid, self.now, self.catalog);
         let origin = self
             .catalog
             .origin_without_stack(OriginKind::Stack, "ended");
@@ -311,8 +321,11 @@ fn look_up_site(
     process: &mut ProcessState,
     catalog: &mut Catalog,
 ) -> u32 {
-    let origin = catalog.origin(OriginKind::Heap, slot.stack, "");
+    let origin = match slot.latest_site {
+        Some(known) => known.origin,
+        None => catalog.origin(OriginKind::Heap, slot.stack, ""),
+    };
     let position = process.ledger.heap_site(origin, thread);
-    slot.latest_site = Some(KnownSite { thread, position });
+    slot.latest_site = Some(KnownSite { origin, position });
     position
 }

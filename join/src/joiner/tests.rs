@@ -12,7 +12,7 @@ use memprof_trace::log::event::{HeapEvent, LogEvent, MapKind, RareEvent};
 use memprof_trace::machine::PageSize;
 use memprof_trace::sample::{
     Access, AccessOutcome, AddressEvidence, DataAccess, Fault, FaultDetail, FaultKind,
-    KernelRecord, Note, PageNode, Setup, Task,
+    KernelRecord, Note, PageNode, Setup, Task, Thinning,
 };
 use memprof_trace::snapshot::Snapshot;
 use memprof_trace::{Address, ClockPoint, NodeId, Pid, ThreadId, Tid, Time};
@@ -145,6 +145,7 @@ impl TwinJoin {
             };
             let access = Access {
                 large_frame: None,
+                thinning: Thinning::default(),
                 stack: vec![7],
                 period: 1,
                 outcome: AccessOutcome::Data(data),

@@ -1,6 +1,8 @@
 //! What runs when the loader has loaded this library, and when the process exits normally.
 
-use super::{bootstrap, cpp, extensions, interposition, processes, thread_creation, thread_names};
+use super::{
+    affinity, bootstrap, cpp, extensions, interposition, processes, thread_creation, thread_names,
+};
 use crate::log::{file, folder};
 use crate::placement::{mappings, retention, rules, treatment};
 use crate::process::{lifecycle, size_limits, threads};
@@ -58,6 +60,7 @@ fn resolve_real_functions() {
         bootstrap::serve_all_look_ups();
     }
     cpp::resolve_or_withdraw();
+    affinity::resolve();
     processes::resolve();
     thread_creation::resolve();
     thread_names::resolve();

@@ -6,6 +6,7 @@
 //! This is the library's hottest code. The usual case is inlined into each hook and calls nothing,
 //! and everything else is kept out of line.
 
+use crate::log::file;
 use crate::placement::retention;
 use crate::process::size_limits::{self, EVERY_BLOCK, NO_BLOCK};
 use crate::process::{thread_state, threads};
@@ -16,6 +17,8 @@ use crate::startup::begin::ensure_started;
 use core::ffi::c_void;
 use core::ptr::{NonNull, null_mut};
 use memprof_trace::Address;
+use memprof_trace::log::event::RareEvent;
+use memprof_trace::log::header::HeaderField;
 
 /// What a call to the real allocator has returned.
 pub struct NewBlock {
@@ -86,6 +89,18 @@ fn log_allocation_quickly(address: Address, size: u64, caller: Caller) -> bool {
 fn log_allocation_slowly(address: Address, size: u64, caller: Caller) {
     ensure_started();
     threads::with_stream(|stream| stream.log_allocation(address, size, caller.frame()));
+    follow_raised_min_size();
+}
+
+/// Stops logging small blocks, if the recorder has asked for that.
+#[inline(always)]
+fn follow_raised_min_size() {
+    let wanted = file::header().map_or(0, |header| header.get(HeaderField::RaisedMinSize));
+    if wanted > size_limits::min_logged() as u64 {
+        // The reader must hear of it before any free goes unlogged.
+        threads::log_event(&RareEvent::MinSizeRaised(wanted));
+        size_limits::log_from(wanted as usize);
+    }
 }
 
 /// Logs the end of a block that the program is giving up. Returns whether it logged that.
@@ -133,4 +148,5 @@ fn log_free_quickly(address: Address) -> bool {
 fn log_free_slowly(address: Address) {
     ensure_started();
     threads::with_stream(|stream| stream.log_free(address));
+    follow_raised_min_size();
 }

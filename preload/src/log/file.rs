@@ -1,20 +1,26 @@
 //! Keeps the log mapped into this process.
 //!
 //! The log is one huge sparse file: a header, then *chunks* of a fixed size that hold the events.
-//! It is mapped in *segments*, as they are needed. A segment is made by `mremap` from the one
-//! before it, so the log needs no descriptor and outlives the loss of privileges.
+//! Its start is mapped in *segments*, as they are needed. A chunk beyond those gets a `window` of
+//! its own while it is written, so the log never takes much of the program's address space.
+//!
+//! Each mapping is made by `mremap` from another, so the log needs no descriptor and outlives the
+//! loss of privileges.
 
+use super::window::{self, map_again_from};
 use crate::runtime::arch::PAGE_BYTES;
 use crate::runtime::sys::{self, Errno, RawFile};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 use memprof_trace::log::header::{HEADER_WORDS, LogHeader};
 use memprof_trace::log::signal_ring::{self, SignalRing};
-use memprof_trace::log::{CHUNK_BYTES, MAX_LOG_BYTES};
+use memprof_trace::log::{CHUNK_BYTES, LossCause};
 
 /// The size of the first segment. Each later one is as large as all those before it.
 const FIRST_SEGMENT_BYTES: usize = 16 << 20;
-const SEGMENT_COUNT: usize = (MAX_LOG_BYTES as usize / FIRST_SEGMENT_BYTES).ilog2() as usize + 1;
+/// They come to 256 MiB. Mapping a window makes the program's page faults wait, so there is room
+/// here for the chunks of many busy threads.
+const SEGMENT_COUNT: usize = 5;
 const NOT_MAPPED: usize = 0;
 
 /// The address of each segment. None is ever unmapped.
@@ -95,29 +101,40 @@ pub fn signal_ring() -> Option<SignalRing<'static>> {
     Some(SignalRing { header, words })
 }
 
-/// Returns the address of a chunk, given its number. It is `None` if the chunk cannot be mapped.
-pub fn chunk_address(chunk: u64) -> Option<usize> {
-    let offset = (chunk as usize).checked_mul(CHUNK_BYTES)?;
+/// Returns the address of a chunk, given its number, until [`leave_chunk`] is called with that.
+pub fn enter_chunk(chunk: u64) -> Result<usize, LossCause> {
+    let offset = (chunk as usize).saturating_mul(CHUNK_BYTES);
+    let first_segment = SEGMENTS[0].load(Acquire);
     if offset < FIRST_SEGMENT_BYTES {
-        return Some(segment_address(0)? + offset);
+        return Ok(first_segment + offset);
     }
 
     let index = (offset / FIRST_SEGMENT_BYTES).ilog2() as usize + 1;
-    // A later segment starts as far into the file as it is long.
-    let offset_in_segment = offset - segment_bytes(index);
-    Some(segment_address(index)? + offset_in_segment)
+    if let Some(segment) = segment_address(index) {
+        // A later segment starts as far into the file as it is long.
+        return Ok(segment + offset - segment_bytes(index));
+    }
+    window::map_chunk(first_segment, offset).map_err(|error| match error {
+        Errno(libc::ENOMEM | libc::EAGAIN) => LossCause::NoAddressSpace,
+        _ => LossCause::MappingRefused,
+    })
 }
 
 fn segment_bytes(index: usize) -> usize {
     FIRST_SEGMENT_BYTES << index.saturating_sub(1)
 }
 
-/// Returns the address of a segment, after mapping it and those before it if need be.
+/// Returns the address of a segment, after mapping it and those before it if need be. Under
+/// `ulimit -v` it maps none, since the program may need all the room that it has.
 fn segment_address(index: usize) -> Option<usize> {
     let segment = SEGMENTS.get(index)?;
     let known = segment.load(Acquire);
     if known != NOT_MAPPED {
         return Some(known);
+    }
+
+    if sys::soft_limit(libc::RLIMIT_AS) != libc::RLIM_INFINITY {
+        return None;
     }
 
     // The new mapping has to start at a page that is mapped already.
@@ -137,32 +154,27 @@ fn segment_address(index: usize) -> Option<usize> {
     }
 }
 
-/// Makes a second mapping of the file, from a mapped page of it onward, and returns its address.
-fn map_again_from(page: usize, length: usize) -> Result<usize, Errno> {
-    // After an `mlockall` the new mapping would inherit the lock, and be read in whole. Unlocking
-    // a mapped page fails only when mappings have run out, and then the next call fails too.
-    // SAFETY: unlocking changes no contents.
-    _ = unsafe { sys::call(libc::SYS_munlock, [page, PAGE_BYTES]) };
-
-    let old_length = 0;
-    let arguments = [page, old_length, length, libc::MREMAP_MAYMOVE as usize];
-    // SAFETY: with an old length of 0, the first mapping is left alone.
-    unsafe { sys::call(libc::SYS_mremap, arguments) }
-}
-
 /// Gets disk space for whole pages of the log, so that a full disk is an error here and not a
 /// SIGBUS later.
 pub fn reserve(start: usize, length: usize) -> Result<(), Errno> {
     let result = sys::populate(start, length);
-    if result != Err(Errno(libc::EINVAL)) {
+    if matches!(result, Ok(()) | Err(Errno(libc::EFAULT))) {
         return result;
     }
 
-    // Linux cannot populate before 5.14.
+    // Linux cannot populate before 5.14, and a seccomp filter may forbid it.
     for page in (start..start + length).step_by(PAGE_BYTES) {
         write_from_kernel(page)?;
     }
     Ok(())
+}
+
+/// Does the same for a part of a chunk, and says what a failure means for its events.
+pub fn reserve_for_events(start: usize, length: usize) -> Result<(), LossCause> {
+    reserve(start, length).map_err(|error| match error {
+        Errno(libc::EFAULT) => LossCause::DiskFull,
+        _ => LossCause::ReservingRefused,
+    })
 }
 
 /// Has the kernel write to a page without changing it. It fails with `EFAULT` if the disk is full.
@@ -182,10 +194,19 @@ fn write_from_kernel(page: usize) -> Result<(), Errno> {
 ///
 /// The chunks of the first segment stay. The recorder hands back the chunks that it has read, and
 /// writers take the lowest free one, so those are soon written again.
-pub fn leave_chunk(start: usize) {
-    let is_in_first_segment = start.wrapping_sub(SEGMENTS[0].load(Acquire)) < FIRST_SEGMENT_BYTES;
-    if !is_in_first_segment {
-        advise(start, CHUNK_BYTES, libc::MADV_DONTNEED);
+///
+/// # Safety
+/// The address must have come from [`enter_chunk`], and must not be used again.
+pub unsafe fn leave_chunk(start: usize) {
+    let holds_it = |index: usize| {
+        let segment = SEGMENTS[index].load(Acquire);
+        segment != NOT_MAPPED && start.wrapping_sub(segment) < segment_bytes(index)
+    };
+    match (0..SEGMENT_COUNT).find(|&index| holds_it(index)) {
+        Some(0) => {}
+        Some(_) => advise(start, CHUNK_BYTES, libc::MADV_DONTNEED),
+        // SAFETY: it is a window, which only the caller has.
+        None => unsafe { sys::unmap(start, CHUNK_BYTES) },
     }
 }
 

@@ -33,6 +33,11 @@ pub fn recorder_is_alive() -> bool {
     file::header().is_some_and(|header| silence_ns(header) < DEAD_NS)
 }
 
+/// Tells whether the recorder has given no sign of life throughout a [`flush`] that has just ended.
+pub fn has_fallen_silent(header: LogHeader) -> bool {
+    silence_ns(header) >= FLUSH_LIMIT_NS
+}
+
 /// Tells whether the recorder has asked to be waited for. It does when it needs to find the nodes
 /// of this process's pages, which it can do only while the process still has them.
 pub fn is_flush_wanted(header: LogHeader) -> bool {

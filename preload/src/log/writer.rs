@@ -13,8 +13,8 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 use memprof_trace::Address;
 use memprof_trace::log::codec::{COMMON_ROOM, EventCodec, RARE_ROOM};
 use memprof_trace::log::event::{RareEvent, StackSlot};
-use memprof_trace::log::header::HeaderField;
-use memprof_trace::log::{CHUNK_BYTES, CHUNK_HEADER_BYTES, SEALED, chunk_label};
+use memprof_trace::log::header::{HeaderField, LogHeader};
+use memprof_trace::log::{CHUNK_BYTES, CHUNK_HEADER_BYTES, LossCause, SEALED, chunk_label};
 
 /// How much disk space a stream starts with. Most never outgrow it.
 const FIRST_RESERVATION_BYTES: usize = 2 * PAGE_BYTES;
@@ -30,7 +30,7 @@ pub struct ChunkWriter {
     /// How many chunks the stream has had.
     chunk_count: u32,
     /// Later events refer to earlier ones, so after one is lost the stream only counts the rest.
-    is_out_of_space: bool,
+    has_failed: bool,
 }
 
 impl ChunkWriter {
@@ -128,8 +128,12 @@ impl ChunkWriter {
     /// Gets more disk space until there is room. If there is none, it counts an event as lost.
     #[cold]
     fn make_room<const BYTES: usize>(&mut self) -> Option<EventRoom<BYTES>> {
-        while self.is_open() && !self.is_out_of_space {
-            self.is_out_of_space = self.grow().is_none();
+        let header = file::header()?;
+        while self.is_open() && !self.has_failed {
+            if let Err(cause) = self.grow(header) {
+                self.has_failed = true;
+                header.note_loss_cause(cause);
+            }
             if let Some(room) = self.room() {
                 return Some(room);
             }
@@ -137,39 +141,38 @@ impl ChunkWriter {
 
         // This keeps a smaller event from slipping into what is left.
         self.reserved_bytes = 0;
-        file::header()?.increment(HeaderField::LostEvents);
+        header.increment(HeaderField::LostEvents);
         None
     }
 
     /// Doubles the chunk's disk space or, once it has all of it, moves to a new chunk.
     #[inline(always)]
-    fn grow(&mut self) -> Option<()> {
+    fn grow(&mut self, header: LogHeader) -> Result<(), LossCause> {
         let Some(chunk) = self.chunk else {
-            return self.start_chunk();
+            return self.start_chunk(header);
         };
         if self.reserved_bytes == CHUNK_BYTES {
-            return self.start_chunk();
+            return self.start_chunk(header);
         }
 
         let more = self.reserved_bytes.min(CHUNK_BYTES - self.reserved_bytes);
-        file::reserve(chunk.address() + self.reserved_bytes, more).ok()?;
+        file::reserve_for_events(chunk.address() + self.reserved_bytes, more)?;
         self.reserved_bytes += more;
-        Some(())
+        Ok(())
     }
 
-    /// Returns `None` if the log, the disk or the address space is full.
     #[inline(always)]
-    fn start_chunk(&mut self) -> Option<()> {
-        let header = file::header()?;
-        let address = file::chunk_address(header.take_chunk()?)?;
+    fn start_chunk(&mut self, header: LogHeader) -> Result<(), LossCause> {
+        let address = file::enter_chunk(header.take_chunk().ok_or(LossCause::LogFull)?)?;
         let reserved_bytes = if self.chunk_count == 0 {
             FIRST_RESERVATION_BYTES
         } else {
             CHUNK_BYTES
         };
-        file::reserve(address, reserved_bytes).ok()?;
+        file::reserve_for_events(address, reserved_bytes)?;
 
-        let chunk = MappedChunk(NonNull::new(address as *mut SharedChunkHeader)?);
+        let start = NonNull::new(address as *mut SharedChunkHeader);
+        let chunk = MappedChunk(start.ok_or(LossCause::NoAddressSpace)?);
         let full_chunk = self.chunk.replace(chunk);
         chunk.begin(chunk_label(self.stream, self.chunk_count));
         if let Some(full_chunk) = full_chunk {
@@ -179,7 +182,7 @@ impl ChunkWriter {
         self.reserved_bytes = reserved_bytes;
         self.chunk_count = self.chunk_count.wrapping_add(1);
         header.note_time(clock::point());
-        Some(())
+        Ok(())
     }
 }
 
@@ -206,7 +209,7 @@ impl MappedChunk {
 
     #[inline(always)]
     fn header(self) -> &'static SharedChunkHeader {
-        // SAFETY: chunks are page-aligned, the first page exists, and the log is never unmapped.
+        // SAFETY: chunks are page-aligned, the first page exists, and only `seal` unmaps one.
         unsafe { self.0.as_ref() }
     }
 
@@ -224,7 +227,8 @@ impl MappedChunk {
     /// Tells the recorder that nothing more will be added.
     fn seal(self) {
         self.header().used.fetch_or(SEALED, Release);
-        file::leave_chunk(self.address());
+        // SAFETY: its writer has moved on to another chunk.
+        unsafe { file::leave_chunk(self.address()) };
     }
 }
 

@@ -4,7 +4,7 @@
 //! such events.
 
 use super::image::{self, NO_IMAGE, ProcessImage};
-use super::{late_crashes, signal_handler, thread_state, threads};
+use super::{last_words, late_crashes, signal_handler, thread_state, threads};
 use crate::log::{file, folder, handshake};
 use crate::runtime::{clock, sys};
 use memprof_trace::log::event::RareEvent;
@@ -76,7 +76,10 @@ pub fn before_exit() {
 
     // A flush waits for the recorder to catch up. In a container the recorder dies with the first
     // process, so that one always waits. The others wait only if the recorder has asked them to.
-    let waits = process.number() == Some(FIRST_IMAGE) || handshake::is_flush_wanted(header);
+    let has_last_words = last_words::are_ours(header);
+    let waits = process.number() == Some(FIRST_IMAGE)
+        || has_last_words
+        || handshake::is_flush_wanted(header);
     if waits {
         late_crashes::hold_back();
     }
@@ -90,6 +93,9 @@ pub fn before_exit() {
 
     if waits {
         handshake::flush(header);
+    }
+    if has_last_words {
+        last_words::say(header);
     }
     folder::trim_if_unattended();
 }

@@ -3,11 +3,12 @@
 //! `threads` is the way in: it gives the calling thread a `stream` of the log to write to, from the
 //! `pool` that the process's `image` has. The first time, it also logs the thread's start and sets
 //! up the `signal` source, which the three `signal_` files make up. `lifecycle` logs forks, execs
-//! and the exit, which `late_crashes` guards. `allocator` and `size_limits` say which heap blocks
-//! concern us.
+//! and the exit, which `late_crashes` guards and at which `last_words` tells of any loss.
+//! `allocator` and `size_limits` say which heap blocks concern us.
 
 pub mod allocator;
 pub mod image;
+pub mod last_words;
 mod late_crashes;
 pub mod lifecycle;
 pub mod pool;

@@ -12,6 +12,7 @@ use core::ops::{Deref, DerefMut};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr};
 use memprof_trace::Tid;
+use memprof_trace::log::LossCause;
 use memprof_trace::log::header::HeaderField;
 
 /// All the streams of one process. All zeros is an empty pool.
@@ -39,6 +40,7 @@ impl StreamPool {
             None => {
                 let number = header.increment(HeaderField::LastStream) as u32;
                 let Some(mut new) = self.lend_new() else {
+                    header.note_loss_cause(LossCause::NoAddressSpace);
                     header.increment(HeaderField::LostEvents);
                     return None;
                 };

@@ -1,9 +1,9 @@
-//! The sizes below which heap blocks are of no interest. Start-up sets them, and every call to
-//! malloc or free reads them.
+//! The sizes below which heap blocks are of no interest. Start-up sets them, a recorder that
+//! cannot keep up raises them, and every call to malloc or free reads them.
 
 use super::allocator;
 use crate::runtime::next::{CALLOC, FREE, REALLOC};
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 /// The limit that no block reaches.
 pub const NO_BLOCK: usize = usize::MAX;
@@ -14,6 +14,10 @@ pub const EVERY_BLOCK: usize = 0;
 static MIN_LOGGED: AtomicUsize = AtomicUsize::new(EVERY_BLOCK);
 static MIN_LOGGED_FREE: AtomicUsize = AtomicUsize::new(EVERY_BLOCK);
 static MIN_FOLLOWED: AtomicUsize = AtomicUsize::new(EVERY_BLOCK);
+/// The real allocator is known to tell a block's size.
+static CAN_ASK_SIZES: AtomicBool = AtomicBool::new(false);
+/// Calls for blocks below this size could go straight to the allocator, were they not logged.
+static MIN_FOLLOWED_IF_UNLOGGED: AtomicUsize = AtomicUsize::new(EVERY_BLOCK);
 
 /// Returns the size of the smallest block whose allocation is logged.
 #[inline(always)]
@@ -40,9 +44,16 @@ pub fn min_followed() -> usize {
     MIN_FOLLOWED.load(Relaxed)
 }
 
-/// Logs the allocation of blocks of `min_size` bytes or more.
+/// Logs the allocation of blocks of `min_size` bytes or more. The limit must never fall.
 pub fn log_from(min_size: usize) {
     MIN_LOGGED.store(min_size, Relaxed);
+    if CAN_ASK_SIZES.load(Relaxed) {
+        MIN_LOGGED_FREE.store(min_size, Relaxed);
+    }
+    MIN_FOLLOWED.store(
+        min_size.min(MIN_FOLLOWED_IF_UNLOGGED.load(Relaxed)),
+        Relaxed,
+    );
 }
 
 /// Logs no block at all.
@@ -55,9 +66,8 @@ pub fn log_nothing() {
 ///
 /// Call it once the modules are known.
 pub fn skip_small_frees() {
-    if allocator::tells_sizes() {
-        MIN_LOGGED_FREE.store(min_logged(), Relaxed);
-    }
+    CAN_ASK_SIZES.store(allocator::tells_sizes(), Relaxed);
+    log_from(min_logged());
 }
 
 /// Lets calls for blocks that are neither logged nor placed go straight to glibc, if that is the
@@ -70,6 +80,7 @@ pub fn pass_small_calls_through(min_placed: usize) {
         && CALLOC.address().is_some_and(allocator::defines)
         && REALLOC.address().is_some_and(allocator::defines);
     if is_all_glibc {
-        MIN_FOLLOWED.store(min_logged().min(min_placed), Relaxed);
+        MIN_FOLLOWED_IF_UNLOGGED.store(min_placed, Relaxed);
+        log_from(min_logged());
     }
 }

@@ -87,7 +87,9 @@ fn look_up(name: &CStr, cache: &AtomicUsize) -> Option<usize> {
     if is_in_dlsym.replace(true) {
         return None;
     }
-    let address = find_symbol(libc::RTLD_NEXT, name).map(|found| or_debugging_version(name, found));
+    let address = find_symbol(libc::RTLD_NEXT, name)
+        .map(|found| or_debugging_version(name, found))
+        .map(|found| or_current_version(name, found));
     is_in_dlsym.set(false);
     cache.store(address.unwrap_or(MISSING), Relaxed);
 
@@ -105,15 +107,28 @@ fn or_debugging_version(name: &CStr, found: usize) -> usize {
     let Some(version) = arch::version_of_heap_function(name) else {
         return found;
     };
-    // SAFETY: the handle is a pseudo-handle, and both texts are C strings.
-    let versioned =
-        quietly(|| unsafe { libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), version.as_ptr()) });
+    let versioned = find_next_version(name, version);
     // Another allocator's function has no version at all, and `dlvsym` may pass over that.
     let is_in_libc =
         || module_of(found) == module_of(libc::gnu_get_libc_version as *const () as usize);
     versioned
         .filter(|&other| other != found && is_in_libc())
         .unwrap_or(found)
+}
+
+/// Before glibc 2.36, `dlsym` may find a function's obsolete version, which takes other arguments.
+fn or_current_version(name: &CStr, found: usize) -> usize {
+    match arch::changed_function(name) {
+        Some(versions) if find_next_version(name, versions.obsolete) == Some(found) => {
+            find_next_version(name, versions.current).unwrap_or(found)
+        }
+        _ => found,
+    }
+}
+
+fn find_next_version(name: &CStr, version: &CStr) -> Option<usize> {
+    // SAFETY: the handle is a pseudo-handle, and both texts are C strings.
+    quietly(|| unsafe { libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), version.as_ptr()) })
 }
 
 /// Returns where the module that has this address is loaded, or 0.

@@ -9,7 +9,7 @@ use crate::log::file;
 use crate::log::folder::{self, JoinOutcome};
 use crate::placement::activation;
 use crate::process::stream::LogStream;
-use crate::process::{image, size_limits, threads};
+use crate::process::{image, last_words, size_limits, threads};
 use crate::runtime::text::{PATH_BYTES, PathText};
 use crate::runtime::{arch, environment, procfs, sys, this_thread};
 use crate::stack::modules;
@@ -122,6 +122,7 @@ fn start_recording(header: LogHeader, pid: Pid) {
     _ = pending_execs.fetch_update(AcqRel, Acquire, |pending| pending.checked_sub(1));
 
     size_limits::log_from(header.get(HeaderField::MinSize) as usize);
+    last_words::prepare(header);
     threads::watch_thread_ends();
     note_main_stack();
     threads::with_stream(|stream| {

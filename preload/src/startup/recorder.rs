@@ -4,9 +4,10 @@
 //! the recorder and exits at once, and the recorder becomes an orphan.
 
 use crate::log::handshake;
+use crate::process::last_words;
 use crate::runtime::environment;
 use crate::runtime::sys::{self, Errno};
-use crate::runtime::text::{FixedText, MessageText, PathText, warn};
+use crate::runtime::text::{FixedText, MessageText, PathText};
 use crate::stack::link_map;
 use core::ffi::c_char;
 use memprof_trace::log::header::{HeaderField, LogHeader, Stage};
@@ -45,26 +46,15 @@ impl LaunchFailure {
 /// Starts the recorder for a new log in `folder`, waits until it is sampling, and tells the user
 /// of any problem.
 pub fn launch(header: LogHeader, folder: &PathText) {
+    header.set(HeaderField::TellingPid, sys::pid().into());
     if let Err(failure) = spawn(header, folder) {
         give_up(header, failure);
     }
     handshake::wait_for_start(header);
-    show_message(header);
+    last_words::show_message(header);
 }
 
-// The next three are kept out of line, so that their texts are not all on the stack at once.
-
-/// Shows what the recorder, which has no terminal, or [`give_up`] has left in the header.
-#[inline(never)]
-fn show_message(header: LogHeader) {
-    let mut message = MessageText::new();
-    for byte in header.message_bytes() {
-        message.push(&[byte]);
-    }
-    if !message.bytes().is_empty() {
-        warn(format_args!("{message}"));
-    }
-}
+// The next two are kept out of line, so that their texts are not all on the stack at once.
 
 /// Says in the header that no recorder will come, and wakes the program if that is waiting.
 #[inline(never)]

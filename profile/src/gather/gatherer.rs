@@ -7,6 +7,7 @@ use super::planning::PlanningFacts;
 use super::positions::PositionSorter;
 use super::recent_faults::RecentFaults;
 use super::recent_heaps::RecentHeaps;
+use super::sampled_time::SampledTimeCheck;
 use super::stack_arrays::StackArrays;
 use super::survey::TaskSurvey;
 use super::translation::Translation;
@@ -81,6 +82,7 @@ pub struct Gatherer<'a> {
     pub(super) recent_heaps: RecentHeaps,
     pub(super) censuses: CensusTotals,
     pub(super) live_bytes: LiveBytes,
+    pub(super) sampled_time: SampledTimeCheck,
     pub(super) stack_arrays: StackArrays,
     pub(super) unseen_heaps: UnseenHeaps,
     /// The latest thread of each running process that has had each tid.
@@ -121,6 +123,7 @@ impl<'a> Gatherer<'a> {
             recent_heaps: RecentHeaps::default(),
             censuses: CensusTotals::default(),
             live_bytes: LiveBytes::default(),
+            sampled_time: SampledTimeCheck::default(),
             stack_arrays: StackArrays::default(),
             unseen_heaps: UnseenHeaps::default(),
             threads_by_tid: FxHashMap::default(),

@@ -84,10 +84,10 @@ impl AccessLocator {
         }
     }
 
-    /// Counts one access.
+    /// Counts a sample that has this weight.
     #[inline]
-    pub fn count(&mut self, route: Route, locality: Locality) {
-        self.traffic.entry(route).or_default().add(locality, 1);
+    pub fn count(&mut self, route: Route, locality: Locality, weight: u64) {
+        self.traffic.entry(route).or_default().add(locality, weight);
     }
 
     /// Returns the counts.

@@ -16,6 +16,7 @@ mod positions;
 mod recent_faults;
 mod recent_heaps;
 mod resolution;
+mod sampled_time;
 mod samples;
 mod stack_arrays;
 mod survey;

@@ -3,11 +3,12 @@
 use super::gatherer::Gatherer;
 use crate::model::{BareModule, add_to};
 use memprof_trace::Time;
-use memprof_trace::sample::{Note, Source};
+use memprof_trace::sample::{Note, Source, describe_lost_records};
 use memprof_trace::symbols::NameDetail;
 
 /// This stands as the end of a pause until its real end, or that of the recording, is known.
 const STILL_PAUSED: Time = Time(u64::MAX);
+const SECOND_NS: u64 = 1_000_000_000;
 
 impl Gatherer<'_> {
     /// Takes in a note that the reader itself has to make, after the recording's last record.
@@ -38,8 +39,13 @@ impl Gatherer<'_> {
             Note::Counters(_) | Note::System(_) => {}
             // A node that was full before the filter's time has still placed the pages.
             Note::NodeFills(fills) => self.run.add_node_fills(fills),
-            Note::Paused(true) => self.run.pauses.push(time..STILL_PAUSED),
+            Note::UserTime(pid, user_ns) => self.sampled_time.add_reading(pid, user_ns),
+            Note::Paused(true) => {
+                self.sampled_time.set_paused(true);
+                self.run.pauses.push(time..STILL_PAUSED);
+            }
             Note::Paused(false) => {
+                self.sampled_time.set_paused(false);
                 if let Some(pause) = self.run.pauses.last_mut() {
                     pause.end = time;
                 }
@@ -47,7 +53,34 @@ impl Gatherer<'_> {
         }
     }
 
+    fn check_sampled_time(&mut self) {
+        let setup = &self.run.setup;
+        if !matches!(setup.source, Source::Timer | Source::Signal) {
+            return;
+        }
+        self.run.sampled_time = self.sampled_time.totals();
+
+        let profile = &mut self.draft.profile;
+        let full_rate = setup.frequency.unwrap_or(1).max(1);
+        let period_ns = SECOND_NS / u64::from(full_rate) * profile.weights.largest.max(1);
+        if let Some(time) = self.run.sampled_time
+            && time.misses_much(period_ns)
+        {
+            let percent = 100.0 * time.missed_share();
+            let remedy = match setup.source {
+                Source::Timer => "raise -F, or set kernel.perf_event_paranoid to 0",
+                _ => "use the timer source",
+            };
+            profile.warn(format!(
+                "{percent:.0}% of the time that the program spent in its own code was not sampled, \
+                 so shares may be far off; the usual cause is threads that end before their first \
+                 sample: {remedy}"
+            ));
+        }
+    }
+
     pub(super) fn finish_notes(&mut self) {
+        self.check_sampled_time();
         let profile = &mut self.draft.profile;
         for pause in &mut self.run.pauses {
             if pause.end == STILL_PAUSED {
@@ -57,11 +90,7 @@ impl Gatherer<'_> {
 
         let lost = profile.unmatched.lost;
         if lost > 0 {
-            profile.report_loss(format!(
-                "{lost} records of samples or page faults were lost because the recorder fell \
-                 behind; lower -F, choose a lesser --faults, or allow larger buffers with \
-                 `ulimit -l`"
-            ));
+            profile.report_loss(describe_lost_records(lost));
         }
         if let Some(target) = &self.run.setup.attached {
             profile.warn(format!(

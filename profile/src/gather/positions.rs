@@ -6,6 +6,7 @@
 
 use super::resolution::is_one_stretch;
 use crate::model::{Stay, Thread};
+use memprof_trace::sample::Thinning;
 use memprof_trace::{CpuId, NodeId, ThreadId, Time};
 
 /// When this many are waiting, the earlier half is counted. The half that stays is about one
@@ -14,11 +15,12 @@ const MAX_WAITING: usize = 1 << 19;
 
 /// Where a thread was at one of its samples.
 #[derive(Clone, Copy)]
-struct Position {
-    time: Time,
-    thread: ThreadId,
-    cpu: CpuId,
-    node: Option<NodeId>,
+pub struct Position {
+    pub time: Time,
+    pub thread: ThreadId,
+    pub cpu: CpuId,
+    pub node: Option<NodeId>,
+    pub thinning: Thinning,
 }
 
 /// Puts positions in time order, and sums them into their threads.
@@ -32,20 +34,8 @@ pub struct PositionSorter {
 impl PositionSorter {
     /// Notes that a thread was sampled on a CPU. It is counted in `threads` now or later.
     #[inline]
-    pub fn add(
-        &mut self,
-        time: Time,
-        thread: ThreadId,
-        cpu: CpuId,
-        node: Option<NodeId>,
-        threads: &mut [Thread],
-    ) {
-        self.waiting.push(Position {
-            time,
-            thread,
-            cpu,
-            node,
-        });
+    pub fn add(&mut self, position: Position, threads: &mut [Thread]) {
+        self.waiting.push(position);
         if self.waiting.len() >= MAX_WAITING {
             self.count_earliest(MAX_WAITING / 2, threads);
         }
@@ -62,7 +52,7 @@ impl PositionSorter {
         self.latest.resize(threads.len(), None);
         for position in self.waiting.drain(..count) {
             let thread = &mut threads[position.thread.index()];
-            thread.samples += 1;
+            thread.samples += position.thinning.weight();
             thread.last_sampled = thread.last_sampled.max(position.time);
             add_to_stay(&mut thread.stays, position);
 
@@ -93,14 +83,15 @@ fn add_to_stay(stays: &mut Vec<Stay>, position: Position) {
     let matching = recent
         .take_while(|stay| is_one_stretch(stay.start, position.time))
         .find(|stay| stay.node == position.node);
+    let weight = position.thinning.weight() as u32;
     match matching {
-        Some(stay) => stay.samples = stay.samples.saturating_add(1),
+        Some(stay) => stay.samples = stay.samples.saturating_add(weight),
         None => stays.insert(
             place,
             Stay {
                 start: position.time,
                 node: position.node,
-                samples: 1,
+                samples: weight,
             },
         ),
     }
@@ -122,7 +113,14 @@ mod tests {
             let cpu = index / SAMPLES_ON_A_CPU % 4;
             let node = Some(NodeId(cpu as u16 / 2));
             let time = Time(index * 1_000_000);
-            sorter.add(time, ThreadId(0), CpuId(cpu as u32), node, &mut threads);
+            let position = Position {
+                time,
+                thread: ThreadId(0),
+                cpu: CpuId(cpu as u32),
+                node,
+                thinning: Thinning::default(),
+            };
+            sorter.add(position, &mut threads);
         }
         sorter.finish(&mut threads);
 

@@ -5,6 +5,7 @@
 //! instances that a report shows in one row.
 
 use super::gatherer::Gatherer;
+use super::positions::Position;
 use crate::model::{
     FirstTouch, HeldSamples, Instance, ObjectKind, Route, Sample, TypedAccessIndex,
 };
@@ -26,6 +27,10 @@ impl Gatherer<'_> {
     pub(super) fn add_sample(&mut self, joined: &JoinedSample) {
         let time = self.since_start(joined.time);
         self.extend_duration(time);
+        let weight = joined.thinning.weight();
+        self.draft.profile.weights.add(time, weight);
+        self.sampled_time
+            .add_sample(joined.period.saturating_mul(weight));
         let Some(thread) = self.any_thread(joined.thread) else {
             return;
         };
@@ -37,7 +42,14 @@ impl Gatherer<'_> {
         let cpu_node = self.locator.node_of(joined.cpu);
         if let Some(cpu) = joined.cpu {
             let threads = &mut self.draft.profile.threads;
-            self.positions.add(time, thread, cpu, cpu_node, threads);
+            let position = Position {
+                time,
+                thread,
+                cpu,
+                node: cpu_node,
+                thinning: joined.thinning,
+            };
+            self.positions.add(position, threads);
         }
         let stack = self.translation.stack(joined.stack);
         if !self.filter.keeps_node(cpu_node) || !self.is_wanted_stack(stack) {
@@ -95,8 +107,8 @@ impl Gatherer<'_> {
         let place = self.locator.place(route, data.evidence);
         let mut sample = Sample {
             time: self.since_start(joined.time),
-            // It stands for itself alone, until the keeper drops others of its object.
-            weight: 1,
+            // It stands for more once the keeper drops others of its object.
+            weight: joined.thinning.weight(),
             thread,
             cpu: joined.cpu,
             cpu_node: route.cpu_node,
@@ -167,7 +179,7 @@ impl Gatherer<'_> {
         }
         if object.kind == ObjectKind::Stack && instance.is_stack_of(thread) {
             let places = &mut object.details_mut().own_stack_places;
-            places.add(sample.locality_for_cost, 1);
+            places.add(sample.locality_for_cost, sample.weight);
         }
         let tally = &mut object.details_mut().tally;
         self.keeper
@@ -183,19 +195,23 @@ impl Gatherer<'_> {
             let is_cached = sample.locality == Locality::Cached;
             let held = &mut profile.objects[holder.object].details_mut().held;
             held.merge(HeldSamples {
-                samples: 1,
-                periods_in_memory: if is_cached { 0 } else { sample.period.max(1) },
+                samples: sample.weight,
+                periods_in_memory: if is_cached {
+                    0
+                } else {
+                    sample.period.max(1).saturating_mul(sample.weight)
+                },
                 waiting: if is_cached { 0 } else { sample.waiting() },
             });
         }
         profile.threads[thread.index()]
             .places
-            .add(sample.locality, 1);
+            .add(sample.locality, sample.weight);
         let route = Route {
             cpu_node: sample.cpu_node,
             page_node: sample.page_node,
         };
-        self.locator.count(route, sample.locality);
+        self.locator.count(route, sample.locality, sample.weight);
     }
 
     fn is_wanted_stack(&mut self, stack: StackId) -> bool {
@@ -212,20 +228,21 @@ impl Gatherer<'_> {
             return;
         }
         let unmatched = &mut self.draft.profile.unmatched;
+        let weight = joined.thinning.weight();
         match joined.subject {
             SampleSubject::Data { data, .. } => {
-                unmatched.unattributed += 1;
+                unmatched.unattributed += weight;
                 if let AddressEvidence::Hardware(detail) = data.evidence {
                     let hardware = unmatched.hardware.get_or_insert_default();
-                    hardware.add(detail, 1, joined.period);
+                    hardware.add(detail, weight, joined.period);
                     if self.keeper.has_dropped_any() {
                         hardware.latency.limit_size();
                     }
                 }
             }
-            SampleSubject::NoAddress => unmatched.no_address += 1,
-            SampleSubject::Waiting => unmatched.waiting += 1,
-            SampleSubject::Profiler => unmatched.profiler += 1,
+            SampleSubject::NoAddress => unmatched.no_address += weight,
+            SampleSubject::Waiting => unmatched.waiting += weight,
+            SampleSubject::Profiler => unmatched.profiler += weight,
         }
     }
 

@@ -4,7 +4,7 @@ use super::gatherer::{GatheredThread, Gatherer};
 use crate::model::{Allocated, LiveBlock, Process, Thread};
 use memprof_symbols::is_system_library;
 use memprof_trace::balancing::Balancing;
-use memprof_trace::joined::{ObjectKey, ProcessEnd};
+use memprof_trace::joined::{ObjectKey, ProcessEnd, STAND_IN_TID};
 use memprof_trace::policy::Surroundings;
 use memprof_trace::sample::invoked_name;
 use memprof_trace::{OriginId, Pid, ProcessId, ThreadId, Tid, Time};
@@ -21,6 +21,9 @@ impl Gatherer<'_> {
         // collected them in the survey.
         let is_wanted = self.filter.keeps_process(pid, self.survey.command(id));
         self.wanted_processes.push(is_wanted);
+        if self.run.setup.attached.is_none() {
+            self.sampled_time.add_new_process(pid);
+        }
         let process = Process {
             pid,
             start: self.since_start(start),
@@ -58,6 +61,9 @@ impl Gatherer<'_> {
         process.command = end.command;
         process.end = end_time;
         process.usage = end.usage;
+        if let Some(usage) = end.usage {
+            self.sampled_time.add_exit(process.pid, usage);
+        }
         process.tracked = end.tracked;
         process.peak_time = peak_time;
         let peaks = end.peak.iter().map(|site| site.bytes);
@@ -90,6 +96,11 @@ impl Gatherer<'_> {
             self.threads.push(None);
             return;
         };
+        if tid == STAND_IN_TID && self.filter.has_tids() {
+            let text = "so many threads ended that the later ones' allocations are summed by name, \
+                        and a tid does not select them";
+            self.draft.profile.warn(text.into());
+        }
         let name = self.survey.thread_name(ThreadId::at(self.threads.len()));
         self.threads.push(Some(GatheredThread {
             id: ThreadId::at(self.draft.profile.threads.len()),

@@ -11,7 +11,7 @@
 //! Each set is a [`Reservoir`], which keeps the items of each group whose priorities are lowest. A
 //! kept sample's *weight* is the number of its group's samples that it stands for.
 
-use super::reservoir::Reservoir;
+use super::reservoir::{Draw, Reservoir};
 use crate::model::{Instance, Sample};
 use crate::options::SampleLimit;
 use memprof_trace::Address;
@@ -68,9 +68,9 @@ impl SampleKeeper {
             SampleLimit(limit) => limit / 2,
         };
         SampleKeeper {
-            spread: Reservoir::new(limit.0),
-            windows: Reservoir::new(window_limit),
-            spins: Reservoir::new(window_limit / 2),
+            spread: Reservoir::new(limit.0, Draw::ByWeight),
+            windows: Reservoir::new(window_limit, Draw::RegardlessOfWeight),
+            spins: Reservoir::new(window_limit / 2, Draw::RegardlessOfWeight),
             window_offset: random.u32(..),
             random,
             sequence: 0,
@@ -94,19 +94,21 @@ impl SampleKeeper {
         };
         let is_opening = earlier_samples < OPENING_SAMPLES;
         let group = 2 * instance.object as u64 + u64::from(is_opening);
-        self.spread.offer(group, self.random.u64(..), copy);
+        self.spread
+            .offer(group, self.random.u64(..), sample.weight, copy);
         let priority = self.priority_in_windows(sample);
-        self.windows.offer(0, priority, copy);
+        self.windows.offer(0, priority, sample.weight, copy);
     }
 
     /// Offers the sample of a thread that was spinning on `instance`.
     pub fn offer_spin(&mut self, sample: &Sample, instance: &Instance) {
         let priority = self.priority_in_windows(sample);
-        self.spins.offer(0, priority, || OfferedSample {
-            sample: *sample,
-            instance: *instance,
-            holder: None,
-        });
+        self.spins
+            .offer(0, priority, sample.weight, || OfferedSample {
+                sample: *sample,
+                instance: *instance,
+                holder: None,
+            });
     }
 
     #[inline]

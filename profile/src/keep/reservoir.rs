@@ -3,12 +3,25 @@
 //! Each item comes with a group and a priority. A group keeps its items whose priority is below the
 //! group's threshold. When too many are kept in all, the largest groups are cut down to a common
 //! size by lowering their thresholds. So a small group keeps everything.
+//!
+//! An item may stand for several from the start, which is its *weight*. At the end, the weight of
+//! all that a group was offered is shared out among the items that it has kept.
 
 use rustc_hash::FxHashMap;
+
+/// How the items' priorities come about.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Draw {
+    /// They are random, and a heavier item is to be kept with a chance in proportion.
+    ByWeight,
+    /// They have nothing to do with the items' weights.
+    RegardlessOfWeight,
+}
 
 /// A bounded set of items.
 pub struct Reservoir<T> {
     limit: usize,
+    draw: Draw,
     /// These are in the order in which they came.
     kept: Vec<KeptItem<T>>,
     groups: FxHashMap<u64, ReservoirGroup>,
@@ -21,16 +34,18 @@ struct KeptItem<T> {
     item: T,
     group: u64,
     priority: u64,
+    weight: u64,
 }
 
 #[derive(Default)]
 struct ReservoirGroup {
-    /// How many items were offered.
+    /// The weight of the items that were offered.
     seen: u64,
     /// How many are kept.
     kept: u64,
-    /// While weights are handed out, the fraction of one that is left over, in parts of `kept`.
-    carried: u64,
+    /// While that weight is shared out, the sum of the claims of the items that have yet to get any.
+    open_claims: u128,
+    all_claims: u128,
     /// Items from this priority up are dropped.
     threshold: Option<u64>,
 }
@@ -38,6 +53,27 @@ struct ReservoirGroup {
 impl ReservoirGroup {
     fn admits(&self, priority: u64) -> bool {
         self.threshold.is_none_or(|threshold| priority < threshold)
+    }
+
+    /// Returns the weight that has yet to be shared out.
+    fn open_weight(&self) -> u64 {
+        (u128::from(self.seen).saturating_mul(self.open_claims) / self.all_claims) as u64
+    }
+
+    /// Returns a kept item's part of the group's weight, relative to the others'. That is its own
+    /// weight over its chance of being kept, so all that were not sure to be kept get the same.
+    fn claim(&self, weight: u64, draw: Draw) -> u128 {
+        /// Claims are in fixed point, with this many bits after the point.
+        const FRACTION_BITS: u32 = 16;
+
+        let own = u128::from(weight) << FRACTION_BITS;
+        match self.threshold {
+            Some(threshold) if draw == Draw::ByWeight => {
+                let by_chance = u64::MAX / (threshold >> FRACTION_BITS).max(1);
+                own.max(by_chance.into())
+            }
+            _ => own,
+        }
     }
 }
 
@@ -47,9 +83,10 @@ fn with_slack(count: usize) -> usize {
 
 impl<T> Reservoir<T> {
     /// Keeps at most `limit` items, or one for each group if there are more groups than that.
-    pub fn new(limit: usize) -> Reservoir<T> {
+    pub fn new(limit: usize, draw: Draw) -> Reservoir<T> {
         Reservoir {
             limit,
+            draw,
             kept: Vec::new(),
             groups: FxHashMap::default(),
             cut_at: with_slack(limit),
@@ -60,9 +97,13 @@ impl<T> Reservoir<T> {
     /// Offers an item, which is made only if it is kept. The lower its priority, the longer it
     /// stays.
     #[inline]
-    pub fn offer(&mut self, group: u64, priority: u64, make: impl FnOnce() -> T) {
+    pub fn offer(&mut self, group: u64, priority: u64, weight: u64, make: impl FnOnce() -> T) {
+        let priority = match self.draw {
+            Draw::ByWeight if weight > 1 => priority / weight,
+            _ => priority,
+        };
         let state = self.groups.entry(group).or_default();
-        state.seen += 1;
+        state.seen += weight;
         if !state.admits(priority) {
             return;
         }
@@ -71,6 +112,7 @@ impl<T> Reservoir<T> {
             item: make(),
             group,
             priority,
+            weight,
         });
         if self.kept.len() >= self.cut_at {
             self.cut_back();
@@ -88,20 +130,26 @@ impl<T> Reservoir<T> {
         fits && !self.has_dropped_any
     }
 
-    /// Returns the kept items in the order in which they came, each with the number of offered
-    /// items that it stands for. In each group, those numbers add up to exactly what was offered.
+    /// Returns the kept items in the order in which they came, each with the weight that it
+    /// stands for. In each group, those add up to exactly what was offered.
     pub fn finish(mut self) -> impl Iterator<Item = (T, u64)> {
         if self.kept.len() > self.limit {
             self.cut_back();
         }
         let mut groups = self.groups;
-        self.kept.into_iter().map(move |kept| {
-            // The remainder is carried from item to item, so early and late ones weigh the same.
+        for kept in &self.kept {
             let group = groups.entry(kept.group).or_default();
-            let due = group.seen + group.carried;
-            let weight = due / group.kept;
-            group.carried = due % group.kept;
-            (kept.item, weight)
+            group.open_claims += group.claim(kept.weight, self.draw);
+        }
+        for group in groups.values_mut() {
+            group.all_claims = group.open_claims;
+        }
+        self.kept.into_iter().map(move |kept| {
+            // Only running totals are rounded, so early and late items weigh the same.
+            let group = groups.entry(kept.group).or_default();
+            let open_before = group.open_weight();
+            group.open_claims -= group.claim(kept.weight, self.draw);
+            (kept.item, (open_before - group.open_weight()).max(1))
         })
     }
 
@@ -154,9 +202,9 @@ mod tests {
     /// Offers the numbers below `count`, and returns those that are kept, with their weights.
     fn keep(limit: usize, count: u64, group_of: impl Fn(u64) -> u64) -> Vec<(u64, u64)> {
         let mut random = fastrand::Rng::with_seed(1);
-        let mut reservoir = Reservoir::new(limit);
+        let mut reservoir = Reservoir::new(limit, Draw::ByWeight);
         for item in 0..count {
-            reservoir.offer(group_of(item), random.u64(..), || item);
+            reservoir.offer(group_of(item), random.u64(..), 1, || item);
             assert!(reservoir.kept.len() <= with_slack(limit.max(reservoir.groups.len())));
         }
         assert_eq!(reservoir.keeps_everything(), count <= limit as u64);
@@ -205,6 +253,26 @@ mod tests {
         }
         for weight in weight_by_tenth {
             assert!((5800..6200).contains(&weight), "{weight_by_tenth:?}");
+        }
+    }
+
+    #[test]
+    fn items_that_stand_for_many_keep_their_part_of_the_weight() {
+        for late_weight in [8, 4096] {
+            let mut random = fastrand::Rng::with_seed(1);
+            let mut reservoir = Reservoir::new(20_000, Draw::ByWeight);
+            let late_count = 400_000 / late_weight;
+            for weight in [vec![1; 100_000], vec![late_weight; late_count as usize]].concat() {
+                reservoir.offer(0, random.u64(..), weight, || weight > 1);
+            }
+
+            let mut by_lateness = [0; 2];
+            for (is_late, weight) in reservoir.finish() {
+                by_lateness[usize::from(is_late)] += weight;
+            }
+            let [early, late] = by_lateness;
+            assert_eq!(early + late, 100_000 + late_count * late_weight);
+            assert!((95_000..105_000).contains(&early), "{early}");
         }
     }
 

@@ -8,6 +8,7 @@ mod kernel;
 mod object;
 mod places;
 mod profile;
+mod rate;
 mod resident;
 mod run;
 mod sample;
@@ -30,6 +31,7 @@ pub use object::{
 };
 pub use places::Places;
 pub use profile::{HeapPoint, LiveBlock, Phase, Profile, Route, Unmatched};
+pub use rate::{SampleWeights, SampledTime};
 pub use resident::{Residency, Resident, WorkingSet};
 pub use run::{BareModule, CounterPoint, CounterSeries, Run};
 pub use sample::{FirstTouch, Instance, Sample, TypedAccessIndex};

@@ -6,6 +6,7 @@ use super::index::ObjectIndex;
 use super::kernel::KernelActivity;
 use super::object::{Object, ObjectKind};
 use super::places::Places;
+use super::rate::{SampleWeights, SampledTime};
 use super::resident::Residency;
 use super::run::Run;
 use super::sample::{Instance, Sample};
@@ -47,6 +48,8 @@ pub struct Profile {
     pub traffic: BTreeMap<Route, Places>,
     /// The samples that fell on no object.
     pub unmatched: Unmatched,
+    /// How far the recorder lowered its rate. Every count of samples is of their weights.
+    pub weights: SampleWeights,
     /// The kept samples, in time order. Each stands for [`Sample::weight`] samples.
     ///
     /// A short run keeps all. In a longer one, they are drawn at random from each object's, with
@@ -149,6 +152,15 @@ pub struct Phase {
 }
 
 impl Profile {
+    /// Returns how much of the processes' time a timer sampled, if that can be told.
+    pub fn sampled_time(&self) -> Option<SampledTime> {
+        let of_runs = self.runs.iter().filter_map(|run| run.sampled_time);
+        of_runs.reduce(|sum, run| SampledTime {
+            used_ns: sum.used_ns.saturating_add(run.used_ns),
+            sampled_ns: sum.sampled_ns.saturating_add(run.sampled_ns),
+        })
+    }
+
     /// Tells whether the run had more samples than were kept. Whatever is worked out from
     /// [`Self::samples`] or [`Self::windows`] is then an estimate.
     pub fn is_thinned(&self) -> bool {

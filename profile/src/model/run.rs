@@ -1,6 +1,7 @@
 //! What a profile knows of one of its recordings as a whole.
 
 use super::count::add_to;
+use super::rate::SampledTime;
 use memprof_trace::Time;
 use memprof_trace::balancing::SystemCounts;
 use memprof_trace::machine::Machine;
@@ -26,6 +27,8 @@ pub struct Run {
     pub system: Option<SystemCounts>,
     /// The stretches in which neither accesses nor faults were sampled.
     pub pauses: Vec<Range<Time>>,
+    /// How much of its processes' time a timer sampled, if that can be told.
+    pub sampled_time: Option<SampledTime>,
     /// Each node at its fullest, with all its overflows.
     pub node_fills: Vec<NodeFill>,
     /// The file names of the executables and libraries that were loaded.

@@ -11,8 +11,8 @@ use std::num::NonZero;
 pub struct Sample {
     /// When it was made.
     pub time: Time,
-    /// How many of the run's samples this one stands for. It is 1 unless the run had too many
-    /// samples to keep them all.
+    /// How many samples of the full rate this one stands for. It is 1 unless the recorder lowered
+    /// its rate, or the run had too many samples to keep them all.
     pub weight: u64,
     /// The thread that made it.
     pub thread: ThreadId,

@@ -96,6 +96,7 @@ impl BatchWriter {
     fn add(&mut self, time: Time, record: KernelRecord) {
         if let KernelRecord::Note(note) = &record {
             log_note(note);
+            self.recording.tell_loss(note);
         }
         self.pending.records.push((time, record));
     }
@@ -120,6 +121,7 @@ impl BatchWriter {
         records.retain(|(_, record)| matches!(record, KernelRecord::Note(Note::Setup(_))));
 
         let note = Note::Incomplete(format!("samples were lost: {error}"));
+        self.recording.tell_loss(&note);
         records.push((self.written_until, KernelRecord::Note(note)));
     }
 }

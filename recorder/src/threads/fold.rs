@@ -15,8 +15,8 @@ use std::fs::File;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::Duration;
 
-/// Readers get a minute, in tries of 20 ms, to finish before the recording is closed around them.
-const READER_TRIES: usize = 3000;
+/// Readers get five seconds, in tries of 20 ms, before the recording is closed around them.
+const READER_TRIES: usize = 250;
 const READER_POLL: Duration = Duration::from_millis(20);
 
 /// Folds after each notice of a new batch, and closes the recording when the notices end.
@@ -30,13 +30,14 @@ pub(super) fn run(
 ) {
     let mut failures = RecurringError::new("folding failed");
     while batch_notices.recv().is_ok() {
-        if let Err(error) = catch_up(&mut folding, recording, &facts) {
+        if let Err(error) = catch_up(&mut folding, &facts) {
             failures.report(&error);
         }
         if !folding.stores_results() {
             // This tells a live view to join the raw files itself: the samples and the log.
             recording.header().set(HeaderField::KeepsRawFiles, 1);
         }
+        std::thread::sleep(folding.rest());
     }
     failures.log_total();
 
@@ -55,20 +56,19 @@ pub(super) fn run(
 }
 
 /// Folds all that has been written so far.
-fn catch_up(
-    folding: &mut Folding,
-    recording: &LiveRecording,
-    facts: &Sender<ProgramFacts>,
-) -> Result<(), RecordingError> {
-    while folding.step(|chunk| recording.shared_log().recycle(chunk))? {
+fn catch_up(folding: &mut Folding, facts: &Sender<ProgramFacts>) -> Result<(), RecordingError> {
+    loop {
+        let has_more = folding.step()?;
         let learned = ProgramFacts {
             pids: folding.live_pids(),
             thread_pointers: folding.take_thread_pointers(),
         };
         // This fails only when sampling has ended, and then nothing needs the facts.
         _ = facts.send(learned);
+        if !has_more {
+            return Ok(());
+        }
     }
-    Ok(())
 }
 
 /// Folds the rest, moves the recording to its last stage, and removes what it no longer needs.
@@ -79,7 +79,7 @@ fn close(folding: &mut Folding, recording: &LiveRecording) {
     });
 
     if let Some(warning) = folding.other_user_warning() {
-        recording.header().set_message(warning.as_bytes());
+        recording.tell_warning(warning);
     }
 
     let exclusive_lock = exclude_readers(recording.folder());

@@ -8,6 +8,7 @@
 mod batches;
 mod fold;
 mod listen;
+mod overload;
 mod recurring_error;
 mod sample;
 
@@ -22,6 +23,7 @@ use listen::FlushAlarm;
 use memprof_sampler::sources::SourceOptions;
 use memprof_sampler::{Sampler, Scope, sys};
 use memprof_trace::log::header::{HeaderField, Stage};
+use overload::OverloadGuard;
 use sample::SamplingLoop;
 use std::sync::mpsc;
 
@@ -89,7 +91,7 @@ impl Recorder {
         let folder = recording.folder();
         let symbols = Folding::claim(folder)?;
         let batches = BatchWriter::create(recording)?;
-        let folding = Folding::prepare(folder, symbols, settings.folds)?;
+        let folding = Folding::prepare(recording, symbols, settings.folds)?;
         let alarm = FlushAlarm::start(recording)?;
 
         // The sampler takes as many descriptors as it can get, so these copies hold some back until
@@ -102,7 +104,13 @@ impl Recorder {
 
         Ok(Recorder {
             recording: recording.clone(),
-            sampling: SamplingLoop::new(recording, sampler, batches, alarm),
+            sampling: SamplingLoop::new(
+                recording,
+                sampler,
+                batches,
+                alarm,
+                OverloadGuard::new(settings.folds),
+            ),
             folding,
         })
     }

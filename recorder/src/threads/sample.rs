@@ -6,6 +6,7 @@
 
 use super::batches::{BatchWriter, Urgency};
 use super::listen::FlushAlarm;
+use super::overload::OverloadGuard;
 use crate::recording::LiveRecording;
 use memprof_sampler::{ProgramFacts, Sampler, sys};
 use memprof_trace::Time;
@@ -26,6 +27,7 @@ pub(super) struct SamplingLoop {
     sampler: Sampler,
     alarm: FlushAlarm,
     flushed_at: Time,
+    overload: OverloadGuard,
     /// Where each round's records go.
     pub batches: BatchWriter,
     /// What to ask for warnings before the last batch is written.
@@ -39,12 +41,14 @@ impl SamplingLoop {
         sampler: Sampler,
         batches: BatchWriter,
         alarm: FlushAlarm,
+        overload: OverloadGuard,
     ) -> SamplingLoop {
         SamplingLoop {
             recording: recording.clone(),
             sampler,
             alarm,
             flushed_at: Time(0),
+            overload,
             batches,
             closing_warnings: None,
         }
@@ -79,7 +83,12 @@ impl SamplingLoop {
             } else {
                 Urgency::WhenDue
             };
-            if let Some(batch) = self.sampler.round(urgency == Urgency::Now)
+            let batch = if is_over {
+                self.sampler.last_round()
+            } else {
+                self.sampler.round(urgency == Urgency::Now)
+            };
+            if let Some(batch) = batch
                 && self.batches.store(batch, urgency)
             {
                 // This fails if a notice is already waiting, which serves as well, or if the
@@ -87,6 +96,7 @@ impl SamplingLoop {
                 _ = batch_notifier.try_send(());
             }
 
+            self.overload.check(&self.recording);
             if let Some(ticket) = flush {
                 self.confirm_flush(ticket);
             }

@@ -4,6 +4,7 @@ use super::{changes, findings, kernel, machine, object, ranks};
 use crate::report::Report;
 use crate::wording;
 use memprof_analysis::diagnosis::Diagnosis;
+use memprof_profile::SampledTime;
 use memprof_profile::{HardwareTally, Process, Profile};
 use serde_json::{Value, json};
 use std::io::{self, Write};
@@ -135,6 +136,9 @@ fn samples(report: &Report) -> Value {
         "total": report.sample_count(),
         "attributed": profile.total.samples,
         "kept": profile.samples.len(),
+        "taken": profile.weights.taken,
+        "largest_weight": profile.weights.largest.max(1),
+        "missed_time_share": profile.sampled_time().map(SampledTime::missed_share),
         "unattributed": unmatched.unattributed,
         "no_address": unmatched.no_address,
         "waiting": unmatched.waiting,

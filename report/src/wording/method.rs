@@ -41,6 +41,7 @@ pub fn notes(report: &Report) -> Vec<String> {
 
     notes.extend(where_samples_fell(report));
     notes.extend(super::missing_names::notes(profile));
+    notes.extend(lowered_rate(profile));
     notes.extend(thinning(profile));
     notes.extend(time_in_kernel(profile));
     notes.extend(time_in_profiler(report));
@@ -110,13 +111,24 @@ fn where_samples_fell(report: &Report) -> Option<String> {
     ))
 }
 
+fn lowered_rate(profile: &Profile) -> Option<String> {
+    let weights = &profile.weights;
+    Some(format!(
+        "After {} the recorder lowered its rate, so one sample counts for up to {}, and counts of \
+         samples are estimated from the {} that were taken. -F keeps the rate fixed.",
+        units::seconds(weights.lowered_at?.0),
+        weights.largest,
+        units::count(weights.taken)
+    ))
+}
+
 /// Says what is estimated, if the run had more samples than the profile could keep.
 pub fn thinning(profile: &Profile) -> Option<String> {
     if !profile.is_thinned() {
         return None;
     }
     Some(format!(
-        "The counts are exact, but findings, predictions, charts, an object's per-thread rows and \
+        "The counts rest on every sample, but findings, predictions, charts, an object's per-thread rows and \
          accessing stacks are estimated from {} of the {} samples that fell on an object.",
         units::count(profile.samples.len() as u64),
         units::count(profile.total.samples)

@@ -16,5 +16,5 @@ pub(crate) use bits::is_set;
 pub(crate) use bytes::FieldReader;
 pub use layout::SampleLayout;
 pub use operation::MemoryOperation;
-pub(crate) use record::{PerfRecord, RecordHeader, decode};
+pub(crate) use record::{PerfRecord, PerfReport, RecordHeader, decode};
 pub(crate) use sample::PerfSample;

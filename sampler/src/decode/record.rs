@@ -20,9 +20,26 @@ const ANONYMOUS: &str = "//anon";
 
 /// What one record says.
 #[derive(Clone, Debug, PartialEq)]
-pub enum PerfRecord {
+pub enum PerfRecord<'a> {
     /// An event took a sample.
-    Sample(Box<PerfSample>),
+    Sample(Box<PerfSample<'a>>),
+    /// The kernel reports something else.
+    Report(PerfReport),
+}
+
+impl PerfRecord<'_> {
+    /// Returns the same record, with no tie to the bytes that it was decoded from.
+    pub fn into_owned(self) -> PerfRecord<'static> {
+        match self {
+            PerfRecord::Sample(sample) => PerfRecord::Sample(Box::new(sample.into_owned())),
+            PerfRecord::Report(report) => PerfRecord::Report(report),
+        }
+    }
+}
+
+/// What a record says that is no sample.
+#[derive(Clone, Debug, PartialEq)]
+pub enum PerfReport {
     /// A process mapped memory, or changed its protection.
     Mapping {
         /// The process.
@@ -71,11 +88,11 @@ pub enum PerfRecord {
 }
 
 /// A record with its time.
-pub struct DecodedRecord {
+pub struct DecodedRecord<'a> {
     /// When it was written, or 0 if its event does not record times.
     pub time: Time,
     /// What it says.
-    pub record: PerfRecord,
+    pub record: PerfRecord<'a>,
 }
 
 /// The eight bytes with which every record starts.
@@ -117,7 +134,7 @@ impl RecordHeader {
 }
 
 /// Decodes one whole record. Returns `None` for a kind that is not needed, or a malformed one.
-pub fn decode(bytes: &[u8], layout: &SampleLayout) -> Option<DecodedRecord> {
+pub fn decode<'a>(bytes: &'a [u8], layout: &SampleLayout) -> Option<DecodedRecord<'a>> {
     let mut body = FieldReader::new(bytes);
     let header = RecordHeader::read(&mut body)?;
 
@@ -130,7 +147,7 @@ pub fn decode(bytes: &[u8], layout: &SampleLayout) -> Option<DecodedRecord> {
         });
     }
 
-    let record = match header.kind {
+    let report = match header.kind {
         PERF_RECORD_MMAP | PERF_RECORD_MMAP2 if header.is_from_user_mode() => {
             decode_mapping(header, body)?
         }
@@ -138,43 +155,43 @@ pub fn decode(bytes: &[u8], layout: &SampleLayout) -> Option<DecodedRecord> {
         PERF_RECORD_FORK | PERF_RECORD_EXIT => decode_spawn_or_exit(header, body)?,
         PERF_RECORD_LOST => {
             let _event_id = body.u64()?;
-            PerfRecord::Lost(body.u64()?)
+            PerfReport::Lost(body.u64()?)
         }
-        PERF_RECORD_LOST_SAMPLES => PerfRecord::Lost(body.u64()?),
-        PERF_RECORD_THROTTLE => PerfRecord::Throttled,
+        PERF_RECORD_LOST_SAMPLES => PerfReport::Lost(body.u64()?),
+        PERF_RECORD_THROTTLE => PerfReport::Throttled,
         _ => return None,
     };
     Some(DecodedRecord {
         time: layout.trailing_time(bytes).unwrap_or_default(),
-        record,
+        record: PerfRecord::Report(report),
     })
 }
 
-fn decode_name(header: RecordHeader, mut body: FieldReader) -> Option<PerfRecord> {
+fn decode_name(header: RecordHeader, mut body: FieldReader) -> Option<PerfReport> {
     let pid = Pid(body.u32()?);
     let tid = Tid(body.u32()?);
     let name = body.text();
 
     if header.has_flag(PERF_RECORD_MISC_COMM_EXEC) {
-        Some(PerfRecord::Exec { pid, name })
+        Some(PerfReport::Exec { pid, name })
     } else {
-        Some(PerfRecord::ThreadName { pid, tid, name })
+        Some(PerfReport::ThreadName { pid, tid, name })
     }
 }
 
-fn decode_spawn_or_exit(header: RecordHeader, mut body: FieldReader) -> Option<PerfRecord> {
+fn decode_spawn_or_exit(header: RecordHeader, mut body: FieldReader) -> Option<PerfReport> {
     let pid = Pid(body.u32()?);
     let parent = Pid(body.u32()?);
     let tid = Tid(body.u32()?);
 
     if header.kind == PERF_RECORD_FORK {
-        Some(PerfRecord::Spawn { parent, pid, tid })
+        Some(PerfReport::Spawn { parent, pid, tid })
     } else {
-        Some(PerfRecord::Exit { pid, tid })
+        Some(PerfReport::Exit { pid, tid })
     }
 }
 
-fn decode_mapping(header: RecordHeader, mut body: FieldReader) -> Option<PerfRecord> {
+fn decode_mapping(header: RecordHeader, mut body: FieldReader) -> Option<PerfReport> {
     let pid = Pid(body.u32()?);
     let _tid = body.u32()?;
     let start = body.u64()?;
@@ -223,7 +240,7 @@ fn decode_mapping(header: RecordHeader, mut body: FieldReader) -> Option<PerfRec
         is_guard,
         name,
     };
-    Some(PerfRecord::Mapping {
+    Some(PerfReport::Mapping {
         pid,
         mapping,
         build_id,

@@ -11,6 +11,7 @@ use perf_event_open_sys::bindings::{
     PERF_FORMAT_TOTAL_TIME_RUNNING, PERF_SAMPLE_BRANCH_COUNTERS, PERF_SAMPLE_BRANCH_HW_INDEX,
     PERF_SAMPLE_REGS_ABI_64, PERF_SAMPLE_REGS_ABI_NONE,
 };
+use std::borrow::Cow;
 
 /// These fields lie before the page size, and are neither asked for nor decoded.
 const UNDECODED_FIELDS: u64 =
@@ -20,7 +21,7 @@ const WORDS_IN_A_BRANCH: u64 = 3;
 
 /// One sample. A field that its event did not ask for is 0, empty or `None`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct PerfSample {
+pub struct PerfSample<'a> {
     /// When it was taken.
     pub time: Time,
     /// The thread that was running, and its CPU.
@@ -39,8 +40,9 @@ pub struct PerfSample {
     pub raw: Vec<u8>,
     /// The registers in user mode, but only for a 64-bit task.
     pub registers: Vec<u64>,
-    /// A copy of the memory at the stack pointer.
-    pub stack: Vec<u8>,
+    /// The kernel's copy of the memory at the stack pointer. It is kilobytes, of which unwinding
+    /// reads a few words, so it is left where the kernel put it.
+    pub stack: Cow<'a, [u8]>,
     /// The latency of the access in cycles.
     pub latency: u32,
     /// The `perf_mem_data_src` word, which says what served the access.
@@ -49,14 +51,25 @@ pub struct PerfSample {
     pub page_bytes: Option<u64>,
 }
 
-impl PerfSample {
+impl<'a> PerfSample<'a> {
+    /// Returns the same sample, with no tie to the bytes that it was decoded from.
+    pub fn into_owned(self) -> PerfSample<'static> {
+        PerfSample {
+            stack: Cow::Owned(self.stack.into_owned()),
+            ..self
+        }
+    }
+
     /// Decodes what follows a sample's header. Returns `None` if it is too short for its layout.
     pub(super) fn decode(
-        body: FieldReader,
+        body: FieldReader<'a>,
         layout: &SampleLayout,
         in_kernel: bool,
-    ) -> Option<PerfSample> {
-        let mut reader = SampleReader { body, layout };
+    ) -> Option<PerfSample<'a>> {
+        let mut reader = SampleReader {
+            body,
+            layout: *layout,
+        };
 
         reader.word(field::IDENTIFIER)?;
         let ip = reader.word(field::IP)?.unwrap_or(0);
@@ -91,7 +104,7 @@ impl PerfSample {
             call_chain,
             raw: raw.to_vec(),
             registers,
-            stack: stack.to_vec(),
+            stack: Cow::Borrowed(stack),
             // Both kinds of weight have the access's latency in their low half.
             latency: weight.unwrap_or(0) as u32,
             data_source,
@@ -104,7 +117,7 @@ impl PerfSample {
 /// too short.
 struct SampleReader<'a> {
     body: FieldReader<'a>,
-    layout: &'a SampleLayout,
+    layout: SampleLayout,
 }
 
 impl<'a> SampleReader<'a> {

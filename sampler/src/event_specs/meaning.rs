@@ -2,6 +2,7 @@
 
 use super::spec::Role;
 use crate::decode::SampleLayout;
+use memprof_trace::sample::Thinning;
 
 /// What a sample's event says about it.
 #[derive(Clone, Copy, Debug)]
@@ -14,4 +15,6 @@ pub struct EventMeaning {
     pub period: u64,
     /// Whether the event also samples processes that were not asked for, which must be left out.
     pub samples_other_processes: bool,
+    /// How far the rate of its samples has been lowered. `period` is that of the full rate.
+    pub thinning: Thinning,
 }

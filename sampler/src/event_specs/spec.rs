@@ -45,6 +45,14 @@ pub enum Role {
 }
 
 impl Role {
+    /// Returns whether the event samples accesses, so that any part of its samples stands for all.
+    pub(crate) fn samples_accesses(self) -> bool {
+        matches!(
+            self,
+            Role::Timer | Role::Load | Role::Store | Role::Ibs | Role::Access
+        )
+    }
+
     /// Returns whether the event is one of those that fire on page faults.
     pub(crate) fn is_fault(self) -> bool {
         matches!(

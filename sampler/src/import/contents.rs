@@ -32,7 +32,7 @@ pub struct PerfDataRecord {
     /// The index of its event in [`PerfDataContents::events`].
     pub event: usize,
     /// What it says.
-    pub record: PerfRecord,
+    pub record: PerfRecord<'static>,
 }
 
 impl PerfDataContents {
@@ -73,7 +73,7 @@ impl PerfDataContents {
         Some(PerfDataRecord {
             time: if has_time { decoded.time } else { Time(0) },
             event: index,
-            record: decoded.record,
+            record: decoded.record.into_owned(),
         })
     }
 

@@ -121,6 +121,7 @@ impl PerfDataFeatures {
             layout: event.layout,
             period: event.period,
             samples_other_processes: false,
+            thinning: Default::default(),
         }
     }
 

@@ -11,8 +11,8 @@ mod features;
 
 pub use error::ImportError;
 
-use crate::decode::PerfRecord;
 use crate::decode::field::{ADDR, TIME};
+use crate::decode::{PerfRecord, PerfReport};
 use crate::event_specs::{EventMeaning, Role};
 use crate::interpret::{Coverage, Interpreter};
 use contents::{PerfDataContents, PerfDataRecord};
@@ -131,9 +131,9 @@ fn has_addresses(meaning: EventMeaning) -> bool {
 
 /// Gives a mapping that has no build id the one that the file lists for its path.
 fn add_build_id(record: &mut PerfRecord, features: &PerfDataFeatures) {
-    if let PerfRecord::Mapping {
+    if let PerfRecord::Report(PerfReport::Mapping {
         mapping, build_id, ..
-    } = record
+    }) = record
         && build_id.is_empty()
     {
         *build_id = features.build_id(&mapping.name);

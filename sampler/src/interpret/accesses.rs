@@ -12,7 +12,7 @@ use crate::x86_64::recover::Recovered;
 use crate::x86_64::{self, Registers};
 use memprof_trace::Address;
 use memprof_trace::log::signal_ring::SignalSample;
-use memprof_trace::sample::{Access, AccessOutcome, AddressEvidence, DataAccess};
+use memprof_trace::sample::{Access, AccessOutcome, AddressEvidence, DataAccess, Thinning};
 
 /// Interprets a sample from Intel's PEBS or AMD's IBS, which has the address. Returns `None` for an
 /// operation that is no access.
@@ -67,6 +67,7 @@ pub fn from_hardware(
         stack: stack.frames,
         large_frame: stack.large_frame,
         period: sample.period.unwrap_or(meaning.period),
+        thinning: meaning.thinning,
         outcome,
     })
 }
@@ -91,6 +92,7 @@ pub fn from_watchpoint(
         stack: stack.frames,
         large_frame: stack.large_frame,
         period: sample.period.unwrap_or(meaning.period),
+        thinning: meaning.thinning,
         outcome: AccessOutcome::Data(data),
     }
 }
@@ -116,12 +118,17 @@ pub fn from_timer(
         stack: stack.frames,
         large_frame: stack.large_frame,
         period: sample.period.unwrap_or(meaning.period),
+        thinning: meaning.thinning,
         outcome,
     }
 }
 
 /// Interprets a sample from the preload library's own timer, which has the callers already.
-pub fn from_signal(process: &mut SampledProcess, sample: &SignalSample) -> Access {
+pub fn from_signal(
+    process: &mut SampledProcess,
+    sample: &SignalSample,
+    thinning: Thinning,
+) -> Access {
     let registers = Registers::from_signal(&sample.registers);
     process.ensure_mapped(registers.ip);
 
@@ -135,6 +142,7 @@ pub fn from_signal(process: &mut SampledProcess, sample: &SignalSample) -> Acces
         stack,
         large_frame: None,
         period: sample.period,
+        thinning,
         outcome,
     }
 }

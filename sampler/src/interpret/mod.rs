@@ -16,14 +16,15 @@ pub use processes::Coverage;
 
 use crate::decode::ibs::CpuModel;
 use crate::decode::tracepoint::TracepointFormat;
-use crate::decode::{PerfRecord, PerfSample};
+use crate::decode::{PerfRecord, PerfReport, PerfSample};
 use crate::event_specs::{EventMeaning, Role};
 use crate::logging::limited_warn;
 use crate::procfs;
+use crate::rate::Activity;
 use faults::FaultTracker;
 use memprof_trace::balancing::Tracepoint;
 use memprof_trace::log::signal_ring::SignalSample;
-use memprof_trace::sample::{KernelRecord, Note};
+use memprof_trace::sample::{KernelRecord, Note, Thinning};
 use memprof_trace::{Address, Pid, Tid, Time};
 use processes::ProcessTable;
 use rustc_hash::FxHashMap;
@@ -41,6 +42,8 @@ pub struct Interpreter {
     pub records: Vec<(Time, KernelRecord)>,
     /// Where each thread's thread-local variables lie, which a perf sample does not say.
     pub thread_pointers: FxHashMap<Tid, Address>,
+    /// What has happened since the caller last took this away.
+    pub activity: Activity,
     coverage: Coverage,
     own_pid: Pid,
     processes: ProcessTable,
@@ -61,6 +64,7 @@ impl Interpreter {
         Interpreter {
             records: Vec::new(),
             thread_pointers: FxHashMap::default(),
+            activity: Activity::default(),
             coverage,
             own_pid: Pid(std::process::id()),
             processes: ProcessTable::new(coverage),
@@ -128,7 +132,7 @@ impl Interpreter {
     }
 
     /// Interprets a sample that the preload library took in its signal handler.
-    pub fn signal_sample(&mut self, sample: &SignalSample) {
+    pub fn signal_sample(&mut self, sample: &SignalSample, thinning: Thinning) {
         let SignalSample { time, task, .. } = *sample;
         self.processes
             .set_code_generation(task.pid, sample.code_generation);
@@ -140,8 +144,9 @@ impl Interpreter {
             table: &mut self.processes,
             records: &mut self.records,
         };
-        let access = accesses::from_signal(&mut process, sample);
+        let access = accesses::from_signal(&mut process, sample, thinning);
         process.record(KernelRecord::Access(task, access));
+        self.activity.count_sample(thinning);
     }
 
     /// Interprets one of perf's records. For a sample, `meaning` says what its event samples and
@@ -150,10 +155,15 @@ impl Interpreter {
         if self.coverage == Coverage::WholeCpus && !self.admit(time, &record) {
             return;
         }
-
         match record {
             PerfRecord::Sample(sample) => self.sample(time, meaning, &sample),
-            PerfRecord::Mapping {
+            PerfRecord::Report(report) => self.report(time, report),
+        }
+    }
+
+    fn report(&mut self, time: Time, report: PerfReport) {
+        match report {
+            PerfReport::Mapping {
                 pid,
                 mapping,
                 build_id,
@@ -161,20 +171,21 @@ impl Interpreter {
                 let records = &mut self.records;
                 self.processes.map(time, pid, &mapping, &build_id, records);
             }
-            PerfRecord::Exec { pid, name } => self.exec(time, pid, name),
-            PerfRecord::ThreadName { pid, tid, name } => {
+            PerfReport::Exec { pid, name } => self.exec(time, pid, name),
+            PerfReport::ThreadName { pid, tid, name } => {
                 self.follow(pid, &[tid]);
                 let record = KernelRecord::ThreadName { pid, tid, name };
                 self.records.push((time, record));
             }
-            PerfRecord::Spawn { parent, pid, tid } => self.spawn(time, parent, pid, tid),
-            PerfRecord::Exit { pid, tid } => self.exit(time, pid, tid),
-            PerfRecord::Lost(count) => {
+            PerfReport::Spawn { parent, pid, tid } => self.spawn(time, parent, pid, tid),
+            PerfReport::Exit { pid, tid } => self.exit(time, pid, tid),
+            PerfReport::Lost(count) => {
                 limited_warn!("the kernel dropped {count} records");
+                self.activity.has_lost_records = true;
                 self.note(time, Note::LostSamples(count));
             }
-            PerfRecord::Throttled if self.was_throttled => {}
-            PerfRecord::Throttled => {
+            PerfReport::Throttled if self.was_throttled => {}
+            PerfReport::Throttled => {
                 self.was_throttled = true;
                 log::warn!("{THROTTLED_WARNING}");
                 self.note(time, Note::Warning(THROTTLED_WARNING.into()));
@@ -196,11 +207,13 @@ impl Interpreter {
                 }
                 true
             }
-            PerfRecord::Exec { .. } | PerfRecord::Lost(_) | PerfRecord::Throttled => true,
-            PerfRecord::Mapping { pid, .. }
-            | PerfRecord::ThreadName { pid, .. }
-            | PerfRecord::Exit { pid, .. }
-            | PerfRecord::Spawn { parent: pid, .. } => self.processes.contains(*pid),
+            PerfRecord::Report(report) => match report {
+                PerfReport::Exec { .. } | PerfReport::Lost(_) | PerfReport::Throttled => true,
+                PerfReport::Mapping { pid, .. }
+                | PerfReport::ThreadName { pid, .. }
+                | PerfReport::Exit { pid, .. }
+                | PerfReport::Spawn { parent: pid, .. } => self.processes.contains(*pid),
+            },
         }
     }
 
@@ -247,6 +260,9 @@ impl Interpreter {
         let threads = &mut self.processes.get(pid).threads;
         let was_known = threads.remove(&tid);
         let was_last = was_known && threads.is_empty();
+        self.activity.ended_threads += 1;
+        self.records
+            .push((time, KernelRecord::ThreadGone(pid, tid)));
         // A live process is forgotten only once the caller has found it gone from `/proc`. A lost
         // record can hide a thread, and a process that is wrongly taken for gone would have its
         // room in the log of allocations reused while it still writes there.
@@ -297,6 +313,7 @@ impl Interpreter {
             }
         };
         process.record(KernelRecord::Access(task, access));
+        self.activity.count_sample(meaning.thinning);
     }
 
     fn tracepoint_fired(&mut self, time: Time, tracepoint: Tracepoint, sample: &PerfSample) {

@@ -7,19 +7,24 @@
 //! The *scope* is what the user asked to observe, and the *source* is the way in which it is
 //! sampled: perf events, or the library's own timers, which are the `signal` source.
 
+mod pace;
 mod setup;
 mod start;
 
 use crate::affinity::AffinityWatch;
 use crate::census::CensusTaker;
 use crate::counters::CounterSet;
-use crate::events::{EventSet, RingRecord};
+use crate::drain::DrainLimits;
+use crate::events::EventSet;
 use crate::interpret::Interpreter;
 use crate::locate::Locator;
 use crate::page_watch::PageWatch;
 use crate::procfs;
+use crate::rate::RateBudget;
 use crate::signals::SignalSource;
 use crate::sys::{self, LibraryClock, SharedLog};
+use crate::timers::TimerChooser;
+use crate::user_time::UserTimeWatch;
 use crate::vmstat::Vmstat;
 use memprof_trace::log::header::HeaderField;
 use memprof_trace::sample::{Batch, KernelRecord, Note};
@@ -33,6 +38,9 @@ const SLOW_ROUND_INTERVAL_NS: u64 = 250_000_000;
 const SHORT_WAIT_MS: i32 = 4;
 /// The longest sleep between rounds otherwise.
 const LONG_WAIT_MS: i32 = 20;
+
+const UNTOLD_LOSSES: &str = "the kernel's buffer was full at the end, so the last samples and page \
+    faults are probably missing; the recorder had been stopped, or could not keep up";
 
 /// What only the library's log can tell the sampler.
 #[derive(Default)]
@@ -60,9 +68,12 @@ pub struct Sampler {
     affinities: AffinityWatch,
     /// This is `None` for a live view, and where nothing is sampled.
     census: Option<CensusTaker>,
-    /// The records that have been drained, but are newer than the start of the round. They wait,
-    /// because another CPU's ring may yet hold something older.
-    uninterpreted: Vec<RingRecord>,
+    /// This is `None` if the rate is fixed.
+    budget: Option<RateBudget>,
+    /// This is `None` unless the source is perf's timer.
+    timer: Option<TimerChooser>,
+    /// This is `None` unless samples stand for time, and are taken of all of each process.
+    user_times: Option<UserTimeWatch>,
     /// The finished records that are newer than the last batch.
     unsent: Vec<(Time, KernelRecord)>,
     /// The processes of the log that the next slow round will look for in `/proc`.
@@ -142,6 +153,7 @@ impl Sampler {
         }
 
         self.follow_pause(until.time);
+        self.keep_pace(until.time);
         self.keep_census(until.time);
         self.read_counters(until.time, is_urgent);
         if (is_slow_round || is_urgent)
@@ -159,6 +171,23 @@ impl Sampler {
         Some(self.take_batch(until))
     }
 
+    /// Gathers everything that is left, as the run ends.
+    pub fn last_round(&mut self) -> Option<Batch> {
+        let is_urgent = true;
+        let mut batch = self.round(is_urgent)?;
+        if self
+            .events
+            .as_mut()
+            .is_some_and(EventSet::may_have_untold_losses)
+        {
+            let note = Note::Incomplete(UNTOLD_LOSSES.into());
+            batch
+                .records
+                .push((batch.until.time, KernelRecord::Note(note)));
+        }
+        Some(batch)
+    }
+
     fn clock_point(&self) -> ClockPoint {
         match &self.log {
             Some(log) => log.clock_point(),
@@ -168,19 +197,15 @@ impl Sampler {
 
     /// Reads the source's rings, and interprets the kernel's records up to `until`.
     fn drain(&mut self, until: Time) {
+        let thinning = self.thinning();
         if let Some(events) = &mut self.events {
-            events.drain(&mut self.uninterpreted);
-            self.uninterpreted.sort_by_key(|drained| drained.time);
-            let ready = self
-                .uninterpreted
-                .partition_point(|drained| drained.time <= until);
-            for drained in self.uninterpreted.drain(..ready) {
+            events.drain(DrainLimits { until, thinning }, |drained| {
                 self.interpreter
                     .perf_record(drained.time, drained.meaning, drained.record);
-            }
+            });
         }
         if let Some(signals) = &mut self.signals {
-            signals.drain(until, &mut self.interpreter);
+            signals.drain(until, thinning, &mut self.interpreter);
         }
     }
 
@@ -195,6 +220,10 @@ impl Sampler {
         }
 
         self.is_paused = wants_pause;
+        self.read_user_times(now);
+        if !wants_pause {
+            self.return_to_full_rate(now);
+        }
         if let Some(events) = &mut self.events {
             events.set_paused(wants_pause);
         }
@@ -211,6 +240,7 @@ impl Sampler {
     /// Takes a census of the processes that are left, as a recording is about to end.
     pub fn finish_census(&mut self) {
         if !self.is_paused && !self.all_tasks_have_ended() {
+            self.read_user_times(sys::now());
             self.take_last_census(sys::now());
         }
     }

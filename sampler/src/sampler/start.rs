@@ -12,16 +12,19 @@ use crate::affinity::AffinityWatch;
 use crate::census::CensusTaker;
 use crate::counters::CounterSet;
 use crate::decode::ibs::CpuModel;
-use crate::event_specs::{self, Permissions};
+use crate::event_specs::{self, Permissions, Role};
 use crate::events::EventSet;
 use crate::interpret::{Coverage, Interpreter};
 use crate::locate::Locator;
 use crate::page_watch::PageWatch;
+use crate::rate::RateBudget;
 use crate::scope::{ResolvedScope, Scope};
 use crate::signals::SignalSource;
 use crate::sources::{self, OpenSource, PERF_SOURCES, SourceOptions};
 use crate::sys::perf::EventStart;
 use crate::sys::{self, SharedLog};
+use crate::timers::{TimerChooser, TimerFreedom};
+use crate::user_time::UserTimeWatch;
 use crate::vmstat::Vmstat;
 use crate::{procfs, sysfs};
 use memprof_trace::balancing::Tracepoint;
@@ -97,6 +100,7 @@ impl Sampler {
             }
             // A watch is only for the accesses to a few addresses.
             if options.watches.is_empty() {
+                sampler.open_timer_forms(options, scope, &setup, &mut source);
                 sampler.open_counters(options, scope, permissions, &mut setup);
                 sampler.open_tracepoints(&mut source.events, &mut setup);
             }
@@ -108,6 +112,7 @@ impl Sampler {
         log::info!("the source is {}", setup.source.name());
         sampler.tell_library();
         sampler.start_census(options, &setup);
+        let samples_time = matches!(setup.source, Source::Timer | Source::Signal);
 
         sampler.interpreter.note(now, Note::Setup(Box::new(setup)));
         if options.starts_paused {
@@ -117,6 +122,13 @@ impl Sampler {
             sampler.interpreter.note(now, Note::Warning(shortcoming));
         }
         sampler.follow_existing_processes(scope, coverage, now);
+        if sampler.has_budget(options) {
+            sampler.budget = Some(RateBudget::new(now));
+        }
+        if samples_time && sampler.log.is_some() && scope.has_whole_processes() {
+            sampler.user_times = Some(UserTimeWatch::new(now));
+            sampler.read_user_times(now);
+        }
         Ok(sampler)
     }
 
@@ -141,12 +153,42 @@ impl Sampler {
             page_watch: PageWatch::new(),
             affinities: AffinityWatch::default(),
             census: None,
-            uninterpreted: Vec::new(),
+            budget: None,
+            timer: None,
+            user_times: None,
             unsent: Vec::new(),
             logged_pids: Vec::new(),
             last_slow_round: now,
             is_paused: options.starts_paused,
         }
+    }
+
+    /// A live view shows only the last moments, and a watch must have every access.
+    fn has_budget(&self, options: &SourceOptions) -> bool {
+        self.log.is_some() && options.tuning.frequency.is_none() && options.watches.is_empty()
+    }
+
+    fn open_timer_forms(
+        &mut self,
+        options: &SourceOptions,
+        scope: &ResolvedScope,
+        setup: &Setup,
+        source: &mut OpenSource,
+    ) {
+        let Some(timer) = source.specs.iter().find(|spec| spec.role == Role::Timer) else {
+            return;
+        };
+        let freedom = TimerFreedom {
+            may_slow: self.has_budget(options),
+            // A job may have a rank on each CPU, and each would then interrupt all the others.
+            may_widen: scope.has_whole_processes() && setup.rank.is_none(),
+            is_wide: scope.is_per_cpu(),
+        };
+        self.timer = Some(TimerChooser::new(
+            timer.clone(),
+            freedom,
+            &mut source.events,
+        ));
     }
 
     fn start_census(&mut self, options: &SourceOptions, setup: &Setup) {

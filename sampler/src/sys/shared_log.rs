@@ -18,6 +18,7 @@ use memprof_trace::log::{CHUNK_BYTES, FIRST_CHUNK, MAX_LOG_BYTES};
 use memprof_trace::{ClockPoint, RecordingError, Result};
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
@@ -130,6 +131,22 @@ impl SharedLog {
             Ok(()) => self.header().give_chunk(chunk),
             Err(error) => limited_warn!("chunk {chunk} of the log cannot be reused: {error}"),
         }
+    }
+
+    /// Gives back the disk space of some chunks that no process may be writing to.
+    pub fn discard_chunks(&self, chunks: Range<u64>) {
+        let bytes = chunks.start * CHUNK_BYTES as u64..chunks.end * CHUNK_BYTES as u64;
+        if let Err(error) = folder::discard_bytes(&self.file, bytes) {
+            limited_warn!("the log's disk space comes back only at the end: {error}");
+        }
+    }
+
+    /// Returns how much disk space the log takes, or 0 if that cannot be told.
+    pub fn disk_bytes(&self) -> u64 {
+        const BLOCK_BYTES: u64 = 512;
+        self.file
+            .metadata()
+            .map_or(0, |metadata| metadata.blocks() * BLOCK_BYTES)
     }
 
     /// Returns whether some process has the log mapped, which it shows by holding a lock on it.

@@ -8,7 +8,7 @@ use crate::workloads::{Workload, in_fixed_environment};
 use memprof_tests::*;
 use memprof_trace::Ticks;
 use memprof_trace::log::event::{HeapEvent, INTERPRETED_FRAME, LogEvent, RareEvent};
-use memprof_trace::log::{LogPosition, LogReader};
+use memprof_trace::log::{LogPosition, LogReader, LogSlice};
 use std::collections::HashMap;
 use std::fs;
 use std::rc::Rc;
@@ -105,11 +105,14 @@ fn read_log(scratch: &Scratch) -> Vec<CheckedAllocation> {
     log.refresh().unwrap();
 
     let mut scan = LogScan::default();
-    log.read_until(Ticks(u64::MAX), |stream, turn| {
-        for (_, event) in turn {
-            scan.add(stream, event);
+    let mut slice = LogSlice::default();
+    let mut has_more = true;
+    while has_more {
+        has_more = log.read_slice(Ticks(u64::MAX), &mut slice).is_some();
+        for event in slice.events() {
+            scan.add(event.stream, slice.decode(event));
         }
-    });
+    }
     scan.checked
 }
 

@@ -28,6 +28,10 @@ use crate::symbols::SourceFrame;
 use crate::{Address, CpuId, Pid, ProcessId, StackId, ThreadId, Tid, Time};
 use minicbor::{Decode, Encode};
 
+/// A thread with this number never ran. It stands in for many of its name that have ended, and has
+/// the totals of the blocks that they had freed.
+pub const STAND_IN_TID: Tid = Tid(0);
+
 /// One frame of the file.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct JoinedBatch {
@@ -77,7 +81,7 @@ pub enum JoinedRecord {
         /// The process that it belongs to.
         #[n(0)]
         process: ProcessId,
-        /// The kernel's number for it.
+        /// The kernel's number for it, or [`STAND_IN_TID`].
         #[n(1)]
         tid: Tid,
         /// When it was first seen.

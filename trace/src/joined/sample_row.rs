@@ -12,7 +12,7 @@
 
 use super::objects::JoinedInstance;
 use super::samples::{JoinedSample, PageOwner, PlacingFault, SampleSubject, SharedHome};
-use crate::sample::{AddressEvidence, DataAccess, HardwareDetail, MemoryLevel, PageNode};
+use crate::sample::{AddressEvidence, DataAccess, HardwareDetail, MemoryLevel, PageNode, Thinning};
 use crate::{Address, CpuId, NodeId, OriginId, ProcessId, StackId, ThreadId, Time};
 use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
 
@@ -88,6 +88,7 @@ impl RowWriter {
                 });
             }
         }
+        self.u8(sample.thinning.0);
     }
 
     fn data(&mut self, data: DataAccess) {
@@ -168,8 +169,15 @@ impl RowReader<'_> {
             stack: StackId(self.u32()),
             period: self.u64(),
             // What a later release adds here still counts as a sample, with no address.
-            subject: self.subject().unwrap_or(SampleSubject::NoAddress),
+            subject: self.subject().unwrap_or_else(|| self.skip_the_rest()),
+            thinning: Thinning(self.u8()),
         }
+    }
+
+    #[cold]
+    fn skip_the_rest(&mut self) -> SampleSubject {
+        self.0 = &[];
+        SampleSubject::NoAddress
     }
 
     #[inline]
@@ -344,6 +352,7 @@ mod tests {
             cpu: Some(CpuId(17)),
             stack: StackId(18),
             period: 19,
+            thinning: Thinning(21),
             subject: SampleSubject::Data {
                 shared: Some(SharedHome {
                     process: ProcessId(u32::MAX),
@@ -381,10 +390,12 @@ mod tests {
     fn a_row_that_ends_early_lacks_its_last_fields() {
         const HOLDER_BYTES: usize = 34;
         const SHARED_BYTES: usize = 13;
+        const THINNING_BYTES: usize = 1;
         let mut sample = full_sample(MemoryLevel::L2);
         let bytes = minicbor::to_vec(sample).unwrap();
         let row = Decoder::new(&bytes).bytes().unwrap();
-        let shorter = &row[..row.len() - HOLDER_BYTES - SHARED_BYTES];
+        let shorter = &row[..row.len() - HOLDER_BYTES - SHARED_BYTES - THINNING_BYTES];
+        sample.thinning = Thinning::default();
 
         if let SampleSubject::Data { holder, shared, .. } = &mut sample.subject {
             *holder = None;

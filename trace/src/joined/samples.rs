@@ -1,7 +1,7 @@
 //! A sample once the join has found its object. `sample_row.rs` has its stored form.
 
 use super::objects::JoinedInstance;
-use crate::sample::DataAccess;
+use crate::sample::{DataAccess, Thinning};
 use crate::{CpuId, OriginId, ProcessId, StackId, ThreadId, Time};
 use minicbor::{Decode, Encode};
 
@@ -20,6 +20,8 @@ pub struct JoinedSample {
     pub period: u64,
     /// What the thread was doing.
     pub subject: SampleSubject,
+    /// How far the rate of samples had been lowered. `period` is that of the full rate.
+    pub thinning: Thinning,
 }
 
 /// What a sampled thread was doing.

@@ -61,6 +61,17 @@ pub struct SiteActivity {
     pub rise_bytes: u64,
 }
 
+impl SiteActivity {
+    /// Returns the activity of a site at which nothing has happened.
+    pub fn none(origin: OriginId, thread: ThreadId) -> SiteActivity {
+        SiteActivity {
+            origin,
+            thread,
+            ..SiteActivity::default()
+        }
+    }
+}
+
 /// What the faults that are counted together have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct FaultSite {

@@ -14,7 +14,7 @@
 //! previous event. A short form's address is the signed distance, in units of eight bytes, from the
 //! previous allocation or free. A slot is the number under which the stream defined a call stack.
 
-use super::event::{HeapEvent, LogEvent, RareEvent, StackSlot};
+use super::event::{HeapEvent, RareEvent, StackSlot};
 use super::layout::STACK_SLOTS;
 use crate::{Address, Ticks, tagged};
 
@@ -248,21 +248,15 @@ impl EventCodec {
         Some(Ticks(self.ticks.0.saturating_add(elapsed)))
     }
 
-    /// Returns the event that starts `bytes`, and its length.
-    pub fn decode<'a>(
-        &mut self,
-        bytes: &'a [u8],
-        decode_rare: RareDecoder,
-    ) -> Option<(LogEvent<'a>, usize)> {
+    /// Returns the body of the rare event that starts `bytes`, and the event's length.
+    pub fn take_rare<'a>(&mut self, bytes: &'a [u8]) -> Option<(&'a [u8], usize)> {
         if *bytes.first()? != RARE {
-            let (event, length) = self.decode_common(bytes)?;
-            return Some((LogEvent::Common(event), length));
+            return None;
         }
         self.ticks = self.peek(bytes)?;
         let body_length = word_at(bytes, RARE_LENGTH_AT)? as u16;
         let end = RARE_BODY_AT + usize::from(body_length);
-        let event = decode_rare(bytes.get(RARE_BODY_AT..end)?)?;
-        Some((LogEvent::Rare(event), end))
+        Some((bytes.get(RARE_BODY_AT..end)?, end))
     }
 
     /// Returns the allocation or free that starts `bytes`, and its length.
@@ -316,6 +310,7 @@ impl EventCodec {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::log::event::LogEvent;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -364,6 +359,14 @@ mod tests {
         }
     }
 
+    fn decode<'a>(codec: &mut EventCodec, bytes: &'a [u8]) -> Option<(LogEvent<'a>, usize)> {
+        if let Some((event, length)) = codec.decode_common(bytes) {
+            return Some((LogEvent::Common(event), length));
+        }
+        let (body, length) = codec.take_rare(bytes)?;
+        Some((LogEvent::Rare(decode_rare(body)?), length))
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
@@ -377,7 +380,7 @@ mod tests {
                 let mut bytes = [0; RARE_ROOM];
                 let length = encode(&mut writer, &mut bytes, now, event);
                 prop_assert_eq!(reader.peek(&bytes), Some(now));
-                prop_assert_eq!(reader.decode(&bytes, decode_rare), Some((event, length)));
+                prop_assert_eq!(decode(&mut reader, &bytes), Some((event, length)));
             }
         }
     }

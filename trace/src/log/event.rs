@@ -258,6 +258,9 @@ pub enum RareEvent<'a> {
         #[n(3)]
         line: u32,
     },
+    /// The recorder could not keep up, so the process logs no more blocks below this size.
+    #[n(22)]
+    MinSizeRaised(#[n(0)] u64),
 }
 
 /// What a range in a [`RareEvent::Map`] is.

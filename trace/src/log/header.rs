@@ -6,6 +6,7 @@
 //! and `samples`, from which the recorder makes `joined`: the samples with their objects.
 
 use super::layout::{CHUNK_BYTES, FIRST_CHUNK};
+use super::loss::{LossCause, LostEvents};
 use crate::machine::{Architecture, BootId, Machine, PageSize};
 use crate::version::FORMAT_VERSION;
 use crate::{ClockPoint, RecordingError, Result, Ticks, Time};
@@ -23,7 +24,7 @@ pub const HEADER_WORDS: usize = 512;
 pub const MESSAGE_BYTES: usize = (MESSAGE_WORDS.end - MESSAGE_WORDS.start) * 8;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"memprof\0");
-const MESSAGE_WORDS: Range<usize> = 32..128;
+const MESSAGE_WORDS: Range<usize> = 32..120;
 /// These words have one bit for each chunk, which is set while the chunk is free for reuse.
 const FREE_CHUNK_WORDS: Range<usize> = 128..HEADER_WORDS;
 
@@ -97,9 +98,23 @@ pub enum HeaderField {
     KeepsRawFiles,
     /// This is 1 while the working set is to be measured.
     WatchesWorkingSet,
+    /// Why the first of `LostEvents` was lost, as a [`LossCause`].
+    LossCause = MESSAGE_WORDS.end as isize,
+    /// If this is not 0, the recorder is far behind, and smaller blocks are no longer to be logged.
+    RaisedMinSize,
+    /// This is 1 once the message says what the recording lacks.
+    MessageTellsLoss,
+    /// The process that tells the user of any loss as it exits, or 0 if `memprof record` does.
+    TellingPid,
+    /// The time up to which the recorder has joined.
+    JoinedUntil,
 }
 
 const _: () = assert!((HeaderField::WatchesWorkingSet as usize) < MESSAGE_WORDS.start);
+const _: () = assert!((HeaderField::JoinedUntil as usize) < FREE_CHUNK_WORDS.start);
+
+/// Only the chunks below this one are ever reused, since the header has no bits for more.
+pub const REUSABLE_CHUNKS: u64 = (FREE_CHUNK_WORDS.end - FREE_CHUNK_WORDS.start) as u64 * 64;
 
 /// How far a recording has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -263,12 +278,32 @@ impl<'a> LogHeader<'a> {
             .ok()
     }
 
-    /// Offers a chunk, whose label must be 0, for reuse. The header has bits for only the log's
-    /// first 3 GiB, so later chunks are not reused.
+    /// Offers a chunk, whose label must be 0, for reuse, if it is one of the [`REUSABLE_CHUNKS`].
     pub fn give_chunk(self, chunk: u64) {
         if let Some(word) = self.free_chunk_word(chunk) {
             word.fetch_or(1 << (chunk % 64), AcqRel);
         }
+    }
+
+    /// Takes back the offer of a chunk. Returns false if a writer has claimed it.
+    pub fn withdraw_chunk(self, chunk: u64) -> bool {
+        let bit = 1 << (chunk % 64);
+        self.free_chunk_word(chunk)
+            .is_some_and(|word| word.fetch_and(!bit, AcqRel) & bit != 0)
+    }
+
+    /// Says why events cannot be logged, unless a cause is known already.
+    pub fn note_loss_cause(self, cause: LossCause) {
+        if self.get(HeaderField::LossCause) == 0 {
+            self.set(HeaderField::LossCause, cause as u64);
+        }
+    }
+
+    /// Returns how many events could not be logged and why, if there were any.
+    pub fn lost_events(self) -> Option<LostEvents> {
+        let count = self.get(HeaderField::LostEvents);
+        let cause = LossCause::from_word(self.get(HeaderField::LossCause));
+        (count > 0).then_some(LostEvents { count, cause })
     }
 
     /// Tells whether a chunk has been offered for reuse and not yet taken.

@@ -11,13 +11,15 @@ pub mod codec;
 pub mod event;
 pub mod header;
 mod layout;
+mod loss;
 mod position;
 mod reader;
 pub mod signal_ring;
+mod slice;
 mod stream;
-mod turn;
 
 pub use layout::*;
+pub use loss::{LossCause, LostEvents};
 pub use position::{LogPosition, StreamCursor};
 pub use reader::LogReader;
-pub use turn::StreamTurn;
+pub use slice::{LogSlice, SliceEvent};

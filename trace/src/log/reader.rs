@@ -9,17 +9,21 @@
 //! once its events are no longer needed, and the recorder may then hand it out again.
 
 use super::codec::{RareDecoder, decode_rare};
-use super::header::{HeaderCopy, HeaderField};
+use super::header::{HeaderCopy, HeaderField, REUSABLE_CHUNKS};
 use super::layout::{CHUNK_BYTES, FIRST_CHUNK, MAX_LOG_BYTES};
 use super::position::LogPosition;
+use super::slice::LogSlice;
 use super::stream::{ChunkFile, StreamReader};
-use super::turn::StreamTurn;
 use crate::version_1::log_event;
 use crate::{RecordingError, Result, Ticks};
+use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+use std::collections::{BTreeSet, BinaryHeap};
 use std::fs::File;
 use std::path::{Path, PathBuf};
+
+/// A slice is ended once it has this many events, so that it stays in a core's cache.
+const EVENTS_IN_A_SLICE: usize = 8 << 10;
 
 /// A stream that has an unread event.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,13 +38,15 @@ pub struct LogReader {
     log: ChunkFile,
     header: HeaderCopy,
     decode_rare: RareDecoder,
-    streams: BTreeMap<u32, Box<StreamReader>>,
+    streams: FxHashMap<u32, Box<StreamReader>>,
     /// The stream with the earliest event is on top.
     queue: BinaryHeap<Reverse<DueStream>>,
     /// The streams whose process has gone.
     retired: BTreeSet<u32>,
-    /// The chunks whose owner has been read, which need not be looked at again until reused.
-    known_chunks: BTreeSet<u64>,
+    /// The first chunk that has never been looked at.
+    first_unseen_chunk: u64,
+    /// The chunks before it that no stream is known to have.
+    unclaimed_chunks: Vec<u64>,
 }
 
 impl LogReader {
@@ -52,7 +58,7 @@ impl LogReader {
             1 => log_event::decode,
             _ => decode_rare,
         };
-        let mut streams = BTreeMap::new();
+        let mut streams = FxHashMap::default();
         for (id, cursor) in position.cursors {
             streams.insert(id, Box::new(StreamReader::resume(cursor)));
         }
@@ -68,7 +74,8 @@ impl LogReader {
             streams,
             queue: BinaryHeap::new(),
             retired: position.retired,
-            known_chunks: BTreeSet::new(),
+            first_unseen_chunk: FIRST_CHUNK,
+            unclaimed_chunks: Vec::new(),
         })
     }
 
@@ -88,11 +95,14 @@ impl LogReader {
         if used_chunks > FIRST_CHUNK && used_chunks > length / CHUNK_BYTES as u64 {
             self.log.is_damaged = true;
         }
-        for chunk in FIRST_CHUNK..used_chunks.min(length.div_ceil(CHUNK_BYTES as u64)) {
-            if !self.header.view().chunk_is_free(chunk) && !self.known_chunks.contains(&chunk) {
-                self.give_to_its_stream(chunk);
-            }
-        }
+        let end_chunk = used_chunks.min(length.div_ceil(CHUNK_BYTES as u64));
+        let mut unclaimed = std::mem::take(&mut self.unclaimed_chunks);
+        unclaimed.extend(self.first_unseen_chunk..end_chunk);
+        self.first_unseen_chunk = self.first_unseen_chunk.max(end_chunk);
+        unclaimed.retain(|&chunk| {
+            self.header.view().chunk_is_free(chunk) || !self.give_to_its_stream(chunk)
+        });
+        self.unclaimed_chunks = unclaimed;
 
         self.queue.clear();
         for (&id, stream) in &mut self.streams {
@@ -103,19 +113,20 @@ impl LogReader {
         Ok(())
     }
 
-    fn give_to_its_stream(&mut self, chunk: u64) {
+    /// Returns false if the chunk has no stream yet.
+    fn give_to_its_stream(&mut self, chunk: u64) -> bool {
         let Some(header) = self.log.chunk_header(chunk) else {
-            return;
+            return false;
         };
         // A writer has taken the chunk and has yet to label it.
         if header.stream == 0 && header.sequence == 0 {
-            return;
+            return false;
         }
-        self.known_chunks.insert(chunk);
         if self.retired.contains(&header.stream) {
             self.log.spent_chunks.push(chunk);
-            return;
+            return true;
         }
+
         let stream = self.streams.entry(header.stream).or_default();
         // A reader that goes on from a saved position can meet chunks from before that position.
         if header.sequence < stream.sequence {
@@ -123,30 +134,61 @@ impl LogReader {
         } else if stream.chunks.insert(header.sequence, chunk).is_some() {
             self.log.is_damaged = true;
         }
+        true
     }
 
-    /// Passes on the events up to `limit` in time order, one stream's turn at a time.
-    ///
-    /// `visit` gets the stream's number, and must take every event of the turn.
-    pub fn read_until(&mut self, limit: Ticks, mut visit: impl FnMut(u32, &mut StreamTurn)) {
+    /// Fills `slice` with the next events, up to `limit` at most. Returns the time of the first
+    /// event within that limit for which it had no room.
+    pub fn read_slice(&mut self, limit: Ticks, slice: &mut LogSlice) -> Option<Ticks> {
+        slice.clear();
+        slice.decode_rare = self.decode_rare;
+        loop {
+            let Reverse(first) = self.queue.peek()?;
+            let start = first.next_event;
+            if start > limit {
+                return None;
+            }
+            if slice.events.len() >= EVENTS_IN_A_SLICE {
+                return Some(start);
+            }
+            self.read_span(start, limit, slice);
+        }
+    }
+
+    /// Adds the events of some 0.2 ms from `start` on. Taking those stream by stream and sorting
+    /// them costs far less than asking for the earliest of 256 streams at each event.
+    fn read_span(&mut self, start: Ticks, limit: Ticks, slice: &mut LogSlice) {
+        let end = limit.min(Ticks(start.0.saturating_add(u16::MAX.into())));
+        let earlier_events = slice.events.len();
+        let mut streams_read = 0;
         while let Some(&Reverse(DueStream { next_event, id })) = self.queue.peek()
-            && next_event <= limit
+            && next_event <= end
         {
             self.queue.pop();
-            let Some(stream) = self.streams.get_mut(&id) else {
-                continue;
-            };
-            let turn_end = match self.queue.peek() {
-                Some(Reverse(other)) => other.next_event.min(limit),
-                None => limit,
-            };
-            stream.take_turn(&mut self.log, turn_end, self.decode_rare, |turn| {
-                visit(id, turn)
-            });
-            if let Some(next_event) = stream.peek(&mut self.log) {
+            if let Some(stream) = self.streams.get_mut(&id)
+                && let Some(next_event) = stream.read_until(&mut self.log, id, end, slice)
+            {
                 self.queue.push(Reverse(DueStream { next_event, id }));
             }
+            streams_read += 1;
         }
+
+        if streams_read > 1 {
+            let span = &mut slice.events[earlier_events..];
+            radsort::sort_by_key(span, |event| event.ticks.0.wrapping_sub(start.0) as u16);
+        }
+    }
+
+    /// Returns how many streams are in use. Each costs [`Self::refresh`] a system call.
+    pub fn stream_count(&self) -> usize {
+        self.streams.len()
+    }
+
+    /// Returns the size of the full chunks that have yet to be read.
+    pub fn backlog_bytes(&self) -> u64 {
+        let streams = self.streams.values();
+        let full_chunks = streams.map(|stream| stream.chunks.len().saturating_sub(1));
+        (full_chunks.sum::<usize>() * CHUNK_BYTES) as u64
     }
 
     /// Forgets a stream whose process has gone.
@@ -175,9 +217,9 @@ impl LogReader {
     pub fn take_spent_chunks(&mut self) -> Vec<u64> {
         // A retired stream is remembered only to recognise its chunks, whose labels are now to go.
         self.retired.clear();
-        for chunk in &self.log.spent_chunks {
-            self.known_chunks.remove(chunk);
-        }
+        let spent = self.log.spent_chunks.iter();
+        self.unclaimed_chunks
+            .extend(spent.filter(|&&chunk| chunk < REUSABLE_CHUNKS));
         std::mem::take(&mut self.log.spent_chunks)
     }
 

@@ -1,9 +1,9 @@
 //! Reads one stream of the log: a series of chunks, in which one writer at a time appends events.
 
-use super::codec::{COMMON_ROOM, EventCodec, RareDecoder};
+use super::codec::{COMMON_ROOM, EventCodec};
 use super::layout::{CHUNK_BYTES, CHUNK_HEADER_BYTES, SEALED};
 use super::position::StreamCursor;
-use super::turn::StreamTurn;
+use super::slice::LogSlice;
 use crate::Ticks;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -104,32 +104,63 @@ impl StreamReader {
         self.codec.peek(&self.buffer[self.next..])
     }
 
-    /// Lets `visit` take events up to `limit`. The next event must be due, as [`Self::peek`] says.
-    #[inline]
-    pub fn take_turn(
+    /// Adds the events up to `limit` to `slice`, as those of stream `id`. Returns the time of the
+    /// next event, if one has been written.
+    pub fn read_until(
         &mut self,
         log: &mut ChunkFile,
+        id: u32,
         limit: Ticks,
-        decode_rare: RareDecoder,
-        visit: impl FnOnce(&mut StreamTurn),
-    ) {
-        let bytes = &self.buffer[self.next..];
-        let mut turn = StreamTurn {
-            bytes,
-            codec: self.codec,
-            decode_rare,
-            limit,
-        };
-        visit(&mut turn);
-
-        let taken_bytes = bytes.len() - turn.bytes.len();
-        self.codec = turn.codec;
-        self.offset += taken_bytes;
-        self.next += taken_bytes;
-        // The first event was within the limit. If it was not taken, it could not be decoded.
-        if taken_bytes == 0 {
-            self.abandon(log);
+        slice: &mut LogSlice,
+    ) -> Option<Ticks> {
+        loop {
+            let next_event = self.peek(log)?;
+            if next_event > limit {
+                return Some(next_event);
+            }
+            // An event is due. If it is not taken, it cannot be decoded.
+            if !self.take_common(id, limit, slice) && self.take_rare(id, slice).is_none() {
+                self.abandon(log);
+            }
         }
+    }
+
+    /// Takes allocations and frees for as long as they are due. Returns whether there were any.
+    fn take_common(&mut self, id: u32, limit: Ticks, slice: &mut LogSlice) -> bool {
+        let unread = &self.buffer[self.next..];
+        let mut rest = unread;
+        let mut accepted = self.codec;
+        // Each event counts from the one before, so it is tried on a copy of the codec.
+        let mut codec = accepted;
+        while let Some((event, length)) = codec.decode_common(rest)
+            && codec.ticks <= limit
+            && length + COMMON_ROOM <= rest.len()
+        {
+            slice.push_common(id, codec.ticks, event);
+            rest = &rest[length..];
+            accepted = codec;
+        }
+
+        let taken_bytes = unread.len() - rest.len();
+        self.codec = accepted;
+        self.skip(taken_bytes);
+        taken_bytes > 0
+    }
+
+    fn take_rare(&mut self, id: u32, slice: &mut LogSlice) -> Option<()> {
+        let (body, length) = self.codec.take_rare(&self.buffer[self.next..])?;
+        if self.next + length > self.end {
+            return None;
+        }
+        (slice.decode_rare)(body)?;
+        slice.push_rare(id, self.codec.ticks, body);
+        self.skip(length);
+        Some(())
+    }
+
+    fn skip(&mut self, bytes: usize) {
+        self.offset += bytes;
+        self.next += bytes;
     }
 
     /// Fills the buffer with events that have been written since, and returns whether there are
@@ -170,8 +201,8 @@ impl StreamReader {
     }
 
     fn load(&mut self, file: &File, offset: u64, length: usize) -> std::io::Result<()> {
-        self.buffer.clear();
         self.buffer.resize(length + COMMON_ROOM, 0);
+        self.buffer[length..].fill(0);
         file.read_exact_at(&mut self.buffer[..length], offset)?;
         self.next = 0;
         self.end = length;

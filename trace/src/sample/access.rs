@@ -19,6 +19,25 @@ pub struct Access {
     /// The outermost frame of `stack`, if it is so large that the copy of the stack ended in it.
     #[n(3)]
     pub large_frame: Option<LargeFrame>,
+    /// How far the rate of samples had been lowered. `period` is that of the full rate.
+    #[cbor(n(4), default)]
+    pub thinning: Thinning,
+}
+
+/// How many times the recorder had halved the rate of samples. The default is the full rate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(transparent)]
+pub struct Thinning(#[n(0)] pub u8);
+
+impl Thinning {
+    /// The rate is never lowered further than this.
+    pub const MOST: Thinning = Thinning(16);
+
+    /// Returns how many samples of the full rate one sample stands for.
+    #[inline]
+    pub fn weight(self) -> u64 {
+        1 << self.min(Thinning::MOST).0
+    }
 }
 
 /// Where a stack frame lies that has room for arrays.

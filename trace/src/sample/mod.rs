@@ -9,11 +9,11 @@ use crate::backing::Backing;
 use crate::policy::Surroundings;
 pub use access::{
     Access, AccessOutcome, AddressEvidence, DataAccess, HardwareDetail, LargeFrame, MemoryLevel,
-    PageNode,
+    PageNode, Thinning,
 };
 pub use census::{Census, MappingCensus, Probe};
 pub use fault::{Fault, FaultDetail, FaultKind};
-pub use note::{CounterReading, Note, Setup, Source, TracepointAttempt};
+pub use note::{CounterReading, Note, Setup, Source, TracepointAttempt, describe_lost_records};
 
 use crate::balancing::{Balancing, PageMove};
 use crate::{Address, ClockPoint, CpuId, Pid, Tid, Time};
@@ -135,6 +135,9 @@ pub enum KernelRecord {
     /// A process has begun a program that the library cannot follow it into.
     #[n(15)]
     Barred(#[n(0)] Pid, #[n(1)] Barrier),
+    /// A thread has ended.
+    #[n(16)]
+    ThreadGone(#[n(0)] Pid, #[n(1)] Tid),
 }
 
 /// Why the library does not record a program.

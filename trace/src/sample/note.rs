@@ -1,5 +1,6 @@
 //! Facts about a whole run, which belong to no thread and no object.
 
+use crate::Pid;
 use crate::balancing::{SystemCounts, Tracepoint};
 use crate::policy::NodeFill;
 use crate::topology::Topology;
@@ -32,6 +33,17 @@ pub enum Note {
     /// The nodes were this full.
     #[n(7)]
     NodeFills(#[n(0)] Vec<NodeFill>),
+    /// The process with this pid has by now spent so many nanoseconds in its own code.
+    #[n(8)]
+    UserTime(#[n(0)] Pid, #[n(1)] u64),
+}
+
+/// Tells the user of the sum of a run's [`Note::LostSamples`].
+pub fn describe_lost_records(count: u64) -> String {
+    format!(
+        "{count} records of samples or page faults were lost because the recorder fell behind; \
+         lower -F, choose a lesser --faults, or allow larger buffers with `ulimit -l`"
+    )
 }
 
 /// Where and how a run was recorded.

@@ -44,6 +44,32 @@ pub struct MemorySnapshot {
     /// Its views of memory that other processes can share, by address.
     #[cbor(n(11), default)]
     pub shared_views: Vec<RangeEntry<SharedView>>,
+    /// The sites of the blocks that it inherited. They take the positions before those of `sites`.
+    #[cbor(n(12), default)]
+    pub inherited_sites: Vec<(OriginId, ThreadId)>,
+    /// The positions in [`CommonGroups::blocks`] of the rest of its heap blocks.
+    #[cbor(n(13), default)]
+    pub common_heap_blocks: Vec<u32>,
+    /// The positions there of the rest of its pools' objects.
+    #[cbor(n(14), default)]
+    pub common_pool_objects: Vec<u32>,
+    /// The positions in [`CommonGroups::placing_faults`] of the rest of its faults.
+    #[cbor(n(15), default)]
+    pub common_placing_faults: Vec<u32>,
+    /// It has stopped logging blocks below this size, or this is 0.
+    #[cbor(n(16), default)]
+    pub raised_min_size: u64,
+}
+
+/// What several processes have had in common since a fork, which is stored only once.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct CommonGroups {
+    /// Each group is all the blocks that start in one aligned stretch of 64 KiB.
+    #[n(0)]
+    pub blocks: Vec<Vec<LiveBlock>>,
+    /// Each group is all the faults in one aligned stretch of 512 pages.
+    #[n(1)]
+    pub placing_faults: Vec<Vec<RangeEntry<PlacingFault>>>,
 }
 
 /// A value that holds for a range of addresses or pages.
@@ -76,7 +102,7 @@ pub struct LiveBlock {
 
 /// A site: the totals of the blocks that one thread allocates at one origin. An origin is a source
 /// of blocks, such as one allocating call stack.
-#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
 pub struct SiteSnapshot {
     /// Where the blocks come from.
     #[n(0)]
@@ -99,6 +125,12 @@ pub struct SiteSnapshot {
     /// What has happened since the last interval in `joined`, if anything has.
     #[n(6)]
     pub unreported: Option<SiteActivity>,
+    /// How many of the blocks that are alive have no bytes.
+    #[cbor(n(7), default)]
+    pub empty_blocks: u32,
+    /// If its thread has ended, the thread that takes its last totals.
+    #[n(8)]
+    pub heir: Option<ThreadId>,
 }
 
 /// An executable or a library at its place in a process.

@@ -8,12 +8,12 @@ mod memory;
 mod process;
 
 pub use memory::{
-    KernelMapping, LiveBlock, MemorySnapshot, PlacedModule, RangeEntry, SegmentIdentity,
-    SharedSegment, SharedView, SiteSnapshot,
+    CommonGroups, KernelMapping, LiveBlock, MemorySnapshot, PlacedModule, RangeEntry,
+    SegmentIdentity, SharedSegment, SharedView, SiteSnapshot,
 };
 pub use process::{
-    FreedBlock, HeapSnapshot, PendingAccess, PendingFork, ProcessSnapshot, StreamSnapshot,
-    UnmatchedEvent,
+    EndedThreads, FreedBlock, HeapSnapshot, PendingAccess, PendingFork, ProcessSnapshot,
+    StreamSnapshot, UnmatchedEvent,
 };
 
 use crate::frames::{FrameReader, FrameWriter};
@@ -68,6 +68,9 @@ pub struct LiveState {
     /// The files and the shared memory that processes had mapped.
     #[cbor(n(5), default)]
     pub segments: Vec<SharedSegment>,
+    /// The blocks and the faults that more than one process has.
+    #[cbor(n(6), default)]
+    pub common: CommonGroups,
 }
 
 impl Snapshot {
@@ -135,6 +138,7 @@ mod tests {
             clock: ClockPoint::default(),
             live: LiveState {
                 segments: Vec::new(),
+                common: CommonGroups::default(),
                 now: Time(0),
                 interval: Interval::default(),
                 processes: Vec::new(),

@@ -10,6 +10,7 @@ use crate::joined::{FaultCount, FaultSite, JoinedSample, Usage};
 use crate::sample::Barrier;
 use crate::{Address, Pid, ProcessId, StackId, ThreadId, Tid, Time};
 use minicbor::{Decode, Encode};
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 /// One running process.
@@ -63,6 +64,26 @@ pub struct ProcessSnapshot {
     /// Why the library is not in it, if the recorder could tell.
     #[cbor(n(15), decode_with = "crate::tagged::or_default")]
     pub barrier: Option<Barrier>,
+    /// What is remembered of its threads that have ended.
+    #[cbor(n(16), default)]
+    pub ended_threads: EndedThreads,
+    /// The names of its threads.
+    #[cbor(n(17), default)]
+    pub thread_names: Vec<(Tid, String)>,
+}
+
+/// What is remembered of the threads of one process that have ended.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct EndedThreads {
+    /// How many there have been.
+    #[n(0)]
+    pub count: u64,
+    /// Those that may still be running their last instructions, each with the time of its end.
+    #[n(1)]
+    pub recent: VecDeque<(Tid, Time)>,
+    /// The thread that stands in for those of each name.
+    #[n(2)]
+    pub stand_ins: BTreeMap<String, ThreadId>,
 }
 
 /// The high points of one process's heap.

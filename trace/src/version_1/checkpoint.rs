@@ -78,6 +78,7 @@ impl From<JoinerV1> for LiveState {
         }
         LiveState {
             segments: Vec::new(),
+            common: Default::default(),
             now: joiner.now,
             interval: joiner.interval.into(),
             processes,
@@ -127,6 +128,8 @@ impl ProcessV1 {
         let by_thread = self.pending_accesses.into_iter();
         ProcessSnapshot {
             barrier: None,
+            ended_threads: Default::default(),
+            thread_names: Vec::new(),
             id: self.id,
             pid,
             image: self.image,

@@ -26,7 +26,6 @@ impl From<InheritanceV1> for MemorySnapshot {
     fn from(memory: InheritanceV1) -> MemorySnapshot {
         let space = memory.space;
         MemorySnapshot {
-            shared_views: Vec::new(),
             command: memory.command,
             executable: memory.executable,
             has_own_allocator: memory.has_own_allocator,
@@ -38,6 +37,7 @@ impl From<InheritanceV1> for MemorySnapshot {
             modules: range_entries(space.modules),
             kernel_mappings: range_entries(space.kernel_mappings),
             placing_faults: range_entries(space.placing_faults),
+            ..MemorySnapshot::default()
         }
     }
 }
@@ -173,6 +173,7 @@ impl LedgerV1 {
                 live_bytes: site.live_bytes,
                 bytes_at_peak,
                 unreported: site.is_active.then_some(activity),
+                ..SiteSnapshot::default()
             });
         }
         sites

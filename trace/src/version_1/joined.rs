@@ -172,7 +172,7 @@ stored_struct!(JoinedSampleV1 => JoinedSample {
     stack: StackId,
     period: u64,
     subject: SampleSubjectV1,
-});
+} without thinning);
 
 #[derive(Deserialize)]
 pub enum SampleSubjectV1 {

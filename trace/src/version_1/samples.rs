@@ -82,7 +82,7 @@ stored_struct!(AccessV1 => Access {
     stack: Vec<u64>,
     period: u64,
     outcome: AccessOutcomeV1,
-} without large_frame);
+} without large_frame, thinning);
 
 #[derive(Deserialize)]
 pub enum AccessOutcomeV1 {

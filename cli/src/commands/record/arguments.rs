@@ -5,6 +5,7 @@ use crate::output::tell;
 use crate::sampling::SamplingFlags;
 use crate::settings;
 use clap::ValueHint;
+use memprof_recorder::LiveRecording;
 use memprof_sampler::procfs;
 use memprof_settings::{self as variables, OutputName};
 use memprof_trace::Pid;
@@ -72,9 +73,22 @@ impl RecordArguments {
         }
     }
 
-    /// Tells the user how to read the finished recording, unless `--quiet` was given.
-    pub(super) fn tell_recorded(&self, folder: &Path) {
+    /// Tells the user what the finished recording lacks, and unless `--quiet` was given, how to read
+    /// it.
+    pub(super) fn tell_recorded(&self, folder: &Path, recording: &LiveRecording) {
+        tell_recorders_message(recording);
         let name = folder.display();
-        self.tell_progress(format!("recorded {name}; read it with `memreport {name}`"));
+        self.tell_progress(if recording.is_known_incomplete() {
+            format!("`memreport {name}` reads what there is")
+        } else {
+            format!("recorded {name}; read it with `memreport {name}`")
+        });
+    }
+}
+
+/// The recorder has no terminal, and leaves in the header what must not wait for a report.
+pub(super) fn tell_recorders_message(recording: &LiveRecording) {
+    for line in recording.header().message().lines() {
+        tell(line);
     }
 }

@@ -4,7 +4,7 @@
 //! has only mappings, stacks and statics. A process that is making a paused recording of its own
 //! does have one, and is sampled through that recording instead.
 
-use super::arguments::RecordArguments;
+use super::arguments::{RecordArguments, tell_recorders_message};
 use crate::attach::{self, Deadline};
 use crate::output::free_name;
 use crate::recording::{self, EVERY_BLOCK};
@@ -56,6 +56,9 @@ fn resume_for_a_while(
             "sampling into {own_name}, which that process is already making"
         ));
         sample_until_deadline(arguments, own)?;
+        if own.is_known_incomplete() {
+            tell_recorders_message(own);
+        }
         arguments.tell_progress(format!("paused again; read it with `memreport {own_name}`"));
         return Ok(());
     }
@@ -74,7 +77,7 @@ fn resume_for_a_while(
                 name.display()
             )
         })?;
-    arguments.tell_recorded(&name);
+    arguments.tell_recorded(&name, &capture);
     Ok(())
 }
 
@@ -106,7 +109,7 @@ fn make_new_recording(arguments: &RecordArguments, scope: &Scope) -> Result<()> 
 
     let deadline = Deadline::after(arguments.attach.duration);
     recorder.record_until(|| deadline.has_come());
-    arguments.tell_recorded(&name);
+    arguments.tell_recorded(&name, &recording);
     Ok(())
 }
 

@@ -3,14 +3,14 @@
 //! The recorder is a process of its own. The program runs with the library preloaded, and finds the
 //! recording through an environment variable.
 
-use super::arguments::RecordArguments;
+use super::arguments::{RecordArguments, tell_recorders_message};
 use crate::commands::launch::{HeldProgram, LaunchError};
 use crate::commands::recorder;
 use crate::output::tell;
 use crate::{library, plans, recording};
 use anyhow::Result;
 use memprof_plan::{AppliedPlan, CheckedPlan};
-use memprof_recorder::{LiveRecording, RecordingEnd};
+use memprof_recorder::{LiveRecording, RecordingEnd, Standstill};
 use memprof_settings as variables;
 use memprof_trace::folder::{Folder, PLAN};
 use std::path::Path;
@@ -45,13 +45,8 @@ pub(super) fn record(arguments: &RecordArguments) -> Result<ExitStatus, LaunchEr
     if let Some(applied) = &applied {
         plans::report(applied, arguments.quiet);
     }
-    let end = recorder.wait_for_end();
-    // The recorder has no terminal, and leaves here what must not wait for a report.
-    let message = recording.header().message();
-    if !message.is_empty() {
-        tell(message);
-    }
-    tell_end(arguments, &name, end);
+    let end = recorder.wait_for_end(|notice| arguments.tell_progress(notice));
+    tell_end(arguments, &name, &recording, end);
     Ok(status)
 }
 
@@ -75,18 +70,42 @@ fn open_compiled(plan: CheckedPlan, folder: &Folder) -> Option<AppliedPlan> {
     }
 }
 
-fn tell_end(arguments: &RecordArguments, folder: &Path, end: RecordingEnd) {
+fn tell_end(
+    arguments: &RecordArguments,
+    folder: &Path,
+    recording: &LiveRecording,
+    end: RecordingEnd,
+) {
     let name = folder.display();
-    match end {
-        RecordingEnd::Closed => arguments.tell_recorded(folder),
-        RecordingEnd::Deleted => tell(format!(
-            "{name} was deleted during the run, so there is no recording"
-        )),
-        RecordingEnd::RecorderDied => tell(format!(
+    let words = match end {
+        RecordingEnd::Closed => {
+            arguments.tell_recorded(folder, recording);
+            return;
+        }
+        RecordingEnd::Deleted => {
+            tell(format!(
+                "{name} was deleted during the run, so there is no recording"
+            ));
+            return;
+        }
+        RecordingEnd::RecorderDied => format!(
             "the recorder died, so {name} is incomplete; `memreport {name}` reads what there is"
-        )),
-        RecordingEnd::StillRecording => tell(format!(
+        ),
+        RecordingEnd::LeftToRecorder(pid, Standstill::Stopped) => format!(
+            "the recorder has been stopped, so {name} is incomplete; `kill -CONT {pid}` lets it finish"
+        ),
+        RecordingEnd::LeftToRecorder(pid, Standstill::Stuck) => format!(
+            "the recorder, process {pid}, has got no further for a minute, and is left to finish; \
+             `memreport {name}` reads what there is"
+        ),
+        RecordingEnd::StillRecording => format!(
             "processes that the program started are still running, and go on recording into {name}"
-        )),
+        ),
+    };
+    tell_recorders_message(recording);
+    // The recorder counts these only as it closes the recording.
+    if let Some(lost) = recording.header().lost_events() {
+        tell(format!("the recording is incomplete: {lost}"));
     }
+    tell(words);
 }

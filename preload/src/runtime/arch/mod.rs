@@ -41,3 +41,23 @@ pub fn version_of_heap_function(name: &CStr) -> Option<&'static CStr> {
         _ => None,
     }
 }
+
+/// The two versions that glibc has of a function whose arguments have changed.
+pub struct ChangedFunction {
+    /// The version that only very old programs call.
+    pub obsolete: &'static CStr,
+    /// The version whose arguments our hook has.
+    pub current: &'static CStr,
+}
+
+/// Returns `None` unless the arguments of this function, which we hook, have changed.
+pub fn changed_function(name: &CStr) -> Option<ChangedFunction> {
+    let sets_affinity = matches!(
+        name.to_bytes(),
+        b"sched_setaffinity" | b"pthread_setaffinity_np"
+    );
+    sets_affinity.then_some(ChangedFunction {
+        obsolete: c"GLIBC_2.3.3",
+        current: c"GLIBC_2.3.4",
+    })
+}

@@ -11,7 +11,7 @@ mod tasks;
 
 pub use errors::{Errno, call, errno, fail_as_libc, keeping_errno, set_errno};
 pub use file_facts::{
-    identity_of_descriptor, identity_of_path, is_file_in_memory, tells_cached_pages,
+    FileIdentity, identity_of_descriptor, identity_of_path, is_file_in_memory, tells_cached_pages,
 };
 pub use files::{
     MappedFile, RawFile, current_folder, detach_descriptors, is_executable, make_private_folder,

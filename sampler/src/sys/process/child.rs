@@ -34,8 +34,11 @@ pub struct HeldChild {
     exec_error: PipeReader,
 }
 
-/// A child that has become the program.
-pub struct RunningChild(Pid);
+/// A child that has been let go, to become the program.
+pub struct RunningChild {
+    pid: Pid,
+    exec_error: PipeReader,
+}
 
 impl HeldChild {
     /// Forks a child that will run `command`, and blocks the signals that are to be passed on to
@@ -75,7 +78,7 @@ impl HeldChild {
         self.pid
     }
 
-    /// Adds variables to the child's environment, and lets it exec. Fails if the exec does.
+    /// Adds variables to the child's environment, and lets it exec.
     pub fn release(mut self, environment: &[(&str, &OsStr)]) -> io::Result<RunningChild> {
         for (name, value) in environment {
             let variable = [name.as_bytes(), b"\0", value.as_bytes(), b"\0"].concat();
@@ -85,12 +88,10 @@ impl HeldChild {
         self.environment.write_all(b".")?;
         drop(self.environment);
 
-        let mut errno = [0; size_of::<i32>()];
-        match self.exec_error.read_exact(&mut errno) {
-            Ok(()) => Err(io::Error::from_raw_os_error(i32::from_ne_bytes(errno))),
-            // The exec closed the pipe.
-            Err(_) => Ok(RunningChild(self.pid)),
-        }
+        Ok(RunningChild {
+            pid: self.pid,
+            exec_error: self.exec_error,
+        })
     }
 }
 
@@ -125,11 +126,22 @@ fn exec_when_released(
 }
 
 impl RunningChild {
-    /// Passes on signals until the child ends, and returns how it ended. As PID 1 this also reaps
-    /// orphans.
-    pub fn wait(self) -> ExitStatus {
-        let RunningChild(Pid(pid)) = self;
-        let child = pid as libc::pid_t;
+    /// Passes on signals until the child ends, and returns how it ended. Fails if its exec did. As
+    /// PID 1 this also reaps orphans.
+    pub fn wait(mut self) -> io::Result<ExitStatus> {
+        let status = self.pass_on_signals();
+
+        // This is read only now, because a child that is stopped before its exec would hold us up.
+        let mut errno = [0; size_of::<i32>()];
+        match self.exec_error.read_exact(&mut errno) {
+            Ok(()) => Err(io::Error::from_raw_os_error(i32::from_ne_bytes(errno))),
+            // The exec closed the pipe.
+            Err(_) => Ok(status),
+        }
+    }
+
+    fn pass_on_signals(&self) -> ExitStatus {
+        let child = self.pid.0 as libc::pid_t;
         let held_signals = signals::held_for_child();
         let mut witness = GroupWitness::start()
             .inspect_err(|error| {

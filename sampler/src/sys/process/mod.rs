@@ -12,4 +12,4 @@ pub use affinity::{affinity, set_affinity, set_affinity_of};
 pub use child::{HeldChild, RunningChild, detach, exists, exit_like};
 pub(super) use own::file_size_limit;
 pub use own::{OwnUsage, outlast_the_program, own_usage, prepare_to_record, user_id};
-pub use signals::{catch_interrupts, take_signals_again, was_interrupted};
+pub use signals::{catch_interrupts, is_asked_to_end, take_signals_again, was_interrupted};

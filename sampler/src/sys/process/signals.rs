@@ -58,6 +58,23 @@ pub fn held_for_child() -> SignalSet {
     SignalSet::of(named.into_iter().chain(real_time))
 }
 
+/// Takes a signal that asks this process to end, if one is being held for a child.
+pub fn is_asked_to_end() -> bool {
+    // One that `nohup` or a shell has us ignore stays pending too while it is blocked.
+    let heeded = [SIGHUP, SIGINT, SIGQUIT, SIGTERM]
+        .into_iter()
+        .filter(|&signal| !is_ignored(signal));
+    SignalSet::of(heeded).take_within(Duration::ZERO)
+}
+
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: zero is valid for the structure.
+    let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
+    // SAFETY: the call only writes that structure.
+    unsafe { libc::sigaction(signal, std::ptr::null(), &mut action) };
+    action.sa_sigaction == SIG_IGN
+}
+
 /// Lets the signals that were passed on to a child act on the calling thread again.
 pub fn take_signals_again() {
     let held = held_for_child();

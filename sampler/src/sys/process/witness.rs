@@ -16,26 +16,55 @@ use std::time::Duration;
 /// processes one by one.
 const PATIENCE: Duration = Duration::from_millis(10);
 
+/// A witness that has not answered after this long is taken not to have got the signal.
+const ANSWER_LIMIT: Duration = Duration::from_secs(1);
+
 /// The connection to a witness, which ends when this is dropped.
-pub struct GroupWitness(UnixStream);
+pub struct GroupWitness {
+    connection: UnixStream,
+    pid: libc::pid_t,
+    /// How many questions it has yet to answer. All but the last have been given up.
+    open_questions: usize,
+}
+
+impl Drop for GroupWitness {
+    /// One that is stopped would not see the connection close, and would keep our output open.
+    fn drop(&mut self) {
+        // Once the witness has been reaped, its pid may be another process's.
+        // SAFETY: neither call is given memory to write to.
+        unsafe {
+            if libc::waitpid(self.pid, std::ptr::null_mut(), libc::WNOHANG) == 0 {
+                libc::kill(self.pid, libc::SIGKILL);
+            }
+        }
+    }
+}
 
 impl GroupWitness {
     /// Starts a witness. The signals that it will be asked about must be blocked already.
     pub fn start() -> io::Result<GroupWitness> {
         let (ours, theirs) = UnixStream::pair()?;
+        ours.set_read_timeout(Some(ANSWER_LIMIT))?;
         let command_line = own_command_line()
             .ok_or_else(|| io::Error::other("/proc does not say where the command line is"))?;
 
         // SAFETY: the child only makes system calls, so it needs no lock that another thread holds.
-        if check(unsafe { libc::fork() })? != 0 {
-            return Ok(GroupWitness(ours));
+        let pid = check(unsafe { libc::fork() })?;
+        if pid != 0 {
+            return Ok(GroupWitness {
+                connection: ours,
+                pid,
+                open_questions: 0,
+            });
         }
 
         drop(ours);
         // The witness takes another name and clears its command line, so that `pkill` misses it.
+        // It must not outlive a parent that is killed, even while it is stopped.
         // SAFETY: the name ends in a NUL, and the range is this process's own copy of its command
         // line, which nothing reads again.
         unsafe {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
             libc::prctl(libc::PR_SET_NAME, c"group-witness".as_ptr());
             (command_line.start as *mut u8).write_bytes(0, command_line.len());
         }
@@ -53,9 +82,13 @@ impl GroupWitness {
     }
 
     fn ask(&mut self, signal: i32) -> io::Result<bool> {
-        self.0.write_all(&[signal as u8])?;
+        self.connection.write_all(&[signal as u8])?;
+        self.open_questions += 1;
         let mut answer = [0];
-        self.0.read_exact(&mut answer)?;
+        while self.open_questions > 0 {
+            self.connection.read_exact(&mut answer)?;
+            self.open_questions -= 1;
+        }
         Ok(answer == [1])
     }
 }

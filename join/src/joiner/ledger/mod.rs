@@ -4,10 +4,15 @@
 //! allocating thread. All sums wrap, since a free that failed may be taken back in a later
 //! interval.
 
+mod ended;
+mod snapshot;
+
+use ended::EndedSites;
 use memprof_trace::joined::{HeapLevel, Interval, JoinedInstance, SiteActivity, SitePeak};
-use memprof_trace::snapshot::{HeapSnapshot, LiveBlock, SiteSnapshot};
+use memprof_trace::snapshot::LiveBlock;
 use memprof_trace::{Address, OriginId, ProcessId, ThreadId, Time};
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Default)]
 struct LedgerSite {
@@ -16,9 +21,13 @@ struct LedgerSite {
     /// It is in the ledger's list of active sites.
     is_active: bool,
     is_heap: bool,
-    /// It is the parent process's, and its blocks were counted there.
-    is_inherited: bool,
+    /// Its blocks were counted in another process, or it is vacant.
+    is_uncounted: bool,
     live_bytes: u64,
+    /// How many blocks of no bytes are alive.
+    empty_blocks: u32,
+    /// Once its thread has ended, this is the thread that takes its last totals.
+    heir: Option<ThreadId>,
     /// The peak for which `bytes_at_peak` holds. A site notes its size at a peak only when it next
     /// changes, so that a new peak costs nothing for all the other sites.
     peak_number: u64,
@@ -28,26 +37,36 @@ struct LedgerSite {
 impl LedgerSite {
     fn new(origin: OriginId, thread: ThreadId) -> LedgerSite {
         LedgerSite {
-            activity: no_activity(origin, thread),
+            activity: SiteActivity::none(origin, thread),
             ..LedgerSite::default()
         }
     }
-}
 
-fn no_activity(origin: OriginId, thread: ThreadId) -> SiteActivity {
-    SiteActivity {
-        origin,
-        thread,
-        ..SiteActivity::default()
+    fn name(&self) -> SiteName {
+        (self.activity.origin, self.activity.thread)
+    }
+
+    #[inline(always)]
+    fn holds_nothing(&self) -> bool {
+        self.live_bytes == 0 && self.empty_blocks == 0
     }
 }
+
+/// A site's origin and thread.
+type SiteName = (OriginId, ThreadId);
 
 /// The totals of one process. A block names its site by the site's position here.
 #[derive(Default)]
 pub struct Ledger {
+    /// The sites of the parent process, in which their blocks were counted. They take the first
+    /// positions, and the children of one parent share them.
+    inherited: Arc<[SiteName]>,
     sites: Vec<LedgerSite>,
-    /// The position of each of the process's own sites.
-    positions: FxHashMap<(OriginId, ThreadId), u32>,
+    /// What the latest child has inherited, unless a site has been added since.
+    for_children: Option<Arc<[SiteName]>>,
+    /// The position of each site of each thread that has not ended.
+    positions: FxHashMap<ThreadId, FxHashMap<OriginId, u32>>,
+    ended: EndedSites,
     /// The position of each site that [`Self::uncounted_site`] has made.
     uncounted_positions: FxHashMap<OriginId, u32>,
     /// The sites that have changed since the last report.
@@ -64,13 +83,13 @@ pub struct Ledger {
 impl Ledger {
     /// Returns the ledger that a forked child starts with. It knows where the inherited blocks came
     /// from, and counts none of them.
-    pub fn for_child(&self) -> Ledger {
-        let inherit = |site: &LedgerSite| LedgerSite {
-            is_inherited: true,
-            ..LedgerSite::new(site.activity.origin, site.activity.thread)
-        };
+    pub fn for_child(&mut self) -> Ledger {
+        let names = self.for_children.get_or_insert_with(|| {
+            let own = self.sites.iter().map(LedgerSite::name);
+            self.inherited.iter().copied().chain(own).collect()
+        });
         Ledger {
-            sites: self.sites.iter().map(inherit).collect(),
+            inherited: Arc::clone(names),
             ..Ledger::default()
         }
     }
@@ -78,45 +97,88 @@ impl Ledger {
     /// Returns the position of a site of heap blocks.
     pub fn heap_site(&mut self, origin: OriginId, thread: ThreadId) -> u32 {
         let position = self.site(origin, thread);
-        self.sites[position as usize].is_heap = true;
+        if let Some(site) = self.own_site_mut(position) {
+            site.is_heap = true;
+        }
         position
     }
 
     /// Returns the position of a site whose objects do not count towards the heap's size.
     pub fn site(&mut self, origin: OriginId, thread: ThreadId) -> u32 {
-        *self.positions.entry((origin, thread)).or_insert_with(|| {
-            self.sites.push(LedgerSite::new(origin, thread));
-            self.sites.len() as u32 - 1
-        })
+        let known = self.positions.get(&thread).and_then(|own| own.get(&origin));
+        if let Some(&position) = known {
+            return position;
+        }
+        let position = self.add_site(LedgerSite::new(origin, thread));
+        self.positions
+            .entry(thread)
+            .or_default()
+            .insert(origin, position);
+        position
     }
 
     /// Returns the position of a site for shared memory that another process has counted.
     pub fn uncounted_site(&mut self, origin: OriginId, thread: ThreadId) -> u32 {
-        *self.uncounted_positions.entry(origin).or_insert_with(|| {
-            self.sites.push(LedgerSite {
-                is_inherited: true,
-                ..LedgerSite::new(origin, thread)
-            });
-            self.sites.len() as u32 - 1
-        })
+        if let Some(&position) = self.uncounted_positions.get(&origin) {
+            return position;
+        }
+        let position = self.add_site(LedgerSite {
+            is_uncounted: true,
+            ..LedgerSite::new(origin, thread)
+        });
+        self.uncounted_positions.insert(origin, position);
+        position
+    }
+
+    fn add_site(&mut self, site: LedgerSite) -> u32 {
+        self.for_children = None;
+        if let Some(position) = self.ended.take_vacancy()
+            && let Some(vacant) = self.own_site_mut(position)
+        {
+            *vacant = site;
+            return position;
+        }
+        self.sites.push(site);
+        (self.inherited.len() + self.sites.len() - 1) as u32
+    }
+
+    /// Tells whether this is the position of the site that a thread is using for an origin.
+    #[inline(always)]
+    pub fn is_site_of(&self, position: u32, origin: OriginId, thread: ThreadId) -> bool {
+        let site = self.sites.get(self.index_of(position));
+        site.is_some_and(|site| site.name() == (origin, thread) && site.heir.is_none())
+    }
+
+    /// An inherited site gets an index that is out of range.
+    #[inline(always)]
+    fn index_of(&self, position: u32) -> usize {
+        (position as usize).wrapping_sub(self.inherited.len())
+    }
+
+    fn own_site_mut(&mut self, position: u32) -> Option<&mut LedgerSite> {
+        let index = self.index_of(position);
+        self.sites.get_mut(index)
     }
 
     /// Describes a block as a sample will carry it.
     pub fn instance(&self, block: LiveBlock) -> Option<JoinedInstance> {
-        let site = self.sites.get(block.site as usize)?;
+        let (origin, thread) = match self.inherited.get(block.site as usize) {
+            Some(&name) => name,
+            None => self.sites.get(self.index_of(block.site))?.name(),
+        };
         Some(JoinedInstance {
-            origin: site.activity.origin,
+            origin,
             start: Address(block.start),
             size: block.size,
             born: block.born,
-            allocating_thread: Some(site.activity.thread),
+            allocating_thread: Some(thread),
         })
     }
 
     /// Counts a new block.
     #[inline(always)]
     pub fn allocate(&mut self, block: LiveBlock) {
-        if let Some(activity) = self.change_size(block.site, block.size) {
+        if let Some(activity) = self.change_size(block.site, block.size, 1) {
             activity.allocations = activity.allocations.wrapping_add(1);
             activity.bytes = activity.bytes.wrapping_add(block.size);
             let rise = activity.bytes.saturating_sub(activity.freed_bytes);
@@ -133,7 +195,7 @@ impl Ledger {
     /// Counts the end of a whole block.
     #[inline(always)]
     pub fn free(&mut self, block: LiveBlock, now: Time) {
-        if let Some(activity) = self.change_size(block.site, block.size.wrapping_neg()) {
+        if let Some(activity) = self.change_size(block.site, block.size.wrapping_neg(), -1) {
             activity.freed_bytes = activity.freed_bytes.wrapping_add(block.size);
             let bucket = &mut activity.lifetimes[lifetime_bucket(block, now)];
             *bucket = bucket.wrapping_add(1);
@@ -142,14 +204,14 @@ impl Ledger {
 
     /// Counts the end of this many bytes of a mapping, whose rest lives on.
     pub fn shrink(&mut self, block: LiveBlock, bytes: u64) {
-        if let Some(activity) = self.change_size(block.site, bytes.wrapping_neg()) {
+        if let Some(activity) = self.change_size(block.site, bytes.wrapping_neg(), 0) {
             activity.freed_bytes = activity.freed_bytes.wrapping_add(bytes);
         }
     }
 
     /// Takes back a call of [`Self::free`] that was made at `freed_at`.
     pub fn undo_free(&mut self, block: LiveBlock, freed_at: Time) {
-        if let Some(activity) = self.change_size(block.site, block.size) {
+        if let Some(activity) = self.change_size(block.site, block.size, 1) {
             activity.freed_bytes = activity.freed_bytes.wrapping_sub(block.size);
             let bucket = &mut activity.lifetimes[lifetime_bucket(block, freed_at)];
             *bucket = bucket.wrapping_sub(1);
@@ -158,17 +220,23 @@ impl Ledger {
 
     /// Takes back a call of [`Self::shrink`].
     pub fn undo_shrink(&mut self, block: LiveBlock, bytes: u64) {
-        if let Some(activity) = self.change_size(block.site, bytes) {
+        if let Some(activity) = self.change_size(block.site, bytes, 0) {
             activity.freed_bytes = activity.freed_bytes.wrapping_sub(bytes);
         }
     }
 
-    /// Adds `growth`, which wraps round for a loss, to a site's live bytes. Returns the site's
-    /// activity for the caller to update, unless the site is inherited and so not counted here.
+    /// Adds `growth`, which wraps round for a loss, to a site's live bytes, as `blocks` come or go.
+    /// Returns the site's activity for the caller to update, unless it is not counted here.
     #[inline(always)]
-    fn change_size(&mut self, position: u32, growth: u64) -> Option<&mut SiteActivity> {
-        let site = self.sites.get_mut(position as usize)?;
-        if site.is_inherited {
+    fn change_size(
+        &mut self,
+        position: u32,
+        growth: u64,
+        blocks: i32,
+    ) -> Option<&mut SiteActivity> {
+        let index = self.index_of(position);
+        let site = self.sites.get_mut(index)?;
+        if site.is_uncounted {
             return None;
         }
         if !site.is_active {
@@ -183,12 +251,20 @@ impl Ledger {
         if site.is_heap {
             self.heap_bytes = self.heap_bytes.wrapping_add(growth);
         }
+        if growth == 0 {
+            site.empty_blocks = site.empty_blocks.wrapping_add_signed(blocks);
+        }
+        if site.heir.is_some() && site.holds_nothing() {
+            self.ended.note_emptied(position);
+        }
         Some(&mut site.activity)
     }
 
     /// Moves what has happened since the last call into `interval`.
     pub fn report(&mut self, process: ProcessId, interval: &mut Interval) {
-        if self.active.is_empty() {
+        let earlier_sites = interval.sites.len();
+        self.ended.report(interval);
+        if self.active.is_empty() && interval.sites.len() == earlier_sites {
             return;
         }
         interval.heaps.push(HeapLevel {
@@ -199,16 +275,16 @@ impl Ledger {
         self.highest_lately = self.heap_bytes;
 
         for position in self.active.drain(..) {
-            let site = &mut self.sites[position as usize];
+            let site = &mut self.sites[position as usize - self.inherited.len()];
             interval.sites.push(site.activity);
-            site.activity = no_activity(site.activity.origin, site.activity.thread);
+            site.activity = SiteActivity::none(site.activity.origin, site.activity.thread);
             site.is_active = false;
         }
     }
 
     /// Returns what the heap held when it was largest.
     pub fn peak(&self) -> Vec<SitePeak> {
-        let mut peak = Vec::new();
+        let mut peak = self.ended.at_peak(self.peak_number).to_vec();
         for site in &self.sites {
             let bytes = self.bytes_at_peak(site);
             if site.is_heap && bytes > 0 {
@@ -229,64 +305,6 @@ impl Ledger {
             // It has not changed since the latest peak.
             site.live_bytes
         }
-    }
-
-    /// Returns the high points of the heap.
-    pub fn heap_snapshot(&self) -> HeapSnapshot {
-        HeapSnapshot {
-            highest_lately: self.highest_lately,
-            peak_bytes: self.peak_bytes,
-            peak_time: self.peak_time,
-        }
-    }
-
-    /// Returns every site, in the order of their positions.
-    pub fn site_snapshots(&self) -> Vec<SiteSnapshot> {
-        let snapshot = |site: &LedgerSite| SiteSnapshot {
-            origin: site.activity.origin,
-            thread: site.activity.thread,
-            is_heap: site.is_heap,
-            is_inherited: site.is_inherited,
-            live_bytes: site.live_bytes,
-            bytes_at_peak: self.bytes_at_peak(site),
-            unreported: site.is_active.then_some(site.activity),
-        };
-        self.sites.iter().map(snapshot).collect()
-    }
-
-    /// Rebuilds a ledger from its sites and the high points of its heap.
-    pub fn restore(sites: Vec<SiteSnapshot>, heap: HeapSnapshot) -> Ledger {
-        let mut ledger = Ledger {
-            highest_lately: heap.highest_lately,
-            peak_bytes: heap.peak_bytes,
-            peak_time: heap.peak_time,
-            ..Ledger::default()
-        };
-        for (position, site) in (0..).zip(sites) {
-            if !site.is_inherited {
-                ledger
-                    .positions
-                    .insert((site.origin, site.thread), position);
-            }
-            if site.unreported.is_some() {
-                ledger.active.push(position);
-            }
-            if site.is_heap {
-                ledger.heap_bytes = ledger.heap_bytes.wrapping_add(site.live_bytes);
-            }
-            ledger.sites.push(LedgerSite {
-                activity: site
-                    .unreported
-                    .unwrap_or(no_activity(site.origin, site.thread)),
-                is_active: site.unreported.is_some(),
-                is_heap: site.is_heap,
-                is_inherited: site.is_inherited,
-                live_bytes: site.live_bytes,
-                peak_number: ledger.peak_number,
-                bytes_at_peak: site.bytes_at_peak,
-            });
-        }
-        ledger
     }
 }
 
