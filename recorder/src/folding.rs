@@ -5,6 +5,7 @@
 //! The part of the raw log before that snapshot can then be reused, which is called folding. It
 //! also saves the names of the addresses that it meets, so that reports need no binaries.
 
+use crate::closing;
 use crate::reclaim::SpentSpace;
 use crate::recording::LiveRecording;
 use memprof_join::{ProgramState, Replay};
@@ -167,9 +168,14 @@ impl Folding {
         REST_FOR_EACH_STREAM * self.replay.log().stream_count() as u32
     }
 
-    /// Joins the rest, once nothing more will be written. Returns whether `joined` holds
-    /// everything.
-    pub fn finish(&mut self) -> Result<bool> {
+    /// Joins the rest, once nothing more will be written, and closes the recording.
+    pub fn close(&mut self) {
+        let recording = self.recording.clone();
+        closing::close(self, &recording);
+    }
+
+    /// Joins the rest, and returns whether `joined` holds everything.
+    pub(crate) fn finish(&mut self) -> Result<bool> {
         self.replay
             .finish(ProgramState::Ended, &mut |records| self.store.add(records))?;
         self.store.save_names()?;

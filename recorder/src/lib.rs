@@ -15,6 +15,7 @@
 #![warn(missing_docs)]
 
 mod capture;
+mod closing;
 mod folding;
 mod import;
 pub mod logging;

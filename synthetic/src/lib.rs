@@ -7,6 +7,9 @@
 //!
 //! [`outcome_under`] says what a plan would really do to such a program.
 //!
+//! A [`Service`] is simpler, and is a load for the recorder itself. It writes the raw files as the
+//! library and the sampler would, for as long a run as is wanted.
+//!
 //! The same scenario always gives the same recording. Nothing is measured: it can show that a
 //! report is right about 256 threads on 8 nodes, and never how fast such a machine is.
 #![forbid(unsafe_code)]
@@ -20,8 +23,10 @@ mod outcome;
 mod player;
 mod puzzle;
 mod random;
+mod raw_files;
 mod recording;
 mod scenario;
+mod service;
 mod start_up;
 mod truth;
 
@@ -30,4 +35,5 @@ pub use outcome::{Outcome, RuleFor, outcome_under};
 pub use random::ScenarioSize;
 pub use recording::write_recording;
 pub use scenario::{FirstToucher, ObjectSpec, ObjectUse, PhaseSpec, PhaseWork, Pinning, Scenario};
+pub use service::{Service, ServiceRun};
 pub use truth::{ObjectTruth, TruePattern, Truth};

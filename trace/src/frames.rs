@@ -60,12 +60,8 @@ impl<T: FrameValue> FrameWriter<T> {
 
     /// Appends one value. After a failure no reader sees any of it, and the call may be repeated.
     pub fn append(&mut self, value: &T) -> Result<()> {
-        let plain = self.encode(value)?;
+        let plain = minicbor::to_vec(value).map_err(|error| self.failure(error.to_string()))?;
         self.append_encoded(&plain)
-    }
-
-    pub(crate) fn encode(&self, value: &T) -> Result<Vec<u8>> {
-        minicbor::to_vec(value).map_err(|error| self.failure(error.to_string()))
     }
 
     /// Appends a frame whose contents are already CBOR.

@@ -3,7 +3,7 @@
 
 use super::block_stretch::{BlockStretch, HUGE, PackedBlock, STRETCH_BYTES};
 use super::pieces::{CommonList, Pieces, SavedPieces};
-use memprof_trace::snapshot::LiveBlock;
+use memprof_trace::snapshot::{BlockList, LiveBlock};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -31,11 +31,11 @@ pub struct CommonStretch {
 
 impl CommonStretch {
     /// Returns `None` if there are no blocks.
-    pub fn new(blocks: Vec<LiveBlock>) -> Option<CommonStretch> {
-        let number = blocks.first()?.start / STRETCH_BYTES;
+    pub fn new(blocks: BlockList) -> Option<CommonStretch> {
+        let number = blocks.iter().next()?.start / STRETCH_BYTES;
         let mut stretch = BlockStretch::default();
         let mut huge_sizes = Vec::new();
-        for block in blocks {
+        for block in blocks.iter() {
             stretch.insert(pack(block));
             if block.size >= HUGE.into() {
                 huge_sizes.push((block.start, block.size));
@@ -161,14 +161,14 @@ impl Blocks {
     }
 
     /// Returns the blocks as a snapshot stores them.
-    pub fn save(&self, common: &mut CommonList<LiveBlock>) -> SavedPieces<LiveBlock> {
+    pub fn save(&self, common: &mut CommonList<BlockList>) -> SavedPieces<BlockList> {
         common.save(&self.stretches, |number, stretch| {
             self.contents(number, stretch)
         })
     }
 
     /// Rebuilds what [`Self::save`] gave.
-    pub fn restore(saved: SavedPieces<LiveBlock>, common: &[Option<CommonStretch>]) -> Blocks {
+    pub fn restore(saved: SavedPieces<BlockList>, common: &[Option<CommonStretch>]) -> Blocks {
         let mut blocks = Blocks::default();
         for position in saved.common {
             if let Some(Some(common)) = common.get(position as usize) {
@@ -176,7 +176,7 @@ impl Blocks {
                 blocks.huge_sizes.extend(common.huge_sizes.iter().copied());
             }
         }
-        for block in saved.own {
+        for block in saved.own.iter() {
             blocks.insert(block);
         }
         blocks

@@ -205,43 +205,33 @@ impl<P: Clone + Default> Pieces<P> {
     }
 }
 
-/// Lists the contents of each common piece once, for a snapshot.
-pub struct CommonList<T> {
-    pub groups: Vec<Vec<T>>,
+/// Lists the contents of each common piece once, for a snapshot. `L` is a list of contents.
+#[derive(Default)]
+pub struct CommonList<L> {
+    pub groups: Vec<L>,
     /// The position in `groups` of the piece that lies at each address of our own memory.
     positions: FxHashMap<usize, u32>,
 }
 
-impl<T> Default for CommonList<T> {
-    fn default() -> Self {
-        CommonList {
-            groups: Vec::new(),
-            positions: FxHashMap::default(),
-        }
-    }
-}
-
 /// The contents of one table, as a snapshot stores them.
-pub struct SavedPieces<T> {
-    pub own: Vec<T>,
+pub struct SavedPieces<L> {
+    pub own: L,
     /// These are positions in a [`CommonList`].
     pub common: Vec<u32>,
 }
 
-impl<T> CommonList<T> {
+impl<L> CommonList<L> {
     /// Returns what a table has. `contents` lists a piece, given its number.
-    pub fn save<'a, P: Clone + Default, I: IntoIterator<Item = T>>(
+    pub fn save<'a, P: Clone + Default, I: IntoIterator>(
         &mut self,
         table: &'a Pieces<P>,
         contents: impl Fn(u64, &'a P) -> I,
-    ) -> SavedPieces<T> {
-        let mut own = Vec::new();
+    ) -> SavedPieces<L>
+    where
+        L: FromIterator<I::Item>,
+    {
         let mut common = Vec::new();
-        for listed in table.iter() {
-            if !listed.is_common {
-                own.extend(contents(listed.number, listed.piece));
-                continue;
-            }
+        for listed in table.iter().filter(|listed| listed.is_common) {
             let identity = std::ptr::from_ref(listed.piece).addr();
             let position = self.positions.entry(identity).or_insert_with(|| {
                 let group = contents(listed.number, listed.piece);
@@ -250,6 +240,13 @@ impl<T> CommonList<T> {
             });
             common.push(*position);
         }
-        SavedPieces { own, common }
+
+        let own = table.iter().filter(|listed| !listed.is_common);
+        SavedPieces {
+            own: own
+                .flat_map(|listed| contents(listed.number, listed.piece))
+                .collect(),
+            common,
+        }
     }
 }

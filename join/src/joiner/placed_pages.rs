@@ -13,7 +13,7 @@ const PAGES_IN_A_STRETCH: u64 = 512;
 const MOST_STRETCHES_OF_A_FAULT: usize = 1 << 19;
 
 type Stretch = Ranges<PlacingFault>;
-type FaultEntry = RangeEntry<PlacingFault>;
+pub type FaultList = Vec<RangeEntry<PlacingFault>>;
 
 /// The faults by page number.
 #[derive(Default)]
@@ -27,7 +27,7 @@ pub struct CommonPages {
 
 impl CommonPages {
     /// Returns `None` if there are no faults.
-    pub fn new(entries: Vec<FaultEntry>) -> Option<CommonPages> {
+    pub fn new(entries: FaultList) -> Option<CommonPages> {
         Some(CommonPages {
             number: entries.first()?.range.start / PAGES_IN_A_STRETCH,
             stretch: Arc::new(Ranges::from_entries(entries)),
@@ -86,12 +86,12 @@ impl PlacedPages {
     }
 
     /// Returns the faults as a snapshot stores them.
-    pub fn save(&self, common: &mut CommonList<FaultEntry>) -> SavedPieces<FaultEntry> {
+    pub fn save(&self, common: &mut CommonList<FaultList>) -> SavedPieces<FaultList> {
         common.save(&self.0, |_, stretch| stretch.entries())
     }
 
     /// Rebuilds what [`Self::save`] gave.
-    pub fn restore(saved: SavedPieces<FaultEntry>, common: &[Option<CommonPages>]) -> PlacedPages {
+    pub fn restore(saved: SavedPieces<FaultList>, common: &[Option<CommonPages>]) -> PlacedPages {
         let mut pages = PlacedPages::default();
         for position in saved.common {
             if let Some(Some(common)) = common.get(position as usize) {

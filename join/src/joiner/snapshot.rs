@@ -10,7 +10,7 @@ use super::blocks::{Blocks, CommonStretch};
 use super::catalog::Catalog;
 use super::ledger::Ledger;
 use super::pieces::{CommonList, SavedPieces};
-use super::placed_pages::{CommonPages, PlacedPages};
+use super::placed_pages::{CommonPages, FaultList, PlacedPages};
 use super::process::{Inheritance, ProcessState, ProgramIdentity};
 use super::races::UnmatchedEvents;
 use super::ranges::Ranges;
@@ -19,12 +19,12 @@ use super::state::{AnnouncedFork, Joiner};
 use super::stream::{DefinedStack, StreamAuthor, StreamState};
 use super::threads::{SavedThreads, Threads};
 use super::unconfirmed::UnconfirmedSamples;
-use memprof_trace::joined::{FaultCount, JoinedRecord, PlacingFault};
+use memprof_trace::joined::{FaultCount, JoinedRecord};
 use memprof_trace::machine::PageSize;
 use memprof_trace::sample::{Note, Setup};
 use memprof_trace::snapshot::{
-    CommonGroups, HeapSnapshot, LiveBlock, LiveState, MemorySnapshot, PendingFork, ProcessSnapshot,
-    RangeEntry, StreamSnapshot,
+    BlockList, CommonGroups, HeapSnapshot, LiveState, MemorySnapshot, PendingFork, ProcessSnapshot,
+    StreamSnapshot,
 };
 use memprof_trace::{Pid, Time};
 
@@ -54,8 +54,8 @@ impl JoinHistory {
 /// What processes have in common, while a snapshot is made.
 #[derive(Default)]
 struct SavedCommon {
-    blocks: CommonList<LiveBlock>,
-    placing_faults: CommonList<RangeEntry<PlacingFault>>,
+    blocks: CommonList<BlockList>,
+    placing_faults: CommonList<FaultList>,
 }
 
 /// What every process is rebuilt with.

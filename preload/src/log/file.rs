@@ -42,6 +42,15 @@ fn lock_as_writer(file: &RawFile) -> Result<(), Errno> {
     }
 }
 
+/// Whether a log's header has its disk space yet.
+#[derive(PartialEq)]
+pub enum HeaderState {
+    /// The log is new, and its header is a hole.
+    Blank,
+    /// Another process has filled it in.
+    Written,
+}
+
 /// A log that is mapped, but that no other thread can see yet. Dropping it unmaps it.
 pub struct UnpublishedLog {
     start: usize,
@@ -49,7 +58,7 @@ pub struct UnpublishedLog {
 
 impl UnpublishedLog {
     /// Maps the first segment of `file`.
-    pub fn map(file: &RawFile) -> Result<UnpublishedLog, Errno> {
+    pub fn map(file: &RawFile, header_is: HeaderState) -> Result<UnpublishedLog, Errno> {
         lock_as_writer(file)?;
         let log = UnpublishedLog {
             start: file.map_shared(FIRST_SEGMENT_BYTES)?,
@@ -58,13 +67,18 @@ impl UnpublishedLog {
         advise(log.start, FIRST_SEGMENT_BYTES, libc::MADV_DONTDUMP);
         // Read-ahead would fill the page cache with the file's holes.
         advise(log.start, FIRST_SEGMENT_BYTES, libc::MADV_RANDOM);
-        reserve(log.start, PAGE_BYTES)?;
+        match reserve(log.start, PAGE_BYTES) {
+            // A seccomp filter refuses the calls. A header that has been written is safe all the
+            // same, and can then say why nothing else is.
+            Err(Errno(libc::EPERM | libc::ENOSYS)) if header_is == HeaderState::Written => {}
+            reserved => reserved?,
+        }
         Ok(log)
     }
 
     /// Returns the header, so that it can be checked or filled in.
     pub fn header(&self) -> LogHeader<'_> {
-        // SAFETY: `reserve` has shown that the page exists, and any bits are valid atomics.
+        // SAFETY: `map` has made sure that the page exists, and any bits are valid atomics.
         LogHeader(unsafe { &*(self.start as *const HeaderWords) })
     }
 

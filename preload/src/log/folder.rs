@@ -3,7 +3,7 @@
 //! The *log* is a sparse file, divided into chunks, which every process of the recording maps and
 //! appends events to. The *recorder* is a separate process that takes samples and reads the log.
 
-use super::file::{self, UnpublishedLog};
+use super::file::{self, HeaderState, UnpublishedLog};
 use crate::runtime::sys::{self, Errno, RawFile};
 use crate::runtime::text::{PathText, warn};
 use crate::runtime::{arch, clock, environment, procfs};
@@ -39,7 +39,7 @@ pub enum JoinOutcome {
 #[inline(never)]
 pub fn join_recording(folder: &[u8]) -> Result<JoinOutcome, Errno> {
     let file = RawFile::open(log_path(folder).c_str(), libc::O_RDWR)?;
-    let log = UnpublishedLog::map(&file)?;
+    let log = UnpublishedLog::map(&file, HeaderState::Written)?;
 
     let header = log.header();
     if !header.is_this_version() || !takes_new_processes(header.stage()) {
@@ -141,7 +141,7 @@ fn create_in(folder: &PathText) -> Result<(), Errno> {
 /// Turns an empty file into this process's log.
 fn set_up_log(file: &RawFile) -> Result<(), Errno> {
     let bytes = make_sparse(file)?;
-    let log = UnpublishedLog::map(file)?;
+    let log = UnpublishedLog::map(file, HeaderState::Blank)?;
 
     let min_size = min_size_setting();
     let uses_tsc = clock::tsc_is_usable();

@@ -73,8 +73,8 @@ impl Gatherer<'_> {
             };
             profile.warn(format!(
                 "{percent:.0}% of the time that the program spent in its own code was not sampled, \
-                 so shares may be far off; the usual cause is threads that end before their first \
-                 sample: {remedy}"
+                 so shares may be far off; either its virtual machine was short of CPU, or its \
+                 threads end before their first sample: {remedy}"
             ));
         }
     }

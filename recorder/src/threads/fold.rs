@@ -7,17 +7,10 @@
 use super::recurring_error::RecurringError;
 use crate::folding::Folding;
 use crate::recording::LiveRecording;
-use memprof_sampler::ProgramFacts;
+use memprof_sampler::{ProgramFacts, sys};
 use memprof_trace::RecordingError;
-use memprof_trace::folder::{CHECKPOINTS, Folder, PLAN, SAMPLES};
 use memprof_trace::log::header::{HeaderField, Stage};
-use std::fs::File;
 use std::sync::mpsc::{Receiver, Sender};
-use std::time::Duration;
-
-/// Readers get five seconds, in tries of 20 ms, before the recording is closed around them.
-const READER_TRIES: usize = 250;
-const READER_POLL: Duration = Duration::from_millis(20);
 
 /// Folds after each notice of a new batch, and closes the recording when the notices end.
 ///
@@ -46,8 +39,14 @@ pub(super) fn run(
         // The program is still running, and cutting its log short would give it SIGBUS.
         log::error!("sampling stopped before the program did, so the recording is left open");
     } else if !recording.shared_log().is_deleted() {
-        close(&mut folding, recording);
+        folding.close();
     }
+    let usage = sys::process::own_usage();
+    log::info!(
+        "it took {} ms of CPU time, and {} KiB of memory at most",
+        usage.cpu_ns / 1_000_000,
+        usage.peak_bytes / 1024
+    );
     log::info!("the recorder is done");
 
     // Readers wait for the lock that `folding` holds, and `memprof record` also for this waking.
@@ -69,50 +68,4 @@ fn catch_up(folding: &mut Folding, facts: &Sender<ProgramFacts>) -> Result<(), R
             return Ok(());
         }
     }
-}
-
-/// Folds the rest, moves the recording to its last stage, and removes what it no longer needs.
-fn close(folding: &mut Folding, recording: &LiveRecording) {
-    let joined_is_whole = folding.finish().unwrap_or_else(|error| {
-        log::error!("cannot finish folding, so the raw files are kept: {error}");
-        false
-    });
-
-    if let Some(warning) = folding.other_user_warning() {
-        recording.tell_warning(warning);
-    }
-
-    let exclusive_lock = exclude_readers(recording.folder());
-    if exclusive_lock.is_none() {
-        log::warn!("cannot lock readers out of the recording, so the raw files are kept");
-    }
-    let keeps_raw_files = !joined_is_whole || exclusive_lock.is_none();
-
-    recording.remove_file(PLAN);
-    recording.enter_stage(if keeps_raw_files {
-        Stage::Finished
-    } else {
-        Stage::Folded
-    });
-
-    if let Err(error) = recording.shared_log().trim(keeps_raw_files) {
-        log::error!("cannot cut the unused part off the log of lifetimes: {error}");
-    }
-    if !keeps_raw_files {
-        recording.remove_file(SAMPLES);
-        for checkpoint in CHECKPOINTS {
-            recording.remove_file(checkpoint);
-        }
-    }
-}
-
-/// Waits until nobody is reading the recording. Returns the lock that keeps it so.
-fn exclude_readers(folder: &Folder) -> Option<File> {
-    for _ in 0..READER_TRIES {
-        if let Some(lock) = folder.try_exclude_readers() {
-            return Some(lock);
-        }
-        std::thread::sleep(READER_POLL);
-    }
-    None
 }

@@ -76,9 +76,17 @@ fn assert_same_facts(now: &Value, then: &Value, place: &str) {
             }
         }
         Value::Array(items) => {
-            assert_eq!(now.as_array().map(Vec::len), Some(items.len()), "{place}");
+            // That some time went unsampled is a conclusion, which the first release did not draw.
+            let is_fact = |item: &&Value| {
+                !item
+                    .as_str()
+                    .is_some_and(|text| text.contains("was not sampled"))
+            };
+            let now = Vec::from_iter(list(now).iter().filter(is_fact));
+            let items = Vec::from_iter(items.iter().filter(is_fact));
+            assert_eq!(now.len(), items.len(), "{place}");
             for (position, item) in items.iter().enumerate() {
-                assert_same_facts(&now[position], item, &format!("{place}[{position}]"));
+                assert_same_facts(now[position], item, &format!("{place}[{position}]"));
             }
         }
         // The reasons that a warning gives in brackets are conclusions.

@@ -92,8 +92,20 @@ survival_tests!(
     spawning,
     sanitized,
     short_threads,
-    heap_layout
+    heap_layout,
+    affinity
 );
+
+#[test]
+fn a_tool_that_is_preloaded_after_the_library_still_gets_the_calls_for_affinity() {
+    let scratch = Scratch::default();
+    let tool = hazard("lib/libpinning_tool.so");
+    let alone = scratch.run(&["env", &format!("LD_PRELOAD={tool}"), &hazard("affinity")]);
+    assert_contains(&alone, "this thread asks for 1 CPUs");
+
+    let both = format!("{}:{tool}", preload_variable());
+    assert_eq!(scratch.run(&["env", &both, &hazard("affinity")]), alone);
+}
 
 #[test]
 fn cgo() {

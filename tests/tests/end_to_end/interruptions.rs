@@ -12,14 +12,6 @@ use std::process::Child;
 /// The size of every block that `until_killed.c` allocates.
 const BLOCK_BYTES: u64 = 777;
 
-fn kill_recorders(scratch: &Scratch) {
-    let pids = scratch.recorders();
-    assert!(!pids.is_empty(), "no recorder is running");
-    for pid in pids {
-        send_signal("KILL", pid);
-    }
-}
-
 /// What `until_killed.c` keeps in its file `count`.
 #[derive(Default)]
 struct Progress {
@@ -87,7 +79,7 @@ fn every_allocation_is_there_even_if_the_recorder_was_killed_first() {
     for allocations in [10, 9_000_000] {
         let scratch = Scratch::default();
         let child = start_allocating(&scratch, "timer", allocations);
-        kill_recorders(&scratch);
+        scratch.signal_recorders("KILL");
         kill_program(&scratch, child);
 
         let report = scratch.report(&[]);
@@ -128,7 +120,7 @@ fn with_its_recorder_dead_a_program_drops_its_timers() {
     let pid = scratch.read("pid").trim().to_owned();
     assert!(has_timer(&pid));
 
-    kill_recorders(&scratch);
+    scratch.signal_recorders("KILL");
     wait_until("its timer has gone", || !has_timer(&pid));
 
     send_signal("KILL", pid);

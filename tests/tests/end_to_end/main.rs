@@ -3,6 +3,7 @@
 
 // These modules have no tests. They hold what several of the others need.
 mod cases;
+mod on_request;
 mod paged;
 mod perf_data;
 mod postgresql;
@@ -39,6 +40,7 @@ mod limit;
 mod limits;
 mod live_redis;
 mod logging;
+mod losses;
 mod measuring;
 mod mpi;
 mod outputs;
@@ -48,9 +50,12 @@ mod piped_plans;
 mod pitfalls;
 mod plans;
 mod python;
+mod rates;
 mod real_programs;
 mod residency;
 mod retention;
+mod scale;
+mod seccomp;
 mod service_life;
 mod services;
 mod shared_memory;
@@ -59,3 +64,4 @@ mod stacks;
 mod synthetic;
 mod topology;
 mod variables;
+mod waits;

@@ -1,5 +1,6 @@
 //! What one process had in its address space when a snapshot was taken.
 
+use super::BlockList;
 use crate::joined::{PlacingFault, SiteActivity};
 use crate::{ModuleId, OriginId, ProcessId, ThreadId, Time};
 use minicbor::{Decode, Encode};
@@ -22,10 +23,10 @@ pub struct MemorySnapshot {
     pub sites: Vec<SiteSnapshot>,
     /// Its heap blocks.
     #[n(4)]
-    pub heap_blocks: Vec<LiveBlock>,
+    pub heap_blocks: BlockList,
     /// The objects of its own pools.
     #[n(5)]
-    pub pool_objects: Vec<LiveBlock>,
+    pub pool_objects: BlockList,
     /// Its named ranges, thread stacks and thread-local variables, by address.
     #[n(6)]
     pub overlays: Vec<RangeEntry<LiveBlock>>,
@@ -66,7 +67,7 @@ pub struct MemorySnapshot {
 pub struct CommonGroups {
     /// Each group is all the blocks that start in one aligned stretch of 64 KiB.
     #[n(0)]
-    pub blocks: Vec<Vec<LiveBlock>>,
+    pub blocks: Vec<BlockList>,
     /// Each group is all the faults in one aligned stretch of 512 pages.
     #[n(1)]
     pub placing_faults: Vec<Vec<RangeEntry<PlacingFault>>>,

@@ -4,9 +4,11 @@
 //! index, since the join rebuilds its own, and nothing that `joined` already says up to there, such
 //! as the numbers of stacks and origins.
 
+mod block_list;
 mod memory;
 mod process;
 
+pub use block_list::BlockList;
 pub use memory::{
     CommonGroups, KernelMapping, LiveBlock, MemorySnapshot, PlacedModule, RangeEntry,
     SegmentIdentity, SharedSegment, SharedView, SiteSnapshot,
@@ -21,11 +23,11 @@ use crate::joined::Interval;
 use crate::log::LogPosition;
 use crate::{ClockPoint, RecordingError, Result, Time};
 use minicbor::{Decode, Encode};
-use std::io::ErrorKind;
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::Path;
 
-/// A snapshot is cut into frames of this size, so that there is no limit to its own.
-const PIECE_BYTES: usize = 4 << 20;
+/// A snapshot is cut into frames of at most this size, so that there is no limit to its own.
+const PIECE_BYTES: usize = 1 << 20;
 
 /// The state of a recording at one point.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -73,6 +75,21 @@ pub struct LiveState {
     pub common: CommonGroups,
 }
 
+/// Makes a frame of each piece that is written to it, so that a snapshot's bytes are never whole.
+struct PieceWriter<'a>(&'a mut FrameWriter<Snapshot>);
+
+impl Write for PieceWriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let piece = &bytes[..bytes.len().min(PIECE_BYTES)];
+        self.0.append_encoded(piece).map_err(io::Error::other)?;
+        Ok(piece.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 impl Snapshot {
     /// Replaces the file at `path` with this snapshot, and returns the file's size.
     pub fn write(&self, path: &Path) -> Result<u64> {
@@ -83,9 +100,12 @@ impl Snapshot {
             return Err(RecordingError::io(path)(cause));
         }
         let mut writer = FrameWriter::<Snapshot>::create(path)?;
-        for piece in writer.encode(self)?.chunks(PIECE_BYTES) {
-            writer.append_encoded(piece)?;
-        }
+        let mut pieces = BufWriter::with_capacity(PIECE_BYTES, PieceWriter(&mut writer));
+        minicbor::encode(self, minicbor::encode::write::Writer::new(&mut pieces))
+            .map_err(|error| error.into_write().unwrap_or(ErrorKind::InvalidData.into()))
+            .and_then(|()| pieces.flush())
+            .map_err(RecordingError::io(path))?;
+        drop(pieces);
         writer.finish()?;
         Ok(writer.position())
     }
