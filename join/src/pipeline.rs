@@ -1,7 +1,7 @@
 //! Runs the join's three stages: reading the raw files, joining, and taking the result.
 //!
-//! With much to do, each gets a thread. Only the middle stage must see everything in order, and
-//! reading and storing cost more than it does.
+//! With much to do, each gets a thread. The middle stage is not divided further, because it must
+//! see everything in order: a block that one thread allocates is freed or sampled in another.
 
 use crate::feed::{Portion, PortionSink};
 use crate::joiner::Joiner;

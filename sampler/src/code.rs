@@ -12,7 +12,11 @@ use memprof_trace::sample::{LargeFrame, LoadedModule};
 use memprof_trace::types::LARGE_FRAME_BYTES;
 use memprof_unwind::{FrameRegisters, UnwindRule};
 use rangemap::RangeMap;
+use std::ops::Range;
 use std::rc::Rc;
+
+/// A call stack starts with room for this many frames.
+const USUAL_DEPTH: usize = 16;
 
 /// Returns the executable and the libraries of a process that is running now.
 pub fn modules(pid: Pid) -> Vec<LoadedModule> {
@@ -165,11 +169,13 @@ impl ProcessCode {
     pub(crate) fn unwind(&self, start: FrameRegisters, stack: &[u8]) -> CallStack {
         let read_stack = |address: u64| word_at(stack, address.checked_sub(start.sp)?);
 
-        let mut frames = vec![start.ip];
+        let mut frames = Vec::with_capacity(USUAL_DEPTH);
+        frames.push(start.ip);
+        let mut latest_code = None;
         let mut frame = start;
         let mut instruction = start.ip;
         loop {
-            let rule = self.unwind_rule(instruction);
+            let rule = self.unwind_rule(instruction, &mut latest_code);
             frame = match rule.step(frame, read_stack) {
                 Some(step) if frames.len() < MAX_STACK_DEPTH => step.caller,
                 _ => {
@@ -218,9 +224,17 @@ impl ProcessCode {
         })
     }
 
-    fn unwind_rule(&self, address: u64) -> UnwindRule {
-        match self.files.get(&address) {
-            Some(code) => code.file.unwind_rule(code.address_in_file(address)),
+    /// `latest_code` remembers the file of the frame before, which is usually this one's too.
+    fn unwind_rule<'a>(
+        &'a self,
+        address: u64,
+        latest_code: &mut Option<(&'a Range<u64>, &'a MappedCode)>,
+    ) -> UnwindRule {
+        if !latest_code.is_some_and(|(range, _)| range.contains(&address)) {
+            *latest_code = self.files.get_key_value(&address);
+        }
+        match latest_code {
+            Some((_, code)) => code.file.unwind_rule(code.address_in_file(address)),
             None => UnwindRule::END,
         }
     }

@@ -55,7 +55,7 @@ pub fn drain(
     rings: &mut [PerfRing],
     meanings: &RecordMeanings,
     limits: DrainLimits,
-    visit: impl FnMut(RingRecord),
+    mut visit: impl FnMut(RingRecord),
 ) {
     let unread_bytes: u64 = rings.iter().map(PerfRing::unread_bytes).sum();
     let shard_count = ((unread_bytes / BYTES_IN_A_SHARD) as usize)
@@ -71,7 +71,9 @@ pub fn drain(
     };
 
     records.sort_by_key(|record| record.time);
-    records.into_iter().for_each(visit);
+    for record in records {
+        visit(record);
+    }
     for (ring, bytes) in rings.iter_mut().zip(bytes_read) {
         ring.give_back(bytes);
     }

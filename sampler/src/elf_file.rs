@@ -53,6 +53,7 @@ pub struct ElfFile {
     unwind_bytes: OnceCell<Option<UnwindBytes>>,
     // Each of these caches is keyed by address.
     code_blocks: RefCell<FxHashMap<u64, Vec<u8>>>,
+    function_ranges: RefCell<FxHashMap<u64, Option<Range<u64>>>>,
     functions: RefCell<FxHashMap<u64, Rc<FunctionLayout>>>,
     unwind_rules: RefCell<FxHashMap<u64, UnwindRule>>,
     frame_sizes: RefCell<FxHashMap<u64, Option<u64>>>,
@@ -86,6 +87,7 @@ impl ElfFile {
             unwind_index,
             unwind_bytes: OnceCell::new(),
             code_blocks: RefCell::default(),
+            function_ranges: RefCell::default(),
             functions: RefCell::default(),
             unwind_rules: RefCell::default(),
             frame_sizes: RefCell::default(),
@@ -154,7 +156,7 @@ impl ElfFile {
 
     /// Returns the function that holds `address`, if the unwind tables know of one.
     pub fn function(&self, address: u64) -> Option<LocatedFunction> {
-        let range = self.unwind_tables()?.function(address)?;
+        let range = self.function_range(address)?;
 
         let mut functions = self.functions.borrow_mut();
         let layout = functions.entry(range.start).or_insert_with(|| {
@@ -166,6 +168,14 @@ impl ElfFile {
             start: range.start,
             layout: Rc::clone(layout),
         })
+    }
+
+    fn function_range(&self, address: u64) -> Option<Range<u64>> {
+        let mut ranges = self.function_ranges.borrow_mut();
+        let range = ranges
+            .entry(address)
+            .or_insert_with(|| self.unwind_tables()?.function(address));
+        range.clone()
     }
 
     /// Returns the rule that leads from the instruction at `address` to its caller.

@@ -11,6 +11,7 @@
 use crate::version::FORMAT_VERSION;
 use crate::{RecordingError, Result};
 use minicbor::{Decode, Encode};
+use std::convert::Infallible;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::marker::PhantomData;
@@ -35,7 +36,23 @@ pub struct FrameWriter<T> {
     file: File,
     path: PathBuf,
     length: u64,
+    /// The next value is likely to be about as long as this.
+    latest_plain_bytes: usize,
     value: PhantomData<fn(&T)>,
+}
+
+/// The CBOR of one value. minicbor's own writer for a list is not inlined, and copies each byte by
+/// a call to `memcpy`.
+struct PlainBytes(Vec<u8>);
+
+impl minicbor::encode::Write for PlainBytes {
+    type Error = Infallible;
+
+    #[inline(always)]
+    fn write_all(&mut self, bytes: &[u8]) -> std::result::Result<(), Infallible> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
 }
 
 impl<T: FrameValue> FrameWriter<T> {
@@ -52,6 +69,7 @@ impl<T: FrameValue> FrameWriter<T> {
             file,
             path: path.to_owned(),
             length: 0,
+            latest_plain_bytes: 0,
             value: PhantomData,
         };
         writer.write(&[&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat())?;
@@ -60,8 +78,10 @@ impl<T: FrameValue> FrameWriter<T> {
 
     /// Appends one value. After a failure no reader sees any of it, and the call may be repeated.
     pub fn append(&mut self, value: &T) -> Result<()> {
-        let plain = minicbor::to_vec(value).map_err(|error| self.failure(error.to_string()))?;
-        self.append_encoded(&plain)
+        let mut plain = PlainBytes(Vec::with_capacity(self.latest_plain_bytes * 5 / 4));
+        minicbor::encode(value, &mut plain).map_err(|error| self.failure(error.to_string()))?;
+        self.latest_plain_bytes = plain.0.len();
+        self.append_encoded(&plain.0)
     }
 
     /// Appends a frame whose contents are already CBOR.

@@ -1,9 +1,10 @@
 //! The blocks that start in one *stretch* of 64 KiB. Adding and removing one is the join's inner
-//! loop, so they are hashed by their start. Finding one by an address inside it happens only for a
-//! sample, and may be slower.
+//! loop, so there is no search.
+//!
+//! The stretch is cut into equal *cells*, and an index gives the block that starts in each. When two
+//! blocks would start in one cell, the cells are made smaller. So a stretch of a few large blocks
+//! has a small index, and one of glibc's smallest has an index of 4 KiB.
 
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 use memprof_trace::Time;
 use std::ops::Range;
 
@@ -11,9 +12,8 @@ pub const STRETCH_BYTES: u64 = 1 << u16::BITS;
 /// This stands for the size of a block that has this many bytes or more.
 pub const HUGE: u16 = u16::MAX;
 
-const ALIGNMENT: u16 = 8;
-/// A block is first looked for at each aligned start, this far back from the address in question.
-const PROBED_BYTES: u16 = 512;
+/// This stands in the index for a cell with no block. No place has this number.
+const NO_PLACE: u16 = u16::MAX;
 
 /// A block within its stretch. There may be hundreds of millions of these.
 #[derive(Clone, Copy)]
@@ -24,124 +24,148 @@ pub struct PackedBlock {
     pub size: u16,
 }
 
-impl PackedBlock {
-    fn offsets(self) -> Range<u32> {
-        u32::from(self.offset)..u32::from(self.offset) + u32::from(self.size)
-    }
-}
-
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct BlockStretch {
-    blocks: HashTable<PackedBlock>,
-    /// No block that it has ever had went on past this offset.
-    reach: u32,
-    /// This has every bit that the offset of any of them had.
-    offset_bits: u16,
+    /// The place in `blocks` of the block that starts in each cell.
+    index: Vec<u16>,
+    /// A cell has two to this power of bytes.
+    cell_bits: u32,
+    /// The places that the index does not name are vacant. Each of those has the next in `offset`.
+    blocks: Vec<PackedBlock>,
+    first_vacant: u16,
+    count: u32,
+    /// No block that it has ever had was larger.
+    largest: u16,
 }
 
-/// Keeps neighbouring blocks in neighbouring buckets. Programs allocate and free in address order,
-/// so the table is then read in order too.
-#[inline(always)]
-fn hash(offset: u16) -> u64 {
-    /// Multiplying by this, the golden ratio in 64 bits, scatters nearby numbers.
-    const SCATTER: u64 = 0x9e37_79b9_7f4a_7c15;
-    /// The table takes its bucket from a hash's low bits, and a tag from these top seven.
-    const TAG_BITS: u64 = !(u64::MAX >> 7);
-
-    let offset = u64::from(offset);
-    let first_bucket_of_run = (offset >> 8).wrapping_mul(SCATTER) >> 48;
-    let place_in_run = (offset >> 4) & 0xf;
-    (first_bucket_of_run + place_in_run) | offset.wrapping_mul(SCATTER) & TAG_BITS
+impl Default for BlockStretch {
+    fn default() -> BlockStretch {
+        BlockStretch {
+            index: vec![NO_PLACE],
+            cell_bits: u16::BITS,
+            blocks: Vec::new(),
+            first_vacant: NO_PLACE,
+            count: 0,
+            largest: 0,
+        }
+    }
 }
 
 impl BlockStretch {
     /// Adds a block. Returns one that already started there.
     #[inline(always)]
     pub fn insert(&mut self, block: PackedBlock) -> Option<PackedBlock> {
-        self.reach = self.reach.max(block.offsets().end);
-        self.offset_bits |= block.offset;
-        let entry = self.blocks.entry(
-            hash(block.offset),
-            |other| other.offset == block.offset,
-            |other| hash(other.offset),
-        );
-        match entry {
-            Entry::Occupied(mut known) => Some(std::mem::replace(known.get_mut(), block)),
-            Entry::Vacant(place) => {
-                place.insert(block);
-                None
+        self.largest = self.largest.max(block.size);
+        let place = self.index[self.cell_of(block.offset)];
+        if let Some(other) = self.blocks.get_mut(usize::from(place)) {
+            if other.offset == block.offset {
+                return Some(std::mem::replace(other, block));
+            }
+            // The highest bit in which the two differ must choose the cell.
+            let cell_bits = (other.offset ^ block.offset).ilog2();
+            self.divide(cell_bits);
+        }
+
+        let next_place = self.blocks.len() as u16;
+        let place = match self.blocks.get_mut(usize::from(self.first_vacant)) {
+            Some(vacant) => {
+                let next_vacant = std::mem::replace(vacant, block).offset;
+                std::mem::replace(&mut self.first_vacant, next_vacant)
+            }
+            // Only a stretch that is all blocks of one byte has no place for the last of them.
+            None if next_place == NO_PLACE => return None,
+            None => {
+                self.blocks.push(block);
+                next_place
+            }
+        };
+        let cell = self.cell_of(block.offset);
+        self.index[cell] = place;
+        self.count += 1;
+        None
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, offset: u16) -> Option<PackedBlock> {
+        let cell = self.cell_of(offset);
+        let place = self.index[cell];
+        let stored = self
+            .blocks
+            .get_mut(usize::from(place))
+            .filter(|block| block.offset == offset)?;
+        let block = *stored;
+        stored.offset = std::mem::replace(&mut self.first_vacant, place);
+        self.index[cell] = NO_PLACE;
+        self.count -= 1;
+        Some(block)
+    }
+
+    #[inline(always)]
+    pub fn starting_at(&self, offset: u16) -> Option<PackedBlock> {
+        let block = self.at(self.index[self.cell_of(offset)])?;
+        (block.offset == offset).then_some(block)
+    }
+
+    /// Finds the innermost block that holds an offset, which may be one of the next stretch's.
+    pub fn find(&self, offset: u32) -> Option<PackedBlock> {
+        let earliest = (offset + 1).saturating_sub(self.largest.into());
+        let mut candidates = self.starting_within(earliest..offset + 1);
+        candidates.rfind(|block| offset - u32::from(block.offset) < block.size.into())
+    }
+
+    /// Returns the blocks that start at some offsets, in order.
+    pub fn starting_within(
+        &self,
+        offsets: Range<u32>,
+    ) -> impl DoubleEndedIterator<Item = PackedBlock> {
+        let end_cell = (offsets.end.div_ceil(1 << self.cell_bits) as usize).min(self.index.len());
+        let cells = self
+            .index
+            .get((offsets.start >> self.cell_bits) as usize..end_cell);
+        let blocks = cells
+            .unwrap_or_default()
+            .iter()
+            .filter_map(|&place| self.at(place));
+        blocks.filter(move |block| offsets.contains(&block.offset.into()))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = PackedBlock> {
+        self.index.iter().filter_map(|&place| self.at(place))
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// Gives back the memory of a stretch that most of its blocks have left.
+    pub fn shrink(&mut self) {
+        if (self.count as usize) < self.blocks.len() / 4 {
+            for block in std::mem::take(self).iter() {
+                self.insert(block);
             }
         }
     }
 
     #[inline(always)]
-    pub fn remove(&mut self, offset: u16) -> Option<PackedBlock> {
-        let entry = self
-            .blocks
-            .find_entry(hash(offset), |block| block.offset == offset);
-        Some(entry.ok()?.remove().0)
+    fn cell_of(&self, offset: u16) -> usize {
+        usize::from(offset) >> self.cell_bits
     }
 
-    pub fn starting_at(&self, offset: u16) -> Option<PackedBlock> {
-        let found = self
-            .blocks
-            .find(hash(offset), |block| block.offset == offset);
-        found.copied()
+    #[inline(always)]
+    fn at(&self, place: u16) -> Option<PackedBlock> {
+        self.blocks.get(usize::from(place)).copied()
     }
 
-    /// Finds the block that holds an offset, which may be one of the next stretch's.
-    pub fn find(&self, offset: u32) -> Option<PackedBlock> {
-        if offset >= self.reach {
-            return None;
+    #[cold]
+    fn divide(&mut self, cell_bits: u32) {
+        let mut index = vec![NO_PLACE; STRETCH_BYTES as usize >> cell_bits];
+        for &place in &self.index {
+            if let Some(block) = self.at(place) {
+                index[usize::from(block.offset) >> cell_bits] = place;
+            }
         }
-        let holds_it = |block: &PackedBlock| block.offsets().contains(&offset);
-        let last = offset.min(u16::MAX.into()) as u16 / ALIGNMENT * ALIGNMENT;
-        let starts = (last.saturating_sub(PROBED_BYTES)..=last).rev();
-        let nearest = starts
-            .step_by(ALIGNMENT.into())
-            .find_map(|start| self.starting_at(start));
-        // An address just past a small block is in the allocator's own words.
-        if nearest.is_some() && self.is_all_aligned() {
-            return nearest.filter(holds_it);
-        }
-        self.iter()
-            .filter(holds_it)
-            .max_by_key(|block| block.offset)
-    }
-
-    /// Returns those of some offsets at which a block starts.
-    pub fn starts_within(&self, offsets: Range<u32>) -> Vec<u16> {
-        let alignment = u32::from(ALIGNMENT);
-        let aligned =
-            (offsets.start.next_multiple_of(alignment)..offsets.end).step_by(ALIGNMENT.into());
-        if self.is_all_aligned() && aligned.len() < self.blocks.len() {
-            let starts = aligned.map(|offset| offset as u16);
-            return starts
-                .filter(|&start| self.starting_at(start).is_some())
-                .collect();
-        }
-        let starts = self.iter().map(|block| block.offset);
-        starts
-            .filter(|&start| offsets.contains(&start.into()))
-            .collect()
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = PackedBlock> {
-        self.blocks.iter().copied()
-    }
-
-    pub fn count(&self) -> usize {
-        self.blocks.len()
-    }
-
-    /// Gives back the memory of a table that most of its blocks have left.
-    pub fn shrink(&mut self) {
-        if self.blocks.len() < self.blocks.capacity() / 4 {
-            self.blocks.shrink_to_fit(|block| hash(block.offset));
-        }
-    }
-
-    fn is_all_aligned(&self) -> bool {
-        self.offset_bits.is_multiple_of(ALIGNMENT)
+        self.index = index;
+        self.cell_bits = cell_bits;
     }
 }

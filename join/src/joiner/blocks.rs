@@ -65,7 +65,7 @@ impl Blocks {
     pub fn insert(&mut self, block: LiveBlock) -> Option<LiveBlock> {
         let number = block.start / STRETCH_BYTES;
         let stretch = self.stretches.get_or_insert(number);
-        self.fillings += usize::from(stretch.count() == 0);
+        self.fillings += usize::from(stretch.is_empty());
         let displaced = stretch.insert(pack(block));
         let displaced = displaced.map(|displaced| self.unpack_removed(number, displaced));
         if block.size >= HUGE.into() {
@@ -82,6 +82,13 @@ impl Blocks {
         Some(self.unpack_removed(number, block))
     }
 
+    /// Returns the site of the block that starts at `start`.
+    #[inline(always)]
+    pub fn site_of(&self, start: u64) -> Option<u32> {
+        let stretch = self.stretches.get(start / STRETCH_BYTES)?;
+        Some(stretch.starting_at(start as u16)?.site)
+    }
+
     /// Removes the blocks that start in `range`.
     pub fn remove_within(&mut self, range: &Range<u64>) -> Vec<LiveBlock> {
         let numbers = range.start / STRETCH_BYTES..range.end.div_ceil(STRETCH_BYTES);
@@ -92,8 +99,9 @@ impl Blocks {
             };
             let base = number * STRETCH_BYTES;
             let offset_of = |address: u64| address.saturating_sub(base).min(STRETCH_BYTES) as u32;
-            for offset in stretch.starts_within(offset_of(range.start)..offset_of(range.end)) {
-                removed.extend(self.remove(base + u64::from(offset)));
+            let offsets = offset_of(range.start)..offset_of(range.end);
+            for block in Vec::from_iter(stretch.starting_within(offsets)) {
+                removed.extend(self.remove(base + u64::from(block.offset)));
             }
         }
         removed
@@ -144,8 +152,8 @@ impl Blocks {
         let mut kept = 0;
         self.stretches.retain_own(|stretch| {
             stretch.shrink();
-            kept += usize::from(stretch.count() > 0);
-            stretch.count() > 0
+            kept += usize::from(!stretch.is_empty());
+            !stretch.is_empty()
         });
         self.fillings = 0;
         self.stretches_after_sweep = kept;

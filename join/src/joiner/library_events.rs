@@ -10,9 +10,13 @@ use super::state::{AnnouncedFork, Joiner};
 use super::stream::StreamAuthor;
 use super::stream_writer::StreamWriter;
 use crate::clock::ClockLine;
-use memprof_trace::log::event::{FOREIGN_PID, LogEvent, RareEvent};
+use memprof_trace::log::event::{FOREIGN_PID, HeapEvent, LogEvent, RareEvent};
 use memprof_trace::log::{LogSlice, SliceEvent};
-use memprof_trace::{Pid, Time};
+use memprof_trace::{Address, Pid, Time};
+use std::hint::black_box;
+
+/// The CPU has some dozens of loads under way at once.
+const EVENTS_IN_A_GROUP: usize = 64;
 
 impl Joiner {
     /// Takes in one event of the log's stream `stream`.
@@ -32,9 +36,38 @@ impl Joiner {
     pub(crate) fn add_log_events(
         &mut self,
         slice: &LogSlice,
-        mut events: &[SliceEvent],
+        events: &[SliceEvent],
         clock: ClockLine,
     ) {
+        for group in events.chunks(EVENTS_IN_A_GROUP) {
+            if group[0].stream != group[group.len() - 1].stream {
+                self.fetch_freed_blocks(group);
+            }
+            self.add_group(slice, group, clock);
+        }
+    }
+
+    /// Brings the blocks that are about to be freed into the cache. Each of many threads has its
+    /// blocks elsewhere, and only in a loop this simple does the CPU wait for several at once.
+    fn fetch_freed_blocks(&self, events: &[SliceEvent]) {
+        let mut addresses = [(0, Address(0)); EVENTS_IN_A_GROUP];
+        let mut count = 0;
+        for event in events {
+            if let Some(HeapEvent::Free { address }) = event.common() {
+                addresses[count] = (event.stream, address);
+                count += 1;
+            }
+        }
+        for (stream, address) in &addresses[..count] {
+            if let Some(author) = self.streams.get(stream).and_then(|stream| stream.author)
+                && let Some(Some(process)) = self.processes.get(author.process.index())
+            {
+                black_box(process.space.heap.site_of(address.0));
+            }
+        }
+    }
+
+    fn add_group(&mut self, slice: &LogSlice, mut events: &[SliceEvent], clock: ClockLine) {
         while let [first, rest @ ..] = events {
             let taken = self.add_heap_events(events, clock);
             if taken > 0 {

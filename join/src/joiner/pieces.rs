@@ -146,9 +146,13 @@ impl<P: Clone + Default> Pieces<P> {
         let first = range.start / PIECES_IN_A_DIRECTORY;
         let end = range.end.div_ceil(PIECES_IN_A_DIRECTORY);
         if end - first <= self.directories.len() as u64 {
-            (first..end).for_each(&mut add_directory);
+            for directory in first..end {
+                add_directory(directory);
+            }
         } else {
-            self.directories.keys().copied().for_each(add_directory);
+            for &directory in self.directories.keys() {
+                add_directory(directory);
+            }
         }
         numbers
     }

@@ -5,6 +5,8 @@
 //! number for a process. Each step takes 10 ns, so all of a test's events are close enough to count
 //! as a race, and come before any sample's page is looked up.
 
+mod endings;
+
 use super::{JoinHistory, Joiner, ProgramState};
 use memprof_trace::joined::{JoinedRecord, SampleSubject};
 use memprof_trace::log::LogPosition;

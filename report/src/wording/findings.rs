@@ -131,8 +131,8 @@ pub fn shortage(profile: &Profile, diagnosis: &Diagnosis, shortage: &Shortage) -
         subject.agree("is", "are")
     };
     format!(
-        "{} {is} {} not local, but {} cannot show what would help. Record about {} times as long, \
-         or at that many times the rate (-F).",
+        "{} {is} {} not local, but {} cannot show what would help. Record about {} times as long \
+         at a rate fixed by -F, or at that many times the rate.",
         subject.words,
         percent(shortage.non_local.share()),
         units::counted(shortage.non_local.observed as usize, "sample"),

@@ -38,6 +38,15 @@ impl Registers {
     ///
     /// Returns `None` unless they include all of [`PERF_REGISTER_MASK`].
     pub(crate) fn from_perf(values: &[u64], mask: u64) -> Option<Registers> {
+        // Our own events have this mask, for which the compiler works out each register's place.
+        if mask == PERF_REGISTER_MASK {
+            return Registers::pick(values, PERF_REGISTER_MASK);
+        }
+        Registers::pick(values, mask)
+    }
+
+    #[inline(always)]
+    fn pick(values: &[u64], mask: u64) -> Option<Registers> {
         let has_all = mask & PERF_REGISTER_MASK == PERF_REGISTER_MASK;
         if !has_all || values.len() != mask.count_ones() as usize {
             return None;
@@ -47,8 +56,12 @@ impl Registers {
             let lower_bits = mask & ((1 << bit) - 1);
             values[lower_bits.count_ones() as usize]
         };
+        let mut general = [0; 16];
+        for (register, bit) in general.iter_mut().zip(PERF_GENERAL_BITS) {
+            *register = value_of(bit);
+        }
         Some(Registers {
-            general: PERF_GENERAL_BITS.map(value_of),
+            general,
             ip: value_of(PERF_IP_BIT),
             flags: value_of(PERF_FLAGS_BIT),
             thread_pointer: None,

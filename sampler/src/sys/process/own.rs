@@ -38,6 +38,7 @@ fn nanoseconds(time: libc::timeval) -> u64 {
 /// limit, and receive every signal, whatever its parent had blocked.
 pub fn prepare_to_record() {
     raise_descriptor_limit();
+    keep_freed_memory();
     signals::ignore(libc::SIGXFSZ);
     SignalSet::of([]).block_only();
 }
@@ -47,6 +48,17 @@ pub fn prepare_to_record() {
 pub fn outlast_the_program() {
     for signal in [libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGQUIT] {
         signals::ignore(signal);
+    }
+}
+
+/// Each round frees what the next allocates. glibc would hand that back to the kernel in between,
+/// and the page faults would cost a fifth of the recorder's time.
+fn keep_freed_memory() {
+    const KEPT_BYTES: i32 = 16 << 20;
+    // SAFETY: the calls only change settings. If one fails, the recorder is merely slower.
+    unsafe {
+        libc::mallopt(libc::M_TRIM_THRESHOLD, KEPT_BYTES);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, KEPT_BYTES / 4);
     }
 }
 

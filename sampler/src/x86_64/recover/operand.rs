@@ -2,7 +2,10 @@
 
 use super::cpu::PartialCpu;
 use super::width::WORD_BYTES;
-use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, Register, UsedMemory};
+use iced_x86::{
+    Instruction, InstructionInfoFactory, InstructionInfoOptions, Mnemonic, OpAccess, Register,
+    UsedMemory,
+};
 use std::cell::RefCell;
 
 thread_local! {
@@ -69,7 +72,10 @@ pub fn in_hindsight(cpu: &mut PartialCpu, instruction: &Instruction) -> Option<M
 /// Makes each register that an instruction may write unknown.
 pub fn forget_written_registers(cpu: &mut PartialCpu, instruction: &Instruction) {
     INFO.with_borrow_mut(|factory| {
-        for used in factory.info(instruction).used_registers() {
+        for used in factory
+            .info_options(instruction, InstructionInfoOptions::NO_MEMORY_USAGE)
+            .used_registers()
+        {
             if is_write(used.access()) {
                 cpu.set_register(used.register(), None);
             }
@@ -115,7 +121,9 @@ fn used_memory(cpu: &PartialCpu, instruction: &Instruction) -> Option<UsedMemory
     };
 
     INFO.with_borrow_mut(|factory| {
-        let operands = factory.info(instruction).used_memory();
+        let operands = factory
+            .info_options(instruction, InstructionInfoOptions::NO_REGISTER_USAGE)
+            .used_memory();
         if operands.is_empty() {
             return None;
         }
