@@ -1,10 +1,11 @@
 /* Few allocations, and a fixed amount of work on them. With `touch` it prints the microseconds that
- * each page fault took, and otherwise the seconds that random reads took once every page was there.
- */
+ * each page fault took. With `steady [ROUNDS]` it prints the seconds that random reads took once
+ * every page was there. */
 #include "common.h"
 
 #define WORDS (64 * MIB)
 #define WORDS_IN_PAGE 512
+#define READS_IN_ROUND 80000000
 
 static double seconds(void) {
     struct timespec now;
@@ -22,10 +23,11 @@ int main(int argc, char **argv) {
         return 0;
     }
 
+    long reads = READS_IN_ROUND * (argc > 2 ? atol(argv[2]) : 1);
     long sum = 0;
     uint64_t seed = 1;
     start = seconds();
-    for (long i = 0; i < 80000000; i++) sum += array[random_below(&seed, WORDS)];
+    for (long i = 0; i < reads; i++) sum += array[random_below(&seed, WORDS)];
     KEEP(sum);
     printf("%f\n", seconds() - start);
 }
