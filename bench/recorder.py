@@ -76,7 +76,7 @@ def sample_cost(options: Options) -> None:
     build = options.builds[0]
     microseconds = []
     for _ in range(options.runs):
-        cost = record_load(build, "spin 5000 1", "--source", "timer", "-F", "40000")
+        cost = record_load(build, "spin 5000 2", "--source", "timer", "-F", "40000")
         samples = json.loads(run(build.report("--json")).output)["samples"]["taken"]
         microseconds.append(cost.cpu_seconds / samples * 1e6)
     print(f"  {statistics.median(microseconds):.1f} µs")

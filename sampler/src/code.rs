@@ -4,7 +4,9 @@
 use crate::elf_file::ElfFile;
 use crate::elf_files::ElfFiles;
 use crate::mapping::ProcessMapping;
-use crate::x86_64::recover::{CodeReader, LONGEST_READ_BYTES, LocatedFunction};
+use crate::x86_64::recover::{
+    self, CodeReader, DecodedInstruction, LONGEST_READ_BYTES, LocatedFunction,
+};
 use crate::{procfs, sys};
 use memprof_trace::Pid;
 use memprof_trace::log::{MAX_STACK_DEPTH, TRUNCATED_FRAME};
@@ -261,6 +263,15 @@ impl CodeReader for ProcessCode {
         let mut function = code.file.function(code.address_in_file(address))?;
         function.start = function.start.wrapping_add(code.bias);
         Some(function)
+    }
+
+    fn fetch(&mut self, address: u64) -> Option<Rc<DecodedInstruction>> {
+        match self.files.get(&address) {
+            Some(code) => code
+                .file
+                .instruction(code.address_in_file(address), address),
+            None => recover::decode(address, |buffer| self.read(address, buffer)),
+        }
     }
 }
 

@@ -3,7 +3,9 @@
 
 use crate::logging::limited_warn;
 use crate::mapping::ProcessMapping;
-use crate::x86_64::recover::{FunctionLayout, LONGEST_READ_BYTES, LocatedFunction};
+use crate::x86_64::recover::{
+    self, DecodedInstruction, FunctionLayout, LONGEST_READ_BYTES, LocatedFunction,
+};
 use memprof_trace::Address;
 use memprof_trace::machine::PageSize;
 use memprof_trace::sample::{LoadedModule, Module};
@@ -20,6 +22,8 @@ use std::rc::Rc;
 
 /// Code is read and kept in blocks of this size.
 const CODE_BLOCK_BYTES: u64 = 4096;
+/// At most this many decoded instructions are kept, which take about 5 MB.
+const MOST_INSTRUCTIONS: usize = 1 << 15;
 // These two limit what is read at once, because the lengths come from a file that may be damaged.
 const MAX_FUNCTION_BYTES: u64 = 4 << 20;
 const MAX_TABLE_BYTES: u64 = 1 << 30;
@@ -53,6 +57,7 @@ pub struct ElfFile {
     unwind_bytes: OnceCell<Option<UnwindBytes>>,
     // Each of these caches is keyed by address.
     code_blocks: RefCell<FxHashMap<u64, Vec<u8>>>,
+    instructions: RefCell<FxHashMap<u64, Rc<DecodedInstruction>>>,
     function_ranges: RefCell<FxHashMap<u64, Option<Range<u64>>>>,
     functions: RefCell<FxHashMap<u64, Rc<FunctionLayout>>>,
     unwind_rules: RefCell<FxHashMap<u64, UnwindRule>>,
@@ -87,6 +92,7 @@ impl ElfFile {
             unwind_index,
             unwind_bytes: OnceCell::new(),
             code_blocks: RefCell::default(),
+            instructions: RefCell::default(),
             function_ranges: RefCell::default(),
             functions: RefCell::default(),
             unwind_rules: RefCell::default(),
@@ -152,6 +158,23 @@ impl ElfFile {
         let length = available.len().min(buffer.len());
         buffer[..length].copy_from_slice(&available[..length]);
         length
+    }
+
+    /// Returns the instruction at `address`, as it reads in a process that has it at `ip`.
+    pub fn instruction(&self, address: u64, ip: u64) -> Option<Rc<DecodedInstruction>> {
+        let mut instructions = self.instructions.borrow_mut();
+        if let Some(known) = instructions.get(&address)
+            && known.ip() == ip
+        {
+            return Some(Rc::clone(known));
+        }
+
+        let instruction = recover::decode(ip, |buffer| self.read_code(address, buffer))?;
+        if instructions.len() == MOST_INSTRUCTIONS {
+            instructions.clear();
+        }
+        instructions.insert(address, Rc::clone(&instruction));
+        Some(instruction)
     }
 
     /// Returns the function that holds `address`, if the unwind tables know of one.

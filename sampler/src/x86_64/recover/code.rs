@@ -1,7 +1,7 @@
 //! How the emulator reads the instructions of a sampled process.
 
+use super::decoded::DecodedInstruction;
 use super::function::{FunctionLayout, LocatedFunction};
-use iced_x86::{Decoder, DecoderOptions, Instruction};
 use std::rc::Rc;
 
 /// The most bytes that the emulator asks a [`CodeReader`] for at once.
@@ -17,19 +17,21 @@ pub trait CodeReader {
 
     /// Returns the function that holds `address`, if unwind tables say where it starts.
     fn function(&mut self, address: u64) -> Option<LocatedFunction>;
+
+    /// Does what [`decode`] does. A reader whose code cannot change may remember the answers.
+    fn fetch(&mut self, address: u64) -> Option<Rc<DecodedInstruction>> {
+        decode(address, |buffer| self.read(address, buffer))
+    }
 }
 
-/// Decodes the instruction at `address`. Returns `None` if there is no valid one.
-pub fn fetch(code: &mut dyn CodeReader, address: u64) -> Option<Instruction> {
+/// Decodes the instruction at `address`, whose bytes `read` gives, unless there is no valid one.
+pub fn decode(
+    address: u64,
+    read: impl FnOnce(&mut [u8]) -> usize,
+) -> Option<Rc<DecodedInstruction>> {
     let mut bytes = [0; MAX_INSTRUCTION_BYTES];
-    let length = code.read(address, &mut bytes);
-
-    let mut decoder = Decoder::with_ip(64, &bytes[..length], address, DecoderOptions::NONE);
-    let instruction = decoder.decode();
-    if instruction.is_invalid() {
-        return None;
-    }
-    Some(instruction)
+    let length = read(&mut bytes);
+    DecodedInstruction::new(&bytes[..length], address).map(Rc::new)
 }
 
 /// Decodes the instruction of `function` that ends at `address`.
@@ -37,8 +39,8 @@ pub fn fetch_before(
     code: &mut dyn CodeReader,
     function: &LocatedFunction,
     address: u64,
-) -> Option<Instruction> {
-    fetch(code, function.instruction_before(address)?)
+) -> Option<Rc<DecodedInstruction>> {
+    code.fetch(function.instruction_before(address)?)
 }
 
 /// Treats the code around `ip` as a function, for code that has no unwind tables.

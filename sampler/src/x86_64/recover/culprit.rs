@@ -7,11 +7,13 @@
 
 use super::code::{CodeReader, fetch_before, guess_function_around};
 use super::cpu::PartialCpu;
+use super::decoded::DecodedInstruction;
 use super::execute::is_taken;
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind};
+use std::rc::Rc;
 
 /// Returns the instruction that retired last before `cpu.ip`, if that is certain enough.
-pub fn find(cpu: &PartialCpu, code: &mut dyn CodeReader) -> Option<Instruction> {
+pub fn find(cpu: &PartialCpu, code: &mut dyn CodeReader) -> Option<Rc<DecodedInstruction>> {
     let ip = cpu.ip;
     let function = code
         .function(ip)
@@ -41,7 +43,7 @@ pub fn find(cpu: &PartialCpu, code: &mut dyn CodeReader) -> Option<Instruction> 
         FlowControl::Next => Some(last_run),
         // A comparison retires together with the branch after it.
         FlowControl::ConditionalBranch => {
-            fetch_before(code, &function, last_run.ip()).filter(compares_memory)
+            fetch_before(code, &function, last_run.ip()).filter(|above| compares_memory(above))
         }
         _ if last_run.mnemonic() == Mnemonic::Syscall => Some(last_run),
         _ => None,

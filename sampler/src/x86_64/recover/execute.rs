@@ -2,12 +2,13 @@
 //! becomes unknown.
 
 use super::cpu::PartialCpu;
+use super::decoded::DecodedInstruction;
 use super::width::WORD_BYTES;
 use super::{accumulator, arithmetic, operand};
 use iced_x86::{FlowControl, Instruction, Mnemonic};
 
 /// Runs an instruction. Returns `None` if it is not known where the code goes next.
-pub fn execute(cpu: &mut PartialCpu, instruction: &Instruction) -> Option<()> {
+pub fn execute(cpu: &mut PartialCpu, instruction: &DecodedInstruction) -> Option<()> {
     cpu.ip = instruction.next_ip();
 
     let stack_change = instruction.stack_pointer_increment();
@@ -57,7 +58,10 @@ pub fn is_taken(cpu: &PartialCpu, jump: &Instruction) -> Option<bool> {
 }
 
 /// Returns what is known of the state before an instruction, given the state `after` it.
-pub fn state_before<'a>(after: &PartialCpu<'a>, instruction: &Instruction) -> PartialCpu<'a> {
+pub fn state_before<'a>(
+    after: &PartialCpu<'a>,
+    instruction: &DecodedInstruction,
+) -> PartialCpu<'a> {
     let mut before = after.clone();
     forget_what_it_writes(&mut before, instruction);
     // If the instruction stored anything, the sample's copy of the stack may show the new value.
@@ -79,7 +83,7 @@ fn copies_a_whole_register(instruction: &Instruction) -> bool {
 }
 
 /// Makes the memory, the registers and the flags that an instruction writes unknown.
-fn forget_what_it_writes(cpu: &mut PartialCpu, instruction: &Instruction) {
+fn forget_what_it_writes(cpu: &mut PartialCpu, instruction: &DecodedInstruction) {
     if let Some(operand) = operand::upcoming(cpu, instruction)
         && operand.write
     {

@@ -1,8 +1,9 @@
 //! Emulates the code after a sample to find an access. Each search ends after a few instructions,
 //! or as soon as something unknown decides where the code goes.
 
-use super::code::{CodeReader, fetch};
+use super::code::CodeReader;
 use super::cpu::PartialCpu;
+use super::decoded::DecodedInstruction;
 use super::execute::execute;
 use super::operand::{self, MemoryOperand};
 use super::outcome::{AccessMoment, Recovered};
@@ -20,7 +21,7 @@ const SPIN_LOOP_BYTES: u64 = 128;
 /// Returns the next access that the thread will make.
 pub fn next_access(mut cpu: PartialCpu, code: &mut dyn CodeReader) -> Recovered {
     for steps in 0..NEXT_ACCESS_STEPS {
-        let Some(instruction) = fetch(code, cpu.ip) else {
+        let Some(instruction) = code.fetch(cpu.ip) else {
             break;
         };
         if instruction.mnemonic() == Mnemonic::Pause {
@@ -41,7 +42,7 @@ pub fn next_access(mut cpu: PartialCpu, code: &mut dyn CodeReader) -> Recovered 
 pub fn spin(mut cpu: PartialCpu, code: &mut dyn CodeReader) -> Recovered {
     let pause = cpu.ip;
     for _ in 0..NEXT_ACCESS_STEPS {
-        let Some(instruction) = fetch(code, cpu.ip) else {
+        let Some(instruction) = code.fetch(cpu.ip) else {
             break;
         };
         if instruction.ip().abs_diff(pause) > SPIN_LOOP_BYTES {
@@ -79,11 +80,11 @@ fn is_own_variable(cpu: &PartialCpu, instruction: &Instruction, operand: MemoryO
 /// `tiny`, which is read next.
 pub fn next_execution(
     mut cpu: PartialCpu,
-    wanted: &Instruction,
+    wanted: &DecodedInstruction,
     code: &mut dyn CodeReader,
 ) -> Recovered {
     for steps in 0..NEXT_EXECUTION_STEPS {
-        let Some(instruction) = fetch(code, cpu.ip) else {
+        let Some(instruction) = code.fetch(cpu.ip) else {
             break;
         };
         if instruction.ip() == wanted.ip() {
@@ -117,7 +118,7 @@ pub fn with_write_back(
 /// Does what [`with_write_back`] does, for an instruction that has yet to run.
 fn run_and_find_write_back(
     operand: MemoryOperand,
-    instruction: &Instruction,
+    instruction: &DecodedInstruction,
     mut cpu: PartialCpu,
     code: &mut dyn CodeReader,
 ) -> MemoryOperand {
@@ -129,7 +130,7 @@ fn run_and_find_write_back(
 
 fn is_stored_to_soon(address: Option<u64>, mut cpu: PartialCpu, code: &mut dyn CodeReader) -> bool {
     for _ in 0..WRITE_BACK_STEPS {
-        let Some(instruction) = fetch(code, cpu.ip) else {
+        let Some(instruction) = code.fetch(cpu.ip) else {
             break;
         };
         let operand = operand::upcoming(&cpu, &instruction);

@@ -11,6 +11,7 @@ mod arithmetic;
 mod code;
 mod cpu;
 mod culprit;
+mod decoded;
 mod execute;
 mod flags;
 mod forward;
@@ -26,7 +27,8 @@ mod width;
 
 pub use super::registers::Registers;
 pub use code::CodeReader;
-pub(crate) use code::LONGEST_READ_BYTES;
+pub(crate) use code::{LONGEST_READ_BYTES, decode};
+pub use decoded::DecodedInstruction;
 pub use function::{FunctionLayout, LocatedFunction};
 pub use outcome::{Recovered, RecoveredAccess};
 
@@ -41,7 +43,7 @@ use outcome::AccessMoment;
 pub fn recover(registers: &Registers, stack: &[u8], code: &mut dyn CodeReader) -> Recovered {
     let mut cpu = PartialCpu::new(registers, stack);
 
-    let Some(current) = code::fetch(code, registers.ip) else {
+    let Some(current) = code.fetch(registers.ip) else {
         return Recovered::Nothing;
     };
     if current.mnemonic() == Mnemonic::Pause {
@@ -85,7 +87,7 @@ fn is_resumable(cpu: &PartialCpu, instruction: &Instruction) -> bool {
 /// Reports the access that the culprit has just made.
 fn just_ran(
     operand: MemoryOperand,
-    culprit: &Instruction,
+    culprit: &DecodedInstruction,
     cpu: PartialCpu,
     code: &mut dyn CodeReader,
 ) -> Recovered {
@@ -96,7 +98,7 @@ fn just_ran(
 /// Deals with a culprit such as `mov rax, [rax]`, trying the most exact way first.
 fn recover_overwritten_address(
     lost: MemoryOperand,
-    culprit: &Instruction,
+    culprit: &DecodedInstruction,
     mut cpu: PartialCpu,
     code: &mut dyn CodeReader,
 ) -> Recovered {
@@ -135,7 +137,7 @@ fn deduce_spilled_arguments(cpu: &mut PartialCpu, code: &mut dyn CodeReader) {
 }
 
 /// Returns the array's start, for a culprit that reached for `array[index]` and lost the index.
-fn array_base(cpu: &PartialCpu, culprit: &Instruction) -> Option<u64> {
+fn array_base(cpu: &PartialCpu, culprit: &DecodedInstruction) -> Option<u64> {
     // With no scale, either register might be the index.
     let has_scaled_index = culprit.memory_index_scale() > 1;
     if !has_scaled_index || culprit.segment_prefix() != Register::None {

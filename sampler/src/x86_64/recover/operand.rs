@@ -1,17 +1,9 @@
 //! Finds the memory that an instruction reaches for, either before it runs or just after.
 
 use super::cpu::PartialCpu;
+use super::decoded::{DecodedInstruction, is_write};
 use super::width::WORD_BYTES;
-use iced_x86::{
-    Instruction, InstructionInfoFactory, InstructionInfoOptions, Mnemonic, OpAccess, Register,
-    UsedMemory,
-};
-use std::cell::RefCell;
-
-thread_local! {
-    /// A factory allocates when it is made, so one serves every sample.
-    static INFO: RefCell<InstructionInfoFactory> = RefCell::new(InstructionInfoFactory::new());
-}
+use iced_x86::{Instruction, Mnemonic, Register, UsedMemory};
 
 /// An instruction's access to memory.
 #[derive(Clone, Copy)]
@@ -25,7 +17,7 @@ pub struct MemoryOperand {
 }
 
 /// Returns the access that an instruction would make if it ran now, or `None` if it makes none.
-pub fn upcoming(cpu: &PartialCpu, instruction: &Instruction) -> Option<MemoryOperand> {
+pub fn upcoming(cpu: &PartialCpu, instruction: &DecodedInstruction) -> Option<MemoryOperand> {
     // The decoder does not count a prefetch as a use of memory.
     if is_prefetch(instruction) {
         return Some(MemoryOperand {
@@ -61,7 +53,10 @@ pub fn upcoming(cpu: &PartialCpu, instruction: &Instruction) -> Option<MemoryOpe
 /// if the instruction overwrote a register that it came from.
 ///
 /// The registers of `cpu` are wound back to find it, and then restored.
-pub fn in_hindsight(cpu: &mut PartialCpu, instruction: &Instruction) -> Option<MemoryOperand> {
+pub fn in_hindsight(
+    cpu: &mut PartialCpu,
+    instruction: &DecodedInstruction,
+) -> Option<MemoryOperand> {
     let registers_after = cpu.general;
     wind_back_registers(cpu, instruction);
     let operand = upcoming(cpu, instruction);
@@ -70,22 +65,15 @@ pub fn in_hindsight(cpu: &mut PartialCpu, instruction: &Instruction) -> Option<M
 }
 
 /// Makes each register that an instruction may write unknown.
-pub fn forget_written_registers(cpu: &mut PartialCpu, instruction: &Instruction) {
-    INFO.with_borrow_mut(|factory| {
-        for used in factory
-            .info_options(instruction, InstructionInfoOptions::NO_MEMORY_USAGE)
-            .used_registers()
-        {
-            if is_write(used.access()) {
-                cpu.set_register(used.register(), None);
-            }
-        }
-    });
+pub fn forget_written_registers(cpu: &mut PartialCpu, instruction: &DecodedInstruction) {
+    for &register in &instruction.written_registers {
+        cpu.set_register(register, None);
+    }
 }
 
 /// Forgets the registers that an instruction wrote, but for the pointers that it moved in a way
 /// that can be undone.
-fn wind_back_registers(cpu: &mut PartialCpu, instruction: &Instruction) {
+fn wind_back_registers(cpu: &mut PartialCpu, instruction: &DecodedInstruction) {
     let rsp = cpu.register(Register::RSP);
     let rsi = cpu.register(Register::RSI);
     let rdi = cpu.register(Register::RDI);
@@ -111,7 +99,12 @@ fn wind_back_registers(cpu: &mut PartialCpu, instruction: &Instruction) {
 }
 
 /// Returns the memory operand to report for an instruction, explicit or not.
-fn used_memory(cpu: &PartialCpu, instruction: &Instruction) -> Option<UsedMemory> {
+fn used_memory(cpu: &PartialCpu, instruction: &DecodedInstruction) -> Option<UsedMemory> {
+    let operands = &instruction.used_memory;
+    if operands.is_empty() {
+        return None;
+    }
+
     // A copy such as `rep movsb` has two operands. The number of set bits in the remaining count,
     // rcx, picks one, so that each gets about half of the samples.
     let turn = if instruction.is_string_instruction() {
@@ -120,15 +113,7 @@ fn used_memory(cpu: &PartialCpu, instruction: &Instruction) -> Option<UsedMemory
         0
     };
 
-    INFO.with_borrow_mut(|factory| {
-        let operands = factory
-            .info_options(instruction, InstructionInfoOptions::NO_REGISTER_USAGE)
-            .used_memory();
-        if operands.is_empty() {
-            return None;
-        }
-        Some(operands[turn % operands.len()])
-    })
+    Some(operands[turn % operands.len()])
 }
 
 fn is_prefetch(instruction: &Instruction) -> bool {
@@ -140,12 +125,5 @@ fn is_prefetch(instruction: &Instruction) -> bool {
             | Mnemonic::Prefetchnta
             | Mnemonic::Prefetch
             | Mnemonic::Prefetchw
-    )
-}
-
-fn is_write(access: OpAccess) -> bool {
-    matches!(
-        access,
-        OpAccess::Write | OpAccess::CondWrite | OpAccess::ReadWrite | OpAccess::ReadCondWrite
     )
 }

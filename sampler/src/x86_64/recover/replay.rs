@@ -5,9 +5,10 @@
 
 use super::code::{CodeReader, fetch_before};
 use super::cpu::PartialCpu;
+use super::decoded::DecodedInstruction;
 use super::execute::{execute, state_before};
 use super::operand::{self, MemoryOperand};
-use iced_x86::{FlowControl, Instruction};
+use iced_x86::FlowControl;
 
 /// How many instructions to go back at most.
 const LONGEST_REPLAY: usize = 16;
@@ -17,7 +18,7 @@ const LONGEST_REPLAY: usize = 16;
 /// This goes back one instruction at a time, until replaying from there gives an address.
 pub fn recompute_operand(
     after: &PartialCpu,
-    instruction: &Instruction,
+    instruction: &DecodedInstruction,
     code: &mut dyn CodeReader,
 ) -> Option<MemoryOperand> {
     let function = code.function(instruction.ip())?;
@@ -35,7 +36,7 @@ pub fn recompute_operand(
         }
         let previous = fetch_before(code, &function, start)?;
         match previous.flow_control() {
-            FlowControl::Next => lead_up.push(previous),
+            FlowControl::Next => lead_up.push(previous.clone()),
             // It was not taken, so there is nothing to replay.
             FlowControl::ConditionalBranch => {}
             _ => return None,
