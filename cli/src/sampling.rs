@@ -54,7 +54,7 @@ pub struct SamplingFlags {
     #[arg(long, env = variables::SOURCE, value_enum, default_value_t, ignore_case = true)]
     pub source: SourceChoice,
 
-    /// Samples a second for each thread
+    /// Samples a second for each thread, throughout; without it the rate falls in a long or busy run
     #[arg(short = 'F', long, env = variables::FREQUENCY)]
     #[arg(value_name = "HZ", value_parser = frequency)]
     pub frequency: Option<u32>,

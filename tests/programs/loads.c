@@ -1,6 +1,7 @@
 /* Loads under which a recorder's cost could follow the wrong thing. Usage: loads NAME [NUMBERS...]
  * The comment on each function says what its numbers are. */
 #include "common.h"
+#include "paths.h"
 #include <sys/wait.h>
 
 #define TABLE_WORDS (4 * MIB)
@@ -52,24 +53,8 @@ static void fork_and_exec(void) {
     }
 }
 
-static void descend(unsigned path, int depth);
-
-SEPARATE static void left(unsigned path, int depth) {
-    descend(path, depth);
-    KEEP(0);
-}
-
-SEPARATE static void right(unsigned path, int depth) {
-    descend(path, depth);
-    KEEP(1);
-}
-
-/* Each bit of `path` chooses one frame. */
-static inline __attribute__((always_inline)) void descend(unsigned path, int depth) {
-    if (depth > 0) {
-        (path & 1 ? left : right)(path >> 1, depth - 1);
-        return;
-    }
+static void arrive(unsigned path) {
+    KEEP(path);
     void *block = malloc(40);
     KEEP(block);
     free(block);
