@@ -1,6 +1,5 @@
 /* Loads under which a recorder's cost could follow the wrong thing. Usage: loads NAME [NUMBERS...]
  * The comment on each function says what its numbers are. */
-#include "common.h"
 #include "paths.h"
 #include <sys/wait.h>
 
