@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -128,6 +128,23 @@ def medians(
         each: statistics.median(map(measure, outcomes))
         for each, outcomes in interleave(runs, commands, run).items()
     }
+
+
+def summaries(
+    runs: int,
+    commands: list[Command],
+    measure: Callable[[Outcome], float] = wall_seconds,
+) -> Iterator[dict[Command, float]]:
+    """Gives the medians and then the least of the same runs, printing a heading for each.
+
+    A shared machine can be slow for minutes on end, which the fastest runs escape.
+    """
+    outcomes = interleave(runs, commands, run)
+    measures = {each: list(map(measure, outcomes[each])) for each in commands}
+    print(" medians")
+    yield {each: statistics.median(measures[each]) for each in commands}
+    print(" fastest runs")
+    yield {each: min(measures[each]) for each in commands}
 
 
 def show(label: str, template: str, figures: list[float]) -> None:

@@ -16,6 +16,7 @@ from measuring import (
     printed_number,
     run,
     show,
+    summaries,
 )
 from programs import (
     CHURN_PAIRS,
@@ -43,26 +44,28 @@ def allocation_cost(make_program: Callable[[], Command], options: Options) -> No
     peer = heaptrack(program)
     whole = [build.record(program) for build in options.builds]
     filtered = [build.record(program, "--min-size", "4096") for build in options.builds]
-    seconds = medians(options.runs, [program, peer, *whole, *filtered])
+    run(whole[0])
+    pairs = recorded_pairs(options.builds[0])
+
+    for seconds in summaries(options.runs, [program, peer, *whole, *filtered]):
+        alone = seconds[program]
+        added_ns = {each: (seconds[each] - alone) / pairs * 1e9 for each in seconds}
+        print(f"  {pairs:,} pairs take {alone:.2f} s alone")
+        print(
+            f"  heaptrack: {seconds[peer]:.2f} s, {added_ns[peer]:.0f} ns added to each"
+        )
+        show("memprof", "{:.2f} s", [seconds[each] for each in whole])
+        show("added to each pair", "{:.0f} ns", [added_ns[each] for each in whole])
+        times_more = [added_ns[peer] / added_ns[each] for each in whole]
+        show("heaptrack adds", "{:.1f} times that", times_more)
+
+        slowdowns = [seconds[each] / alone - 1 for each in filtered]
+        show("--min-size 4096 adds", "{:.1f} ns", [added_ns[each] for each in filtered])
+        show("--min-size 4096 adds", "{:+.1%}", slowdowns)
 
     # The last of the shuffled runs may have been a filtered one.
     for record in whole:
         run(record)
-    pairs = recorded_pairs(options.builds[0])
-
-    def added_ns(profiled: Command) -> float:
-        return (seconds[profiled] - seconds[program]) / pairs * 1e9
-
-    print(f"  {pairs:,} pairs take {seconds[program]:.2f} s alone")
-    print(f"  heaptrack: {seconds[peer]:.2f} s, {added_ns(peer):.0f} ns added to each")
-    show("memprof", "{:.2f} s", [seconds[each] for each in whole])
-    show("added to each pair", "{:.0f} ns", [added_ns(each) for each in whole])
-    times_more = [added_ns(peer) / added_ns(each) for each in whole]
-    show("heaptrack adds", "{:.1f} times that", times_more)
-
-    slowdowns = [seconds[each] / seconds[program] - 1 for each in filtered]
-    show("--min-size 4096 adds", "{:.1f} ns", [added_ns(each) for each in filtered])
-    show("--min-size 4096 adds", "{:+.1%}", slowdowns)
     reading_time(options)
 
 
@@ -78,18 +81,17 @@ def min_size_cost(make_program: Callable[[], Command], options: Options) -> None
     faults = build.record(program, *flags)
     # These differences are small, so they need more runs.
     commands = [program, nothing, start_up, hooks, timer, faults]
-    seconds = medians(3 * options.runs, commands)
-
-    start_up_seconds = seconds[start_up] - seconds[nothing]
-    parts = {
-        "start-up and exit": start_up_seconds,
-        "the hooks": seconds[hooks] - seconds[program] - start_up_seconds,
-        "timer samples, and naming them": seconds[timer] - seconds[hooks],
-        "page faults": seconds[faults] - seconds[timer],
-        "in all": seconds[faults] - seconds[program],
-    }
-    for name, added in parts.items():
-        print(f"  {name}: {added / seconds[program]:+.1%}", flush=True)
+    for seconds in summaries(3 * options.runs, commands):
+        start_up_seconds = seconds[start_up] - seconds[nothing]
+        parts = {
+            "start-up and exit": start_up_seconds,
+            "the hooks": seconds[hooks] - seconds[program] - start_up_seconds,
+            "timer samples, and naming them": seconds[timer] - seconds[hooks],
+            "page faults": seconds[faults] - seconds[timer],
+            "in all": seconds[faults] - seconds[program],
+        }
+        for name, added in parts.items():
+            print(f"  {name}: {added / seconds[program]:+.1%}", flush=True)
 
 
 def thread_scaling(options: Options) -> None:
@@ -125,16 +127,20 @@ def memory_bound_cost(options: Options) -> None:
 
     steady = command(MEMORY_BOUND, "steady")
     recorded = [build.record(steady) for build in options.builds]
-    seconds = medians(runs, [steady, *recorded], printed_number)
-    slowdowns = [seconds[each] / seconds[steady] - 1 for each in recorded]
-    show("once its pages are touched", "{:.3f} s", [seconds[each] for each in recorded])
-    show("which adds", "{:+.1%}", slowdowns)
+    for seconds in summaries(runs, [steady, *recorded], printed_number):
+        slowdowns = [seconds[each] / seconds[steady] - 1 for each in recorded]
+        show(
+            "once its pages are touched",
+            "{:.3f} s",
+            [seconds[each] for each in recorded],
+        )
+        show("which adds", "{:+.1%}", slowdowns)
 
     touch = command(MEMORY_BOUND, "touch")
     recorded = [build.record(touch) for build in options.builds]
-    microseconds = medians(runs, [touch, *recorded], printed_number)
-    print(f"  a fault alone: {microseconds[touch]:.2f} µs")
-    show("a fault", "{:.2f} µs", [microseconds[each] for each in recorded])
+    for microseconds in summaries(runs, [touch, *recorded], printed_number):
+        print(f"  a fault alone: {microseconds[touch]:.2f} µs")
+        show("a fault", "{:.2f} µs", [microseconds[each] for each in recorded])
 
 
 def long_memory_bound_cost(options: Options) -> None:
@@ -148,7 +154,8 @@ def long_memory_bound_cost(options: Options) -> None:
     alone = statistics.median(times[program])
     slowdowns = [statistics.median(times[each]) / alone - 1 for each in recorded]
     print(f"  alone: {times[program][0]:.1f} to {times[program][-1]:.1f} s")
-    show("recording adds", "{:+.1%}", slowdowns)
+    show("recorded, at best", "{:.1f} s", [times[each][0] for each in recorded])
+    show("recording adds, by the medians", "{:+.1%}", slowdowns)
 
 
 def paused_redis_cost(options: Options) -> None:
@@ -165,10 +172,10 @@ def paused_redis_cost(options: Options) -> None:
         for build in options.builds
     ]
     # These differences are small, so they need more runs.
-    seconds = medians(5 * options.runs, [alone, *paused], printed_number)
-    slowdowns = [seconds[each] / seconds[alone] - 1 for each in paused]
-    print(f"  the server's CPU time alone: {seconds[alone]:.2f} s")
-    show("memprof adds", "{:+.1%}", slowdowns)
+    for seconds in summaries(5 * options.runs, [alone, *paused], printed_number):
+        slowdowns = [seconds[each] / seconds[alone] - 1 for each in paused]
+        print(f"  the server's CPU time alone: {seconds[alone]:.2f} s")
+        show("memprof adds", "{:+.1%}", slowdowns)
 
 
 def start_up_cost(options: Options) -> None:

@@ -26,6 +26,7 @@ def reading_time(options: Options) -> None:
     reports = [build.report() for build in options.builds]
     peer = command("heaptrack_print", str(next(Path().glob("peer.*"))))
     seconds = medians(REPORT_RUNS, [peer, *reports])
+    print(" reading")
     show("memreport", "{:.3f} s", [seconds[each] for each in reports])
     print(f"  heaptrack_print: {seconds[peer]:.3f} s")
 
