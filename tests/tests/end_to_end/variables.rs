@@ -35,6 +35,8 @@ fn assert_declared(report: &JsonReport, expected: &[(u64, &str, &str)]) {
     }
 }
 
+/// The loader and libc may get a sample or two at the start, and their variables have no types.
+/// So the run must be long enough for several hundred samples.
 #[track_caller]
 fn assert_mostly_named(report: &JsonReport) {
     let is_data = |object: &Value| object["kind"] == "heap" || object["kind"] == "static";
@@ -160,7 +162,7 @@ fn a_misleading_pointer_gives_no_name_and_no_type() {
 
 #[test]
 fn in_rust() {
-    let report = profile(&Scratch::default(), &[], &[&program("typed_rust"), "100"]);
+    let report = profile(&Scratch::default(), &[], &[&program("typed_rust"), "500"]);
     assert_declared(
         &report,
         &[
