@@ -27,8 +27,13 @@ pub fn headline(report: &Report) -> String {
     let run_and_tid = |id| (profile.process_of(id).run, profile.thread(id).tid);
     let thread_count = count_distinct(threads.map(run_and_tid));
 
+    // Once the rate has been lowered, each sample counts for several.
+    let estimated = match profile.weights.lowered_at {
+        Some(_) => "an estimated ",
+        None => "",
+    };
     let mut text = format!(
-        "{}, {}, {}, {}; {} from source {}",
+        "{}, {}, {}, {}; {estimated}{} from source {}",
         units::seconds(profile.duration.0),
         counted(process_count, "process"),
         counted(thread_count, "thread"),

@@ -65,6 +65,7 @@ fn a_long_run_is_sampled_less_often_and_its_shares_stay_right() {
     assert_eq!(report.samples("largest_weight"), 8);
     assert_below(report.samples("taken"), 16_500);
     assert_contains(&report["method"], "lowered its rate");
+    assert_contains(&scratch.run_memreport(&[]), "; an estimated ");
 
     let ratio = samples_ratio(&report);
     assert!((0.6..0.73).contains(&ratio), "{ratio}");
