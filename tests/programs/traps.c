@@ -35,6 +35,18 @@ SEPARATE static void chase(void **link) {
     KEEP(link);
 }
 
+/* Reads the start of each of the profiler's mappings whose line in /proc has `name`. */
+SEPARATE static void read_mappings_named(const char *name) {
+    FILE *maps = fopen("/proc/self/maps", "r");
+    char line[4200];
+    while (fgets(line, sizeof line, maps)) {
+        if (strstr(line, name) && strstr(line, " rw")) {
+            read_at_random((long *)strtoul(line, NULL, 16), 512, 0.2);
+        }
+    }
+    fclose(maps);
+}
+
 int main(int argc, char **argv) {
     const char *mode = argc > 1 ? argv[1] : "";
     KEEP(tiny);
@@ -44,6 +56,9 @@ int main(int argc, char **argv) {
             for (int i = 0; i < 5000000; i++) random_below(&seed, 2);
         }
         KEEP(seed);
+    } else if (strcmp(mode, "profilers_memory") == 0) {
+        read_mappings_named("/lifetimes");
+        read_mappings_named("/libmemprof");
     } else if (strcmp(mode, "reuse") == 0) {
         for (int turn = 0; turn < 40; turn++) {
             long *block = turn % 2 ? second_owner() : first_owner();

@@ -58,6 +58,10 @@ impl Attribution<'_> {
             AccessOutcome::Waiting | AccessOutcome::Spinning(_) => SampleSubject::Waiting,
             AccessOutcome::Data(data) => {
                 let occupant = self.occupant(data.address);
+                if self.is_profilers_memory(data.address, &occupant) {
+                    self.pass_on(sample);
+                    return;
+                }
                 must_wait = occupant.may_become_block;
                 SampleSubject::Data {
                     data,
@@ -117,7 +121,8 @@ impl Attribution<'_> {
     /// Attributes one page fault, and remembers it as the one that placed its page. A record whose
     /// kind is not counted only gives the call stack of a fault that has a record of its own.
     pub fn fault(&mut self, task: Task, fault: &Fault) {
-        if self.is_in_profiler(&fault.stack) || self.process.space.is_profiler(fault.address.0) {
+        let occupant = self.occupant(fault.address);
+        if self.is_in_profiler(&fault.stack) || self.is_profilers_memory(fault.address, &occupant) {
             if fault.kind.is_counted() {
                 self.process.profiler_faults = self.process.profiler_faults.saturating_add(1);
             }
@@ -125,7 +130,6 @@ impl Attribution<'_> {
         }
         let thread = self.process.thread(task.tid, self.now, self.catalog);
         let stack = self.process.stack(&fault.stack, self.catalog);
-        let occupant = self.occupant(fault.address);
 
         if fault.kind.is_counted() {
             let settled = occupant.instance.filter(|_| !occupant.may_become_block);
@@ -204,6 +208,17 @@ impl Attribution<'_> {
     fn is_in_profiler(&self, stack: &[u64]) -> bool {
         let instruction = stack.first();
         instruction.is_some_and(|&address| self.process.space.is_profiler(address))
+    }
+
+    /// The library also reaches its variables and its log through libc, as with `memcpy`, so the
+    /// instruction alone does not tell whose access it is.
+    fn is_profilers_memory(&self, address: Address, occupant: &Occupant) -> bool {
+        let Some(instance) = occupant.instance else {
+            return false;
+        };
+        let is_module = instance.size == 0;
+        self.catalog.is_profilers(instance.origin)
+            || (is_module && self.process.space.is_profiler(address.0))
     }
 
     fn occupant(&mut self, address: Address) -> Occupant {

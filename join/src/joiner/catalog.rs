@@ -7,7 +7,7 @@
 use super::segments::Segments;
 use memprof_trace::joined::{CodeLocation, JoinedRecord, Origin, OriginKind};
 use memprof_trace::log::event::INTERPRETED_FRAME;
-use memprof_trace::sample::{Module, Note};
+use memprof_trace::sample::{Module, Note, OWN_LOG};
 use memprof_trace::symbols::SourceFrame;
 use memprof_trace::{ModuleId, OriginId, ProcessId, StackId, ThreadId, Tid, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -16,6 +16,12 @@ use std::hash::Hash;
 
 /// After this many different warnings, only those about lost data are passed on.
 const MAX_WARNINGS: usize = 100;
+
+/// Tells whether a path is that of `libmemprof.so`.
+pub fn is_our_library(path: &str) -> bool {
+    let file_name = path.rsplit('/').next();
+    file_name.is_some_and(|name| name.starts_with("libmemprof"))
+}
 
 /// Gives numbers to things in the order in which they are first seen.
 struct Numbering<K> {
@@ -65,6 +71,7 @@ pub struct Catalog {
     origins: Numbering<Origin>,
     pool_origins: FxHashSet<OriginId>,
     named_ranges: FxHashSet<OriginId>,
+    profilers_origins: FxHashSet<OriginId>,
     interpreted_lines: FxHashSet<u64>,
     thread_count: u32,
     warnings: FxHashSet<String>,
@@ -107,17 +114,25 @@ impl Catalog {
         };
         let announce = |origin: &Origin| self.output.push(JoinedRecord::Origin(origin.clone()));
         let id = OriginId(self.origins.number(origin, announce));
-        self.note_kind(id, kind);
+        self.note_origin(id, kind, label);
         id
     }
 
-    fn note_kind(&mut self, origin: OriginId, kind: OriginKind) {
+    fn note_origin(&mut self, origin: OriginId, kind: OriginKind, label: &str) {
+        if kind == OriginKind::File && (label == OWN_LOG || is_our_library(label)) {
+            self.profilers_origins.insert(origin);
+        }
         if matches!(kind, OriginKind::Pool | OriginKind::NamedRange) {
             self.pool_origins.insert(origin);
         }
         if kind == OriginKind::NamedRange {
             self.named_ranges.insert(origin);
         }
+    }
+
+    /// Tells whether an origin is that of the mappings of the log, or of the library's file.
+    pub fn is_profilers(&self, origin: OriginId) -> bool {
+        self.profilers_origins.contains(&origin)
     }
 
     /// Tells whether an origin is that of a pool's objects, or of a named range.
@@ -169,7 +184,7 @@ impl Catalog {
             JoinedRecord::Module(module) => self.modules.restore(module.identity().to_vec()),
             JoinedRecord::Stack { caller, location } => self.stacks.restore((*caller, *location)),
             JoinedRecord::Origin(origin) => {
-                self.note_kind(OriginId(self.origins.count), origin.kind);
+                self.note_origin(OriginId(self.origins.count), origin.kind, &origin.label);
                 self.origins.restore(origin.clone());
             }
             JoinedRecord::InterpretedLine(key, _) => {

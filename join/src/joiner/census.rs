@@ -134,6 +134,8 @@ impl<'a> Claims<'a> {
             if mapping.may_be_arena && self.process.has_its_blocks_seen() {
                 let origin = catalog.origin_without_stack(allocators_kind, "");
                 self.claim(range, origin, Taking::Whole);
+            } else if catalog.is_profilers(mapping.origin) {
+                self.claim_for_profiler(range);
             } else if self.claim(range, mapping.origin, Taking::Whole) > 0 {
                 let addresses = &mut self.pages_of(mapping.origin).addresses;
                 if addresses.len() < MAX_ADDRESSES {
@@ -187,6 +189,12 @@ impl<'a> Claims<'a> {
             mapping.by_origin.insert(origin, claimed);
         }
         total
+    }
+
+    fn claim_for_profiler(&mut self, range: &Range<u64>) {
+        for mapping in overlapping(&mut self.mappings, range) {
+            mapping.claim(range, Taking::Whole, |_, _| {});
+        }
     }
 
     fn claim_modules(&mut self) {

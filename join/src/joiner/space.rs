@@ -4,7 +4,7 @@
 //! named range, which lies in a heap block, which lies in a mapping.
 
 use super::blocks::Blocks;
-use super::catalog::Catalog;
+use super::catalog::{Catalog, is_our_library};
 use super::ledger::Ledger;
 use super::placed_pages::PlacedPages;
 use super::ranges::Ranges;
@@ -85,7 +85,7 @@ impl AddressSpace {
 
     /// Adds an executable or a library, and returns its id.
     pub fn load_module(&mut self, loaded: LoadedModule, catalog: &mut Catalog) -> ModuleId {
-        let is_profiler = loaded.module.file_name().starts_with("libmemprof");
+        let is_profiler = is_our_library(loaded.module.file_name());
         let id = catalog.module(loaded.module);
         let placed = PlacedModule {
             id,

@@ -80,6 +80,11 @@ impl Interpreter {
         self.has_erratum_1293 = cpu.has_erratum_1293();
     }
 
+    /// Says what the kernel calls the preload library's log, which is not the program's memory.
+    pub fn set_log_name(&mut self, name: String) {
+        self.processes.log_name = Some(name);
+    }
+
     /// Says how to read the samples of a tracepoint.
     pub fn add_tracepoint(&mut self, tracepoint: Tracepoint, format: TracepointFormat) {
         self.tracepoints

@@ -6,7 +6,7 @@ use crate::elf_files::ElfFiles;
 use crate::mapping::ProcessMapping;
 use crate::{procfs, sys};
 use memprof_trace::machine::PageSize;
-use memprof_trace::sample::KernelRecord;
+use memprof_trace::sample::{KernelRecord, OWN_LOG};
 use memprof_trace::{Address, Pid, Tid, Time};
 use rangemap::RangeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -75,6 +75,8 @@ impl FollowedProcess {
 
 /// Every process that is being followed.
 pub struct ProcessTable {
+    /// The kernel's name for the mappings of the preload library's log, if there is one.
+    pub log_name: Option<String>,
     coverage: Coverage,
     processes: FxHashMap<Pid, FollowedProcess>,
     files: ElfFiles,
@@ -90,6 +92,7 @@ impl ProcessTable {
             PageSize::FOUR_KIB
         };
         ProcessTable {
+            log_name: None,
             coverage,
             processes: FxHashMap::default(),
             files: ElfFiles::new(page_size),
@@ -168,11 +171,13 @@ impl ProcessTable {
         if self.coverage.is_attached() {
             process.stack_finder.note_mapping(mapping);
         }
+        let is_log = self.log_name.as_ref() == Some(&mapping.name);
+        let name = if is_log { OWN_LOG } else { &mapping.name };
         let record = KernelRecord::Mapping {
             pid,
             start: Address(mapping.range.start),
             length: mapping.range.end - mapping.range.start,
-            name: mapping.name.clone(),
+            name: name.to_owned(),
             backing: mapping.backing(),
         };
         records.push((time, record));

@@ -92,6 +92,8 @@ impl Sampler {
             sampler.locator,
         );
 
+        sampler.identify_log();
+
         let mut shortcomings = Vec::new();
         if let Some(mut source) = open_best_source(options, scope, permissions, &mut setup)? {
             describe_events(&mut setup, &source.specs);
@@ -202,6 +204,14 @@ impl Sampler {
         match CensusTaker::start(&setup.topology, setup.attached.is_some()) {
             Ok(census) => self.census = Some(census),
             Err(error) => log::warn!("resident bytes are not counted: {error}"),
+        }
+    }
+
+    fn identify_log(&mut self) {
+        match self.log.as_ref().map(|log| log.mapping_name()) {
+            Some(Ok(name)) => self.interpreter.set_log_name(name),
+            Some(Err(error)) => log::warn!("the log may be listed as an object: {error}"),
+            None => {}
         }
     }
 

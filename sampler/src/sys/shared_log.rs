@@ -19,6 +19,7 @@ use memprof_trace::{ClockPoint, RecordingError, Result};
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
@@ -91,6 +92,12 @@ impl SharedLog {
     fn map(file: File) -> io::Result<SharedLog> {
         let mapping = SharedMapping::new(&file, FIRST_CHUNK as usize * CHUNK_BYTES)?;
         Ok(SharedLog { file, mapping })
+    }
+
+    /// Returns the name by which the kernel calls a mapping of the log.
+    pub(crate) fn mapping_name(&self) -> io::Result<String> {
+        let path = std::fs::read_link(format!("/proc/self/fd/{}", self.file.as_raw_fd()))?;
+        Ok(path.to_string_lossy().into_owned())
     }
 
     /// Returns the header, through which the recorder and the processes talk.

@@ -111,3 +111,15 @@ fn small_blocks_go_to_one_bucket() {
     assert_above(count(&most_costly["samples"]), 400);
     assert_eq!(report.sum_of_kind("allocations", "heap"), 0);
 }
+
+#[test]
+fn the_profilers_own_log_and_variables_are_no_objects() {
+    let report = Scratch::default().profile(&[], &[&program("traps"), "profilers_memory"]);
+    assert_above(report.samples("profiler"), 100);
+
+    for object in report.objects() {
+        let name = text(&object["name"]);
+        assert!(!name.contains("lifetimes"), "{name}");
+        assert!(!name.contains("memprof"), "{name}");
+    }
+}

@@ -23,6 +23,9 @@ use minicbor::{Decode, Encode};
 /// process without the preloaded library, since the library reports threads' stacks itself.
 pub const THREAD_STACK: &str = "[thread stack]";
 
+/// Our name for a mapping of the recording's own log, which is no object of the program's.
+pub const OWN_LOG: &str = "[memprof's log]";
+
 /// One frame of the file: every record since the previous batch.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Batch {
