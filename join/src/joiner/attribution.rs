@@ -122,7 +122,10 @@ impl Attribution<'_> {
     /// kind is not counted only gives the call stack of a fault that has a record of its own.
     pub fn fault(&mut self, task: Task, fault: &Fault) {
         let occupant = self.occupant(fault.address);
-        if self.is_in_profiler(&fault.stack) || self.is_profilers_memory(fault.address, &occupant) {
+        if self.is_in_profiler(&fault.stack)
+            || self.process.space.is_profiler(fault.address.0)
+            || self.is_profilers_memory(fault.address, &occupant)
+        {
             if fault.kind.is_counted() {
                 self.process.profiler_faults = self.process.profiler_faults.saturating_add(1);
             }
@@ -211,14 +214,14 @@ impl Attribution<'_> {
     }
 
     /// The library also reaches its variables and its log through libc, as with `memcpy`, so the
-    /// instruction alone does not tell whose access it is.
+    /// instruction alone does not tell whose access it is. A recording that does not mark the
+    /// profiler's mappings keeps the counts that its own release gave.
     fn is_profilers_memory(&self, address: Address, occupant: &Occupant) -> bool {
-        let Some(instance) = occupant.instance else {
+        let (Some(instance), Some(own)) = (occupant.instance, self.catalog.own_memory()) else {
             return false;
         };
         let is_module = instance.size == 0;
-        self.catalog.is_profilers(instance.origin)
-            || (is_module && self.process.space.is_profiler(address.0))
+        instance.origin == own || (is_module && self.process.space.is_profiler(address.0))
     }
 
     fn occupant(&mut self, address: Address) -> Occupant {

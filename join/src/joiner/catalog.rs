@@ -7,7 +7,7 @@
 use super::segments::Segments;
 use memprof_trace::joined::{CodeLocation, JoinedRecord, Origin, OriginKind};
 use memprof_trace::log::event::INTERPRETED_FRAME;
-use memprof_trace::sample::{Module, Note, OWN_LOG};
+use memprof_trace::sample::{Module, Note, OWN_MEMORY};
 use memprof_trace::symbols::SourceFrame;
 use memprof_trace::{ModuleId, OriginId, ProcessId, StackId, ThreadId, Tid, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -16,12 +16,6 @@ use std::hash::Hash;
 
 /// After this many different warnings, only those about lost data are passed on.
 const MAX_WARNINGS: usize = 100;
-
-/// Tells whether a path is that of `libmemprof.so`.
-pub fn is_our_library(path: &str) -> bool {
-    let file_name = path.rsplit('/').next();
-    file_name.is_some_and(|name| name.starts_with("libmemprof"))
-}
 
 /// Gives numbers to things in the order in which they are first seen.
 struct Numbering<K> {
@@ -71,7 +65,7 @@ pub struct Catalog {
     origins: Numbering<Origin>,
     pool_origins: FxHashSet<OriginId>,
     named_ranges: FxHashSet<OriginId>,
-    profilers_origins: FxHashSet<OriginId>,
+    own_memory: Option<OriginId>,
     interpreted_lines: FxHashSet<u64>,
     thread_count: u32,
     warnings: FxHashSet<String>,
@@ -119,8 +113,8 @@ impl Catalog {
     }
 
     fn note_origin(&mut self, origin: OriginId, kind: OriginKind, label: &str) {
-        if kind == OriginKind::File && (label == OWN_LOG || is_our_library(label)) {
-            self.profilers_origins.insert(origin);
+        if kind == OriginKind::Anonymous && label == OWN_MEMORY {
+            self.own_memory = Some(origin);
         }
         if matches!(kind, OriginKind::Pool | OriginKind::NamedRange) {
             self.pool_origins.insert(origin);
@@ -130,9 +124,9 @@ impl Catalog {
         }
     }
 
-    /// Tells whether an origin is that of the mappings of the log, or of the library's file.
-    pub fn is_profilers(&self, origin: OriginId) -> bool {
-        self.profilers_origins.contains(&origin)
+    /// Returns the origin of the profiler's own mappings, if the recording marks them.
+    pub fn own_memory(&self) -> Option<OriginId> {
+        self.own_memory
     }
 
     /// Tells whether an origin is that of a pool's objects, or of a named range.

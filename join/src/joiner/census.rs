@@ -134,7 +134,7 @@ impl<'a> Claims<'a> {
             if mapping.may_be_arena && self.process.has_its_blocks_seen() {
                 let origin = catalog.origin_without_stack(allocators_kind, "");
                 self.claim(range, origin, Taking::Whole);
-            } else if catalog.is_profilers(mapping.origin) {
+            } else if catalog.own_memory() == Some(mapping.origin) {
                 self.claim_for_profiler(range);
             } else if self.claim(range, mapping.origin, Taking::Whole) > 0 {
                 let addresses = &mut self.pages_of(mapping.origin).addresses;

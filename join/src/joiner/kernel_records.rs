@@ -9,7 +9,7 @@ use super::space::AddressSpace;
 use super::state::Joiner;
 use memprof_trace::backing::{Backing, NamedAs, SYSTEM_V_LABEL};
 use memprof_trace::joined::{JoinedRecord, OriginKind};
-use memprof_trace::sample::{KernelRecord, Note, OWN_LOG, THREAD_STACK, Task};
+use memprof_trace::sample::{KernelRecord, Note, THREAD_STACK, Task};
 use memprof_trace::{CpuId, OriginId, Pid, Tid, Time};
 use std::ops::Range;
 
@@ -182,7 +182,6 @@ impl Joiner {
         // Where there is a library, it reports the same mapping next, with the call that made it.
         if let Some(backing) = backing
             && process.image.is_none()
-            && !catalog.is_profilers(origin)
         {
             let added = catalog.segments.add_view(NewView {
                 range: range.clone(),
@@ -216,7 +215,6 @@ fn own_origin(space: &AddressSpace, range: &Range<u64>, catalog: &mut Catalog) -
 fn origin_by_name(name: &str, backing: Option<Backing>, catalog: &mut Catalog) -> OriginId {
     let (kind, label) = match (name, NamedAs::of(name)) {
         (THREAD_STACK, _) => (OriginKind::Stack, THREAD_STACK),
-        (OWN_LOG, _) => (OriginKind::File, OWN_LOG),
         ("[stack]", _) => (OriginKind::Stack, ""),
         (_, NamedAs::SystemV) if backing.is_some() => (OriginKind::SystemV, SYSTEM_V_LABEL),
         (_, NamedAs::Anonymous) if backing.is_some() => {

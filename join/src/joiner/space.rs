@@ -4,14 +4,14 @@
 //! named range, which lies in a heap block, which lies in a mapping.
 
 use super::blocks::Blocks;
-use super::catalog::{Catalog, is_our_library};
+use super::catalog::Catalog;
 use super::ledger::Ledger;
 use super::placed_pages::PlacedPages;
 use super::ranges::Ranges;
 use super::segments::Segments;
 use memprof_trace::joined::{JoinedInstance, ObjectKey, OriginKind, PlacingFault};
 use memprof_trace::machine::PageSize;
-use memprof_trace::sample::LoadedModule;
+use memprof_trace::sample::{LoadedModule, is_our_library};
 use memprof_trace::snapshot::{KernelMapping, LiveBlock, PlacedModule, SharedView};
 use memprof_trace::{Address, ModuleId, OriginId, Time};
 use std::ops::Range;

@@ -6,7 +6,7 @@ use crate::elf_files::ElfFiles;
 use crate::mapping::ProcessMapping;
 use crate::{procfs, sys};
 use memprof_trace::machine::PageSize;
-use memprof_trace::sample::{KernelRecord, OWN_LOG};
+use memprof_trace::sample::{KernelRecord, OWN_MEMORY, is_our_library};
 use memprof_trace::{Address, Pid, Tid, Time};
 use rangemap::RangeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -172,13 +172,17 @@ impl ProcessTable {
             process.stack_finder.note_mapping(mapping);
         }
         let is_log = self.log_name.as_ref() == Some(&mapping.name);
-        let name = if is_log { OWN_LOG } else { &mapping.name };
+        let (name, backing) = if is_log || is_our_library(&mapping.name) {
+            (OWN_MEMORY.to_owned(), None)
+        } else {
+            (mapping.name.clone(), mapping.backing())
+        };
         let record = KernelRecord::Mapping {
             pid,
             start: Address(mapping.range.start),
             length: mapping.range.end - mapping.range.start,
-            name: name.to_owned(),
-            backing: mapping.backing(),
+            name,
+            backing,
         };
         records.push((time, record));
 

@@ -23,8 +23,14 @@ use minicbor::{Decode, Encode};
 /// process without the preloaded library, since the library reports threads' stacks itself.
 pub const THREAD_STACK: &str = "[thread stack]";
 
-/// Our name for a mapping of the recording's own log, which is no object of the program's.
-pub const OWN_LOG: &str = "[memprof's log]";
+/// Our name for a mapping of the preloaded library or its log, which is no object of the program's.
+pub const OWN_MEMORY: &str = "[memprof]";
+
+/// Tells whether a path is that of the preloaded library.
+pub fn is_our_library(path: &str) -> bool {
+    let file_name = path.rsplit('/').next();
+    file_name.is_some_and(|name| name.starts_with("libmemprof"))
+}
 
 /// One frame of the file: every record since the previous batch.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
