@@ -140,12 +140,23 @@ unsafe fn fork(exit_signal: i32) -> Result<usize, Errno> {
 }
 
 fn wait_for_exit(child: usize) {
-    let arguments = [child, 0, libc::__WALL as usize];
+    let mut status = 0;
+    let options = (libc::__WALL | libc::WUNTRACED) as usize;
     loop {
-        // SAFETY: the call is given no memory to write to.
-        let result = unsafe { sys::call(libc::SYS_wait4, arguments) };
-        if result != Err(Errno(libc::EINTR)) {
-            return;
+        // SAFETY: the kernel writes one int.
+        let result =
+            unsafe { sys::call(libc::SYS_wait4, [child, &raw mut status as usize, options]) };
+        match result {
+            Err(Errno(libc::EINTR)) => {}
+            // Nobody else knows of the child, so nobody else would let it go on.
+            Ok(_) if libc::WIFSTOPPED(status) => {
+                // SAFETY: the call changes no memory.
+                let resumed = unsafe { sys::call(libc::SYS_kill, [child, libc::SIGCONT as usize]) };
+                if resumed.is_err() {
+                    return;
+                }
+            }
+            _ => return,
         }
     }
 }

@@ -202,6 +202,27 @@ fn a_signal_is_passed_on_although_the_witness_is_stopped() {
 }
 
 #[test]
+fn a_program_starts_although_the_child_that_launches_its_recorder_is_stopped() {
+    // That child lives for under a millisecond, so some rounds miss it.
+    for _ in 0..10 {
+        let scratch = Scratch::default();
+        let mut command = Command::new("env");
+        command
+            .args([&preload_variable(), "true"])
+            .current_dir(scratch.path(""));
+        let program = Ending::start(command);
+
+        let deadline = std::time::Instant::now() + Duration::from_millis(100);
+        let mut children = Vec::new();
+        while children.is_empty() && std::time::Instant::now() < deadline {
+            children = children_of(program.pid);
+        }
+        signal_all(&children, Signal::STOP);
+        program.assert_ends("the program");
+    }
+}
+
+#[test]
 fn a_long_finish_shows_its_progress_and_a_stopped_reader_does_not_prolong_it() {
     let scratch = Scratch::default();
     let program = OnRequest::start(scratch.memprof(&["record", "-o", "recording"]));
