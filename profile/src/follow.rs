@@ -10,12 +10,11 @@ use crate::model::Profile;
 use crate::options::LoadOptions;
 use memprof_join::{Replay, resume_join};
 use memprof_symbols::RecordingNames;
-use memprof_trace::folder::{Folder, JOINED, LIFETIMES};
+use memprof_trace::folder::{Folder, JOINED, LIFETIMES, ReaderLock};
 use memprof_trace::frames::FrameReader;
 use memprof_trace::joined::{JoinedBatch, JoinedRecord};
 use memprof_trace::log::header::{HeaderCopy, HeaderField, LogHeader, Stage};
 use memprof_trace::{RecordingError, Result};
-use std::fs::File;
 use std::time::{Duration, Instant};
 
 /// This many of the recorder's batches are joined at a time.
@@ -35,7 +34,7 @@ enum GrowingRecording {
     Joined {
         reader: FrameReader<JoinedBatch>,
         /// While this is open, the recorder writes its totals promptly.
-        _announcement: Option<File>,
+        _announcement: ReaderLock,
     },
     /// The recorder stores no join, under `--no-fold` or after a failed write. So the raw files
     /// only ever grow, and are joined here.

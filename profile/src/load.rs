@@ -7,10 +7,13 @@ use crate::options::{LoadOptions, SampleLimit};
 use memprof_join::{ReadOutcome, read_recording, read_setup};
 use memprof_symbols::{BetterNames, RecordingNames, Symbolizer};
 use memprof_trace::Result;
-use memprof_trace::folder::{Folder, JOINED, LIFETIMES, SYMBOLS};
+use memprof_trace::folder::{Folder, JOINED, LIFETIMES, ReaderLock, SYMBOLS};
 use memprof_trace::joined::JoinedRecord;
 use memprof_trace::log::header::{HeaderCopy, Stage};
 use memprof_trace::sample::Note;
+
+const READ_UNLOCKED: &str = "the recorder was changing the recording and seems to be stopped, so \
+    counts may be off; let it go on or kill it, and report again";
 
 /// Looking names up has a fixed cost for each binary, so it is done for this many records at a
 /// time.
@@ -87,7 +90,7 @@ fn read_and_merge(
 
 /// Sums one recording into a draft, which is a profile whose objects have no names yet.
 fn read_draft(folder: &Folder, options: &LoadOptions, share: ProfileShare) -> Result<Draft> {
-    let _keeps_files_unchanged = folder.hold_for_reading();
+    let lock = folder.hold_for_reading();
     let header = HeaderCopy::open(&folder.file(LIFETIMES))?;
     let header = header.view();
     let mut names = RecordingNames::read_saved(folder)?;
@@ -115,6 +118,10 @@ fn read_draft(folder: &Folder, options: &LoadOptions, share: ProfileShare) -> Re
     };
     for warning in better.warnings {
         gatherer.add_note(Note::Warning(warning));
+    }
+
+    if matches!(lock, ReaderLock::KeptByRecorder) {
+        gatherer.add_note(Note::Warning(READ_UNLOCKED.into()));
     }
 
     // In either of its last two stages, a recorder has had the time to save every name.

@@ -11,6 +11,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 /// The log of what the library saw: allocations, frees, mappings and threads.
 pub const LIFETIMES: &str = "lifetimes";
@@ -26,6 +27,20 @@ pub const RECORDER_LOG: &str = "recorder.log";
 pub const PLAN: &str = "plan";
 /// Snapshots of the join. They are written in turn, so that one is whole if the recorder dies.
 pub const CHECKPOINTS: [&str; 2] = ["checkpoint.0", "checkpoint.1"];
+
+/// A recorder keeps readers out only for a moment, unless it has been stopped meanwhile.
+const LOCK_WAIT_LIMIT: Duration = Duration::from_secs(5);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(5);
+
+/// What came of asking for a reader's lock.
+pub enum ReaderLock {
+    /// It is held until this is dropped.
+    Held(File),
+    /// The file system has no locks. A finished recording must open there all the same.
+    Unavailable,
+    /// The recorder did not let go in time. While it stays stopped, it changes nothing.
+    KeptByRecorder,
+}
 
 /// A folder that holds a recording.
 #[derive(Clone, Debug)]
@@ -55,9 +70,7 @@ impl Folder {
     }
 
     /// Stops the recorder from reusing or deleting anything until the result is dropped.
-    ///
-    /// Returns `None` on a file system without locks, where a finished recording must still open.
-    pub fn hold_for_reading(&self) -> Option<File> {
+    pub fn hold_for_reading(&self) -> ReaderLock {
         lock_shared(&self.0)
     }
 
@@ -72,7 +85,7 @@ impl Folder {
 
     /// Tells the recorder, until the result is dropped, that a live view is reading `joined` as it
     /// grows. The recorder then writes totals promptly, and is never held up.
-    pub fn announce_follower(&self) -> Option<File> {
+    pub fn announce_follower(&self) -> ReaderLock {
         lock_shared(&self.file(JOINED))
     }
 
@@ -107,10 +120,19 @@ pub fn discard_bytes(file: &File, bytes: Range<u64>) -> io::Result<()> {
     Ok(fallocate(file, mode, bytes.start, bytes.end - bytes.start)?)
 }
 
-fn lock_shared(path: &Path) -> Option<File> {
-    let file = File::open(path).ok()?;
-    file.lock_shared().ok()?;
-    Some(file)
+fn lock_shared(path: &Path) -> ReaderLock {
+    let Ok(file) = File::open(path) else {
+        return ReaderLock::Unavailable;
+    };
+    let start = Instant::now();
+    while start.elapsed() < LOCK_WAIT_LIMIT {
+        match file.try_lock_shared() {
+            Ok(()) => return ReaderLock::Held(file),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_POLL_INTERVAL),
+            Err(TryLockError::Error(_)) => return ReaderLock::Unavailable,
+        }
+    }
+    ReaderLock::KeptByRecorder
 }
 
 /// Any other failure means that the file system has no locks, and so nobody holds one.

@@ -223,6 +223,16 @@ fn a_program_starts_although_the_child_that_launches_its_recorder_is_stopped() {
 }
 
 #[test]
+fn a_report_is_made_although_a_stopped_recorder_keeps_readers_out() {
+    let scratch = Scratch::default();
+    scratch.record(&[], &["true"]);
+    let folder = Folder::open(&scratch.path("recording")).unwrap();
+    let _as_the_recorder_does = folder.try_exclude_readers().unwrap();
+
+    assert_contains(&scratch.report(&[])["warnings"], "seems to be stopped");
+}
+
+#[test]
 fn a_long_finish_shows_its_progress_and_a_stopped_reader_does_not_prolong_it() {
     let scratch = Scratch::default();
     let program = OnRequest::start(scratch.memprof(&["record", "-o", "recording"]));
