@@ -220,8 +220,7 @@ impl Attribution<'_> {
         let (Some(instance), Some(own)) = (occupant.instance, self.catalog.own_memory()) else {
             return false;
         };
-        let is_module = instance.size == 0;
-        instance.origin == own || (is_module && self.process.space.is_profiler(address.0))
+        instance.origin == own || self.process.space.is_profiler(address.0)
     }
 
     fn occupant(&mut self, address: Address) -> Occupant {

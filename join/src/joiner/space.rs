@@ -85,7 +85,7 @@ impl AddressSpace {
 
     /// Adds an executable or a library, and returns its id.
     pub fn load_module(&mut self, loaded: LoadedModule, catalog: &mut Catalog) -> ModuleId {
-        let is_profiler = is_our_library(loaded.module.file_name());
+        let is_profiler = is_our_library(&loaded.module.path);
         let id = catalog.module(loaded.module);
         let placed = PlacedModule {
             id,

@@ -143,9 +143,9 @@ fn wait_for_exit(child: usize) {
     let mut status = 0;
     let options = (libc::__WALL | libc::WUNTRACED) as usize;
     loop {
+        let arguments = [child, &raw mut status as usize, options];
         // SAFETY: the kernel writes one int.
-        let result =
-            unsafe { sys::call(libc::SYS_wait4, [child, &raw mut status as usize, options]) };
+        let result = unsafe { sys::call(libc::SYS_wait4, arguments) };
         match result {
             Err(Errno(libc::EINTR)) => {}
             // Nobody else knows of the child, so nobody else would let it go on.

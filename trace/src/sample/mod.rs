@@ -28,8 +28,7 @@ pub const OWN_MEMORY: &str = "[memprof]";
 
 /// Tells whether a path is that of the preloaded library.
 pub fn is_our_library(path: &str) -> bool {
-    let file_name = path.rsplit('/').next();
-    file_name.is_some_and(|name| name.starts_with("libmemprof"))
+    file_name(path).starts_with("libmemprof")
 }
 
 /// One frame of the file: every record since the previous batch.
