@@ -94,7 +94,7 @@ impl AgainstMedian<u64> {
 impl Ranks {
     /// Compares the ranks' use of `objects`. Returns `None` unless the profile is of a job.
     pub fn new(profile: &Profile, objects: &[ObjectIndex]) -> Option<Ranks> {
-        let mut totals = totals_by_run(profile)?;
+        let mut totals = totals_by_run(profile);
         let missing = missing_ranks(profile);
         if totals.len() <= 1 && missing.is_empty() {
             return None;
@@ -116,55 +116,61 @@ impl Ranks {
 }
 
 /// Returns each rank's part of an object, in the order of the recordings. Returns `None` unless
-/// there are several recordings, and all are ranks.
+/// several of those are ranks.
 pub fn parts_by_rank(profile: &Profile, index: ObjectIndex) -> Option<Vec<RankPart>> {
-    if profile.runs.len() <= 1 {
-        return None;
-    }
+    profile
+        .runs
+        .iter()
+        .filter(|run| run.setup.rank.is_some())
+        .nth(1)?;
     let object = &profile.objects[index];
     // A variable or a section of a binary has a size, but no rank allocated it.
     let was_allocated = object.allocated.is_some() && !object.is_in_module;
 
     let mut parts = Vec::new();
     for run in &profile.runs {
-        parts.push(RankPart {
-            rank: run.setup.rank?,
+        parts.push(run.setup.rank.map(|rank| RankPart {
+            rank,
             allocations: was_allocated.then_some(0),
             bytes: was_allocated.then_some(0),
             places: Places::default(),
-        });
+        }));
     }
     for share in &object.details().by_run {
-        let part = &mut parts[share.run];
+        let Some(part) = &mut parts[share.run] else {
+            continue;
+        };
         part.places.merge(share.places);
         if was_allocated {
             part.allocations = Some(share.allocations);
             part.bytes = Some(share.bytes);
         }
     }
-    Some(parts)
+    Some(parts.into_iter().flatten().collect())
 }
 
-/// Returns `None` if any recording is not a rank.
-fn totals_by_run(profile: &Profile) -> Option<Vec<RankTotals>> {
+/// Leaves out any recording that is not a rank, such as the launcher's.
+fn totals_by_run(profile: &Profile) -> Vec<RankTotals> {
     let mut totals = Vec::new();
     for run in &profile.runs {
-        totals.push(RankTotals {
-            rank: run.setup.rank?,
+        totals.push(run.setup.rank.map(|rank| RankTotals {
+            rank,
             host: run.setup.host.clone(),
             places: Places::default(),
             peak_heap_bytes: 0,
-        });
+        }));
     }
     for thread in profile.thread_ids() {
-        let run = profile.process_of(thread).run;
-        totals[run].places.merge(profile.thread(thread).places);
+        if let Some(rank) = &mut totals[profile.process_of(thread).run] {
+            rank.places.merge(profile.thread(thread).places);
+        }
     }
     for process in &profile.processes {
-        let peak = &mut totals[process.run].peak_heap_bytes;
-        *peak = process.peak_bytes.max(*peak);
+        if let Some(rank) = &mut totals[process.run] {
+            rank.peak_heap_bytes = process.peak_bytes.max(rank.peak_heap_bytes);
+        }
     }
-    Some(totals)
+    totals.into_iter().flatten().collect()
 }
 
 fn missing_ranks(profile: &Profile) -> Vec<u32> {

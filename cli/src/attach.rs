@@ -7,6 +7,7 @@ use clap::{ArgGroup, Args, value_parser};
 use memprof_sampler::sys::process;
 use memprof_sampler::{Scope, procfs};
 use memprof_trace::folder::{Folder, LIFETIMES};
+use memprof_trace::sample::file_name;
 use memprof_trace::{CpuId, Pid, Tid};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -111,15 +112,15 @@ fn distinct(ids: &[u32]) -> impl Iterator<Item = u32> {
 /// Returns the recording that a process is making. A recording is a folder, and each recorded
 /// process maps the log of allocations in it, so the process's mappings give the folder away.
 pub fn recording_of(pid: Pid) -> Option<Folder> {
-    let log_suffix = format!("/{LIFETIMES}");
     for mapping in procfs::mappings(pid) {
-        let Some(path) = mapping.name.strip_suffix(&log_suffix) else {
+        let path = &mapping.name;
+        if file_name(path) != LIFETIMES {
             continue;
-        };
+        }
         // The process may be in a container, whose paths are not ours.
         let through_its_root = format!("/proc/{pid}/root{path}");
         for path in [path, &through_its_root] {
-            if let Ok(folder) = Folder::open(Path::new(path))
+            if let Ok(folder) = Folder::of_log(Path::new(path))
                 && folder.recorder_is_running()
             {
                 return Some(folder);

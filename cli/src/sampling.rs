@@ -11,14 +11,15 @@ use crate::settings::{cycles, frequency, switch};
 use clap::{Args, ValueEnum};
 use memprof_recorder::RecorderSettings;
 use memprof_sampler::event_specs::{PMU_FOLDER, Tuning};
-use memprof_sampler::sources::{FaultRecording, SourceOptions};
+use memprof_sampler::sources::{EventsPer, FaultRecording, SourceOptions};
 use memprof_settings as variables;
 use memprof_trace::sample::Source;
+use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::process::Command;
 
 /// The values of `--source`. A doc comment on one is its text in `--help`.
-#[derive(Clone, Copy, Default, ValueEnum)]
+#[derive(Clone, Copy, Default, ValueEnum, Serialize, Deserialize)]
 pub enum SourceChoice {
     /// The best that opens
     #[default]
@@ -36,7 +37,7 @@ pub enum SourceChoice {
 }
 
 /// The values of `--faults`. A doc comment on one is its text in `--help`.
-#[derive(Clone, Copy, Default, ValueEnum)]
+#[derive(Clone, Copy, Default, ValueEnum, Serialize, Deserialize)]
 pub enum FaultChoice {
     /// Every fault's address, and a few stacks
     #[default]
@@ -47,8 +48,20 @@ pub enum FaultChoice {
     Off,
 }
 
+/// The values of `--events-per`. A doc comment on one is its text in `--help`.
+#[derive(Clone, Copy, Default, ValueEnum, Serialize, Deserialize)]
+pub enum EventsPerChoice {
+    /// CPU on a large machine where that is allowed, and otherwise thread
+    #[default]
+    Auto,
+    /// Leaves other programs alone
+    Thread,
+    /// Makes new threads cheap, but interrupts other programs and needs privileges
+    Cpu,
+}
+
 /// The flags that say how to sample.
-#[derive(Args, Clone, Default)]
+#[derive(Args, Clone, Default, Serialize, Deserialize)]
 pub struct SamplingFlags {
     /// Where accesses come from
     #[arg(long, env = variables::SOURCE, value_enum, default_value_t, ignore_case = true)]
@@ -62,6 +75,11 @@ pub struct SamplingFlags {
     /// Which page faults to record
     #[arg(long, env = variables::FAULTS, value_enum, default_value_t, ignore_case = true)]
     pub faults: FaultChoice,
+
+    /// What the kernel's events are opened for
+    #[arg(long, env = variables::EVENTS_PER, value_enum, default_value_t, ignore_case = true)]
+    #[arg(value_name = "WHAT")]
+    pub events_per: EventsPerChoice,
 
     /// With PEBS or IBS, sample only loads that took at least this long
     #[arg(long, env = variables::MIN_LATENCY, value_name = "CYCLES", value_parser = cycles)]
@@ -96,6 +114,7 @@ impl SamplingFlags {
             source: variable(variables::SOURCE, choice, problems).unwrap_or_default(),
             frequency: variable(variables::FREQUENCY, frequency, problems),
             faults: variable(variables::FAULTS, choice, problems).unwrap_or_default(),
+            events_per: variable(variables::EVENTS_PER, choice, problems).unwrap_or_default(),
             min_latency: variable(variables::MIN_LATENCY, cycles, problems),
             l3_miss_only: variable(variables::L3_MISS_ONLY, switch, problems).unwrap_or(false),
             paused: variable(variables::PAUSED, switch, problems).unwrap_or(false),
@@ -120,6 +139,7 @@ impl SamplingFlags {
             .env(variables::SOURCE, name_of(&self.source))
             .env(variables::FREQUENCY, text_or_empty(self.frequency))
             .env(variables::FAULTS, name_of(&self.faults))
+            .env(variables::EVENTS_PER, name_of(&self.events_per))
             .env(variables::MIN_LATENCY, text_or_empty(self.min_latency))
             .env(variables::L3_MISS_ONLY, self.l3_miss_only.to_string())
             .env(variables::PAUSED, self.paused.to_string())
@@ -157,11 +177,18 @@ impl SamplingFlags {
             frequency: self.frequency,
             min_latency: self.min_latency,
             l3_miss_only: self.l3_miss_only,
+            cpus: None,
+        };
+        let events_per = match self.events_per {
+            EventsPerChoice::Auto => EventsPer::Either,
+            EventsPerChoice::Thread => EventsPer::Thread,
+            EventsPerChoice::Cpu => EventsPer::Cpu,
         };
         SourceOptions {
             source,
             faults,
             tuning,
+            events_per,
             starts_paused: self.paused,
             watches_working_set: self.working_set,
             watches: Vec::new(),

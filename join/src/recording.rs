@@ -7,7 +7,7 @@
 use crate::joiner::{JoinHistory, ProgramState};
 use crate::replay::{RecordSink, Replay};
 use memprof_trace::Result;
-use memprof_trace::folder::{CHECKPOINTS, Folder, JOINED, LIFETIMES, SAMPLES};
+use memprof_trace::folder::{CHECKPOINTS, Folder, JOINED, SAMPLES};
 use memprof_trace::frames::FrameReader;
 use memprof_trace::joined::{JoinedBatch, JoinedRecord};
 use memprof_trace::log::header::{HeaderCopy, Stage};
@@ -36,7 +36,7 @@ pub fn read_up_to_now(folder: &Folder, sink: &mut RecordSink) -> Result<ReadOutc
 }
 
 fn read(folder: &Folder, if_running: ProgramState, sink: &mut RecordSink) -> Result<ReadOutcome> {
-    let header = HeaderCopy::open(&folder.file(LIFETIMES))?;
+    let header = HeaderCopy::open(&folder.log_path())?;
     // The recorder has joined a folded recording to its end, and deleted the raw files.
     if header.view().stage() == Stage::Folded {
         return read_stored(folder, None, sink);

@@ -35,7 +35,7 @@ impl Replay {
     /// Starts at the beginning of a recording.
     pub fn from_start(folder: &Folder) -> Result<Replay> {
         let samples = FrameReader::open(&folder.file(SAMPLES))?;
-        let log = LogReader::open(&folder.file(LIFETIMES), LogPosition::default())?;
+        let log = LogReader::open(&folder.log_path(), LogPosition::default())?;
         let start = log.header().view().origin();
         Ok(Replay::new(Feed::new(log, samples, start)))
     }
@@ -52,7 +52,7 @@ impl Replay {
         {
             samples.seek(position);
         }
-        let log = LogReader::open(&folder.file(LIFETIMES), snapshot.log_position)?;
+        let log = LogReader::open(&folder.log_path(), snapshot.log_position)?;
         let mut replay = Replay::new(Feed::new(log, samples, snapshot.clock));
         replay.joiner.restore(snapshot.live, history);
         Ok(replay)

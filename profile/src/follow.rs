@@ -10,7 +10,7 @@ use crate::model::Profile;
 use crate::options::LoadOptions;
 use memprof_join::{Replay, resume_join};
 use memprof_symbols::RecordingNames;
-use memprof_trace::folder::{Folder, JOINED, LIFETIMES, ReaderLock};
+use memprof_trace::folder::{Folder, JOINED, ReaderLock};
 use memprof_trace::frames::FrameReader;
 use memprof_trace::joined::{JoinedBatch, JoinedRecord};
 use memprof_trace::log::header::{HeaderCopy, HeaderField, LogHeader, Stage};
@@ -81,7 +81,7 @@ impl Follower {
         // If the disk fills, the recorder stops adding to `joined`. The follower then starts again
         // on the raw files, and so misses at most what one call would have returned.
         if let GrowingRecording::Joined { .. } = self.source {
-            let header = HeaderCopy::open(&self.folder.file(LIFETIMES))?;
+            let header = HeaderCopy::open(&self.folder.log_path())?;
             if keeps_raw_files(header.view()) {
                 *self = Follower::start(&self.folder)?;
             }
@@ -98,7 +98,7 @@ fn keeps_raw_files(header: LogHeader) -> bool {
 fn header_once_started(folder: &Folder) -> Result<HeaderCopy> {
     let deadline = Instant::now() + LONGEST_START;
     loop {
-        let header = HeaderCopy::open(&folder.file(LIFETIMES))?;
+        let header = HeaderCopy::open(&folder.log_path())?;
         if header.view().stage() != Stage::Starting || Instant::now() > deadline {
             return Ok(header);
         }

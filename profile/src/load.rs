@@ -7,7 +7,7 @@ use crate::options::{LoadOptions, SampleLimit};
 use memprof_join::{ReadOutcome, read_recording, read_setup};
 use memprof_symbols::{BetterNames, RecordingNames, Symbolizer};
 use memprof_trace::Result;
-use memprof_trace::folder::{Folder, JOINED, LIFETIMES, ReaderLock, SYMBOLS};
+use memprof_trace::folder::{Folder, JOINED, ReaderLock, SYMBOLS};
 use memprof_trace::joined::JoinedRecord;
 use memprof_trace::log::header::{HeaderCopy, Stage};
 use memprof_trace::sample::Note;
@@ -91,7 +91,7 @@ fn read_and_merge(
 /// Sums one recording into a draft, which is a profile whose objects have no names yet.
 fn read_draft(folder: &Folder, options: &LoadOptions, share: ProfileShare) -> Result<Draft> {
     let lock = folder.hold_for_reading();
-    let header = HeaderCopy::open(&folder.file(LIFETIMES))?;
+    let header = HeaderCopy::open(&folder.log_path())?;
     let header = header.view();
     let mut names = RecordingNames::read_saved(folder)?;
     let has_all_names = names.is_complete();
@@ -132,7 +132,24 @@ fn read_draft(folder: &Folder, options: &LoadOptions, share: ProfileShare) -> Re
     if has_finished && !has_all_names {
         gatherer.add_note(cut_short(folder, SYMBOLS));
     }
-    Ok(gatherer.finish())
+    if let Some(live_folder) = folder.live_folder().filter(|path| !path.exists()) {
+        gatherer.add_note(Note::Incomplete(format!(
+            "{} was not closed, and its latest allocations are in {} on the host that made it; \
+             report on that host, or once the program has ended",
+            folder.path().display(),
+            live_folder.display()
+        )));
+    }
+
+    let mut draft = gatherer.finish();
+    // It is a launcher's, which may have been given a rank's variables by another launcher.
+    if !folder.inner_recordings().is_empty() {
+        for run in &mut draft.profile.runs {
+            run.setup.rank = None;
+            run.setup.job_size = None;
+        }
+    }
+    Ok(draft)
 }
 
 fn cut_short(folder: &Folder, file: &str) -> Note {

@@ -3,7 +3,7 @@
 
 use crate::folding::Folding;
 use crate::recording::LiveRecording;
-use memprof_trace::folder::{CHECKPOINTS, Folder, PLAN, SAMPLES};
+use memprof_trace::folder::{CHECKPOINTS, Folder, PLAN, SAMPLES, SETTINGS};
 use memprof_trace::log::header::Stage;
 use std::fs::File;
 use std::time::Duration;
@@ -32,20 +32,22 @@ pub(crate) fn close(folding: &mut Folding, recording: &LiveRecording) {
     let keeps_raw_files = !joined_is_whole || exclusive_lock.is_none();
 
     recording.remove_file(PLAN);
+    recording.remove_file(SETTINGS);
     recording.enter_stage(if keeps_raw_files {
         Stage::Finished
     } else {
         Stage::Folded
     });
 
-    if let Err(error) = recording.shared_log().trim(keeps_raw_files) {
-        log::error!("cannot cut the unused part off the log of lifetimes: {error}");
-    }
     if !keeps_raw_files {
         recording.remove_file(SAMPLES);
         for checkpoint in CHECKPOINTS {
             recording.remove_file(checkpoint);
         }
+    }
+    // This may put another file in the log's place, on which no lock is held. So it comes last.
+    if let Err(error) = recording.shared_log().trim(keeps_raw_files) {
+        log::error!("cannot trim the log of lifetimes, or bring it into the recording: {error}");
     }
 }
 

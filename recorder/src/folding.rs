@@ -10,7 +10,7 @@ use crate::reclaim::SpentSpace;
 use crate::recording::LiveRecording;
 use memprof_join::{ProgramState, Replay};
 use memprof_symbols::Symbolizer;
-use memprof_trace::folder::{CHECKPOINTS, Folder, JOINED, SYMBOLS};
+use memprof_trace::folder::{CHECKPOINTS, JOINED, SYMBOLS};
 use memprof_trace::frames::FrameWriter;
 use memprof_trace::joined::{JoinedBatch, JoinedRecord};
 use memprof_trace::log::header::{HeaderField, Stage};
@@ -106,22 +106,11 @@ struct SnapshotSchedule {
 }
 
 impl Folding {
-    /// Creates the symbols file and locks it, which tells readers that a recorder is at work.
-    pub fn claim(folder: &Folder) -> Result<FrameWriter<ModuleSymbols>> {
-        let path = folder.file(SYMBOLS);
-        let symbols = FrameWriter::create(&path)?;
-        symbols.file().lock().map_err(RecordingError::io(&path))?;
-        Ok(symbols)
-    }
-
     /// Opens the join's files. Unless it `folds`, the raw files are kept whole, and
     /// the join serves only to find which names to save.
-    pub fn prepare(
-        recording: &LiveRecording,
-        symbols: FrameWriter<ModuleSymbols>,
-        folds: bool,
-    ) -> Result<PreparedFolding> {
+    pub fn prepare(recording: &LiveRecording, folds: bool) -> Result<PreparedFolding> {
         let folder = recording.folder();
+        let symbols = FrameWriter::create(&folder.file(SYMBOLS))?;
         let mut joined = None;
         if folds {
             match FrameWriter::create(&folder.file(JOINED)) {
@@ -190,13 +179,6 @@ impl Folding {
     /// Tells whether the join's results are still being stored, which ends at the first failure.
     pub fn stores_results(&self) -> bool {
         self.store.joined.is_some()
-    }
-
-    /// Tells readers that the recorder is done, without waiting for its memory to be freed.
-    pub fn release(&self) {
-        if let Err(error) = self.store.symbols.file().unlock() {
-            log::warn!("readers will wait until the recorder has exited: {error}");
-        }
     }
 
     /// Returns the first warning of a program that went unrecorded because it ran as another user.

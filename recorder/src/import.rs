@@ -3,8 +3,8 @@
 //! A recording is a folder. It has the samples, a log of the program's allocations, and the saved
 //! names of the addresses that occur in them, so that reports need no binaries.
 
-use crate::folding::Folding;
 use memprof_join::{ProgramState, Replay};
+use memprof_sampler::import::Imported;
 use memprof_symbols::{RecordingNames, Symbolizer};
 use memprof_trace::folder::{Folder, SAMPLES, SYMBOLS};
 use memprof_trace::frames::{FrameReader, FrameWriter};
@@ -15,61 +15,59 @@ use std::time::SystemTime;
 
 const RECORDS_IN_A_BATCH: usize = 16 << 10;
 
-/// Fills a new recording, whose log is empty, with `records`, which are in time order.
-pub fn write_imported(
-    folder: &Folder,
-    setup: Setup,
-    mut records: Vec<(Time, KernelRecord)>,
-) -> Result<()> {
-    let start = records.first().map_or(Time(0), |(time, _)| *time);
-    records.insert(0, (start, KernelRecord::Note(Note::Setup(Box::new(setup)))));
+/// Fills a new recording, whose log is empty.
+pub fn write_imported(folder: &Folder, mut imported: Imported) -> Result<()> {
+    let setup = Note::Setup(Box::new(imported.setup));
+    let mut records = vec![(*imported.span.start(), KernelRecord::Note(setup))];
 
-    let mut writer = FrameWriter::create(&folder.file(SAMPLES))?;
-    for records in records.chunks(RECORDS_IN_A_BATCH) {
-        let time = records.last().map_or(start, |(time, _)| *time);
+    let path = folder.file(SAMPLES);
+    let mut writer = FrameWriter::create(&path)?;
+    loop {
+        let more = imported
+            .records
+            .take_until(Time(u64::MAX), RECORDS_IN_A_BATCH);
+        records.extend(more.map_err(RecordingError::io(&path))?);
+        let Some(&(time, _)) = records.last() else {
+            break;
+        };
         // With no library there is no second clock, so a tick is a nanosecond.
         let ticks = Ticks(time.0);
         writer.append(&Batch {
             until: ClockPoint { ticks, time },
-            records: records.to_vec(),
+            records: std::mem::take(&mut records),
         })?;
     }
     writer.finish()?;
-    save_names(folder, Folding::claim(folder)?)
+    save_names(folder, FrameWriter::create(&folder.file(SYMBOLS))?)
 }
 
-/// Adds `records` to a recording of the same run. They replace its own samples of the same kinds,
-/// so importing twice changes nothing. Each file is replaced whole or not at all.
+/// Adds samples to a recording of the same run. They replace its own of the same kinds, so
+/// importing twice changes nothing. Each file is replaced whole or not at all.
 ///
 /// The recording must be unfolded: it must have kept its samples and its whole log.
-pub fn merge_into(
-    folder: &Folder,
-    imported: Setup,
-    records: Vec<(Time, KernelRecord)>,
-) -> Result<()> {
+pub fn merge_into(folder: &Folder, mut imported: Imported) -> Result<()> {
     let path = folder.file(SAMPLES);
     let Some(mut recorded) = FrameReader::<Batch>::open(&path)? else {
         return Err(RecordingError::damaged(&path, "it is missing"));
     };
-    let is_access = |(_, record): &(Time, KernelRecord)| matches!(record, KernelRecord::Access(..));
     let mut rules = MergeRules {
-        imported,
-        brings_accesses: records.iter().any(is_access),
+        imported: imported.setup,
+        brings_accesses: imported.has_accesses,
         recording_has_tasks: false,
     };
 
     let staged = folder.file("samples.new");
     let mut writer = FrameWriter::create(&staged)?;
-    let mut records = records.into_iter().peekable();
     while let Some(mut batch) = recorded.read()? {
         batch
             .records
             .retain_mut(|(_, record)| rules.keeps_recorded(record));
-        while let Some((time, record)) = records.next_if(|(time, _)| *time <= batch.until.time) {
-            if rules.keeps_imported(&record) {
-                batch.records.push((time, record));
-            }
-        }
+        // A recorder's batch is of a fraction of a second.
+        let more = imported.records.take_until(batch.until.time, usize::MAX);
+        let more = more.map_err(RecordingError::io(&staged))?.into_iter();
+        batch
+            .records
+            .extend(more.filter(|(_, record)| rules.keeps_imported(record)));
         batch.records.sort_by_key(|(time, _)| *time);
         writer.append(&batch)?;
     }
@@ -114,7 +112,10 @@ impl MergeRules {
 
     fn update_setup(&mut self, setup: &mut Setup) {
         self.recording_has_tasks = !matches!(setup.source, Source::None | Source::Signal);
-        setup.records_faults |= self.imported.records_faults;
+        if self.imported.records_faults {
+            setup.records_faults = true;
+            setup.samples_faults = self.imported.samples_faults;
+        }
         if self.brings_accesses || !self.recording_has_tasks {
             setup.source = Source::Import;
             setup.frequency = None;

@@ -145,11 +145,13 @@ impl RecorderProcess {
             let has_exited = !matches!(self.child.try_wait(), Ok(None));
             let stage = self.stage();
 
-            if self.recording.shared_log().is_deleted() {
+            // Either is a last stage. They differ in whether the recording keeps its raw files.
+            let is_last = |stage| matches!(stage, Stage::Finished | Stage::Folded);
+            let is_last_stage = is_last(stage);
+            // Closing may replace the log's file.
+            if self.recording.shared_log().is_deleted() && !is_last(self.stage()) {
                 return RecordingEnd::Deleted;
             }
-            // Either is a last stage. They differ in whether the recording keeps its raw files.
-            let is_last_stage = matches!(stage, Stage::Finished | Stage::Folded);
             // The recorder deletes files after that, which would trip a script that copies them.
             if is_last_stage && (has_exited || !self.recording.folder().recorder_is_running()) {
                 return RecordingEnd::Closed;

@@ -135,6 +135,15 @@ fn release_launcher(recording: &LiveRecording, stage: Stage) {
 
 /// Moves the recording to `Finishing` and returns true, if `root` and all its descendants are gone.
 fn finish_if_ended(recording: &LiveRecording, sampler: &Sampler, root: Pid) -> bool {
+    // Its launcher may kill the recorder as soon as it has gone, so it waits for the end.
+    if let leaving @ 1.. = recording.header().get(HeaderField::Leaving) {
+        if !sampler.has_processes_besides(Pid(leaving as u32)) {
+            recording.header().set_stage(Stage::Finishing);
+            return true;
+        }
+        recording.release_leaving_process();
+    }
+
     // A recorded process shows that it lives by a lock on the shared log, which `is_in_use` tests.
     // It holds none during an exec, so only a sampler that follows every task sees it then.
     let may_miss_a_process = !sampler.follows_every_task() && is_mid_exec(recording);

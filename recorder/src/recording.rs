@@ -20,12 +20,13 @@ const FLUSH_LIMIT: Duration = Duration::from_secs(10);
 const FLUSH_POLL: Duration = Duration::from_millis(50);
 
 /// The files that a recording has from its start.
-const FIRST_FILES: [&str; 6] = [
+const FIRST_FILES: [&str; 7] = [
     folder::LIFETIMES,
     folder::SAMPLES,
     folder::JOINED,
     folder::SYMBOLS,
     folder::PLAN,
+    folder::SETTINGS,
     folder::RECORDER_LOG,
 ];
 
@@ -41,7 +42,6 @@ pub enum SamplingState {
 /// A recording's folder, with its shared log mapped. A clone uses the same mapping.
 #[derive(Clone)]
 pub struct LiveRecording {
-    folder: Folder,
     shared_log: Arc<SharedLog>,
     losses: Arc<Mutex<Losses>>,
 }
@@ -51,11 +51,8 @@ impl LiveRecording {
     ///
     /// Fails with [`ErrorKind::AlreadyExists`] if there is a recording there.
     pub fn create(path: &Path, min_size: u64) -> io::Result<LiveRecording> {
-        let shared_log = Arc::new(SharedLog::create(path, min_size)?);
-        let folder = Folder::open(path).map_err(io::Error::other)?;
         Ok(LiveRecording {
-            folder,
-            shared_log,
+            shared_log: Arc::new(SharedLog::create(path, min_size)?),
             losses: Arc::default(),
         })
     }
@@ -63,7 +60,6 @@ impl LiveRecording {
     /// Opens a recording that another process has made.
     pub fn open(folder: &Folder) -> Result<LiveRecording> {
         Ok(LiveRecording {
-            folder: folder.clone(),
             shared_log: Arc::new(SharedLog::open(folder)?),
             losses: Arc::default(),
         })
@@ -71,7 +67,7 @@ impl LiveRecording {
 
     /// Returns the recording's folder.
     pub fn folder(&self) -> &Folder {
-        &self.folder
+        self.shared_log.folder()
     }
 
     /// Returns the log that is shared with the program's processes.
@@ -115,13 +111,13 @@ impl LiveRecording {
         let ticket = self.request_flush();
         loop {
             let done = self.header().get(HeaderField::FlushesDone);
-            if done >= ticket || !self.folder.recorder_is_running() {
+            if done >= ticket || !self.folder().recorder_is_running() {
                 return Ok(());
             }
             ensure!(
                 asked_at.elapsed() < FLUSH_LIMIT,
                 "the recorder of {} does not answer; see whether it has been stopped",
-                self.folder.path().display()
+                self.folder().path().display()
             );
             self.shared_log
                 .wait(HeaderField::FlushesDone, done, FLUSH_POLL);
@@ -130,12 +126,13 @@ impl LiveRecording {
 
     /// Removes a recording that never began, and nothing else that is in its folder.
     pub fn discard(&self) {
+        self.shared_log.remove_live_folder();
         for name in FIRST_FILES {
             self.remove_file(name);
         }
         // The folder stays if the user has files of their own in it.
-        if let Err(error) = std::fs::remove_dir(self.folder.path()) {
-            log::debug!("left {} in place: {error}", self.folder.path().display());
+        if let Err(error) = std::fs::remove_dir(self.folder().path()) {
+            log::debug!("left {} in place: {error}", self.folder().path().display());
         }
     }
 
@@ -165,6 +162,12 @@ impl LiveRecording {
         ticket
     }
 
+    /// Lets a process go on that waits for the recording to be closed, if one does.
+    pub(crate) fn release_leaving_process(&self) {
+        self.header().set(HeaderField::Leaving, 0);
+        self.shared_log.wake(HeaderField::Leaving);
+    }
+
     /// Moves the recording to `stage`, without waking those who wait for that.
     pub(crate) fn enter_stage(&self, stage: Stage) {
         log::info!("stage: {stage:?}");
@@ -173,7 +176,7 @@ impl LiveRecording {
 
     /// Removes one of the recording's files, if it is there.
     pub(crate) fn remove_file(&self, name: &str) {
-        let path = self.folder.file(name);
+        let path = self.folder().file(name);
         if let Err(error) = std::fs::remove_file(&path)
             && error.kind() != ErrorKind::NotFound
         {

@@ -23,7 +23,7 @@ const fn column(heading: &'static str, json_pointer: &'static str) -> CsvColumn 
     }
 }
 
-const COLUMNS: [CsvColumn; 30] = [
+const COLUMNS: [CsvColumn; 31] = [
     column("id", "/id"),
     column("name", "/name"),
     column("kind", "/kind"),
@@ -54,6 +54,7 @@ const COLUMNS: [CsvColumn; 30] = [
     column("working_set_bytes", "/working_set_bytes"),
     column("variable", "/variable"),
     column("type", "/type"),
+    column("stores", "/stores/samples"),
 ];
 
 /// Writes the headings, and then a row for each of the report's objects.

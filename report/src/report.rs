@@ -120,6 +120,17 @@ impl<'a> Report<'a> {
         self.profile.total.hardware.is_some() || self.profile.unmatched.hardware.is_some()
     }
 
+    /// Returns the word for what shares, levels and latencies are of.
+    pub(crate) fn measured_accesses(&self) -> &'static str {
+        if !self.has_hardware_samples() {
+            "samples"
+        } else if self.profile.total.is_of_stores() {
+            "stores"
+        } else {
+            "loads"
+        }
+    }
+
     /// Tells whether every recording has page faults.
     pub(crate) fn has_faults(&self) -> bool {
         faults::were_recorded(self.profile)

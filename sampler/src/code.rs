@@ -134,6 +134,11 @@ impl ProcessCode {
         Some(module)
     }
 
+    /// Forgets the code at some addresses.
+    pub(crate) fn unmap(&mut self, addresses: Range<u64>) {
+        self.files.remove(addresses);
+    }
+
     /// A program that wants huge pages for its code maps a copy over the original. So code in no
     /// file is that of the module that starts before it, if it is in its place and reads the same.
     fn map_copied_code(
@@ -205,6 +210,13 @@ impl ProcessCode {
             frames.push(return_address);
             instruction = return_address.wrapping_sub(1);
         }
+    }
+
+    /// Returns the addresses of the function that holds `address`, if unwind tables know of one.
+    pub(crate) fn function_at(&self, address: u64) -> Option<Range<u64>> {
+        let code = self.files.get(&address)?;
+        let in_file = code.file.function_range(code.address_in_file(address))?;
+        Some(in_file.start.wrapping_add(code.bias)..in_file.end.wrapping_add(code.bias))
     }
 
     fn as_large_frame(

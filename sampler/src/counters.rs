@@ -33,6 +33,8 @@ struct OpenPart {
     /// Which of the counter's threads or CPUs it counts.
     target_index: usize,
     scale: u64,
+    /// How many units it stands for.
+    units: f64,
     previous: CounterValue,
 }
 
@@ -100,6 +102,7 @@ impl CounterSet {
                         event,
                         target_index,
                         scale: part.scale,
+                        units: part.units,
                         previous: CounterValue::default(),
                     });
                     continue;
@@ -149,7 +152,7 @@ impl CounterSet {
                 socket: id.socket,
                 interval_ns,
                 value: scaled_sum(&changes),
-                scaled: is_scaled(&changes),
+                scaled: is_scaled(&changes) || parts.iter().any(|part| part.units > 1.0),
             });
         }
         readings
@@ -207,7 +210,7 @@ impl OpenPart {
 
         let count = current.count.saturating_sub(previous.count);
         CounterValue {
-            count: count.saturating_mul(self.scale),
+            count: (count as f64 * self.scale as f64 * self.units) as u64,
             enabled_ns: current.enabled_ns.saturating_sub(previous.enabled_ns),
             running_ns: current.running_ns.saturating_sub(previous.running_ns),
         }

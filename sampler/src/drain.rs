@@ -41,6 +41,8 @@ pub struct RingRecord<'a> {
     pub meaning: EventMeaning,
     /// What it says.
     pub record: PerfRecord<'a>,
+    /// The bytes that the kernel wrote.
+    pub bytes: &'a [u8],
 }
 
 #[derive(Default)]
@@ -133,6 +135,7 @@ fn decode_record<'a>(bytes: &'a [u8], meanings: &RecordMeanings) -> Option<RingR
         time: decoded.time,
         meaning,
         record: decoded.record,
+        bytes,
     })
 }
 

@@ -193,7 +193,8 @@ impl ElfFile {
         })
     }
 
-    fn function_range(&self, address: u64) -> Option<Range<u64>> {
+    /// Returns the addresses of the function that holds `address`.
+    pub fn function_range(&self, address: u64) -> Option<Range<u64>> {
         let mut ranges = self.function_ranges.borrow_mut();
         let range = ranges
             .entry(address)

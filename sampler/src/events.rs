@@ -8,21 +8,27 @@
 //! The *task event* takes no samples, but reports mappings, threads and execs. It covers all that
 //! the other events do, and may cover more, because a sampled thread also uses the mappings that
 //! were made by other threads or on other CPUs.
+//!
+//! A new thread gets a copy of each event on each CPU, which on a large machine is thousands. With
+//! enough privilege, the scope can instead be *picked from CPUs*: the events observe everyone, and
+//! threads inherit only one, which shows when they have all gone.
 
 use crate::drain::{self, DrainLimits, RecordMeanings, RingRecord};
-use crate::event_specs::{self, EventMeaning, EventSpec, Permissions, Role, SampleRate, errno_of};
-use crate::logging::limited_warn;
-use crate::rings::{CpuRings, RingSize};
+use crate::event_copies::{CpuEvent, is_wider_than_scope, meaning_of, open_copies, outline};
+use crate::event_specs::{self, EventMeaning, EventSpec, Permissions, Role, errno_of};
+use crate::ring_sizes::{RingLimits, RingSize};
+use crate::rings::CpuRings;
 use crate::scope::ResolvedScope;
 use crate::sys;
-use crate::sys::perf::{EventStart, EventSubject, EventTarget, PerfEvent, PerfRing};
+use crate::sys::perf::{EventStart, EventSubject, PerfRing};
 use crate::timers::TimerForm;
-use memprof_trace::CpuId;
-use memprof_trace::sample::Thinning;
+use memprof_trace::{CpuId, Tid};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::os::fd::RawFd;
+
+const NO_LOCKED_MEMORY: &str = "the sample buffers could not be locked in memory; \
+    raise `ulimit -l` or kernel.perf_event_mlock_kb";
 
 /// How a set of events is to be opened.
 #[derive(Clone, Copy)]
@@ -35,13 +41,19 @@ pub struct EventSetOptions {
     pub starts_paused: bool,
 }
 
-/// One copy of an event, which is tied to a CPU.
-struct CpuEvent {
-    cpu: CpuId,
-    role: Role,
+/// An event that takes samples, as it was opened.
+#[derive(Clone)]
+struct SamplingEvent {
+    spec: EventSpec,
+    meaning: EventMeaning,
     /// Which form of the timer it is, if it is a timer.
     timer: Option<TimerForm>,
-    event: PerfEvent,
+}
+
+/// Why the task events did not start.
+enum TasksError {
+    NotOpened(io::Error),
+    NoRing(io::Error),
 }
 
 /// All the open events of one scope, and their rings.
@@ -49,11 +61,14 @@ pub struct EventSet {
     scope: ResolvedScope,
     options: EventSetOptions,
     rings: CpuRings,
+    sampling: Vec<SamplingEvent>,
     /// Every event but those that own the rings.
     events: Vec<CpuEvent>,
-    /// The copies of the task event that have not hung up. One hangs up when its thread and all
-    /// that thread's descendants have gone.
-    live_task_events: Vec<RawFd>,
+    /// The copies of the task and presence events that have not hung up. One that is on a thread
+    /// does so when that and all its descendants have gone.
+    polled: Vec<RawFd>,
+    /// How many of those are on whole CPUs, and so never will.
+    unending: usize,
     meanings: RecordMeanings,
     /// The one form of the timer that runs, unless sampling is paused.
     timer: TimerForm,
@@ -63,59 +78,93 @@ pub struct EventSet {
 impl EventSet {
     /// Maps the rings, and starts the reports of mappings, threads and execs. The error is a
     /// message for the user.
-    pub fn open(scope: ResolvedScope, options: EventSetOptions) -> Result<EventSet, String> {
-        let tasks = event_specs::tasks();
-        let mut set = EventSet {
+    pub fn open(scope: &ResolvedScope, options: EventSetOptions) -> Result<EventSet, String> {
+        let limits = RingLimits::read(scope.ranks_on_host(), scope.online_cpus);
+        let count = scope.mapping_cpus.len();
+        for bytes in limits.sizes(options.ring_size, count) {
+            let kib = bytes / 1024;
+            let mut set = EventSet::with_no_events(scope, options, CpuRings::of_size(bytes));
+            match set.start_task_events(scope) {
+                Ok(()) => {
+                    log::info!("mapped a ring of {kib} KiB for each of {count} CPUs");
+                    return Ok(set);
+                }
+                Err(TasksError::NoRing(error)) => {
+                    log::info!("cannot map {count} rings of {kib} KiB under {limits:?}: {error}");
+                }
+                Err(TasksError::NotOpened(error)) => return Err(set.explain(&set.tasks(), &error)),
+            }
+        }
+        Err(NO_LOCKED_MEMORY.into())
+    }
+
+    fn with_no_events(scope: &ResolvedScope, options: EventSetOptions, rings: CpuRings) -> Self {
+        EventSet {
             meanings: RecordMeanings {
                 of_samples: FxHashMap::default(),
-                of_reports: meaning_of(&tasks, &scope),
+                of_reports: meaning_of(&event_specs::tasks(0), scope),
             },
             timer: TimerForm::default(),
             is_paused: options.starts_paused,
-            scope,
+            scope: scope.clone(),
             options,
-            rings: CpuRings::default(),
+            rings,
+            sampling: Vec::new(),
             events: Vec::new(),
-            live_task_events: Vec::new(),
-        };
-        let copies = set
-            .open_copies(&tasks, set.scope.start)
-            .map_err(|error| set.explain(&tasks, &error))?;
+            polled: Vec::new(),
+            unending: 0,
+        }
+    }
 
-        // Any one copy on each CPU can own its ring.
-        let mut owners = BTreeMap::new();
-        let mut others = Vec::new();
-        for CpuEvent {
-            cpu,
-            role,
-            timer,
-            event,
-        } in copies
-        {
-            set.live_task_events.push(event.descriptor());
-            if let Some(event) = owners.insert(cpu, event) {
-                others.push(CpuEvent {
-                    cpu,
-                    role,
-                    timer,
-                    event,
-                });
-            }
+    fn tasks(&self) -> EventSpec {
+        event_specs::tasks(self.rings.wake_at_bytes())
+    }
+
+    /// Opens the task event on a part of the scope, and maps the rings of that part's CPUs.
+    fn start_task_events(&mut self, part: &ResolvedScope) -> Result<(), TasksError> {
+        let mut copies =
+            open_copies(&self.tasks(), part, part.start).map_err(TasksError::NotOpened)?;
+        let unending = if part.is_picked_from_cpus || part.is_per_cpu() {
+            copies.len()
+        } else {
+            0
+        };
+        if part.is_picked_from_cpus && self.polled.is_empty() {
+            let presence = open_copies(&event_specs::presence(), part, part.start);
+            copies.extend(presence.map_err(TasksError::NotOpened)?);
         }
 
-        set.rings = CpuRings::map(owners, options.ring_size)?;
-        set.connect(set.meanings.of_reports, others)
-            .map_err(|error| set.explain(&tasks, &error))?;
-        Ok(set)
+        self.unending += unending;
+        for copy in copies {
+            let descriptor = copy.event.descriptor();
+            // Any one copy on each CPU can own its ring.
+            if self.rings.has(copy.cpu) {
+                let connected = self.connect(self.meanings.of_reports, vec![copy]);
+                connected.map_err(TasksError::NotOpened)?;
+            } else {
+                let mapped = self.rings.add(copy.cpu, copy.event);
+                mapped.map_err(TasksError::NoRing)?;
+            }
+            self.polled.push(descriptor);
+        }
+        Ok(())
     }
 
     /// Starts an event, in a lesser form if it must, and returns that form. The error is a message
     /// for the user.
     pub fn add(&mut self, mut spec: EventSpec) -> Result<EventSpec, String> {
+        spec.stack_bytes = match self.options.ring_size {
+            RingSize::Small => 0,
+            _ => spec.stack_bytes.min(self.rings.most_stack_bytes()),
+        };
         loop {
-            let error = match self.try_add(&spec) {
-                Ok(()) => return Ok(spec),
-                Err(error) => error,
+            let event = SamplingEvent {
+                meaning: meaning_of(&spec, &self.scope),
+                timer: (spec.role == Role::Timer).then(TimerForm::default),
+                spec: spec.clone(),
+            };
+            let Err(error) = self.try_add(event) else {
+                return Ok(spec);
             };
             log::info!("the kernel refused {}: {error}", outline(&spec));
 
@@ -126,32 +175,46 @@ impl EventSet {
         }
     }
 
-    fn try_add(&mut self, spec: &EventSpec) -> io::Result<()> {
-        let start = if self.is_paused {
-            EventStart::OnRequest
-        } else {
-            self.scope.start
-        };
-        let copies = self.open_copies(spec, start)?;
-        let descriptors = copies.len();
-        self.connect(meaning_of(spec, &self.scope), copies)?;
-        log::info!("opened {} with {descriptors} descriptors", outline(spec));
+    fn try_add(&mut self, event: SamplingEvent) -> io::Result<()> {
+        let descriptors = self.start_sampling(&event, &self.scope.clone())?;
+        log::info!(
+            "opened {} with {descriptors} descriptors",
+            outline(&event.spec)
+        );
+        self.sampling.push(event);
         Ok(())
+    }
+
+    /// Opens an event on a part of the scope, and returns how many descriptors that took.
+    fn start_sampling(&mut self, event: &SamplingEvent, part: &ResolvedScope) -> io::Result<usize> {
+        let is_on = !self.is_paused && event.timer.is_none_or(|form| form == self.timer);
+        let start = if is_on {
+            part.start
+        } else {
+            EventStart::OnRequest
+        };
+        let mut copies = open_copies(&event.spec, part, start)?;
+        for copy in &mut copies {
+            copy.timer = event.timer;
+        }
+        let descriptors = copies.len();
+        self.connect(event.meaning, copies)?;
+        Ok(descriptors)
     }
 
     /// Opens another form of `timer`, which stays switched off until it is chosen.
     pub fn add_timer_form(&mut self, timer: &EventSpec, form: TimerForm) -> io::Result<()> {
         let spec = form.applied_to(timer);
-        let mut copies = self.open_copies(&spec, EventStart::OnRequest)?;
-        for copy in &mut copies {
-            copy.timer = Some(form);
-        }
         let meaning = EventMeaning {
             samples_other_processes: is_wider_than_scope(&spec, &self.scope),
             thinning: form.thinning(),
             ..meaning_of(timer, &self.scope)
         };
-        self.connect(meaning, copies)
+        self.try_add(SamplingEvent {
+            spec,
+            meaning,
+            timer: Some(form),
+        })
     }
 
     /// Lets this form of the timer run, in place of any other.
@@ -173,55 +236,32 @@ impl EventSet {
         }
     }
 
-    /// Opens an event for each subject on each CPU. If one fails, all are closed again.
-    fn open_copies(&self, spec: &EventSpec, start: EventStart) -> io::Result<Vec<CpuEvent>> {
-        let subjects = self.subjects_for(spec);
-
-        let mut copies = Vec::new();
-        for cpu in self.cpus_for(spec) {
-            for subject in subjects {
-                let target = EventTarget {
-                    subject,
-                    cpu: Some(cpu),
-                    start,
-                };
-                match open_group(spec, target) {
-                    Ok(group) => copies.extend(group.into_iter().map(|event| CpuEvent {
-                        cpu,
-                        role: spec.role,
-                        timer: (spec.role == Role::Timer).then(TimerForm::default),
-                        event,
-                    })),
-                    Err(error) if errno_of(&error) == libc::ESRCH && subjects.len() > 1 => {
-                        log::debug!("a thread ended before {} was opened on it", spec.name);
-                    }
-                    Err(error) => return Err(error),
-                }
-            }
-        }
-        Ok(copies)
+    /// Returns the scope, with the CPUs that it has been given since it was opened.
+    pub fn scope(&self) -> &ResolvedScope {
+        &self.scope
     }
 
-    fn subjects_for(&self, spec: &EventSpec) -> &[EventSubject] {
-        if spec.role == Role::Tasks {
-            &self.scope.mapping_subjects
-        } else if is_wider_than_scope(spec, &self.scope) {
-            &[EventSubject::Everyone]
-        } else {
-            &self.scope.subjects
-        }
+    /// Returns how much each ring holds.
+    pub fn ring_bytes(&self) -> usize {
+        self.rings.bytes()
     }
 
-    fn cpus_for(&self, spec: &EventSpec) -> Vec<CpuId> {
-        let mut cpus = if spec.role == Role::Tasks {
-            self.scope.mapping_cpus.clone()
-        } else {
-            self.scope.cpus.clone()
-        };
-        if let Some(cpus_with_event) = &spec.cpus {
-            cpus.retain(|cpu| cpus_with_event.contains(cpu));
+    /// Opens every event on more CPUs. `threads` are all those that the scope has now.
+    pub fn add_cpus(&mut self, cpus: &[CpuId], threads: &[Tid]) -> io::Result<()> {
+        let mut part = self.scope.on_other_cpus(cpus, threads);
+        part.mapping_cpus.retain(|&cpu| !self.rings.has(cpu));
+        // They are not tried again, whatever comes of it.
+        self.scope.cpus.extend(cpus);
+
+        if let Err(TasksError::NotOpened(error) | TasksError::NoRing(error)) =
+            self.start_task_events(&part)
+        {
+            return Err(error);
         }
-        cpus
+        for event in self.sampling.clone() {
+            self.start_sampling(&event, &part)?;
+        }
+        Ok(())
     }
 
     /// Sends the records of an event's copies to the rings, and keeps the copies open.
@@ -244,7 +284,7 @@ impl EventSet {
 
         // An event for a cgroup or for everyone needs the same permission as a system-wide one.
         let as_opened = EventSpec {
-            system_wide: spec.system_wide || self.scope.is_per_cpu(),
+            system_wide: self.scope.is_per_cpu() || is_wider_than_scope(spec, &self.scope),
             ..spec.clone()
         };
         event_specs::explain(&as_opened, errno_of(error), self.options.permissions)
@@ -254,7 +294,8 @@ impl EventSet {
     pub fn set_paused(&mut self, is_paused: bool) {
         self.is_paused = is_paused;
         for copy in &self.events {
-            if copy.role != Role::Tasks && copy.timer.is_none_or(|form| form == self.timer) {
+            let takes_samples = !matches!(copy.role, Role::Tasks | Role::Presence);
+            if takes_samples && copy.timer.is_none_or(|form| form == self.timer) {
                 copy.switch(!is_paused);
             }
         }
@@ -263,12 +304,33 @@ impl EventSet {
     /// Sleeps until a ring is filling, `alarm` is readable, or the time is up. It forgets the task
     /// events that hang up meanwhile.
     pub fn wait(&mut self, alarm: Option<RawFd>, timeout_ms: i32) {
-        sys::wait_for_input(&mut self.live_task_events, alarm, timeout_ms);
+        sys::wait_for_input(&mut self.polled, alarm, timeout_ms);
     }
 
     /// Returns whether [`Self::wait`] has seen every thread of the scope end, with its descendants.
     pub fn all_tasks_have_ended(&self) -> bool {
-        self.live_task_events.is_empty()
+        !self.scope.is_per_cpu() && self.polled.len() <= self.unending
+    }
+
+    /// Returns the share of the time for which the CPU's sampling of loads had the hardware, which
+    /// other events may take turns with. There is none for a source that needs no hardware.
+    pub fn share_of_hardware(&self) -> Option<f64> {
+        let is_for_loads = |role| matches!(role, Role::Load | Role::Ibs);
+        let mut sampling = self.sampling.iter();
+        let loads = sampling.find(|event| is_for_loads(event.spec.role))?;
+
+        let mut enabled_ns = 0;
+        let mut running_ns = 0;
+        for copy in self.events.iter().filter(|copy| is_for_loads(copy.role)) {
+            let times = copy.event.read_counter().ok()?;
+            enabled_ns += times.enabled_ns;
+            running_ns += times.running_ns;
+        }
+        // A thread's copy on each CPU counts as enabled while the thread is on any.
+        if !self.scope.is_per_cpu() && !is_wider_than_scope(&loads.spec, &self.scope) {
+            enabled_ns /= self.scope.cpus.len() as u64;
+        }
+        (enabled_ns > 0).then(|| running_ns as f64 / enabled_ns as f64)
     }
 
     /// Tells whether a ring has been full, and the kernel has written nothing to it since.
@@ -283,67 +345,4 @@ impl EventSet {
     pub fn drain(&mut self, limits: DrainLimits, visit: impl FnMut(RingRecord)) {
         drain::drain(self.rings.each_mut(), &self.meanings, limits, visit);
     }
-}
-
-impl CpuEvent {
-    fn switch(&self, is_on: bool) {
-        let switched = if is_on {
-            self.event.enable()
-        } else {
-            self.event.disable()
-        };
-        if let Err(error) = switched {
-            limited_warn!(
-                "cannot switch a {:?} event on CPU {}: {error}",
-                self.role,
-                self.cpu
-            );
-        }
-    }
-}
-
-/// Opens an event, and the leader of its group if it needs one, as loads do on newer Intel CPUs.
-fn open_group(spec: &EventSpec, target: EventTarget) -> io::Result<Vec<PerfEvent>> {
-    let Some(leader_spec) = spec.leader() else {
-        return Ok(vec![PerfEvent::open(spec, target, None)?]);
-    };
-    let leader = PerfEvent::open(&leader_spec, target, None)?;
-    let member = PerfEvent::open(spec, target, Some(&leader))?;
-    Ok(vec![member, leader])
-}
-
-/// Returns whether an event must observe whole CPUs, although the scope is only some threads.
-fn is_wider_than_scope(spec: &EventSpec, scope: &ResolvedScope) -> bool {
-    spec.system_wide && !scope.is_per_cpu()
-}
-
-fn meaning_of(spec: &EventSpec, scope: &ResolvedScope) -> EventMeaning {
-    EventMeaning {
-        role: spec.role,
-        layout: spec.layout,
-        period: match spec.rate {
-            SampleRate::Every(period) => period,
-            // The kernel then varies the period, and each sample states its own.
-            SampleRate::PerSecond(_) => 1,
-        },
-        samples_other_processes: is_wider_than_scope(spec, scope),
-        thinning: Thinning::default(),
-    }
-}
-
-/// Describes an event for the log, with each setting that a lesser form of it may change.
-fn outline(spec: &EventSpec) -> String {
-    format!(
-        "{} (type {}, config {:x?}, {:?}, fields {:#x}, precise {}, user only {}, \
-         system-wide {}, leader {:x?})",
-        spec.name,
-        spec.pmu_type,
-        spec.config,
-        spec.rate,
-        spec.layout.fields,
-        spec.precise,
-        spec.user_only,
-        spec.system_wide,
-        spec.leader_config,
-    )
 }

@@ -2,7 +2,7 @@
 //!
 //! Reading it neither holds the process up nor brings a page in, and needs no privilege.
 
-use crate::{ProcessMapping, sys};
+use crate::{ProcessMapping, sys, sysfs};
 use memprof_trace::{Address, Pid};
 use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
@@ -33,6 +33,24 @@ impl PageEntry {
     pub fn is_mapped_once(self) -> bool {
         self.bits & 1 << 56 != 0
     }
+}
+
+/// Tells whether `MADV_GUARD_INSTALL` has made a page of a process inaccessible.
+pub(crate) fn is_guard_page(pid: Pid, page: Address) -> bool {
+    const IS_GUARD: u64 = 1 << 58;
+    const IS_SWAPPED: u64 = 1 << 62;
+
+    let range = page.0..page.0.saturating_add(sys::page_size().bytes());
+    let entries = PageMap::open(pid).and_then(|map| map.entries(range));
+    let Ok([entry]) = entries.as_deref() else {
+        return false;
+    };
+    // Before Linux 6.15, such a page only looks swapped out.
+    let has_none_swapped = || {
+        let status = sysfs::text(format!("/proc/{pid}/status")).unwrap_or_default();
+        sysfs::number_after(&status, "\nVmSwap:") == Some(0)
+    };
+    entry.bits & IS_GUARD != 0 || (entry.bits & IS_SWAPPED != 0 && has_none_swapped())
 }
 
 /// The open file of one process.

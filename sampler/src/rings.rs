@@ -3,68 +3,60 @@
 //! An inherited event can be mapped only if it is tied to a CPU. So each CPU has one event that
 //! owns a ring, and its other events write to that ring too.
 
-use crate::sys;
 use crate::sys::perf::{PerfEvent, PerfRing};
 use memprof_trace::CpuId;
 use std::collections::BTreeMap;
 use std::io;
 
-/// The rings of all CPUs together take at most this much.
-const ALL_RINGS_BYTES: usize = 256 << 20;
-/// This is room for a few samples with their stacks.
-const SMALLEST_RING_PAGES: usize = 8;
-
-/// How large each ring should be, if the limits allow it.
-#[derive(Clone, Copy)]
-pub enum RingSize {
-    /// It is enough for samples of accesses, and for page faults without their stacks.
-    Ordinary,
-    /// It is enough for every fault's stack, of which a thread can write two gigabytes a second.
-    Large,
-}
-
-impl RingSize {
-    fn bytes(self) -> usize {
-        match self {
-            RingSize::Ordinary => 4 << 20,
-            RingSize::Large => 64 << 20,
-        }
-    }
-}
+/// This much unread data wakes the reader early, unless the ring is small.
+const WAKE_AT_BYTES: usize = 128 << 10;
+/// The reader is woken by the time that one part in this many is full.
+const PARTS_BEFORE_WAKING: usize = 4;
+/// A ring has room for about this many copies of stacks, at least.
+const FEWEST_STACKS: usize = 8;
 
 /// The ring of each CPU.
 #[derive(Default)]
 pub struct CpuRings {
+    bytes: usize,
     rings: Vec<PerfRing>,
     owners: BTreeMap<CpuId, PerfEvent>,
 }
 
 impl CpuRings {
-    /// Maps a ring for each CPU's event. The error is a message for the user.
-    ///
-    /// Rings count as locked memory, so this takes the largest size at which every CPU gets one.
-    pub fn map(owners: BTreeMap<CpuId, PerfEvent>, size: RingSize) -> Result<CpuRings, String> {
-        let count = owners.len();
-        let smallest_bytes = SMALLEST_RING_PAGES * sys::page_size().bytes() as usize;
-        // The kernel demands that a ring's size be a power of two.
-        let fair_share_bytes = ALL_RINGS_BYTES / count.next_power_of_two();
-
-        let mut bytes = size.bytes().min(fair_share_bytes);
-        while bytes >= smallest_bytes {
-            let kib = bytes / 1024;
-            match map_each(&owners, bytes) {
-                Ok(rings) => {
-                    log::info!("mapped a ring of {kib} KiB for each of {count} CPUs");
-                    return Ok(CpuRings { rings, owners });
-                }
-                Err(error) => log::info!("cannot map {count} rings of {kib} KiB: {error}"),
-            }
-            bytes /= 2;
+    /// Starts with no rings. Each that is added will hold `bytes`.
+    pub fn of_size(bytes: usize) -> CpuRings {
+        CpuRings {
+            bytes,
+            ..CpuRings::default()
         }
+    }
 
-        let reason = "the sample buffers could not be locked in memory; \
-                      raise `ulimit -l` or kernel.perf_event_mlock_kb";
-        Err(reason.into())
+    /// Returns how much each ring holds.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Returns how much unread data in a ring is to wake the reader.
+    pub fn wake_at_bytes(&self) -> u32 {
+        WAKE_AT_BYTES.min(self.bytes / PARTS_BEFORE_WAKING) as u32
+    }
+
+    /// Returns how much of its stack a sample may copy.
+    pub fn most_stack_bytes(&self) -> u32 {
+        (self.bytes / FEWEST_STACKS) as u32
+    }
+
+    /// Tells whether a CPU has a ring.
+    pub fn has(&self, cpu: CpuId) -> bool {
+        self.owners.contains_key(&cpu)
+    }
+
+    /// Maps the ring of a CPU, which `owner` is an event on.
+    pub fn add(&mut self, cpu: CpuId, owner: PerfEvent) -> io::Result<()> {
+        self.rings.push(PerfRing::map(&owner, self.bytes)?);
+        self.owners.insert(cpu, owner);
+        Ok(())
     }
 
     /// Sends the records of an event on `cpu` to that CPU's ring, if it has one.
@@ -75,15 +67,19 @@ impl CpuRings {
         }
     }
 
-    /// Returns the rings, in the order of their CPUs.
+    /// Returns the rings.
     pub fn each_mut(&mut self) -> &mut [PerfRing] {
         &mut self.rings
     }
 }
 
-fn map_each(owners: &BTreeMap<CpuId, PerfEvent>, bytes: usize) -> io::Result<Vec<PerfRing>> {
-    owners
-        .values()
-        .map(|owner| PerfRing::map(owner, bytes))
-        .collect()
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_ring_wakes_its_reader_long_before_it_is_full() {
+        assert_eq!(CpuRings::of_size(32 << 10).wake_at_bytes(), 8 << 10);
+        assert_eq!(CpuRings::of_size(4 << 20).wake_at_bytes(), 128 << 10);
+    }
 }

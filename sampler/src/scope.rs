@@ -1,8 +1,9 @@
 //! Decides whose events to open: a program that we started, or processes, threads, a cgroup or CPUs
 //! that were running before we came.
 
-use crate::procfs;
+use crate::job::JobPlace;
 use crate::sys::perf::{EventStart, EventSubject};
+use crate::{procfs, sys};
 use memprof_trace::topology::Topology;
 use memprof_trace::{CpuId, Pid, Tid};
 use std::collections::BTreeSet;
@@ -43,15 +44,62 @@ pub(crate) struct ResolvedScope {
     pub mapping_subjects: Vec<EventSubject>,
     /// The CPUs on which mappings are reported. A thread also uses those that it makes elsewhere.
     pub mapping_cpus: Vec<CpuId>,
+    /// How many CPUs the machine has.
+    pub online_cpus: usize,
+    /// Its place in a parallel job.
+    pub job: JobPlace,
+    /// Whether its threads are observed through events on whole CPUs, whose other records are
+    /// dropped.
+    pub is_picked_from_cpus: bool,
 }
 
 impl ResolvedScope {
+    /// Returns the scope that is one thread, while it is on one CPU.
+    pub fn of_one_thread(tid: Tid, cpu: CpuId, online_cpus: usize) -> ResolvedScope {
+        let subjects = vec![EventSubject::Thread {
+            tid,
+            inherits: false,
+        }];
+        ResolvedScope {
+            mapping_subjects: subjects.clone(),
+            subjects,
+            cpus: vec![cpu],
+            start: EventStart::Now,
+            mapping_cpus: vec![cpu],
+            online_cpus,
+            job: JobPlace::default(),
+            is_picked_from_cpus: false,
+        }
+    }
+
+    /// Returns the same scope on other CPUs, at a moment when it has these threads.
+    pub fn on_other_cpus(&self, cpus: &[CpuId], threads: &[Tid]) -> ResolvedScope {
+        let mut part = ResolvedScope {
+            cpus: cpus.to_vec(),
+            mapping_cpus: cpus.to_vec(),
+            start: EventStart::Now,
+            ..self.clone()
+        };
+        if self.has_whole_processes() {
+            part.subjects = threads.iter().copied().map(with_descendants).collect();
+            part.mapping_subjects = part.subjects.clone();
+        }
+        part
+    }
+
+    /// Returns how many recordings the job that this is part of makes on this host.
+    pub fn ranks_on_host(&self) -> usize {
+        self.job.ranks_on_host(self.online_cpus)
+    }
+
+    /// Tells whether the ranks on this host are so many that they must have CPUs in common.
+    pub fn shares_cpus_with_ranks(&self) -> bool {
+        self.ranks_on_host() * self.cpus.len() > self.online_cpus
+    }
+
     /// Returns the threads on which events are opened.
     pub fn threads(&self) -> impl Iterator<Item = Tid> {
-        self.subjects.iter().filter_map(|subject| match subject {
-            EventSubject::Thread { tid, .. } => Some(*tid),
-            EventSubject::Cgroup(_) | EventSubject::Everyone => None,
-        })
+        self.subjects.iter().filter_map(EventSubject::tid)
     }
 
     /// Returns whether it is all the threads of some processes, and no others.
@@ -81,6 +129,15 @@ impl Scope {
         Some(description)
     }
 
+    /// Returns its place in a parallel job. Our environment says nothing of what was running before
+    /// we came.
+    pub(crate) fn job(&self) -> JobPlace {
+        match self {
+            Scope::Program { .. } => JobPlace::from_environment(),
+            _ => JobPlace::default(),
+        }
+    }
+
     /// Lists the threads and CPUs that the scope has now. The error is a message for the user.
     pub(crate) fn resolve(&self, topology: &Topology) -> Result<ResolvedScope, String> {
         // Without a descriptor to spare, nothing in /proc or /sys would seem to exist.
@@ -106,6 +163,15 @@ impl Scope {
         };
         let cpus = match self {
             Scope::Cpus(wanted) if !wanted.is_empty() => select_cpus(wanted, &online_cpus)?,
+            Scope::Cpus(_) | Scope::Cgroup(_) => online_cpus.clone(),
+            _ => cpus_of(&subjects, &online_cpus),
+        };
+        let job = self.job();
+        let mapping_cpus = match self {
+            // A ring on every CPU for each rank would take gigabytes.
+            _ if job.ranks_on_host(online_cpus.len()) > 1 => cpus.clone(),
+            // A thread can move itself within its cpuset before anyone has noticed.
+            Scope::Program { .. } => cpus_in_own_cpuset(&online_cpus),
             _ => online_cpus.clone(),
         };
         let start = match self {
@@ -115,12 +181,36 @@ impl Scope {
 
         Ok(ResolvedScope {
             subjects,
+            mapping_cpus: BTreeSet::from_iter(mapping_cpus.iter().chain(&cpus).copied())
+                .into_iter()
+                .collect(),
             cpus,
             start,
             mapping_subjects,
-            mapping_cpus: online_cpus,
+            online_cpus: online_cpus.len(),
+            job,
+            is_picked_from_cpus: false,
         })
     }
+}
+
+/// Returns the CPUs on which any of some threads may run now.
+fn cpus_of(threads: &[EventSubject], online: &[CpuId]) -> Vec<CpuId> {
+    let tids = threads.iter().filter_map(EventSubject::tid);
+    let allowed = tids.filter_map(sys::process::affinity).flatten();
+    online_among(allowed.collect(), online)
+}
+
+fn cpus_in_own_cpuset(online: &[CpuId]) -> Vec<CpuId> {
+    let allowed = sys::process::widest_affinity(online).unwrap_or_default();
+    online_among(allowed.into_iter().collect(), online)
+}
+
+/// If the kernel has not said which CPUs are allowed, any may be.
+fn online_among(allowed: BTreeSet<CpuId>, online: &[CpuId]) -> Vec<CpuId> {
+    let mut cpus = online.to_vec();
+    cpus.retain(|cpu| allowed.is_empty() || allowed.contains(cpu));
+    cpus
 }
 
 fn with_commas(numbers: &[impl Display]) -> String {
@@ -133,14 +223,16 @@ fn threads_of_processes(pids: impl IntoIterator<Item = Pid>) -> Result<Vec<Event
     let mut subjects = Vec::new();
     for pid in pids {
         check_is_live_process(pid)?;
-        for tid in procfs::threads(pid) {
-            subjects.push(EventSubject::Thread {
-                tid,
-                inherits: true,
-            });
-        }
+        subjects.extend(procfs::threads(pid).into_iter().map(with_descendants));
     }
     Ok(subjects)
+}
+
+fn with_descendants(tid: Tid) -> EventSubject {
+    EventSubject::Thread {
+        tid,
+        inherits: true,
+    }
 }
 
 fn check_is_live_process(pid: Pid) -> Result<(), String> {

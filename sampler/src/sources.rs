@@ -6,15 +6,36 @@
 
 use crate::event_specs::{self, EventSpec, Permissions, Role, Tuning};
 use crate::events::{EventSet, EventSetOptions};
-use crate::rings::RingSize;
+use crate::ring_sizes::RingSize;
 use crate::scope::{ResolvedScope, Scope};
-use crate::topology;
+use crate::sys::perf::{EventStart, EventSubject, EventTarget, PerfEvent};
+use crate::{probe, topology};
 use memprof_trace::sample::Source;
-use memprof_trace::{Address, Pid};
+use memprof_trace::{Address, CpuId, Pid};
 use std::path::{Path, PathBuf};
 
 /// The sources that use perf events, best first.
 pub const PERF_SOURCES: [Source; 3] = [Source::Pebs, Source::Ibs, Source::Timer];
+
+/// From this many CPUs on, a new thread would inherit hundreds of events.
+const MANY_CPUS: usize = 64;
+/// From this many threads times CPUs on, attaching would take tens of thousands of descriptors.
+const MANY_COPIES: usize = 4096;
+
+const IBS_IS_SHARED: &str = "this kernel lets only one program use IBS on each CPU, and the ranks \
+    share their CPUs; bind each rank to CPUs of its own, or use Linux 6.2";
+
+/// What events are tied to, where the scope is whole processes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum EventsPer {
+    /// It is CPUs if there are many and that is allowed, and otherwise threads.
+    #[default]
+    Either,
+    /// Each thread has its own on each CPU.
+    Thread,
+    /// Each CPU has its own, which see other programs too.
+    Cpu,
+}
 
 /// How much is recorded about page faults.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,6 +58,8 @@ pub struct SourceOptions {
     pub tuning: Tuning,
     /// How much is recorded about page faults.
     pub faults: FaultRecording,
+    /// What events are tied to.
+    pub events_per: EventsPer,
     /// The folder in which sysfs describes the monitoring hardware.
     pub pmu_folder: PathBuf,
     /// Whether nothing is sampled until the recording is resumed.
@@ -80,23 +103,57 @@ pub fn access_events(
     }
 }
 
-/// Opens a source on this process and closes it again. Returns the names of the events that it
-/// would use, or why it cannot be used.
-pub fn try_source(source: Source, options: &SourceOptions) -> Result<Vec<String>, String> {
+/// What a recording would get from a source.
+pub struct SourceTrial {
+    /// The names of the events that sample accesses.
+    pub events: Vec<String>,
+    /// Why each event that the source can do without is missing.
+    pub shortcomings: Vec<String>,
+}
+
+/// Opens a source on this process, as a recording would, and closes it again. The error says why it
+/// cannot be used.
+pub fn try_source(source: Source, options: &SourceOptions) -> Result<SourceTrial, String> {
     let root = Path::new("/");
     // This process will not exec, so the events never start.
     let this_process = Scope::Program {
         pid: Pid(std::process::id()),
         from_exec: true,
     };
-    let scope = this_process.resolve(&topology::read(root))?;
-    let without_faults = SourceOptions {
-        faults: FaultRecording::Off,
-        ..options.clone()
-    };
+    let mut scope = this_process.resolve(&topology::read(root))?;
+    scope.is_picked_from_cpus = is_better_picked_from_cpus(&scope, options);
 
-    let opened = open(source, &without_faults, &scope, Permissions::read(root))?;
-    Ok(opened.specs.into_iter().map(|spec| spec.name).collect())
+    let opened = open(source, options, &scope, Permissions::read(root))?;
+    let specs = opened.specs.into_iter();
+    let of_accesses = specs.filter(|spec| spec.role.samples_accesses());
+    Ok(SourceTrial {
+        events: of_accesses.map(|spec| spec.name).collect(),
+        shortcomings: opened.shortcomings,
+    })
+}
+
+/// Tells whether a scope's threads are to be observed through events on whole CPUs.
+pub(crate) fn is_better_picked_from_cpus(scope: &ResolvedScope, options: &SourceOptions) -> bool {
+    if !scope.has_whole_processes() || !options.watches.is_empty() {
+        return false;
+    }
+    let cpus = scope.cpus.len();
+    let is_large = cpus >= MANY_CPUS || cpus * scope.subjects.len() >= MANY_COPIES;
+    match options.events_per {
+        EventsPer::Thread => false,
+        EventsPer::Cpu => true,
+        // Each rank would interrupt all the others.
+        EventsPer::Either => is_large && !scope.shares_cpus_with_ranks() && may_observe_all(scope),
+    }
+}
+
+fn may_observe_all(scope: &ResolvedScope) -> bool {
+    let target = EventTarget {
+        subject: &EventSubject::Everyone,
+        cpu: scope.cpus.first().copied(),
+        start: EventStart::OnRequest,
+    };
+    PerfEvent::open(&event_specs::presence(), target, None).is_ok()
 }
 
 /// Opens a source's events on a scope. The error is a message for the user.
@@ -106,7 +163,12 @@ pub(crate) fn open(
     scope: &ResolvedScope,
     permissions: Permissions,
 ) -> Result<OpenSource, String> {
-    let wanted = wanted_events(source, options)?;
+    let wanted = wanted_events(source, options, scope)?;
+    let is_hardware = matches!(source, Source::Pebs | Source::Ibs);
+    if is_hardware {
+        probe::prove(source, &options.pmu_folder)?;
+    }
+
     let set_options = EventSetOptions {
         permissions,
         ring_size: match options.faults {
@@ -115,14 +177,47 @@ pub(crate) fn open(
         },
         starts_paused: options.starts_paused,
     };
+    let mut opened = open_events(wanted, scope, set_options)?;
+
+    let takes_whole_cpus = |spec: &EventSpec| spec.role == Role::Ibs && spec.system_wide;
+    if opened.specs.iter().any(takes_whole_cpus) && scope.shares_cpus_with_ranks() {
+        return Err(IBS_IS_SHARED.into());
+    }
+    let cpus = scope.cpus.iter();
+    let unsampled = cpus.filter(|&&cpu| !samples_loads_on(&opened.specs, cpu));
+    if let count @ 1.. = unsampled.count()
+        && is_hardware
+    {
+        opened.shortcomings.push(format!(
+            "{count} of the CPUs cannot sample loads, so what runs on them is missing; keep the \
+             program off them with taskset, or use --source timer"
+        ));
+    }
+    Ok(opened)
+}
+
+/// Tells whether any of these events sees the loads of a CPU.
+pub(crate) fn samples_loads_on(specs: &[EventSpec], cpu: CpuId) -> bool {
+    let is_on_it = |spec: &EventSpec| spec.cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu));
+    specs
+        .iter()
+        .any(|spec| is_essential(spec.role) && is_on_it(spec))
+}
+
+/// Opens as many of the wanted events as it can, and fails if it cannot open an essential one.
+pub(crate) fn open_events(
+    wanted: Vec<EventSpec>,
+    scope: &ResolvedScope,
+    options: EventSetOptions,
+) -> Result<OpenSource, String> {
     let mut opened = OpenSource {
-        events: EventSet::open(scope.clone(), set_options)?,
+        events: EventSet::open(scope, options)?,
         specs: Vec::new(),
         shortcomings: Vec::new(),
     };
 
     for mut spec in wanted {
-        if scope.is_per_cpu() {
+        if scope.is_per_cpu() || scope.is_picked_from_cpus {
             // With no thread to follow, a timer must use the CPU's clock.
             spec = event_specs::for_whole_cpu(spec);
         }
@@ -139,10 +234,18 @@ pub(crate) fn open(
     Ok(opened)
 }
 
-fn wanted_events(source: Source, options: &SourceOptions) -> Result<Vec<EventSpec>, String> {
+fn wanted_events(
+    source: Source,
+    options: &SourceOptions,
+    scope: &ResolvedScope,
+) -> Result<Vec<EventSpec>, String> {
     let mut specs = Vec::new();
     if options.watches.is_empty() {
-        specs = access_events(source, &options.pmu_folder, options.tuning)?;
+        let tuning = Tuning {
+            cpus: Some(scope.cpus.len()),
+            ..options.tuning
+        };
+        specs = access_events(source, &options.pmu_folder, tuning)?;
     }
     for watched in &options.watches {
         specs.extend(event_specs::watch(watched.address, watched.bytes));

@@ -2,7 +2,7 @@
 //! NUMA balancing does, and whatever counters the hardware has.
 
 use crate::counters::CounterSet;
-use crate::event_specs::counters::CounterPart;
+use crate::event_specs::counters::{CounterHints, CounterPart};
 use crate::event_specs::{
     self, EventSpec, FAULT_COUNTERS, MAJOR_FAULTS_COUNTER, MINOR_FAULTS_COUNTER, Permissions, Role,
 };
@@ -48,7 +48,8 @@ impl Stat {
         let mut kernel_events = event_specs::software_counters();
         kernel_events.extend(tracepoint_events(root, &topology, &mut reasons));
         let software = open(&as_counters(kernel_events));
-        let hardware = open(&event_specs::counters::available(pmu_folder));
+        let hints = CounterHints::read(root, &topology);
+        let hardware = open(&event_specs::counters::available(pmu_folder, hints));
         reasons.extend(software.refusals.clone());
         reasons.extend(hardware.refusals.clone());
 
@@ -175,7 +176,7 @@ fn as_counters(specs: Vec<EventSpec>) -> Vec<CounterPart> {
     let mut parts = Vec::new();
     for mut spec in specs {
         spec.role = Role::Counter;
-        parts.push(CounterPart { spec, scale: 1 });
+        parts.push(CounterPart::whole(spec, 1));
     }
     parts
 }

@@ -5,9 +5,11 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod launch;
 mod output_name;
 mod size;
 
+pub use launch::launch_number;
 pub use output_name::OutputName;
 pub use size::parse_size;
 
@@ -34,6 +36,8 @@ pub const WORKING_SET: &str = "MEMPROF_WORKING_SET";
 pub const MIN_LATENCY: &str = "MEMPROF_MIN_LATENCY";
 /// The variable that limits AMD's IBS to accesses that missed the L3 cache.
 pub const L3_MISS_ONLY: &str = "MEMPROF_L3_MISS_ONLY";
+/// The variable that chooses whether events are opened for each thread or for each CPU.
+pub const EVENTS_PER: &str = "MEMPROF_EVENTS_PER";
 /// The variable that names a folder to read in place of `/sys/bus/event_source/devices`.
 pub const PMU_DIR: &str = "MEMPROF_PMU_DIR";
 /// The variable that holds a log filter, such as `debug`. It makes the commands log to stderr,
@@ -59,6 +63,21 @@ pub const RANK_VARIABLES: [&str; 4] = [
 /// The variables in which MPI launchers put the number of ranks.
 pub const JOB_SIZE_VARIABLES: [&str; 3] =
     ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
+
+/// The variables in which they put how many ranks share this host. Slurm's is a list for all the
+/// hosts, such as `4(x2),3`.
+pub const RANKS_ON_HOST_VARIABLES: [&str; 3] = [
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MPI_LOCALNRANKS",
+    "SLURM_STEP_TASKS_PER_NODE",
+];
+
+/// The variables in which they put a rank's number among those on its host.
+pub const LOCAL_RANK_VARIABLES: [&str; 3] = [
+    "OMPI_COMM_WORLD_LOCAL_RANK",
+    "MPI_LOCALRANKID",
+    "SLURM_LOCALID",
+];
 
 /// The variables in which MPI launchers put something that tells one job from another.
 pub const JOB_VARIABLES: [&str; 4] = [

@@ -1,7 +1,6 @@
 //! Writes the log of a made-up program, chunk by chunk, as the library does.
 
 use memprof_recorder::LiveRecording;
-use memprof_trace::folder::LIFETIMES;
 use memprof_trace::log::codec::{COMMON_ROOM, EventCodec, RARE_ROOM};
 use memprof_trace::log::event::{RareEvent, StackSlot};
 use memprof_trace::log::{CHUNK_BYTES, CHUNK_HEADER_BYTES, SEALED, chunk_label};
@@ -22,7 +21,7 @@ impl LogFile {
             recording: recording.clone(),
             file: File::options()
                 .write(true)
-                .open(recording.folder().file(LIFETIMES))?,
+                .open(recording.folder().log_path())?,
         })
     }
 }

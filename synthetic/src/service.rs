@@ -107,10 +107,9 @@ impl ServiceRun {
         recording.header().set_stage(Stage::Recording);
 
         let samples = FrameWriter::create(&recording.folder().file(SAMPLES))?;
-        let symbols = Folding::claim(recording.folder())?;
         let folds = true;
         let mut run = ServiceRun {
-            folding: Folding::prepare(&recording, symbols, folds)?.start(),
+            folding: Folding::prepare(&recording, folds)?.start(),
             allocations: 0,
             service,
             log: LogFile::open(&recording)?,

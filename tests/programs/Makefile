@@ -7,7 +7,7 @@ HEADERS = $(wildcard *.h hazards/*.h ../../include/*.h ../../examples/*.h)
 
 # Each source file gives a program of its name. The names that follow those are other builds, with rules below.
 names = $(basename $(notdir $(wildcard $(1))))
-ORDINARY = $(call names,*.c *.cpp *.rs *.f90 ../../examples/*.c ../../examples/*.cpp) shares_native annotated_no_pie
+ORDINARY = $(call names,*.c *.cpp *.rs *.f90 ../../examples/*.c ../../examples/*.cpp) shares_native annotated_no_pie mpich_ranks
 HAZARDS = $(call names,hazards/*.c hazards/*.cpp) static_program cgo linked_jemalloc linked_tcmalloc linked_mimalloc
 HAZARD_LIBRARIES = $(call names,hazards/lib/*.c hazards/lib/*.cpp) second_plugin
 PROGRAMS = $(ORDINARY) $(HAZARDS:%=hazards/%) $(HAZARD_LIBRARIES:%=hazards/lib/lib%.so)
@@ -41,7 +41,9 @@ $(OUT)/hazards/cgo: hazards/cgo.go
 	GOCACHE=$(abspath $(OUT))/go-cache go build -buildvcs=false -o $@ $<
 
 $(OUT)/mpi_ranks: mpi_ranks.c
-	mpicc $(FLAGS) -O2 -o $@ $<
+	mpicc.openmpi $(FLAGS) -O2 -o $@ $<
+$(OUT)/mpich_ranks: mpi_ranks.c
+	mpicc.mpich $(FLAGS) -O2 -o $@ $<
 $(OUT)/pitfalls $(OUT)/parallel_blocks: $(OUT)/%: %.c
 	$(CC) $(FLAGS) -O2 -fopenmp -o $@ $<
 $(OUT)/shares_native: shares.c

@@ -1,5 +1,5 @@
 /* Runs a command with one system call refused, as a container's seccomp filter does.
- * Usage: refusing perf_event_open|move_pages|mbind ERRNO COMMAND... */
+ * Usage: refusing perf_event_open|move_pages|mbind|flock ERRNO COMMAND... */
 #include "common.h"
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -8,6 +8,7 @@
 static int number_of(const char *call) {
     if (strcmp(call, "move_pages") == 0) return SYS_move_pages;
     if (strcmp(call, "mbind") == 0) return SYS_mbind;
+    if (strcmp(call, "flock") == 0) return SYS_flock;
     return SYS_perf_event_open;
 }
 

@@ -1,15 +1,18 @@
-//! The files of a recording, and the locks by which its writers and readers see each other.
+//! The files of a recording, and how its writers and readers see each other.
 //!
 //! The library is preloaded into the program, and the recorder is a process beside it. The join
 //! combines what the two wrote, to give each sample its object. Once that result is stored, the
 //! recorder reuses the parts of the log that it has read.
 
+use crate::locks::LogLock;
+use crate::storage::{LIVE_FOLDER_PREFIX, TO_LIVE_FOLDER, TO_RECORDING};
 use crate::{RecordingError, Result};
 use rustix::fs::{FallocateFlags, fallocate};
-use rustix::process::{FlockType, fcntl_getlk};
-use std::fs::{self, File, TryLockError};
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -23,8 +26,10 @@ pub const JOINED: &str = "joined";
 pub const SYMBOLS: &str = "symbols";
 /// What the recorder had to say of its own work, as text.
 pub const RECORDER_LOG: &str = "recorder.log";
-/// The compiled plan, while a run that has one lasts.
+/// The compiled plan, while a run that has one lasts. It lies beside the log.
 pub const PLAN: &str = "plan";
+/// What the recorder was asked to do, while it runs. Recordings made inside this one do the same.
+pub const SETTINGS: &str = "settings";
 /// Snapshots of the join. They are written in turn, so that one is whole if the recorder dies.
 pub const CHECKPOINTS: [&str; 2] = ["checkpoint.0", "checkpoint.1"];
 
@@ -69,75 +74,119 @@ impl Folder {
         self.0.join(name)
     }
 
+    /// Returns the recording that has its log at `path`.
+    pub fn of_log(path: &Path) -> Result<Folder> {
+        let beside = path.parent().unwrap_or(path);
+        Folder::open(&read_path(&beside.join(TO_RECORDING)).unwrap_or(beside.to_owned()))
+    }
+
+    /// Returns the [live folder](crate::storage) if it has one, even on another host.
+    pub fn live_folder(&self) -> Option<PathBuf> {
+        // It is removed in the end, so a damaged file must not lead to just any folder.
+        let is_ours = |name: &OsStr| name.as_bytes().starts_with(LIVE_FOLDER_PREFIX.as_bytes());
+        read_path(&self.file(TO_LIVE_FOLDER)).filter(|path| path.file_name().is_some_and(is_ours))
+    }
+
+    /// Returns the path of the log. If that is on another host, it is that of a copy of its header.
+    pub fn log_path(&self) -> PathBuf {
+        let live_log = self.live_folder().map(|folder| folder.join(LIFETIMES));
+        live_log
+            .filter(|path| path.is_file())
+            .unwrap_or(self.file(LIFETIMES))
+    }
+
+    /// Returns the path of the compiled plan.
+    pub fn plan_path(&self) -> PathBuf {
+        self.log_path().with_file_name(PLAN)
+    }
+
+    /// Returns the recordings that have been made inside this one by processes that could not join
+    /// it, such as the ranks of a job on several hosts.
+    pub fn inner_recordings(&self) -> Vec<Folder> {
+        // A folder that cannot be listed has none that could be read.
+        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        let mut inner =
+            Vec::from_iter(folders.filter_map(|entry| Folder::open(&entry.path()).ok()));
+        inner.sort_by(|left, right| left.0.cmp(&right.0));
+        inner
+    }
+
     /// Stops the recorder from reusing or deleting anything until the result is dropped.
     pub fn hold_for_reading(&self) -> ReaderLock {
-        lock_shared(&self.0)
+        self.share(LogLock::Reader)
     }
 
     /// Keeps readers out until the result is dropped. Returns `None` while one is at work.
     pub fn try_exclude_readers(&self) -> Option<File> {
-        let folder = File::open(&self.0).ok()?;
-        if is_held_by_another(folder.try_lock()) {
-            return None;
-        }
-        Some(folder)
+        self.try_take(LogLock::Reader)
     }
 
     /// Tells the recorder, until the result is dropped, that a live view is reading `joined` as it
     /// grows. The recorder then writes totals promptly, and is never held up.
     pub fn announce_follower(&self) -> ReaderLock {
-        lock_shared(&self.file(JOINED))
+        self.share(LogLock::Follower)
     }
 
     /// Tells whether a live view has called [`Self::announce_follower`].
     pub fn has_follower(&self) -> bool {
-        File::open(self.file(JOINED)).is_ok_and(|file| is_held_by_another(file.try_lock()))
+        self.is_held(LogLock::Follower)
     }
 
-    /// Tells whether the recorder lives. It locks the symbols file for that long.
+    /// Tells readers, until the result is dropped, that the recorder is at work.
+    pub fn announce_recorder(&self) -> Option<File> {
+        self.try_take(LogLock::Recorder)
+    }
+
+    /// Tells whether the recorder lives.
     pub fn recorder_is_running(&self) -> bool {
-        File::open(self.file(SYMBOLS)).is_ok_and(|file| is_held_by_another(file.try_lock_shared()))
+        self.is_held(LogLock::Recorder)
     }
 
     /// Tells whether any profiled process lives.
     pub fn program_is_running(&self) -> bool {
-        let answer = File::open(self.file(LIFETIMES)).and_then(|log| has_writer(&log));
+        self.is_held(LogLock::Writer)
+    }
+
+    /// Where there are no locks, nobody holds one.
+    fn is_held(&self, lock: LogLock) -> bool {
+        let answer = File::open(self.log_path()).and_then(|log| lock.is_held(&log));
         answer.unwrap_or(false)
+    }
+
+    fn try_take(&self, lock: LogLock) -> Option<File> {
+        let log = File::options().write(true).open(self.log_path()).ok()?;
+        lock.try_take(&log).unwrap_or(true).then_some(log)
+    }
+
+    fn share(&self, lock: LogLock) -> ReaderLock {
+        let Ok(log) = File::open(self.log_path()) else {
+            return ReaderLock::Unavailable;
+        };
+        let start = Instant::now();
+        while start.elapsed() < LOCK_WAIT_LIMIT {
+            match lock.try_share(&log) {
+                Ok(true) => return ReaderLock::Held(log),
+                Ok(false) => std::thread::sleep(LOCK_POLL_INTERVAL),
+                Err(_) => return ReaderLock::Unavailable,
+            }
+        }
+        ReaderLock::KeptByRecorder
     }
 }
 
-/// Tells whether any process has this log mapped. Each one's mapping keeps a read lock on it.
-///
-/// Asking takes no lock, so those who ask at the same moment do not take each other for a writer.
-pub fn has_writer(log: &File) -> io::Result<bool> {
-    let in_the_way = fcntl_getlk(log, &FlockType::WriteLock.into())?;
-    Ok(in_the_way.is_some())
+/// Returns the path that a file holds, if there is such a file.
+fn read_path(file: &Path) -> Option<PathBuf> {
+    let bytes = fs::read(file)
+        .ok()
+        .filter(|bytes| bytes.starts_with(b"/"))?;
+    Some(OsString::from_vec(bytes).into())
 }
 
 /// Gives back the disk space of a part of a file, which then reads as zeros.
 pub fn discard_bytes(file: &File, bytes: Range<u64>) -> io::Result<()> {
     let mode = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
     Ok(fallocate(file, mode, bytes.start, bytes.end - bytes.start)?)
-}
-
-fn lock_shared(path: &Path) -> ReaderLock {
-    let Ok(file) = File::open(path) else {
-        return ReaderLock::Unavailable;
-    };
-    let start = Instant::now();
-    while start.elapsed() < LOCK_WAIT_LIMIT {
-        match file.try_lock_shared() {
-            Ok(()) => return ReaderLock::Held(file),
-            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_POLL_INTERVAL),
-            Err(TryLockError::Error(_)) => return ReaderLock::Unavailable,
-        }
-    }
-    ReaderLock::KeptByRecorder
-}
-
-/// Any other failure means that the file system has no locks, and so nobody holds one.
-fn is_held_by_another(attempt: std::result::Result<(), TryLockError>) -> bool {
-    matches!(attempt, Err(TryLockError::WouldBlock))
 }
 
 #[cfg(test)]

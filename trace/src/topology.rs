@@ -120,8 +120,10 @@ pub enum Locality {
     Tiered,
     /// The hardware saw the access hit a cache of the CPU's own node.
     Cached,
-    /// The node of the page or of the CPU is not known.
+    /// The node of the page or of the CPU is not known, or a cache may have served a store.
     Unknown,
+    /// It was a store that the hardware sampled. Those are counted apart from its loads.
+    Store,
 }
 
 impl Locality {

@@ -10,6 +10,7 @@ use crate::traffic::{Access, Flow, NodeView, weight_of};
 use crate::what_if::{Fix, WhatIf};
 use memprof_profile::{Profile, Sample};
 use memprof_trace::sample::AddressEvidence;
+use memprof_trace::topology::Locality;
 
 /// The kernel moves pages between nodes at about two gigabytes a second.
 pub const MOVE_NS_FOR_EACH_BYTE: f64 = 0.5;
@@ -116,9 +117,8 @@ impl RunTime {
     fn recorded_ns(&self, sample: &Sample) -> f64 {
         let periods = sample.period as f64 * sample.weight as f64;
         match sample.hardware() {
-            Some(detail) if self.has_latencies => {
-                periods * f64::from(detail.latency_cycles.unwrap_or(0)) / CYCLES_IN_A_NANOSECOND
-            }
+            _ if sample.locality == Locality::Store => 0.0,
+            Some(_) if self.has_latencies => sample.waiting() as f64 / CYCLES_IN_A_NANOSECOND,
             _ => periods,
         }
     }

@@ -346,7 +346,7 @@ impl FixChooser<'_, '_> {
     fn copy_obstacle(&self, group: &Group) -> Option<CopyObstacle> {
         let view = self.what_if.view;
         let total = &view.profile.total;
-        let samples_stores = total.hardware.is_none() || total.write_share() > 0.0;
+        let samples_stores = total.hardware.is_none() || total.has_writes();
 
         let topology = &view
             .profile

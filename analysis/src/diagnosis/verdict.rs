@@ -371,6 +371,7 @@ impl Verdict {
             tiered: all.tiered.saturating_sub(left_out.tiered),
             cached: all.cached + left_out.known() + left_out.unknown,
             unknown: all.unknown.saturating_sub(left_out.unknown),
+            stores: all.stores,
         }
     }
 }

@@ -8,13 +8,15 @@ use std::ops::Range;
 /// About this many minor faults take as long as one read from a disk. It is for ordering only.
 const MINOR_FAULTS_IN_A_MAJOR: u64 = 50;
 
-/// Why the counts of faults are too low.
+/// Why the counts of faults are not exact.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Undercount {
-    /// Some records were dropped before they reached the recorder.
+    /// Some records were dropped, or the recording lacks something else.
     RecordsLost,
     /// Sampling was paused for part of the run.
     SamplingPaused,
+    /// Only some were recorded, and the counts are scaled up from those.
+    Sampled,
 }
 
 /// The faults that took from one power of two of nanoseconds up to the next.
@@ -47,9 +49,11 @@ pub fn include_system_calls(profile: &Profile) -> bool {
         .all(|run| run.setup.records_kernel_faults)
 }
 
-/// Returns why the counts are too low, or `None` if they are exact.
+/// Returns why the counts are not exact, or `None` if they are.
 pub fn undercount(profile: &Profile) -> Option<Undercount> {
-    if profile.unmatched.lost > 0 {
+    if profile.runs.iter().any(|run| run.setup.samples_faults) {
+        Some(Undercount::Sampled)
+    } else if profile.unmatched.lost > 0 || !profile.complete {
         Some(Undercount::RecordsLost)
     } else if profile.runs.iter().any(|run| !run.pauses.is_empty()) {
         Some(Undercount::SamplingPaused)

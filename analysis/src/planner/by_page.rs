@@ -8,6 +8,7 @@ use super::footprints::{
     EMPTY_FOOTPRINT, add_footprint, mean_bytes, peak, scaled, share_that_fits,
 };
 use memprof_profile::{Footprint, Profile, Sample};
+use memprof_trace::topology::Locality;
 
 /// Pages with fewer samples than this have a class for each count, and the rest one for each
 /// doubling.
@@ -143,6 +144,7 @@ fn count_classes(profile: &Profile, mut samples: Vec<&Sample>) -> Vec<ClassTotal
         let page = profile.page_size().page_of(sample.address);
         (profile.instance_of(sample).process, page)
     };
+    samples.retain(|sample| sample.locality != Locality::Store);
     samples.sort_by_cached_key(|sample| page_of(sample));
 
     let mut totals = vec![ClassTotals::default(); class_of(samples.len()).max(EXACT_COUNTS) + 1];

@@ -254,7 +254,7 @@ impl Demand {
 fn has_enough_waiting(profile: &Profile) -> bool {
     let total = &profile.total;
     let measured = if total.hardware.is_some() {
-        total.samples
+        total.places.placed()
     } else {
         total.stalled
     };

@@ -37,7 +37,8 @@ pub struct Access<'a> {
     pub is_straggling: bool,
     /// It is part of the first filling of its block. The other accesses are called *steady*.
     pub is_set_up: bool,
-    /// A cache served it, or is reasoned to have, so that the page's node made no difference.
+    /// A cache served it, or is reasoned to have, so that the page's node made no difference. The
+    /// same goes for a store that is counted apart.
     pub is_cached: bool,
 }
 
@@ -65,7 +66,7 @@ impl<'a> Access<'a> {
             is_set_up: false,
             is_cached: false,
         };
-        access.is_cached = access.locality == Locality::Cached || access.hit_a_remote_cache();
+        access.is_cached = !sample.counts_as_memory() || access.hit_a_remote_cache();
         access
     }
 
@@ -104,8 +105,7 @@ impl<'a> Access<'a> {
         let Some(ObjectSource::File(path)) = &object.details().source else {
             return false;
         };
-        let may_have_made_it =
-            shared_memory_prefix(path).is_some() || object.tally().write_share() > 0.0;
+        let may_have_made_it = shared_memory_prefix(path).is_some() || object.tally().has_writes();
         !may_have_made_it && object.faults().major == 0
     }
 

@@ -245,7 +245,7 @@ fn bytes_of_pages<'a>(profile: &Profile, samples: impl Iterator<Item = &'a Sampl
 /// waiting.
 fn is_served_by_caches(accesses: &[Access]) -> bool {
     let places = weighted_places(accesses);
-    if share(places.cached, places.all()) < NEARLY_ALL {
+    if share(places.cached, places.placed()) < NEARLY_ALL {
         return false;
     }
 
@@ -255,7 +255,7 @@ fn is_served_by_caches(accesses: &[Access]) -> bool {
     let mut cycles_in_memory = 0.0;
     for access in accesses {
         let sample = access.sample;
-        let Some(latency) = sample.hardware().and_then(|detail| detail.latency_cycles) else {
+        let Some(latency) = sample.latency_cycles() else {
             continue;
         };
         let cycles = f64::from(latency) * sample.period as f64 * sample.weight as f64;

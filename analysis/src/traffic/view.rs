@@ -146,7 +146,7 @@ impl<'a> NodeView<'a> {
         }
         for access in &mut self.accesses {
             access.locality = match access.locality {
-                Locality::Cached => Locality::Cached,
+                apart @ (Locality::Cached | Locality::Store) => apart,
                 _ if access.user == access.home => Locality::Local,
                 _ => Locality::Remote,
             };

@@ -8,18 +8,17 @@ use crate::output::tell;
 use crate::recording::{self, EVERY_BLOCK};
 use anyhow::{Context, Result, ensure};
 use memprof_recorder::LiveRecording;
-use memprof_sampler::import::{self, Imported};
-use memprof_trace::folder::{Folder, JOINED, LIFETIMES};
+use memprof_sampler::import;
+use memprof_trace::folder::{Folder, JOINED};
 use memprof_trace::log::header::{HeaderCopy, HeaderField, NewLog, Stage};
 use memprof_trace::machine::Machine;
-use memprof_trace::{ClockPoint, Ticks, Time};
-use std::io::Read;
+use memprof_trace::{ClockPoint, Ticks};
 use std::path::{Path, PathBuf};
 
 /// The arguments of `memprof import`.
 #[derive(clap::Args)]
 pub struct ImportArguments {
-    /// The output of `perf mem record` or `perf record -d`; - is standard input
+    /// The output of `perf mem record` or `perf record -d`, as a file or a folder; - is standard input
     #[arg(default_value = "perf.data")]
     file: PathBuf,
 
@@ -35,18 +34,23 @@ pub struct ImportArguments {
 /// Runs the command.
 pub fn run(arguments: ImportArguments) -> Result<()> {
     let complaint = || format!("cannot import {}", arguments.file.display());
-    let imported = read_perf_data(&arguments.file).with_context(complaint)?;
-    let sample_count = imported.samples;
+    // Each run of sorted records is in a temporary file of its own.
+    memprof_sampler::sys::process::raise_descriptor_limit();
+    let file = match arguments.file.to_str() {
+        Some("-") => Path::new("/dev/stdin"),
+        _ => &arguments.file,
+    };
 
-    let path = if let Some(path) = arguments.into {
-        add_to_recording(&path, imported).with_context(complaint)?;
-        path
+    let default_name = format!("memprof.import.{}", std::process::id());
+    let given = arguments.into.as_ref().or(arguments.output.as_ref());
+    let path = given.map_or(Path::new(&default_name), PathBuf::as_path);
+    let sample_count = if arguments.into.is_some() {
+        add_to_recording(path, file).with_context(complaint)?
     } else {
-        let default_name = format!("memprof.import.{}", std::process::id());
-        let path = arguments.output.unwrap_or(default_name.into());
-        let recording = recording::create(&path, EVERY_BLOCK)?;
-        fill_new_recording(&recording, imported).inspect_err(|_| recording.discard())?;
-        path
+        let recording = recording::create(path, EVERY_BLOCK)?;
+        fill_new_recording(&recording, file)
+            .inspect_err(|_| recording.discard())
+            .with_context(complaint)?
     };
 
     let name = path.display();
@@ -56,18 +60,11 @@ pub fn run(arguments: ImportArguments) -> Result<()> {
     Ok(())
 }
 
-fn read_perf_data(path: &Path) -> Result<Imported> {
-    let mut bytes = Vec::new();
-    if path.as_os_str() == "-" {
-        std::io::stdin().read_to_end(&mut bytes)?;
-    } else {
-        std::fs::File::open(path)?.read_to_end(&mut bytes)?;
-    }
-    Ok(import::read(&bytes)?)
-}
-
-fn fill_new_recording(recording: &LiveRecording, imported: Imported) -> Result<()> {
-    let start = imported.records.first().map_or(Time(0), |(time, _)| *time);
+/// Returns the number of samples in `file`.
+fn fill_new_recording(recording: &LiveRecording, file: &Path) -> Result<u64> {
+    let imported = import::read_path(file, recording.folder().path())?;
+    let sample_count = imported.samples;
+    let start = *imported.span.start();
 
     // The file's clock is another machine's, or another boot's, so the header must forget ours.
     // `initialise` can only move the latest time forwards, so that is cleared first.
@@ -91,15 +88,16 @@ fn fill_new_recording(recording: &LiveRecording, imported: Imported) -> Result<(
     let keep_chunks = false;
     recording.shared_log().trim(keep_chunks)?;
 
-    memprof_recorder::write_imported(recording.folder(), imported.setup, imported.records)?;
-    Ok(())
+    memprof_recorder::write_imported(recording.folder(), imported)?;
+    Ok(sample_count)
 }
 
-fn add_to_recording(path: &Path, imported: Imported) -> Result<()> {
+/// Returns the number of samples in `file`.
+fn add_to_recording(path: &Path, file: &Path) -> Result<u64> {
     let name = path.display();
     let folder = Folder::open(path)?;
     wait_for_recorder(&folder);
-    let header = HeaderCopy::open(&folder.file(LIFETIMES))?;
+    let header = HeaderCopy::open(&folder.log_path())?;
 
     ensure!(
         !folder.recorder_is_running(),
@@ -112,6 +110,9 @@ fn add_to_recording(path: &Path, imported: Imported) -> Result<()> {
         "{name} has been folded, so it lacks the lifetimes of unsampled blocks; \
          record with --no-fold or MEMPROF_FOLD=0"
     );
+
+    let imported = import::read_path(file, path)?;
+    let sample_count = imported.samples;
     ensure!(
         imported.is_monotonic,
         "its times are not on the recording's clock; pass `-k mono` to perf"
@@ -119,11 +120,11 @@ fn add_to_recording(path: &Path, imported: Imported) -> Result<()> {
     // The header's origin is the moment at which the recording began.
     let run = header.view().origin().time..=header.view().latest().time;
     ensure!(
-        imported.records.iter().any(|(time, _)| run.contains(time)),
+        imported.span.start() <= run.end() && run.start() <= imported.span.end(),
         "it has nothing from the time of {name}; record both in one run: \
          `perf mem record -k mono --sample-cpu -- memprof record --no-fold -- ./app`"
     );
 
-    memprof_recorder::merge_into(&folder, imported.setup, imported.records)?;
-    Ok(())
+    memprof_recorder::merge_into(&folder, imported)?;
+    Ok(sample_count)
 }

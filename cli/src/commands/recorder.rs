@@ -3,16 +3,18 @@
 //! `memprof record` starts it through [`start`], and so does the library when it is preloaded by
 //! hand. Its settings come from the environment. `record` has already read the placement plan,
 //! perhaps from a pipe, and hands it over on standard input; the library leaves the recorder to
-//! read the file that `MEMPROF_PLAN` names.
+//! read the file that `MEMPROF_PLAN` names. A recording inside another has that one's settings.
 
 use crate::plans;
 use crate::sampling::SamplingFlags;
 use anyhow::{Context, Result};
-use memprof_plan::{AppliedPlan, CheckedPlan};
+use memprof_plan::CheckedPlan;
 use memprof_recorder::{Launcher, LiveRecording, ProgramSetup, RecorderProcess};
+use memprof_sampler::sys::create_private;
 use memprof_trace::Pid;
-use memprof_trace::folder::{Folder, PLAN};
-use std::io::Read;
+use memprof_trace::folder::{Folder, SETTINGS};
+use serde::{Deserialize, Serialize};
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -63,34 +65,72 @@ pub fn run(arguments: &RecorderArguments) -> Result<()> {
     })
 }
 
+/// What a recorder has been asked to do.
+#[derive(Serialize, Deserialize)]
+struct Orders {
+    sampling: SamplingFlags,
+    plan: Option<CheckedPlan>,
+}
+
 fn configure(folder: &Folder, launcher: Launcher) -> ProgramSetup {
     let mut problems = Vec::new();
-    let sampling = SamplingFlags::from_environment(&mut problems);
-    let plan = apply_plan(folder, launcher).unwrap_or_else(|error| {
-        problems.push(format!("no plan is applied: {error:#}"));
-        None
-    });
+    let orders = orders_of_outer_recording(folder, launcher)
+        .unwrap_or_else(|| own_orders(launcher, &mut problems));
+    if let Err(error) = pass_on(&orders, folder) {
+        log::warn!("recordings inside this one will go by their own variables: {error:#}");
+    }
 
+    let mut applied = None;
+    if let Some(plan) = orders.plan {
+        log::info!("applying the plan {}", plan.file_name);
+        // The library looks for it there.
+        match plans::compile_to(plan, &folder.plan_path()) {
+            Ok(compiled) => applied = Some(compiled),
+            Err(error) => problems.push(no_plan(error)),
+        }
+    }
+
+    let folder = folder.clone();
     ProgramSetup {
-        settings: sampling.recorder_settings(),
+        settings: orders.sampling.recorder_settings(),
         problems,
-        closing_warnings: Box::new(move || plan.as_ref().map_or(Vec::new(), plans::warnings)),
+        closing_warnings: Box::new(move || match applied {
+            // Each recording inside this one tells how the plan went there.
+            Some(plan) if folder.inner_recordings().is_empty() => plans::warnings(&plan),
+            _ => Vec::new(),
+        }),
     }
 }
 
-/// Compiles the plan, if there is one, into the recording, where the library looks for it.
-fn apply_plan(folder: &Folder, launcher: Launcher) -> Result<Option<AppliedPlan>> {
+fn no_plan(error: anyhow::Error) -> String {
+    format!("no plan is applied: {error:#}")
+}
+
+fn own_orders(launcher: Launcher, problems: &mut Vec<String>) -> Orders {
+    let sampling = SamplingFlags::from_environment(problems);
     let plan = match launcher {
-        Launcher::RecordCommand => {
-            plan_from_stdin().context("cannot take it over from `record`")?
-        }
-        Launcher::Library => plan_from_environment()?,
+        Launcher::RecordCommand => plan_from_stdin().context("cannot take it over from `record`"),
+        Launcher::Library => plan_from_environment(),
     };
-    let Some(plan) = plan else {
-        return Ok(None);
-    };
-    log::info!("applying the plan {}", plan.file_name);
-    Ok(Some(plans::compile_to(plan, &folder.file(PLAN))?))
+    let plan = plan.unwrap_or_else(|error| {
+        problems.push(no_plan(error));
+        None
+    });
+    Orders { sampling, plan }
+}
+
+/// Returns the orders of the recording inside which the library has made `folder`, if it has.
+fn orders_of_outer_recording(folder: &Folder, launcher: Launcher) -> Option<Orders> {
+    let outer = PathBuf::from(std::env::var_os(memprof_settings::RECORDING)?);
+    if launcher != Launcher::Library || folder.path().parent() != Some(&outer) {
+        return None;
+    }
+    postcard::from_bytes(&std::fs::read(outer.join(SETTINGS)).ok()?).ok()
+}
+
+fn pass_on(orders: &Orders, folder: &Folder) -> Result<()> {
+    let bytes = postcard::to_stdvec(orders)?;
+    Ok(create_private(&folder.file(SETTINGS))?.write_all(&bytes)?)
 }
 
 fn plan_from_stdin() -> Result<Option<CheckedPlan>> {

@@ -84,9 +84,7 @@ fn load(paths: &[PathBuf], options: &LoadOptions, progress: &ProgressBar) -> Res
     }
 
     progress.set_message("waiting for the recorder");
-    for folder in &folders {
-        wait_for_recorder(folder);
-    }
+    let folders = recordings::with_inner_recordings(folders);
 
     progress.set_message("reading the recording");
     Ok(Profile::load(&folders, options)?)

@@ -9,7 +9,7 @@ use memprof_recorder::ProgressWatch;
 use memprof_trace::folder::{Folder, LIFETIMES};
 use memprof_trace::log::header::{HeaderCopy, HeaderField, Stage};
 use memprof_trace::sample::Setup;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -106,6 +106,23 @@ pub fn open(path: &Path) -> Result<Folder> {
     }
 }
 
+/// Waits for the recorders of some recordings, and adds those that were made inside them.
+pub fn with_inner_recordings(named: Vec<Folder>) -> Vec<Folder> {
+    let mut all = Vec::new();
+    let mut seen = HashSet::new();
+    for folder in named {
+        wait_for_recorder(&folder);
+        let inner = with_inner_recordings(folder.inner_recordings());
+        for folder in [folder].into_iter().chain(inner) {
+            // An inner one may have been named too.
+            if seen.insert(folder.path().canonicalize().ok()) {
+                all.push(folder);
+            }
+        }
+    }
+    all
+}
+
 /// Waits for a recorder whose program has ended. The recording of a program that is still running
 /// is read as it stands.
 pub fn wait_for_recorder(folder: &Folder) {
@@ -119,7 +136,7 @@ pub fn wait_for_recorder(folder: &Folder) {
 /// The header of the log has its stage, and the time of its latest sign of life.
 fn is_about_to_finish(folder: &Folder, watch: &mut ProgressWatch) -> bool {
     // Loading the recording says what is wrong with a header that cannot be read.
-    let Ok(header) = HeaderCopy::open(&folder.file(LIFETIMES)) else {
+    let Ok(header) = HeaderCopy::open(&folder.log_path()) else {
         return false;
     };
     let header = header.view();

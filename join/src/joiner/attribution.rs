@@ -127,7 +127,8 @@ impl Attribution<'_> {
             || self.is_profilers_memory(fault.address, &occupant)
         {
             if fault.kind.is_counted() {
-                self.process.profiler_faults = self.process.profiler_faults.saturating_add(1);
+                let faults = fault.detail.stands_for.unwrap_or(1).into();
+                self.process.profiler_faults = self.process.profiler_faults.saturating_add(faults);
             }
             return;
         }

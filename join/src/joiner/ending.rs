@@ -86,7 +86,9 @@ impl ProcessState {
             return;
         }
 
-        let cause = describe(self.barrier);
+        let Some(cause) = describe(self.barrier) else {
+            return;
+        };
         let mut text = format!("{name} ran without the library ({cause}), {consequence}");
         if let Some(remedy) = self.barrier.and_then(remedy) {
             text += "; ";
@@ -117,8 +119,9 @@ impl ProcessState {
     }
 }
 
-fn describe(barrier: Option<Barrier>) -> String {
-    match barrier {
+/// Returns `None` if nothing is missing on account of it.
+fn describe(barrier: Option<Barrier>) -> Option<String> {
+    let cause = match barrier {
         Some(Barrier::OtherUser(user)) => {
             format!("it runs as user {user}, who may not open another user's recording")
         }
@@ -127,11 +130,13 @@ fn describe(barrier: Option<Barrier>) -> String {
         }
         Some(Barrier::Static) => "it is static".into(),
         Some(Barrier::NotPreloaded) => "it was started without LD_PRELOAD".into(),
+        Some(Barrier::OwnRecording) => return None,
         None => String::from(
             "the reason was not seen: it may be static or setuid, run as another user, or lack \
              LD_PRELOAD",
         ),
-    }
+    };
+    Some(cause)
 }
 
 fn remedy(barrier: Barrier) -> Option<&'static str> {
@@ -141,6 +146,6 @@ fn remedy(barrier: Barrier) -> Option<&'static str> {
              a DIR that this user can write",
         ),
         Barrier::NotPreloaded => Some("put `memprof record` after whatever clears the environment"),
-        Barrier::Privileged | Barrier::Static => None,
+        Barrier::Privileged | Barrier::Static | Barrier::OwnRecording => None,
     }
 }

@@ -9,7 +9,7 @@ use super::space::AddressSpace;
 use super::state::Joiner;
 use memprof_trace::backing::{Backing, NamedAs, SYSTEM_V_LABEL};
 use memprof_trace::joined::{JoinedRecord, OriginKind};
-use memprof_trace::sample::{KernelRecord, Note, THREAD_STACK, Task};
+use memprof_trace::sample::{Barrier, KernelRecord, Note, THREAD_STACK, Task};
 use memprof_trace::{CpuId, OriginId, Pid, Tid, Time};
 use std::ops::Range;
 
@@ -67,6 +67,11 @@ impl Joiner {
             KernelRecord::Barred(pid, barrier) => {
                 let (process, _) = self.process_or_new(pid);
                 process.barrier = Some(barrier);
+                process.began_with_exec = true;
+                // A process with no command line is not listed.
+                if barrier == Barrier::OwnRecording {
+                    process.program.command.clear();
+                }
             }
             KernelRecord::Module(pid, loaded) => {
                 let (process, catalog) = self.process_or_new(pid);
@@ -135,8 +140,8 @@ impl Joiner {
     fn exec(&mut self, pid: Pid, name: String) {
         self.end_process(pid, Ending::Replaced);
         self.name_thread(pid, Tid(pid.0), name);
-        // A program that was attached to is not expected to have the library.
-        let should_have_library = !self.settings.is_attached;
+        // A program that was attached to or imported is not expected to have the library.
+        let should_have_library = !self.settings.is_attached && !self.settings.is_imported;
         let (process, _) = self.process_or_new(pid);
         process.began_with_exec = should_have_library;
     }

@@ -266,10 +266,11 @@ impl ProcessState {
         self.unconfirmed.replace_pages(pages, now);
     }
 
-    /// Counts one page fault.
-    pub fn count_fault(&mut self, site: FaultSite) {
+    /// Counts one page fault, and any others that it stands for.
+    pub fn count_fault(&mut self, mut site: FaultSite) {
+        let faults = site.detail.stands_for.take().unwrap_or(1);
         let count = self.faults.entry(site).or_default();
-        *count = count.saturating_add(1);
+        *count = count.saturating_add(faults.into());
     }
 
     /// Moves the totals since the last call into `interval`.

@@ -1,7 +1,7 @@
 //! The facts about a run that change which object an address is given to.
 
 use memprof_trace::Time;
-use memprof_trace::sample::Setup;
+use memprof_trace::sample::{Setup, Source};
 
 /// How the run was recorded, as far as the join needs to know.
 #[derive(Clone, Copy, Default)]
@@ -14,6 +14,8 @@ pub struct JoinSettings {
     pub huge_pages: bool,
     /// The program was already running, without the library.
     pub is_attached: bool,
+    /// The samples are from perf, which follows programs whether or not they have the library.
+    pub is_imported: bool,
     /// The faults that are taken inside system calls were recorded too.
     pub records_kernel_faults: bool,
     /// When the run began.
@@ -28,6 +30,7 @@ impl JoinSettings {
         self.numa_balancing = setup.numa_balancing;
         self.huge_pages = setup.huge_pages;
         self.is_attached = setup.attached.is_some();
+        self.is_imported = setup.source == Source::Import;
         self.records_kernel_faults = setup.records_kernel_faults;
     }
 }

@@ -12,6 +12,7 @@ use crate::runtime::arch::PAGE_BYTES;
 use crate::runtime::sys::{self, Errno, RawFile};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
+use memprof_trace::locks::LogLock;
 use memprof_trace::log::header::{HEADER_WORDS, LogHeader};
 use memprof_trace::log::signal_ring::{self, SignalRing};
 use memprof_trace::log::{CHUNK_BYTES, LossCause};
@@ -35,7 +36,7 @@ const _: () = assert!(size_of::<HeaderWords>() <= PAGE_BYTES);
 /// Without it the recorder would cut the file short under the program. So if another process is in
 /// the way, the program runs unrecorded.
 fn lock_as_writer(file: &RawFile) -> Result<(), Errno> {
-    match file.try_read_lock() {
+    match file.try_lock(LogLock::Writer.shared()) {
         Err(busy @ Errno(libc::EAGAIN)) => Err(busy),
         // Any other error is from a file system without locks, where the log works all the same.
         _ => Ok(()),

@@ -4,13 +4,15 @@
 //! appends events to. The *recorder* is a separate process that takes samples and reads the log.
 
 use super::file::{self, HeaderState, UnpublishedLog};
+use super::storage::{self, NEW_FILE, live_path, path_in};
 use crate::runtime::sys::{self, Errno, RawFile};
 use crate::runtime::text::{PathText, warn};
 use crate::runtime::{arch, clock, environment, procfs};
+use core::sync::atomic::AtomicU64;
 use memprof_settings::{self as settings, OutputName};
 use memprof_trace::arch::ARCHITECTURE;
 use memprof_trace::folder::LIFETIMES;
-use memprof_trace::log::header::{HeaderField, NewLog, Stage};
+use memprof_trace::log::header::{HEADER_WORDS, HeaderField, LogHeader, NewLog, Stage};
 use memprof_trace::log::{CHUNK_BYTES, FIRST_CHUNK, MAX_LOG_BYTES};
 use memprof_trace::machine::Machine;
 use std::sync::OnceLock;
@@ -32,22 +34,76 @@ pub enum JoinOutcome {
     Joined,
     /// It is of another version, or has ended, as it has for a shell that outlives the recording.
     Closed,
+    /// It is of another host or another launch, so this process needs a recording inside it.
+    Apart(OuterRecording),
+}
+
+/// A recording inside which another is to be made.
+#[derive(Clone, Copy)]
+pub struct OuterRecording {
+    folder: &'static [u8],
+    /// The size of the smallest block that it tracks, if that could be read.
+    min_size: Option<u64>,
 }
 
 /// Joins the recording in `folder`.
 // It is kept out of line so that its path is off the stack while a recording is created.
 #[inline(never)]
-pub fn join_recording(folder: &[u8]) -> Result<JoinOutcome, Errno> {
-    let file = RawFile::open(log_path(folder).c_str(), libc::O_RDWR)?;
+pub fn join_recording(folder: &'static [u8]) -> Result<JoinOutcome, Errno> {
+    if let Some(refusal) = look_from_afar(folder)? {
+        return Ok(refusal);
+    }
+    let file = RawFile::open(live_path(folder, LIFETIMES).c_str(), libc::O_RDWR)?;
     let log = UnpublishedLog::map(&file, HeaderState::Written)?;
 
     let header = log.header();
-    if !header.is_this_version() || !takes_new_processes(header.stage()) {
+    if !takes_new_processes(header.stage()) {
         return Ok(JoinOutcome::Closed);
     }
     clock::set_uses_tsc(header.get(HeaderField::UsesTsc) == 1);
     log.publish();
     Ok(JoinOutcome::Joined)
+}
+
+/// Returns why a recording cannot be joined, if its header shows that. It maps nothing, since the
+/// atomics of a mapped file do not reach other hosts.
+#[inline(never)]
+fn look_from_afar(folder: &'static [u8]) -> Result<Option<JoinOutcome>, Errno> {
+    let file = RawFile::open(path_in(folder, LIFETIMES).c_str(), libc::O_RDONLY)?;
+    let mut words = [const { AtomicU64::new(0) }; HEADER_WORDS];
+    // SAFETY: the words are ours alone, and any bits are valid atomics.
+    let bytes =
+        unsafe { core::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), size_of_val(&words)) };
+    file.read(bytes)?;
+    let header = LogHeader(&words);
+
+    let apart = |min_size| Some(JoinOutcome::Apart(OuterRecording { folder, min_size }));
+    if !header.is_written() {
+        return Ok(apart(None));
+    }
+    if !header.is_this_version() || !takes_new_processes(header.stage()) {
+        return Ok(Some(JoinOutcome::Closed));
+    }
+
+    // A process that has no `/proc` cannot tell, and is far more likely to be on the same host.
+    let boot_ids = header.machine().boot_id.zip(procfs::boot_id());
+    let is_other_host = boot_ids.is_some_and(|(its, ours)| its != ours);
+    let is_other_launch = ![0, header.get(HeaderField::Launch)].contains(&own_launch());
+    if is_other_host || is_other_launch {
+        return Ok(apart(Some(header.get(HeaderField::MinSize))));
+    }
+    Ok(None)
+}
+
+fn own_launch() -> u64 {
+    settings::launch_number(environment::text)
+}
+
+/// Returns this process's rank in a parallel job, if it has one.
+pub fn own_rank() -> Option<&'static str> {
+    settings::RANK_VARIABLES
+        .into_iter()
+        .find_map(environment::text)
 }
 
 fn takes_new_processes(stage: Stage) -> bool {
@@ -62,8 +118,14 @@ fn takes_new_processes(stage: Stage) -> bool {
 /// If it cannot, it tells the user why.
 // It is kept out of line so that its paths are off the stack while the recorder is launched.
 #[inline(never)]
-pub fn create_recording(program: &[u8]) -> Option<&'static PathText> {
-    let wanted = PathText::absolute(output_name(program).bytes());
+pub fn create_recording(
+    program: &[u8],
+    outer: Option<OuterRecording>,
+) -> Option<&'static PathText> {
+    let wanted = PathText::absolute(output_name(program, outer).bytes());
+    let min_size = outer
+        .and_then(|outer| outer.min_size)
+        .unwrap_or_else(min_size_setting);
 
     for suffix in 0..MAX_NAMES {
         let mut folder = wanted.clone();
@@ -71,7 +133,7 @@ pub fn create_recording(program: &[u8]) -> Option<&'static PathText> {
             folder.push_format(format_args!(".{suffix}"));
         }
 
-        match create_in(&folder) {
+        match create_in(&folder, min_size) {
             Ok(()) => return Some(CREATED_FOLDER.get_or_init(|| folder)),
             Err(Errno(libc::EEXIST)) => continue,
             Err(cause) => {
@@ -91,31 +153,31 @@ pub fn create_recording(program: &[u8]) -> Option<&'static PathText> {
 }
 
 /// Returns the folder that the user asked for, or else the default one.
-fn output_name(program: &[u8]) -> PathText {
+fn output_name(program: &[u8], outer: Option<OuterRecording>) -> PathText {
     let mut buffer = [0; procfs::HOST_NAME_BYTES];
     let host = procfs::host_name(&mut buffer);
     let parts = OutputName {
         program: core::str::from_utf8(program).unwrap_or("program"),
         pid: sys::pid(),
         host: core::str::from_utf8(host).unwrap_or("host"),
-        rank: settings::RANK_VARIABLES
-            .into_iter()
-            .find_map(environment::text),
+        rank: own_rank(),
     };
 
     let mut name = PathText::new();
+    let mut pattern = environment::text(settings::OUTPUT);
+    if let Some(outer) = outer {
+        name.push(outer.folder);
+        name.push(b"/");
+        pattern = None;
+    }
     // Writing to a fixed text never fails.
-    _ = parts.write(environment::text(settings::OUTPUT), &mut name);
+    _ = parts.write(pattern, &mut name);
     name
 }
 
-fn log_path(folder: &[u8]) -> PathText {
-    PathText::concat(&[folder, b"/", LIFETIMES.as_bytes()])
-}
-
 /// Creates the log in `folder`, which may exist already. It fails with `EEXIST` if that has a log.
-fn create_in(folder: &PathText) -> Result<(), Errno> {
-    let path = log_path(folder.bytes());
+fn create_in(folder: &PathText, min_size: u64) -> Result<(), Errno> {
+    let path = path_in(folder.bytes(), LIFETIMES);
     if path.is_truncated() || folder.is_truncated() {
         return Err(Errno(libc::ENAMETOOLONG));
     }
@@ -125,10 +187,18 @@ fn create_in(folder: &PathText) -> Result<(), Errno> {
         Err(Errno(libc::EEXIST)) => false,
         Err(cause) => return Err(cause),
     };
-    let file = RawFile::open(path.c_str(), libc::O_RDWR | libc::O_CREAT | libc::O_EXCL)?;
+    let file = RawFile::open(path.c_str(), NEW_FILE)?;
 
-    let result = set_up_log(&file);
+    let mut live_log = None;
+    if !storage::suits_a_log(&file) {
+        live_log = storage::create_elsewhere(folder);
+    }
+    let result = match &live_log {
+        Some(live_log) => set_up_log(live_log, Some(&file), min_size),
+        None => set_up_log(&file, None, min_size),
+    };
     if result.is_err() {
+        storage::remove_any_live_folder(folder);
         // This is only tidying: the error to report is the first one.
         _ = sys::remove_file(path.c_str());
         if is_new_folder {
@@ -138,14 +208,15 @@ fn create_in(folder: &PathText) -> Result<(), Errno> {
     result
 }
 
-/// Turns an empty file into this process's log.
-fn set_up_log(file: &RawFile) -> Result<(), Errno> {
+/// Turns an empty file into this process's log. If that is in a live folder, `stand_in` is the file
+/// that has its name in the recording, and gets a copy of its header.
+fn set_up_log(file: &RawFile, stand_in: Option<&RawFile>, min_size: u64) -> Result<(), Errno> {
     let bytes = make_sparse(file)?;
     let log = UnpublishedLog::map(file, HeaderState::Blank)?;
 
-    let min_size = min_size_setting();
     let uses_tsc = clock::tsc_is_usable();
     clock::set_uses_tsc(uses_tsc);
+    log.header().set(HeaderField::Launch, own_launch());
     log.header().initialise(&NewLog {
         bytes,
         uses_tsc,
@@ -158,9 +229,17 @@ fn set_up_log(file: &RawFile) -> Result<(), Errno> {
             boot_id: procfs::boot_id(),
         },
     });
+    if let Some(stand_in) = stand_in {
+        copy_header(log.header(), stand_in)?;
+    }
 
     log.publish();
     Ok(())
+}
+
+#[inline(never)]
+fn copy_header(header: LogHeader, file: &RawFile) -> Result<(), Errno> {
+    file.write(header.to_bytes().as_flattened())
 }
 
 /// Makes the file as long as it may be, and returns that length. It takes no disk space yet.
@@ -219,7 +298,7 @@ pub fn trim_if_unattended() {
     header.set(HeaderField::CapacityChunks, chunks);
     // A log that stays long is just as readable, and its holes take no space.
     _ = sys::truncate(
-        log_path(folder.bytes()).c_str(),
+        live_path(folder.bytes(), LIFETIMES).c_str(),
         chunks * CHUNK_BYTES as u64,
     );
 }

@@ -10,6 +10,7 @@ use memprof_trace::log::header::{HeaderField, LogHeader, Stage};
 
 const START_LIMIT_NS: u64 = 5_000_000_000;
 const FLUSH_LIMIT_NS: u64 = 500_000_000;
+const CLOSE_LIMIT_NS: u64 = 60_000_000_000;
 /// How long one sleep lasts if nobody wakes us.
 const POLL_INTERVAL_NS: i64 = 50_000_000;
 /// A recorder that has been silent for this long is not worth waiting for.
@@ -56,6 +57,15 @@ pub fn flush(header: LogHeader) {
     // The program goes on whether or not the recorder answers in time.
     let is_served = |done| done >= ticket;
     wait_until(header, HeaderField::FlushesDone, FLUSH_LIMIT_NS, is_served);
+}
+
+/// Asks the recorder to close the recording now, and waits until it has, or has declined because
+/// other processes live on.
+pub fn wait_for_close(header: LogHeader) {
+    header.set(HeaderField::Leaving, sys::pid().into());
+    flush(header);
+    let is_over = |leaving| leaving == 0 || silence_ns(header) >= STALLED_NS;
+    wait_until(header, HeaderField::Leaving, CLOSE_LIMIT_NS, is_over);
 }
 
 /// Returns how long ago the recorder last showed that it is alive.

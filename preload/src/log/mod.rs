@@ -7,5 +7,6 @@
 pub mod file;
 pub mod folder;
 pub mod handshake;
+pub mod storage;
 mod window;
 pub mod writer;

@@ -20,6 +20,7 @@ mod ledger;
 pub mod mapped_memory;
 pub mod mapping_table;
 pub mod mappings;
+mod moving;
 pub mod named_ranges;
 mod page_size;
 pub mod pinning;

@@ -5,7 +5,7 @@
 
 use super::rules::ActiveRule;
 use super::table::HasExtent;
-use super::{budget, layout, page_size};
+use super::{budget, layout, moving, page_size};
 use crate::runtime::arch;
 use crate::runtime::sys::{self, Errno, ExistingPages, NodeMask};
 use core::num::NonZero;
@@ -126,7 +126,7 @@ pub fn apply(
 /// Gives some pages the default policy again.
 pub fn clear(pages: &Range<usize>, existing: ExistingPages) {
     // If this fails the policy stays, which may cost speed but changes no contents.
-    _ = sys::set_memory_policy(pages, libc::MPOL_DEFAULT, &NodeMask::EMPTY, existing);
+    _ = moving::set_policy(pages, libc::MPOL_DEFAULT, &NodeMask::EMPTY, existing);
 }
 
 impl PlacedRange {
@@ -217,5 +217,5 @@ fn bind_pages(
 
     let mut mask = NodeMask::EMPTY;
     mask.extend(nodes);
-    sys::set_memory_policy(pages, mode, &mask, ExistingPages::Move)
+    moving::set_policy(pages, mode, &mask, ExistingPages::Move)
 }

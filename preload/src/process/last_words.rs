@@ -1,15 +1,24 @@
 //! Tells the user, as the program exits, that its recording is incomplete. That is for the process
 //! into which the library was preloaded by hand, since `memprof record` otherwise does it.
+//!
+//! Under a launcher, that process also waits for the recording to be closed.
 
-use crate::log::handshake;
+use crate::log::{folder, handshake};
+use crate::runtime::environment;
 use crate::runtime::sys::{self, FileIdentity};
 use crate::runtime::text::{MessageText, warn};
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+use memprof_settings as settings;
 use memprof_trace::log::header::{HeaderField, LogHeader, Stage};
 use std::sync::OnceLock;
 
 /// What standard error was as the program started. It is set only during start-up, which one thread
 /// runs, so nothing ever waits on it.
 static STANDARD_ERROR: OnceLock<FileIdentity> = OnceLock::new();
+
+/// A launcher has started this process, and may kill all that is left of it once it has gone.
+static IS_LAUNCHED: AtomicBool = AtomicBool::new(false);
 
 /// Tells whether this process is the one to tell the user.
 pub fn are_ours(header: LogHeader) -> bool {
@@ -18,6 +27,9 @@ pub fn are_ours(header: LogHeader) -> bool {
 
 /// Notes where the words are to go, if they are this process's to say.
 pub fn prepare(header: LogHeader) {
+    let is_inside_another =
+        folder::created().is_some() && environment::bytes(settings::RECORDING).is_some();
+    IS_LAUNCHED.store(folder::own_rank().is_some() || is_inside_another, Relaxed);
     if are_ours(header)
         && let Ok(identity) = sys::identity_of_descriptor(libc::STDERR_FILENO)
     {
@@ -62,6 +74,13 @@ pub fn say(header: LogHeader) {
             "the recording is incomplete: the recorder has died or been stopped, so later accesses \
              are missing"
         ));
+    }
+}
+
+/// Waits for the recorder to close the recording, if it may not outlive this process.
+pub fn see_recording_closed(header: LogHeader) {
+    if IS_LAUNCHED.load(Relaxed) && header.stage() == Stage::Recording {
+        handshake::wait_for_close(header);
     }
 }
 

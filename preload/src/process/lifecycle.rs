@@ -96,6 +96,7 @@ pub fn before_exit() {
     }
     if has_last_words {
         last_words::say(header);
+        last_words::see_recording_closed(header);
     }
     folder::trim_if_unattended();
 }

@@ -20,6 +20,12 @@ impl<const WORDS: usize> BitMask<WORDS> {
         }
     }
 
+    /// Returns whether the set has this number.
+    pub fn contains(&self, number: u32) -> bool {
+        let word = self.0.get(number as usize / WORD_BITS);
+        word.is_some_and(|word| word & 1 << (number as usize % WORD_BITS) != 0)
+    }
+
     /// Removes the numbers that are not also in `other`.
     pub fn intersect(&mut self, other: &Self) {
         for (word, other_word) in self.0.iter_mut().zip(&other.0) {

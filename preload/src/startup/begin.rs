@@ -5,11 +5,12 @@
 //! it is left alone, because it is one of our own commands or because there can be no log.
 
 use super::recorder;
-use crate::log::file;
 use crate::log::folder::{self, JoinOutcome};
+use crate::log::{file, storage};
 use crate::placement::activation;
 use crate::process::stream::LogStream;
 use crate::process::{image, last_words, size_limits, threads};
+use crate::runtime::sys::Errno;
 use crate::runtime::text::{PATH_BYTES, PathText};
 use crate::runtime::{arch, environment, procfs, sys, this_thread};
 use crate::stack::modules;
@@ -90,17 +91,21 @@ fn open_recording() -> Option<LogHeader<'static>> {
         return None;
     }
 
+    let mut outer = None;
     if let Some(inherited) = environment::bytes(settings::RECORDING) {
         match folder::join_recording(inherited) {
             Ok(JoinOutcome::Joined) => return file::header(),
             Ok(JoinOutcome::Closed) => {}
+            Ok(JoinOutcome::Apart(recording)) => outer = Some(recording),
+            // This is a rank on a host that does not share the folder.
+            Err(Errno(libc::ENOENT)) if folder::own_rank().is_some() => {}
             // This is a descendant that has lost its privileges or its folder. The recording will
             // say what it lacks.
             Err(_) => return None,
         }
     }
 
-    let created = folder::create_recording(procfs::program_name(&mut buffer))?;
+    let created = folder::create_recording(procfs::program_name(&mut buffer), outer)?;
     let header = file::header()?;
     recorder::launch(header, created);
     Some(header)
@@ -167,7 +172,7 @@ fn activate_recordings_plan() {
         None => environment::bytes(settings::RECORDING),
     };
     if let Some(folder) = folder {
-        activation::activate(PathText::concat(&[folder, b"/", PLAN.as_bytes()]).c_str());
+        activation::activate(storage::live_path(folder, PLAN).c_str());
     }
 }
 

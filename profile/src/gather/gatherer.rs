@@ -131,7 +131,10 @@ impl<'a> Gatherer<'a> {
             filter: &context.options.filter,
             survey: context.survey,
             translation: Translation::new(context.names),
-            locator: AccessLocator::new(context.setup.topology.clone()),
+            locator: AccessLocator::new(
+                context.setup.topology.clone(),
+                context.options.filter.writes != Some(true),
+            ),
             run: Run {
                 setup: context.setup,
                 machine: context.machine,

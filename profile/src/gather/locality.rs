@@ -3,9 +3,12 @@
 //! Whether memory is local, remote or tiered (not DRAM, such as CXL) is decided by the page's node,
 //! because Intel's sampling never reports CXL. The level that the hardware reports is used for
 //! cache hits, and where the nodes do not tell.
+//!
+//! The hardware samples loads and stores as different events, and says less of a store. So its
+//! stores are counted apart, unless they are all that is asked for.
 
 use crate::model::{Places, Route};
-use memprof_trace::sample::{AddressEvidence, MemoryLevel, PageNode};
+use memprof_trace::sample::{AddressEvidence, DataAccess, MemoryLevel, PageNode};
 use memprof_trace::topology::{Locality, NodeKind, Topology};
 use memprof_trace::{CpuId, NodeId};
 use rustc_hash::FxHashMap;
@@ -32,24 +35,26 @@ pub struct AccessLocator {
     /// What each pair of nodes means when the hardware says nothing. Working it out is slow.
     by_nodes: FxHashMap<Route, AccessPlace>,
     traffic: FxHashMap<Route, Places>,
+    sets_stores_apart: bool,
 }
 
 impl AccessLocator {
     /// Starts with no accesses counted.
-    pub fn new(topology: Topology) -> AccessLocator {
+    pub fn new(topology: Topology, sets_stores_apart: bool) -> AccessLocator {
         AccessLocator {
             cpu_nodes: topology.cpu_nodes().collect(),
             only_memory_node: topology.only_memory_node(),
             topology,
             by_nodes: FxHashMap::default(),
             traffic: FxHashMap::default(),
+            sets_stores_apart,
         }
     }
 
     /// Goes by another description of the machine from here on.
     pub fn set_topology(&mut self, topology: Topology) {
         let traffic = std::mem::take(&mut self.traffic);
-        *self = AccessLocator::new(topology);
+        *self = AccessLocator::new(topology, self.sets_stores_apart);
         self.traffic = traffic;
     }
 
@@ -67,10 +72,13 @@ impl AccessLocator {
 
     /// Decides where an access went, from its two nodes and from what the hardware said.
     #[inline]
-    pub fn place(&mut self, route: Route, evidence: AddressEvidence) -> AccessPlace {
-        let entry = self.by_nodes.entry(route);
-        let by_nodes = *entry.or_insert_with(|| place_by_nodes(&self.topology, route));
-        let by_hardware = match (serving_level(evidence), by_nodes.locality) {
+    pub fn place(&mut self, route: Route, access: DataAccess) -> AccessPlace {
+        let by_nodes = self.by_nodes(route);
+        let is_store = access.write && matches!(access.evidence, AddressEvidence::Hardware(_));
+        let by_hardware = match (serving_level(access.evidence), by_nodes.locality) {
+            _ if self.is_set_apart(access) => Locality::Store,
+            // Of such a store, many CPUs say only that it missed the first cache or two.
+            (MemoryLevel::Other, _) if is_store => Locality::Unknown,
             (level, _) if level.is_near_cache() => Locality::Cached,
             (MemoryLevel::RemoteCache, _) => Locality::Remote,
             (MemoryLevel::LocalDram, Locality::Unknown) => Locality::Local,
@@ -82,6 +90,29 @@ impl AccessLocator {
             locality: by_hardware,
             for_cost: by_hardware,
         }
+    }
+
+    /// Tells whether an access is a store that is counted apart from the loads.
+    #[inline]
+    pub fn is_set_apart(&self, access: DataAccess) -> bool {
+        self.sets_stores_apart
+            && access.write
+            && matches!(access.evidence, AddressEvidence::Hardware(_))
+    }
+
+    /// Tells whether an access was to a page that is not local, and is not known to have hit a cache.
+    pub fn may_have_gone_far(&mut self, route: Route, evidence: AddressEvidence) -> bool {
+        match serving_level(evidence) {
+            level if level.is_near_cache() => false,
+            MemoryLevel::RemoteDram | MemoryLevel::Cxl | MemoryLevel::Pmem => true,
+            _ => self.by_nodes(route).for_cost.is_non_local(),
+        }
+    }
+
+    #[inline]
+    fn by_nodes(&mut self, route: Route) -> AccessPlace {
+        let entry = self.by_nodes.entry(route);
+        *entry.or_insert_with(|| place_by_nodes(&self.topology, route))
     }
 
     /// Counts a sample that has this weight.

@@ -7,7 +7,7 @@
 use super::gatherer::Gatherer;
 use super::positions::Position;
 use crate::model::{
-    FirstTouch, HeldSamples, Instance, ObjectKind, Route, Sample, TypedAccessIndex,
+    FirstTouch, HeldSamples, Instance, ObjectKind, Route, Sample, TypedAccessIndex, add_to,
 };
 use memprof_trace::joined::{
     JoinedInstance, JoinedSample, ObjectKey, PageOwner, PlacingFault, SampleSubject,
@@ -104,7 +104,7 @@ impl Gatherer<'_> {
             cpu_node: self.locator.node_of(joined.cpu),
             page_node: self.locator.page_node(data.page_node),
         };
-        let place = self.locator.place(route, data.evidence);
+        let place = self.locator.place(route, data);
         let mut sample = Sample {
             time: self.since_start(joined.time),
             // It stands for more once the keeper drops others of its object.
@@ -185,14 +185,23 @@ impl Gatherer<'_> {
         self.keeper
             .offer(&sample, &instance, holder.as_ref(), tally.samples);
         tally.add(&sample);
-        // A run that is too long to keep every sample may also round its latencies, to save memory.
-        if self.keeper.has_dropped_any()
-            && let Some(hardware) = &mut tally.hardware
+        let route = Route {
+            cpu_node: sample.cpu_node,
+            page_node: sample.page_node,
+        };
+        if sample.locality == Locality::Store
+            && self.locator.may_have_gone_far(route, sample.evidence)
         {
-            hardware.latency.limit_size();
+            add_to(&mut tally.far_stores, sample.weight);
+        }
+        // A run that is too long to keep every sample may also round its latencies, to save memory.
+        if self.keeper.has_dropped_any() {
+            for hardware in tally.hardware.iter_mut().chain(&mut tally.stores) {
+                hardware.latency.limit_size();
+            }
         }
         if let Some(holder) = holder {
-            let is_cached = sample.locality == Locality::Cached;
+            let is_cached = !sample.counts_as_memory();
             let held = &mut profile.objects[holder.object].details_mut().held;
             held.merge(HeldSamples {
                 samples: sample.weight,
@@ -207,10 +216,6 @@ impl Gatherer<'_> {
         profile.threads[thread.index()]
             .places
             .add(sample.locality, sample.weight);
-        let route = Route {
-            cpu_node: sample.cpu_node,
-            page_node: sample.page_node,
-        };
         self.locator.count(route, sample.locality, sample.weight);
     }
 
@@ -234,7 +239,9 @@ impl Gatherer<'_> {
                 unmatched.unattributed += weight;
                 if let AddressEvidence::Hardware(detail) = data.evidence {
                     let hardware = unmatched.hardware.get_or_insert_default();
-                    hardware.add(detail, weight, joined.period);
+                    if !self.locator.is_set_apart(data) {
+                        hardware.add(detail, weight, joined.period);
+                    }
                     if self.keeper.has_dropped_any() {
                         hardware.latency.limit_size();
                     }

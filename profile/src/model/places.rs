@@ -17,13 +17,16 @@ pub struct Places {
     pub cached: u64,
     /// For these, the node of the page or of the CPU is not known.
     pub unknown: u64,
+    /// These are stores that the hardware sampled, which are in none of the other counts.
+    #[serde(skip)]
+    pub stores: u64,
 }
 
 impl Places {
     /// The names of the fields, in the order of [`Self::counts`].
     pub const NAMES: [&str; 5] = ["local", "remote", "tiered", "cached", "unknown"];
 
-    /// Returns the five counts.
+    /// Returns the counts, but for that of the stores that are kept apart.
     pub fn counts(self) -> [u64; 5] {
         [
             self.local,
@@ -43,6 +46,7 @@ impl Places {
             Locality::Tiered => &mut self.tiered,
             Locality::Cached => &mut self.cached,
             Locality::Unknown => &mut self.unknown,
+            Locality::Store => &mut self.stores,
         };
         add_to(count, samples);
     }
@@ -54,10 +58,16 @@ impl Places {
         add_to(&mut self.tiered, other.tiered);
         add_to(&mut self.cached, other.cached);
         add_to(&mut self.unknown, other.unknown);
+        add_to(&mut self.stores, other.stores);
     }
 
-    /// Returns the sum of all five counts.
+    /// Returns how many samples there were.
     pub fn all(self) -> u64 {
+        self.placed() + self.stores
+    }
+
+    /// Returns the sum of [`Self::counts`], which their shares are of.
+    pub fn placed(self) -> u64 {
         self.known() + self.cached + self.unknown
     }
 

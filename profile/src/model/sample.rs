@@ -70,10 +70,24 @@ impl Sample {
             // The timer fired before this access began, so the thread was not waiting for it.
             AddressEvidence::Upcoming => 0,
             AddressEvidence::Stalled => periods,
-            AddressEvidence::Hardware(detail) => {
-                periods.saturating_mul(detail.latency_cycles.unwrap_or(0).into())
+            AddressEvidence::Hardware(_) => {
+                periods.saturating_mul(self.latency_cycles().unwrap_or(0).into())
             }
         }
+    }
+
+    /// Tells whether it counts as traffic to memory: no cache is known to have served it, and it is
+    /// not one of the stores that are counted apart.
+    #[inline]
+    pub fn counts_as_memory(&self) -> bool {
+        !matches!(self.locality, Locality::Cached | Locality::Store)
+    }
+
+    /// Returns how long it took, unless that is unknown or it is a store that is counted apart.
+    #[inline]
+    pub fn latency_cycles(&self) -> Option<u32> {
+        let cycles = self.hardware()?.latency_cycles;
+        cycles.filter(|_| self.locality != Locality::Store)
     }
 
     /// Returns what the CPU measured, if it took the sample itself.

@@ -7,8 +7,9 @@
 use super::count::add_to;
 use super::hardware::HardwareTally;
 use super::places::Places;
+use super::profile::Profile;
 use super::sample::Sample;
-use memprof_trace::sample::AddressEvidence;
+use memprof_trace::sample::{AddressEvidence, Setup};
 use memprof_trace::topology::Locality;
 
 /// Sums over samples, each of which counts for its weight.
@@ -27,10 +28,14 @@ pub struct Tally {
     /// The same on any memory, near or far, but for the accesses that a cache is known to have
     /// served.
     pub waiting: u64,
-    /// The sum of the periods of those that no cache is known to have served.
+    /// The sum of the periods of those that [count as memory](Sample::counts_as_memory).
     pub periods_in_memory: u64,
-    /// What the hardware said of them, if it took any.
+    /// What the hardware said of them, if it took any, but for the stores that are counted apart.
     pub hardware: Option<Box<HardwareTally>>,
+    /// What it said of those stores.
+    pub stores: Option<Box<HardwareTally>>,
+    /// How many of those stores were to a page that is not local, and not known to hit a cache.
+    pub far_stores: u64,
     periods: u128,
     periods_writing: u128,
 }
@@ -45,10 +50,21 @@ impl Tally {
         tally
     }
 
-    /// Returns the share of the accesses that were writes, from 0 to 1. Samples count by their
-    /// periods, since loads and stores are sampled at different rates.
-    pub fn write_share(&self) -> f64 {
-        self.periods_writing as f64 / self.periods.max(1) as f64
+    /// Returns the share of the accesses that were writes, from 0 to 1, if `profile` can tell.
+    pub fn write_share(&self, profile: &Profile) -> Option<f64> {
+        let mut setups = profile.runs.iter().map(|run| &run.setup);
+        let is_known = self.samples > 0 && setups.all(Setup::samples_loads_and_stores_alike);
+        is_known.then(|| self.periods_writing as f64 / self.periods.max(1) as f64)
+    }
+
+    /// Tells whether any was a write.
+    pub fn has_writes(&self) -> bool {
+        self.periods_writing > 0
+    }
+
+    /// Tells whether the places, the levels and the latencies are those of stores.
+    pub fn is_of_stores(&self) -> bool {
+        self.has_writes() && self.periods_writing == self.periods && self.places.stores == 0
     }
 
     #[inline]
@@ -62,7 +78,7 @@ impl Tally {
         if sample.write {
             self.periods_writing += u128::from(periods);
         }
-        if sample.locality != Locality::Cached {
+        if sample.counts_as_memory() {
             add_to(&mut self.periods_in_memory, periods.max(weight));
         }
 
@@ -71,12 +87,16 @@ impl Tally {
             AddressEvidence::Stalled => add_to(&mut self.stalled, weight),
             AddressEvidence::Hardware(detail) => {
                 let hardware = self.hardware.get_or_insert_default();
-                hardware.add(detail, weight, sample.period);
+                let of_its_kind = match sample.locality {
+                    Locality::Store => self.stores.get_or_insert_default(),
+                    _ => hardware,
+                };
+                of_its_kind.add(detail, weight, sample.period);
             }
         }
 
         let waited = sample.waiting();
-        if sample.locality != Locality::Cached {
+        if sample.counts_as_memory() {
             add_to(&mut self.waiting, waited);
         }
         if sample.locality_for_cost.is_non_local() {
@@ -97,5 +117,9 @@ impl Tally {
         if let Some(hardware) = &other.hardware {
             self.hardware.get_or_insert_default().merge(hardware);
         }
+        if let Some(stores) = &other.stores {
+            self.stores.get_or_insert_default().merge(stores);
+        }
+        add_to(&mut self.far_stores, other.far_stores);
     }
 }

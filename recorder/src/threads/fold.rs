@@ -10,6 +10,7 @@ use crate::recording::LiveRecording;
 use memprof_sampler::{ProgramFacts, sys};
 use memprof_trace::RecordingError;
 use memprof_trace::log::header::{HeaderField, Stage};
+use std::fs::File;
 use std::sync::mpsc::{Receiver, Sender};
 
 /// Folds after each notice of a new batch, and closes the recording when the notices end.
@@ -18,6 +19,7 @@ use std::sync::mpsc::{Receiver, Sender};
 pub(super) fn run(
     mut folding: Folding,
     recording: &LiveRecording,
+    announcement: Option<File>,
     batch_notices: Receiver<()>,
     facts: Sender<ProgramFacts>,
 ) {
@@ -38,7 +40,9 @@ pub(super) fn run(
     if recording.header().stage() != Stage::Finishing {
         // The program is still running, and cutting its log short would give it SIGBUS.
         log::error!("sampling stopped before the program did, so the recording is left open");
-    } else if !recording.shared_log().is_deleted() {
+    } else if recording.shared_log().is_deleted() {
+        recording.shared_log().remove_live_folder();
+    } else {
         folding.close();
     }
     let usage = sys::process::own_usage();
@@ -49,9 +53,10 @@ pub(super) fn run(
     );
     log::info!("the recorder is done");
 
-    // Readers wait for the lock that `folding` holds, and `memprof record` also for this waking.
-    folding.release();
+    // Readers wait for this lock, and `memprof record` also for the waking.
+    drop(announcement);
     recording.shared_log().wake(HeaderField::Stage);
+    recording.release_leaving_process();
 }
 
 /// Folds all that has been written so far.

@@ -25,6 +25,7 @@ use memprof_sampler::{Sampler, Scope, sys};
 use memprof_trace::log::header::{HeaderField, Stage};
 use overload::OverloadGuard;
 use sample::SamplingLoop;
+use std::fs::File;
 use std::sync::mpsc;
 
 /// So many descriptors are kept back from the kernel's events, for reading the program's files.
@@ -45,6 +46,8 @@ pub struct Recorder {
     recording: LiveRecording,
     sampling: SamplingLoop,
     folding: PreparedFolding,
+    /// The lock that tells readers that a recorder is at work.
+    announcement: Option<File>,
 }
 
 impl Recorder {
@@ -88,10 +91,9 @@ impl Recorder {
         let min_size = recording.header().get(HeaderField::MinSize);
         log::info!("settings: {settings:?}, smallest block: {min_size} bytes");
 
-        let folder = recording.folder();
-        let symbols = Folding::claim(folder)?;
+        let announcement = recording.folder().announce_recorder();
         let batches = BatchWriter::create(recording)?;
-        let folding = Folding::prepare(recording, symbols, settings.folds)?;
+        let folding = Folding::prepare(recording, settings.folds)?;
         let alarm = FlushAlarm::start(recording)?;
 
         // The sampler takes as many descriptors as it can get, so these copies hold some back until
@@ -112,6 +114,7 @@ impl Recorder {
                 OverloadGuard::new(settings.folds),
             ),
             folding,
+            announcement,
         })
     }
 
@@ -132,13 +135,22 @@ impl Recorder {
             recording,
             mut sampling,
             folding,
+            announcement,
         } = self;
         // One waiting notice is enough, since the folding thread reads all that there is.
         let (batch_notifier, batch_notices) = mpsc::sync_channel(1);
         let (facts_sender, facts) = mpsc::channel();
 
         std::thread::scope(|scope| {
-            scope.spawn(|| fold::run(folding.start(), &recording, batch_notices, facts_sender));
+            scope.spawn(|| {
+                fold::run(
+                    folding.start(),
+                    &recording,
+                    announcement,
+                    batch_notices,
+                    facts_sender,
+                )
+            });
             sampling.run(batch_notifier, facts, finish_if_over);
         });
     }

@@ -30,7 +30,7 @@ pub fn latency_over_time<'a>(
 ) -> Option<Vec<Vec<u64>>> {
     let mut counts = None;
     for sample in samples {
-        let Some(cycles) = sample.hardware().and_then(|detail| detail.latency_cycles) else {
+        let Some(cycles) = sample.latency_cycles() else {
             continue;
         };
         let rows = counts.get_or_insert_with(|| vec![vec![0; TIME_BINS]; LATENCY_ROWS]);

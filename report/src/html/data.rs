@@ -46,6 +46,7 @@ pub fn page_data(report: &Report) -> Value {
         "nodes": json::machine::nodes(profile),
         "matrix": json::machine::matrix(report),
         "phases": first_listed(&json::phases(profile)),
+        "accesses": report.measured_accesses(),
         "counters": charts::counters(report, LISTED),
         "costUnit": json::cost_unit(report),
         "measured": measured,

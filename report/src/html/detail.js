@@ -40,18 +40,21 @@ function mapsView(object) {
 }
 
 function detailView(object) {
-  const mix = (entries) => entries.filter(([, part]) => part).map(([name, part]) => `${percent(part, object.samples)} ${name}`).join(", ");
-  const { latency, levels, predicted } = object;
+  const mix = (entries, whole = object.placed) => entries.filter(([, part]) => part).map(([name, part]) => `${percent(part, whole)} ${name}`).join(", ");
+  const { latency, levels, predicted, stores } = object;
+  const writes = object.write_share === null ? "" : `; ${percent(object.write_share, 1)} writes`;
+  const ofAccesses = levels ? ` ${data.accesses}` : "";
   const tags = [object.kind, object.pattern, object.residency, object.false_sharing && "false-sharing"].filter(Boolean);
   return card(
     html("h3", {}, object.name),
     html("p", {}, tags.map((tag) => html("span", { class: "tag" }, tag)), html("span", { class: "faint small" }, `id ${object.id}`)),
     definitions([
       ["Type", [object.type ?? "unknown"]],
-      ["Samples", object.samples ? [`${count(object.samples)}: ${mix(PLACES.map((place) => [place, object[place]]))}; ${percent(object.write_share, 1)} writes`] : []],
-      ["Predicted", predicted && object.samples ? [`${percent(predicted.remote, object.samples)} remote, ${predicted.pattern}`] : []],
-      ["Served by", levels && [`${mix(Object.entries(levels))}; ${count(object.hitm)} HITM, ${count(object.tlb_misses)} TLB misses`]],
-      ["Latency", latency && [`median ${count(latency.p50)} cycles, 90% ${count(latency.p90)}, 99% ${count(latency.p99)}`]],
+      ["Samples", object.placed ? [`${count(object.placed)}${ofAccesses}: ${mix(PLACES.map((place) => [place, object[place]]))}${writes}`] : []],
+      ["Predicted", predicted && object.placed ? [`${percent(predicted.remote, object.placed)} remote, ${predicted.pattern}`] : []],
+      ["Served by", levels && object.placed ? [`${data.accesses}: ${mix(Object.entries(levels))}; ${count(object.hitm)} HITM, ${count(object.tlb_misses)} TLB misses`] : []],
+      ["Latency", latency && [`${data.accesses}: median ${count(latency.p50)} cycles, 90% ${count(latency.p90)}, 99% ${count(latency.p99)}`]],
+      ["Stores", stores && [`${count(stores.samples)}: ${mix(Object.entries(stores.levels), stores.samples)}; ${percent(stores.to_far_pages, stores.samples)} to a page that is not local`]],
       ["Allocated", object.bytes === null ? [] : [`${bytes(object.bytes)} in ${count(object.allocations)} ${object.allocations === 1 ? "block" : "blocks"}`]],
       ["Pages", object.resident_by_node === null ? [] : [object.resident_by_node]],
       ["Page faults", object.minor_faults === null ? [] : [`${count(object.minor_faults)} minor, ${count(object.major_faults)} major`]],

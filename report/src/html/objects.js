@@ -8,7 +8,7 @@ const textColumn = (heading, value) => ({ heading, value, cell: value, style: "l
 const nameColumn = { heading: "Object", value: (object) => object.name, cell: objectLink, style: "name" };
 
 function shareColumn(heading, part) {
-  return { heading, value: (object) => (object.samples ? part(object) / object.samples : null), cell: (object) => percent(part(object), object.samples) };
+  return { heading, value: (object) => (object.placed ? part(object) / object.placed : null), cell: (object) => percent(part(object), object.placed) };
 }
 
 function objectTable(id, columns, objects, pageSize) {
@@ -53,7 +53,8 @@ function objectsView() {
     nameColumn,
     textColumn("Kind", (object) => object.kind),
     { heading: "Accesses", value: (object) => object.samples, cell: (object) => placeBar(placeCounts(object), most) },
-    numberColumn("Samples", (object) => object.samples),
+    numberColumn(data.accesses[0].toUpperCase() + data.accesses.slice(1), (object) => object.placed),
+    any((object) => object.stores) && numberColumn("Stores", (object) => object.stores?.samples ?? 0),
     shareColumn("Not local", (object) => object.remote + object.tiered),
     data.predicted && shareColumn("Predicted", (object) => object.predicted.remote),
     any((object) => object.cost) && numberColumn(data.costUnit === "cpu-ns" ? "Stalled, not local" : "Cycles lost", (object) => object.cost, cost),

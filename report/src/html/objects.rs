@@ -105,6 +105,9 @@ fn facts(report: &Report, index: ObjectIndex) -> Value {
     let mut fields = json::object(report, index);
     fields["name"] = shortened(&profile.title_of(index)).into();
     fields["variable"] = Value::Null;
+    let places = report.tally(index).places;
+    fields["unknown"] = places.unknown.into();
+    fields["placed"] = places.placed().into();
     let contents = wording::fields::contents(profile, index);
     fields["type"] = contents.map(|text| shortened(&text)).into();
     // The page shows advice with the findings.

@@ -156,6 +156,8 @@ fn samples(report: &Report) -> Value {
         }
         samples["levels"] = object::levels(&hardware);
         samples["hitm"] = hardware.hitm.into();
+        samples["stores"] = profile.total.places.stores.into();
+        samples["measured"] = report.measured_accesses().into();
     }
     samples
 }

@@ -11,7 +11,7 @@ use memprof_analysis::diagnosis::Diagnosis;
 use memprof_analysis::kernel::faults;
 use memprof_analysis::kernel::moves::PageMoves;
 use memprof_profile::{
-    HardwareTally, LatencyHistogram, Object, ObjectIndex, ObjectKind, Profile, Resident,
+    HardwareTally, LatencyHistogram, Object, ObjectIndex, ObjectKind, Profile, Resident, Tally,
 };
 use memprof_trace::sample::{MemoryLevel, Source};
 use serde_json::{Value, json};
@@ -65,7 +65,8 @@ pub fn object(report: &Report, index: ObjectIndex) -> Value {
         "samples": tally.samples,
         "stalled": is_timed.then_some(tally.stalled),
         "cost": has_accesses.then_some(report.analysis.cost(index)),
-        "write_share": (tally.samples > 0).then_some(tally.write_share()),
+        "write_share": tally.write_share(profile),
+        "stores": stores(tally),
         "levels": hardware.map(levels),
         "latency": hardware.and_then(|hardware| latency(&hardware.latency)),
         "hitm": hardware.map(|hardware| hardware.hitm),
@@ -104,6 +105,18 @@ fn with_sizes(mut fields: Value, object: &Object) -> Value {
 pub fn levels(hardware: &HardwareTally) -> Value {
     let counts: BTreeMap<MemoryLevel, u64> = hardware.levels().collect();
     json!(counts)
+}
+
+/// Describes the stores that the hardware sampled, if it did.
+fn stores(tally: &Tally) -> Option<Value> {
+    let stores = tally.stores.as_deref()?;
+    Some(json!({
+        "samples": tally.places.stores,
+        "to_far_pages": tally.far_stores,
+        "levels": levels(stores),
+        "latency": latency(&stores.latency),
+        "hitm": stores.hitm,
+    }))
 }
 
 /// Sums up latencies in cycles, unless none was measured.

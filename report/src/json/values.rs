@@ -25,7 +25,9 @@ fn frame(profile: &Profile, id: FrameId) -> Value {
 }
 
 /// Returns a JSON object with five more fields, which count samples by where their memory was.
-pub fn with_places(mut object: Value, places: Places) -> Value {
+pub fn with_places(mut object: Value, mut places: Places) -> Value {
+    // The five add up to all the samples, so stores that are counted apart must be in one of them.
+    places.unknown += places.stores;
     for (name, count) in Places::NAMES.into_iter().zip(places.counts()) {
         object[name] = count.into();
     }

@@ -42,6 +42,7 @@ struct ObjectTable<'a> {
     report: &'a Report<'a>,
     /// These are the positions in [`Places::NAMES`] of the places that have a column.
     places: Vec<usize>,
+    has_stores: bool,
     has_latency: bool,
     has_resident: bool,
     has_working_set: bool,
@@ -60,6 +61,7 @@ impl<'a> ObjectTable<'a> {
         ObjectTable {
             report,
             places,
+            has_stores: total.places.stores > 0,
             has_latency: median_latency(total).is_some(),
             has_resident: residency.is_some(),
             has_working_set: residency.is_some_and(|residency| residency.working_set.is_some()),
@@ -67,7 +69,8 @@ impl<'a> ObjectTable<'a> {
     }
 
     fn headings(&self) -> Vec<&'static str> {
-        let mut headings = vec!["samples"];
+        let mut headings = Vec::from_iter(self.has_stores.then_some("stores"));
+        headings.push(self.report.measured_accesses());
         for &place in &self.places {
             headings.push(Places::NAMES[place]);
         }
@@ -120,16 +123,18 @@ impl<'a> ObjectTable<'a> {
         let object = &self.report.profile.objects[index];
         let tally = object.tally();
 
-        let mut row = vec![units::count(tally.samples)];
+        let placed = tally.places.placed();
+        let mut row = Vec::from_iter(self.has_stores.then(|| units::count(tally.places.stores)));
+        row.push(units::count(placed));
         for &place in &self.places {
-            row.push(percent(share(tally.places.counts()[place], tally.samples)));
+            row.push(percent(share(tally.places.counts()[place], placed)));
         }
         if self.has_latency {
             row.push(cells::or_dash(median_latency(tally)));
         }
         if let Some(predicted) = &analysis.predicted {
             let remote = predicted.verdict(index).places.remote;
-            row.push(percent(share(remote, tally.samples)));
+            row.push(percent(share(remote, placed)));
         }
 
         let size = |bytes: Option<u64>| cells::or_dash(bytes.map(units::bytes));

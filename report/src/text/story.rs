@@ -10,7 +10,7 @@ use super::findings::{write_findings, write_source_lines};
 use super::page::{Page, Style};
 use crate::report::Report;
 use crate::units::{self, count, percent};
-use crate::wording::{self, names};
+use crate::wording::{self, cells, names};
 use memprof_analysis::counting::{Frequencies, share};
 use memprof_analysis::diagnosis::{accessing_lines, first_touch_lines};
 use memprof_analysis::kernel::moves::PageMoves;
@@ -127,10 +127,21 @@ fn facts(report: &Report, index: ObjectIndex) -> Vec<String> {
     }
 
     let tally = object.tally();
-    facts.push(samples_by_place(tally));
+    facts.push(samples_by_place(tally, report.measured_accesses()));
     if let Some(hardware) = &tally.hardware {
-        facts.push(samples_by_level(hardware, tally.samples));
-        facts.extend(latencies(&hardware.latency));
+        facts.extend(measurements(
+            hardware,
+            tally.places.placed(),
+            report.measured_accesses(),
+        ));
+    }
+    if let Some(stores) = &tally.stores {
+        facts.push(format!(
+            "{} stores, of which {} were to a page that is not local and not known to hit a cache",
+            count(tally.places.stores),
+            percent(share(tally.far_stores, tally.places.stores))
+        ));
+        facts.extend(measurements(stores, tally.places.stores, "stores"));
     }
     let kept = report.analysis.samples_of(index).len() as u64;
     if kept < tally.samples {
@@ -159,28 +170,32 @@ fn identity(report: &Report, index: ObjectIndex) -> String {
     text
 }
 
-fn samples_by_place(tally: &Tally) -> String {
-    if tally.samples == 0 {
-        return "no samples".to_owned();
+/// `accesses` is the word for what the samples are of.
+fn samples_by_place(tally: &Tally, accesses: &str) -> String {
+    let placed = tally.places.placed();
+    if placed == 0 {
+        return format!("no {accesses}");
     }
     let places = Places::NAMES.into_iter().zip(tally.places.counts());
-    format!(
-        "{} samples: {}",
-        count(tally.samples),
-        shares(places, tally.samples)
-    )
+    format!("{} {accesses}: {}", count(placed), shares(places, placed))
 }
 
-fn samples_by_level(hardware: &HardwareTally, all_samples: u64) -> String {
+/// Says what served some loads or some stores, and how long they took.
+fn measurements(hardware: &HardwareTally, all_samples: u64, accesses: &str) -> Vec<String> {
+    if all_samples == 0 {
+        return Vec::new();
+    }
     let levels = hardware
         .levels()
         .map(|(level, samples)| (level.name(), samples));
-    format!(
-        "served by {}; {} HITM, {} TLB misses",
+    let mut facts = vec![format!(
+        "{accesses} served by {}; {} HITM, {} TLB misses",
         shares(levels, all_samples),
         hardware.hitm,
         hardware.tlb_misses
-    )
+    )];
+    facts.extend(latencies(&hardware.latency, accesses));
+    facts
 }
 
 /// Takes names with their counts, and returns such as `90% local and 10% remote`.
@@ -194,9 +209,9 @@ fn shares<'a>(counts: impl Iterator<Item = (&'a str, u64)>, all: u64) -> String 
     units::listed(&parts, SHARES_NAMED)
 }
 
-fn latencies(histogram: &LatencyHistogram) -> Option<String> {
+fn latencies(histogram: &LatencyHistogram, accesses: &str) -> Option<String> {
     Some(format!(
-        "latency in cycles: median {}, 90% {}, 99% {}, total {}",
+        "latency of {accesses} in cycles: median {}, 90% {}, 99% {}, total {}",
         histogram.percentile(50)?,
         histogram.percentile(90)?,
         histogram.percentile(99)?,
@@ -252,7 +267,7 @@ fn thread_row(profile: &Profile, samples: &[&Sample], sample_count: String) -> V
         thread.tid.to_string(),
         sample_count,
         percent(tally.places.non_local_share()),
-        percent(tally.write_share()),
+        cells::or_dash(tally.write_share(profile).map(percent)),
         units::ranges(nodes.into_iter()),
         format!(
             "{} to {}",

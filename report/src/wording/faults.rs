@@ -38,6 +38,7 @@ fn totals(profile: &Profile) -> String {
     let totals = profile.kernel.faults;
     let exactness = match faults::undercount(profile) {
         None => "counted exactly",
+        Some(Undercount::Sampled) => "estimated: perf sampled only some",
         Some(Undercount::RecordsLost) => "at least: some were lost",
         Some(Undercount::SamplingPaused) => "at least: sampling was paused for part of the run",
     };

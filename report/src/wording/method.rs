@@ -19,8 +19,8 @@ const LIKELY_CACHED: &str = "\"Likely cached\" is inferred, not measured: the ob
                              object is given no cost.";
 const BALANCING_WAS_ON: &str = "Automatic NUMA balancing was on, so the kernel may have moved \
                                 pages and threads during the run.";
-const CXL_IS_ESTIMATED: &str = "CXL bytes are estimates, at 64 for each packet counted, and a \
-                                zero does not prove that there was no traffic.";
+const CXL_IS_ESTIMATED: &str = "CXL bytes are estimates, from the requests or packets counted, and \
+                                a zero does not prove that there was no traffic.";
 
 /// Each kind of hardware counter: how its names start, and what it counts.
 const COUNTER_KINDS: [(&str, &str); 4] = [
@@ -183,7 +183,8 @@ fn limits_of_the_machine(report: &Report, setup: &Setup) -> Vec<String> {
         notes.push(format!("Counters are absent: {reason}."));
     }
     if report.has_hardware_samples() {
-        notes.push(hardware_caveats(&setup.events));
+        notes.push(hardware_caveats(report, &setup.events));
+        notes.extend(stores_apart(report));
     }
 
     // Only a CPU that can sample accesses is expected to count them too.
@@ -196,7 +197,7 @@ fn limits_of_the_machine(report: &Report, setup: &Setup) -> Vec<String> {
     notes
 }
 
-fn hardware_caveats(events: &[String]) -> String {
+fn hardware_caveats(report: &Report, events: &[String]) -> String {
     let mut access_events = events.to_vec();
     access_events.retain(|event| !event.contains("faults"));
     let mut named_events = String::new();
@@ -204,11 +205,35 @@ fn hardware_caveats(events: &[String]) -> String {
         named_events = format!(": {}", units::listed(&access_events, EVENTS_NAMED));
     }
     format!(
-        "Levels and latencies are those of the sampled accesses only, which a threshold (ldlat, \
-         l3missonly) limits to the slow ones{named_events}. That also overstates the share of \
-         writes. Many CPUs give a store no latency, level or snoop: it then adds no cost, and \
-         counts by its page's node."
+        "Shares, levels, latencies and costs are those of the sampled {} only, which a threshold \
+         (ldlat, l3missonly) limits to the slow ones{named_events}.",
+        report.measured_accesses()
     )
+}
+
+/// Says what became of the stores, and where those that may have gone far fell.
+fn stores_apart(report: &Report) -> Option<String> {
+    let total = &report.profile.total;
+    if total.places.stores == 0 {
+        return None;
+    }
+    let mut text = format!(
+        "The {} sampled stores show who writes where, and are in none of those figures; \
+         `--access store` reports on them instead.",
+        units::count(total.places.stores)
+    );
+    let objects = report.ranking.iter().copied();
+    if let Some(most) = objects.max_by_key(|&index| report.tally(index).far_stores)
+        && total.far_stores > 0
+    {
+        text += &format!(
+            " {} of them were to a page that is not local, and not known to hit a cache; {} has \
+             the most.",
+            percent(share(total.far_stores, total.places.stores)),
+            report.profile.name_of(most)
+        );
+    }
+    Some(text)
 }
 
 fn has_counter(profile: &Profile, start_of_name: &str) -> bool {

@@ -41,6 +41,9 @@ pub fn headline(report: &Report) -> String {
         counted(report.sample_count() as usize, "sample"),
         report.source_name(),
     );
+    if report.has_hardware_samples() {
+        text += &format!("; shares are of {}", report.measured_accesses());
+    }
     if report.is_filtered {
         text += "; filtered";
     }

@@ -3,6 +3,7 @@
 
 use super::bits::{bit_field, is_set};
 use super::bytes::FieldReader;
+use super::cpu_model::CpuModel;
 use super::operation::MemoryOperation;
 use memprof_trace::sample::{HardwareDetail, MemoryLevel};
 use std::ops::RangeInclusive;
@@ -54,37 +55,6 @@ pub struct IbsSample {
     pub missed_l1: bool,
     /// Whether it was a load or a store, and what served it.
     pub operation: MemoryOperation,
-}
-
-/// The numbers that identify a kind of CPU.
-#[derive(Clone, Copy)]
-pub(crate) struct CpuModel {
-    /// The family, which is 0x19 for Zen 3 and Zen 4.
-    pub family: u32,
-    /// The model within that family.
-    pub model: u32,
-}
-
-impl CpuModel {
-    /// Reads the first CPU's numbers from the text of `/proc/cpuinfo`.
-    pub fn from_cpuinfo(cpuinfo: &str) -> Option<CpuModel> {
-        Some(CpuModel {
-            family: cpuinfo_number(cpuinfo, "cpu family")?,
-            model: cpuinfo_number(cpuinfo, "model")?,
-        })
-    }
-
-    /// Returns whether the CPU has erratum 1293, which garbles the source of a prefetch or of a
-    /// miss that joined another.
-    pub fn has_erratum_1293(self) -> bool {
-        self.family == 0x19 && self.model <= 0xf
-    }
-}
-
-fn cpuinfo_number(cpuinfo: &str, key: &str) -> Option<u32> {
-    let mut settings = cpuinfo.lines().filter_map(|line| line.split_once(':'));
-    let (_, value) = settings.find(|(name, _)| name.trim() == key)?;
-    value.trim().parse().ok()
 }
 
 /// The registers that describe one operation, by AMD's names for them.
@@ -141,13 +111,24 @@ impl OpRegisters {
         }
     }
 
-    fn level_of_source(&self) -> Option<MemoryLevel> {
+    fn source(&self) -> u64 {
         let mut source = bit_field(self.data2, SOURCE_LOW_BITS);
         if self.is_zen4 {
             source += 8 * bit_field(self.data2, SOURCE_HIGH_BITS);
         }
+        source
+    }
 
-        let level = match source {
+    /// Tells whether a cache that served the load is known to have held the line modified.
+    fn hit_a_modified_line(&self, cpu: Option<CpuModel>) -> bool {
+        let is_valid = self.is_zen4
+            || (cpu.is_some_and(CpuModel::tells_hit_state)
+                && self.source() == SOURCE_CACHE_IN_NODE);
+        is_valid && !is_set(self.data2, HIT_STATE_BIT)
+    }
+
+    fn level_of_source(&self) -> Option<MemoryLevel> {
+        let level = match self.source() {
             SOURCE_DRAM if is_set(self.data2, REMOTE_NODE_BIT) => MemoryLevel::RemoteDram,
             SOURCE_DRAM => MemoryLevel::LocalDram,
             SOURCE_CACHE_IN_NODE => MemoryLevel::L3,
@@ -163,21 +144,21 @@ impl OpRegisters {
 }
 
 /// Decodes a sample's `RAW` field, which has the CPU's capabilities and then the registers. Returns
-/// `None` if it is too short.
-pub fn decode(raw: &[u8], has_erratum_1293: bool) -> Option<IbsSample> {
+/// `None` if it is too short. `cpu` is the kind that took it, if that is known.
+pub fn decode(raw: &[u8], cpu: Option<CpuModel>) -> Option<IbsSample> {
     let registers = OpRegisters::read(raw)?;
     let data3 = registers.data3;
     let is_load = is_set(data3, LOAD_BIT);
     let missed_l1 = is_set(data3, L1_MISS_BIT);
 
-    let level = registers.level(has_erratum_1293);
+    let level = registers.level(cpu.is_some_and(CpuModel::has_erratum_1293));
     let is_from_shared_cache = matches!(level, MemoryLevel::L3 | MemoryLevel::RemoteCache);
     let latency = bit_field(data3, MISS_LATENCY_BITS) as u32;
     let has_latency = is_load && missed_l1 && latency != 0;
     let measured = HardwareDetail {
         level,
         latency_cycles: has_latency.then_some(latency),
-        hitm: is_from_shared_cache && !is_set(registers.data2, HIT_STATE_BIT),
+        hitm: is_from_shared_cache && registers.hit_a_modified_line(cpu),
         tlb_miss: is_set(data3, L1_TLB_MISS_BIT) && is_set(data3, L2_TLB_MISS_BIT),
     };
 
@@ -193,19 +174,4 @@ pub fn decode(raw: &[u8], has_erratum_1293: bool) -> Option<IbsSample> {
             measured,
         },
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::CpuModel;
-
-    #[test]
-    fn the_erratum_follows_the_family_and_the_model() {
-        let has_erratum = |model: u32| {
-            let cpuinfo = format!("cpu family\t: 25\nmodel name\t: EPYC\nmodel\t\t: {model}\n");
-            CpuModel::from_cpuinfo(&cpuinfo).unwrap().has_erratum_1293()
-        };
-        assert!(has_erratum(1));
-        assert!(!has_erratum(17));
-    }
 }

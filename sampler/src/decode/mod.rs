@@ -3,8 +3,10 @@
 
 mod bits;
 mod bytes;
+mod cpu_model;
 pub mod data_source;
 pub mod field;
+mod hardware_access;
 pub mod ibs;
 mod layout;
 mod operation;
@@ -14,6 +16,8 @@ pub(crate) mod tracepoint;
 
 pub(crate) use bits::is_set;
 pub(crate) use bytes::FieldReader;
+pub use cpu_model::CpuModel;
+pub use hardware_access::HardwareAccess;
 pub use layout::SampleLayout;
 pub use operation::MemoryOperation;
 pub(crate) use record::{PerfRecord, PerfReport, RecordHeader, decode};

@@ -28,11 +28,19 @@ pub enum PerfRecord<'a> {
 }
 
 impl PerfRecord<'_> {
-    /// Returns the same record, with no tie to the bytes that it was decoded from.
-    pub fn into_owned(self) -> PerfRecord<'static> {
-        match self {
-            PerfRecord::Sample(sample) => PerfRecord::Sample(Box::new(sample.into_owned())),
-            PerfRecord::Report(report) => PerfRecord::Report(report),
+    /// Returns the process that did what it tells of, if it is about one.
+    pub fn pid(&self) -> Option<Pid> {
+        let report = match self {
+            PerfRecord::Sample(sample) => return Some(sample.task.pid),
+            PerfRecord::Report(report) => report,
+        };
+        match *report {
+            PerfReport::Mapping { pid, .. }
+            | PerfReport::Exec { pid, .. }
+            | PerfReport::ThreadName { pid, .. }
+            | PerfReport::Exit { pid, .. }
+            | PerfReport::Spawn { parent: pid, .. } => Some(pid),
+            PerfReport::Lost(_) | PerfReport::Throttled => None,
         }
     }
 }
@@ -124,11 +132,11 @@ impl RecordHeader {
         self.kind == PERF_RECORD_SAMPLE
     }
 
-    fn has_flag(self, flag: u32) -> bool {
+    pub(super) fn has_flag(self, flag: u32) -> bool {
         u32::from(self.misc) & flag != 0
     }
 
-    fn is_from_user_mode(self) -> bool {
+    pub(super) fn is_from_user_mode(self) -> bool {
         u32::from(self.misc) & PERF_RECORD_MISC_CPUMODE_MASK == PERF_RECORD_MISC_USER
     }
 }
@@ -139,8 +147,7 @@ pub fn decode<'a>(bytes: &'a [u8], layout: &SampleLayout) -> Option<DecodedRecor
     let header = RecordHeader::read(&mut body)?;
 
     if header.is_sample() {
-        let in_kernel = !header.is_from_user_mode();
-        let sample = PerfSample::decode(body, layout, in_kernel)?;
+        let sample = PerfSample::decode(body, layout, header)?;
         return Some(DecodedRecord {
             time: sample.time,
             record: PerfRecord::Sample(Box::new(sample)),

@@ -4,16 +4,16 @@
 use super::bytes::FieldReader;
 use super::field;
 use super::layout::SampleLayout;
+use super::record::RecordHeader;
 use memprof_trace::sample::Task;
 use memprof_trace::{CpuId, Pid, Tid, Time};
 use perf_event_open_sys::bindings::{
     PERF_FORMAT_GROUP, PERF_FORMAT_ID, PERF_FORMAT_LOST, PERF_FORMAT_TOTAL_TIME_ENABLED,
-    PERF_FORMAT_TOTAL_TIME_RUNNING, PERF_SAMPLE_BRANCH_COUNTERS, PERF_SAMPLE_BRANCH_HW_INDEX,
-    PERF_SAMPLE_REGS_ABI_64, PERF_SAMPLE_REGS_ABI_NONE,
+    PERF_FORMAT_TOTAL_TIME_RUNNING, PERF_RECORD_MISC_EXACT_IP, PERF_SAMPLE_BRANCH_COUNTERS,
+    PERF_SAMPLE_BRANCH_HW_INDEX, PERF_SAMPLE_REGS_ABI_64, PERF_SAMPLE_REGS_ABI_NONE,
 };
-use std::borrow::Cow;
 
-/// These fields lie before the page size, and are neither asked for nor decoded.
+/// These fields lie before the page size, and are not decoded.
 const UNDECODED_FIELDS: u64 =
     field::TRANSACTION | field::REGS_INTR | field::PHYS_ADDR | field::CGROUP;
 /// A branch is its source, its target and its flags.
@@ -30,6 +30,8 @@ pub struct PerfSample<'a> {
     pub in_kernel: bool,
     /// The instruction pointer.
     pub ip: u64,
+    /// Whether that is the very instruction that the hardware sampled.
+    pub is_exact: bool,
     /// The address of the data.
     pub address: u64,
     /// The number of events that it stands for.
@@ -42,7 +44,7 @@ pub struct PerfSample<'a> {
     pub registers: Vec<u64>,
     /// The kernel's copy of the memory at the stack pointer. It is kilobytes, of which unwinding
     /// reads a few words, so it is left where the kernel put it.
-    pub stack: Cow<'a, [u8]>,
+    pub stack: &'a [u8],
     /// The latency of the access in cycles.
     pub latency: u32,
     /// The `perf_mem_data_src` word, which says what served the access.
@@ -52,19 +54,11 @@ pub struct PerfSample<'a> {
 }
 
 impl<'a> PerfSample<'a> {
-    /// Returns the same sample, with no tie to the bytes that it was decoded from.
-    pub fn into_owned(self) -> PerfSample<'static> {
-        PerfSample {
-            stack: Cow::Owned(self.stack.into_owned()),
-            ..self
-        }
-    }
-
     /// Decodes what follows a sample's header. Returns `None` if it is too short for its layout.
     pub(super) fn decode(
         body: FieldReader<'a>,
         layout: &SampleLayout,
-        in_kernel: bool,
+        header: RecordHeader,
     ) -> Option<PerfSample<'a>> {
         let mut reader = SampleReader {
             body,
@@ -97,14 +91,15 @@ impl<'a> PerfSample<'a> {
                 tid: Tid((pid_and_tid >> 32) as u32),
                 cpu: cpu.map(|word| CpuId(word as u32)),
             },
-            in_kernel,
+            in_kernel: !header.is_from_user_mode(),
             ip,
+            is_exact: header.has_flag(PERF_RECORD_MISC_EXACT_IP),
             address,
             period,
             call_chain,
             raw: raw.to_vec(),
             registers,
-            stack: Cow::Borrowed(stack),
+            stack,
             // Both kinds of weight have the access's latency in their low half.
             latency: weight.unwrap_or(0) as u32,
             data_source,

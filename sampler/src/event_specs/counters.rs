@@ -5,24 +5,28 @@
 //! controller or cache slice there is a monitoring unit (PMU) of its own, so one counter is the sum
 //! of many events.
 
-use super::pmu::{CORE_PMU, HYBRID_CORE_PMUS, Pmu};
+use super::cxl;
+use super::pmu::{CORE_PMU, Pmu};
 use super::spec::{EventConfig, EventSpec, Role};
+use crate::decode::CpuModel;
+use memprof_trace::topology::Topology;
 use perf_event_open_sys::bindings::{
     PERF_COUNT_HW_CACHE_DTLB, PERF_COUNT_HW_CACHE_LL, PERF_COUNT_HW_CACHE_OP_READ,
     PERF_COUNT_HW_CACHE_RESULT_MISS, PERF_PMU_TYPE_SHIFT, PERF_TYPE_HW_CACHE,
 };
 use std::path::Path;
 
-const CACHE_LINE_BYTES: u64 = 64;
+/// One access to memory moves this much.
+pub(super) const CACHE_LINE_BYTES: u64 = 64;
+/// The name of the counter of the bytes that a socket reads from its DRAM.
+pub const DRAM_READ_COUNTER: &str = "dram_read_bytes";
+const DRAM_WRITE_COUNTER: &str = "dram_write_bytes";
 
 // Each of these is followed by a number in the name of a PMU.
 const INTEL_MEMORY_CONTROLLER: &str = "uncore_imc_";
 const AMD_MEMORY_CONTROLLER: &str = "amd_umc_";
-/// CXL is the link by which memory expanders and accelerators are attached.
-const INTEL_CXL_LINK: &str = "uncore_cxlcm_";
-const INTEL_CXL_DATA_PATH: &str = "uncore_cxldp_";
-/// The caching and home agent (CHA) tracks the requests that miss one slice of the last cache.
-const INTEL_CACHING_AGENT: &str = "uncore_cha_";
+/// Only Granite Rapids, Sierra Forest and their successors have this bridge to memory.
+const INTEL_MEMORY_BRIDGE: &str = "uncore_b2cmi_";
 
 /// One of the events whose sum is the counter called `spec.name`.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,175 +35,125 @@ pub struct CounterPart {
     pub spec: EventSpec,
     /// What one count stands for, in the counter's unit.
     pub scale: u64,
+    /// How many units it stands for. That is above 1 if only some of them count this event.
+    pub units: f64,
 }
 
-/// How one kind of uncore PMU adds to a counter.
-struct UncoreCounter {
-    name: &'static str,
-    pmu_prefix: &'static str,
-    events: UncoreEvents,
-    scale: u64,
+impl CounterPart {
+    /// Returns the part that is all of its counter, or all that one unit adds to it.
+    pub(crate) fn whole(spec: EventSpec, scale: u64) -> CounterPart {
+        CounterPart {
+            spec,
+            scale,
+            units: 1.0,
+        }
+    }
+
+    /// Returns the part that one unit of each socket adds to the counter called `name`.
+    pub(super) fn of_uncore(name: &str, pmu: &Pmu, config: EventConfig, scale: u64) -> CounterPart {
+        let mut spec = EventSpec::new(name, Role::Counter, pmu.number, config).including_kernel();
+        spec.system_wide = true;
+        // This lists one CPU of each socket, on which that socket's unit is opened.
+        spec.cpus = pmu.cpus("cpumask");
+        CounterPart::whole(spec, scale)
+    }
 }
 
-enum UncoreEvents {
-    /// The events are whichever of these names the kernel has.
-    Named(&'static [&'static str]),
-    /// The kernel has no name for the event, which has these settings.
-    Terms(&'static str),
+/// What the choice of counters depends on, apart from the PMUs.
+#[derive(Clone, Copy, Default)]
+pub struct CounterHints {
+    /// The kind of CPU.
+    pub cpu: Option<CpuModel>,
+    /// Whether some node's memory is not DRAM.
+    pub has_slow_memory: bool,
 }
 
-const UNCORE_COUNTERS: &[UncoreCounter] = &[
-    // A column access (`cas`) moves one cache line. Some CPUs count each subchannel (`sch`) apart.
-    UncoreCounter {
-        name: "dram_read_bytes",
-        pmu_prefix: INTEL_MEMORY_CONTROLLER,
-        events: UncoreEvents::Named(&[
-            "cas_count_read",
-            "cas_count_read_sch0",
-            "cas_count_read_sch1",
-        ]),
-        scale: CACHE_LINE_BYTES,
-    },
-    UncoreCounter {
-        name: "dram_write_bytes",
-        pmu_prefix: INTEL_MEMORY_CONTROLLER,
-        events: UncoreEvents::Named(&[
-            "cas_count_write",
-            "cas_count_write_sch0",
-            "cas_count_write_sch1",
-        ]),
-        scale: CACHE_LINE_BYTES,
-    },
-    UncoreCounter {
-        name: "dram_read_bytes",
-        pmu_prefix: AMD_MEMORY_CONTROLLER,
-        events: UncoreEvents::Terms("event=0x0a,rdwrmask=1"),
-        scale: CACHE_LINE_BYTES,
-    },
-    UncoreCounter {
-        name: "dram_write_bytes",
-        pmu_prefix: AMD_MEMORY_CONTROLLER,
-        events: UncoreEvents::Terms("event=0x0a,rdwrmask=2"),
-        scale: CACHE_LINE_BYTES,
-    },
-    // That each count of these two is one cache line is not confirmed.
-    UncoreCounter {
-        name: "cxl_read_bytes",
-        pmu_prefix: INTEL_CXL_LINK,
-        events: UncoreEvents::Terms("event=0x41,umask=0x10"),
-        scale: CACHE_LINE_BYTES,
-    },
-    UncoreCounter {
-        name: "cxl_write_bytes",
-        pmu_prefix: INTEL_CXL_DATA_PATH,
-        events: UncoreEvents::Terms("event=0x02,umask=0x20"),
-        scale: CACHE_LINE_BYTES,
-    },
-    // Event 0x35 counts reads. Event 0x36 counts the cycles that they were waiting, called their
-    // occupancy. The occupancy divided by the reads is their mean latency. The mask chooses the
-    // kind of device, and which kind a device shows as is not confirmed.
-    UncoreCounter {
-        name: "cxl_accelerator_reads",
-        pmu_prefix: INTEL_CACHING_AGENT,
-        events: UncoreEvents::Terms("event=0x35,umask=0x10c8178201"),
-        scale: 1,
-    },
-    UncoreCounter {
-        name: "cxl_accelerator_occupancy",
-        pmu_prefix: INTEL_CACHING_AGENT,
-        events: UncoreEvents::Terms("event=0x36,umask=0x10c8178201"),
-        scale: 1,
-    },
-    UncoreCounter {
-        name: "cxl_expander_reads",
-        pmu_prefix: INTEL_CACHING_AGENT,
-        events: UncoreEvents::Terms("event=0x35,umask=0x20c8168201"),
-        scale: 1,
-    },
-    UncoreCounter {
-        name: "cxl_expander_occupancy",
-        pmu_prefix: INTEL_CACHING_AGENT,
-        events: UncoreEvents::Terms("event=0x36,umask=0x20c8168201"),
-        scale: 1,
-    },
-];
+impl CounterHints {
+    /// Describes the machine that has these nodes, and whose `proc/` is in `root`.
+    pub fn read(root: &Path, topology: &Topology) -> CounterHints {
+        CounterHints {
+            cpu: CpuModel::read(root),
+            has_slow_memory: topology.nodes.iter().any(|node| node.kind.is_slow()),
+        }
+    }
+}
 
 /// Returns the parts of every counter that the hardware has. `devices` is the folder of PMUs.
-pub fn available(devices: &Path) -> Vec<CounterPart> {
-    let mut parts = uncore_parts(devices);
-    for pmu_number in core_pmu_numbers(devices) {
-        parts.push(read_misses(
-            "llc_misses",
-            PERF_COUNT_HW_CACHE_LL,
-            pmu_number,
-        ));
-        parts.push(read_misses(
-            "dtlb_misses",
-            PERF_COUNT_HW_CACHE_DTLB,
-            pmu_number,
-        ));
+pub fn available(devices: &Path, hints: CounterHints) -> Vec<CounterPart> {
+    let mut parts = dram_parts(devices);
+    if is_granite_rapids_or_later(devices) {
+        parts.extend(cxl::from_granite_rapids(devices));
+    } else {
+        parts.extend(cxl::before_granite_rapids(devices, hints));
+    }
+
+    for pmu in Pmu::of_cores(devices) {
+        // Where there is only one kind of core, a generic event need not name it.
+        let number = if pmu.name == CORE_PMU { 0 } else { pmu.number };
+        parts.push(read_misses("llc_misses", PERF_COUNT_HW_CACHE_LL, number));
+        parts.push(read_misses("dtlb_misses", PERF_COUNT_HW_CACHE_DTLB, number));
     }
     parts
 }
 
-fn uncore_parts(devices: &Path) -> Vec<CounterPart> {
-    let has_cxl = !Pmu::instances(devices, INTEL_CXL_LINK).is_empty();
+fn is_granite_rapids_or_later(devices: &Path) -> bool {
+    let generation = Pmu::find(devices, CORE_PMU).and_then(|pmu| pmu.generation());
+    generation.as_deref() == Some("granite_rapids")
+        || !Pmu::instances(devices, INTEL_MEMORY_BRIDGE).is_empty()
+}
 
+/// A column access (`cas`) moves one cache line.
+fn dram_parts(devices: &Path) -> Vec<CounterPart> {
     let mut parts = Vec::new();
-    for counter in UNCORE_COUNTERS {
-        // The caching agent's codes mean other things on CPUs from before CXL.
-        if counter.pmu_prefix == INTEL_CACHING_AGENT && !has_cxl {
+    for (name, intel_event, intel_mask, amd_mask) in [
+        (DRAM_READ_COUNTER, "cas_count_read", 0xcf, 1),
+        (DRAM_WRITE_COUNTER, "cas_count_write", 0xf0, 2),
+    ] {
+        let amd_terms = format!("event=0x0a,rdwrmask={amd_mask}");
+        parts.extend(on_each(
+            devices,
+            AMD_MEMORY_CONTROLLER,
+            &amd_terms,
+            name,
+            CACHE_LINE_BYTES,
+        ));
+
+        // These CPUs count each subchannel apart, and older kernels name only the first.
+        if is_granite_rapids_or_later(devices) {
+            for subchannel_event in [0x05, 0x06] {
+                let terms = format!("event={subchannel_event},umask={intel_mask}");
+                parts.extend(on_each(
+                    devices,
+                    INTEL_MEMORY_CONTROLLER,
+                    &terms,
+                    name,
+                    CACHE_LINE_BYTES,
+                ));
+            }
             continue;
         }
-        for pmu in Pmu::instances(devices, counter.pmu_prefix) {
-            for config in counter.configs(&pmu) {
-                parts.push(counter.part(&pmu, config));
+        for pmu in Pmu::instances(devices, INTEL_MEMORY_CONTROLLER) {
+            for ending in ["", "_sch0", "_sch1"] {
+                if let Some(config) = pmu.event(&format!("{intel_event}{ending}")) {
+                    parts.push(CounterPart::of_uncore(name, &pmu, config, CACHE_LINE_BYTES));
+                }
             }
         }
     }
     parts
 }
 
-impl UncoreCounter {
-    fn configs(&self, pmu: &Pmu) -> Vec<EventConfig> {
-        match self.events {
-            UncoreEvents::Named(names) => names.iter().filter_map(|name| pmu.event(name)).collect(),
-            UncoreEvents::Terms(terms) => match pmu.encode(terms) {
-                Some(config) => vec![config],
-                None => {
-                    log::debug!("{} cannot encode {terms} for {}", pmu.name, self.name);
-                    Vec::new()
-                }
-            },
-        }
-    }
-
-    fn part(&self, pmu: &Pmu, config: EventConfig) -> CounterPart {
-        let mut spec =
-            EventSpec::new(self.name, Role::Counter, pmu.number, config).including_kernel();
-        spec.system_wide = true;
-        // This lists one CPU of each socket, on which that socket's unit is opened.
-        spec.cpus = pmu.cpus("cpumask");
-        CounterPart {
-            spec,
-            scale: self.scale,
-        }
-    }
-}
-
-/// Returns the number by which a generic cache event names each kind of core.
-fn core_pmu_numbers(devices: &Path) -> Vec<u32> {
-    let mut numbers = Vec::new();
-    // Where there is only one kind, it needs no naming.
-    if Pmu::find(devices, CORE_PMU).is_some() {
-        numbers.push(0);
-    }
-    for name in HYBRID_CORE_PMUS {
-        if let Some(pmu) = Pmu::find(devices, name) {
-            numbers.push(pmu.number);
-        }
-    }
-    numbers
+/// Returns the event with these `terms` on each PMU of one kind that can encode them.
+pub(super) fn on_each(
+    devices: &Path,
+    pmu_prefix: &str,
+    terms: &str,
+    name: &str,
+    scale: u64,
+) -> Vec<CounterPart> {
+    let part = |pmu: &Pmu| Some(CounterPart::of_uncore(name, pmu, pmu.encode(terms)?, scale));
+    let pmus = Pmu::instances(devices, pmu_prefix);
+    pmus.iter().filter_map(part).collect()
 }
 
 /// Returns the kernel's generic event for the reads that miss a cache, on one kind of core.
@@ -208,8 +162,6 @@ fn read_misses(name: &str, cache: u32, pmu_number: u32) -> CounterPart {
         cache | (PERF_COUNT_HW_CACHE_OP_READ << 8) | (PERF_COUNT_HW_CACHE_RESULT_MISS << 16);
     let config = (u64::from(pmu_number) << PERF_PMU_TYPE_SHIFT) | u64::from(event);
     // Such an event uses only the first of the three configuration words.
-    CounterPart {
-        spec: EventSpec::new(name, Role::Counter, PERF_TYPE_HW_CACHE, [config, 0, 0]),
-        scale: 1,
-    }
+    let spec = EventSpec::new(name, Role::Counter, PERF_TYPE_HW_CACHE, [config, 0, 0]);
+    CounterPart::whole(spec, 1)
 }

@@ -5,10 +5,10 @@
 //! (settings) that they take. The term `ldlat` leaves out the loads that took fewer cycles than its
 //! value, and `swfilt` has the kernel drop the samples of an excluded mode, which IBS cannot do.
 
-use super::pmu::{CORE_PMU, HYBRID_CORE_PMUS, Pmu};
+use super::pmu::Pmu;
 use super::spec::{EventConfig, EventSpec, Role, SampleRate};
 use super::tuning::Tuning;
-use crate::decode::field::{ADDR, DATA_SRC, PERIOD, RAW, WEIGHT_STRUCT};
+use crate::decode::field::{ADDR, CALLCHAIN, DATA_SRC, PERIOD, RAW, REGS_INTR, WEIGHT_STRUCT};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
@@ -17,6 +17,11 @@ use std::path::Path;
 const PEBS_FREQUENCY: u32 = 3989;
 /// Most IBS samples are not memory operations, so it gets the whole budget in one event.
 const IBS_FREQUENCY: u32 = 7993;
+/// On many CPUs the rates are lower, so that all together take no more samples than this in a
+/// second. The rate of an event that threads have inherited cannot be lowered later.
+const MOST_SAMPLES_A_SECOND: usize = 160_000;
+const PEBS_EVENTS_ON_A_CPU: usize = 2;
+const IBS_EVENTS_ON_A_CPU: usize = 1;
 /// Each sample copies this much of the stack. That is less than a timer sample takes, because one
 /// thread must drain these rates from every CPU.
 const STACK_BYTES: u32 = 1024;
@@ -32,11 +37,7 @@ const IBS_MIN_LATENCIES: RangeInclusive<u16> = 128..=2048;
 /// Returns the PEBS events for the loads and the stores of each kind of core, or why there are
 /// none. `devices` is the folder of PMUs.
 pub fn pebs(devices: &Path, tuning: Tuning) -> Result<Vec<EventSpec>, String> {
-    let mut pmus = Vec::new();
-    pmus.extend(Pmu::find(devices, CORE_PMU));
-    for name in HYBRID_CORE_PMUS {
-        pmus.extend(Pmu::find(devices, name));
-    }
+    let pmus = Pmu::of_cores(devices);
     if pmus.is_empty() {
         let reason = "the kernel sees no CPU counters, as in most virtual machines; \
                       use bare metal or a virtual PMU";
@@ -49,11 +50,28 @@ pub fn pebs(devices: &Path, tuning: Tuning) -> Result<Vec<EventSpec>, String> {
         events.extend(pebs_stores(pmu, tuning));
     }
     if !events.iter().any(|event| event.role == Role::Load) {
-        let reason = "the CPU has no mem-loads event: it is not Intel's, \
-                      or the hypervisor hides PEBS";
-        return Err(reason.into());
+        return Err(why_no_loads(&pmus[0]).into());
     }
     Ok(events)
+}
+
+fn why_no_loads(pmu: &Pmu) -> &'static str {
+    match pmu.generation() {
+        Some(name) if name.starts_with("generic") => {
+            "this kernel is older than the CPU, and has no mem-loads event for it; use a newer one"
+        }
+        Some(_) => {
+            "the CPU has no mem-loads event, as when a hypervisor hides PEBS; use bare metal"
+        }
+        None => "the CPU has no mem-loads event: it is not Intel's, or the hypervisor hides PEBS",
+    }
+}
+
+/// Returns the user's rate, or else the full rate unless there are too many CPUs for that.
+fn rate(tuning: Tuning, full_frequency: u32, events_on_a_cpu: usize) -> SampleRate {
+    let events = tuning.cpus.unwrap_or(1).max(1) * events_on_a_cpu;
+    let default = full_frequency.min((MOST_SAMPLES_A_SECOND / events).max(1) as u32);
+    SampleRate::PerSecond(tuning.frequency.unwrap_or(default).into())
 }
 
 fn pebs_loads(pmu: &Pmu, tuning: Tuning) -> Option<EventSpec> {
@@ -80,10 +98,11 @@ fn pebs_stores(pmu: &Pmu, tuning: Tuning) -> Option<EventSpec> {
 }
 
 fn pebs_event(pmu: &Pmu, name: &str, role: Role, config: EventConfig, tuning: Tuning) -> EventSpec {
-    let frequency = tuning.frequency.unwrap_or(PEBS_FREQUENCY);
     let mut event = EventSpec::new(format!("{}/{name}/", pmu.name), role, pmu.number, config)
-        .sampling(SampleRate::PerSecond(frequency.into()))
+        .sampling(rate(tuning, PEBS_FREQUENCY, PEBS_EVENTS_ON_A_CPU))
         .with_fields(ADDR | PERIOD | DATA_SRC | WEIGHT_STRUCT)
+        // Without this, the registers before Ice Lake are those of the later interrupt.
+        .with_fields(REGS_INTR)
         .with_stack(STACK_BYTES);
     event.precise = PEBS_PRECISION;
     event.cpus = pmu.cpus("cpus");
@@ -103,12 +122,13 @@ pub fn ibs(devices: &Path, tuning: Tuning) -> Result<Vec<EventSpec>, String> {
             .ok_or("ibs_op's format files cannot be read")?
     };
 
-    let frequency = tuning.frequency.unwrap_or(IBS_FREQUENCY);
     // The raw registers read the same on every kernel, while the decoded fields have changed with
     // each.
     let mut event = EventSpec::new(format!("ibs_op/{terms}/"), Role::Ibs, pmu.number, config)
-        .sampling(SampleRate::PerSecond(frequency.into()))
+        .sampling(rate(tuning, IBS_FREQUENCY, IBS_EVENTS_ON_A_CPU))
         .with_fields(PERIOD | RAW)
+        // The registers are those of the later interrupt, and only this has its instruction.
+        .with_fields(CALLCHAIN)
         .with_stack(STACK_BYTES);
     // Without the software filter, any exclusion is refused.
     event.user_only = pmu.has_term("swfilt");

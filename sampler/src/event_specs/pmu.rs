@@ -6,6 +6,7 @@
 use super::spec::EventConfig;
 use crate::sysfs;
 use memprof_trace::CpuId;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// The folder in which the kernel has a folder for each PMU.
@@ -13,8 +14,17 @@ pub const PMU_FOLDER: &str = "/sys/bus/event_source/devices";
 
 /// The one PMU of a CPU whose cores are all alike.
 pub const CORE_PMU: &str = "cpu";
-/// The PMUs of a hybrid CPU, which has one for each kind of core.
-pub const HYBRID_CORE_PMUS: [&str; 2] = ["cpu_core", "cpu_atom"];
+/// A hybrid CPU has a PMU for each kind of core, such as `cpu_core` or `cpu_lowpower`.
+const HYBRID_CORE_PREFIX: &str = "cpu_";
+/// The names of the other PMUs that memprof looks at start with one of these.
+const OTHER_PREFIXES: [&str; 6] = [
+    "ibs_op",
+    "amd_umc_",
+    "uncore_imc_",
+    "uncore_cha_",
+    "uncore_cxl",
+    "uncore_b2cmi_",
+];
 
 /// The name that a format file gives to each word of a config.
 const CONFIG_WORDS: [&str; 3] = ["config", "config1", "config2"];
@@ -37,6 +47,20 @@ impl Pmu {
             number: sysfs::number(folder.join("type"))?,
             folder,
         })
+    }
+
+    /// Returns the PMU of each kind of core.
+    pub fn of_cores(devices: &Path) -> Vec<Pmu> {
+        let names = sysfs::names(devices).into_iter();
+        names
+            .filter(|name| is_of_cores(name))
+            .filter_map(|name| Pmu::find(devices, &name))
+            .collect()
+    }
+
+    /// Returns the kernel's name for its generation, such as `skylake`. Only Intel's have one.
+    pub fn generation(&self) -> Option<String> {
+        sysfs::text(self.folder.join("caps/pmu_name"))
     }
 
     /// Returns every PMU whose name is `prefix` and a number.
@@ -107,6 +131,29 @@ impl Pmu {
     fn format_file(&self, term: &str) -> PathBuf {
         self.folder.join("format").join(term)
     }
+}
+
+fn is_of_cores(name: &str) -> bool {
+    name == CORE_PMU || name.starts_with(HYBRID_CORE_PREFIX)
+}
+
+/// Returns the text of each file from which events are chosen, by its path within `devices`.
+pub fn describing_files(devices: &Path) -> BTreeMap<String, String> {
+    let is_other = |name: &str| OTHER_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    let mut paths = Vec::new();
+    for pmu in sysfs::names(devices) {
+        if !is_of_cores(&pmu) && !is_other(&pmu) {
+            continue;
+        }
+        paths.extend(["type", "cpus", "cpumask"].map(|file| format!("{pmu}/{file}")));
+        for folder in ["caps", "events", "format"] {
+            let files = sysfs::names(devices.join(&pmu).join(folder));
+            paths.extend(files.iter().map(|file| format!("{pmu}/{folder}/{file}")));
+        }
+    }
+
+    let with_text = |path: String| Some((path.clone(), sysfs::text(devices.join(path))?));
+    paths.into_iter().filter_map(with_text).collect()
 }
 
 fn parse_value(text: &str) -> Option<u64> {

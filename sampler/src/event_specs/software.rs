@@ -37,8 +37,16 @@ fn software_event(name: &str, role: Role, number: u32) -> EventSpec {
 }
 
 /// Returns the event that reports mappings, threads and execs.
-pub fn tasks() -> EventSpec {
-    software_event("dummy", Role::Tasks, PERF_COUNT_SW_DUMMY)
+pub fn tasks(wake_at_bytes: u32) -> EventSpec {
+    EventSpec {
+        wake_at_bytes,
+        ..software_event("dummy", Role::Tasks, PERF_COUNT_SW_DUMMY)
+    }
+}
+
+/// Returns the event that shows whether a thread or any of its descendants lives.
+pub fn presence() -> EventSpec {
+    software_event("dummy", Role::Presence, PERF_COUNT_SW_DUMMY)
 }
 
 /// Returns how many samples a timer is to take in each second of a thread's CPU time.

@@ -15,6 +15,8 @@ pub type EventConfig = [u64; 3];
 pub enum Role {
     /// It takes no samples, but reports mappings, threads and execs.
     Tasks,
+    /// It reports nothing, and hangs up once its thread and all that thread's descendants have gone.
+    Presence,
     /// It fires with the passing of CPU time, so a sample's address must be worked out.
     Timer,
     /// It samples loads.
@@ -98,6 +100,8 @@ pub struct EventSpec {
     pub system_wide: bool,
     /// The config of a counting event that must lead this one's group.
     pub leader_config: Option<u64>,
+    /// How much unread data wakes the reader of a ring that this event owns.
+    pub wake_at_bytes: u32,
 }
 
 impl EventSpec {
@@ -124,6 +128,7 @@ impl EventSpec {
             cpus: None,
             system_wide: false,
             leader_config: None,
+            wake_at_bytes: 0,
         }
     }
 

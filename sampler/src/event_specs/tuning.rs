@@ -2,7 +2,7 @@
 //!
 //! A *source* is one way of sampling them: Intel's or AMD's sampling hardware, or a timer.
 
-/// The choices that shape a source's events. The default leaves each to the source.
+/// What shapes a source's events. The default leaves each to the source.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tuning {
     /// The number of samples to take in each second that a thread runs.
@@ -11,4 +11,6 @@ pub struct Tuning {
     pub min_latency: Option<u16>,
     /// Whether only accesses that missed the L3 cache are sampled.
     pub l3_miss_only: bool,
+    /// How many CPUs the events will be on, if that is known.
+    pub cpus: Option<usize>,
 }

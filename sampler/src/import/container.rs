@@ -7,8 +7,10 @@
 
 use super::attribute::EventAttribute;
 use super::error::ImportError;
-use crate::decode::{FieldReader, RecordHeader, is_set};
-use std::io::Read;
+use super::series;
+use crate::decode::{FieldReader, is_set};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
 
 const MAGIC: &[u8] = b"PERFILE2";
 const BIG_ENDIAN_MAGIC: &[u8] = b"2ELIFREP";
@@ -18,21 +20,11 @@ const PIPE_HEADER_BYTES: u64 = 16;
 const SECTION_PLACE_BYTES: usize = 16;
 const HEADER_CUT_SHORT: ImportError = ImportError::Damaged("its header is cut short");
 
-/// The kinds of record below this one are the kernel's, and the rest are perf's own.
-const FIRST_TOOL_RECORD: u32 = 64;
-const ATTRIBUTE_RECORD: u32 = 64;
-const TRACING_DATA_RECORD: u32 = 66;
-const BUILD_ID_RECORD: u32 = 67;
-const AUX_TRACE_RECORD: u32 = 71;
-const FEATURE_RECORD: u32 = 80;
-const COMPRESSED_RECORD: u32 = 81;
-const COMPRESSED_ALIGNED_RECORD: u32 = 83;
+/// This much holds the header of either mode.
+const LONGEST_HEADER_BYTES: u64 = 104;
 
 /// The number of the feature that lists the build ids of files.
 pub const BUILD_IDS_FEATURE: u64 = 2;
-/// Compressed records may expand this many times at most, so that a damaged file cannot exhaust
-/// memory. Real recordings shrink about tenfold, or a hundredfold with copies of stacks.
-const MAX_EXPANSION: u64 = 2000;
 
 /// One of the things that a file holds.
 pub enum PerfDataItem<'a> {
@@ -49,6 +41,9 @@ pub enum PerfDataItem<'a> {
     Record(&'a [u8]),
 }
 
+/// A function that is given each thing that a file holds.
+pub type Visitor<'a> = &'a mut dyn FnMut(PerfDataItem) -> io::Result<()>;
+
 /// Where a section lies in the file.
 #[derive(Clone, Copy)]
 struct SectionPlace {
@@ -64,10 +59,27 @@ impl SectionPlace {
         })
     }
 
-    /// Returns the section, or `None` if the file does not hold all of it.
-    fn bytes(self, file: &[u8]) -> Option<&[u8]> {
-        FieldReader::at(file, usize::try_from(self.offset).ok()?)?.take(self.length)
+    /// Returns the offset after its end, or `None` if the file does not hold all of it.
+    fn end(self, file: &mut impl Seek) -> io::Result<Option<u64>> {
+        let file_bytes = file.seek(SeekFrom::End(0))?;
+        let end = self.offset.checked_add(self.length);
+        Ok(end.filter(|&end| end <= file_bytes))
     }
+
+    /// Returns the section, or `None` if the file does not hold all of it.
+    fn bytes(self, file: &mut (impl Read + Seek)) -> io::Result<Option<Vec<u8>>> {
+        if self.end(file)?.is_none() {
+            return Ok(None);
+        }
+        read_up_to(file, self.offset, self.length).map(Some)
+    }
+}
+
+fn read_up_to(file: &mut (impl Read + Seek), offset: u64, length: u64) -> io::Result<Vec<u8>> {
+    file.seek(SeekFrom::Start(offset))?;
+    let mut bytes = Vec::new();
+    file.take(length).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// What the header says in file mode.
@@ -96,8 +108,14 @@ impl PerfFileHeader {
 }
 
 /// Visits everything in the file that can be read, and returns whether the file was whole.
-pub fn read(file: &[u8], visit: &mut dyn FnMut(PerfDataItem)) -> Result<bool, ImportError> {
-    let mut fields = FieldReader::new(file);
+/// Temporary files go in `scratch`.
+pub fn read(
+    file: &mut (impl Read + Seek),
+    scratch: &Path,
+    visit: Visitor,
+) -> Result<bool, ImportError> {
+    let start = read_up_to(file, 0, LONGEST_HEADER_BYTES)?;
+    let mut fields = FieldReader::new(&start);
     match fields.take(MAGIC.len() as u64) {
         Some(MAGIC) => {}
         Some(BIG_ENDIAN_MAGIC) => return Err(ImportError::BigEndian),
@@ -105,173 +123,77 @@ pub fn read(file: &[u8], visit: &mut dyn FnMut(PerfDataItem)) -> Result<bool, Im
     }
     let header_bytes = fields.u64().ok_or(HEADER_CUT_SHORT)?;
     if header_bytes == PIPE_HEADER_BYTES {
-        return Ok(read_records(fields.rest(), visit));
+        file.seek(SeekFrom::Start(PIPE_HEADER_BYTES))?;
+        return Ok(series::read(file, scratch, visit)?);
     }
 
     let header = PerfFileHeader::read(fields).ok_or(HEADER_CUT_SHORT)?;
     read_events(file, &header, visit)?;
 
-    match header.records.bytes(file) {
-        Some(records) if !records.is_empty() => {
-            let has_all_features = read_features(file, &header, visit);
-            let has_all_records = read_records(records, visit);
-            Ok(has_all_features && has_all_records)
-        }
-        // Perf fills in the length when it ends, so one that was killed leaves 0.
-        _ => {
-            let start = header.records.offset as usize;
-            read_records(file.get(start..).unwrap_or_default(), visit);
-            Ok(false)
-        }
-    }
+    // Perf fills in the length when it ends, so one that was killed leaves 0.
+    let records = header.records;
+    let end = records.end(file)?.filter(|_| records.length > 0);
+    let has_all_features = match end {
+        Some(table_start) => read_features(file, header.features, table_start, visit)?,
+        None => false,
+    };
+
+    let file_bytes = file.seek(SeekFrom::End(0))?;
+    file.seek(SeekFrom::Start(records.offset.min(file_bytes)))?;
+    let section = file.take(end.map_or(u64::MAX, |_| records.length));
+    Ok(series::read(section, scratch, visit)? && has_all_features)
 }
 
 /// Reads the list of events. Each entry is an event's attributes, and then the place of its ids.
 fn read_events(
-    file: &[u8],
+    file: &mut (impl Read + Seek),
     header: &PerfFileHeader,
-    visit: &mut dyn FnMut(PerfDataItem),
+    visit: Visitor,
 ) -> Result<(), ImportError> {
     const IDS_MISSING: ImportError = ImportError::Damaged("its event ids are missing");
 
     let smallest_entry = EventAttribute::SMALLEST_BYTES + SECTION_PLACE_BYTES as u64;
-    let entries = match header.events.bytes(file) {
+    let entries = match header.events.bytes(file)? {
         Some(entries) if header.event_entry_bytes >= smallest_entry => entries,
         _ => return Err(ImportError::Damaged("its list of events is missing")),
     };
 
     // Entries that all pointed at one large section would otherwise exhaust memory.
-    let mut room_for_ids = file.len();
+    let mut room_for_ids = file.seek(SeekFrom::End(0))?;
     for entry in entries.chunks_exact(header.event_entry_bytes as usize) {
         let (structure, place) = entry.split_at(entry.len() - SECTION_PLACE_BYTES);
         let place = SectionPlace::read(&mut FieldReader::new(place)).ok_or(IDS_MISSING)?;
-        let ids = place.bytes(file).ok_or(IDS_MISSING)?;
-        room_for_ids = room_for_ids.checked_sub(ids.len()).ok_or(IDS_MISSING)?;
-        visit(PerfDataItem::Event(EventAttribute::parse(structure, ids)));
+        room_for_ids = room_for_ids.checked_sub(place.length).ok_or(IDS_MISSING)?;
+        let ids = place.bytes(file)?.ok_or(IDS_MISSING)?;
+        visit(PerfDataItem::Event(EventAttribute::parse(structure, &ids)))?;
     }
     Ok(())
 }
 
-/// Reads the features, and returns whether all were there. The table of their places follows the
-/// section of records, which must lie within the file.
+/// Reads the features that have a bit in `features`, and returns whether all were there. The table
+/// of their places follows the section of records.
 fn read_features(
-    file: &[u8],
-    header: &PerfFileHeader,
-    visit: &mut dyn FnMut(PerfDataItem),
-) -> bool {
-    let table_start = header.records.offset + header.records.length;
-    let mut table = FieldReader::new(&file[table_start as usize..]);
+    file: &mut (impl Read + Seek),
+    features: u64,
+    table_start: u64,
+    visit: Visitor,
+) -> io::Result<bool> {
+    let table_bytes = u64::from(features.count_ones()) * SECTION_PLACE_BYTES as u64;
+    let table = read_up_to(file, table_start, table_bytes)?;
+    let mut table = FieldReader::new(&table);
 
     let mut has_all = true;
-    for bit in 0..u64::BITS {
-        if !is_set(header.features, bit) {
-            continue;
-        }
-        match SectionPlace::read(&mut table).and_then(|place| place.bytes(file)) {
+    for bit in (0..u64::BITS).filter(|&bit| is_set(features, bit)) {
+        let Some(place) = SectionPlace::read(&mut table) else {
+            return Ok(false);
+        };
+        match place.bytes(file)? {
             Some(bytes) => visit(PerfDataItem::Feature {
                 number: bit.into(),
-                bytes,
-            }),
+                bytes: &bytes,
+            })?,
             None => has_all = false,
         }
     }
-    has_all
-}
-
-/// Reads a series of records, and then those that are compressed within them. Returns whether all
-/// were whole.
-fn read_records(bytes: &[u8], visit: &mut dyn FnMut(PerfDataItem)) -> bool {
-    let mut compressed = Vec::new();
-    let outer_are_whole = read_series(bytes, &mut compressed, visit);
-    if compressed.is_empty() {
-        return outer_are_whole;
-    }
-
-    let expanded = decompress(&compressed);
-    // Perf never compresses twice, so that would be damage.
-    let mut compressed_again = Vec::new();
-    let inner_are_whole = read_series(&expanded, &mut compressed_again, visit);
-    outer_are_whole && inner_are_whole && compressed_again.is_empty()
-}
-
-/// Reads records until one is damaged, and returns whether none was. The contents of compressed
-/// records are appended to `compressed`.
-fn read_series(
-    bytes: &[u8],
-    compressed: &mut Vec<u8>,
-    visit: &mut dyn FnMut(PerfDataItem),
-) -> bool {
-    let mut series = FieldReader::new(bytes);
-    while !series.rest().is_empty() {
-        if read_record(&mut series, compressed, visit).is_none() {
-            return false;
-        }
-    }
-    true
-}
-
-/// Takes one record off the front of a series. Returns `None` if it is damaged.
-fn read_record(
-    series: &mut FieldReader,
-    compressed: &mut Vec<u8>,
-    visit: &mut dyn FnMut(PerfDataItem),
-) -> Option<()> {
-    let header = RecordHeader::read(&mut FieldReader::new(series.rest()))?;
-    let record = series.take(header.bytes.into())?;
-    let mut body = FieldReader::at(record, RecordHeader::BYTES)?;
-
-    match header.kind {
-        ..FIRST_TOOL_RECORD => visit(PerfDataItem::Record(record)),
-        ATTRIBUTE_RECORD => {
-            let size = EventAttribute::stated_size(body.rest())?;
-            let structure = body.take(size.into())?;
-            let event = EventAttribute::parse(structure, body.rest());
-            visit(PerfDataItem::Event(event));
-        }
-        FEATURE_RECORD => {
-            let number = body.u64()?;
-            let bytes = body.rest();
-            visit(PerfDataItem::Feature { number, bytes });
-        }
-        // The feature of build ids is a series of these same records.
-        BUILD_ID_RECORD => visit(PerfDataItem::Feature {
-            number: BUILD_IDS_FEATURE,
-            bytes: record,
-        }),
-        // These two are followed by data that their length leaves out.
-        TRACING_DATA_RECORD => {
-            series.take(body.u32()?.into())?;
-        }
-        AUX_TRACE_RECORD => {
-            series.take(body.u64()?)?;
-        }
-        COMPRESSED_RECORD => compressed.extend(body.rest()),
-        COMPRESSED_ALIGNED_RECORD => {
-            let length = body.u64()?;
-            compressed.extend(body.take(length)?);
-        }
-        _ => {}
-    }
-    Some(())
-}
-
-/// Returns as much as can be expanded of the contents of a file's compressed records.
-fn decompress(compressed: &[u8]) -> Vec<u8> {
-    // Perf flushes one endless zstd frame and never closes it, so this adds an empty last block.
-    const EMPTY_LAST_BLOCK: &[u8] = &[1, 0, 0];
-    let mut input = compressed.chain(EMPTY_LAST_BLOCK);
-
-    let limit = compressed.len() as u64 * MAX_EXPANSION;
-    let mut expanded = Vec::new();
-    // The decoder fails to start when no frame is left.
-    while let Ok(frame) = ruzstd::decoding::StreamingDecoder::new(&mut input) {
-        let room = limit.saturating_sub(expanded.len() as u64);
-        if let Err(error) = frame.take(room).read_to_end(&mut expanded) {
-            log::warn!("the compressed records are damaged: {error}");
-            // A stray byte reads as a record that is cut short, so the caller sees the damage.
-            expanded.push(0);
-            break;
-        }
-    }
-    expanded
+    Ok(has_all)
 }

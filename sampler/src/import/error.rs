@@ -14,6 +14,12 @@ pub enum ImportError {
     /// Too little of the file can be read. The text says what is missing.
     #[error("it is damaged ({0}); copy it again, or record again")]
     Damaged(&'static str),
+    /// The file is one of those that `perf record --threads` writes, and the rest were not given.
+    #[error("it is part of what `perf record --threads` wrote; name the folder that it is in")]
+    PartOfFolder,
+    /// The file cannot be read, or a temporary one cannot be written.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
     /// The file was recorded without the addresses of data.
     #[error(
         "none of its {samples} samples has a data address; \

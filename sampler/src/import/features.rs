@@ -3,8 +3,7 @@
 
 use super::attribute::EventAttribute;
 use super::container::BUILD_IDS_FEATURE;
-use crate::decode::ibs::CpuModel;
-use crate::decode::{FieldReader, RecordHeader};
+use crate::decode::{CpuModel, FieldReader, RecordHeader};
 use crate::event_specs::{EventMeaning, Role};
 use crate::logging::limited_warn;
 use crate::sysfs;
@@ -22,6 +21,7 @@ const CPU_ID_FEATURE: u64 = 9;
 const EVENT_NAMES_FEATURE: u64 = 12;
 const NODES_FEATURE: u64 = 14;
 const PMUS_FEATURE: u64 = 16;
+const FOLDER_FEATURE: u64 = 24;
 
 /// This is as many as any kernel allows, so that a damaged count cannot exhaust memory.
 const MAX_NODES: u32 = 1024;
@@ -34,6 +34,8 @@ const INTEL_STORE_CONFIGS: [u64; 3] = [0x02cd, 0x82d0, 0x06d0];
 pub struct PerfDataFeatures {
     /// The host's name, its nodes, and the names of the events.
     pub setup: Setup,
+    /// Whether the samples are in other files beside this one.
+    pub has_parts: bool,
     /// The vendor, family, model and stepping, as in `AuthenticAMD,25,1,1`.
     cpu_id: String,
     /// The number that the machine gave to AMD's sampling unit.
@@ -59,6 +61,7 @@ impl PerfDataFeatures {
             EVENT_NAMES_FEATURE => self.read_event_names(fields)?,
             NODES_FEATURE => self.read_nodes(fields)?,
             PMUS_FEATURE => self.read_pmus(fields)?,
+            FOLDER_FEATURE => self.has_parts = true,
             _ => {}
         }
         Some(())

@@ -6,7 +6,8 @@
 //! found by emulating the code ahead. The node of the page is left for a later step to fill in.
 
 use super::sampled_process::SampledProcess;
-use crate::decode::{PerfSample, data_source, ibs};
+use super::skid;
+use crate::decode::{CpuModel, HardwareAccess, PerfSample};
 use crate::event_specs::{EventMeaning, Role};
 use crate::x86_64::recover::Recovered;
 use crate::x86_64::{self, Registers};
@@ -16,52 +17,27 @@ use memprof_trace::sample::{Access, AccessOutcome, AddressEvidence, DataAccess, 
 
 /// Interprets a sample from Intel's PEBS or AMD's IBS, which has the address. Returns `None` for an
 /// operation that is no access.
-///
-/// `has_erratum_1293` says whether the CPU is one of AMD's that garble some data sources.
 pub fn from_hardware(
     process: &mut SampledProcess,
     meaning: EventMeaning,
     sample: &PerfSample,
-    has_erratum_1293: bool,
+    cpu: Option<CpuModel>,
 ) -> Option<Access> {
-    let mut instruction = sample.ip;
-    let mut address = sample.address;
-    let operation = if meaning.role == Role::Ibs
-        && let Some(tagged) = ibs::decode(&sample.raw, has_erratum_1293)
-    {
-        instruction = tagged.ip.unwrap_or(sample.ip);
-        address = tagged.address.unwrap_or(0);
-        tagged.operation
-    } else {
-        data_source::classify(sample.data_source.unwrap_or(0), sample.latency)
-    };
-    // Most of what IBS tags is arithmetic.
-    if meaning.role == Role::Ibs && !operation.is_load && !operation.is_store {
-        return None;
-    }
+    let access = HardwareAccess::of(sample, meaning.role, cpu)?;
+    let stack = skid::call_stack(process, sample, &meaning.layout, access.instruction);
 
-    let mut stack = process.call_stack(sample, &meaning.layout);
-    // A call stack always starts with an instruction. That may come from the registers at the
-    // interrupt, a little after the access, so it is replaced.
-    stack.frames[0] = instruction;
-
-    // Older kernels call some stores loads, so the event is believed before the sample.
-    let write = match meaning.role {
-        Role::Load => false,
-        Role::Store => true,
-        _ => operation.is_store,
-    };
-    let outcome = if address == 0 {
-        AccessOutcome::NoAddress
-    } else {
-        process.ensure_mapped(address);
-        AccessOutcome::Data(DataAccess {
-            address: Address(address),
-            is_exact: true,
-            write,
-            evidence: AddressEvidence::Hardware(operation.measured),
-            page_node: None,
-        })
+    let outcome = match access.address {
+        None => AccessOutcome::NoAddress,
+        Some(address) => {
+            process.ensure_mapped(address.0);
+            AccessOutcome::Data(DataAccess {
+                address,
+                is_exact: true,
+                write: access.write,
+                evidence: AddressEvidence::Hardware(access.measured),
+                page_node: None,
+            })
+        }
     };
     Some(Access {
         stack: stack.frames,
@@ -110,7 +86,7 @@ pub fn from_timer(
     let outcome = match Registers::from_perf(&sample.registers, meaning.layout.user_registers) {
         Some(mut registers) => {
             registers.thread_pointer = thread_pointer.map(|address| address.0);
-            recover_outcome(process, &registers, &sample.stack, &mut stack.frames)
+            recover_outcome(process, &registers, sample.stack, &mut stack.frames)
         }
         None => AccessOutcome::NoAddress,
     };

@@ -50,15 +50,15 @@ impl FaultTracker {
             [ip] if meaning.layout.user_registers == PERF_IP_MASK => vec![ip],
             _ => process.call_stack(sample, &meaning.layout).frames,
         };
+        let period = sample.period.unwrap_or(meaning.period).max(1) as u32;
         if meaning.role == Role::FaultStack {
-            let period = sample.period.unwrap_or(meaning.period) as u32;
             process.record(stack_record(sample, stack, period));
             return;
         }
 
-        // Where every fault has its call stack, each stack stands for that fault alone.
+        // Where every fault has its call stack, each stack stands for what its fault does.
         if !sample.stack.is_empty() {
-            process.record(stack_record(sample, stack.clone(), 1));
+            process.record(stack_record(sample, stack.clone(), period));
         }
         let latency_ns = self.finish(sample, process.time);
         let fault = Fault {
@@ -72,6 +72,7 @@ impl FaultTracker {
                 in_kernel: sample.in_kernel,
                 page_power: sample.page_bytes.and_then(power_of_two),
                 latency_power: latency_ns.and_then(power_of_two),
+                stands_for: (period > 1).then_some(period),
             },
         };
         process.record(KernelRecord::Fault(sample.task, fault));

@@ -6,17 +6,19 @@
 //! attached to, or of whatever runs on some CPUs or in a cgroup. All but the first are *live*, so
 //! `/proc` can be asked about their processes.
 
+mod absent_code;
 mod accesses;
 mod faults;
 mod processes;
+mod recorded_apart;
 mod sampled_process;
+mod skid;
 mod thread_stacks;
 
 pub use processes::Coverage;
 
-use crate::decode::ibs::CpuModel;
 use crate::decode::tracepoint::TracepointFormat;
-use crate::decode::{PerfRecord, PerfReport, PerfSample};
+use crate::decode::{CpuModel, PerfRecord, PerfReport, PerfSample};
 use crate::event_specs::{EventMeaning, Role};
 use crate::logging::limited_warn;
 use crate::procfs;
@@ -24,11 +26,14 @@ use crate::rate::Activity;
 use faults::FaultTracker;
 use memprof_trace::balancing::Tracepoint;
 use memprof_trace::log::signal_ring::SignalSample;
-use memprof_trace::sample::{KernelRecord, Note, Thinning};
+use memprof_trace::sample::{Barrier, KernelRecord, Note, Thinning};
 use memprof_trace::{Address, Pid, Tid, Time};
 use processes::ProcessTable;
+use recorded_apart::RecordedApart;
 use rustc_hash::FxHashMap;
 use sampled_process::SampledProcess;
+use std::path::PathBuf;
+use std::time::SystemTime;
 
 const IDLE_TASK: Pid = Pid(0);
 /// The kernel gives a task that is exiting the pid -1.
@@ -47,9 +52,13 @@ pub struct Interpreter {
     coverage: Coverage,
     own_pid: Pid,
     processes: ProcessTable,
+    apart: RecordedApart,
     faults: FaultTracker,
     tracepoints: Vec<KnownTracepoint>,
-    has_erratum_1293: bool,
+    /// The kind of CPU that takes the samples, which matters to the decoding of AMD's.
+    pub cpu_model: Option<CpuModel>,
+    /// The program has yet to exec, so what events on whole CPUs see of it is not its own doing.
+    pub awaits_exec: bool,
     was_throttled: bool,
 }
 
@@ -68,21 +77,28 @@ impl Interpreter {
             coverage,
             own_pid: Pid(std::process::id()),
             processes: ProcessTable::new(coverage),
+            apart: RecordedApart::default(),
             faults: FaultTracker::default(),
             tracepoints: Vec::new(),
-            has_erratum_1293: false,
+            cpu_model: None,
+            awaits_exec: false,
             was_throttled: false,
         }
-    }
-
-    /// Says which CPU takes the samples, which matters to the decoding of AMD's.
-    pub fn set_cpu_model(&mut self, cpu: CpuModel) {
-        self.has_erratum_1293 = cpu.has_erratum_1293();
     }
 
     /// Says what the kernel calls the preload library's log, which is not the program's memory.
     pub fn set_log_name(&mut self, name: String) {
         self.processes.log_name = Some(name);
+    }
+
+    /// Says where the recording is, inside which processes may make their own.
+    pub fn set_own_folder(&mut self, folder: PathBuf) {
+        self.apart.own_folder = Some(folder);
+    }
+
+    /// Says when the file that the records come from was written.
+    pub fn distrust_files_newer_than(&mut self, written_at: Option<SystemTime>) {
+        self.processes.written_at = written_at;
     }
 
     /// Says how to read the samples of a tracepoint.
@@ -125,6 +141,11 @@ impl Interpreter {
         self.processes.pids()
     }
 
+    /// Returns the threads that have not been seen to end.
+    pub fn threads(&self) -> Vec<Tid> {
+        self.processes.threads()
+    }
+
     /// Returns the processes whose every known thread has exited.
     pub fn probably_gone(&self) -> Vec<Pid> {
         self.processes.without_threads()
@@ -160,6 +181,12 @@ impl Interpreter {
         if self.coverage == Coverage::WholeCpus && !self.admit(time, &record) {
             return;
         }
+        if self.apart.owns(&record) {
+            return;
+        }
+        if meaning.samples_other_processes && !self.is_of_the_scope(&record) {
+            return;
+        }
         match record {
             PerfRecord::Sample(sample) => self.sample(time, meaning, &sample),
             PerfRecord::Report(report) => self.report(time, report),
@@ -168,6 +195,14 @@ impl Interpreter {
 
     fn report(&mut self, time: Time, report: PerfReport) {
         match report {
+            PerfReport::Mapping { pid, mapping, .. }
+                if self.coverage == Coverage::OwnProgram
+                    && self.apart.begins_by_mapping(pid, &mapping.name) =>
+            {
+                self.records
+                    .push((time, KernelRecord::Barred(pid, Barrier::OwnRecording)));
+                self.forget(time, pid);
+            }
             PerfReport::Mapping {
                 pid,
                 mapping,
@@ -212,17 +247,22 @@ impl Interpreter {
                 }
                 true
             }
-            PerfRecord::Report(report) => match report {
-                PerfReport::Exec { .. } | PerfReport::Lost(_) | PerfReport::Throttled => true,
-                PerfReport::Mapping { pid, .. }
-                | PerfReport::ThreadName { pid, .. }
-                | PerfReport::Exit { pid, .. }
-                | PerfReport::Spawn { parent: pid, .. } => self.processes.contains(*pid),
-            },
+            PerfRecord::Report(PerfReport::Exec { .. }) => true,
+            PerfRecord::Report(_) => record.pid().is_none_or(|pid| self.processes.contains(pid)),
         }
     }
 
+    /// Returns whether a record from a whole CPU is about one of the processes that were asked for.
+    fn is_of_the_scope(&self, record: &PerfRecord) -> bool {
+        let is_exec = matches!(record, PerfRecord::Report(PerfReport::Exec { .. }));
+        let has_begun = is_exec || !self.awaits_exec;
+        record
+            .pid()
+            .is_none_or(|pid| has_begun && self.processes.contains(pid))
+    }
+
     fn exec(&mut self, time: Time, pid: Pid, name: String) {
+        self.awaits_exec = false;
         // An exec ends every other thread, and the one that is left takes the process's id.
         self.processes.remove(pid);
         self.follow(pid, &[Tid(pid.0)]);
@@ -278,13 +318,15 @@ impl Interpreter {
 
     fn sample(&mut self, time: Time, meaning: EventMeaning, sample: &PerfSample) {
         let task = sample.task;
-        let is_wanted = if meaning.samples_other_processes {
-            self.processes.contains(task.pid)
-        } else {
-            task.pid != EXITING_TASK
-        };
-        if !is_wanted {
+        if task.pid == EXITING_TASK {
             return;
+        }
+        if sample.in_kernel && !self.coverage.is_live() {
+            let has_module = &mut self.processes.get(task.pid).has_kernel_module;
+            if !std::mem::replace(has_module, true) {
+                let record = KernelRecord::Module(task.pid, absent_code::kernel());
+                self.records.push((time, record));
+            }
         }
 
         let mut process = SampledProcess {
@@ -294,7 +336,7 @@ impl Interpreter {
             records: &mut self.records,
         };
         let access = match meaning.role {
-            Role::Tasks | Role::Counter => return,
+            Role::Tasks | Role::Presence | Role::Counter => return,
             Role::Tracepoint(tracepoint) => {
                 self.tracepoint_fired(time, tracepoint, sample);
                 return;
@@ -310,8 +352,7 @@ impl Interpreter {
             }
             Role::Watch { .. } => accesses::from_watchpoint(&mut process, meaning, sample),
             Role::Load | Role::Store | Role::Access | Role::Ibs => {
-                let has_erratum = self.has_erratum_1293;
-                match accesses::from_hardware(&mut process, meaning, sample, has_erratum) {
+                match accesses::from_hardware(&mut process, meaning, sample, self.cpu_model) {
                     Some(access) => access,
                     None => return,
                 }

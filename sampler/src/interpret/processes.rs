@@ -1,5 +1,6 @@
 //! Keeps what is known of each sampled process: its threads, its mappings and its code.
 
+use super::absent_code::{self, is_recorded_build};
 use super::thread_stacks::ThreadStackFinder;
 use crate::code::ProcessCode;
 use crate::elf_files::ElfFiles;
@@ -10,6 +11,7 @@ use memprof_trace::sample::{KernelRecord, OWN_MEMORY, is_our_library};
 use memprof_trace::{Address, Pid, Tid, Time};
 use rangemap::RangeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::time::SystemTime;
 
 /// How long to go without reading a process's mappings again, however many addresses fall outside
 /// them.
@@ -49,6 +51,8 @@ pub struct FollowedProcess {
     pub threads: FxHashSet<Tid>,
     /// The mappings that may turn out to be stacks. This stays empty unless we have attached.
     pub stack_finder: ThreadStackFinder,
+    /// Whether the kernel has been recorded as one of its modules.
+    pub has_kernel_module: bool,
     /// The addresses for which a mapping has been recorded.
     mapped: RangeSet<u64>,
     /// When its mappings were last read from `/proc`.
@@ -65,6 +69,7 @@ impl FollowedProcess {
             code: ProcessCode::new(live_pid),
             threads: FxHashSet::default(),
             stack_finder: ThreadStackFinder::default(),
+            has_kernel_module: false,
             mapped: RangeSet::new(),
             listed_at: None,
             listed: FxHashSet::default(),
@@ -77,6 +82,8 @@ impl FollowedProcess {
 pub struct ProcessTable {
     /// The kernel's name for the mappings of the preload library's log, if there is one.
     pub log_name: Option<String>,
+    /// When the file was written, if the records come from one.
+    pub written_at: Option<SystemTime>,
     coverage: Coverage,
     processes: FxHashMap<Pid, FollowedProcess>,
     files: ElfFiles,
@@ -93,6 +100,7 @@ impl ProcessTable {
         };
         ProcessTable {
             log_name: None,
+            written_at: None,
             coverage,
             processes: FxHashMap::default(),
             files: ElfFiles::new(page_size),
@@ -141,6 +149,14 @@ impl ProcessTable {
         pids
     }
 
+    /// Returns the known threads of every process.
+    pub fn threads(&self) -> Vec<Tid> {
+        let processes = self.processes.values();
+        processes
+            .flat_map(|process| process.threads.iter().copied())
+            .collect()
+    }
+
     /// Returns the processes that have no known thread.
     pub fn without_threads(&self) -> Vec<Pid> {
         self.processes
@@ -186,15 +202,15 @@ impl ProcessTable {
         };
         records.push((time, record));
 
-        let Some(loaded) = process.code.map(mapping, &mut self.files) else {
-            return;
-        };
-        // Perf pads a short build id with zeros.
-        if build_id.is_empty() || build_id.starts_with(&loaded.module.build_id) {
-            records.push((time, KernelRecord::Module(pid, loaded)));
-        } else {
-            log::debug!("{} is not the build that was recorded", mapping.name);
+        let mut module = process.code.map(mapping, &mut self.files);
+        if !self.coverage.is_live() {
+            module.take_if(|loaded| !is_recorded_build(&loaded.module, build_id, self.written_at));
+            if module.is_none() {
+                process.code.unmap(mapping.range.clone());
+                module = absent_code::of_mapping(mapping, build_id);
+            }
         }
+        records.extend(module.map(|loaded| (time, KernelRecord::Module(pid, loaded))));
     }
 
     /// Reads a process's mappings from `/proc`, and records those that are new since the last time.

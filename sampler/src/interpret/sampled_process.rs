@@ -2,13 +2,14 @@
 //! address is in a known mapping, and which address the code was reaching for.
 
 use super::processes::ProcessTable;
-use crate::code::CallStack;
+use crate::code::{CallStack, ProcessCode};
 use crate::decode::{PerfSample, SampleLayout};
 use crate::x86_64::Registers;
 use crate::x86_64::recover::{self, Recovered};
 use memprof_trace::log::TRUNCATED_FRAME;
 use memprof_trace::sample::{KernelRecord, THREAD_STACK};
 use memprof_trace::{Address, Pid, Time};
+use memprof_unwind::FrameRegisters;
 use perf_event_open_sys::bindings::PERF_CONTEXT_USER;
 
 /// A process at the moment of one sample.
@@ -31,16 +32,32 @@ impl SampledProcess<'_> {
 
     /// Returns a sample's instruction, and then the return addresses outward. It is never empty.
     pub fn call_stack(&mut self, sample: &PerfSample, layout: &SampleLayout) -> CallStack {
-        let frame = match Registers::from_perf(&sample.registers, layout.user_registers) {
-            Some(registers) if !sample.stack.is_empty() => registers.frame(),
-            _ => return user_call_chain(sample).into(),
-        };
+        match Registers::from_perf(&sample.registers, layout.user_registers) {
+            Some(registers) if !sample.stack.is_empty() => {
+                self.unwind(registers.frame(), sample.stack)
+            }
+            _ => {
+                // In user mode, the chain starts with the instruction again.
+                let mut frames = vec![sample.ip];
+                let chain = user_call_chain(sample).into_iter();
+                frames.extend(chain.skip(usize::from(!sample.in_kernel)));
+                frames.into()
+            }
+        }
+    }
 
+    /// Returns the process's code.
+    pub fn code(&mut self) -> &mut ProcessCode {
+        &mut self.table.get(self.pid).code
+    }
+
+    /// Unwinds from a frame, given a copy of the memory at its stack pointer.
+    pub fn unwind(&mut self, frame: FrameRegisters, stack: &[u8]) -> CallStack {
         let process = self.table.get(self.pid);
-        let call_stack = process.code.unwind(frame, &sample.stack);
+        let call_stack = process.code.unwind(frame, stack);
         // Where no preload library reports the stacks of threads, each is recognised here, once, by
         // a stack pointer that lies in it.
-        if let Some(thread_stack) = process.stack_finder.take_stack_at(frame.sp) {
+        if let Some(thread_stack) = process.stack_finder.take_stack_at(self.pid, frame.sp) {
             self.record(KernelRecord::Mapping {
                 pid: self.pid,
                 start: Address(thread_stack.start),
@@ -68,34 +85,19 @@ impl SampledProcess<'_> {
 
     /// Works out what a thread was doing from its registers, and a copy of the top of its stack.
     pub fn recover(&mut self, registers: &Registers, stack_memory: &[u8]) -> Recovered {
-        let code = &mut self.table.get(self.pid).code;
-        recover::recover(registers, stack_memory, code)
+        recover::recover(registers, stack_memory, self.code())
     }
 }
 
-/// Returns the sample's instruction, and then the callers in user mode from the kernel's own walk
-/// of the frame pointers, if it made one.
-fn user_call_chain(sample: &PerfSample) -> Vec<u64> {
-    let chain = &sample.call_chain;
-    let mut call_stack = Vec::with_capacity(chain.len().max(1));
-    call_stack.push(sample.ip);
-
-    let Some(marker) = chain.iter().position(|&entry| entry == PERF_CONTEXT_USER) else {
-        return call_stack;
-    };
-
-    // For a sample in user mode, the first entry after the marker is the instruction again.
-    let first_caller = if sample.in_kernel {
-        marker + 1
-    } else {
-        marker + 2
-    };
-    for &entry in chain.iter().skip(first_caller) {
-        // `TRUNCATED_FRAME`, which is 1, is our mark of a stack that was cut short. A walk that
-        // went astray can give such small numbers, and they must not pass for it.
-        if entry > TRUNCATED_FRAME {
-            call_stack.push(entry);
-        }
-    }
-    call_stack
+/// Returns the kernel's own walk of the frame pointers in user mode, if it made one. It starts with
+/// the instruction that was interrupted.
+pub fn user_call_chain(sample: &PerfSample) -> Vec<u64> {
+    let entries = sample.call_chain.iter().copied();
+    let from_marker = entries.skip_while(|&entry| entry != PERF_CONTEXT_USER);
+    // `TRUNCATED_FRAME`, which is 1, is our mark of a stack that was cut short. A walk that went
+    // astray can give such small numbers, and they must not pass for it.
+    from_marker
+        .skip(1)
+        .filter(|&entry| entry > TRUNCATED_FRAME)
+        .collect()
 }

@@ -2,8 +2,12 @@
 //!
 //! A mapping that holds a stack pointer and has an inaccessible *guard* below it is a thread's
 //! stack. Without the guard it could be a heap that holds a coroutine's stack.
+//!
+//! The guard is a mapping of its own, or, with glibc 2.42 on Linux 6.13, the stack's first page.
 
 use crate::mapping::ProcessMapping;
+use crate::pagemap;
+use memprof_trace::{Address, Pid};
 use rangemap::RangeMap;
 use std::ops::Range;
 
@@ -40,16 +44,21 @@ impl ThreadStackFinder {
 
     /// Returns the addresses of the stack that holds `stack_pointer`, the first time that it is
     /// seen.
-    pub fn take_stack_at(&mut self, stack_pointer: u64) -> Option<Range<u64>> {
+    pub fn take_stack_at(&mut self, pid: Pid, stack_pointer: u64) -> Option<Range<u64>> {
         let (stack, _) = self.mappings.get_key_value(&stack_pointer)?;
         let stack = stack.clone();
 
-        let (guard, below) = self.mappings.get_key_value(&stack.start.checked_sub(1)?)?;
-        if !below.is_guard || guard.end - guard.start > LARGEST_GUARD_BYTES {
-            return None;
-        }
-
+        let is_stack =
+            self.has_guard_below(stack.start) || pagemap::is_guard_page(pid, Address(stack.start));
+        // Whatever it is, it need not be looked at again.
         self.mappings.remove(stack.clone());
-        Some(stack)
+        is_stack.then_some(stack)
+    }
+
+    fn has_guard_below(&self, address: u64) -> bool {
+        let below = self.mappings.get_key_value(&address.wrapping_sub(1));
+        below.is_some_and(|(range, mapping)| {
+            mapping.is_guard && range.end - range.start <= LARGEST_GUARD_BYTES
+        })
     }
 }

@@ -7,6 +7,7 @@
 //! The *scope* is what the user asked to observe, and the *source* is the way in which it is
 //! sampled: perf events, or the library's own timers, which are the `signal` source.
 
+mod cpus;
 mod pace;
 mod setup;
 mod start;
@@ -26,6 +27,7 @@ use crate::sys::{self, LibraryClock, SharedLog};
 use crate::timers::TimerChooser;
 use crate::user_time::UserTimeWatch;
 use crate::vmstat::Vmstat;
+use cpus::CpuWatch;
 use memprof_trace::log::header::HeaderField;
 use memprof_trace::sample::{Batch, KernelRecord, Note};
 use memprof_trace::{Address, ClockPoint, Pid, Tid, Time};
@@ -38,6 +40,9 @@ const SLOW_ROUND_INTERVAL_NS: u64 = 250_000_000;
 const SHORT_WAIT_MS: i32 = 4;
 /// The longest sleep between rounds otherwise.
 const LONG_WAIT_MS: i32 = 20;
+
+/// An event that has the hardware for less of the time than this is taking turns with another.
+const USUAL_SHARE_OF_HARDWARE: f64 = 0.9;
 
 const UNTOLD_LOSSES: &str = "the kernel's buffer was full at the end, so the last samples and page \
     faults are probably missing; the recorder had been stopped, or could not keep up";
@@ -66,6 +71,8 @@ pub struct Sampler {
     locator: Locator,
     page_watch: PageWatch,
     affinities: AffinityWatch,
+    cpu_watch: CpuWatch,
+    has_lost_records: bool,
     /// This is `None` for a live view, and where nothing is sampled.
     census: Option<CensusTaker>,
     /// This is `None` if the rate is fixed.
@@ -76,7 +83,7 @@ pub struct Sampler {
     user_times: Option<UserTimeWatch>,
     /// The finished records that are newer than the last batch.
     unsent: Vec<(Time, KernelRecord)>,
-    /// The processes of the log that the next slow round will look for in `/proc`.
+    /// The processes of the log, which each slow round looks for in `/proc`.
     logged_pids: Vec<Pid>,
     last_slow_round: Time,
     is_paused: bool,
@@ -121,6 +128,16 @@ impl Sampler {
         }
     }
 
+    /// Returns whether any process but this one is known to live.
+    pub fn has_processes_besides(&self, leaving: Pid) -> bool {
+        let mut known = self
+            .interpreter
+            .pids()
+            .into_iter()
+            .chain(self.logged_pids.iter().copied());
+        known.any(|pid| pid != leaving && !procfs::is_gone(pid))
+    }
+
     /// Returns whether processes that never load the library are sampled too.
     pub fn follows_every_task(&self) -> bool {
         self.events.is_some()
@@ -139,9 +156,10 @@ impl Sampler {
         let mut gone = self.interpreter.probably_gone();
         if is_slow_round {
             self.last_slow_round = now;
-            gone.append(&mut self.logged_pids);
+            gone.extend(&self.logged_pids);
         }
         gone.retain(|&pid| procfs::is_gone(pid));
+        self.logged_pids.retain(|pid| !gone.contains(pid));
 
         let until = self.clock_point();
         self.drain(until.time);
@@ -152,6 +170,7 @@ impl Sampler {
             self.interpreter.forget(until.time, pid);
         }
 
+        self.follow_to_new_cpus(until.time);
         self.follow_pause(until.time);
         self.keep_pace(until.time);
         self.keep_census(until.time);
@@ -175,17 +194,39 @@ impl Sampler {
     pub fn last_round(&mut self) -> Option<Batch> {
         let is_urgent = true;
         let mut batch = self.round(is_urgent)?;
-        if self
-            .events
-            .as_mut()
-            .is_some_and(EventSet::may_have_untold_losses)
-        {
-            let note = Note::Incomplete(UNTOLD_LOSSES.into());
+        for note in self.closing_notes() {
             batch
                 .records
                 .push((batch.until.time, KernelRecord::Note(note)));
         }
         Some(batch)
+    }
+
+    fn closing_notes(&mut self) -> Vec<Note> {
+        let mut notes = Vec::new();
+        let Some(events) = &mut self.events else {
+            return notes;
+        };
+        if events.may_have_untold_losses() {
+            notes.push(Note::Incomplete(UNTOLD_LOSSES.into()));
+        }
+        if self.has_lost_records && events.scope().shares_cpus_with_ranks() {
+            notes.push(Note::Warning(format!(
+                "the ranks share their CPUs, so each needs a buffer on all of them, and those hold \
+                 only {} KiB; bind each rank to CPUs of its own",
+                events.ring_bytes() / 1024
+            )));
+        }
+        if let Some(share) = events.share_of_hardware()
+            && share < USUAL_SHARE_OF_HARDWARE
+        {
+            notes.push(Note::Warning(format!(
+                "loads were sampled for only {:.0}% of the time, so costs are too low; stop any \
+                 other program that uses the CPU's counters",
+                100.0 * share
+            )));
+        }
+        notes
     }
 
     fn clock_point(&self) -> ClockPoint {

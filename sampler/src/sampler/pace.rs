@@ -21,6 +21,7 @@ impl Sampler {
     /// Adjusts the rate to what the latest round has found.
     pub(super) fn keep_pace(&mut self, now: Time) {
         let activity = std::mem::take(&mut self.interpreter.activity);
+        self.has_lost_records |= activity.has_lost_records;
         if self.is_paused {
             return;
         }

@@ -7,16 +7,19 @@
 //! has now. To *attach* is to observe something that was already running, and so has no library.
 
 use super::Sampler;
+use super::cpus::CpuWatch;
 use super::setup::{describe_events, describe_machine};
 use crate::affinity::AffinityWatch;
 use crate::census::CensusTaker;
 use crate::counters::CounterSet;
-use crate::decode::ibs::CpuModel;
+use crate::decode::CpuModel;
+use crate::event_specs::counters::CounterHints;
 use crate::event_specs::{self, Permissions, Role};
 use crate::events::EventSet;
 use crate::interpret::{Coverage, Interpreter};
 use crate::locate::Locator;
 use crate::page_watch::PageWatch;
+use crate::procfs;
 use crate::rate::RateBudget;
 use crate::scope::{ResolvedScope, Scope};
 use crate::signals::SignalSource;
@@ -26,7 +29,6 @@ use crate::sys::{self, SharedLog};
 use crate::timers::{TimerChooser, TimerFreedom};
 use crate::user_time::UserTimeWatch;
 use crate::vmstat::Vmstat;
-use crate::{procfs, sysfs};
 use memprof_trace::balancing::Tracepoint;
 use memprof_trace::log::header::HeaderField;
 use memprof_trace::sample::{Note, Setup, Source, TracepointAttempt};
@@ -56,10 +58,12 @@ impl Sampler {
         loop {
             let setup = describe_machine(scope);
             let topology = setup.topology.clone();
-            let resolved = scope.resolve(&topology)?;
+            let mut resolved = scope.resolve(&topology)?;
+            resolved.is_picked_from_cpus = sources::is_better_picked_from_cpus(&resolved, options);
             let mut sampler = Sampler::open(log.clone(), options, &resolved, setup)?;
 
-            if scope.attached().is_none() || !has_new_threads(scope, &resolved, &topology) {
+            let follows_any_thread = scope.attached().is_none() || resolved.is_picked_from_cpus;
+            if follows_any_thread || !has_new_threads(scope, &resolved, &topology) {
                 return Ok(sampler);
             }
             if attempt == ATTACH_ATTEMPTS {
@@ -107,6 +111,7 @@ impl Sampler {
                 sampler.open_tracepoints(&mut source.events, &mut setup);
             }
             sampler.events = Some(source.events);
+            sampler.interpreter.awaits_exec = scope.start == EventStart::AtExec;
             shortcomings = source.shortcomings;
         } else if options.source != Some(Source::None) {
             sampler.start_signal_source(options, &mut setup)?;
@@ -154,6 +159,8 @@ impl Sampler {
             locator: Locator::new(topology),
             page_watch: PageWatch::new(),
             affinities: AffinityWatch::default(),
+            cpu_watch: CpuWatch::default(),
+            has_lost_records: false,
             census: None,
             budget: None,
             timer: None,
@@ -184,7 +191,7 @@ impl Sampler {
             may_slow: self.has_budget(options),
             // A job may have a rank on each CPU, and each would then interrupt all the others.
             may_widen: scope.has_whole_processes() && setup.rank.is_none(),
-            is_wide: scope.is_per_cpu(),
+            is_wide: scope.is_per_cpu() || scope.is_picked_from_cpus,
         };
         self.timer = Some(TimerChooser::new(
             timer.clone(),
@@ -208,18 +215,22 @@ impl Sampler {
     }
 
     fn identify_log(&mut self) {
-        match self.log.as_ref().map(|log| log.mapping_name()) {
-            Some(Ok(name)) => self.interpreter.set_log_name(name),
-            Some(Err(error)) => log::warn!("the log may be listed as an object: {error}"),
-            None => {}
+        let Some(log) = &self.log else {
+            return;
+        };
+        match log.mapping_name() {
+            Ok(name) => self.interpreter.set_log_name(name),
+            Err(error) => log::warn!("the log may be listed as an object: {error}"),
+        }
+        if let Ok(folder) = log.folder().path().canonicalize() {
+            self.interpreter.set_own_folder(folder);
         }
     }
 
     fn identify_cpu(&mut self) {
-        let cpuinfo = sysfs::text("/proc/cpuinfo").unwrap_or_default();
-        match CpuModel::from_cpuinfo(&cpuinfo) {
-            Some(cpu) => self.interpreter.set_cpu_model(cpu),
-            None => log::warn!("the CPU's model is unknown, so its errata are not allowed for"),
+        self.interpreter.cpu_model = CpuModel::read(Path::new("/"));
+        if self.interpreter.cpu_model.is_none() {
+            log::warn!("the CPU's model is unknown, so its errata are not allowed for");
         }
     }
 
@@ -244,7 +255,10 @@ impl Sampler {
         permissions: Permissions,
         setup: &mut Setup,
     ) {
-        let parts = event_specs::counters::available(&options.pmu_folder);
+        let hints = CounterHints::read(Path::new("/"), &setup.topology);
+        let mut parts = event_specs::counters::available(&options.pmu_folder, hints);
+        // The ranks would all count the same thing, and take turns at the hardware to do so.
+        parts.retain(|part| !part.spec.system_wide || scope.job.is_first_on_host());
         let counters = CounterSet::open(&parts, scope, &setup.topology, permissions);
         setup.absent_counters = counters.refusals.values().cloned().collect();
         self.counters = Some(counters);

@@ -9,9 +9,11 @@
 
 use super::clock::{self, LibraryClock};
 use super::shared_mapping::{SharedMapping, WORD_BYTES};
-use super::{machine, process};
+use super::{log_storage, machine, process};
 use crate::logging::limited_warn;
+use memprof_settings::launch_number;
 use memprof_trace::folder::{self, Folder, LIFETIMES};
+use memprof_trace::locks::LogLock;
 use memprof_trace::log::header::{HEADER_WORDS, HeaderCopy, HeaderField, LogHeader, NewLog};
 use memprof_trace::log::signal_ring::{self, SignalRing};
 use memprof_trace::log::{CHUNK_BYTES, FIRST_CHUNK, MAX_LOG_BYTES};
@@ -20,50 +22,61 @@ use std::fs::{DirBuilder, File, OpenOptions};
 use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
-use std::path::Path;
-use std::time::Duration;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 const HEADER_BYTES: usize = HEADER_WORDS * WORD_BYTES;
+/// Each look at a file on a shared file system may be a request to its server.
+const LOOK_AWAY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// An open log, whose header and signal ring are shared with the profiled processes.
 pub struct SharedLog {
+    folder: Folder,
     file: File,
     mapping: SharedMapping,
+    /// This is `None` if the log is in the recording's own folder.
+    away: Option<LogAway>,
+}
+
+/// What is needed of a log that is in a live folder.
+struct LogAway {
+    live_folder: PathBuf,
+    /// The file that has the log's name in the recording, and a copy of its first header.
+    stand_in: File,
+    /// When that file was last seen to exist.
+    seen_at: Mutex<Instant>,
 }
 
 impl SharedLog {
     /// Makes a recording's folder and its log, in which heap blocks of under `min_size` bytes are
     /// not to be recorded. Fails with `AlreadyExists` if there is a recording there.
-    pub fn create(folder: &Path, min_size: u64) -> io::Result<SharedLog> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(folder)?;
+    pub fn create(path: &Path, min_size: u64) -> io::Result<SharedLog> {
+        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        let mut file = log_storage::create_private(&path.join(LIFETIMES))?;
+        if !log_storage::suits_a_log(&file) {
+            file = log_storage::create_elsewhere(path).unwrap_or(file);
+        }
 
-        let path = folder.join(LIFETIMES);
-        let file = OpenOptions::new()
-            .read(true)
-            .write(true)
-            .create_new(true)
-            .mode(0o600)
-            .open(&path)?;
-
-        let created = Self::initialise(file, min_size);
+        let folder = Folder::open(path).map_err(io::Error::other)?;
+        let created = Self::initialise(&folder, file, min_size);
         if created.is_err() {
-            remove_unfinished(folder, &path);
+            remove_unfinished(&folder);
         }
         created
     }
 
-    fn initialise(file: File, min_size: u64) -> io::Result<SharedLog> {
+    fn initialise(folder: &Folder, file: File, min_size: u64) -> io::Result<SharedLog> {
         let bytes = grow_sparsely(&file)?;
         // Writing gets the header's disk space, so that a store to the mapping cannot fail.
         file.write_all_at(&[0; HEADER_BYTES], 0)?;
-        let log = Self::map(file)?;
+        let log = Self::map(folder, file)?;
 
         let clock = LibraryClock::best();
         log::info!("the log has room for {bytes} bytes, and its clock is {clock:?}");
+        let launch = launch_number(|name| std::env::var(name).ok().filter(|text| !text.is_empty()));
+        log.header().set(HeaderField::Launch, launch);
         log.header().initialise(&NewLog {
             bytes,
             uses_tsc: clock == LibraryClock::TimeStampCounter,
@@ -72,12 +85,19 @@ impl SharedLog {
             pid_namespace: machine::pid_namespace(),
             machine: machine::describe(),
         });
+        if log.away.is_some() {
+            // Other hosts are sure to see a file's contents only once it has been closed.
+            std::fs::write(
+                folder.file(LIFETIMES),
+                log.header().to_bytes().as_flattened(),
+            )?;
+        }
         Ok(log)
     }
 
     /// Opens the log of an existing recording.
     pub fn open(folder: &Folder) -> Result<SharedLog> {
-        let path = folder.file(LIFETIMES);
+        let path = folder.log_path();
         let file = OpenOptions::new()
             .read(true)
             .write(true)
@@ -86,12 +106,29 @@ impl SharedLog {
 
         // Reading the header checks that this is a log, before it is mapped.
         HeaderCopy::read(&file, &path)?;
-        Self::map(file).map_err(RecordingError::io(&path))
+        Self::map(folder, file).map_err(RecordingError::io(&path))
     }
 
-    fn map(file: File) -> io::Result<SharedLog> {
-        let mapping = SharedMapping::new(&file, FIRST_CHUNK as usize * CHUNK_BYTES)?;
-        Ok(SharedLog { file, mapping })
+    fn map(folder: &Folder, file: File) -> io::Result<SharedLog> {
+        let mut away = None;
+        if let Some(live_folder) = folder.live_folder() {
+            away = Some(LogAway {
+                live_folder,
+                stand_in: File::open(folder.file(LIFETIMES))?,
+                seen_at: Mutex::new(Instant::now()),
+            });
+        }
+        Ok(SharedLog {
+            folder: folder.clone(),
+            mapping: SharedMapping::new(&file, FIRST_CHUNK as usize * CHUNK_BYTES)?,
+            file,
+            away,
+        })
+    }
+
+    /// Returns the recording that it is the log of.
+    pub fn folder(&self) -> &Folder {
+        &self.folder
     }
 
     /// Returns the name by which the kernel calls a mapping of the log.
@@ -156,30 +193,42 @@ impl SharedLog {
             .map_or(0, |metadata| metadata.blocks() * BLOCK_BYTES)
     }
 
-    /// Returns whether some process has the log mapped, which it shows by holding a lock on it.
-    /// This works even if the folder has been deleted.
+    /// Returns whether some process shows, by its lock, that it has the log mapped. This works even
+    /// if the folder has been deleted.
     pub fn is_in_use(&self) -> bool {
-        folder::has_writer(&self.file).unwrap_or_else(|error| {
-            limited_warn!("cannot see the log's locks, so it is taken to be unused: {error}");
+        LogLock::Writer.is_held(&self.file).unwrap_or_else(|error| {
+            limited_warn!(
+                "cannot see the log's locks, so only known processes are waited for: {error}"
+            );
             false
         })
     }
 
-    /// Returns whether the log's file has been deleted.
+    /// Returns whether the recording has been deleted. Ask only before it has been closed.
     pub fn is_deleted(&self) -> bool {
-        match self.file.metadata() {
-            Ok(metadata) => metadata.nlink() == 0,
-            Err(error) => {
-                limited_warn!("cannot tell whether the log has been deleted: {error}");
-                false
-            }
+        let Some(away) = &self.away else {
+            return has_no_name(&self.file);
+        };
+        let mut seen_at = away.seen_at.lock().unwrap_or_else(PoisonError::into_inner);
+        if seen_at.elapsed() < LOOK_AWAY_INTERVAL {
+            return false;
+        }
+        let is_deleted = has_no_name(&away.stand_in);
+        if !is_deleted {
+            *seen_at = Instant::now();
+        }
+        is_deleted
+    }
+
+    /// Removes the live folder, if there is one.
+    pub fn remove_live_folder(&self) {
+        if let Some(away) = &self.away {
+            log_storage::remove_live_folder(&away.live_folder, &self.folder);
         }
     }
 
-    /// Cuts off the unused part of the file, and with `keep_chunks` false every chunk too.
-    ///
-    /// This must not be called while the log [is in use](Self::is_in_use), or a process would get
-    /// SIGBUS.
+    /// Leaves the used part of the log in the recording's folder, or with `keep_chunks` false only
+    /// its header.
     pub fn trim(&self, keep_chunks: bool) -> io::Result<()> {
         let header = self.header();
         let end_chunk = if keep_chunks {
@@ -196,7 +245,14 @@ impl SharedLog {
         } else {
             end_chunk * CHUNK_BYTES as u64
         };
-        self.file.set_len(bytes)
+        // A process that still had the log mapped would get SIGBUS from a shorter file.
+        let is_known_unused = matches!(LogLock::Writer.is_held(&self.file), Ok(false));
+        if self.away.is_none() && is_known_unused {
+            return self.file.set_len(bytes);
+        }
+        log_storage::copy_into(&self.folder, &self.file, bytes)?;
+        self.remove_live_folder();
+        Ok(())
     }
 
     /// Sleeps until a field of the header is woken, unless it no longer holds `seen`.
@@ -235,12 +291,28 @@ fn grow_sparsely(file: &File) -> io::Result<u64> {
     ))
 }
 
-/// Removes a log that could not be set up, and its folder if that holds nothing else.
-fn remove_unfinished(folder: &Path, log_path: &Path) {
-    if let Err(error) = std::fs::remove_file(log_path) {
-        log::warn!("cannot remove {}: {error}", log_path.display());
+fn has_no_name(file: &File) -> bool {
+    match file.metadata() {
+        Ok(metadata) => metadata.nlink() == 0,
+        // This is how NFS says that another host has deleted it.
+        Err(error) if error.kind() == io::ErrorKind::StaleNetworkFileHandle => true,
+        Err(error) => {
+            limited_warn!("cannot tell whether the log has been deleted: {error}");
+            false
+        }
     }
-    if let Err(error) = std::fs::remove_dir(folder) {
-        log::debug!("{} is left in place: {error}", folder.display());
+}
+
+/// Removes a log that could not be set up, and its folder if that holds nothing else.
+fn remove_unfinished(folder: &Folder) {
+    if let Some(live_folder) = folder.live_folder() {
+        log_storage::remove_live_folder(&live_folder, folder);
+    }
+    let name = folder.path().display();
+    if let Err(error) = std::fs::remove_file(folder.file(LIFETIMES)) {
+        log::warn!("cannot remove the log in {name}: {error}");
+    }
+    if let Err(error) = std::fs::remove_dir(folder.path()) {
+        log::debug!("{name} is left in place: {error}");
     }
 }

@@ -154,7 +154,7 @@ fn memreport_says_what_to_do_when_there_is_nothing_to_read() {
 fn the_self_test_passes() {
     let printed = Scratch::default().run_memprof(&["doctor", "--self-test"]);
     assert_lacks(&printed, "FAIL");
-    assert!(printed.matches("  pass  ").count() >= 7, "{printed}");
+    assert!(printed.matches("  pass  ").count() >= 8, "{printed}");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use crate::perf_data::{self, synthetic_pebs};
 use memprof_sampler::import::{self, ImportError};
 use memprof_tests::*;
+use memprof_trace::Time;
 use memprof_trace::sample::{AccessOutcome, AddressEvidence, KernelRecord, MemoryLevel};
 use std::fs;
 use std::process::Command;
@@ -108,6 +109,110 @@ fn a_recording_that_cannot_be_joined_gets_the_remedy() {
     assert_fails(import, status::FAILURE, "not a perf.data file");
 }
 
+/// Returns the minor faults of a whole import, and whether they are called exact.
+fn faults_of(report: &JsonReport) -> (u64, bool) {
+    (
+        count(&report["faults"]["minor"]),
+        report["faults"]["exact"] == true,
+    )
+}
+
+/// Imports what perf records of a program with these flags, which may set another period.
+fn import_of(scratch: &Scratch, perf_flags: &str, program: &str) -> JsonReport {
+    scratch.run(&["rm", "-rf", "perf.data", "recording"]);
+    succeed(perf_record(scratch, perf_flags).args([program, "0"]));
+    scratch.run_memprof(&["import", "-o", "recording"]);
+    scratch.report(&["recording"])
+}
+
+#[test]
+fn sampled_faults_are_scaled_and_a_folder_of_perfs_threads_is_read() {
+    let scratch = Scratch::default();
+    let whole = import_of(&scratch, "-d", &program("busy"));
+    let (all, is_exact) = faults_of(&whole);
+    assert!(is_exact);
+    assert_eq!(whole["warnings"], serde_json::json!([]));
+
+    let (scaled, is_exact) = faults_of(&import_of(&scratch, "-d -c 10", &program("busy")));
+    assert!(!is_exact);
+    assert_at_most(scaled.abs_diff(all), all / 100 + 30);
+
+    for perf_flags in ["-d --threads -m 1024", "-d --threads -m 1024 -z"] {
+        let (in_parts, _) = faults_of(&import_of(&scratch, perf_flags, &program("busy")));
+        assert_at_most(in_parts.abs_diff(all), all / 100 + 5);
+    }
+    let part = scratch.memprof(&["import", "perf.data/data"]);
+    assert_fails(part, status::FAILURE, "name the folder");
+}
+
+#[test]
+fn a_binary_that_has_changed_or_gone_lends_no_names_and_is_not_generated_code() {
+    let scratch = Scratch::default();
+    for (perf_flags, change, words) in [
+        ("-d -g", "cp other app", "rebuilt or replaced"),
+        (
+            "-d -g --no-buildid",
+            "sleep 0.05; cp other app",
+            "rebuilt or replaced",
+        ),
+        ("-d -g", "rm app", "is not on this machine"),
+    ] {
+        scratch.run_script(&format!(
+            "rm -rf recording; cp {} app; cp {} other",
+            program("busy"),
+            program("shares")
+        ));
+        succeed(perf_record(&scratch, perf_flags).args(["./app", "0"]));
+        scratch.run_script(change);
+        scratch.run_script(&format!(
+            "cat perf.data | {} import - -o piped && rm -r piped",
+            built("memprof")
+        ));
+        scratch.run_memprof(&["import", "-o", "recording"]);
+
+        scratch.report(&["recording"]).assert_warns_of(words);
+        let profile = scratch.load("recording");
+        for fault in &profile.kernel.fault_stacks {
+            let innermost = profile.stacks.frame_ids(fault.stack).next().unwrap();
+            assert_ne!(&*profile.stacks.frame(innermost).module, "[generated code]");
+        }
+    }
+}
+
+#[test]
+fn a_large_file_is_imported_in_bounded_memory() {
+    const SAMPLES: u64 = 3_000_000;
+    let scratch = Scratch::default();
+    let mut file = synthetic_pebs();
+    for index in (600..SAMPLES).rev() {
+        file.extend(perf_data::sample(index));
+    }
+    let file_kib = file.len() as u64 / 1024;
+    scratch.write("perf.data", file);
+
+    let memprof = built("memprof");
+    scratch.run(&[
+        "time",
+        "-f",
+        "%M",
+        "-o",
+        "peak",
+        &memprof,
+        "import",
+        "-o",
+        "recording",
+    ]);
+    let peak_kib: u64 = scratch.read("peak").trim().parse().unwrap();
+    println!("a file of {file_kib} KiB took {peak_kib} KiB");
+    assert_below(peak_kib, 128 << 10);
+    assert_eq!(scratch.report(&[]).named("far")["remote"], SAMPLES / 3);
+}
+
+fn records_of(file: &[u8]) -> Result<Vec<(Time, KernelRecord)>, ImportError> {
+    let mut imported = import::read_bytes(file)?;
+    Ok(imported.records.take_until(Time(u64::MAX), usize::MAX)?)
+}
+
 /// Reads many damaged copies of a file. Any may be refused, but none may panic or hang.
 fn assert_damage_is_survived(file: &[u8]) {
     const ROUNDS: usize = 1500;
@@ -126,7 +231,7 @@ fn assert_damage_is_survived(file: &[u8]) {
             1 => random.damage(&mut bytes[..file.len().min(HEADER_BYTES)]),
             _ => random.damage(&mut bytes),
         }
-        if let Ok(_) | Err(ImportError::NoDataAddresses { .. }) = import::read(&bytes) {
+        if let Ok(_) | Err(ImportError::NoDataAddresses { .. }) = records_of(&bytes) {
             opened += 1;
         }
     }
@@ -178,7 +283,7 @@ fn parse_perf_script_line(line: &str) -> SampledLoad {
 
 fn imported_loads(file: &[u8]) -> Vec<SampledLoad> {
     let mut loads = Vec::new();
-    for (_, record) in import::read(file).unwrap().records {
+    for (_, record) in records_of(file).unwrap() {
         if let KernelRecord::Access(_, access) = record
             && let AccessOutcome::Data(data) = access.outcome
             && let AddressEvidence::Hardware(measured) = data.evidence

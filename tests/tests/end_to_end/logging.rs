@@ -326,6 +326,7 @@ fn record_and_panic(lines_first: usize) {
             source: None,
             tuning: Default::default(),
             faults: Default::default(),
+            events_per: Default::default(),
             pmu_folder: PMU_FOLDER.into(),
             starts_paused: false,
             watches: Vec::new(),

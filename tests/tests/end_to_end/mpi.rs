@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 /// Runs `mpi_ranks.c` with each rank under `memprof record`, and returns its output.
 fn record_job(scratch: &Scratch, ranks: &str) -> String {
-    let mut mpirun = scratch.command(&["mpirun", "--allow-run-as-root", "--oversubscribe"]);
+    let mut mpirun = scratch.command(&["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"]);
     // The ranks talk through shared memory and loopback only.
     mpirun.args(["--mca", "btl", "self,vader"]);
     mpirun.args(["--mca", "pml", "ob1"]);
@@ -77,5 +77,60 @@ fn the_variables_of_mpich_and_slurm_name_ranks_too() {
             succeed(&mut scratch.bare(&[&format!("{variable}={rank}"), &program("busy"), "0"]));
         }
         assert_eq!(scratch.report(&[]).named("make_block")["allocations"], 2);
+    }
+}
+
+#[track_caller]
+fn assert_has_every_rank(report: &JsonReport, ranks: u64) {
+    report.assert_complete();
+    assert_eq!(list(&report["job"]["ranks"]).len() as u64, ranks);
+    assert_eq!(report["job"]["missing"], json!([]));
+    assert_eq!(
+        report.named("make_halo")["allocations"],
+        (1..=ranks).sum::<u64>()
+    );
+    assert_above(report.samples_on("make_table"), 50 * ranks);
+}
+
+#[test]
+fn two_ranks_of_mpich_give_one_report() {
+    let scratch = Scratch::default();
+    let mut mpiexec = scratch.command(&[
+        "mpiexec.mpich",
+        "-n",
+        "2",
+        &built("memprof"),
+        "record",
+        "--",
+    ]);
+    // The ranks talk through shared memory only.
+    mpiexec.env("UCX_TLS", "self,sm");
+    assert_eq!(succeed(mpiexec.arg(program("mpich_ranks"))), "1\n");
+    assert_has_every_rank(&scratch.report(&[]), 2);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn root_steps_of_a_real_slurm_give_one_report_each_wherever_memprof_stands() {
+    let scratch = Scratch::default();
+    let memprof = built("memprof");
+    let srun = "srun --mpi=pmi2 --overcommit -n 2";
+    let app = program("mpich_ranks");
+    let script = format!(
+        "set -e
+        export UCX_TLS=self,sm
+        mkdir inside outside bare
+        (cd inside && {srun} {memprof} record -- {app})
+        (cd outside && {memprof} record -- {srun} {app})
+        (cd bare && {srun} env {} {app})",
+        preload_variable()
+    );
+    let printed = scratch.run(&[&in_repository("tests/with-slurm"), "sh", "-c", &script]);
+    assert_eq!(printed, "1\n1\n1\n");
+
+    for folder in ["inside", "outside", "bare"] {
+        let mut memreport = scratch.memreport(&["--json"]);
+        let document = succeed(memreport.current_dir(scratch.path(folder)));
+        assert_has_every_rank(&JsonReport::parse(&document), 2);
     }
 }

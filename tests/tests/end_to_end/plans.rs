@@ -370,3 +370,17 @@ fn a_program_cannot_tell_that_its_files_and_named_ranges_have_been_cut() {
     scratch.write("plan.toml", plan);
     scratch.run_memprof(&["run", "--plan", "plan.toml", &program("cut_mappings")]);
 }
+
+#[test]
+fn the_kernel_is_not_asked_to_move_pages_that_are_absent_or_in_place() {
+    let scratch = Scratch::default();
+    let plan = "version = 1\nplace = [{sites = 'make_block', action = 'bind', nodes = [0]}]";
+    scratch.write("plan.toml", plan);
+    let mut strace = scratch.command(&["strace", "-f", "-e", "trace=mbind", "-o", "calls"]);
+    strace.args([&built("memprof"), "run", "--plan", "plan.toml", "--"]);
+    succeed(strace.args([&program("busy"), "0"]));
+
+    let calls = scratch.read("calls");
+    assert_contains(&calls, "MPOL_BIND");
+    assert_lacks(&calls, "MPOL_MF_MOVE");
+}

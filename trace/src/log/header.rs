@@ -108,10 +108,15 @@ pub enum HeaderField {
     TellingPid,
     /// The time up to which the recorder has joined.
     JoinedUntil,
+    /// A number for the launch that the creator is part of, or 0. A process of another must not join.
+    Launch,
+    /// The pid of a process that is exiting and waits for the recording to be closed, until the
+    /// recorder has done that or has declined.
+    Leaving,
 }
 
 const _: () = assert!((HeaderField::WatchesWorkingSet as usize) < MESSAGE_WORDS.start);
-const _: () = assert!((HeaderField::JoinedUntil as usize) < FREE_CHUNK_WORDS.start);
+const _: () = assert!((HeaderField::Leaving as usize) < FREE_CHUNK_WORDS.start);
 
 /// Only the chunks below this one are ever reused, since the header has no bits for more.
 pub const REUSABLE_CHUNKS: u64 = (FREE_CHUNK_WORDS.end - FREE_CHUNK_WORDS.start) as u64 * 64;
@@ -190,10 +195,21 @@ impl<'a> LogHeader<'a> {
         self.word(field).fetch_add(1, AcqRel).wrapping_add(1)
     }
 
+    /// Tells whether the header has been filled in, as far as this host can see.
+    pub fn is_written(self) -> bool {
+        self.get(HeaderField::Magic) == MAGIC
+    }
+
+    /// Returns a copy of the header as it is stored.
+    pub fn to_bytes(self) -> [[u8; 8]; HEADER_WORDS] {
+        self.0
+            .each_ref()
+            .map(|word| word.load(Acquire).to_le_bytes())
+    }
+
     /// Tells whether this build may write to the log.
     pub fn is_this_version(self) -> bool {
-        self.get(HeaderField::Magic) == MAGIC
-            && self.get(HeaderField::Version) == u64::from(FORMAT_VERSION)
+        self.is_written() && self.get(HeaderField::Version) == u64::from(FORMAT_VERSION)
     }
 
     /// Returns how far the recording has come.
@@ -364,7 +380,7 @@ impl HeaderCopy {
         let words = words.map(|word| AtomicU64::new(u64::from_le_bytes(word)));
         let copy = HeaderCopy(Box::new(words));
 
-        if copy.view().get(HeaderField::Magic) != MAGIC {
+        if !copy.view().is_written() {
             let what = "it does not start as a memprof log does";
             return Err(RecordingError::damaged(path, what));
         }

@@ -32,6 +32,9 @@ pub struct FaultDetail {
     /// The nanoseconds that it took, as a power of two, rounded down.
     #[n(2)]
     pub latency_power: Option<u8>,
+    /// How many faults it stands for, if only some were sampled. Totals are already scaled by this.
+    #[n(3)]
+    pub stands_for: Option<u32>,
 }
 
 impl FaultDetail {

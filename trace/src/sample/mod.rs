@@ -163,6 +163,9 @@ pub enum Barrier {
     /// `LD_PRELOAD` had been taken out of its environment.
     #[n(3)]
     NotPreloaded,
+    /// It makes a recording of its own, inside this one.
+    #[n(4)]
+    OwnRecording,
 }
 
 /// The thread that a record is about, and where it was running.

@@ -97,6 +97,21 @@ pub struct Setup {
     /// The balancer's tracepoints that were tried.
     #[cbor(n(15), decode_with = "crate::tagged::known_items")]
     pub tracepoints: Vec<TracepointAttempt>,
+    /// Only some of the page faults were recorded, and each stands for several.
+    #[cbor(n(16), default)]
+    pub samples_faults: bool,
+}
+
+impl Setup {
+    /// Tells whether one event took both the loads and the stores, so that their numbers can be
+    /// compared. Intel's CPUs sample all stores, but only some of the slow loads.
+    pub fn samples_loads_and_stores_alike(&self) -> bool {
+        match self.source {
+            Source::Pebs => false,
+            Source::Import => self.events.iter().any(|event| event.contains("ibs_op")),
+            Source::None | Source::Signal | Source::Timer | Source::Ibs => true,
+        }
+    }
 }
 
 /// An attempt to open a tracepoint.

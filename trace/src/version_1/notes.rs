@@ -52,7 +52,7 @@ stored_struct!(SetupV1 => Setup {
     attached: Option<String>,
     records_kernel_faults: bool,
     tracepoints: Vec<TracepointAttemptV1> => each,
-});
+} without samples_faults);
 
 stored_enum!(SourceV1 => Source {
     None,

@@ -162,7 +162,7 @@ stored_struct!(FaultDetailV1 => FaultDetail {
     in_kernel: bool,
     page_power: Option<u8>,
     latency_power: Option<u8>,
-});
+} without stands_for);
 
 #[derive(Deserialize)]
 pub enum FaultKindV1 {

@@ -5,8 +5,9 @@
 
 use crate::machine;
 use crate::sampling::SamplingFlags;
+use memprof_sampler::event_specs::counters::CounterHints;
 use memprof_sampler::event_specs::{self, PMU_FOLDER};
-use memprof_sampler::sources::{self, PERF_SOURCES};
+use memprof_sampler::sources::{self, PERF_SOURCES, SourceTrial};
 use memprof_sampler::{locate, procfs, sys, topology};
 use memprof_trace::sample::Source;
 use memprof_trace::topology::Topology;
@@ -40,14 +41,16 @@ pub struct Examination {
 pub struct SourceStatus {
     /// The source.
     pub source: Source,
-    /// The events that it would use, or why it does not work.
-    pub events: Result<Vec<String>, String>,
+    /// What it would give, or why it does not work.
+    pub trial: Result<SourceTrial, String>,
 }
 
 impl Examination {
     /// Examines the machine on which this is running.
     pub fn of_this_machine() -> Examination {
         let options = SamplingFlags::from_environment_or_defaults().source_options();
+        // A recorder does the same.
+        sys::process::raise_descriptor_limit();
 
         // Asking about no pages of this process shows whether the call is allowed at all.
         let page_node_problem = match sys::memory::page_nodes(0, &[]) {
@@ -64,9 +67,9 @@ impl Examination {
             is_live: true,
             allowed_nodes: Some(memory_nodes.filter(|&node| cpuset.allows(node)).collect()),
             allowed_cpus: Some(machine::AllowedCpus::of_this_process().all().to_vec()),
-            topology,
             sources: source_statuses(|source| sources::try_source(source, &options)),
-            counters: counter_names(&options.pmu_folder),
+            counters: counter_names(&options.pmu_folder, Path::new("/"), &topology),
+            topology,
             page_node_problem,
         }
     }
@@ -79,16 +82,20 @@ impl Examination {
         let pmu_folder = root.join(PMU_FOLDER.trim_start_matches('/'));
         let sources = source_statuses(|source| {
             let events = sources::access_events(source, &pmu_folder, tuning)?;
-            Ok(events.into_iter().map(|event| event.name).collect())
+            Ok(SourceTrial {
+                events: events.into_iter().map(|event| event.name).collect(),
+                shortcomings: Vec::new(),
+            })
         });
+        let topology = topology::read(root);
 
         Examination {
             host: kernel_setting(root, "hostname"),
             kernel: kernel_setting(root, "osrelease"),
             is_live: false,
-            topology: topology::read(root),
             sources,
-            counters: counter_names(&pmu_folder),
+            counters: counter_names(&pmu_folder, root, &topology),
+            topology,
             page_node_problem: None,
             allowed_nodes: None,
             allowed_cpus: None,
@@ -100,29 +107,32 @@ impl Examination {
         if !self.is_live {
             return None;
         }
-        let first_working = self.sources.iter().find(|status| status.events.is_ok());
+        let first_working = self.sources.iter().find(|status| status.trial.is_ok());
         Some(first_working.map_or(Source::None, |status| status.source))
     }
 }
 
-/// Asks `events_of` about each source that needs perf events, and adds the one that always works.
-fn source_statuses(events_of: impl Fn(Source) -> Result<Vec<String>, String>) -> Vec<SourceStatus> {
+/// Asks `trial_of` about each source that needs perf events, and adds the one that always works.
+fn source_statuses(trial_of: impl Fn(Source) -> Result<SourceTrial, String>) -> Vec<SourceStatus> {
     let mut statuses = Vec::new();
     for source in PERF_SOURCES {
         statuses.push(SourceStatus {
             source,
-            events: events_of(source),
+            trial: trial_of(source),
         });
     }
     statuses.push(SourceStatus {
         source: Source::Signal,
-        events: Ok(vec!["a CPU-time timer for each thread".into()]),
+        trial: Ok(SourceTrial {
+            events: vec!["a CPU-time timer for each thread".into()],
+            shortcomings: Vec::new(),
+        }),
     });
     statuses
 }
 
-fn counter_names(pmu_folder: &Path) -> BTreeSet<String> {
-    let counters = event_specs::counters::available(pmu_folder);
+fn counter_names(pmu_folder: &Path, root: &Path, topology: &Topology) -> BTreeSet<String> {
+    let counters = event_specs::counters::available(pmu_folder, CounterHints::read(root, topology));
     counters
         .into_iter()
         .map(|counter| counter.spec.name)

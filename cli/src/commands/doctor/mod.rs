@@ -23,10 +23,21 @@ pub struct DoctorArguments {
     /// Profile a built-in workload whose answers are known, through the best source
     #[arg(long, conflicts_with_all = ["json", "root"])]
     self_test: bool,
+
+    /// Also write raw samples and the PMUs' description, with nothing personal, for a bug report
+    #[arg(long, value_name = "FILE", requires = "self_test")]
+    save: Option<PathBuf>,
+
+    /// Check how the samples in a file from --save are decoded. This machine is not examined
+    #[arg(long, value_name = "FILE", exclusive = true)]
+    replay: Option<PathBuf>,
 }
 
 /// Runs the command.
 pub fn run(arguments: &DoctorArguments) -> Result<()> {
+    if let Some(path) = &arguments.replay {
+        return self_test::replay(path);
+    }
     let examination = match &arguments.root {
         Some(root) => {
             ensure!(
@@ -46,7 +57,7 @@ pub fn run(arguments: &DoctorArguments) -> Result<()> {
     }
 
     if arguments.self_test {
-        self_test::run()?;
+        self_test::run(arguments.save.as_deref())?;
     }
     Ok(())
 }

@@ -34,7 +34,7 @@ pub fn json(examination: &Examination) -> Value {
 }
 
 fn source_json(status: &SourceStatus, examination: &Examination) -> Value {
-    let opens = match status.events {
+    let opens = match status.trial {
         Err(_) => Some(false),
         Ok(_) if examination.is_live => Some(true),
         // A snapshot can rule a source out, but cannot show that it opens.
@@ -43,8 +43,9 @@ fn source_json(status: &SourceStatus, examination: &Examination) -> Value {
     json!({
         "name": status.source.name(),
         "opens": opens,
-        "events": status.events.as_ref().ok(),
-        "reason": status.events.as_ref().err(),
+        "events": status.trial.as_ref().ok().map(|trial| &trial.events),
+        "shortcomings": status.trial.as_ref().ok().map(|trial| &trial.shortcomings),
+        "reason": status.trial.as_ref().err(),
     })
 }
 
@@ -68,12 +69,15 @@ pub fn write_text(examination: &Examination, out: &mut dyn Write) -> io::Result<
 
     writeln!(out, "\nSources")?;
     for status in &examination.sources {
-        let verdict = match &status.events {
-            Ok(events) if examination.is_live => format!("works: {}", events.join(", ")),
-            Ok(events) => format!("would try: {}", events.join(", ")),
+        let verdict = match &status.trial {
+            Ok(trial) if examination.is_live => format!("works: {}", trial.events.join(", ")),
+            Ok(trial) => format!("would try: {}", trial.events.join(", ")),
             Err(reason) => format!("no: {reason}"),
         };
         writeln!(out, "  {:<7}{verdict}", status.source.name())?;
+        for shortcoming in status.trial.iter().flat_map(|trial| &trial.shortcomings) {
+            writeln!(out, "  {:<7}but {shortcoming}", "")?;
+        }
     }
 
     let counters: Vec<&str> = examination.counters.iter().map(String::as_str).collect();

@@ -12,7 +12,7 @@ use anyhow::Result;
 use memprof_plan::{AppliedPlan, CheckedPlan};
 use memprof_recorder::{LiveRecording, RecordingEnd, Standstill};
 use memprof_settings as variables;
-use memprof_trace::folder::{Folder, PLAN};
+use memprof_trace::folder::Folder;
 use std::path::Path;
 use std::process::ExitStatus;
 
@@ -42,7 +42,10 @@ pub(super) fn record(arguments: &RecordArguments) -> Result<ExitStatus, LaunchEr
         .run_with_library(&library, &environment)
         .inspect_err(|_| recording.discard())?;
 
-    if let Some(applied) = &applied {
+    // Each recording inside this one tells how the plan went there.
+    if let Some(applied) = &applied
+        && recording.folder().inner_recordings().is_empty()
+    {
         plans::report(applied, arguments.quiet);
     }
     let end = recorder.wait_for_end(|notice| arguments.tell_progress(notice));
@@ -59,7 +62,7 @@ fn create_recording(name: &Path, min_size: u64) -> Result<LiveRecording> {
 /// Opens the file into which the recorder has compiled the plan. That must happen before the
 /// program runs, because the recorder deletes the file when it is done.
 fn open_compiled(plan: CheckedPlan, folder: &Folder) -> Option<AppliedPlan> {
-    match AppliedPlan::open(plan, &folder.file(PLAN)) {
+    match AppliedPlan::open(plan, &folder.plan_path()) {
         Ok(applied) => Some(applied),
         Err(error) => {
             tell(format!(

@@ -3,9 +3,9 @@
 //! The workload has an array that it only reads, one that it updates, one that it never touches,
 //! and perhaps one on another NUMA node. Each is known by its size.
 
-use super::workload::{self, FAR_BYTES, IDLE_BYTES, READ_BYTES, WRITTEN_BYTES};
+use super::workload::{self, FAR_BYTES, IDLE_BYTES, NESTED_CALLS, READ_BYTES, WRITTEN_BYTES};
 use memprof_profile::{Profile, Sample};
-use memprof_trace::sample::MemoryLevel;
+use memprof_trace::sample::{HardwareDetail, MemoryLevel};
 use memprof_trace::topology::Locality;
 
 const ENOUGH_SAMPLES: usize = 100;
@@ -43,7 +43,8 @@ impl CheckResult {
 }
 
 impl SelfTestCheck {
-    fn that(holds: bool, text: &str) -> SelfTestCheck {
+    /// Returns one that has passed if `holds`.
+    pub fn that(holds: bool, text: &str) -> SelfTestCheck {
         SelfTestCheck {
             result: if holds {
                 CheckResult::Passed
@@ -54,7 +55,8 @@ impl SelfTestCheck {
         }
     }
 
-    fn skipped(text: &str) -> SelfTestCheck {
+    /// Returns one that cannot be made here.
+    pub fn skipped(text: &str) -> SelfTestCheck {
         SelfTestCheck {
             result: CheckResult::Skipped,
             text: text.into(),
@@ -67,54 +69,59 @@ struct ExpectedShare {
     text: &'static str,
     least_percent: usize,
     /// It returns `None` for a sample that has no bearing on the question.
-    test: fn(&Sample) -> Option<bool>,
+    test: fn(&Profile, &Sample) -> Option<bool>,
 }
 
 const READS: ExpectedShare = ExpectedShare {
     text: "reads of the array that is only read",
     least_percent: 90,
-    test: |sample| Some(!sample.write),
+    test: |_, sample| Some(!sample.write),
 };
 const WRITES: ExpectedShare = ExpectedShare {
     text: "writes to the array that is updated",
     least_percent: 10,
-    test: |sample| Some(sample.write),
+    test: |_, sample| Some(sample.write),
+};
+const CALLERS: ExpectedShare = ExpectedShare {
+    text: "accesses whose stacks have the right callers",
+    least_percent: 90,
+    test: |profile, sample| Some(has_nested_calls(profile, sample)),
 };
 const LOCAL: ExpectedShare = ExpectedShare {
     text: "local accesses to the array placed here",
     least_percent: 90,
-    test: |sample| has_locality(sample, Locality::Local),
+    test: |_, sample| has_locality(sample, Locality::Local),
 };
 const REMOTE: ExpectedShare = ExpectedShare {
     text: "remote accesses to the array placed on another node",
     least_percent: 50,
-    test: |sample| has_locality(sample, Locality::Remote),
-};
-const FROM_MEMORY: ExpectedShare = ExpectedShare {
-    text: "random reads served by memory and not by a cache",
-    least_percent: 25,
-    test: came_from_memory,
-};
-const SLOW: ExpectedShare = ExpectedShare {
-    text: "reads from memory that took 100 cycles or more",
-    least_percent: 80,
-    test: was_as_slow_as_memory,
+    test: |_, sample| has_locality(sample, Locality::Remote),
 };
 
 impl ExpectedShare {
-    /// Checks the later half of an array's samples. The earlier ones include those of filling it.
-    fn check(&self, samples: &[&Sample]) -> SelfTestCheck {
-        let later_half = &samples[samples.len() / 2..];
-        let answers: Vec<bool> = later_half.iter().copied().filter_map(self.test).collect();
-        let passed = answers.iter().filter(|&&answer| answer).count();
-        let percent = passed * 100 / answers.len().max(1);
-
-        let text = format!(
-            "{}: {percent}% (at least {}%)",
-            self.text, self.least_percent
-        );
-        SelfTestCheck::that(percent >= self.least_percent, &text)
+    fn check(&self, profile: &Profile, samples: &[&Sample]) -> SelfTestCheck {
+        let samples = steady(samples).iter();
+        let answers = samples.filter_map(|sample| (self.test)(profile, sample));
+        share_check(self.text, self.least_percent, answers)
     }
+}
+
+/// Returns the later half of an array's samples. The earlier ones include those of filling it.
+fn steady<'a>(samples: &'a [&'a Sample]) -> &'a [&'a Sample] {
+    &samples[samples.len() / 2..]
+}
+
+fn share_check(
+    text: &str,
+    least_percent: usize,
+    answers: impl Iterator<Item = bool>,
+) -> SelfTestCheck {
+    let answers = Vec::from_iter(answers);
+    let passed = answers.iter().filter(|&&answer| answer).count();
+    let percent = passed * 100 / answers.len().max(1);
+
+    let text = format!("{text}: {percent}% (at least {least_percent}%)");
+    SelfTestCheck::that(percent >= least_percent, &text)
 }
 
 /// Returns every check, in the order in which they are printed.
@@ -122,34 +129,85 @@ pub fn check(profile: &Profile) -> Vec<SelfTestCheck> {
     let read = samples_of_array(profile, READ_BYTES);
     let written = samples_of_array(profile, WRITTEN_BYTES);
     let idle = samples_of_array(profile, IDLE_BYTES);
+    let far = workload::has_a_far_node().then(|| samples_of_array(profile, FAR_BYTES));
 
     let mut checks = vec![
         nothing_was_lost(profile),
         arrays_are_recorded(profile),
         busy_arrays_are_sampled(read.len(), written.len()),
         SelfTestCheck::that(idle.is_empty(), "the untouched array has no samples"),
-        READS.check(&read),
-        WRITES.check(&written),
-        LOCAL.check(&read),
+        READS.check(profile, &read),
+        WRITES.check(profile, &written),
+        CALLERS.check(profile, &read),
+        LOCAL.check(profile, &read),
+        match &far {
+            Some(far) => REMOTE.check(profile, far),
+            None => SelfTestCheck::skipped("remote accesses: there is only one node"),
+        },
     ];
 
-    if workload::has_a_far_node() {
-        checks.push(REMOTE.check(&samples_of_array(profile, FAR_BYTES)));
-    } else {
-        checks.push(SelfTestCheck::skipped(
-            "remote accesses: there is only one node",
-        ));
-    }
-
     if read.iter().any(|sample| sample.hardware().is_some()) {
-        checks.push(FROM_MEMORY.check(&read));
-        checks.push(SLOW.check(&read));
+        let far_loads = far.as_deref().map(measured_loads);
+        checks.extend(of_misses(&measured_loads(&read), far_loads.as_deref()));
     } else {
         checks.push(SelfTestCheck::skipped(
             "memory levels and latency: this source does not measure them",
         ));
     }
     checks
+}
+
+fn measured_loads(samples: &[&Sample]) -> Vec<HardwareDetail> {
+    let loads = steady(samples).iter().filter(|sample| !sample.write);
+    loads.filter_map(|sample| sample.hardware()).collect()
+}
+
+/// Checks what the CPU measured of random loads from a local array, and from one on another node.
+pub fn of_misses(
+    local: &[HardwareDetail],
+    remote: Option<&[HardwareDetail]>,
+) -> Vec<SelfTestCheck> {
+    let from_memory = local.iter().map(came_from_memory);
+    let slow = misses(local).map(|load| load.latency_cycles >= Some(MEMORY_LATENCY_CYCLES));
+    let called_local = misses(local).map(|load| load.level == MemoryLevel::LocalDram);
+    let mut checks = vec![
+        share_check(
+            "random reads served by memory and not by a cache",
+            25,
+            from_memory,
+        ),
+        share_check("reads from memory that took 100 cycles or more", 80, slow),
+        share_check(
+            "reads from local memory that the CPU calls local",
+            80,
+            called_local,
+        ),
+    ];
+
+    if let Some(remote) = remote {
+        let near = median_latency(local);
+        let far = median_latency(remote);
+        let text = format!("reads from another node are slower: {far} cycles against {near}");
+        checks.push(SelfTestCheck::that(far > near, &text));
+    }
+    checks
+}
+
+fn misses(loads: &[HardwareDetail]) -> impl Iterator<Item = &HardwareDetail> {
+    loads.iter().filter(|load| came_from_memory(load))
+}
+
+fn median_latency(loads: &[HardwareDetail]) -> u32 {
+    let mut latencies = Vec::from_iter(misses(loads).filter_map(|load| load.latency_cycles));
+    latencies.sort_unstable();
+    latencies.get(latencies.len() / 2).copied().unwrap_or(0)
+}
+
+/// The executable may have no names, but the frames of a function that calls itself are alike.
+fn has_nested_calls(profile: &Profile, sample: &Sample) -> bool {
+    let frames = Vec::from_iter(profile.stacks.frame_ids(sample.stack));
+    let mut runs = frames.chunk_by(|inner, outer| inner == outer);
+    runs.any(|run| run.len() >= NESTED_CALLS)
 }
 
 /// Returns, in order of time, the samples that fell in the array of this size. A sample's instance
@@ -183,20 +241,12 @@ fn busy_arrays_are_sampled(read: usize, written: usize) -> SelfTestCheck {
 /// An access that a cache served is neither local nor remote.
 fn has_locality(sample: &Sample, wanted: Locality) -> Option<bool> {
     match sample.locality {
-        Locality::Cached => None,
+        Locality::Cached | Locality::Store => None,
         locality => Some(locality == wanted),
     }
 }
 
 /// Levels come in order: the CPU's own caches up to `L3`, then all that lies beyond, then `Other`.
-fn came_from_memory(sample: &Sample) -> Option<bool> {
-    let level = sample.hardware()?.level;
-    Some(level > MemoryLevel::L3 && level != MemoryLevel::Other)
-}
-
-fn was_as_slow_as_memory(sample: &Sample) -> Option<bool> {
-    if !came_from_memory(sample)? {
-        return None;
-    }
-    Some(sample.hardware()?.latency_cycles >= Some(MEMORY_LATENCY_CYCLES))
+fn came_from_memory(load: &HardwareDetail) -> bool {
+    load.level > MemoryLevel::L3 && load.level != MemoryLevel::Other
 }

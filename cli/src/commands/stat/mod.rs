@@ -87,6 +87,7 @@ fn open_output(arguments: &StatArguments) -> Result<Box<dyn Write + Send>> {
 fn count_program(arguments: &StatArguments, out: Box<dyn Write + Send>) -> Result<ExitCode> {
     arguments.attach.refuse_duration();
     let program = HeldProgram::fork(&arguments.command)?;
+    memprof_sampler::sys::process::raise_descriptor_limit();
     let scope = Scope::Program {
         pid: program.pid(),
         from_exec: true,

@@ -20,7 +20,9 @@ impl fmt::Display for Errno {
             libc::EROFS => "read-only file system",
             libc::ENOSPC | libc::EDQUOT | libc::EFAULT => "no space left",
             libc::EFBIG => "the file size limit, ulimit -f, is too low",
-            libc::ENODEV | libc::EINVAL => "the file system has no shared mappings",
+            libc::ENODEV | libc::EINVAL => {
+                "the file system has no shared mappings, and nor has any temporary folder"
+            }
             libc::ENOMEM => "out of memory or address space",
             libc::ENAMETOOLONG => "the name is too long",
             other => return write!(formatter, "error {other}"),

@@ -66,14 +66,18 @@ fn status(descriptor: c_int, path: &CStr, flags: c_int) -> Result<libc::stat, Er
 
 /// Returns whether an open file has no disk behind it, so that reading a hole in it takes memory.
 pub fn is_file_in_memory(descriptor: c_int) -> bool {
+    matches!(
+        file_system_type(descriptor),
+        Err(_) | Ok(libc::TMPFS_MAGIC | libc::HUGETLBFS_MAGIC)
+    )
+}
+
+/// Returns the number of the kind of file system that an open file is on.
+pub(super) fn file_system_type(descriptor: c_int) -> Result<i64, Errno> {
     // SAFETY: zero is valid for every field.
     let mut status: libc::statfs = unsafe { core::mem::zeroed() };
+    let arguments = [descriptor as usize, &raw mut status as usize];
     // SAFETY: the kernel writes one `statfs`.
-    let result = unsafe {
-        call(
-            libc::SYS_fstatfs,
-            [descriptor as usize, &raw mut status as usize],
-        )
-    };
-    result.is_err() || matches!(status.f_type, libc::TMPFS_MAGIC | libc::HUGETLBFS_MAGIC)
+    unsafe { call(libc::SYS_fstatfs, arguments) }?;
+    Ok(status.f_type)
 }

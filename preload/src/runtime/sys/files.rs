@@ -1,8 +1,10 @@
 //! System calls on files and folders.
 
 use super::errors::{Errno, call};
+use super::file_facts::file_system_type;
 use super::tasks::soft_limit;
 use core::ffi::{CStr, c_char};
+use memprof_trace::storage;
 
 /// Makes a path relative to the current folder, in the calls whose names end in `at`.
 const CURRENT_FOLDER: usize = libc::AT_FDCWD as usize;
@@ -49,16 +51,9 @@ impl RawFile {
         Ok(())
     }
 
-    /// Takes a read lock on the whole file, which lasts for as long as any mapping made from this
-    /// file does. It fails with `EAGAIN` while another process has a write lock.
-    pub fn try_read_lock(&self) -> Result<(), Errno> {
-        let lock = libc::flock {
-            l_type: libc::F_RDLCK as i16,
-            l_whence: libc::SEEK_SET as i16,
-            l_start: 0,
-            l_len: 0,
-            l_pid: 0,
-        };
+    /// Takes a lock, which lasts for as long as any mapping made from this file does. It fails with
+    /// `EAGAIN` while another is in the way.
+    pub fn try_lock(&self, lock: libc::flock) -> Result<(), Errno> {
         let command = libc::F_OFD_SETLK as usize;
         let arguments = [self.descriptor, command, &raw const lock as usize];
         // SAFETY: the kernel only reads the lock.
@@ -86,6 +81,21 @@ impl RawFile {
         ];
         // SAFETY: the kernel chooses addresses that are not in use.
         unsafe { call(libc::SYS_mmap, arguments) }
+    }
+
+    /// Tells whether it is on a file system that other hosts may have mounted.
+    pub fn is_on_shared_file_system(&self) -> bool {
+        file_system_type(self.descriptor as i32).is_ok_and(storage::is_shared_file_system)
+    }
+
+    /// Writes a few bytes. Too few can be written only if the disk is full.
+    pub fn write(&self, bytes: &[u8]) -> Result<(), Errno> {
+        let arguments = [self.descriptor, bytes.as_ptr() as usize, bytes.len()];
+        // SAFETY: the kernel only reads the bytes.
+        match unsafe { call(libc::SYS_write, arguments) }? {
+            written if written == bytes.len() => Ok(()),
+            _ => Err(Errno(libc::ENOSPC)),
+        }
     }
 
     /// Reads the next bytes into `buffer`, and returns how many there were.

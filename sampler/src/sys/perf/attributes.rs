@@ -1,14 +1,13 @@
 //! Fills in `perf_event_attr`, the structure that tells the kernel what an event is to do.
 
 use super::target::{EventStart, EventSubject, EventTarget};
+use crate::decode::field::{CALLCHAIN, REGS_INTR};
 use crate::event_specs::{EventSpec, Role, SampleRate};
+use crate::x86_64::PERF_IP_MASK;
 use perf_event_open_sys::bindings::{
     HW_BREAKPOINT_RW, HW_BREAKPOINT_W, PERF_FORMAT_TOTAL_TIME_ENABLED,
     PERF_FORMAT_TOTAL_TIME_RUNNING, perf_event_attr,
 };
-
-/// This much unread data wakes the reader early, while even the smallest useful ring has room.
-const WAKE_AT_BYTES: u32 = 128 << 10;
 
 /// Returns the attributes that open the event `spec` on `target`.
 pub fn attributes(spec: &EventSpec, target: EventTarget) -> perf_event_attr {
@@ -19,13 +18,12 @@ pub fn attributes(spec: &EventSpec, target: EventTarget) -> perf_event_attr {
     set_event(&mut attr, spec);
     set_target(&mut attr, target);
 
-    if spec.role == Role::Counter {
-        attr.read_format = (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING).into();
-    } else {
+    attr.read_format = (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+    if spec.role != Role::Counter {
         set_sampling(&mut attr, spec);
     }
     if spec.role == Role::Tasks {
-        set_task_reports(&mut attr);
+        set_task_reports(&mut attr, spec);
     }
     attr
 }
@@ -76,6 +74,14 @@ fn set_sampling(attr: &mut perf_event_attr, spec: &EventSpec) {
     attr.sample_type = spec.layout.fields;
     attr.sample_regs_user = spec.layout.user_registers;
     attr.sample_stack_user = spec.stack_bytes;
+    // Each of these two fields is asked for only so that the stack can be unwound.
+    if spec.layout.has(REGS_INTR) {
+        attr.sample_regs_intr = PERF_IP_MASK;
+    }
+    if spec.layout.has(CALLCHAIN) {
+        attr.set_exclude_callchain_kernel(1);
+        attr.sample_max_stack = 1;
+    }
 
     // Every record, and not only a sample, gets a time from the recording's clock.
     attr.clockid = libc::CLOCK_MONOTONIC;
@@ -84,7 +90,7 @@ fn set_sampling(attr: &mut perf_event_attr, spec: &EventSpec) {
 }
 
 /// Asks for a record of each mapping, change of name, exec, new thread and exit.
-fn set_task_reports(attr: &mut perf_event_attr) {
+fn set_task_reports(attr: &mut perf_event_attr, spec: &EventSpec) {
     attr.set_mmap(1);
     attr.set_mmap2(1);
     attr.set_mmap_data(1);
@@ -94,5 +100,5 @@ fn set_task_reports(attr: &mut perf_event_attr) {
 
     // These events own the rings, so it is their setting that wakes the reader.
     attr.set_watermark(1);
-    attr.__bindgen_anon_2.wakeup_watermark = WAKE_AT_BYTES;
+    attr.__bindgen_anon_2.wakeup_watermark = spec.wake_at_bytes;
 }

@@ -93,7 +93,7 @@ impl PerfEvent {
         Ok(())
     }
 
-    /// Returns the totals so far of an event that was opened as a counter.
+    /// Returns the totals so far of the event and its inherited copies.
     pub fn read_counter(&self) -> io::Result<CounterValue> {
         let mut words = [[0; size_of::<u64>()]; 3];
         self.file().read_exact(words.as_flattened_mut())?;

@@ -20,6 +20,16 @@ pub enum EventSubject {
     Everyone,
 }
 
+impl EventSubject {
+    /// Returns the thread, if it is one.
+    pub fn tid(&self) -> Option<Tid> {
+        match self {
+            EventSubject::Thread { tid, .. } => Some(*tid),
+            EventSubject::Cgroup(_) | EventSubject::Everyone => None,
+        }
+    }
+}
+
 /// When an event starts to count.
 #[derive(Clone, Copy, PartialEq)]
 pub enum EventStart {

@@ -28,6 +28,30 @@ pub fn affinity(tid: Tid) -> Option<Vec<CpuId>> {
     Some(cpus.collect())
 }
 
+/// Returns those of the `online` CPUs that this process's cpuset allows. The kernel has a thread
+/// that asks for them all get just those.
+pub fn widest_affinity(online: &[CpuId]) -> Option<Vec<CpuId>> {
+    let own = affinity(Tid(CALLING_THREAD))?;
+    if own.len() == online.len() {
+        return Some(own);
+    }
+    set_affinity(online).ok()?;
+    let widest = affinity(Tid(CALLING_THREAD));
+    if let Err(error) = set_affinity(&own) {
+        log::warn!("cannot go back to this thread's own CPUs: {error}");
+    }
+    widest
+}
+
+/// Returns the calling thread's id, and the CPU that it is on.
+pub fn this_thread() -> (Tid, CpuId) {
+    // SAFETY: the call has no arguments, and cannot fail.
+    let tid = unsafe { libc::syscall(libc::SYS_gettid) };
+    // SAFETY: the call has no arguments.
+    let cpu = unsafe { libc::sched_getcpu() };
+    (Tid(tid as u32), CpuId(cpu.max(0) as u32))
+}
+
 /// Keeps the calling thread on these CPUs. It does not allocate.
 pub fn set_affinity(cpus: &[CpuId]) -> io::Result<()> {
     set_affinity_of(Tid(CALLING_THREAD), cpus)

@@ -62,14 +62,10 @@ fn keep_freed_memory() {
     }
 }
 
-fn raise_descriptor_limit() {
-    let mut limit = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
-    // SAFETY: it writes one limit. With these arguments it cannot fail.
-    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
-
+/// Lets this process have as many descriptors as its hard limit allows. Fork the user's program
+/// first, since that should keep its own limit.
+pub fn raise_descriptor_limit() {
+    let mut limit = limit_on(libc::RLIMIT_NOFILE);
     limit.rlim_cur = limit.rlim_max;
     // SAFETY: it only reads the limit.
     if let Err(error) = check(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) }) {
@@ -89,11 +85,20 @@ pub fn forbid_core_dump() {
 
 /// Returns the length in bytes of the longest file that this process may make.
 pub fn file_size_limit() -> u64 {
+    limit_on(libc::RLIMIT_FSIZE).rlim_cur
+}
+
+/// Returns how many bytes this process may lock in memory.
+pub fn locked_memory_limit() -> u64 {
+    limit_on(libc::RLIMIT_MEMLOCK).rlim_cur
+}
+
+fn limit_on(resource: libc::__rlimit_resource_t) -> libc::rlimit {
     let mut limit = libc::rlimit {
         rlim_cur: libc::RLIM_INFINITY,
         rlim_max: libc::RLIM_INFINITY,
     };
     // SAFETY: it writes one limit. With these arguments it cannot fail.
-    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    limit.rlim_cur
+    unsafe { libc::getrlimit(resource, &mut limit) };
+    limit
 }

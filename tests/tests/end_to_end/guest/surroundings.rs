@@ -60,14 +60,32 @@ fn a_setuid_program_is_warned_of() {
 
 #[test]
 #[ignore = "needs the guest"]
-fn a_file_system_with_no_shared_mappings_is_named_and_the_program_runs() {
-    // The guest mounts /mnt without a cache, and so it has no shared mappings.
-    let scratch = Scratch::default();
-    let command = scratch.bare(&["MEMPROF_OUTPUT=/mnt/recording", "true"]);
-    assert_contains(
-        &stderr_of(command, status::SUCCESS),
-        "not recording: cannot write /mnt/recording: the file system has no shared mappings",
-    );
+fn recording_works_onto_a_file_system_with_no_shared_mappings() {
+    // The guest mounts /mnt by 9p without a cache, and so it has no shared mappings.
+    let scratch = Scratch::inside("/mnt");
+    let local = Scratch::default();
+    let plan = "version = 1\nplace = [{sites = 'make_block', action = 'bind', nodes = [1]}]";
+    scratch.write("plan.toml", plan);
+    let script = format!("{} 0.2; true", program("busy"));
+
+    let flags = ["--plan", "plan.toml", "--no-fold"];
+    let by_record = scratch.recording(&flags, &["sh", "-c", &script]);
+    let bare = scratch.bare(&[
+        "MEMPROF_OUTPUT=bare",
+        "MEMPROF_PLAN=plan.toml",
+        "sh",
+        "-c",
+        &script,
+    ]);
+    for (mut command, folder) in [(by_record, "recording"), (bare, "bare")] {
+        succeed(command.env("TMPDIR", local.path("")));
+        let report = scratch.report(&[folder]);
+        report.assert_complete();
+        let block = report.named("make_block");
+        assert_above(count(&block["samples"]), 10);
+        assert_eq!(report["warnings"], serde_json::json!([]));
+        wait_until("the live folder has gone", || local.files_in("").is_empty());
+    }
 }
 
 #[test]

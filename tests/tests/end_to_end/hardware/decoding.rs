@@ -1,7 +1,7 @@
 //! These tests decode what the hardware says about one access: perf's `data_src` word, which gives
 //! the level of the memory hierarchy that served it, and the raw registers of AMD's IBS.
 
-use memprof_sampler::decode::{data_source, ibs};
+use memprof_sampler::decode::{CpuModel, data_source, ibs};
 use memprof_tests::*;
 use memprof_trace::sample::HardwareDetail;
 use memprof_trace::sample::MemoryLevel::{self, *};
@@ -138,9 +138,18 @@ const ADDRESS_VALID_BIT: u32 = 17;
 const L2_MISS_BIT: u32 = 20;
 const LATENCY_SHIFT: u32 = 32;
 
-/// The values of the decoder's argument that says whether the CPU has AMD's erratum 1293.
-const WITH_ERRATUM: bool = true;
-const WITHOUT_ERRATUM: bool = false;
+const fn amd(family: u32, model: u32) -> Option<CpuModel> {
+    Some(CpuModel { family, model })
+}
+
+const ZEN2: Option<CpuModel> = amd(0x17, 0x31);
+/// This server has AMD's erratum 1293.
+const ZEN3_SERVER: Option<CpuModel> = amd(0x19, 0x1);
+const ZEN3_DESKTOP: Option<CpuModel> = amd(0x19, 0x21);
+const ZEN4_SERVER: Option<CpuModel> = amd(0x19, 0x11);
+
+const BEFORE_ZEN4: u32 = 0;
+const ZEN4: u32 = 1 << 11;
 
 /// Returns a load of address 0x1000 that missed the L2 cache, and took 300 cycles.
 fn missing_load(capabilities: u32, data_source: u64) -> IbsRegisters {
@@ -156,8 +165,6 @@ fn missing_load(capabilities: u32, data_source: u64) -> IbsRegisters {
 
 #[test]
 fn synthetic_ibs_registers_decode() {
-    const BEFORE_ZEN4: u32 = 0;
-    const ZEN4: u32 = 1 << 11;
     for (capabilities, data_source, level) in [
         (BEFORE_ZEN4, 2, L3),
         (BEFORE_ZEN4, 3, LocalDram),
@@ -170,7 +177,7 @@ fn synthetic_ibs_registers_decode() {
         (ZEN4, 0x40, Cxl),
     ] {
         let bytes = missing_load(capabilities, data_source).to_bytes();
-        let sample = ibs::decode(&bytes, WITHOUT_ERRATUM).unwrap();
+        let sample = ibs::decode(&bytes, ZEN2).unwrap();
         assert_eq!(sample.operation.measured.level, level);
         assert_eq!(sample.operation.measured.latency_cycles, Some(300));
         assert_eq!(sample.address, Some(0x1000));
@@ -179,9 +186,32 @@ fn synthetic_ibs_registers_decode() {
     // With the erratum, the data source of a miss that got no buffer of its own means nothing.
     let mut registers = missing_load(BEFORE_ZEN4, 3);
     registers.op_data3 |= 1 << NO_MISS_BUFFER_BIT;
-    for (erratum, level) in [(WITHOUT_ERRATUM, LocalDram), (WITH_ERRATUM, Lfb)] {
-        let sample = ibs::decode(&registers.to_bytes(), erratum).unwrap();
+    for (cpu, level) in [(ZEN2, LocalDram), (ZEN3_SERVER, Lfb)] {
+        let sample = ibs::decode(&registers.to_bytes(), cpu).unwrap();
         assert_eq!(sample.operation.measured.level, level);
+    }
+}
+
+#[test]
+fn ibs_gives_a_hitm_only_where_its_bit_means_one() {
+    const CACHE_IN_NODE: u64 = 2;
+    const REMOTE_CACHE: u64 = 4;
+    const FAR_COMPLEX: u64 = 5;
+    const CLEAN: u64 = 1 << 5;
+    for (cpu, capabilities, data_source, is_hitm) in [
+        (ZEN2, BEFORE_ZEN4, CACHE_IN_NODE, true),
+        (ZEN2, BEFORE_ZEN4, CACHE_IN_NODE | CLEAN, false),
+        (ZEN2, BEFORE_ZEN4, REMOTE_CACHE, false),
+        (ZEN3_SERVER, BEFORE_ZEN4, CACHE_IN_NODE, false),
+        (ZEN3_DESKTOP, BEFORE_ZEN4, CACHE_IN_NODE, false),
+        (None, BEFORE_ZEN4, CACHE_IN_NODE, false),
+        (ZEN4_SERVER, ZEN4, FAR_COMPLEX, true),
+    ] {
+        let sample = ibs::decode(&missing_load(capabilities, data_source).to_bytes(), cpu).unwrap();
+        assert_eq!(
+            sample.operation.measured.hitm, is_hitm,
+            "{cpu:?}, {data_source}"
+        );
     }
 }
 
@@ -225,7 +255,7 @@ fn public_ibs_samples_decode_to_their_stated_counts() {
     let mut l1_misses = 0;
     for row in rows.lines() {
         let registers = registers_of_row(headings.trim_end(), row);
-        let sample = ibs::decode(&registers.to_bytes(), WITHOUT_ERRATUM).unwrap();
+        let sample = ibs::decode(&registers.to_bytes(), ZEN2).unwrap();
         assert_eq!(sample.ip, Some(registers.op_rip));
         assert_eq!(sample.address.unwrap_or(0), registers.linear_address);
 

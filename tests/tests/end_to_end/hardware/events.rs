@@ -2,7 +2,9 @@
 //! said when the kernel refuses one.
 
 use super::pmus::{MemoryEvents, Pmus};
-use memprof_sampler::decode::field::{ADDR, DATA_SRC, RAW, WEIGHT, WEIGHT_STRUCT};
+use memprof_sampler::decode::field::{
+    ADDR, CALLCHAIN, DATA_SRC, RAW, REGS_INTR, WEIGHT, WEIGHT_STRUCT,
+};
 use memprof_sampler::event_specs::{self, EventSpec, Permissions, Role, SampleRate, Tuning};
 use memprof_tests::*;
 use memprof_trace::CpuId;
@@ -10,7 +12,6 @@ use memprof_trace::CpuId;
 const CORE_PMU_TYPE: u32 = 4;
 const ATOM_PMU_TYPE: u32 = 10;
 const IBS_PMU_TYPE: u32 = 11;
-const UNCORE_PMU_TYPE: u32 = 20;
 
 const BIG_CORE: MemoryEvents = MemoryEvents {
     loads: "event=0xcd,umask=0x1,ldlat=3",
@@ -82,7 +83,7 @@ const INTEL_GENERATIONS: [IntelGeneration; 5] = [
 
 #[test]
 fn each_intel_generation_gets_its_attributes() {
-    const NEEDED_FIELDS: u64 = ADDR | DATA_SRC | WEIGHT_STRUCT;
+    const NEEDED_FIELDS: u64 = ADDR | DATA_SRC | WEIGHT_STRUCT | REGS_INTR;
     let tuning = Tuning {
         min_latency: Some(64),
         frequency: Some(500),
@@ -212,7 +213,7 @@ fn ibs_uses_what_each_kernel_and_generation_has() {
         assert_eq!(event.config, config);
         assert_eq!(event.user_only, level >= FiltersKernel);
         assert_eq!(event.precise, 0);
-        assert_eq!(event.layout.fields & RAW, RAW);
+        assert_eq!(event.layout.fields & (RAW | CALLCHAIN), RAW | CALLCHAIN);
     }
 
     for (level, tuning, words) in [
@@ -296,55 +297,40 @@ fn other_errnos_lead_to_a_remedy() {
     }
 }
 
-/// Adds a PMU that counts for a whole socket.
-fn add_uncore(pmus: &Pmus, pmu: &str, umask_format: &str) {
-    pmus.add(pmu, UNCORE_PMU_TYPE);
-    pmus.set(pmu, "cpumask", "0,56");
-    pmus.set(pmu, "format/event", "config:0-7");
-    pmus.set(pmu, "format/umask", umask_format);
-}
-
-/// Returns the `config` of each event that is added up to give this counter.
-fn configs(pmus: &Pmus, counter: &str) -> Vec<u64> {
-    event_specs::counters::available(&pmus.folder())
-        .into_iter()
-        .filter(|part| part.spec.name == counter)
-        .map(|part| part.spec.config[0])
-        .collect()
+#[test]
+fn a_third_kind_of_core_gets_events_too() {
+    let pmus = Pmus::default();
+    for (pmu, cpus) in [("cpu_core", "0"), ("cpu_atom", "1"), ("cpu_lowpower", "2")] {
+        pmus.add_intel_core(pmu, ATOM_PMU_TYPE, ATOM_CORE);
+        pmus.set(pmu, "cpus", cpus);
+    }
+    let events = event_specs::pebs(&pmus.folder(), Tuning::default()).unwrap();
+    let is_for_low_power = |event: &&EventSpec| event.cpus == Some(vec![CpuId(2)]);
+    assert_eq!(events.iter().filter(is_for_low_power).count(), 2);
 }
 
 #[test]
-fn uncore_counters_are_encoded_from_their_format_files() {
+fn a_kernel_that_does_not_know_an_intel_cpu_is_named_as_the_cause() {
     let pmus = Pmus::default();
-    let controller = "uncore_imc_0";
-    add_uncore(&pmus, controller, "config:8-15");
-    pmus.set(
-        controller,
-        "events/cas_count_read_sch0",
-        "event=0x05,umask=0xcf",
-    );
-    pmus.set(
-        controller,
-        "events/cas_count_read_sch1",
-        "event=0x06,umask=0xcf",
-    );
-    add_uncore(&pmus, "amd_umc_0", "config:8-15");
-    pmus.set("amd_umc_0", "format/rdwrmask", "config:8-9");
-    add_uncore(&pmus, "uncore_cha_0", "config:8-15,32-63");
-    assert_eq!(configs(&pmus, "dram_read_bytes"), [0xcf05, 0xcf06, 0x10a]);
-    assert_eq!(configs(&pmus, "dram_write_bytes"), [0x20a]);
-    assert!(configs(&pmus, "cxl_accelerator_reads").is_empty());
+    pmus.add("cpu", CORE_PMU_TYPE);
+    pmus.set("cpu", "caps/pmu_name", "generic_arch_v5+");
+    let reason = event_specs::pebs(&pmus.folder(), Tuning::default()).unwrap_err();
+    assert_contains(&reason, "this kernel is older than the CPU");
+}
 
-    add_uncore(&pmus, "uncore_cxlcm_0", "config:8-15");
-    assert_eq!(configs(&pmus, "cxl_read_bytes"), [0x1041]);
+#[test]
+fn many_cpus_share_160_000_samples_a_second() {
+    let pmus = Pmus::default();
+    pmus.add_intel_core("cpu", CORE_PMU_TYPE, BIG_CORE);
+    let on = |cpus| Tuning {
+        cpus: Some(cpus),
+        ..Tuning::default()
+    };
+    let pebs_rate = |cpus| event_specs::pebs(&pmus.folder(), on(cpus)).unwrap()[0].rate;
+    assert_eq!(pebs_rate(8), SampleRate::PerSecond(3989));
+    assert_eq!(pebs_rate(224), SampleRate::PerSecond(357));
     assert_eq!(
-        configs(&pmus, "cxl_accelerator_reads"),
-        [0x10c8_1782_0000_0135]
-    );
-
-    add_uncore(&pmus, "uncore_cha_0", "config:8-15,32-55");
-    assert!(
-        configs(&pmus, "cxl_accelerator_reads").is_empty(),
-        "the format is too narrow for the mask"
+        plan_ibs(IbsLevel::Basic, on(256)).unwrap().rate,
+        SampleRate::PerSecond(625)
     );
 }
