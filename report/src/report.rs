@@ -5,6 +5,7 @@
 
 use crate::diff::Diff;
 use crate::tiering::Tiering;
+use crate::wording;
 use memprof_analysis::kernel::balancing::BalancingSummary;
 use memprof_analysis::kernel::faults;
 use memprof_analysis::planner::Demand;
@@ -122,13 +123,7 @@ impl<'a> Report<'a> {
 
     /// Returns the word for what shares, levels and latencies are of.
     pub(crate) fn measured_accesses(&self) -> &'static str {
-        if !self.has_hardware_samples() {
-            "samples"
-        } else if self.profile.total.is_of_stores() {
-            "stores"
-        } else {
-            "loads"
-        }
+        wording::names::measured_accesses(self.profile)
     }
 
     /// Tells whether every recording has page faults.

@@ -81,8 +81,7 @@ impl RingLimits {
         let first = with_part_of_allowance(2).min(wanted.bytes());
         let later = [
             with_part_of_allowance(LATECOMERS),
-            // In a user namespace, a process has capabilities that the kernel does not honour here.
-            self.largest_within(self.allowance_bytes / LATECOMERS / rings.max(1) as u64),
+            self.largest_within(self.own_bytes / rings.max(1) as u64),
             self.largest_within(LAST_RESORT_BYTES + self.page_bytes),
         ];
         let mut sizes = vec![first as usize];
@@ -103,7 +102,11 @@ fn is_exempt() -> bool {
     let status = sysfs::text("/proc/self/status").unwrap_or_default();
     let digits: String = sysfs::number_after(&status, "\nCapEff:").unwrap_or_default();
     let capabilities = u64::from_str_radix(&digits, 16).unwrap_or(0);
-    capabilities & 1 << CAP_IPC_LOCK != 0
+    // A capability counts only outside user namespaces, where every id is mapped.
+    let user_ids = sysfs::text("/proc/self/uid_map");
+    let is_honoured = user_ids.is_none_or(|ids| ids.ends_with(&u32::MAX.to_string()));
+
+    (capabilities & 1 << CAP_IPC_LOCK != 0 && is_honoured)
         || sysfs::number("/proc/sys/kernel/perf_event_paranoid") == Some(-1)
 }
 
@@ -136,11 +139,17 @@ mod tests {
     }
 
     #[test]
+    fn with_the_allowance_gone_the_own_limit_is_still_used() {
+        let sizes = limits(4, 2, 8 << 20).sizes(RingSize::Ordinary, 2);
+        assert_eq!(sizes[..2], [4 << 20, 2 << 20]);
+    }
+
+    #[test]
     fn eight_recordings_with_no_limit_of_their_own_fit_in_the_allowance() {
         for cpus in [2, 16, 224] {
             let limits = limits(1, cpus, 0);
             let sizes = limits.sizes(RingSize::Ordinary, cpus as usize);
-            assert_eq!(sizes, [256 << 10, 32 << 10, 16 << 10]);
+            assert_eq!(sizes[..3], [256 << 10, 32 << 10, 16 << 10]);
 
             let locked = |bytes: usize| cpus * (bytes as u64 + PAGE);
             assert!(locked(sizes[0]) + 7 * locked(sizes[1]) <= limits.allowance_bytes);

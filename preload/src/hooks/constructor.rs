@@ -7,7 +7,7 @@ use crate::log::{file, folder};
 use crate::placement::{mappings, retention, rules, treatment};
 use crate::process::{lifecycle, size_limits, threads};
 use crate::runtime::{environment, next};
-use crate::startup::begin::ensure_started;
+use crate::startup::begin::start_once;
 use core::ffi::c_char;
 use memprof_settings as settings;
 use memprof_trace::log::event::RareEvent;
@@ -23,7 +23,7 @@ static DESTRUCTOR: extern "C" fn() = on_exit;
 /// Does the part of start-up that would be unsafe inside a hook, whose caller may be `dlsym`,
 /// `setenv` or `pthread_atfork` itself.
 extern "C" fn on_load() {
-    ensure_started();
+    start_once();
     resolve_real_functions();
     interposition::detect_own_allocator();
     if !interposition::has_own_allocator() {

@@ -43,6 +43,15 @@ pub fn ensure_started() {
 #[cold]
 #[inline(never)]
 fn start_if_ready() {
+    // Before glibc 2.34, a sanitizer reaches our hooks from `dlsym`, as it sets up the functions that
+    // it stands in front of. Calling one of those would crash.
+    if !arch::has_sanitizer() {
+        start_once();
+    }
+}
+
+/// Starts the library, unless that has been done or libc is not ready. Any sanitizer must be ready.
+pub fn start_once() {
     let is_libc_ready = !environment::list().is_null();
     if is_libc_ready && !HAS_STARTED.swap(true, AcqRel) {
         sys::keeping_errno(start);

@@ -90,11 +90,15 @@ pub fn text(profile: &Profile, diagnosis: &Diagnosis, finding: &Finding) -> Stri
 
 /// Says what share of how many samples a finding rests on, and how sure that share is.
 pub fn evidence(profile: &Profile, diagnosis: &Diagnosis, finding: &Finding) -> String {
-    let things = match finding.topic() {
+    let mut things = match finding.topic() {
         Topic::Reallocated => "page faults",
-        _ if profile.is_thinned() => "kept samples",
+        Topic::Placement(_) | Topic::OverloadedNode => names::measured_accesses(profile),
         _ => "samples",
-    };
+    }
+    .to_owned();
+    if profile.is_thinned() && finding.topic() != Topic::Reallocated {
+        things.insert_str(0, "kept ");
+    }
     let is_predicted = diagnosis.is_predicted();
     let claim = match finding.topic() {
         Topic::Placement(_) if is_predicted => "after set-up are predicted to be remote",

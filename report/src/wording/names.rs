@@ -102,3 +102,14 @@ pub fn line_of_source(frame: &Frame) -> String {
         None => frame.label(),
     }
 }
+
+/// Returns the word for what a profile's shares, levels and latencies are of.
+pub fn measured_accesses(profile: &Profile) -> &'static str {
+    if profile.total.hardware.is_none() && profile.unmatched.hardware.is_none() {
+        "samples"
+    } else if profile.total.is_of_stores() {
+        "stores"
+    } else {
+        "loads"
+    }
+}

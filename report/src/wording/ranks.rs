@@ -19,7 +19,13 @@ pub fn section(profile: &Profile, ranks: &Ranks) -> Section {
         ));
     }
 
-    let headings = ["rank", "samples", "not local", "peak heap", "host"];
+    let headings = [
+        "rank",
+        super::names::measured_accesses(profile),
+        "not local",
+        "peak heap",
+        "host",
+    ];
     section.long_table(RANKS_LISTED, headings, ranks.totals.iter().map(totals_row));
 
     let outliers = ranks.outliers.iter();
@@ -34,7 +40,7 @@ pub fn section(profile: &Profile, ranks: &Ranks) -> Section {
 fn totals_row(totals: &RankTotals) -> [String; 5] {
     [
         totals.rank.to_string(),
-        count(totals.places.all()),
+        count(totals.places.placed()),
         cells::not_local(totals.places),
         units::bytes(totals.peak_heap_bytes),
         totals.host.clone(),

@@ -51,11 +51,11 @@ impl Pmu {
 
     /// Returns the PMU of each kind of core.
     pub fn of_cores(devices: &Path) -> Vec<Pmu> {
-        let names = sysfs::names(devices).into_iter();
-        names
-            .filter(|name| is_of_cores(name))
-            .filter_map(|name| Pmu::find(devices, &name))
-            .collect()
+        let mut names = sysfs::names(devices);
+        names.retain(|name| is_of_cores(name));
+        let mut pmus = Vec::from_iter(names.iter().filter_map(|name| Pmu::find(devices, name)));
+        pmus.sort_by_key(|pmu| pmu.number);
+        pmus
     }
 
     /// Returns the kernel's name for its generation, such as `skylake`. Only Intel's have one.

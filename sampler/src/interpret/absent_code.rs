@@ -1,6 +1,6 @@
 //! Stands in for the code of an imported file that is not to be had here: a binary that is missing
-//! or has changed, and the kernel. Its addresses are then given as offsets in a named module, and
-//! are not taken for generated code.
+//! or has changed, the kernel, and code whose mapping perf did not record. Its addresses are then
+//! given as offsets in a named module, and are not taken for generated code.
 
 use crate::mapping::ProcessMapping;
 use memprof_trace::Address;
@@ -12,6 +12,7 @@ use std::time::SystemTime;
 
 /// The kernel has the upper half of every address space.
 const KERNEL_START: u64 = 1 << 63;
+const PAGE_BYTES: u64 = 4096;
 
 /// Tells whether the file that is at a module's path now is the one that perf saw. Where perf gave
 /// no `build_id`, it is believed unless it has been changed since perf's file was written.
@@ -46,15 +47,21 @@ pub fn of_mapping(mapping: &ProcessMapping, build_id: &[u8]) -> Option<LoadedMod
     })
 }
 
-/// Returns a module for the kernel.
-pub fn kernel() -> LoadedModule {
+/// Returns a module around an instruction that lies in no known mapping.
+pub fn around(instruction: u64) -> LoadedModule {
+    let page = instruction - instruction % PAGE_BYTES;
+    let (name, addresses) = if instruction >= KERNEL_START {
+        ("[kernel]", KERNEL_START..u64::MAX)
+    } else {
+        ("[unknown code]", page..page + PAGE_BYTES)
+    };
     LoadedModule {
         module: Module {
-            path: "[kernel]".into(),
+            path: name.into(),
             build_id: Vec::new(),
         },
-        start: Address(KERNEL_START),
-        end: Address(u64::MAX),
+        start: Address(addresses.start),
+        end: Address(addresses.end),
         bias: 0,
     }
 }

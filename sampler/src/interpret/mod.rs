@@ -321,12 +321,9 @@ impl Interpreter {
         if task.pid == EXITING_TASK {
             return;
         }
-        if sample.in_kernel && !self.coverage.is_live() {
-            let has_module = &mut self.processes.get(task.pid).has_kernel_module;
-            if !std::mem::replace(has_module, true) {
-                let record = KernelRecord::Module(task.pid, absent_code::kernel());
-                self.records.push((time, record));
-            }
+        if let Some(module) = self.processes.stand_in_for(task.pid, sample.ip) {
+            self.records
+                .push((time, KernelRecord::Module(task.pid, module)));
         }
 
         let mut process = SampledProcess {

@@ -7,7 +7,7 @@ use crate::elf_files::ElfFiles;
 use crate::mapping::ProcessMapping;
 use crate::{procfs, sys};
 use memprof_trace::machine::PageSize;
-use memprof_trace::sample::{KernelRecord, OWN_MEMORY, is_our_library};
+use memprof_trace::sample::{KernelRecord, LoadedModule, OWN_MEMORY, is_our_library};
 use memprof_trace::{Address, Pid, Tid, Time};
 use rangemap::RangeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -51,8 +51,6 @@ pub struct FollowedProcess {
     pub threads: FxHashSet<Tid>,
     /// The mappings that may turn out to be stacks. This stays empty unless we have attached.
     pub stack_finder: ThreadStackFinder,
-    /// Whether the kernel has been recorded as one of its modules.
-    pub has_kernel_module: bool,
     /// The addresses for which a mapping has been recorded.
     mapped: RangeSet<u64>,
     /// When its mappings were last read from `/proc`.
@@ -69,7 +67,6 @@ impl FollowedProcess {
             code: ProcessCode::new(live_pid),
             threads: FxHashSet::default(),
             stack_finder: ThreadStackFinder::default(),
-            has_kernel_module: false,
             mapped: RangeSet::new(),
             listed_at: None,
             listed: FxHashSet::default(),
@@ -211,6 +208,16 @@ impl ProcessTable {
             }
         }
         records.extend(module.map(|loaded| (time, KernelRecord::Module(pid, loaded))));
+    }
+
+    /// Returns a module for an imported sample's instruction, unless that lies in a known mapping.
+    pub fn stand_in_for(&mut self, pid: Pid, instruction: u64) -> Option<LoadedModule> {
+        if self.coverage.is_live() || self.get(pid).mapped.contains(&instruction) {
+            return None;
+        }
+        let module = absent_code::around(instruction);
+        self.get(pid).mapped.insert(module.start.0..module.end.0);
+        Some(module)
     }
 
     /// Reads a process's mappings from `/proc`, and records those that are new since the last time.

@@ -39,7 +39,10 @@ int main(void) {
     SHOW(aligned_alloc(odd, 48));
     SHOW(aligned_alloc(64, huge));
     SHOW(aligned_alloc(2, 43006));
+#if __GLIBC_PREREQ(2, 19)
+    /* Before that version, this call never returns. */
     SHOW(memalign(huge, 8));
+#endif
     SHOW(memalign(odd, 8));
     SHOW(memalign(64, 43007));
     SHOW(valloc(huge));

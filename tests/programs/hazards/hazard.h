@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
@@ -19,6 +20,20 @@
 #include <unistd.h>
 
 #define MARK 54321
+
+/* The hazards are also built for old versions of glibc, which lack these. */
+#if !__GLIBC_PREREQ(2, 34)
+#define _Fork fork
+static inline void closefrom(int first) {
+    for (int descriptor = first; descriptor < 1024; descriptor++) close(descriptor);
+}
+#endif
+#if !__GLIBC_PREREQ(2, 26)
+static inline void *reallocarray(void *block, size_t count, size_t size) {
+    size_t bytes;
+    return realloc(block, __builtin_mul_overflow(count, size, &bytes) ? (size_t)-1 : bytes);
+}
+#endif
 
 static volatile int stopping __attribute__((unused));
 

@@ -178,11 +178,9 @@ fn a_watchpoint_tells_the_reader_from_the_writer() {
 #[ignore = "needs Linux 6.13"]
 fn recent_kernels_have_stacks_with_a_guard_inside_and_those_are_recognised() {
     let scratch = Scratch::default();
-    let server = Background::start_until(&mut scratch.command(&[&program("guarded_stack")]), "ready");
+    let server =
+        Background::start_until(&mut scratch.command(&[&program("guarded_stack")]), "ready");
     let pid = server.pid();
     scratch.run_memprof(&["record", "-p", &pid, "--duration", "300ms"]);
-    assert_above(
-        scratch.report(&[]).samples_on("stacks of other threads"),
-        100,
-    );
+    assert_above(scratch.report(&[]).sum_of_kind("samples", "stack"), 100);
 }

@@ -7,6 +7,7 @@ use std::process::Stdio;
 /// Runs a script, with `memprof` on its path, on a made-up machine of 512 CPUs.
 fn on_512_cpus(scratch: &Scratch, script: &str) -> String {
     scratch.write("nodes/node0/cpulist", "0-511");
+    scratch.write("online", "0-511");
     scratch.write("nodes/node0/distance", "10");
     scratch.write("nodes/node0/meminfo", "Node 0 MemTotal: 8000000 kB\n");
     // The recorder drops `LD_PRELOAD`, but the loader reads this file too.
@@ -15,9 +16,12 @@ fn on_512_cpus(scratch: &Scratch, script: &str) -> String {
     let script = format!(
         "set -e
         mount --bind nodes /sys/devices/system/node
+        mount --bind online /sys/devices/system/cpu/online
+        export REAL_CPUS={}
         mount --bind etc /etc
         PATH=$(dirname {}):$PATH
         {script}",
+        std::thread::available_parallelism().unwrap(),
         built("memprof")
     );
     let mut unshare = scratch.command(&["unshare", "--mount"]);

@@ -8,15 +8,15 @@ use serde_json::json;
 /// This shell function runs a command on the host whose number is its first argument.
 const ON_HOST: &str = r#"
 on_host() {
-    echo "0000000$1-0000-0000-0000-000000000000" >boot_id$1
     unshare --map-root-user --mount --uts sh -c '
-        mount --bind boot_id$0 /proc/sys/kernel/random/boot_id && hostname host$0 && exec "$@"' "$@"
+        hostname host$0 && mount --bind boot_id$0 /proc/sys/kernel/random/boot_id && exec "$@"' "$@"
 }"#;
 
 /// Returns a script that runs `command` as two ranks on each of two hosts, all at once.
 fn job_script(command: &str) -> String {
     format!(
         "{ON_HOST}
+        for host in 1 2; do echo 0000000$host-0000-0000-0000-000000000000 >boot_id$host; done
         export PMI_SIZE=4
         for rank in 0 1 2 3; do
             PMI_RANK=$rank on_host $((rank / 2 + 1)) {command} &

@@ -6,8 +6,10 @@
 use ciborium::cbor;
 use memprof_tests::*;
 use memprof_trace::FORMAT_VERSION;
+use memprof_trace::folder::LIFETIMES;
 use memprof_trace::frames::{FrameReader, FrameValue, FrameWriter};
 use memprof_trace::joined::JoinedBatch;
+use memprof_trace::log::header::{HeaderCopy, HeaderField};
 use memprof_trace::sample::Batch;
 use memprof_trace::symbols::ModuleSymbols;
 use serde_json::Value;
@@ -119,9 +121,38 @@ fn in_fixed_order(mut report: JsonReport) -> Value {
     report.0
 }
 
+/// Puts right what the first release got wrong in its report of the recording called `name`.
+fn correct_first_release(report: &mut Value, name: &str) {
+    /// The recording has this many stores, which hit the L1 cache. They were counted as loads.
+    const STORES: u64 = 13;
+    let take_stores = |samples: &mut Value| *samples = (count(samples) - STORES).into();
+
+    match name {
+        // An import was said to have run without the library.
+        "imported" => report["warnings"] = Value::Array(Vec::new()),
+        "interrupted" | "interrupted-multi-node" => report["faults"]["exact"] = false.into(),
+        "imported-hardware" => {
+            take_stores(&mut report["samples"]["levels"]["l1"]);
+            for object in report["objects"].as_array_mut().unwrap() {
+                object["write_share"] = Value::Null;
+                if object["name"] == "near" {
+                    take_stores(&mut object["cached"]);
+                    take_stores(&mut object["levels"]["l1"]);
+                    object["unknown"] = (count(&object["unknown"]) + STORES).into();
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
 fn assert_reads_as_it_did(scratch: &Scratch, recordings: &[&str], expected: &str) {
     let now = in_fixed_order(scratch.report(recordings));
-    let then = in_fixed_order(expected_report(scratch, expected));
+    let mut then = in_fixed_order(expected_report(scratch, expected));
+    let header = HeaderCopy::open(&scratch.path(recordings[0]).join(LIFETIMES)).unwrap();
+    if header.view().get(HeaderField::Version) == 1 {
+        correct_first_release(&mut then, expected);
+    }
     assert_same_facts(&now, &then, expected);
 }
 

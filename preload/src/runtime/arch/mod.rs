@@ -3,6 +3,7 @@
 mod cpu;
 mod entry;
 mod pages;
+mod sanitizers;
 mod signals;
 mod thread_pointer;
 
@@ -14,6 +15,7 @@ pub use pages::{
     ADDRESS_LIMIT, HUGE_PAGE_BYTES, PAGE_BYTES, holds_huge_page, is_page_aligned, kernel_page_size,
     pages_inside, round_down_to_page, round_up_to_page,
 };
+pub use sanitizers::has_sanitizer;
 pub use signals::{SignalAction, interrupted_frame, interrupted_registers, signal_frame_bytes};
 pub use thread_pointer::{
     THREAD_STORAGE_BYTES, thread_locals_extent, thread_pointer, thread_storage, top_of_glibc_stack,

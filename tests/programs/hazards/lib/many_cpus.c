@@ -1,6 +1,6 @@
 /* Makes memprof see a machine of 512 CPUs. A perf event on a CPU that does not exist becomes one
  * that takes no samples on a CPU that does, and so costs the same descriptors and locked memory.
- * With BOUND_TO set, threads seem to be allowed only that many CPUs. */
+ * REAL_CPUS says how many exist. With BOUND_TO set, threads seem to be allowed only that many CPUs. */
 #include "../../common.h"
 #include <dlfcn.h>
 #include <linux/perf_event.h>
@@ -26,7 +26,7 @@ long syscall(long number, ...) {
     if (number == SYS_sched_getaffinity) return pretend_affinity((unsigned char *)arguments[2]);
 
     struct perf_event_attr dummy;
-    int real_cpus = sysconf(_SC_NPROCESSORS_ONLN);
+    int real_cpus = atoi(getenv("REAL_CPUS"));
     if (number == SYS_perf_event_open && (int)arguments[2] >= real_cpus) {
         dummy = *(struct perf_event_attr *)arguments[0];
         dummy.type = PERF_TYPE_SOFTWARE;
