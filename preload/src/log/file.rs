@@ -179,7 +179,7 @@ pub fn reserve(start: usize, length: usize) -> Result<(), Errno> {
 
     // Linux cannot populate before 5.14, and a seccomp filter may forbid it.
     for page in (start..start + length).step_by(PAGE_BYTES) {
-        write_from_kernel(page)?;
+        sys::write_from_kernel(page)?;
     }
     Ok(())
 }
@@ -190,19 +190,6 @@ pub fn reserve_for_events(start: usize, length: usize) -> Result<(), LossCause> 
         Errno(libc::EFAULT) => LossCause::DiskFull,
         _ => LossCause::ReservingRefused,
     })
-}
-
-/// Has the kernel write to a page without changing it. It fails with `EFAULT` if the disk is full.
-fn write_from_kernel(page: usize) -> Result<(), Errno> {
-    /// This is `FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)`.
-    const ADD_ZERO: usize = 1 << 28;
-    const WAKE_NOBODY: usize = 0;
-
-    let operation = (libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG) as usize;
-    let arguments = [page, operation, WAKE_NOBODY, WAKE_NOBODY, page, ADD_ZERO];
-    // SAFETY: it atomically adds 0 to a word of the log.
-    unsafe { sys::call(libc::SYS_futex, arguments) }?;
-    Ok(())
 }
 
 /// Drops a full chunk from the program's resident memory, which a long log would otherwise fill.

@@ -128,8 +128,15 @@ fn map_resident(pages: &Range<usize>) {
 }
 
 fn map_for_reading(start: usize, length: usize) {
-    // It stops with an error at the file's end. Pages that it misses stay put, as the audit will
-    // say.
-    // SAFETY: reading changes no contents.
-    _ = unsafe { sys::advise(start, length, libc::MADV_POPULATE_READ) };
+    // SAFETY: it changes no contents.
+    let mapped = unsafe { sys::advise(start, length, libc::MADV_POPULATE_READ) };
+    // Before Linux 5.14, the kernel has to be made to read each page. One that cannot be read
+    // merely stays where it is.
+    if mapped == Err(sys::Errno(libc::EINVAL)) {
+        for page in (start..start + length).step_by(PAGE_BYTES) {
+            if !sys::is_readable(page as u64) {
+                break;
+            }
+        }
+    }
 }

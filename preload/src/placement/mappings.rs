@@ -156,6 +156,8 @@ fn place(placement: Placement, pages: Range<usize>, former: Option<&PlacedRange>
         && former.is_none()
         && !pages.is_empty()
         && let Err(cause) = sys::populate(pages.start, PAGE_BYTES)
+        // Linux cannot populate before 5.14.
+        && sys::write_from_kernel(pages.start).is_err()
     {
         rule.count_attempt(Err(cause), pages.len());
         return false;

@@ -52,7 +52,8 @@ fn create_live_folder(parent: &Path, folder: &Path) -> io::Result<File> {
 
     write_path(&live.path().join(TO_RECORDING), &folder.canonicalize()?)?;
     write_path(&folder.join(TO_LIVE_FOLDER), live.path())?;
-    log::info!("the log is in {}", live.keep().display());
+    let kept = live.keep();
+    log::info!("the log is in {}", kept.display());
     Ok(log)
 }
 

@@ -1,9 +1,10 @@
 //! Compares the profile of the self-test's workload with what that workload is known to do.
 //!
-//! The workload has an array that it only reads, one that it updates, one that it never touches,
-//! and perhaps one on another NUMA node. Each is known by its size.
+//! Each of the workload's arrays is known by its size.
 
-use super::workload::{self, FAR_BYTES, IDLE_BYTES, NESTED_CALLS, READ_BYTES, WRITTEN_BYTES};
+use super::workload::{
+    self, AMONG_CALLS_BYTES, FAR_BYTES, IDLE_BYTES, NESTED_CALLS, READ_BYTES, WRITTEN_BYTES,
+};
 use memprof_profile::{Profile, Sample};
 use memprof_trace::sample::{HardwareDetail, MemoryLevel};
 use memprof_trace::topology::Locality;
@@ -85,7 +86,7 @@ const WRITES: ExpectedShare = ExpectedShare {
 const CALLERS: ExpectedShare = ExpectedShare {
     text: "accesses whose stacks have the right callers",
     least_percent: 90,
-    test: |profile, sample| Some(has_nested_calls(profile, sample)),
+    test: |profile, sample| (!sample.write).then(|| has_nested_calls(profile, sample)),
 };
 const LOCAL: ExpectedShare = ExpectedShare {
     text: "local accesses to the array placed here",
@@ -138,7 +139,7 @@ pub fn check(profile: &Profile) -> Vec<SelfTestCheck> {
         SelfTestCheck::that(idle.is_empty(), "the untouched array has no samples"),
         READS.check(profile, &read),
         WRITES.check(profile, &written),
-        CALLERS.check(profile, &read),
+        CALLERS.check(profile, &samples_of_array(profile, AMONG_CALLS_BYTES)),
         LOCAL.check(profile, &read),
         match &far {
             Some(far) => REMOTE.check(profile, far),

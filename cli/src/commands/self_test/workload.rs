@@ -1,8 +1,8 @@
 //! The program that the self-test profiles.
 //!
-//! It reads one array at random, updates another, and leaves a third untouched. If the machine has
-//! a second NUMA node, it also reads an array that it has placed there. Each array has a size of
-//! its own, by which the checks find it in the profile.
+//! It reads one array at random, updates another, reads a third between calls, and leaves a fourth
+//! untouched. If the machine has a second NUMA node, it also reads an array that it has placed
+//! there. Each array has a size of its own, by which the checks find it in the profile.
 
 use crate::machine::{self, AllowedCpus};
 use anyhow::Result;
@@ -21,6 +21,8 @@ pub const READ_BYTES: usize = BEYOND_THE_CACHE + 8;
 pub const WRITTEN_BYTES: usize = BEYOND_THE_CACHE + 16;
 /// The size of the array that is placed on another node, and then read.
 pub const FAR_BYTES: usize = BEYOND_THE_CACHE + 24;
+/// The size of the array that is read between calls.
+pub const AMONG_CALLS_BYTES: usize = (32 << 20) + 40;
 /// The size of the array that is never touched.
 pub const IDLE_BYTES: usize = (16 << 20) + 32;
 
@@ -30,8 +32,8 @@ pub const NESTED_CALLS: usize = 4;
 const TIME_FOR_EACH_ARRAY: Duration = Duration::from_millis(1200);
 /// So many words are visited between looks at the clock.
 const VISITS_IN_A_STRIDE: usize = 100_000;
-/// This is Knuth's, for a linear congruential generator. That needs no memory, so nearly
-/// every slow access of the loop is to the array.
+/// This is Knuth's, for a linear congruential generator. That needs no memory and no calls, so
+/// nearly every access of the loop is to the array.
 const RANDOM_MULTIPLIER: u64 = 6_364_136_223_846_793_005;
 /// The low bits of such a generator repeat soon.
 const WEAK_BITS: u32 = 33;
@@ -58,6 +60,9 @@ pub fn run() -> Result<()> {
     visit_nested(NESTED_CALLS, &mut only_read, read);
     visit_nested(NESTED_CALLS, &mut written, |word| {
         std::mem::replace(word, *word + 1)
+    });
+    visit_nested(NESTED_CALLS, &mut array(AMONG_CALLS_BYTES, 1), |word| {
+        pass_through_a_call(*word)
     });
     if let Some(far) = &mut far {
         visit_nested(NESTED_CALLS, far, read);
@@ -131,7 +136,7 @@ impl RandomWalk {
         let mut random = self.random;
         let mut sum = 0u64;
         for _ in 0..count {
-            random = next_random(random);
+            random = random.wrapping_mul(RANDOM_MULTIPLIER).wrapping_add(1);
             let index = (random >> WEAK_BITS) as usize & index_mask;
             sum = sum.wrapping_add(visit(&mut array[index]));
         }
@@ -140,8 +145,8 @@ impl RandomWalk {
     }
 }
 
-/// It is a call of its own, so that a sample's interrupt often comes in another frame than its access.
+/// A sample's interrupt then often comes in another frame than its access was made in.
 #[inline(never)]
-fn next_random(random: u64) -> u64 {
-    random.wrapping_mul(RANDOM_MULTIPLIER).wrapping_add(1)
+fn pass_through_a_call(value: u64) -> u64 {
+    black_box(value)
 }

@@ -64,6 +64,20 @@ pub fn populate(start: usize, length: usize) -> Result<(), Errno> {
     unsafe { advise(start, length, libc::MADV_POPULATE_WRITE) }
 }
 
+/// Has the kernel write to a page without changing it. It fails with `EFAULT` where a write
+/// would get a signal, as on a full disk.
+pub fn write_from_kernel(page: usize) -> Result<(), Errno> {
+    /// This is `FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)`.
+    const ADD_ZERO: usize = 1 << 28;
+    const WAKE_NOBODY: usize = 0;
+
+    let operation = (libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG) as usize;
+    let arguments = [page, operation, WAKE_NOBODY, WAKE_NOBODY, page, ADD_ZERO];
+    // SAFETY: it atomically adds 0 to a word, which changes nothing.
+    unsafe { call(libc::SYS_futex, arguments) }?;
+    Ok(())
+}
+
 /// Returns whether huge pages have been turned off for this process, even where it asks for them.
 pub fn are_huge_pages_disabled() -> bool {
     // SAFETY: the call touches no memory.

@@ -19,7 +19,7 @@ pub use files::{
 };
 pub use memory::{
     advise, are_huge_pages_disabled, find_resident, is_readable, machine_memory_bytes, map_private,
-    map_wiped_on_fork, populate, protect, shared_segment_bytes, unmap,
+    map_wiped_on_fork, populate, protect, shared_segment_bytes, unmap, write_from_kernel,
 };
 pub use numa::{
     CpuMask, ExistingPages, NodeMask, allowed_cpus, current_node, find_nodes, memory_policy_at,

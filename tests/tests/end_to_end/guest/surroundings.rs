@@ -83,7 +83,7 @@ fn recording_works_onto_a_file_system_with_no_shared_mappings() {
         report.assert_complete();
         let block = report.named("make_block");
         assert_above(count(&block["samples"]), 10);
-        assert_eq!(report["warnings"], serde_json::json!([]));
+        assert_above(count(&block["resident_by_node"]["1"]), 30 << 20);
         wait_until("the live folder has gone", || local.files_in("").is_empty());
     }
 }
