@@ -30,7 +30,7 @@ use std::sync::mpsc;
 
 /// So many descriptors are kept back from the kernel's events, for reading the program's files.
 /// Each one raises the lowest `ulimit -n` under which a recorder can start.
-const RESERVED_DESCRIPTORS: usize = 15;
+const RESERVED_DESCRIPTORS: usize = 14;
 
 /// The user's choices of what a recorder records.
 #[derive(Clone, Debug)]
