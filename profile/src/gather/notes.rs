@@ -89,7 +89,12 @@ impl Gatherer<'_> {
         }
 
         let lost = profile.unmatched.lost;
-        if lost > 0 {
+        if lost > 0 && self.run.setup.source == Source::Import {
+            profile.report_loss(format!(
+                "{lost} records were lost because perf fell behind; record again with fewer \
+                 samples (-c or -F) or larger buffers (-m)"
+            ));
+        } else if lost > 0 {
             profile.report_loss(describe_lost_records(lost));
         }
         if let Some(target) = &self.run.setup.attached {
@@ -111,6 +116,8 @@ impl Gatherer<'_> {
                     debug_package: known.debug_package.clone(),
                 });
             }
+        }
+        for known in self.translation.modules_in_use() {
             if let Some(problem) = &known.problem {
                 let path = &known.module.path;
                 profile.warn(format!("{path} has no names here: {problem}"));

@@ -16,7 +16,8 @@ use memprof_trace::sample::Module;
 use memprof_trace::symbols::{ModuleSymbols, NameDetail, SourceFrame};
 use memprof_trace::types::TypedAccess;
 use memprof_trace::{ModuleId, OriginId, StackId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// An object of the profile.
@@ -67,6 +68,8 @@ pub struct Translation<'a> {
     pub names: &'a mut RecordingNames,
     /// The position of each module in `names`.
     modules: Vec<usize>,
+    /// The modules that have code in some stack.
+    modules_in_stacks: FxHashSet<ModuleId>,
     stacks: Vec<StackId>,
     origins: Vec<KnownOrigin>,
     pub recorded: RecordedStacks,
@@ -81,6 +84,7 @@ impl<'a> Translation<'a> {
         Translation {
             names,
             modules: Vec::new(),
+            modules_in_stacks: FxHashSet::default(),
             // Id 0 is the empty stack on both sides.
             stacks: vec![StackId::default()],
             origins: Vec::new(),
@@ -100,6 +104,9 @@ impl<'a> Translation<'a> {
         let mut stack = self.stack(caller);
         let id = self.recorded.add(caller, location) as usize;
         if id == self.locations.len() {
+            if let CodeLocation::Module(module, _) = location {
+                self.modules_in_stacks.insert(module);
+            }
             let frames = self.frames_at(location).into_iter();
             let detail = self.code_at(location).and_then(|(known, _)| known.detail);
             self.locations.push(KnownLocation {
@@ -127,6 +134,13 @@ impl<'a> Translation<'a> {
         self.modules
             .iter()
             .map(|&position| &self.names.modules()[position])
+    }
+
+    /// Returns what is known of the modules that a report may have to name something in.
+    pub fn modules_in_use(&self) -> Vec<&ModuleSymbols> {
+        let mut ids = BTreeSet::from_iter(self.modules_in_stacks.iter().copied());
+        ids.extend(self.module_parts.keys().map(|part| part.module));
+        ids.into_iter().filter_map(|id| self.module(id)).collect()
     }
 
     /// Returns what is known of one of the recording's modules.

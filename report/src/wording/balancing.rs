@@ -59,9 +59,8 @@ pub fn section(profile: &Profile, summary: &BalancingSummary) -> Section {
         .iter()
         .all(|labelled| labelled.events.count.unwrap_or(0) == 0)
     {
-        for why in reasons_for_nothing(&counts) {
-            section.text(format!("Nothing was counted: {why}."));
-        }
+        let reasons = Vec::from_iter(reasons_for_nothing(&counts));
+        section.text(format!("Nothing was counted: {}.", reasons.join("; ")));
         add_undercount(profile, summary, &mut section);
         return section;
     }

@@ -199,14 +199,18 @@ fn limits_of_the_machine(report: &Report, setup: &Setup) -> Vec<String> {
 
 fn hardware_caveats(report: &Report, events: &[String]) -> String {
     let mut access_events = events.to_vec();
-    access_events.retain(|event| !event.contains("faults"));
+    // perf's `dummy` event only follows mappings and threads.
+    access_events.retain(|event| !event.contains("faults") && !event.starts_with("dummy"));
     let mut named_events = String::new();
     if !access_events.is_empty() {
-        named_events = format!(": {}", units::listed(&access_events, EVENTS_NAMED));
+        named_events = format!(
+            " They are from {}.",
+            units::listed(&access_events, EVENTS_NAMED)
+        );
     }
     format!(
         "Shares, levels, latencies and costs are those of the sampled {} only, which a threshold \
-         (ldlat, l3missonly) limits to the slow ones{named_events}.",
+         (ldlat, l3missonly) limits to the slow ones.{named_events}",
         report.measured_accesses()
     )
 }

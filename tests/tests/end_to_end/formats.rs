@@ -132,6 +132,10 @@ fn correct_first_release(report: &mut Value, name: &str) {
         "imported" => report["warnings"] = Value::Array(Vec::new()),
         "interrupted" | "interrupted-multi-node" => report["faults"]["exact"] = false.into(),
         "imported-hardware" => {
+            // Records that perf had lost were blamed on our recorder.
+            report["warnings"][0] = "11 records were lost because perf fell behind; record again \
+                                     with fewer samples (-c or -F) or larger buffers (-m)"
+                .into();
             take_stores(&mut report["samples"]["levels"]["l1"]);
             for object in report["objects"].as_array_mut().unwrap() {
                 object["write_share"] = Value::Null;

@@ -315,6 +315,10 @@ fn public_skylake_samples_equal_perfs() {
         assert_eq!(report["samples"]["levels"][level], samples, "{level}");
     }
 
+    // The file names over a thousand processes. Only the programs that were sampled are missed.
+    report.assert_warns_of("borglet has no names here");
+    assert_eq!(report.list("warnings").len(), 4);
+
     let profile = scratch.load("skylake");
     assert_eq!(profile.total.samples + profile.unmatched.unattributed, 14);
     assert_eq!(profile.samples.len() as u64, profile.total.samples);
