@@ -2,8 +2,8 @@
 //! source of samples that uses perf goes through this same code.
 //!
 //! The *scope* is what the user asked to observe. Its *subjects* are what the kernel ties an event
-//! to: threads, a cgroup, or everyone. An event is opened once for each subject on each CPU, and all
-//! the copies on one CPU write to that CPU's ring.
+//! to: threads, a cgroup, or everyone. An event is opened once for each subject on each CPU, and
+//! all the copies on one CPU write to that CPU's ring.
 //!
 //! The *task event* takes no samples, but reports mappings, threads and execs. It covers all that
 //! the other events do, and may cover more, because a sampled thread also uses the mappings that

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 /// The arguments of `memprof import`.
 #[derive(clap::Args)]
 pub struct ImportArguments {
-    /// The output of `perf mem record` or `perf record -d`, as a file or a folder; - is standard input
+    /// The output of `perf mem record` or `perf record -d`, a file or a folder; - is standard input
     #[arg(default_value = "perf.data")]
     file: PathBuf,
 

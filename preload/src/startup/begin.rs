@@ -43,8 +43,8 @@ pub fn ensure_started() {
 #[cold]
 #[inline(never)]
 fn start_if_ready() {
-    // Before glibc 2.34, a sanitizer reaches our hooks from `dlsym`, as it sets up the functions that
-    // it stands in front of. Calling one of those would crash.
+    // Before glibc 2.34, a sanitizer reaches our hooks from `dlsym`, as it sets up the functions
+    // that it stands in front of. Calling one of those would crash.
     if !arch::has_sanitizer() {
         start_once();
     }

@@ -100,7 +100,7 @@ impl AccessLocator {
             && matches!(access.evidence, AddressEvidence::Hardware(_))
     }
 
-    /// Tells whether an access was to a page that is not local, and is not known to have hit a cache.
+    /// Tells whether an access was to a page that is not local, and not known to hit a cache.
     pub fn may_have_gone_far(&mut self, route: Route, evidence: AddressEvidence) -> bool {
         match serving_level(evidence) {
             level if level.is_near_cache() => false,

@@ -21,7 +21,7 @@ pub struct HardwareAccess {
 }
 
 impl HardwareAccess {
-    /// Reads a sample of an event with this role. Returns `None` for an operation that is no access.
+    /// Reads a sample of an event with this role. Returns `None` if it is of no access.
     pub(crate) fn of(sample: &PerfSample, role: Role, cpu: Option<CpuModel>) -> Option<Self> {
         let mut instruction = sample.ip;
         let mut address = sample.address;

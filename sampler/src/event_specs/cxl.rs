@@ -1,8 +1,8 @@
 //! Describes the counters of traffic to CXL memory on Intel's servers. The choice of events is that
 //! of Intel's PCM.
 //!
-//! A *caching agent* tracks the requests that miss one slice of the last cache. A socket has dozens,
-//! and addresses are hashed evenly over them.
+//! A *caching agent* tracks the requests that miss one slice of the last cache. A socket has
+//! dozens, and addresses are hashed evenly over them.
 
 use super::counters::{CACHE_LINE_BYTES, CounterHints, CounterPart, on_each};
 use super::pmu::{CORE_PMU, Pmu};

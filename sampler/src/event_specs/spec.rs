@@ -15,7 +15,7 @@ pub type EventConfig = [u64; 3];
 pub enum Role {
     /// It takes no samples, but reports mappings, threads and execs.
     Tasks,
-    /// It reports nothing, and hangs up once its thread and all that thread's descendants have gone.
+    /// It reports nothing, and hangs up once its thread and that thread's descendants have gone.
     Presence,
     /// It fires with the passing of CPU time, so a sample's address must be worked out.
     Timer,

@@ -1,8 +1,8 @@
 //! Finds the callers of an instruction that the CPU sampled.
 //!
 //! The interrupt comes a little after that instruction, and this delay is the *skid*. The kernel
-//! puts the sampled instruction among registers that may be the interrupt's, and unwinding from such
-//! a mixture goes astray.
+//! puts the sampled instruction among registers that may be the interrupt's, and unwinding from
+//! such a mixture goes astray.
 
 use super::sampled_process::{SampledProcess, user_call_chain};
 use crate::code::CallStack;

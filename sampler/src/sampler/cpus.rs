@@ -14,8 +14,9 @@ const SHORTEST_INTERVAL_NS: u64 = 20_000_000;
 /// Each thread adds this much to the interval, which keeps the asking to about 1% of a CPU.
 const INTERVAL_FOR_EACH_THREAD_NS: u64 = 200_000;
 
-const MOVED_WARNING: &str = "the program moved to CPUs that it could not use at first, and a moment \
-    of what it did there is missing; start memprof with all the CPUs that the program will use";
+const MOVED_WARNING: &str = "the program moved to CPUs that it could not use at first, and a \
+    moment of what it did there is missing; start memprof with all the CPUs that the program will \
+    use";
 
 /// When the threads' CPUs are next to be looked at.
 #[derive(Default)]

@@ -1,4 +1,5 @@
-//! Keeps a sampler's rate within the run's budget, and notes the time that its samples should cover.
+//! Keeps a sampler's rate within the run's budget, and notes the time that its samples should
+//! cover.
 
 use super::Sampler;
 use crate::rate::RateBudget;

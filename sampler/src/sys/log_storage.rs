@@ -1,5 +1,6 @@
-//! Finds a place for a new log that allows shared mappings and locks, and brings a finished log into
-//! its recording. The place is the recording's own folder, or else a *live folder* on local storage.
+//! Finds a place for a new log that allows shared mappings and locks, and brings a finished log
+//! into its recording. The place is the recording's own folder, or else a *live folder* on local
+//! storage.
 
 use super::machine::page_size;
 use super::shared_mapping::SharedMapping;

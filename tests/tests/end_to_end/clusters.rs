@@ -1,5 +1,5 @@
-//! These tests record jobs on several hosts, which are namespaces with a boot id and a name of their
-//! own, and into folders that have no locks.
+//! These tests record jobs on several hosts, which are namespaces with a boot id and a name of
+//! their own, and into folders that have no locks.
 
 use memprof_tests::*;
 use memprof_trace::folder::{Folder, LIFETIMES};

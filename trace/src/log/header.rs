@@ -108,7 +108,7 @@ pub enum HeaderField {
     TellingPid,
     /// The time up to which the recorder has joined.
     JoinedUntil,
-    /// A number for the launch that the creator is part of, or 0. A process of another must not join.
+    /// A number for the creator's launch, or 0. A process of another launch must not join.
     Launch,
     /// The pid of a process that is exiting and waits for the recording to be closed, until the
     /// recorder has done that or has declined.
