@@ -207,6 +207,7 @@ mod tests {
         let mut profile = Profile::default();
         profile.runs.push(run);
         profile.unmatched.lost = lost_records;
+        profile.complete = lost_records == 0;
 
         let mut summary = BalancingSummary::new(&profile);
         summary.system_wide[0].count.count = Some(hint_faults);
