@@ -9,6 +9,7 @@ use memprof_synthetic::{
 use memprof_tests::*;
 use memprof_trace::NodeId;
 use memprof_trace::folder::Folder;
+use serde_json::Value;
 use std::collections::BTreeMap;
 
 const MEGABYTE: u64 = 1_000_000;
@@ -154,15 +155,33 @@ fn every_count_of_a_long_run_is_exact() {
     assert_eq!(report.samples("total"), 2_000_000);
     assert_eq!(report.samples("waiting"), truth.waiting);
     assert_contains(&report["method"], "estimated");
-    assert_objects_are_exact(&report, &[&truth]);
+
+    // The hardware's stores have a report of their own, and the truth is the sum of the two.
+    let of_stores = scratch.report(&["run", "--access", "store"]);
     for object in &truth.objects {
         let reported = report.named(&object.name);
-        let write_share = object.writes as f64 / object.samples() as f64;
-        assert_below(
-            (number(&reported["write_share"]) - write_share).abs(),
-            1e-12,
-        );
-        assert_eq!(reported["levels"]["remote_dram"], object.remote);
+        let stores = of_stores.named(&object.name);
+        for (field, expected) in [
+            ("samples", object.samples()),
+            ("allocations", object.allocations),
+            ("bytes", object.bytes),
+            ("minor_faults", object.faults),
+        ] {
+            assert_eq!(reported[field], expected, "{field} of {}", object.name);
+        }
+        for (field, expected) in [
+            ("/local", object.local),
+            ("/remote", object.remote),
+            ("/tiered", object.tiered),
+            ("/levels/remote_dram", object.remote),
+        ] {
+            let count_in = |part: &Value| count(part.pointer(field).unwrap());
+            let sum = count_in(reported) + count_in(stores);
+            assert_eq!(sum, expected, "{field} of {}", object.name);
+        }
+
+        assert_eq!(stores["samples"], object.writes);
+        assert_eq!(reported["stores"]["samples"], object.writes);
     }
 
     let threads = report.list("threads").iter();
@@ -170,9 +189,9 @@ fn every_count_of_a_long_run_is_exact() {
     assert_eq!(samples, truth.samples_by_worker);
 
     let mut matrix = BTreeMap::new();
-    for cell in report.list("matrix") {
+    for cell in report.list("matrix").iter().chain(of_stores.list("matrix")) {
         let node = |field: &str| NodeId(count(&cell[field]) as u16);
-        matrix.insert((node("from"), node("to")), count(&cell["samples"]));
+        *matrix.entry((node("from"), node("to"))).or_default() += count(&cell["samples"]);
     }
     assert_eq!(matrix, truth.samples_by_nodes);
 }
