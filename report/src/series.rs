@@ -91,7 +91,7 @@ impl Report<'_> {
     pub(crate) fn node_matrix(&self) -> BTreeMap<(NodeId, NodeId), u64> {
         let mut matrix = BTreeMap::new();
         for (route, places) in &self.profile.traffic {
-            let from_memory = places.all() - places.cached;
+            let from_memory = places.placed() - places.cached;
             if let Some(cpu_node) = route.cpu_node
                 && let Some(page_node) = route.page_node
                 && from_memory > 0

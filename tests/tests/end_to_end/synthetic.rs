@@ -175,13 +175,14 @@ fn every_count_of_a_long_run_is_exact() {
             ("/tiered", object.tiered),
             ("/levels/remote_dram", object.remote),
         ] {
-            let count_in = |part: &Value| count(part.pointer(field).unwrap());
+            let count_in = |part: &Value| part.pointer(field).map_or(0, count);
             let sum = count_in(reported) + count_in(stores);
             assert_eq!(sum, expected, "{field} of {}", object.name);
         }
 
         assert_eq!(stores["samples"], object.writes);
-        assert_eq!(reported["stores"]["samples"], object.writes);
+        let listed_apart = reported.pointer("/stores/samples").map_or(0, count);
+        assert_eq!(listed_apart, object.writes);
     }
 
     let threads = report.list("threads").iter();
