@@ -26,8 +26,6 @@ def work(half: int) -> None:
     own = totals.reshape(2, -1)[half]
     end = time.thread_time() + SECONDS
     while time.thread_time() < end:
-        # Reading takes most of the time, so that the threads cannot fall into taking turns at it.
-        weights.sum()
         weights.sum()
         own += 1
         own -= 1

@@ -30,7 +30,8 @@ pub fn array<'a>(report: &'a JsonReport, variable: &str) -> &'a Value {
 
 fn assert_three_arrays_are_told_apart(python: &str) {
     let scratch = Scratch::default();
-    scratch.record(&[], &[python, &workload("three_arrays.py"), "0.5", "48"]);
+    // The recorder spends a second on names, and on two cores the threads take turns until then.
+    scratch.record(&[], &[python, &workload("three_arrays.py"), "2", "48"]);
     let report = scratch.report(&["--predict", "2"]);
 
     let [weights, totals, archive] =
