@@ -4,7 +4,7 @@
 //! An object is a variable, or all the blocks that one call stack allocates. The profile of a long
 //! run has exact totals, but keeps only some of the samples.
 
-use crate::diagnosis::Diagnosis;
+use crate::diagnosis::{Diagnosis, Finding};
 use crate::samples_by_object::SamplesByObject;
 use crate::traffic::{HugePageSetting, ImaginedMachine, NodeView};
 use memprof_profile::{ObjectIndex, Profile, Sample};
@@ -37,6 +37,15 @@ pub struct Analysis<'a> {
     samples: SamplesByObject<'a>,
 }
 
+/// A finding, and the measured or predicted diagnosis that has it.
+#[derive(Clone, Copy)]
+pub struct DiagnosedFinding<'a> {
+    /// The diagnosis that has the finding.
+    pub diagnosis: &'a Diagnosis,
+    /// The finding itself.
+    pub finding: &'a Finding,
+}
+
 impl<'a> Analysis<'a> {
     /// Diagnoses a profile.
     pub fn new(profile: &'a Profile, prediction: Prediction) -> Analysis<'a> {
@@ -63,6 +72,27 @@ impl<'a> Analysis<'a> {
     /// Returns the measured diagnosis, and then the predicted one if there is one.
     pub fn diagnoses(&self) -> impl Iterator<Item = &Diagnosis> {
         std::iter::once(&self.measured).chain(&self.predicted)
+    }
+
+    /// Returns the findings of both diagnoses, the most important first.
+    pub fn ranked_findings(&self) -> Vec<DiagnosedFinding<'_>> {
+        let mut ranked = Vec::new();
+        for diagnosis in self.diagnoses() {
+            for finding in &diagnosis.findings {
+                ranked.push(DiagnosedFinding { diagnosis, finding });
+            }
+        }
+        ranked.sort_by(|left, right| {
+            let importance = right.finding.importance();
+            importance.total_cmp(&left.finding.importance())
+        });
+        ranked
+    }
+
+    /// Puts the kept samples on the nodes of [`Self::predicted_or_measured`].
+    pub(crate) fn view(&self) -> NodeView<'a> {
+        let assumption = self.predicted_or_measured().assumption.as_ref();
+        NodeView::new(self.profile, assumption.map(|assumed| assumed.machine))
     }
 
     /// Returns the diagnosis that plans and comparisons go by: the predicted one if there is one.

@@ -1,7 +1,7 @@
 //! Says which field of which element a sample fell on, and sums an object's samples by field.
 
-use crate::counting::saturating_sum;
-use memprof_profile::{Field, FieldList, ObjectIndex, Profile, Sample};
+use crate::counting::{Frequencies, saturating_sum};
+use memprof_profile::{Field, FieldList, FrameId, ObjectIndex, Profile, Sample};
 use memprof_trace::types::TypeId;
 use std::collections::HashMap;
 
@@ -64,6 +64,8 @@ pub struct FieldUse {
     pub samples: u64,
     /// How many of those were writes.
     pub writes: u64,
+    /// The same samples, by the line of the user's code that made each.
+    pub lines: Frequencies<FrameId>,
 }
 
 /// The samples of an object whose elements are records, by field.
@@ -86,6 +88,7 @@ impl ObjectFields {
             field: field.clone(),
             samples: 0,
             writes: 0,
+            lines: Frequencies::default(),
         };
         let mut fields: Vec<FieldUse> = list.fields.iter().map(unused).collect();
 
@@ -95,6 +98,9 @@ impl ObjectFields {
             match locate(profile, sample).and_then(|(_, offset)| list.position_at(offset)) {
                 Some(position) => {
                     add(&mut fields[position].samples);
+                    if let Some(line) = profile.stacks.user_frame(sample.stack) {
+                        fields[position].lines.add(line, sample.weight);
+                    }
                     if sample.write {
                         add(&mut fields[position].writes);
                     }

@@ -26,8 +26,8 @@ pub struct ShareLimit {
 /// What checking a limit showed.
 #[derive(Clone, Copy, Debug)]
 pub enum GateOutcome {
-    /// The share is within the limit.
-    Passed,
+    /// The share, which is given, is within the limit.
+    Passed(Proportion),
     /// The share, which is given, is above the limit.
     Exceeded(Proportion),
     /// Too few samples have a known node. This must never be taken for a pass.
@@ -57,7 +57,7 @@ impl ShareLimit {
         if found.share() > self.highest_share {
             GateOutcome::Exceeded(found)
         } else {
-            GateOutcome::Passed
+            GateOutcome::Passed(found)
         }
     }
 }

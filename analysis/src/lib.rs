@@ -6,6 +6,7 @@
 //! | `traffic` | Models which node reaches which, and what that costs |
 //! | `what_if` | Asks which placement would have made some accesses local |
 //! | [`diagnosis`] | Names each object's pattern of use, and makes findings and advice |
+//! | [`circumstances`] | Gives each kept sample its phase, and its nodes in a prediction |
 //! | [`fields`] | Sums an object's samples by the members of its type |
 //! | [`planner`] | Turns findings, and a limit on fast memory, into the rules of a placement plan |
 //! | [`diff`] | Compares two runs, object by object |
@@ -24,6 +25,7 @@
 #![warn(missing_docs)]
 
 mod analysis;
+pub mod circumstances;
 pub mod counting;
 pub mod diagnosis;
 pub mod diff;
@@ -37,5 +39,5 @@ mod samples_by_object;
 mod traffic;
 mod what_if;
 
-pub use analysis::{Analysis, Prediction};
+pub use analysis::{Analysis, DiagnosedFinding, Prediction};
 pub use ranking::rank_objects;

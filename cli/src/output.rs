@@ -57,10 +57,13 @@ pub fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>
         replace_file(path, write)
     };
     written.map_err(|error| {
+        let cause = match error.kind() {
+            io::ErrorKind::NotFound => "its folder does not exist".to_owned(),
+            kind => kind.to_string(),
+        };
         anyhow!(
-            "cannot write {}: {}; name another place with -o",
-            path.display(),
-            error.kind()
+            "cannot write {}: {cause}; name another place with -o",
+            path.display()
         )
     })
 }

@@ -39,17 +39,6 @@ fn matches_task(patterns: &[String], number: u32, name: &str) -> bool {
 }
 
 impl Filter {
-    /// Tells whether it can leave anything out.
-    pub fn is_active(&self) -> bool {
-        !self.processes.is_empty()
-            || !self.threads.is_empty()
-            || self.from.is_some()
-            || self.to.is_some()
-            || !self.nodes.is_empty()
-            || !self.functions.is_empty()
-            || self.needs_an_object()
-    }
-
     /// Tells whether it keeps objects of this kind.
     pub fn keeps_kind(&self, kind: ObjectKind) -> bool {
         self.kinds.is_empty() || self.kinds.contains(&kind)

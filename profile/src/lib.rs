@@ -34,7 +34,8 @@ pub use follow::Follower;
 pub use live::{LiveJoin, LiveProfile};
 pub use memprof_join::read_setup;
 pub use memprof_symbols::{
-    Frame, FrameId, StackTable, is_openmp_runtime, is_parallel_runtime, short_function,
+    Frame, FrameId, StackTable, is_openmp_runtime, is_parallel_runtime, is_system_library,
+    read_unchanged_source, short_function,
 };
 pub use model::*;
 pub use options::{LoadOptions, SampleLimit};

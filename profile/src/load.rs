@@ -29,6 +29,7 @@ impl Profile {
             several => read_several(several, options)?,
         };
         let mut profile = draft.finish(&options.allocation_functions);
+        profile.is_for_planning = options.for_planning;
         profile.folders = folders
             .iter()
             .map(|folder| folder.path().to_owned())

@@ -17,6 +17,14 @@ pub struct Gate {
     percent: f64,
 }
 
+/// How a run stands against a limit.
+pub struct GateAnswer {
+    /// The share is above the limit.
+    pub is_exceeded: bool,
+    /// The share and the limit, in words.
+    pub text: String,
+}
+
 impl FromStr for Gate {
     type Err = String;
 
@@ -26,18 +34,18 @@ impl FromStr for Gate {
 }
 
 impl Gate {
-    /// Returns what to say if the limit is exceeded. A recording that cannot tell is an error, and
+    /// Says whether the limit is exceeded. A recording that cannot tell is an error, and
     /// never a pass. With `use_prediction`, the report's prediction is judged if it has one.
-    pub fn check(&self, report: &Report, use_prediction: bool) -> Result<Option<String>, String> {
+    pub fn check(&self, report: &Report, use_prediction: bool) -> Result<GateAnswer, String> {
         let diagnosis = if use_prediction {
             report.analysis.predicted_or_measured()
         } else {
             &report.analysis.measured
         };
-        let found = match self.limit.check(diagnosis) {
-            GateOutcome::Passed => return Ok(None),
+        let (found, is_exceeded) = match self.limit.check(diagnosis) {
+            GateOutcome::Passed(found) => (found, false),
             GateOutcome::CannotTell => return Err(CANNOT_TELL.into()),
-            GateOutcome::Exceeded(found) => found,
+            GateOutcome::Exceeded(found) => (found, true),
         };
 
         let are = if diagnosis.is_predicted() {
@@ -51,12 +59,14 @@ impl Gate {
         } else {
             format!("{} accesses", units::count(found.whole))
         };
-        Ok(Some(format!(
-            "{:.1}% of {judged} {are} {}, above the limit of {}%",
+        let side = if is_exceeded { "above" } else { "within" };
+        let text = format!(
+            "{:.1}% of {judged} {are} {}, {side} the limit of {}%",
             found.share() * 100.0,
             name_of(self.limit.accesses),
             self.percent
-        )))
+        );
+        Ok(GateAnswer { is_exceeded, text })
     }
 }
 

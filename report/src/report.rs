@@ -6,9 +6,10 @@
 use crate::diff::Diff;
 use crate::tiering::Tiering;
 use crate::wording;
+use memprof_analysis::diagnosis::Traffic;
 use memprof_analysis::kernel::balancing::BalancingSummary;
 use memprof_analysis::kernel::faults;
-use memprof_analysis::planner::Demand;
+use memprof_analysis::planner::{Demand, traffic_under_plan};
 use memprof_analysis::ranks::Ranks;
 use memprof_analysis::{Analysis, Prediction, rank_objects};
 use memprof_profile::{Filter, ObjectIndex, Profile, Tally};
@@ -28,13 +29,17 @@ pub struct Report<'a> {
     pub tiering: Option<Tiering>,
     /// The JSON lists only this many objects, the most costly first. `None` lists them all.
     pub object_limit: Option<usize>,
+    /// The arguments of `memreport` that chose and shaped this report, for the commands that it
+    /// suggests.
+    pub arguments: Vec<String>,
     pub(crate) analysis: Analysis<'a>,
     /// These are the objects to list, the most costly first.
     pub(crate) ranking: Vec<ObjectIndex>,
     pub(crate) balancing: BalancingSummary,
-    /// The user asked for only a part of the run.
-    pub(crate) is_filtered: bool,
-    // These two visit every object and only some renderers need them, so they wait until asked for.
+    /// The flags by which the user asked for only a part of the run.
+    pub(crate) filter_flags: Vec<String>,
+    // These are slow and only some renderers need them, so they wait until asked for.
+    traffic_under_plan: OnceLock<Option<Traffic>>,
     ranks: OnceLock<Option<Ranks>>,
     demand: OnceLock<Option<Demand>>,
 }
@@ -51,7 +56,9 @@ impl<'a> Report<'a> {
             ranking: rank_objects(&analysis, filter),
             analysis,
             balancing: BalancingSummary::new(profile),
-            is_filtered: filter.is_active(),
+            arguments: Vec::new(),
+            filter_flags: wording::filter::flags(filter),
+            traffic_under_plan: OnceLock::new(),
             ranks: OnceLock::new(),
             demand: OnceLock::new(),
         }
@@ -79,6 +86,13 @@ impl<'a> Report<'a> {
         }
     }
 
+    /// Returns the other objects that have this in their names, the most costly first.
+    pub fn other_matches(&self, wanted: &str, found: ObjectIndex) -> Vec<String> {
+        let others = self.ranking.iter().filter(|&&index| index != found);
+        let titles = others.map(|&index| self.profile.title_of(index));
+        titles.filter(|title| title.contains(wanted)).collect()
+    }
+
     fn first_ranked(&self, is_wanted: impl Fn(ObjectIndex) -> bool) -> Option<ObjectIndex> {
         let mut ranking = self.ranking.iter().copied();
         ranking.find(|&index| is_wanted(index))
@@ -87,6 +101,19 @@ impl<'a> Report<'a> {
     /// Returns the exact totals of an object's samples.
     pub(crate) fn tally(&self, object: ObjectIndex) -> &'a Tally {
         self.profile.objects[object].tally()
+    }
+
+    /// Tells whether the user asked for only a part of the run.
+    pub(crate) fn is_filtered(&self) -> bool {
+        !self.filter_flags.is_empty()
+    }
+
+    /// Returns the traffic that is predicted under the plan, unless that would place nothing.
+    pub(crate) fn traffic_under_plan(&self) -> Option<&Traffic> {
+        let traffic = &self.traffic_under_plan;
+        traffic
+            .get_or_init(|| traffic_under_plan(&self.analysis))
+            .as_ref()
     }
 
     /// Returns the ranks side by side, if the profile is of an MPI job.

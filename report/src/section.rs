@@ -1,6 +1,7 @@
 //! A section is a titled run of paragraphs and tables. It has no layout of its own, so that the
 //! terminal and the HTML page can show it in the same words.
 
+use crate::units;
 use serde::Serialize;
 
 /// A table shows this many rows, unless it asks for more.
@@ -8,6 +9,7 @@ pub const ROWS: usize = 10;
 
 /// One paragraph or one table of a [`Section`].
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
 pub enum SectionPart {
     /// It is a paragraph.
@@ -23,6 +25,7 @@ pub enum SectionPart {
 
 /// A titled part of a report.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Section {
     /// The heading that stands above it.
     pub title: &'static str,
@@ -72,7 +75,7 @@ impl Section {
 
         let left_out = rows.count();
         if left_out > 0 {
-            self.text(format!("and {left_out} more"));
+            self.text(format!("and {} more", units::count(left_out as u64)));
         }
     }
 }

@@ -52,6 +52,7 @@ pub use libraries::{
 pub use names::RecordingNames;
 pub use recorded_stacks::{LocationId, RecordedStacks};
 pub use sites::{AllocatingStack, SiteChooser};
+pub use source_text::read_unchanged_source;
 pub use stacks::{FrameId, StackTable};
 pub use symbolizer::Symbolizer;
 pub use tables::find_variables;

@@ -3,6 +3,8 @@
 use crate::files::open_regular;
 use memprof_trace::symbols::SourceFrame;
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 use std::time::SystemTime;
@@ -53,20 +55,42 @@ impl SourceText {
 
 impl SourceFile {
     fn open(path: &str) -> Option<SourceFile> {
-        let file = open_regular(Path::new(path))?;
-        SourceFile::read(file)
-            .inspect_err(|error| log::debug!("cannot read {path:?}: {error}"))
-            .ok()
+        let (modified, text) = read(path)?;
+        let lines = text.lines().map(saved_form).collect();
+        Some(SourceFile { modified, lines })
     }
+}
 
-    fn read(file: std::fs::File) -> io::Result<SourceFile> {
-        let modified = file.metadata()?.modified()?;
-        let mut bytes = Vec::new();
-        file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
-        let lines = String::from_utf8_lossy(&bytes)
-            .lines()
-            .map(|line| line.trim().chars().take(MAX_LINE_CHARACTERS).collect())
-            .collect();
-        Ok(SourceFile { modified, lines })
+/// Returns the lines of a source file, if it still has every line that a recording saved of it.
+/// `saved` has the number and the text of each. With none, nothing shows that it is the same file.
+pub fn read_unchanged_source(path: &str, saved: &BTreeMap<u32, &str>) -> Option<Vec<String>> {
+    if saved.values().all(|text| text.is_empty()) {
+        return None;
     }
+    let (_, text) = read(path)?;
+    let lines: Vec<String> = text.lines().map(str::to_owned).collect();
+    let is_unchanged = |(&number, &saved_text): (&u32, &&str)| {
+        let line = number.checked_sub(1).and_then(|at| lines.get(at as usize));
+        line.is_some_and(|line| saved_form(line) == saved_text)
+    };
+    saved.iter().all(is_unchanged).then_some(lines)
+}
+
+fn saved_form(line: &str) -> String {
+    line.trim().chars().take(MAX_LINE_CHARACTERS).collect()
+}
+
+/// Returns when a file was last changed, and its text.
+fn read(path: &str) -> Option<(SystemTime, String)> {
+    let file = open_regular(Path::new(path))?;
+    read_opened(file)
+        .inspect_err(|error| log::debug!("cannot read {path:?}: {error}"))
+        .ok()
+}
+
+fn read_opened(file: File) -> io::Result<(SystemTime, String)> {
+    let modified = file.metadata()?.modified()?;
+    let mut bytes = Vec::new();
+    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+    Ok((modified, String::from_utf8_lossy(&bytes).into_owned()))
 }

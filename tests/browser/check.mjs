@@ -36,14 +36,20 @@ function backgroundColour() {
 
 const scenarios = {
   async interaction() {
-    assert.match(await text("#findings"), /Predicted for 2 nodes, not measured[^]*partitioned[^]*resize/);
+    assert.match(
+      await text("#findings"),
+      /Predicted for 2 nodes, not measured[^]*partitioned[^]*resize/,
+    );
 
     const heading = page.locator("#object-table").getByRole("button", { name: "Samples" });
     for (const direction of [-1, 1]) {
       await heading.click();
       const samples = (await column(4)).map((cell) => Number(cell.replaceAll(",", "")));
       assert.ok(samples.length > 1);
-      assert.deepEqual(samples, samples.toSorted((left, right) => direction * (left - right)));
+      assert.deepEqual(
+        samples,
+        samples.toSorted((left, right) => direction * (left - right)),
+      );
     }
 
     await page.locator("#object-table input").fill("mesh::mesh");
@@ -74,11 +80,17 @@ const scenarios = {
     assert.notEqual(await backgroundColour(), light);
   },
   async latency() {
-    assert.match(await text("#nodes"), /Samples by latency in cycles[^]*Latency in cycles over time/);
+    assert.match(
+      await text("#nodes"),
+      /Samples by latency in cycles[^]*Latency in cycles over time/,
+    );
     assert.match(await text("#detail"), /100% remote_dram[^]*median 597 cycles/);
   },
   async empty() {
-    assert.match(await text("main"), /too few samples[^]*No thread was sampled[^]*allocations only/);
+    assert.match(
+      await text("main"),
+      /too few samples[^]*No thread was sampled[^]*allocations only/,
+    );
   },
   async million() {
     assert.match(await text("#objects"), /1,04\d,\d{3} lesser objects/);
@@ -91,7 +103,10 @@ const scenarios = {
     assert.ok((await page.locator("#tiering rect").count()) > 10);
   },
   async comparison() {
-    assert.match(await text("#times"), /same.*no significant difference\s+slow.*more time\s+<b>broken.*not timed/);
+    assert.match(
+      await text("#times"),
+      /same.*no significant difference\s+slow.*more time\s+<b>broken.*not timed/,
+    );
     assert.ok((await page.locator("#times rect").count()) > 30);
   },
   async faults() {
@@ -105,7 +120,9 @@ const scenarios = {
   },
   async hostile() {
     await page.locator("#object-table td a", { hasText: "onerror" }).click();
-    await page.locator("#detail h3", { hasText: "<img src=x onerror=alert(1)></script>" }).waitFor();
+    await page
+      .locator("#detail h3", { hasText: "<img src=x onerror=alert(1)></script>" })
+      .waitFor();
     assert.equal(await page.locator("img").count(), 0);
   },
 };

@@ -185,6 +185,11 @@ impl Finding {
         }
     }
 
+    /// Returns the figure by which findings are ranked, the greatest first.
+    pub fn importance(&self) -> f64 {
+        self.gain.map_or(0.0, Gain::importance)
+    }
+
     /// Returns the kind of finding that this is.
     pub fn topic(&self) -> Topic {
         match &self.detail {

@@ -44,9 +44,19 @@ pub enum GainBasis {
 }
 
 impl Gain {
+    /// Adds the gain of a fix to other objects. The basis stays that of the first.
+    pub(super) fn plus(self, other: Gain) -> Gain {
+        let estimates = self.estimate.into_iter().chain(other.estimate);
+        Gain {
+            estimate: estimates.reduce(|sum, more| (sum + more).min(1.0)),
+            at_most: (self.at_most + other.at_most).min(1.0),
+            basis: self.basis,
+        }
+    }
+
     /// Returns a figure to rank by. Under emulation hardly any sample is stalled, so it does not
     /// rest on the estimate alone.
-    pub(super) fn importance(self) -> f64 {
+    pub fn importance(self) -> f64 {
         self.at_most + self.estimate.unwrap_or(0.0)
     }
 }

@@ -9,7 +9,7 @@
 //! | Advise those who cannot change the source | `operators`, `whole_process` |
 //! | Make findings | `placement`, `overload`, `sharing`, `sparse_use`, `reallocation`, `cold` |
 //! | Describe contended lines, and suggest a layout | `cache_lines`, `padding` |
-//! | Gather the results | `verdict` |
+//! | Gather the results | `verdict`, `forecast` |
 
 mod advice;
 mod cache_lines;
@@ -17,6 +17,7 @@ mod cold;
 mod constraints;
 mod finding;
 mod first_touch;
+mod forecast;
 mod gain;
 mod gathering;
 mod grouping;
@@ -40,7 +41,8 @@ mod verdict;
 mod whole_process;
 
 pub use crate::traffic::{
-    Assumption, HugePageSetting, ImaginedMachine, LINE_BYTES, PhaseKind, PhaseName, SeatingRule,
+    Assumption, HugePageSetting, ImaginedMachine, LINE_BYTES, PhaseKind, PhaseName, RouteShare,
+    SeatingRule, Traffic,
 };
 pub use advice::{Advice, Hindrance, Runtime};
 pub use cache_lines::{ContendedLine, LinePart, SharedBytes, UseCounts};
@@ -50,6 +52,7 @@ pub use finding::{
     ContendedLines, Finding, FindingDetail, Misplacement, SparseUse, Topic, accessing_lines,
 };
 pub use first_touch::first_touch_lines;
+pub use forecast::{Forecast, PlacementJudgement};
 pub use gain::{Gain, GainBasis};
 pub(crate) use gain::{MOVE_NS_FOR_EACH_BYTE, RunTime};
 pub use grouping::Shortage;

@@ -98,6 +98,8 @@ fn advise_on_all_memory(
         finding.promise = Some(Promise {
             non_local_before: saving.before.non_local_share(),
             non_local_after: saving.after.non_local_share(),
+            busiest_before: saving.before.busiest_share(),
+            busiest_after: saving.after.busiest_share(),
             share_of_all_non_local: 1.0,
             by_phase: Vec::new(),
         });

@@ -147,6 +147,8 @@ impl MisplacedObjects<'_, '_> {
         let promise = Promise {
             non_local_before: saving.before.non_local_share(),
             non_local_after: saving.after.non_local_share(),
+            busiest_before: saving.before.busiest_share(),
+            busiest_after: saving.after.busiest_share(),
             share_of_all_non_local: saving.before.non_local / all_non_local.max(1) as f64,
             by_phase: effects_by_phase(self.what_if, &fixes_by_object, &accesses),
         };
@@ -261,12 +263,12 @@ impl MisplacedObjects<'_, '_> {
             }
             // Neither a first touch nor a policy moves a page that is cached already.
             PlacementOrigin::Constrained(Constraint::PageCache) => {
+                advice.extend(self.advice_on_threads());
                 advice.push(Advice::MoveCachedFile {
                     is_interleaved: self.kind == FixKind::Spread,
                     is_predicted: self.what_if.view.assumption.is_some(),
                     running: users.running.clone(),
                 });
-                advice.extend(self.advice_on_threads());
             }
             // The memory is allocated and filled by its user already.
             PlacementOrigin::Constrained(_) if self.pattern == Pattern::RemoteAfterAllocation => {

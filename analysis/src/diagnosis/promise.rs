@@ -17,6 +17,10 @@ pub struct Promise {
     pub non_local_before: f64,
     /// The share that would not be.
     pub non_local_after: f64,
+    /// The share of their parallel accesses that the busiest node's memory serves today.
+    pub busiest_before: f64,
+    /// The share that it would serve.
+    pub busiest_after: f64,
     /// The objects' share of all the run's accesses that are not local today.
     pub share_of_all_non_local: f64,
     /// The same for each phase that has a notable share of the accesses, the busiest first.

@@ -7,7 +7,8 @@
 use super::advice::Advice;
 use super::cache_lines::ContendedLine;
 use super::finding::{Finding, Topic};
-use super::gain::{Gain, RunTime};
+use super::forecast::Forecast;
+use super::gain::RunTime;
 use super::grouping::{Group, Shortage, find_shortage, group_objects};
 use super::overload::{OtherFindings, find_overloaded_node};
 use super::pattern::Pattern;
@@ -40,6 +41,8 @@ pub struct Diagnosis {
     pub shortage: Option<Shortage>,
     /// The cache lines that threads fight over, the busiest first. A prediction has none.
     pub contended_lines: Vec<ContendedLine>,
+    /// Where the traffic goes, and where it would go after the advice.
+    pub forecast: Forecast,
     /// The seats and fixes that the advice amounts to.
     pub(crate) proposal: Proposal,
     verdicts: BTreeMap<ObjectIndex, Verdict>,
@@ -113,6 +116,7 @@ impl Diagnosis {
             verdict.own_stack_places = object.details().own_stack_places;
             verdict.observed = profile.weights.evidence_of(verdict.places.known());
         }
+        diagnosis.forecast = Forecast::new(view, &diagnosis);
         diagnosis
     }
 
@@ -131,7 +135,9 @@ impl Diagnosis {
                     _ => true,
                 })
         };
-        Diagnosis::of_placement(view, &RunTime::new(view), agrees)
+        let mut diagnosis = Diagnosis::of_placement(view, &RunTime::new(view), agrees);
+        diagnosis.forecast = Forecast::new(view, &diagnosis);
+        diagnosis
     }
 
     /// Adds the finding about objects that are hardly used, and that have no other advice.
@@ -252,6 +258,7 @@ impl Diagnosis {
             findings: Vec::new(),
             contended_lines: Vec::new(),
             shortage,
+            forecast: Forecast::default(),
             proposal,
             verdicts: verdicts(view, &usages, &groups),
             lacks_cpus,
@@ -270,9 +277,8 @@ impl Diagnosis {
             self.findings.push(finding);
         }
         // The sort is stable, so an overloaded node stays behind the findings that explain it.
-        let importance = |finding: &Finding| finding.gain.map_or(0.0, Gain::importance);
         self.findings
-            .sort_by(|left, right| importance(right).total_cmp(&importance(left)));
+            .sort_by(|left, right| right.importance().total_cmp(&left.importance()));
 
         for verdict in self.verdicts.values_mut() {
             verdict.findings.clear();

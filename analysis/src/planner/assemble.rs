@@ -14,7 +14,7 @@ use super::targets::find_targets;
 use super::tiers::{TierLimit, TierProblem, place_in_tiers};
 use crate::analysis::Analysis;
 use crate::diagnosis::{Advice, Diagnosis, Finding, Topic, can_be_retained};
-use crate::traffic::{Flow, NodeView};
+use crate::traffic::Flow;
 use crate::what_if::{Placement, WhatIf};
 use memprof_plan::{PlanAction, PlanRule, RuleSubject};
 use memprof_profile::ObjectIndex;
@@ -32,7 +32,7 @@ pub fn decide_plan(
     let profile = analysis.profile;
     let diagnosis = analysis.predicted_or_measured();
     let assumption = diagnosis.assumption.as_ref();
-    let view = NodeView::new(profile, assumption.map(|assumption| assumption.machine));
+    let view = analysis.view();
 
     let mut left_alone = LeftAlone::default();
     let targets = find_targets(analysis, diagnosis, &view, &mut left_alone);

@@ -30,6 +30,8 @@ pub struct Draft<'a> {
     pub what_if: WhatIf<'a>,
     /// The rule for each object that has one.
     pub placements: BTreeMap<ObjectIndex, ObjectPlacement>,
+    /// What the rules of each target do, by its first object.
+    pub fixes: BTreeMap<ObjectIndex, Fix>,
     /// Why each of the other objects of the targets has none.
     pub obstacles: Vec<(ObjectIndex, Obstacle)>,
     /// Why no thread is pinned, if some should be.
@@ -78,6 +80,7 @@ impl<'a> Draft<'a> {
             room: Room::new(&what_if),
             what_if,
             placements: BTreeMap::new(),
+            fixes: BTreeMap::new(),
             obstacles: Vec::new(),
             pin_obstacle: None,
         };
@@ -159,6 +162,7 @@ impl<'a> Draft<'a> {
         };
         self.placements
             .extend(target.objects.iter().map(|&object| (object, rule.clone())));
+        self.fixes.insert(target.objects[0], fix);
         Ok(())
     }
 

@@ -12,6 +12,7 @@
 //! | `running` | Writes the rules for a process that is still running |
 //! | `subjects` | Names objects so that a later run can recognise them |
 //! | `assemble` | Puts all that together |
+//! | `preview` | Predicts the traffic under the plan, for a report |
 
 mod assemble;
 mod by_page;
@@ -23,6 +24,7 @@ mod dram;
 mod footprints;
 mod options;
 mod pins;
+mod preview;
 mod room;
 mod running;
 mod subjects;
@@ -36,4 +38,5 @@ pub use decision::{
     PlanRemark, RuleReason, ShareChange,
 };
 pub use demand::{Capacities, Demand};
+pub use preview::traffic_under_plan;
 pub use tiers::{TierLimit, TierProblem, TierRequest};

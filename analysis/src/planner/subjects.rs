@@ -11,7 +11,9 @@ use crate::counting::Frequencies;
 use memprof_plan::site::SEPARATOR;
 use memprof_plan::variable::name_of_part;
 use memprof_plan::{MappedKind, RuleSubject, RunningPart};
-use memprof_profile::{MachineCall, Object, ObjectIndex, ObjectKind, ObjectSource};
+use memprof_profile::{
+    MachineCall, Object, ObjectIndex, ObjectKind, ObjectSource, Profile, is_system_library,
+};
 use memprof_trace::ProcessId;
 use memprof_trace::backing::shared_memory_prefix;
 use std::collections::{BTreeSet, HashMap};
@@ -28,7 +30,7 @@ pub fn obstacle(analysis: &Analysis, index: ObjectIndex) -> Option<Obstacle> {
     let details = object.details();
     let obstacle_to_naming = match object.kind {
         ObjectKind::Heap | ObjectKind::Mmap
-            if details.machine_sites.is_empty() && details.source.is_none() =>
+            if !has_site(analysis.profile, object) && details.source.is_none() =>
         {
             match addresses_of(object) {
                 Some((process, _)) => running_process(analysis.profile, process)
@@ -49,6 +51,16 @@ pub fn obstacle(analysis: &Analysis, index: ObjectIndex) -> Option<Obstacle> {
         return Some(Obstacle::BlocksTooSmall(block_bytes));
     }
     obstacle_to_naming
+}
+
+/// Only a profile for planning has the sites. In another, a call outside the system's libraries
+/// stands for one.
+fn has_site(profile: &Profile, object: &Object) -> bool {
+    if profile.is_for_planning {
+        return !object.details().machine_sites.is_empty();
+    }
+    let mut frames = profile.stacks.frames(object.stack);
+    frames.any(|frame| !is_system_library(&frame.module))
 }
 
 /// Tells whether an object is a named range that gets a rule of its own. Its bytes must have been

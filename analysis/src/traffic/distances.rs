@@ -78,6 +78,11 @@ impl Distances {
         distances
     }
 
+    /// Returns the nodes of every kind, by their slots.
+    pub fn nodes(&self) -> &[NodeId] {
+        &self.nodes
+    }
+
     /// Returns the nodes that have both CPUs and memory, in order.
     pub fn cpu_nodes(&self) -> &[NodeId] {
         &self.cpu_nodes

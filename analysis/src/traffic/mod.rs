@@ -8,6 +8,7 @@
 //! | `stragglers` | Marks those of a thread that finishes parallel work alone |
 //! | `crew` | Finds the threads that do the work |
 //! | `distances`, `flow` | Say what one access costs, and what many cost together |
+//! | `routes` | Sums the traffic between each pair of nodes |
 
 mod access;
 mod assumption;
@@ -18,6 +19,7 @@ mod flow;
 mod huge_pages;
 mod inference;
 mod phases;
+mod routes;
 mod set_up;
 mod stragglers;
 mod view;
@@ -33,4 +35,6 @@ pub(crate) use flow::Flow;
 pub use huge_pages::HugePageSetting;
 pub use phases::{PhaseKind, PhaseName};
 pub(crate) use phases::{by_phase, shortest_stretch_ns};
+pub(crate) use routes::TrafficSum;
+pub use routes::{RouteShare, Traffic};
 pub(crate) use view::NodeView;

@@ -5,7 +5,7 @@
 
 use super::placement::{Fix, Placement};
 use super::seats::Seats;
-use crate::traffic::{Access, Flow, NodeView};
+use crate::traffic::{Access, Flow, NodeView, TrafficSum};
 use memprof_trace::NodeId;
 
 /// A run, imagined with some of its threads pinned.
@@ -98,6 +98,14 @@ impl<'a> WhatIf<'a> {
         match self.route(fix, access) {
             Some((user, homes)) => flow.add(distances, access, user, homes.as_slice()),
             None => flow.add_as_made(distances, access),
+        }
+    }
+
+    /// Adds one access, as it would be, to the traffic between the nodes.
+    pub fn add_to_traffic(&self, traffic: &mut TrafficSum, fix: &Fix, access: &Access) {
+        match self.route(fix, access) {
+            Some((user, homes)) => traffic.add(access, user, homes.as_slice()),
+            None => traffic.add_as_made(access),
         }
     }
 

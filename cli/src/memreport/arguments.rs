@@ -10,7 +10,7 @@ use clap::{ArgGroup, Parser};
 use memprof_profile::LoadOptions;
 use memprof_report::flame::Metric;
 use memprof_report::plan::{Capacities, TierRequest};
-use memprof_report::{Gate, HugePageSetting, ImaginedMachine, Prediction};
+use memprof_report::{Gate, HugePageSetting, ImaginedMachine, Prediction, filter_flags};
 use memprof_trace::NodeId;
 use std::path::PathBuf;
 
@@ -57,9 +57,15 @@ pub struct MemreportArguments {
     /// What --folded counts
     #[arg(long, requires = "folded", default_value = "accesses", value_parser = metric_parser())]
     pub(super) metric: Metric,
-    /// How many objects the terminal summary lists
-    #[arg(long, value_name = "N", default_value_t = 15)]
-    pub(super) top: usize,
+    /// Add the evidence, and all the sections that the short summary leaves out
+    #[arg(short, long)]
+    pub(super) verbose: bool,
+    /// How many objects the terminal summary lists [default: 5, or 15 with --verbose or --diff]
+    #[arg(long, value_name = "N")]
+    pub(super) top: Option<usize>,
+    /// Leave the text of the program's source out of the page
+    #[arg(long, requires = "html")]
+    pub(super) no_source: bool,
     /// How many objects --json lists, the most costly first [default: all]
     #[arg(long, value_name = "N", requires = "json", conflicts_with_all = FORMATS_BUT_JSON)]
     pub(super) limit: Option<usize>,
@@ -170,6 +176,32 @@ impl MemreportArguments {
             for_planning: self.plan || self.fast_capacity.is_some(),
             ..LoadOptions::default()
         }
+    }
+
+    /// Returns the arguments that would choose and shape the same report in another format.
+    pub(super) fn shaping_arguments(&self) -> Vec<String> {
+        let mut words = filter_flags(&self.filters.filter());
+        if let Some(Prediction::For(machine)) = self.predict {
+            words.push(format!("--predict={}", machine.nodes));
+        }
+        match self.huge_pages {
+            Some(HugePageSetting::Always) => words.push("--huge-pages=always".into()),
+            Some(HugePageSetting::Never) => words.push("--huge-pages=never".into()),
+            Some(HugePageSetting::AsRecorded) | None => {}
+        }
+        for function in &self.alloc_fn {
+            words.push(format!("--alloc-fn={function}"));
+        }
+
+        let paths = self
+            .recordings
+            .iter()
+            .map(|path| path.display().to_string());
+        if paths.clone().any(|path| path.starts_with('-')) {
+            words.push("--".into());
+        }
+        words.extend(paths);
+        words
     }
 
     /// Returns how much DRAM a plan may fill and where the rest goes, if one size was given.

@@ -63,6 +63,7 @@ fn run(arguments: &MemreportArguments) -> Result<ExitCode> {
     let prediction = prediction(arguments);
     let mut report = Report::new(&profile, &options.filter, prediction);
     report.object_limit = arguments.limit;
+    report.arguments = arguments.shaping_arguments();
     if let Some(earlier_profile) = earlier_profile {
         let earlier = Report::new(&earlier_profile, &options.filter, prediction);
         report.diff = Some(Diff::new(&earlier, &report));
@@ -107,14 +108,15 @@ fn prediction(arguments: &MemreportArguments) -> Prediction {
     }
 }
 
-/// Reports each limit of `--fail-above` that the run exceeds, and returns the exit status.
+/// Says how the run stands against each limit of `--fail-above`, and returns the exit status.
 fn check_gates(arguments: &MemreportArguments, report: &Report) -> Result<ExitCode> {
     // The limits apply to the measured shares, unless the user asked for a prediction.
     let judges_prediction = matches!(arguments.prediction(), Some(Prediction::For(_)));
     let mut status = ExitCode::SUCCESS;
     for gate in &arguments.fail_above {
-        if let Some(failure) = gate.check(report, judges_prediction).map_err(Error::msg)? {
-            say("memreport", failure);
+        let answer = gate.check(report, judges_prediction).map_err(Error::msg)?;
+        say("memreport", answer.text);
+        if answer.is_exceeded {
             status = ExitCode::from(GATE_FAILED);
         }
     }

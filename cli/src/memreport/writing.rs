@@ -3,12 +3,15 @@
 use super::arguments::{MemreportArguments, ReportFormat};
 use crate::output::{free_name, say, terminal_style, to_file};
 use anyhow::{Context, Error, Result};
-use memprof_report::{Report, csv, flame, html, json, plan, pprof, svg, text, thinning};
+use memprof_report::html::SourceText;
+use memprof_report::text::SummaryOptions;
+use memprof_report::{Report, csv, flame, html, json, plan, pprof, svg, text, thinning, units};
 use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
 const STDOUT: &str = "-";
+const MATCHES_NAMED: usize = 3;
 const ESTIMATED_STACKS: &str = "these counts are estimated: the run is long, so the accessing \
                                 stack was kept only for a random part of its samples";
 
@@ -32,14 +35,27 @@ pub fn write(arguments: &MemreportArguments, report: &Report) -> Result<()> {
     }
 
     match format {
-        ReportFormat::Summary => write_file(path, |out| {
-            text::write_summary(report, arguments.top, style, out)
-        }),
+        ReportFormat::Summary => {
+            let options = SummaryOptions {
+                top: arguments.top,
+                is_verbose: arguments.verbose,
+            };
+            write_file(path, |out| text::write_summary(report, options, style, out))
+        }
         ReportFormat::Story(name) => {
             let object = report.find_object(name).map_err(Error::msg)?;
-            write_file(path, |out| text::write_story(report, object, style, out))
+            write_file(path, |out| text::write_story(report, object, style, out))?;
+            mention_other_matches(name, &report.other_matches(name, object));
+            Ok(())
         }
-        ReportFormat::Html => write_file(path, |out| html::write(report, out)),
+        ReportFormat::Html => {
+            let source = if arguments.no_source {
+                SourceText::None
+            } else {
+                SourceText::FromFiles
+            };
+            write_file(path, |out| html::write(report, source, out))
+        }
         ReportFormat::Json => write_file(path, |out| json::write(report, out)),
         ReportFormat::Csv => write_file(path, |out| csv::write(report, out)),
         ReportFormat::Pprof => write_file(path, |out| pprof::write(report, out)),
@@ -48,6 +64,16 @@ pub fn write(arguments: &MemreportArguments, report: &Report) -> Result<()> {
         }),
         ReportFormat::Svg => write_pictures(report, path),
         ReportFormat::Plan => write_plan(arguments, report, path),
+    }
+}
+
+fn mention_other_matches(name: &str, titles: &[String]) {
+    if !titles.is_empty() {
+        let others = units::listed(titles, MATCHES_NAMED);
+        say(
+            "memreport",
+            format_args!("`{name}` is also in the name of {others}"),
+        );
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::document::{self, TargetMachine};
 use super::error::PlanError;
+use super::pasted;
 use crate::rule::{CheckedPlan, LocatedRule};
 use std::fs::File;
 use std::io::{self, Read};
@@ -15,7 +16,11 @@ const BYTE_ORDER_MARK: char = '\u{feff}';
 ///
 /// The file is read once, from start to end, so it may be a pipe.
 pub fn read(path: &Path, machine: &TargetMachine) -> Result<CheckedPlan, PlanError> {
-    let text = read_text(path)?;
+    let mut text = pasted::without_fences(&read_text(path)?);
+    // In a text that is TOML already, such characters are parts of names and must stay.
+    if !text.is_ascii() && text.parse::<toml::Table>().is_err() {
+        text = pasted::as_typed(&text);
+    }
     let lines = LineIndex::of(&text);
     let parsed = document::parse(&text, machine).map_err(|mistake| PlanError::Invalid {
         path: path.to_owned(),

@@ -234,3 +234,31 @@ fn memory_that_is_named_wrongly_is_refused() {
         );
     }
 }
+
+#[test]
+fn a_plan_that_was_pasted_reads_like_a_clean_one() {
+    let clean = ONE_RULE.replace("\"f\"", "\"f < main\"");
+    let read = |text: &str| read_bytes(text.as_bytes(), PageSize::default()).unwrap();
+    let expected = &read(&clean).rules[0];
+
+    for pasted in [
+        clean.replace(' ', "\u{a0}"),
+        clean.replace(" < ", "\u{a0}<\u{a0}"),
+        clean.replace(" = ", "\u{202f}=\u{200b} "),
+        clean.replace("= \"", "= \u{201c}").replace('"', "\u{201d}"),
+    ] {
+        assert_eq!(read(&pasted).rules[0].rule, expected.rule, "{pasted}");
+    }
+    for fence in ["```", "  ~~~"] {
+        let found = &read(&format!("{fence}toml\n{clean}{fence}\n")).rules[0];
+        assert_eq!(found.rule, expected.rule);
+        assert_eq!(found.line, expected.line + 1);
+    }
+}
+
+#[test]
+fn a_name_keeps_its_own_unusual_spaces() {
+    let text = format!("{ONE_RULE}program = \"my\u{a0}app\"\n");
+    let plan = read_bytes(text.as_bytes(), PageSize::default()).unwrap();
+    assert_eq!(plan.rules[0].rule.program.as_deref(), Some("my\u{a0}app"));
+}

@@ -28,6 +28,8 @@ pub struct Profile {
     pub runs: Vec<Run>,
     /// The folders that they were read from. A profile that was made live has none.
     pub folders: Vec<PathBuf>,
+    /// It was loaded with what only a placement plan needs.
+    pub is_for_planning: bool,
     /// Nothing was lost or cut short.
     pub complete: bool,
     /// What the user should know, including why it is not complete.

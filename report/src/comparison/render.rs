@@ -3,6 +3,7 @@
 //! It has a row for each trial, which is the timed runs of the program under one placement of its
 //! threads and memory.
 
+use super::page::ComparisonData;
 use super::trial::Trial;
 use super::verdicts::{self, JudgedTrial};
 use crate::text::{Page, Style};
@@ -50,11 +51,8 @@ impl Comparison {
 
     /// Writes a self-contained page with a chart of the times.
     pub fn write_html(&self, out: &mut dyn Write) -> io::Result<()> {
-        let placements = units::counted(self.trials.len(), "placement");
-        let mut data = self.json();
-        data["title"] = self.command.join(" ").into();
-        data["headline"] = format!("{placements} compared").into();
-        html::write_with(&data, include_str!("comparison.js"), out)
+        let data = ComparisonData::new(self.command.join(" "), METHOD, &self.trials);
+        html::write_page("comparison.js", &data, out)
     }
 
     /// Writes a table of the times for the terminal, and then what each placement was.
@@ -62,6 +60,7 @@ impl Comparison {
         let mut page = Page { style, out };
         page.title(&self.command.join(" "))?;
         page.table(&HEADINGS, self.trials.iter().map(table_row).collect())?;
+        page.statement(&verdicts::conclusion(&self.trials))?;
 
         page.heading("Placements")?;
         for JudgedTrial { trial, .. } in &self.trials {

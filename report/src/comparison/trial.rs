@@ -22,6 +22,7 @@ pub struct Trial {
 
 /// How a run's accesses to memory on known nodes were divided. The three shares add up to 1.
 #[derive(Clone, Copy, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Shares {
     /// The number of samples that the shares are of.
     pub samples: u64,

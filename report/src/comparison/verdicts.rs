@@ -50,6 +50,24 @@ pub fn judge(trials: Vec<Trial>) -> Vec<JudgedTrial> {
     all
 }
 
+/// Names the fastest placement, if any was shown to beat the default.
+pub fn conclusion(trials: &[JudgedTrial]) -> String {
+    let ratio = |judged: &JudgedTrial| judged.ratio.filter(|_| judged.significant == Some(true));
+    let faster = trials
+        .iter()
+        .filter_map(|judged| Some((ratio(judged)?, judged)));
+    match faster.min_by(|left, right| left.0.total_cmp(&right.0)) {
+        Some((ratio, fastest)) if ratio < 1.0 => format!(
+            "The fastest placement is {}: {} than the default.",
+            fastest.trial.name, fastest.verdict
+        ),
+        _ if trials.iter().all(|judged| judged.ratio.is_none()) => {
+            "No placement could be compared with the default.".to_owned()
+        }
+        _ => "No placement was shown to be faster than the default.".to_owned(),
+    }
+}
+
 fn compare_with_default(default: &JudgedTrial, others: &mut [JudgedTrial]) {
     let Some(default_median) = default.median_seconds else {
         return;

@@ -20,4 +20,8 @@ mod weights;
 
 pub use folded::write_folded;
 pub use metric::Metric;
-pub(crate) use tree::Tree;
+pub(crate) use pruned::PrunedTree;
+pub(crate) use tree::{FlameSubject, Tree};
+
+/// A flame graph on the page has at most this many boxes.
+pub(crate) const BOXES_ON_A_PAGE: usize = 5000;

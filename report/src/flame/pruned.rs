@@ -1,7 +1,7 @@
 //! Takes the widest nodes of a flame graph's tree, so that a picture stays small however many
 //! stacks a program has.
 
-use super::tree::{Branch, Tree};
+use super::tree::{Branch, FlameSubject, Tree};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -13,6 +13,8 @@ pub struct PrunedTree {
     pub names: Vec<String>,
     /// The root is first, and a parent comes before its children.
     pub nodes: Vec<FlameNode>,
+    /// No node that was left out is wider than this. It is 0 if none was.
+    pub widest_left_out: u64,
 }
 
 /// One box of a flame graph.
@@ -24,6 +26,8 @@ pub struct FlameNode {
     pub name: usize,
     /// Its own weight and that of everything above it.
     pub total: u64,
+    /// What it leads to, unless it is the root.
+    pub subject: Option<FlameSubject>,
 }
 
 /// A node's place in the output. No two nodes have the same, and a parent's is before its child's.
@@ -70,6 +74,7 @@ struct CandidateNode {
 struct TakenNode {
     name: Rc<str>,
     total: u64,
+    subject: Option<FlameSubject>,
     parent: NodeOrder,
 }
 
@@ -94,11 +99,33 @@ impl Tree<'_> {
             let node = TakenNode {
                 name: branch.name,
                 total: branch.sum.weight,
+                subject: branch.subject,
                 parent,
             };
             taken.insert(order, node);
         }
-        PrunedTree::of(&taken)
+        let widest_left_out = candidates.keys().next().map_or(0, |widest| widest.weight.0);
+        PrunedTree::of(&taken, widest_left_out)
+    }
+
+    /// Returns this tree's total for each node of another, matched by the names on its path.
+    pub fn totals_for(mut self, other: &PrunedTree) -> Vec<u64> {
+        let mut children_of = vec![FxHashMap::default(); other.nodes.len()];
+        for (position, node) in other.nodes.iter().enumerate().skip(1) {
+            children_of[node.parent].insert(other.names[node.name].as_str(), position);
+        }
+
+        let mut totals = vec![0; other.nodes.len()];
+        let mut unvisited = vec![(0, self.root())];
+        while let Some((position, branch)) = unvisited.pop() {
+            totals[position] = branch.sum.weight;
+            for child in self.children(&branch) {
+                if let Some(&twin) = children_of[position].get(&*child.name) {
+                    unvisited.push((twin, child));
+                }
+            }
+        }
+        totals
     }
 }
 
@@ -112,7 +139,7 @@ fn add_candidate(
 
 impl PrunedTree {
     /// Numbers the nodes and their names. Each node's parent must be among them.
-    fn of(taken: &BTreeMap<NodeOrder, TakenNode>) -> PrunedTree {
+    fn of(taken: &BTreeMap<NodeOrder, TakenNode>, widest_left_out: u64) -> PrunedTree {
         let mut names = Vec::new();
         let mut nodes = Vec::new();
         let mut name_positions = FxHashMap::default();
@@ -128,8 +155,13 @@ impl PrunedTree {
                 parent: node_positions[&node.parent],
                 name,
                 total: node.total,
+                subject: node.subject,
             });
         }
-        PrunedTree { names, nodes }
+        PrunedTree {
+            names,
+            nodes,
+            widest_left_out,
+        }
     }
 }

@@ -26,6 +26,28 @@ pub struct Branch {
     pub depth: u32,
     /// The stacks that are merged in it. An object has none.
     pub stacks: Vec<StackId>,
+    /// The heaviest of the lines or the objects that are merged in it. The root has none.
+    pub subject: Option<FlameSubject>,
+    subject_weight: u64,
+}
+
+/// What a node of a flame graph leads to.
+#[derive(Clone, Copy)]
+pub enum FlameSubject {
+    /// It is a function, and this is one of its lines.
+    Line(FrameId),
+    /// It is this object.
+    Object(ObjectIndex),
+}
+
+impl Branch {
+    fn add(&mut self, sum: WeightSum, subject: Option<FlameSubject>) {
+        self.sum.add(sum);
+        if sum.weight > self.subject_weight {
+            self.subject = subject;
+            self.subject_weight = sum.weight;
+        }
+    }
 }
 
 /// Whether an object that is named `function (file:line)` is drawn with the part in parentheses.
@@ -87,6 +109,8 @@ impl<'a> Tree<'a> {
             sum: self.sums.sum(empty_stack),
             depth: 0,
             stacks: vec![empty_stack],
+            subject: None,
+            subject_weight: 0,
         }
     }
 
@@ -100,12 +124,13 @@ impl<'a> Tree<'a> {
             let callees: Vec<StackId> = self.sums.callees(stack).collect();
             for callee in callees {
                 let child = children.named(self.innermost_function(callee));
-                child.sum.add(self.sums.sum(callee));
+                let line = self.profile.stacks.innermost_frame(callee);
+                child.add(self.sums.sum(callee), line.map(FlameSubject::Line));
                 child.stacks.push(callee);
             }
             for entry in self.sums.objects_on(stack) {
                 let child = children.named(self.object_name(entry.object));
-                child.sum.add(entry.sum);
+                child.add(entry.sum, Some(FlameSubject::Object(entry.object)));
             }
         }
         children.by_name.into_values().collect()
@@ -146,6 +171,8 @@ impl Siblings {
             sum: WeightSum::NONE,
             depth: self.depth,
             stacks: Vec::new(),
+            subject: None,
+            subject_weight: 0,
         })
     }
 }

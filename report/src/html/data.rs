@@ -1,152 +1,215 @@
-//! Gathers the data that the page's script draws.
+//! Gathers all that a report's page shows.
 
-use super::source_lines::{SourceLines, shortened};
-use super::threads::ShownThreads;
-use super::{charts, objects};
-use crate::diff::Diff;
+use super::cache_lines::{self, CacheLineData};
+use super::changes::{DiffData, TieringData};
+use super::code::{CodeData, CodeTable, shortened};
+use super::findings::{self, FindingData};
+use super::flames::{self, FlameData};
+use super::heap::{HeapData, LesserSites};
+use super::kernel::{CountersData, FaultsData};
+use super::machine::MachineData;
+use super::objects::{self, ObjectData};
+use super::positions::Positions;
+use super::ranks::JobData;
+use super::samples::SampleTable;
+use super::sources::{self, SourceFile, SourceText};
+use super::threads::{self, ThreadData};
+use super::verdict::VerdictData;
 use crate::report::Report;
-use crate::tiering::Tiering;
-use crate::{json, wording};
-use memprof_analysis::diagnosis::{Diagnosis, Finding};
+use crate::section::Section;
+use crate::wording::{self, names, terms};
+use memprof_analysis::circumstances::Circumstances;
+use memprof_analysis::diagnosis::PhaseName;
 use memprof_profile::Profile;
-use serde_json::{Value, json};
-use std::cmp::Reverse;
+use serde::Serialize;
+use std::io;
 
-/// A list that has no limit of its own is cut to this many entries.
-const LISTED: usize = 200;
-const CACHE_LINES_SHOWN: usize = 20;
-/// A comparison with another run shows this many call stacks.
-const COMPARED_STACKS: usize = 400;
-/// Each of those stacks has at most this many frames.
-const COMPARED_FRAMES: usize = 96;
+/// The lesser sites of the heap get what all else leaves of this many bytes.
+const BYTES_OF_THE_DATA: usize = 9_000_000;
+/// The stacks of the objects may take this many bytes, and so may those of the samples.
+const BYTES_OF_STACKS: usize = 1_000_000;
+const MOST_NAMED_PHASES: usize = 5000;
 
-/// Returns everything that the page shows.
-pub fn page_data(report: &Report) -> Value {
+/// Everything that a report's page shows.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct ReportData {
+    run: RunData,
+    verdict: VerdictData,
+    measured: MachineData,
+    predicted: Option<MachineData>,
+    findings: Vec<FindingData>,
+    finding_count: usize,
+    objects: Vec<ObjectData>,
+    /// How many objects there are, on the page or not.
+    object_count: usize,
+    lesser_sites: LesserSites,
+    heap: HeapData,
+    cache_lines: Vec<CacheLineData>,
+    cache_line_count: usize,
+    threads: Vec<ThreadData>,
+    thread_count: usize,
+    job: Option<JobData>,
+    samples: SampleTable,
+    phases: PhasesData,
+    flames: Vec<FlameData>,
+    code: CodeData,
+    files: Vec<SourceFile>,
+    faults: Option<FaultsData>,
+    kernel: Vec<Section>,
+    counters: CountersData,
+    diff: Option<DiffData>,
+    tiering: Option<TieringData>,
+    terms: HardwareTerms,
+}
+
+/// What was run, and how it was measured.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct RunData {
+    title: String,
+    headline: String,
+    resident: Option<String>,
+    /// The flags by which the report is of only a part of the run.
+    filter: Vec<String>,
+    seconds: f64,
+    is_complete: bool,
+    warnings: Vec<String>,
+    method: Vec<String>,
+    /// The word for what shares are of: samples, loads or stores.
+    accesses: &'static str,
+    /// Costs are cycles of latency, and not nanoseconds stalled.
+    has_hardware_samples: bool,
+    /// The user has asked for a page with no source.
+    hides_source: bool,
+}
+
+/// The phases that were inferred, and those that the program named.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct PhasesData {
+    /// The names of the inferred ones, the busiest first.
+    inferred: Vec<String>,
+    /// Each lasts until the next one starts.
+    named: Vec<NamedPhase>,
+    named_count: usize,
+}
+
+/// One stretch that the program named.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct NamedPhase {
+    name: String,
+    /// When it starts, as a share of the run.
+    start: f64,
+    /// When it ends.
+    end: f64,
+}
+
+/// What the hardware's words mean.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct HardwareTerms {
+    hitm: &'static str,
+    tlb_miss: &'static str,
+    latency: &'static str,
+}
+
+impl ReportData {
+    /// The order matters: the lines that are asked for first are the first to get their source.
+    pub fn new(report: &Report, source: SourceText) -> io::Result<ReportData> {
+        let profile = report.profile;
+        let analysis = &report.analysis;
+        let predicted = analysis.predicted.as_ref();
+        let measured_machine = MachineData::new(report, &analysis.measured);
+        let predicted_machine = predicted.map(|predicted| MachineData::new(report, predicted));
+        let positions = Positions::new(report);
+        let circumstances = Circumstances::new(analysis);
+
+        let mut code = CodeTable::new(profile);
+        let findings = findings::list(report, &circumstances.phases, &positions, &mut code);
+        let cache_lines = cache_lines::list(report, &positions, &mut code);
+        code.allow(BYTES_OF_STACKS);
+        let objects = objects::list(report, &positions, &mut code);
+        code.allow(BYTES_OF_STACKS);
+        let samples = SampleTable::new(report, &circumstances, &positions, &mut code);
+
+        let diff = report.diff.as_ref();
+        let tiering = report.tiering.as_ref();
+        let mut data = ReportData {
+            run: run(report, source),
+            verdict: VerdictData::new(report),
+            measured: measured_machine,
+            predicted: predicted_machine,
+            findings,
+            finding_count: analysis.ranked_findings().len(),
+            objects,
+            object_count: report.ranking.len(),
+            lesser_sites: LesserSites::default(),
+            heap: HeapData::new(report),
+            cache_lines,
+            cache_line_count: analysis.measured.contended_lines.len(),
+            threads: threads::list(report, &circumstances, &positions),
+            thread_count: positions.thread_count,
+            job: JobData::new(report, &positions),
+            samples,
+            phases: phases(profile, &circumstances.phases),
+            flames: flames::list(report, &positions, &mut code),
+            code: CodeData::default(),
+            files: Vec::new(),
+            faults: FaultsData::new(report),
+            kernel: wording::kernel_sections(report),
+            counters: CountersData::new(report),
+            diff: diff.map(|diff| DiffData::new(report, diff, &positions, &mut code)),
+            tiering: tiering.map(|tiering| TieringData::new(profile, tiering)),
+            terms: HardwareTerms {
+                hitm: terms::HITM,
+                tlb_miss: terms::TLB_MISS,
+                latency: terms::LATENCY,
+            },
+        };
+
+        let taken = serde_json::to_vec(&data)?.len() + code.bytes + sources::MOST_BYTES;
+        code.allow(BYTES_OF_THE_DATA.saturating_sub(taken));
+        data.lesser_sites = LesserSites::new(profile, &positions.lesser_sites, &mut code);
+        data.files = sources::gather(profile, &code, source);
+        data.code = code.finish();
+        Ok(data)
+    }
+}
+
+fn run(report: &Report, source: SourceText) -> RunData {
     let profile = report.profile;
-    let analysis = &report.analysis;
-    let contended = &analysis.measured.contended_lines;
-    let threads = ShownThreads::new(profile);
-    let shown_objects = objects::choose(report);
-
-    let mut lines = SourceLines::default();
-    let objects = objects::describe(report, &shown_objects, &threads, &mut lines);
-    let measured = diagnosis(report, &analysis.measured, &mut lines);
-    let predicted = analysis
-        .predicted
-        .as_ref()
-        .map(|predicted| diagnosis(report, predicted, &mut lines));
-
-    let mut data = json!({
-        "title": shortened(&wording::overview::title(profile)),
-        "headline": wording::overview::headline(report),
-        "complete": profile.complete,
-        "warnings": first_listed(&profile.warnings),
-        "method": wording::method::notes(report),
-        "seconds": profile.duration.0 as f64 / 1e9,
-        "nodes": json::machine::nodes(profile),
-        "matrix": json::machine::matrix(report),
-        "phases": first_listed(&json::phases(profile)),
-        "accesses": report.measured_accesses(),
-        "counters": charts::counters(report, LISTED),
-        "costUnit": json::cost_unit(report),
-        "measured": measured,
-        "predicted": predicted,
-        "objectCount": report.ranking.len(),
-        "threads": threads.timelines(report, &shown_objects),
-        "threadCount": threads.sampled_count,
-        "overTime": charts::places_over_time(report),
-        "heap": report.heap_over_time(),
-        "latency": charts::latency_over_time(report, profile.samples.iter()),
-        "tiering": report.tiering.as_ref().map(|each| tiering(report.profile, each)),
-        "diff": report.diff.as_ref().map(diff),
-        "faults": json::kernel::faults(report),
-        "cacheLines": wording::sharing::section(profile, contended, CACHE_LINES_SHOWN),
-        "kernel": wording::kernel_sections(report),
-        "ranks": report.ranks().map(|ranks| wording::ranks::section(profile, ranks)),
-    });
-
-    // These are the large parts. They are moved in, because `json!` would copy them.
-    data["objects"] = objects;
-    data["flames"] = charts::flames(report);
-    data["lines"] = lines.to_json(profile);
-    data
-}
-
-fn first_listed<T>(list: &[T]) -> &[T] {
-    &list[..list.len().min(LISTED)]
-}
-
-fn diagnosis(report: &Report, diagnosis: &Diagnosis, lines: &mut SourceLines) -> Value {
-    let mut findings = Vec::new();
-    for each in first_listed(&diagnosis.findings) {
-        findings.push(finding(report.profile, diagnosis, each, lines));
+    RunData {
+        title: shortened(&wording::overview::title(profile)),
+        headline: wording::overview::headline(report),
+        resident: wording::residency::of_program(profile),
+        filter: report.filter_flags.clone(),
+        seconds: profile.duration.0 as f64 / 1e9,
+        is_complete: profile.complete,
+        warnings: profile.warnings.clone(),
+        method: wording::method::notes(report),
+        accesses: report.measured_accesses(),
+        has_hardware_samples: report.has_hardware_samples(),
+        hides_source: source == SourceText::None,
     }
-    json!({
-        "nodes": diagnosis.nodes,
-        "assumption": wording::diagnosis::assumption_of(report.profile, diagnosis),
-        "allClear": wording::diagnosis::no_findings(report, diagnosis.why_no_findings()),
-        "shortage": wording::diagnosis::shortage_of(report.profile, diagnosis),
-        "places": diagnosis.places.counts(),
-        "findings": findings,
-    })
 }
 
-fn finding(
-    profile: &Profile,
-    diagnosis: &Diagnosis,
-    finding: &Finding,
-    lines: &mut SourceLines,
-) -> Value {
-    let allocated_at = lines.numbers(finding.allocated_at.iter().copied(), LISTED);
-    let first_touched_at = lines.numbers(finding.first_touched_at.iter().copied(), LISTED);
-    json!({
-        "pattern": wording::names::topic(finding.topic()),
-        "text": wording::findings::text(profile, diagnosis, finding),
-        "evidence": wording::findings::evidence(profile, diagnosis, finding),
-        "advice": json::findings::advice(profile, &finding.advice),
-        "outlook": wording::outlook::text(profile, finding),
-        "phases": wording::outlook::phase_names(profile, finding),
-        "objects": json::findings::object_ids(profile, first_listed(&finding.objects)),
-        "allocatedAt": allocated_at,
-        "firstTouchedAt": first_touched_at,
-        "accessedBy": finding.accessed_by,
-    })
-}
-
-fn tiering(profile: &memprof_profile::Profile, tiering: &Tiering) -> Value {
-    json!({
-        "points": json::changes::capacity_points(&tiering.points),
-        "caveat": wording::tiering::notes(profile, tiering).join(" "),
-    })
-}
-
-fn diff(diff: &Diff) -> Value {
-    let most_changed = first_listed(&diff.changes.objects).iter();
-    let objects: Vec<Value> = most_changed.map(json::changes::object_change).collect();
-    json!({
-        "headline": wording::changes::headline(&diff.changes),
-        "warnings": diff.warnings,
-        "objects": objects,
-        "title": diff.metric.title(),
-        "unit": diff.metric.unit(),
-        "stacks": heaviest_stacks(diff),
-    })
-}
-
-/// Lists each stack as its frames, and then its weights before and after.
-fn heaviest_stacks(diff: &Diff) -> Vec<Value> {
-    let mut stacks: Vec<_> = diff.stacks.iter().collect();
-    stacks.sort_by_key(|(_, weights)| Reverse(weights.before.max(weights.after)));
-    stacks.truncate(COMPARED_STACKS);
-
-    let mut list = Vec::new();
-    for (path, weights) in stacks {
-        let frames: Vec<String> = path
-            .split(';')
-            .take(COMPARED_FRAMES)
-            .map(shortened)
-            .collect();
-        list.push(json!([frames, [weights.before, weights.after]]));
+fn phases(profile: &Profile, inferred: &[PhaseName]) -> PhasesData {
+    let share_of_run = |ns: u64| ns as f64 / profile.duration.0.max(1) as f64;
+    let mut named = Vec::new();
+    for (position, phase) in profile.phases.iter().enumerate().take(MOST_NAMED_PHASES) {
+        let next = profile.phases.get(position + 1);
+        named.push(NamedPhase {
+            name: shortened(&phase.name),
+            start: share_of_run(phase.start.0),
+            end: next.map_or(1.0, |next| share_of_run(next.start.0)),
+        });
     }
-    list
+    let name = |phase| shortened(&names::phase(profile, phase));
+    PhasesData {
+        inferred: inferred.iter().map(name).collect(),
+        named,
+        named_count: profile.phases.len(),
+    }
 }

@@ -3,7 +3,7 @@
 use super::values::with_places;
 use crate::diff::Diff;
 use crate::tiering::Tiering;
-use crate::wording::names;
+use crate::wording::{self, names};
 use memprof_analysis::diff::{ObjectChange, ObjectState};
 use memprof_analysis::planner::CapacityPoint;
 use serde_json::{Value, json};
@@ -19,7 +19,7 @@ pub fn tiering(tiering: &Tiering) -> Value {
 }
 
 /// Lists what is predicted for each limit on DRAM.
-pub fn capacity_points(points: &[CapacityPoint]) -> Vec<Value> {
+fn capacity_points(points: &[CapacityPoint]) -> Vec<Value> {
     let mut list = Vec::new();
     for point in points {
         list.push(json!({
@@ -41,7 +41,17 @@ pub fn capacity_points(points: &[CapacityPoint]) -> Vec<Value> {
 pub fn diff(diff: &Diff) -> Value {
     let changes = &diff.changes;
     let objects: Vec<Value> = changes.objects.iter().map(object_change).collect();
+    let mut findings = Vec::new();
+    for change in &diff.findings {
+        findings.push(json!({
+            "pattern": change.pattern,
+            "title": change.title,
+            "fate": wording::changes::fate(change.fate),
+        }));
+    }
     json!({
+        "runs": {"before": diff.before.name, "after": diff.after.name},
+        "findings": findings,
         "before": changes.places_before,
         "after": changes.places_after,
         "predicted": changes.is_predicted,
@@ -51,7 +61,7 @@ pub fn diff(diff: &Diff) -> Value {
 }
 
 /// Describes one object before and after.
-pub fn object_change(change: &ObjectChange) -> Value {
+fn object_change(change: &ObjectChange) -> Value {
     json!({
         "name": change.name,
         "before": change.before.as_ref().map(object_state),

@@ -42,6 +42,8 @@ fn all_but_objects(report: &Report) -> Value {
         "complete": profile.complete,
         "warnings": profile.warnings,
         "method": wording::method::notes(report),
+        "filter": report.filter_flags,
+        "verdict": findings::verdict(report),
         "duration_ns": profile.duration,
         "nodes": machine::nodes(profile),
         "processes": processes(profile),
@@ -66,7 +68,7 @@ fn all_but_objects(report: &Report) -> Value {
 }
 
 /// Returns the name of the unit that objects' costs are in.
-pub fn cost_unit(report: &Report) -> &'static str {
+fn cost_unit(report: &Report) -> &'static str {
     if report.has_hardware_samples() {
         "latency-cycles"
     } else {
@@ -75,7 +77,7 @@ pub fn cost_unit(report: &Report) -> &'static str {
 }
 
 /// Returns the phases that the program named.
-pub fn phases(profile: &Profile) -> Vec<Value> {
+fn phases(profile: &Profile) -> Vec<Value> {
     let phases = profile.phases.iter();
     phases
         .map(|phase| json!({"start_ns": phase.start, "name": phase.name}))

@@ -1,10 +1,26 @@
 //! Writes findings and their advice as JSON.
 
 use super::values::frames;
+use crate::report::Report;
 use crate::wording;
 use memprof_analysis::diagnosis::{Advice, Diagnosis, Finding, Gain, Promise};
 use memprof_profile::{ObjectIndex, Profile};
 use serde_json::{Value, json};
+
+/// Says whether placement matters, by the prediction if there is one.
+pub fn verdict(report: &Report) -> Value {
+    let diagnosis = report.analysis.predicted_or_measured();
+    let headline = diagnosis.headline();
+    let advised = diagnosis.forecast.advised.as_ref();
+    json!({
+        "placement": wording::verdict::name(diagnosis.judgement()),
+        "predicted": diagnosis.is_predicted(),
+        "text": wording::verdict::title(report),
+        "non_local_before": (headline.whole > 0).then(|| headline.share()),
+        "non_local_after": advised.map(|traffic| traffic.non_local_share),
+        "gain": diagnosis.placement_gain().map(gain),
+    })
+}
 
 /// Lists all of a diagnosis's findings.
 pub fn list(profile: &Profile, diagnosis: &Diagnosis) -> Vec<Value> {

@@ -9,7 +9,6 @@ use plotters::prelude::*;
 const MOST_OBJECTS: usize = 15;
 const MOST_NAME_CHARACTERS: usize = 56;
 
-const TITLE: &str = "Samples of the most costly objects";
 const TITLE_LEFT: i32 = 340;
 const FIRST_ROW_TOP: i32 = 50;
 const ROW_HEIGHT: i32 = 28;
@@ -26,11 +25,16 @@ const BAR_TO_COUNT: i32 = 6;
 pub fn draw(report: &Report, canvas: &Canvas) -> DrawResult {
     let ranking = report.ranking.iter().copied();
     let sampled = ranking.filter(|&index| report.tally(index).samples > 0);
-    let objects: Vec<ObjectIndex> = sampled.take(MOST_OBJECTS).collect();
+    let objects: Vec<ObjectIndex> = sampled.clone().take(MOST_OBJECTS).collect();
     let counts = objects.iter().map(|&index| report.tally(index).samples);
     let most_samples = counts.max().unwrap_or(1);
 
-    canvas.draw(&Text::new(TITLE, (TITLE_LEFT, TITLE_TOP), TITLE_FONT))?;
+    let title = format!(
+        "Samples of the most costly objects ({} of {})",
+        objects.len(),
+        units::count(sampled.count() as u64)
+    );
+    canvas.draw(&Text::new(title, (TITLE_LEFT, TITLE_TOP), TITLE_FONT))?;
     for (row, object) in (0..).zip(objects) {
         let top = FIRST_ROW_TOP + row * ROW_HEIGHT;
         draw_row(canvas, report, object, top, most_samples)?;

@@ -2,7 +2,8 @@
 //! recording.
 
 use super::page::Page;
-use crate::diff::Diff;
+use crate::diff::{Diff, FindingChange};
+use crate::section::Section;
 use crate::tiering::Tiering;
 use crate::units::{self, percent};
 use crate::wording::{self, cells, names};
@@ -17,6 +18,8 @@ const BAR_WIDTH: f64 = 40.0;
 /// Writes what is predicted for each limit on DRAM.
 pub fn write_tiering(page: &mut Page, profile: &Profile, tiering: &Tiering) -> io::Result<()> {
     page.heading("How much can live in a slow tier (predicted)")?;
+    page.paragraph("  ", &wording::tiering::answer(tiering))?;
+    writeln!(page.out)?;
     let headings = [
         "DRAM",
         "slow tier",
@@ -54,9 +57,17 @@ pub fn write_diff(page: &mut Page, diff: &Diff, top: usize) -> io::Result<()> {
         page.paragraph("  ! ", warning)?;
     }
     page.heading("Change")?;
+    page.paragraph("  before: ", &diff.before.name)?;
+    page.paragraph("  after:  ", &diff.after.name)?;
     page.paragraph("  ", &wording::changes::headline(&diff.changes))?;
+    write_finding_changes(page, &diff.findings)?;
 
-    page.heading("Objects, the greatest change first")?;
+    let objects = &diff.changes.objects;
+    page.heading(&format!(
+        "Objects, the greatest change first ({} of {})",
+        top.min(objects.len()),
+        units::count(objects.len() as u64)
+    ))?;
     // Two headings leave room for the star that marks a change.
     let share = if diff.changes.is_predicted {
         "predicted remote  "
@@ -71,12 +82,25 @@ pub fn write_diff(page: &mut Page, diff: &Diff, top: usize) -> io::Result<()> {
         "pattern",
         "name",
     ];
-    let rows = diff.changes.objects.iter().take(top).map(change_row);
+    let rows = objects.iter().take(top).map(change_row);
     page.table(&headings, rows.collect())?;
     page.paragraph(
         "  ",
         "* A share whose 95% intervals do not overlap, or bytes that differ by over a tenth.",
     )
+}
+
+fn write_finding_changes(page: &mut Page, findings: &[FindingChange]) -> io::Result<()> {
+    if findings.is_empty() {
+        return Ok(());
+    }
+    let mut section = Section::new("Findings");
+    let rows = findings.iter().map(|change| {
+        let fate = wording::changes::fate(change.fate).to_owned();
+        [fate, format!("[{}] {}", change.pattern, change.title)]
+    });
+    section.table(["now", "finding"], rows);
+    page.section(&section)
 }
 
 fn change_row(change: &ObjectChange) -> Vec<String> {

@@ -1,6 +1,7 @@
 //! Writes findings for the terminal, each with its advice and the code that it is about.
 
 use super::page::Page;
+use crate::report::Report;
 use crate::{units, wording};
 use memprof_analysis::diagnosis::{Diagnosis, Finding};
 use memprof_profile::{FrameId, Profile};
@@ -9,14 +10,20 @@ use std::io;
 /// A finding lists this many source lines of each sort.
 const LINES_SHOWN: usize = 4;
 
-/// Writes some of a diagnosis's findings as a numbered list.
+/// Writes some of a diagnosis's findings, each numbered by its rank among all the report's.
 pub fn write_findings<'a>(
     page: &mut Page,
-    profile: &Profile,
+    report: &Report,
     diagnosis: &Diagnosis,
     findings: impl IntoIterator<Item = &'a Finding>,
 ) -> io::Result<()> {
-    for (number, finding) in (1..).zip(findings) {
+    let profile = report.profile;
+    let ranked = report.analysis.ranked_findings();
+    for finding in findings {
+        let ahead = ranked
+            .iter()
+            .take_while(|other| !std::ptr::eq(other.finding, finding));
+        let number = ahead.count() + 1;
         let name = wording::names::topic(finding.topic());
         let text = wording::findings::text(profile, diagnosis, finding);
         let evidence = wording::findings::evidence(profile, diagnosis, finding);
@@ -81,6 +88,6 @@ pub fn write_source_lines(
 }
 
 /// Indents and pads the label, so that whatever follows labels lines up.
-fn write_labelled(page: &mut Page, label: &str, text: &str) -> io::Result<()> {
-    page.paragraph(&format!("     {label:<15}"), text)
+pub fn write_labelled(page: &mut Page, label: &str, text: &str) -> io::Result<()> {
+    page.paragraph(&format!("     {label:<14} "), text)
 }

@@ -1,5 +1,6 @@
 //! Writes the reports for the terminal: the summary of a whole run, and the story of one object.
 
+mod brief;
 mod changes;
 mod findings;
 mod objects;
@@ -10,4 +11,4 @@ mod summary;
 
 pub use page::{Page, Style};
 pub use story::write_story;
-pub use summary::write_summary;
+pub use summary::{SummaryOptions, write_summary};

@@ -6,17 +6,31 @@
 use super::page::Page;
 use crate::report::Report;
 use crate::units::{self, percent};
-use crate::wording::{cells, names};
+use crate::wording::cells;
+use crate::wording::label::ObjectLabel;
 use memprof_analysis::counting::share;
-use memprof_analysis::diagnosis::{Diagnosis, Finding, Topic};
 use memprof_profile::{ObjectIndex, Places, Tally};
 use std::io;
 
 /// The first two of [`Places::NAMES`], local and remote, have columns even if no sample went there.
 const PLACES_ALWAYS_SHOWN: usize = 2;
 
+/// How much the table says of each object.
+#[derive(Clone, Copy)]
+pub enum ObjectColumns {
+    /// It has only what leaves room for the whole name.
+    Few,
+    /// It has all that the run has data for.
+    All,
+}
+
 /// Writes the `top` most costly of the sampled objects, if there are any.
-pub fn write_objects(page: &mut Page, report: &Report, top: usize) -> io::Result<()> {
+pub fn write_objects(
+    page: &mut Page,
+    report: &Report,
+    top: usize,
+    columns: ObjectColumns,
+) -> io::Result<()> {
     let mut sampled = Vec::new();
     for &index in &report.ranking {
         if report.tally(index).samples > 0 {
@@ -32,9 +46,48 @@ pub fn write_objects(page: &mut Page, report: &Report, top: usize) -> io::Result
         top.min(sampled.len()),
         units::count(sampled.len() as u64)
     ))?;
-    let table = ObjectTable::new(report);
-    let rows = sampled.iter().take(top).map(|&index| table.row(index));
-    page.table(&table.headings(), rows.collect())
+    let shown = sampled.into_iter().take(top);
+    match columns {
+        ObjectColumns::Few => {
+            let (share, pattern) = match report.analysis.predicted {
+                Some(_) => ("predicted remote", "pattern (predicted)"),
+                None => ("not local", "pattern"),
+            };
+            let headings = [report.measured_accesses(), share, "bytes", pattern, "name"];
+            let rows = shown.map(|index| short_row(report, index));
+            page.table(&headings, rows.collect())
+        }
+        ObjectColumns::All => {
+            let table = ObjectTable::new(report);
+            page.table(
+                &table.headings(),
+                shown.map(|index| table.row(index)).collect(),
+            )
+        }
+    }
+}
+
+fn short_row(report: &Report, index: ObjectIndex) -> Vec<String> {
+    let object = &report.profile.objects[index];
+    let verdict = report.analysis.predicted_or_measured().verdict(index);
+    let live_bytes = object.allocated.map(|allocated| allocated.live_bytes);
+    vec![
+        units::count(object.tally().places.placed()),
+        cells::not_local(verdict.places),
+        cells::or_dash(live_bytes.or(object.resident_bytes()).map(units::bytes)),
+        pattern(report, index),
+        report.profile.title_of(index),
+    ]
+}
+
+/// A predicted pattern is in brackets.
+fn pattern(report: &Report, index: ObjectIndex) -> String {
+    let label = ObjectLabel::of(&report.analysis, index);
+    if label.is_predicted {
+        format!("({})", label.name)
+    } else {
+        label.name.to_owned()
+    }
 }
 
 /// The table, which has only the columns that this run has data for.
@@ -95,29 +148,6 @@ impl<'a> ObjectTable<'a> {
         headings
     }
 
-    /// Names an object's first finding about who uses it, so that the table agrees with those.
-    fn pattern(&self, index: ObjectIndex) -> String {
-        let analysis = &self.report.analysis;
-        let topic_in = |diagnosis: &Diagnosis| {
-            let mut topics = diagnosis.findings_about(index).map(Finding::topic);
-            topics
-                .find(|&topic| topic != Topic::SparseUse)
-                .map(names::topic)
-        };
-        if let Some(topic) = topic_in(&analysis.measured) {
-            return topic.to_owned();
-        }
-        if let Some(topic) = analysis.predicted.as_ref().and_then(topic_in) {
-            return format!("({topic})");
-        }
-
-        // The pattern of an object that lives in a cache does not matter.
-        let verdict = analysis.measured.verdict(index);
-        names::residency(verdict)
-            .unwrap_or(names::pattern(verdict.pattern))
-            .to_owned()
-    }
-
     fn row(&self, index: ObjectIndex) -> Vec<String> {
         let analysis = &self.report.analysis;
         let object = &self.report.profile.objects[index];
@@ -152,7 +182,7 @@ impl<'a> ObjectTable<'a> {
         }
         row.extend([
             object.kind.name().to_owned(),
-            self.pattern(index),
+            pattern(self.report, index),
             object.id_text(),
             self.report.profile.title_of(index),
         ]);

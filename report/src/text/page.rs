@@ -3,8 +3,8 @@
 //! All text passes through `printable` here, so a name from the profiled program cannot send
 //! commands to the terminal.
 
-use crate::printable;
 use crate::section::{Section, SectionPart};
+use crate::{printable, units};
 use std::io::{self, Write};
 use textwrap::WordSplitter;
 use textwrap::core::display_width;
@@ -36,6 +36,25 @@ pub struct Page<'a> {
 }
 
 impl Page<'_> {
+    /// Returns what `write` would write here, so that the caller can tell how long it is.
+    pub fn drafted(&self, write: impl FnOnce(&mut Page) -> io::Result<()>) -> io::Result<String> {
+        let mut bytes = Vec::new();
+        write(&mut Page {
+            style: self.style,
+            out: &mut bytes,
+        })?;
+        String::from_utf8(bytes).map_err(io::Error::other)
+    }
+
+    /// Writes a blank line, and then prominent text that wraps.
+    pub fn statement(&mut self, text: &str) -> io::Result<()> {
+        writeln!(self.out)?;
+        for line in textwrap::wrap(&printable(text), self.style.width) {
+            self.title(&line)?;
+        }
+        Ok(())
+    }
+
     /// Writes one prominent line, which is cut short if it does not fit.
     pub fn title(&mut self, text: &str) -> io::Result<()> {
         let text = shortened(&printable(text), self.style.width);
@@ -65,6 +84,14 @@ impl Page<'_> {
     /// Writes `lead` and then the text on one line however long it is, so that it can be pasted.
     pub fn unwrapped(&mut self, lead: &str, text: &str) -> io::Result<()> {
         writeln!(self.out, "{lead}{}", printable(text))
+    }
+
+    /// Says how many entries a list leaves out, if it leaves out any.
+    pub fn left_out(&mut self, entries: usize) -> io::Result<()> {
+        if entries == 0 {
+            return Ok(());
+        }
+        self.paragraph("  ", &format!("and {} more", units::count(entries as u64)))
     }
 
     /// Writes a table whose last column is a name. The other columns are aligned to the right, and

@@ -6,7 +6,7 @@ use crate::report::Report;
 use crate::series::Counter;
 use crate::units::{self, percent};
 use memprof_analysis::counting::{Frequencies, share};
-use memprof_profile::{Allocated, Object, ObjectKind, Process};
+use memprof_profile::{Allocated, ObjectIndex, Process};
 use std::cmp::Reverse;
 use std::io;
 
@@ -48,13 +48,7 @@ pub fn write_nodes(page: &mut Page, report: &Report) -> io::Result<()> {
 /// Writes the heap's totals and the sites that held most at its peak, if any block was seen.
 pub fn write_heap(page: &mut Page, report: &Report) -> io::Result<()> {
     let profile = report.profile;
-    let mut sites: Vec<&Object> = Vec::new();
-    for &index in &report.ranking {
-        let object = &profile.objects[index];
-        if object.kind == ObjectKind::Heap && object.allocated.is_some() {
-            sites.push(object);
-        }
-    }
+    let mut sites: Vec<ObjectIndex> = report.heap_sites().map(|(index, _)| index).collect();
     let listed = profile.processes.iter().filter(|process| process.is_listed);
     let Some(largest_process) = listed.max_by_key(|process| process.peak_bytes) else {
         return Ok(());
@@ -64,31 +58,28 @@ pub fn write_heap(page: &mut Page, report: &Report) -> io::Result<()> {
     }
 
     page.heading("Heap")?;
-    page.paragraph("  ", &heap_totals(&sites, largest_process))?;
+    page.paragraph("  ", &heap_totals(report.heap_total(), largest_process))?;
 
-    sites.sort_by_cached_key(|site| {
-        let allocated = blocks_of(site);
-        Reverse((allocated.peak_bytes, allocated.bytes))
+    let blocks_of = |index: ObjectIndex| profile.objects[index].allocated.unwrap_or_default();
+    sites.sort_by_cached_key(|&index| {
+        let site = blocks_of(index);
+        Reverse((site.peak_bytes, site.bytes))
     });
-    let rows = sites.into_iter().take(HEAP_SITES).map(heap_row);
-    page.table(
-        &["at peak", "allocations", "unfreed", "site"],
-        rows.collect(),
-    )
-}
-
-fn blocks_of(site: &Object) -> Allocated {
-    site.allocated.unwrap_or_default()
-}
-
-fn heap_totals(sites: &[&Object], largest_process: &Process) -> String {
-    let mut total = Allocated::default();
-    for site in sites {
-        let allocated = blocks_of(site);
-        total.count = total.count.saturating_add(allocated.count);
-        total.bytes = total.bytes.saturating_add(allocated.bytes);
-        total.unfreed_bytes = total.unfreed_bytes.saturating_add(allocated.unfreed_bytes);
+    let mut rows = Vec::new();
+    for &index in sites.iter().take(HEAP_SITES) {
+        let site = blocks_of(index);
+        rows.push(vec![
+            units::bytes(site.peak_bytes),
+            units::count(site.count),
+            units::bytes(site.unfreed_bytes),
+            profile.title_of(index),
+        ]);
     }
+    page.table(&["at peak", "allocations", "unfreed", "site"], rows)?;
+    page.left_out(sites.len().saturating_sub(HEAP_SITES))
+}
+
+fn heap_totals(total: Allocated, largest_process: &Process) -> String {
     format!(
         "{} allocations of {} in all; {} never freed. The largest heap peaked at {}, after {}.",
         units::count(total.count),
@@ -97,16 +88,6 @@ fn heap_totals(sites: &[&Object], largest_process: &Process) -> String {
         units::bytes(largest_process.peak_bytes),
         units::seconds(largest_process.peak_time.0)
     )
-}
-
-fn heap_row(site: &Object) -> Vec<String> {
-    let allocated = blocks_of(site);
-    vec![
-        units::bytes(allocated.peak_bytes),
-        units::count(allocated.count),
-        units::bytes(allocated.unfreed_bytes),
-        site.name.to_string(),
-    ]
 }
 
 /// Writes the mean and the highest rate of each of the hardware's counters, if any was read.

@@ -6,11 +6,11 @@
 //! An object is a variable, or all the blocks that one call stack allocates. A sample's `instance`
 //! is the block that it fell on, and its `weight` is how many of the run's samples it stands for.
 
-use super::findings::{write_findings, write_source_lines};
+use super::findings::{write_findings, write_labelled, write_source_lines};
 use super::page::{Page, Style};
 use crate::report::Report;
 use crate::units::{self, count, percent};
-use crate::wording::{self, cells, names};
+use crate::wording::{self, cells, names, terms};
 use memprof_analysis::counting::{Frequencies, share};
 use memprof_analysis::diagnosis::{accessing_lines, first_touch_lines};
 use memprof_analysis::kernel::moves::PageMoves;
@@ -61,7 +61,7 @@ pub fn write_story(
         let findings: Vec<_> = diagnosis.findings_about(index).collect();
         if !findings.is_empty() {
             page.heading(&wording::diagnosis::heading(diagnosis))?;
-            write_findings(page, profile, diagnosis, findings)?;
+            write_findings(page, report, diagnosis, findings)?;
         }
     }
     if let Some(fields) = wording::fields::section(report, index) {
@@ -80,7 +80,28 @@ pub fn write_story(
     let first_touches = first_touch_lines(profile, index, samples.iter().copied());
     write_frames(page, profile, "First touched at", &first_touches)?;
     let stack: Vec<FrameId> = profile.stacks.frame_ids(object.stack).collect();
-    write_frames(page, profile, "Allocated at", &stack)
+    write_frames(page, profile, "Allocated at", &stack)?;
+    write_terms(page, object.tally())
+}
+
+/// Explains the hardware's words, if the story has used any.
+fn write_terms(page: &mut Page, tally: &Tally) -> io::Result<()> {
+    if tally.hardware.is_none() {
+        return Ok(());
+    }
+    let mut levels = BTreeSet::new();
+    for hardware in tally.hardware.iter().chain(&tally.stores) {
+        let served = hardware.levels().filter(|&(_, samples)| samples > 0);
+        levels.extend(served.map(|(level, _)| level));
+    }
+
+    page.heading("Terms")?;
+    for level in levels {
+        write_labelled(page, level.name(), terms::level(level))?;
+    }
+    write_labelled(page, "HITM", terms::HITM)?;
+    write_labelled(page, "TLB miss", terms::TLB_MISS)?;
+    write_labelled(page, "latency", terms::LATENCY)
 }
 
 /// Returns the lines at the top of the story.
@@ -227,6 +248,7 @@ fn write_threads(page: &mut Page, profile: &Profile, samples: &[&Sample]) -> io:
     // If any sample stands for others, no thread's count is sure.
     let is_estimated = samples.iter().any(|sample| sample.weight > 1);
 
+    let left_out = threads.distinct().saturating_sub(ROWS);
     let mut rows = Vec::new();
     for (thread, weight) in threads.by_frequency().into_iter().take(ROWS) {
         let mut own_samples = samples.to_vec();
@@ -238,7 +260,8 @@ fn write_threads(page: &mut Page, profile: &Profile, samples: &[&Sample]) -> io:
         rows.push(thread_row(profile, &own_samples, sample_count));
     }
     page.heading("Threads")?;
-    page.table(&THREAD_HEADINGS, rows)
+    page.table(&THREAD_HEADINGS, rows)?;
+    page.left_out(left_out)
 }
 
 /// `samples` are one thread's, in time order, and there is at least one.
@@ -291,6 +314,7 @@ fn write_accessing_lines(
 ) -> io::Result<()> {
     page.heading("Accessed at")?;
     let lines = accessing_lines(profile, samples).by_frequency();
+    let left_out = lines.len().saturating_sub(ROWS);
     for (frame, weight) in lines.into_iter().take(ROWS) {
         write_source_lines(
             page,
@@ -299,7 +323,7 @@ fn write_accessing_lines(
             &[frame],
         )?;
     }
-    Ok(())
+    page.left_out(left_out)
 }
 
 /// Writes some frames under a heading, or nothing if there are none.

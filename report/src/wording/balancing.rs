@@ -180,14 +180,18 @@ fn add_skips(profile: &Profile, summary: &BalancingSummary, section: &mut Sectio
     );
 
     let mut rows = Vec::new();
-    for (skipped, skips) in summary.skips.iter().take(SKIPPED_OBJECTS_LISTED) {
+    for (skipped, skips) in &summary.skips {
         let name = match skipped.object {
             Some(object) => profile.title_of(object),
             None => "several objects, or none".to_owned(),
         };
         rows.push([count(*skips), skipped.reason.clone(), name]);
     }
-    section.table(["skipped", "reason", "object"], rows);
+    section.long_table(
+        SKIPPED_OBJECTS_LISTED,
+        ["skipped", "reason", "object"],
+        rows,
+    );
 }
 
 #[cfg(test)]

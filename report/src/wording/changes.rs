@@ -3,6 +3,7 @@
 //! A long run's profile is *thinned*: it keeps only some samples, each standing for several. A
 //! proportion's `whole` then counts all that they stand for, and its `observed` only those kept.
 
+use crate::diff::FindingFate;
 use crate::report::Report;
 use crate::units;
 use memprof_analysis::counting::Proportion;
@@ -72,4 +73,13 @@ pub fn warnings(before: &Report, after: &Report, changes: &RunChanges) -> Vec<St
         ));
     }
     warnings
+}
+
+/// Says which of the two runs have a finding.
+pub fn fate(fate: FindingFate) -> &'static str {
+    match fate {
+        FindingFate::Gone => "gone",
+        FindingFate::Remains => "remains",
+        FindingFate::New => "new",
+    }
 }

@@ -136,7 +136,7 @@ fn by_plan(profile: &Profile, running: &[ProcessId]) -> Option<String> {
 }
 
 /// Returns a process's command line. A job's is its launcher's, which is not known.
-fn command_line(profile: &Profile, process: &Process) -> Option<String> {
+pub(super) fn command_line(profile: &Profile, process: &Process) -> Option<String> {
     let setup = &profile.runs[process.run].setup;
     // A service that was running already may have written its status over its arguments.
     let is_a_title = setup.attached.is_some() && process.command.first()?.contains(' ');
@@ -148,7 +148,7 @@ fn command_line(profile: &Profile, process: &Process) -> Option<String> {
 }
 
 /// Quotes words for a shell. A control character could not be shown as it is, or pasted safely.
-fn quoted(words: &[&str]) -> Option<String> {
+pub(super) fn quoted(words: &[&str]) -> Option<String> {
     if words.iter().any(|&word| printable(word) != word) {
         return None;
     }

@@ -35,7 +35,7 @@ pub fn no_findings(report: &Report, why: WhyNoFindings) -> String {
         WhyNoFindings::PageNodesUnknown => {
             "The nodes of most sampled pages are not known, so placement cannot be judged."
         }
-        WhyNoFindings::TooFewSamples { .. } if report.is_filtered => {
+        WhyNoFindings::TooFewSamples { .. } if report.is_filtered() => {
             "Too few samples pass the filters to judge placement; check their names and times, \
              or leave them out."
         }
@@ -131,13 +131,17 @@ fn threads_on_nodes(profile: &Profile, assumption: &Assumption) -> String {
                 units::listed(&tids, THREADS_NAMED)
             ));
         }
-        if descriptions.len() == NODES_DESCRIBED {
-            break;
-        }
     }
 
     if descriptions.is_empty() {
         return "none was sampled".to_owned();
+    }
+    if let Some(more @ 1..) = descriptions.len().checked_sub(NODES_DESCRIBED) {
+        descriptions.truncate(NODES_DESCRIBED);
+        descriptions.push(format!(
+            "and others on {}",
+            units::counted(more, "more node")
+        ));
     }
     descriptions.join("; ")
 }

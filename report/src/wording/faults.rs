@@ -22,10 +22,10 @@ pub fn section(report: &Report) -> Option<Section> {
     let mut section = Section::new("Page faults");
     section.text(totals(profile));
 
-    let mut objects = faults::slowest_objects(profile, &report.ranking);
-    objects.truncate(OBJECTS_LISTED);
+    let objects = faults::slowest_objects(profile, &report.ranking);
     let rows = objects.iter().map(|&index| object_row(profile, index));
-    section.table(["minor", "major", "in huge pages", "object"], rows);
+    let headings = ["minor", "major", "in huge pages", "object"];
+    section.long_table(OBJECTS_LISTED, headings, rows);
 
     let buckets = faults::latencies(profile);
     let largest = buckets.iter().map(faults_in).max().unwrap_or(0);

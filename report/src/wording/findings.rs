@@ -52,7 +52,7 @@ pub fn text(profile: &Profile, diagnosis: &Diagnosis, finding: &Finding) -> Stri
                 percent(*own_share)
             );
             if *is_explained {
-                text += " This follows from the findings above.";
+                text += " This follows from the other findings.";
             }
             text
         }

@@ -3,17 +3,22 @@
 
 pub mod advice;
 pub mod balancing;
+pub mod brief;
+pub mod brief_advice;
 pub mod cells;
 pub mod changes;
 pub mod commands;
 pub mod diagnosis;
 pub mod faults;
 pub mod fields;
+pub mod filter;
 pub mod findings;
+pub mod label;
 pub mod method;
 mod missing_names;
 pub mod moves;
 pub mod names;
+pub mod next_step;
 mod operators;
 pub mod outlook;
 pub mod overview;
@@ -22,7 +27,9 @@ pub mod plan;
 pub mod ranks;
 pub mod residency;
 pub mod sharing;
+pub mod terms;
 pub mod tiering;
+pub mod verdict;
 
 use crate::report::Report;
 use crate::section::Section;

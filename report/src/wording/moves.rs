@@ -5,6 +5,7 @@ use crate::section::Section;
 use crate::units::{self, count};
 use memprof_analysis::kernel::moves::PageMoves;
 use memprof_profile::{Profile, Thread};
+use memprof_trace::sample::Source;
 use std::cmp::Reverse;
 
 /// The table of threads has this many rows.
@@ -20,10 +21,13 @@ pub fn section(profile: &Profile) -> Option<Section> {
     if section.parts.is_empty() {
         return None;
     }
-    section.text(
+    let mut runs = profile.runs.iter();
+    section.text(if runs.all(|run| run.setup.source == Source::Import) {
+        "These are lower bounds: a thread is seen only at each sample."
+    } else {
         "These are lower bounds: a thread is seen at each sample, and some of the sampled pages \
-         four times a second.",
-    );
+         four times a second."
+    });
     Some(section)
 }
 

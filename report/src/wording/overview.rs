@@ -44,8 +44,15 @@ pub fn headline(report: &Report) -> String {
     if report.has_hardware_samples() {
         text += &format!("; shares are of {}", report.measured_accesses());
     }
-    if report.is_filtered {
-        text += "; filtered";
+    if report.is_filtered() {
+        text += &format!("; filtered by {}", report.filter_flags.join(" "));
     }
     text
+}
+
+/// Names a run by its recordings and its command.
+pub fn run_name(profile: &Profile) -> String {
+    let folders = profile.folders.iter();
+    let folders: Vec<String> = folders.map(|path| path.display().to_string()).collect();
+    format!("{} ({})", units::listed(&folders, 1), title(profile))
 }

@@ -1,5 +1,6 @@
 //! Words the comments in a placement plan, and the reasons why one cannot be made.
 
+use super::verdict::NOTABLE_RELIEF;
 use super::{diagnosis, findings, names, outlook};
 use crate::report::Report;
 use crate::units::{self, percent};
@@ -8,9 +9,6 @@ use memprof_analysis::planner::{
     TierProblem,
 };
 use memprof_profile::Profile;
-
-/// The load on the busiest node is mentioned if a rule takes this share of the accesses off it.
-const NOTABLE_RELIEF: f64 = 0.1;
 
 /// This is the error for a limit on DRAM when no access was sampled.
 pub const NO_ACCESSES: &str = "--fast-capacity needs sampled accesses, and there are none; record \

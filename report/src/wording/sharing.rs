@@ -171,7 +171,8 @@ pub fn section<'a>(
     (!section.parts.is_empty()).then_some(section)
 }
 
-fn line_heading(profile: &Profile, line: &ContendedLine) -> String {
+/// Says where a line is, how it is shared, and how much that was seen.
+pub fn line_heading(profile: &Profile, line: &ContendedLine) -> String {
     let mut objects: Vec<ObjectIndex> = line.parts.iter().map(|part| part.object).collect();
     objects.sort_unstable();
     objects.dedup();
@@ -201,6 +202,11 @@ fn line_heading(profile: &Profile, line: &ContendedLine) -> String {
     text + "."
 }
 
+/// Says what one part of a line is, such as `sum of element 3`.
+pub fn part_name(profile: &Profile, line: &ContendedLine, part: &LinePart) -> String {
+    PartName::of(profile, line, part).in_full()
+}
+
 fn part_row(profile: &Profile, line: &ContendedLine, part: &LinePart) -> [String; 7] {
     let tids = |count: fn(UseCounts) -> u64| {
         let threads = part.threads(count).by_frequency().into_iter();
@@ -217,7 +223,7 @@ fn part_row(profile: &Profile, line: &ContendedLine, part: &LinePart) -> [String
     let code: Vec<String> = code
         .map(|(frame, _)| brief_place(profile.stacks.frame(frame)))
         .collect();
-    let name = PartName::of(profile, line, part).in_full();
+    let name = part_name(profile, line, part);
     let total = part.total();
     [
         part.offset.to_string(),

@@ -2,7 +2,11 @@
 
 use crate::tiering::Tiering;
 use crate::units;
+use memprof_analysis::planner::CapacityPoint;
 use memprof_profile::{Object, Profile};
+
+/// Of several limits, the answer names the least that keeps this share of the accesses in DRAM.
+const NEARLY_ALL: f64 = 0.95;
 
 /// Says what is counted, and how the two answers differ.
 pub fn notes(profile: &Profile, tiering: &Tiering) -> Vec<String> {
@@ -61,4 +65,31 @@ fn what_is_counted(profile: &Profile, tiering: &Tiering) -> String {
              the program was seen to allocate."
         ),
     }
+}
+
+/// Answers the question that `--fast-capacity` asks, in a sentence.
+pub fn answer(tiering: &Tiering) -> String {
+    let all = units::bytes(tiering.resident_bytes);
+    let keeps_nearly_all =
+        |point: &&CapacityPoint| point.fits && point.predicted_fast_share >= NEARLY_ALL;
+    let points = &tiering.points;
+    let Some(point) = points.iter().find(keeps_nearly_all).or(points.last()) else {
+        return format!("The program has {all}, and no limit was given.");
+    };
+
+    let capacity = units::bytes(point.fast_capacity);
+    if !point.fits {
+        return format!(
+            "No plan can keep to {capacity} of DRAM, because {} cannot move. Moving single pages is \
+             predicted to keep {} of the accesses in it.",
+            units::bytes(tiering.fixed_bytes),
+            units::percent(point.by_page.predicted_fast_share)
+        );
+    }
+    format!(
+        "With {capacity} of DRAM, {} of the accesses are predicted to stay in it, and {} of the \
+         program's {all} goes to the slow tier.",
+        units::percent(point.predicted_fast_share),
+        units::bytes(point.slow_bytes)
+    )
 }

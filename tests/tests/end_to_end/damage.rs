@@ -75,7 +75,7 @@ fn render(recording: &Path) -> bool {
     };
     let report = Report::new(&profile, &Filter::default(), Prediction::For(machine));
     json::write(&report, &mut std::io::sink()).unwrap();
-    html::write(&report, &mut std::io::sink()).unwrap();
+    html::write(&report, html::SourceText::Saved, &mut std::io::sink()).unwrap();
     true
 }
 
