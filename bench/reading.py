@@ -1,5 +1,6 @@
 """What it costs `memreport` to read a recording."""
 
+import subprocess
 from pathlib import Path
 
 from measuring import (
@@ -19,6 +20,7 @@ from measuring import (
 from programs import CHURN_PAIRS, GENERATE, MANY_LIVE, MANY_STACKS, churn
 
 REPORT_RUNS = 3
+TIME_OPENING = Path(__file__).resolve().parent.parent / "tests/browser/time-opening.mjs"
 
 
 def reading_time(options: Options) -> None:
@@ -77,6 +79,17 @@ def long_recordings(options: Options) -> None:
                 f" {rate:.1f} million samples a second, {megabytes:.0f} MB",
                 flush=True,
             )
+
+
+def page_opening(options: Options) -> None:
+    """Measures the page of a synthetic run of 256 threads on 8 nodes, in Chromium."""
+    build = options.builds[0]
+    run(Command((GENERATE, build.recording), build.recording))
+    run(build.report("--html"))
+    print(f"  the page has {Path('memreport.html').stat().st_size / 1e6:.1f} MB")
+    for _ in range(REPORT_RUNS):
+        print("  ", end="", flush=True)
+        subprocess.run(["node", TIME_OPENING, "memreport.html"], check=True)
 
 
 def many_stacks(options: Options) -> None:

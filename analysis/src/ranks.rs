@@ -207,7 +207,8 @@ fn find_outliers(profile: &Profile, object: ObjectIndex, parts: &[RankPart]) -> 
     let mut outliers = Vec::new();
     for part in parts {
         let mut deviations = Vec::new();
-        if let Some(own) = part.bytes {
+        // Which rank makes a shared segment, and which only maps it, says nothing of their work.
+        if let Some(own) = part.bytes.filter(|_| !profile.objects[object].is_shared()) {
             let bytes = AgainstMedian {
                 own,
                 median: median_bytes,

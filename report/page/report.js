@@ -93,6 +93,7 @@ const menu = html("nav", { "aria-label": "Views" });
 const main = showShell(data.run.title, subtitle(), menu);
 /** @type {string | null} */
 let pathInView = null;
+let queryInView = "";
 
 function subtitle() {
   const { filter, is_complete: isComplete, headline } = data.run;
@@ -141,11 +142,14 @@ function show() {
   refill(main, content);
 
   // A change of the selection leaves the reader where they were.
-  if (path === pathInView) {
+  const query = address.parameters.toString();
+  const isSameView = path === pathInView && query !== queryInView;
+  pathInView = path;
+  queryInView = query;
+  if (isSameView) {
     scrollTo(0, scrolled);
     return;
   }
-  pathInView = path;
   main.tabIndex = -1;
   main.focus({ preventScroll: true });
   scrollTo(0, history.state?.scrollY ?? 0);
@@ -161,7 +165,6 @@ function beforeFollowingLink({ target }) {
   }
   // The browser would do nothing for a link to the view that is open already.
   history.replaceState(null, "");
-  pathInView = null;
   show();
 }
 

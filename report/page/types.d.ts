@@ -217,6 +217,18 @@ export type HeapData = {
   peak_bytes: number,
   unfreed_bytes: number,
   over_time: Array<number>,
+  at_peak: HeapLines,
+  unfreed: HeapLines,
+};
+
+export type HeapLine = {
+  frame: number | null,
+  bytes: number,
+};
+
+export type HeapLines = {
+  shown: Array<HeapLine>,
+  count: number,
 };
 
 export type JobData = {

@@ -151,17 +151,26 @@ impl Scratch {
         self.report(&[])
     }
 
-    /// Opens a page in a browser, and runs one of the scenarios in `tests/browser/check.mjs`.
+    /// Opens a page in a browser, and runs some of the scenarios in `tests/browser/scenarios`.
     #[track_caller]
-    pub fn browse(&self, scenario: &str, page: &str) {
+    pub fn browse(&self, page: &str, scenarios: &[&str]) {
         let script = in_repository("tests/browser/check.mjs");
-        self.run(&["node", &script, scenario, page]);
+        succeed(self.command(&["node", &script, page]).args(scenarios));
     }
 
-    /// Writes the newest recording's HTML report, and runs a browser scenario on it.
+    /// Writes a report's page with these arguments, and runs some browser scenarios on it.
     #[track_caller]
-    pub fn browse_report(&self, scenario: &str) {
-        self.run_memreport(&["--html"]);
-        self.browse(scenario, "memreport.html");
+    pub fn browse_report(&self, arguments: &[&str], scenarios: &[&str]) {
+        succeed(self.memreport(&["--html"]).args(arguments));
+        self.browse("memreport.html", scenarios);
+    }
+
+    /// Saves the JSON that browser scenarios compare a page with.
+    #[track_caller]
+    pub fn save_json(&self, arguments: &[&str]) {
+        succeed(
+            self.memreport(&["--json", "-o", "report.json"])
+                .args(arguments),
+        );
     }
 }

@@ -11,6 +11,7 @@ import { legend } from "page/ui/widgets.js";
 
 /** A y axis has about one tick for this many pixels. */
 const PIXELS_FOR_A_TICK = 36;
+const MOST_BARS_WITH_GAPS = 40;
 
 /** @typedef {{ text: string, colour: string, values: (number | null)[] }} Series */
 
@@ -35,9 +36,12 @@ export function stackedBars({ nameBar, isBytes, height = 130, ...options }, ...b
   const barCount = options.series[0]?.values.length ?? 0;
   const series = options.series.filter(({ values }) => values.some(Boolean));
   const totals = d3.range(barCount).map((bar) => d3.sum(series, ({ values }) => values[bar]));
-  const ticks = Math.max(1, Math.floor(height / PIXELS_FOR_A_TICK));
-  const y = (isBytes ? bytesAxis : countAxis)(d3.max(totals) ?? 0, { ticks });
+  const ticks = Math.max(2, Math.floor(height / PIXELS_FOR_A_TICK));
+  // Going on to a round value could leave half of a short chart empty.
+  const isExact = ticks === 2;
+  const y = (isBytes ? bytesAxis : countAxis)(d3.max(totals) ?? 0, { ticks, isExact });
 
+  const width = (barCount <= MOST_BARS_WITH_GAPS ? 0.96 : 1) / barCount;
   const marks = new Marks();
   const tops = totals.map(() => 1);
   for (const { colour, values } of series) {
@@ -47,7 +51,7 @@ export function stackedBars({ nameBar, isBytes, height = 130, ...options }, ...b
       marks.box(colour, {
         x: bar / barCount,
         y: tops[bar],
-        width: 1 / barCount,
+        width,
         height: value / y.end,
       });
     }

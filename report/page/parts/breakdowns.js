@@ -14,6 +14,8 @@ import { note } from "page/ui/widgets.js";
 const ROWS = 8;
 /** A longer table has a box to search in. */
 const FEWEST_TO_SEARCH = 30;
+/** The hardware may have been asked only for loads, and a column of zeros would then mislead. */
+const HAS_WRITES = samples.writes.includes(1);
 
 /**
  * @typedef {object} Division
@@ -79,11 +81,12 @@ export function breakdown(selection, ids, { noun, keyOf, cell, text, others }, s
     columns: [
       { heading: noun, style: "name", value: ({ key }) => text(key), cell: ({ key }) => cell(key) },
       ...placeColumns(selection, rows),
-      numberColumn(
-        data.run.has_hardware_samples ? "Stores" : "Writes",
-        ({ writes }) => writes,
-        approximate,
-      ),
+      HAS_WRITES &&
+        numberColumn(
+          data.run.has_hardware_samples ? "Stores" : "Writes",
+          ({ writes }) => writes,
+          approximate,
+        ),
     ],
     summary: () => leftOut > 0 && `${approximate(leftOut)} more samples ${others}.`,
   });

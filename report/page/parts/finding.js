@@ -5,15 +5,15 @@
 import { findingLink, quotedLine } from "page/parts/links.js";
 import { html } from "page/ui/dom.js";
 import { capitalised, percent } from "page/ui/format.js";
-import { command, predictedTag, tag } from "page/ui/widgets.js";
+import { command, predictedTag, tag, withCode } from "page/ui/widgets.js";
 
 /**
  * Returns a gain's figure, and what that is a share of.
  * @param {GainData} gain
  */
 export function gainTexts({ estimate, at_most: atMost }) {
-  if (estimate === null)
-    return { value: `≤ ${percent(atMost)}`, detail: "of the CPU time; a bound only" };
+  // An estimate of nothing means that no sample caught a thread waiting, and says little.
+  if (!estimate) return { value: `≤ ${percent(atMost)}`, detail: "of the CPU time; a bound only" };
   return { value: percent(estimate), detail: `of the CPU time; at most ${percent(atMost)}` };
 }
 
@@ -43,7 +43,7 @@ export function findingCard(finding, { isLinked = true } = {}) {
     { class: "change" },
     html("div", { class: "label" }, change.measure),
     amountRow("now", change.before, "var(--remote)"),
-    change.after && amountRow("fixed", change.after, "var(--local)"),
+    change.after && amountRow("if fixed", change.after, "var(--local)"),
   );
   return html(
     "article",
@@ -87,7 +87,7 @@ function gainFigure(gain) {
 /** @param {Finding} finding */
 export function adviceList({ advice }) {
   const items = advice.map((step) =>
-    html("li", {}, step.text, step.command && command(step.command)),
+    html("li", {}, withCode(step.text), step.command && command(step.command)),
   );
   return items.length > 0 && html("ul", { class: "advice" }, items);
 }

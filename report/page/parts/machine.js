@@ -67,7 +67,9 @@ export function machinePicture(machine, traffic) {
   const parts = [];
   for (const [socket, own] of sockets) {
     const place = `grid-column:${nodes.indexOf(own[0]) + 1} / span ${own.length}`;
-    const name = socket === null ? "No socket" : `Socket ${socket}`;
+    const hasCpus = own.some((node) => node.local_memory !== null);
+    const unnamed = hasCpus ? "" : "No CPUs";
+    const name = socket === null ? unnamed : `Socket ${socket}`;
     parts.push(html("div", { class: "socket", style: place }, name));
   }
   for (const [position, node] of nodes.entries()) {

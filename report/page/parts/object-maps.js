@@ -59,7 +59,8 @@ function offsetScale({ smallest_block: smallest, largest_block: largest }) {
  */
 export function objectMaps(selection, ids, usage) {
   const located = ids.filter((id) => samples.offsets[id] !== null);
-  const sizes = `${bytes(usage.smallest_block)} to ${bytes(usage.largest_block)}`;
+  const [smallest, largest] = [usage.smallest_block, usage.largest_block].map(bytes);
+  const sizes = smallest === largest ? "slightly different sizes" : `${smallest} to ${largest}`;
   const blocks = `${count(usage.block_count)} sampled blocks`;
   const overlaid =
     usage.smallest_block === usage.largest_block

@@ -4,7 +4,7 @@
 /** @import { LineFacts } from "page/model/lines.js" */
 /** @import { Selection } from "page/model/selection.js" */
 /** @import { Child } from "page/ui/dom.js" */
-import { frames } from "page/model/code.js";
+import { frames, textOf } from "page/model/code.js";
 import { data, objects } from "page/model/data.js";
 import { keyInFile, lineFacts } from "page/model/lines.js";
 import {
@@ -41,7 +41,13 @@ export function objectsUsed(ids) {
  */
 export function excerpt(selection, frame, role) {
   const heading = html("p", { class: "where" }, `${role} `, lineLink(frame));
-  return html("div", { class: "excerpt" }, heading, listing(selection, frame, LINES_AROUND));
+  const hasText = textOf(frame) !== null;
+  return html(
+    "div",
+    { class: "excerpt" },
+    heading,
+    hasText && listing(selection, frame, LINES_AROUND),
+  );
 }
 
 /**
@@ -144,10 +150,12 @@ function lineRow(selection, { number, text, facts, isTarget }, longest) {
  */
 function deeds({ allocates, touchesFirst, ids }) {
   const byVerb = { allocates, "first touches": touchesFirst, uses: objectsUsed(ids) };
-  return Object.entries(byVerb).map(
-    ([verb, list]) =>
-      list.length > 0 && html("div", {}, `${verb} `, briefObjectLinks(list, OBJECTS_NAMED)),
-  );
+  const done = Object.entries(byVerb).filter(([, list]) => list.length > 0);
+  return done.map(([verb, list], position) => [
+    position > 0 && "; ",
+    `${verb} `,
+    briefObjectLinks(list, OBJECTS_NAMED),
+  ]);
 }
 
 /** @param {Finding} finding */

@@ -9,11 +9,12 @@ import { addressOf, goTo } from "page/model/address.js";
 import { data } from "page/model/data.js";
 import { threadLabel, threadLink } from "page/parts/links.js";
 import { nodeColour, nodeName } from "page/parts/places.js";
+import { html } from "page/ui/dom.js";
 import { counted } from "page/ui/format.js";
-import { swatch } from "page/ui/widgets.js";
+import { note, swatch } from "page/ui/widgets.js";
 
 /** With more threads than this, only the groups have labels. */
-const MOST_LABELS = 64;
+export const MOST_LABELS = 64;
 const LABELLED_ROW_PIXELS = 15;
 const TALLEST_ROW_PIXELS = 28;
 /** A chart of few threads is stretched towards this height, and one of many is squeezed to the other. */
@@ -49,6 +50,7 @@ export function threadRows(selection, cells, options, ...below) {
   const isLabelled = threads.length <= MOST_LABELS;
   const marks = drawCells(rows, isLabelled ? 0.86 : 1);
 
+  /** @type {NonNullable<PlotOptions["rows"]>} */
   const groups = [];
   for (const [node, members] of d3.group(threads, nodeOf)) {
     const start = threads.indexOf(members[0]) / threads.length;
@@ -57,7 +59,7 @@ export function threadRows(selection, cells, options, ...below) {
     groups.push({ start, end: start + members.length / threads.length, label });
     if (start > 0)
       marks.line(
-        "var(--text)",
+        "var(--unknown)",
         [
           [0, start],
           [1, start],
@@ -68,7 +70,7 @@ export function threadRows(selection, cells, options, ...below) {
   const labels = threads.map((thread, row) => ({
     start: row / threads.length,
     end: (row + 1) / threads.length,
-    label: [threadLink(thread), " ", swatch(nodeColour(selection, nodeOf(thread)))],
+    label: [threadLink(thread), groups.length > 1 && nodeMark(selection, nodeOf(thread))],
   }));
 
   /** @param {{ x: number, y: number }} point */
@@ -90,7 +92,17 @@ export function threadRows(selection, cells, options, ...below) {
       onClick: ({ y }) => goTo(addressOf(`thread-${threads[partAt(y, threads.length)]}`)),
     },
     below,
+    isLabelled && groups.length > 1 && note("The number after each thread is its node."),
   );
+}
+
+/**
+ * @param {Selection} selection
+ * @param {number | null} node
+ */
+function nodeMark(selection, node) {
+  const style = `border-color:${nodeColour(selection, node)}`;
+  return html("b", { class: "node-mark", style, "data-tip": `On ${nodeName(node)}` }, node ?? "?");
 }
 
 /** @param {number} rowCount */

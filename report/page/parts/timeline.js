@@ -15,7 +15,6 @@ import {
   approximate,
   binOf,
   groupsOf,
-  marked,
   overTime,
   placesOf,
   samples,
@@ -71,21 +70,24 @@ function placeSeries({ routes }, ids) {
 /**
  * Returns the timeline that stands above each view that follows the selection.
  * @param {Selection} selection
+ * @param {(id: number) => boolean} [isOwn] Picks the samples of the view's own object or thread.
  */
-export function timeline(selection) {
+export function timeline(selection, isOwn) {
   if (ALL_SAMPLES.length === 0) return null;
-  const series = placeSeries(selection, selection.ids);
+  const ids = isOwn ? selection.ids.filter(isOwn) : selection.ids;
+  const series = placeSeries(selection, ids);
   if (!selection.isWhole) {
-    const selected = overTime(selection.ids);
-    const values = overTime(ALL_SAMPLES).map((all, bin) => all - selected[bin]);
+    const selected = overTime(ids);
+    const all = overTime(isOwn ? ALL_SAMPLES.filter(isOwn) : ALL_SAMPLES);
+    const values = all.map((weight, bin) => weight - selected[bin]);
     series.push({ text: "not selected", colour: "var(--line)", values });
   }
-  const title = marked(selection, `${capitalised(data.run.accesses)} over time`);
+  const title = `${isOwn ? "Its" : "All"} ${data.run.accesses} over time`;
   const chart = { ...alongTime(selection), title, series, hidesTitle: true, hidesLegend: true };
   return html(
     "section",
     { id: "timeline", class: "card" },
-    controls(selection),
+    controls(selection, ids, title),
     stackedBars({ ...chart, height: 48 }),
     data.phases.inferred.length > 1 && phaseStrip(),
     samples.is_estimated &&
@@ -95,11 +97,15 @@ export function timeline(selection) {
   );
 }
 
-/** @param {Selection} selection */
-function controls(selection) {
-  const weight = `${approximate(weightOf(selection.ids))} samples`;
+/**
+ * @param {Selection} selection
+ * @param {number[]} ids
+ * @param {string} title
+ */
+function controls(selection, ids, title) {
+  const weight = `${approximate(weightOf(ids))} samples`;
   const status = selection.isWhole
-    ? "Drag over any chart of time to select a stretch."
+    ? [html("strong", {}, title), html("span", { class: "note" }, " Drag to select a stretch.")]
     : [html("strong", {}, `Selected: ${selection.text}`), `, with ${weight}.`];
   return html(
     "div",
@@ -107,7 +113,7 @@ function controls(selection) {
     html("span", { class: "grow", role: "status" }, status),
     !selection.isWhole &&
       html("button", { onclick: () => changeParameters(NO_SELECTION) }, "Whole run"),
-    placeLegend(placesOf(selection, selection.ids)),
+    placeLegend(placesOf(selection, ids)),
     selection.isPredicted && predictedTag(),
     phaseChoice(),
     data.predicted && nodesChoice(selection, data.predicted.nodes.length),

@@ -158,7 +158,7 @@ export function command(text) {
  * @param {string[]} texts
  */
 export function warnings(title, texts) {
-  const items = texts.map((text) => html("li", {}, text));
+  const items = texts.map((text) => html("li", {}, withCode(text)));
   const box = html(
     "section",
     { class: "card warning" },
@@ -166,4 +166,14 @@ export function warnings(title, texts) {
     html("ul", {}, items),
   );
   return texts.length > 0 && box;
+}
+
+/**
+ * Sets what a sentence has between backticks as code.
+ * @param {string} text
+ */
+export function withCode(text) {
+  return text
+    .split(/`([^`]*)`/)
+    .map((part, position) => (position % 2 ? html("code", {}, part) : part));
 }

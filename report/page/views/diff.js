@@ -5,7 +5,7 @@
 /** @import { DiffData, DiffRow, DiffRun, DiffState } from "page/types.js" */
 /** @import { Column } from "page/ui/table.js" */
 import { boxesOf, flameGraph } from "page/charts/flame.js";
-import { findings, objectsById } from "page/model/data.js";
+import { data, findings, objectsById } from "page/model/data.js";
 import { followBox } from "page/parts/flames.js";
 import { findingLink, objectLink } from "page/parts/links.js";
 import { html, refill } from "page/ui/dom.js";
@@ -40,7 +40,7 @@ export function diffView(selection, diff) {
     );
   return [
     html("h2", {}, "Change"),
-    warnings("Warnings", diff.warnings),
+    warnings("Warnings", [...diff.warnings, ...data.run.warnings.map((text) => `after: ${text}`)]),
     columns(runCard("Before", diff.before), runCard("After", diff.after)),
     card(
       null,
@@ -93,16 +93,18 @@ function changeColumn(heading, figure, format, isNotable = () => false) {
       html(
         isNotable(row) ? "strong" : "span",
         {},
-        fromTo(format(of(row.before)), format(of(row.after))),
+        fromTo(row.before && format(of(row.before)), row.after && format(of(row.after))),
       ),
   };
 }
 
 /**
- * @param {string} before
- * @param {string} after
+ * A null stands for a run that did not have the object.
+ * @param {string | null} before
+ * @param {string | null} after
  */
 function fromTo(before, after) {
+  if (before === null || after === null) return before ?? after;
   return before === after ? after : `${before} → ${after}`;
 }
 
@@ -117,15 +119,15 @@ function objectChanges({ rows, row_count: rowCount }, measure) {
   const nameOf = (row) => objectOf(row)?.name ?? row.name;
   /** @param {DiffRow} row */
   const patterns = ({ before, after }) =>
-    fromTo(before?.pattern ?? UNKNOWN, after?.pattern ?? UNKNOWN);
+    fromTo(before && (before.pattern ?? UNKNOWN), after && (after.pattern ?? UNKNOWN));
   /** @param {DiffRow} row */
   function nameCell(row) {
     const object = objectOf(row);
     return [
       object ? objectLink(object) : row.name,
       " ",
-      !row.before && tag("new"),
-      !row.after && tag("gone"),
+      !row.before && tag("seen only after"),
+      !row.after && tag("seen only before"),
     ];
   }
   return [
@@ -179,6 +181,8 @@ function flameCard(selection, diff) {
   // What has gone shows only in the earlier graph, so the heavier of the two comes first.
   if (diff.after.boxes.totals[0] >= diff.before.boxes.totals[0] * diff.scale) sides.reverse();
 
+  // Lines and objects are known only of the later run, so an earlier box leads where its namesake does.
+  const laterBoxes = new Map(boxesOf(diff.after.boxes).map((box) => [box.name, box]));
   const holder = html("div");
   const format = diff.flame_unit === "bytes" ? bytes : count;
   const buttons = switcher(sides, ({ run, other }) => {
@@ -199,13 +203,10 @@ function flameCard(selection, diff) {
       widestLeftOut: run.boxes.widest_left_out,
       colour,
       remark: ({ position }) => `; ${other}: ${format(run.other_totals[position])}`,
-      onChoose: (box) => followBox(selection, box),
+      onChoose: (box) =>
+        followBox(selection, run === diff.after ? box : (laterBoxes.get(box.name) ?? box)),
     });
-    refill(
-      holder,
-      graph,
-      run === diff.before && note("Only the later run's boxes lead to lines and objects."),
-    );
+    refill(holder, graph);
   });
   const key = legend([
     { colour: shade(GREW, 1), text: "grew" },

@@ -2,16 +2,18 @@
 
 /** @import { PageObject } from "page/model/data.js" */
 /** @import { Selection } from "page/model/selection.js" */
-/** @import { BlocksData } from "page/types.js" */
+/** @import { BlocksData, HeapLines } from "page/types.js" */
 import { stackedBars } from "page/charts/bars.js";
 import { data, objects } from "page/model/data.js";
+import { quotedLine } from "page/parts/links.js";
 import { NAME_COLUMN, objectSearch } from "page/parts/object-table.js";
 import { alongTime } from "page/parts/timeline.js";
 import { html } from "page/ui/dom.js";
 import { bytes, count, counted, percent, shareOf } from "page/ui/format.js";
 import { numberColumn, table } from "page/ui/table.js";
-import { card, note, tile, tiles } from "page/ui/widgets.js";
+import { card, columns, note, tile, tiles } from "page/ui/widgets.js";
 
+const LINES_SHOWN = 6;
 const LIFETIMES = [
   "< 1 µs",
   "< 10 µs",
@@ -65,8 +67,44 @@ export function heapView(selection) {
       !selection.isWhole &&
         note("The heap's figures are of the whole run. memreport --from and --to narrow them."),
     ),
+    columns(
+      linesCard("peak-lines", "Held at the peak, by line", heap.at_peak, heap.peak_bytes),
+      linesCard("unfreed-lines", "Never freed, by line", heap.unfreed, heap.unfreed_bytes),
+    ),
     sitesCard(),
   ];
+}
+
+/**
+ * These sums are of every site, whether or not the page has room for it.
+ * @param {string} id
+ * @param {string} title
+ * @param {HeapLines} lines
+ * @param {number} total
+ */
+function linesCard(id, title, { shown, count: lineCount }, total) {
+  if (shown.length === 0) return card(title, "Nothing.");
+  const rest = total - d3.sum(shown, (line) => line.bytes);
+  return card(
+    title,
+    table({
+      id,
+      rows: shown,
+      shown: LINES_SHOWN,
+      summary: () =>
+        lineCount > shown.length &&
+        `${counted(lineCount - shown.length, "lesser line")} have ${bytes(rest)}.`,
+      columns: [
+        {
+          heading: "Line",
+          style: "name",
+          cell: ({ frame }) => (frame === null ? "no call stack" : quotedLine(frame)),
+        },
+        numberColumn("Bytes", (line) => line.bytes, bytes),
+        numberColumn("Share", (line) => line.bytes / total, percent),
+      ],
+    }),
+  );
 }
 
 function sitesCard() {
@@ -92,7 +130,7 @@ function sitesCard() {
         ({ blocks }) => -blocks.bytes,
       ),
       search: objectSearch(scope),
-      summary: (matches) => `Together they have ${totalsText(matches)}.`,
+      summary: (matches) => `All ${count(matches.length)} have ${totalsText(matches)}.`,
       columns: [
         NAME_COLUMN,
         numberColumn("At the peak", ({ blocks }) => blocks.peak_bytes, bytes),

@@ -11,7 +11,7 @@ import { alongTime } from "page/parts/timeline.js";
 import { html } from "page/ui/dom.js";
 import { capitalised, duration } from "page/ui/format.js";
 import { table } from "page/ui/table.js";
-import { card, columns, note } from "page/ui/widgets.js";
+import { card, columns, note, withCode } from "page/ui/widgets.js";
 
 /** @type {{ text: "minor" | "major", colour: string }[]} */
 const KINDS = [
@@ -48,7 +48,7 @@ function linkedName(text) {
  * @param {string} id
  */
 function partView(part, id) {
-  if ("text" in part) return html("p", {}, part.text);
+  if ("text" in part) return html("p", {}, withCode(part.text));
   const { headings, rows } = part.table;
   const last = headings.length - 1;
   if (headings[last] === "") return null;

@@ -4,7 +4,7 @@ import { data } from "page/model/data.js";
 import { PLACES } from "page/model/places.js";
 import { html } from "page/ui/dom.js";
 import { capitalised } from "page/ui/format.js";
-import { card, definitions, warnings } from "page/ui/widgets.js";
+import { card, definitions, warnings, withCode } from "page/ui/widgets.js";
 
 const WORDS = {
   Node: "A group of CPUs with the memory nearest to them, or memory alone.",
@@ -19,7 +19,7 @@ const WORDS = {
 
 export function methodView() {
   const { run, verdict } = data;
-  const notes = [...run.method, run.resident, verdict.assumption].filter(Boolean);
+  const notes = [...run.method, run.resident, verdict.assumption].filter((text) => text !== null);
   const places = PLACES.map(({ name, meaning }) => [capitalised(name), `${capitalised(meaning)}.`]);
   return [
     html("h2", {}, "How this was measured"),
@@ -29,7 +29,7 @@ export function methodView() {
       html(
         "ul",
         {},
-        notes.map((text) => html("li", {}, text)),
+        notes.map((text) => html("li", {}, withCode(text))),
       ),
     ),
     card("Words", definitions(WORDS)),

@@ -90,7 +90,7 @@ function matrix({ machine }, cells, format) {
     return html("td", { style, "data-tip": tip }, percent(weight / all));
   }
   const headings = memories.map((node) =>
-    html("th", {}, `to node ${node.id}`, html("div", { class: "note" }, memoryName(node))),
+    html("th", {}, nodeName(node.id), html("div", { class: "note" }, memoryName(node))),
   );
   const rows = machine.nodes
     .filter((node) => node.local_memory !== null)
@@ -98,7 +98,7 @@ function matrix({ machine }, cells, format) {
       html(
         "tr",
         {},
-        html("th", {}, `from node ${from.id}`),
+        html("th", {}, nodeName(from.id)),
         memories.map((to) => cell(from, to)),
       ),
     );
@@ -106,7 +106,12 @@ function matrix({ machine }, cells, format) {
     html(
       "div",
       { class: "scroll" },
-      html("table", { id: "matrix" }, html("tr", {}, html("td"), headings), rows),
+      html(
+        "table",
+        { id: "matrix" },
+        html("tr", {}, html("td", { class: "note" }, "from ↓ to →"), headings),
+        rows,
+      ),
     ),
     note(
       "Weight off the diagonal is traffic that is not local, and weight in one column is an overloaded node. ",

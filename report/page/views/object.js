@@ -76,6 +76,7 @@ function summary({
 }) {
   const writes = typeof usage?.write_share === "number" && `${percent(usage.write_share)} writes`;
   const predicted = usage?.predicted_places;
+  const saysMore = data.measured.nodes.length > 1 || resident?.text.includes("working set");
   return card(
     null,
     html(
@@ -110,7 +111,7 @@ function summary({
     ),
     definitions({
       Type: contents,
-      Pages: resident?.text,
+      Pages: saysMore && resident?.text,
       "Page faults": faults && [
         `${count(faults.minor)} minor and ${count(faults.major)} major`,
         faults.huge_page_share !== null &&
@@ -127,7 +128,9 @@ function summary({
  * @param {UsageData} usage
  */
 function usageCards(selection, { position }, usage) {
-  const ids = selection.ids.filter((id) => samples.objects[id] === position);
+  /** @param {number} id */
+  const isOwn = (id) => samples.objects[id] === position;
+  const ids = selection.ids.filter(isOwn);
   const lines = data.cache_lines.filter(({ parts }) =>
     parts.some(({ object }) => object === position),
   );
@@ -138,7 +141,7 @@ function usageCards(selection, { position }, usage) {
     usage.fields && fieldsCard(usage.fields),
     hardwareCards(usage),
     data.job && ranksCard(usage.ranks),
-    timeline(selection),
+    timeline(selection, isOwn),
     ids.length > 0 && card(null, objectMaps(selection, ids, usage)),
     latencyCard(selection, ids),
     card("Used at", breakdown(selection, ids, BY_LINE)),

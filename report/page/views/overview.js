@@ -1,12 +1,13 @@
 // The first screen: the verdict, the machine with its traffic, and the ranked findings.
 
+/** @import { Finding } from "page/model/data.js" */
 /** @import { Child } from "page/ui/dom.js" */
 /** @import { GainData, MachineData, TrafficData } from "page/types.js" */
 import { data, findings, objects } from "page/model/data.js";
 import { PLACES } from "page/model/places.js";
 import { wholeRun } from "page/model/selection.js";
 import { findingCard, gainTexts } from "page/parts/finding.js";
-import { link } from "page/parts/links.js";
+import { findingLink, lineLink, link } from "page/parts/links.js";
 import { machinePicture, placeOfRoute } from "page/parts/machine.js";
 import { objectTable } from "page/parts/object-table.js";
 import { placeLegend } from "page/parts/places.js";
@@ -43,7 +44,7 @@ export function overviewView() {
     findings.length > 0 && html("h2", {}, "Findings, the greatest gain first"),
     html(
       "div",
-      { id: "findings" },
+      { id: "ranked" },
       findings.map((finding) => findingCard(finding)),
     ),
     leftOut > 0 && note(`memreport --verbose has ${counted(leftOut, "lesser finding")} more.`),
@@ -70,7 +71,7 @@ function verdictCard({ advised }) {
   const { verdict } = data;
   const hasShare = verdict.non_local !== null && verdict.placement !== "one-node";
   const share = [percent(verdict.non_local), advised && ` → ${percent(advised.non_local)}`];
-  const now = data.predicted ? "predicted" : "measured";
+  const isFixed = data.predicted ? "now and if fixed" : "measured, and predicted if fixed";
   return html(
     "section",
     {
@@ -80,10 +81,27 @@ function verdictCard({ advised }) {
     html("h2", { class: "verdict-title" }, verdict.title),
     html("p", {}, verdict.reasons),
     tiles(
-      hasShare && tile("Not local", share, advised ? `${now}, then predicted with the fixes` : now),
-      gainTile("Estimated gain from placement", verdict.placement_gain),
-      gainTile("Estimated gain from other fixes", verdict.other_gain),
+      hasShare &&
+        tile(data.predicted ? "Not local (predicted)" : "Not local", share, advised && isFixed),
+      gainTile("Estimated gain: placement", verdict.placement_gain),
+      gainTile("Estimated gain: other fixes", verdict.other_gain),
     ),
+    findings.length > 0 && startHere(findings[0]),
+  );
+}
+
+/**
+ * The findings may begin below the first screen, so the first is named here too.
+ * @param {Finding} finding
+ */
+function startHere(finding) {
+  const line = finding.key_line;
+  return html(
+    "p",
+    { class: "start" },
+    html("strong", {}, "Start with ", findingLink(finding, "finding 1")),
+    line && [", at ", lineLink(line.frame)],
+    `. ${finding.remedy}`,
   );
 }
 

@@ -103,7 +103,9 @@ function differencesCard(rows, ifNone) {
 export function rankView(selection, job, key) {
   const own = job.ranks.find(({ rank }) => String(rank) === key);
   if (!own) return missingView("rank", key, "ranks");
-  const ids = selection.ids.filter((id) => rankOf(id) === own.rank);
+  /** @param {number} id */
+  const isOwn = (id) => rankOf(id) === own.rank;
+  const ids = selection.ids.filter(isOwn);
   const threads = d3
     .range(data.threads.length)
     .filter((thread) => data.threads[thread].rank === own.rank);
@@ -112,7 +114,7 @@ export function rankView(selection, job, key) {
     html("h2", {}, `Rank ${own.rank}`),
     card(null, definitions({ Host: own.host, "Peak heap": bytes(own.peak_heap_bytes) })),
     differencesCard(differences, "It does not differ much from the others."),
-    timeline(selection),
+    timeline(selection, isOwn),
     card("It uses", breakdown(selection, ids, BY_OBJECT)),
     card("It runs", breakdown(selection, ids, BY_LINE)),
     card("Its threads", threadTable(selection, threads), UNSEEN_THREADS && note(UNSEEN_THREADS)),

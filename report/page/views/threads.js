@@ -22,7 +22,7 @@ import {
 } from "page/parts/links.js";
 import { nodeColour, nodeLegend, nodeName, placeColumns } from "page/parts/places.js";
 import { objectsUsed } from "page/parts/source.js";
-import { nodeOfThread, threadRows } from "page/parts/thread-rows.js";
+import { MOST_LABELS, nodeOfThread, threadRows } from "page/parts/thread-rows.js";
 import { alongTime, timeline } from "page/parts/timeline.js";
 import { CHOSEN_COLOURS, seriesColour } from "page/ui/colours.js";
 import { html } from "page/ui/dom.js";
@@ -57,7 +57,9 @@ export function threadView(selection, key) {
   const position = Number(key);
   const thread = data.threads[position];
   if (!thread) return missingView("thread", key, "threads");
-  const ids = selection.ids.filter((id) => samples.threads[id] === position);
+  /** @param {number} id */
+  const isOwn = (id) => samples.threads[id] === position;
+  const ids = selection.ids.filter(isOwn);
   return [
     html("h2", {}, `Thread ${thread.tid} ${thread.name}`),
     card(
@@ -70,7 +72,7 @@ export function threadView(selection, key) {
       }),
       threadCharts(selection, [position]),
     ),
-    timeline(selection),
+    timeline(selection, isOwn),
     card("It uses", breakdown(selection, ids, BY_OBJECT)),
     card("It runs", breakdown(selection, ids, BY_LINE)),
   ];
@@ -112,19 +114,26 @@ function nodesOverTime(selection, threads) {
 }
 
 /**
+ * @param {number[]} ids
+ * @returns {number | undefined}
+ */
+function busiestObject(ids) {
+  return groupsOf(ids, (id) => samples.objects[id])[0]?.key;
+}
+
+/**
  * @param {Selection} selection
  * @param {number[]} threads
  */
 function objectsOverTime(selection, threads) {
-  const byThread = d3.group(ALL_SAMPLES, (id) => samples.threads[id], binOf);
-  /** @type {(number | undefined)[][]} */
+  // Each of very many threads has too few samples to tell by itself.
+  const isPooled = threads.length > MOST_LABELS;
+  /** @param {number | null} thread */
+  const poolOf = (thread) =>
+    isPooled && thread !== null ? nodeOfThread(selection, thread) : thread;
+  const byPool = d3.rollup(ALL_SAMPLES, busiestObject, (id) => poolOf(samples.threads[id]), binOf);
   const busiest = threads.map((thread) =>
-    d3
-      .range(BINS)
-      .map(
-        (bin) =>
-          groupsOf(byThread.get(thread)?.get(bin) ?? [], (id) => samples.objects[id])[0]?.key,
-      ),
+    d3.range(BINS).map((bin) => byPool.get(poolOf(thread))?.get(bin)),
   );
   const appearances = d3.rollups(
     busiest.flat().filter((object) => object !== undefined),
@@ -147,12 +156,13 @@ function objectsOverTime(selection, threads) {
     text: objectLink(objects[object]),
   }));
   const others = appearances.length - leading.length;
+  const title = `The object that ${isPooled ? "each node's threads" : "it"} used most`;
   const rest =
     others > 0 ? [{ colour: seriesColour(-1), text: counted(others, "other object") }] : [];
   return threadRows(
     selection,
     cells,
-    { ...alongTime(selection), title: "The object that it used most" },
+    { ...alongTime(selection), title },
     legend([...entries, ...rest]),
   );
 }

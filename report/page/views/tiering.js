@@ -52,7 +52,7 @@ export function tieringView({ answer, points, notes }) {
 
 /** @param {CapacityData[]} points */
 function capacityChart(points) {
-  const x = bytesAxis(d3.max(points, ({ capacity }) => capacity) ?? 0);
+  const x = bytesAxis(d3.max(points, ({ capacity }) => capacity) ?? 0, { isExact: true });
   const marks = new Marks();
   for (const { colour, share } of WAYS) {
     const known = points.filter((point) => share(point) !== null);

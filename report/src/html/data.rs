@@ -146,7 +146,7 @@ impl ReportData {
             objects,
             object_count: report.ranking.len(),
             lesser_sites: LesserSites::default(),
-            heap: HeapData::new(report),
+            heap: HeapData::new(report, &mut code),
             cache_lines,
             cache_line_count: analysis.measured.contended_lines.len(),
             threads: threads::list(report, &circumstances, &positions),

@@ -21,7 +21,7 @@ pub struct FindingData {
     pattern: &'static str,
     is_predicted: bool,
     title: String,
-    /// What to do first, in one sentence.
+    /// What to do first, in brief.
     remedy: String,
     key_line: Option<KeyLineData>,
     change: Change,
@@ -80,7 +80,7 @@ pub fn list(
             pattern: names::topic(finding.topic()),
             is_predicted: diagnosis.is_predicted(),
             title: shortened(&brief::title(profile, finding)),
-            remedy: brief_advice::text(finding),
+            remedy: brief_advice::text(profile, finding),
             key_line: brief::key_line(report, finding).map(|line| KeyLineData {
                 role: line.role,
                 frame: code.frame(line.frame),

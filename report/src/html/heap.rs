@@ -5,13 +5,14 @@
 use super::code::{CodeTable, shortened};
 use super::objects::usual_lifetime;
 use crate::report::Report;
-use memprof_analysis::counting::share;
+use memprof_analysis::counting::{Frequencies, share};
 use memprof_profile::{Allocated, ObjectIndex, Profile};
 use serde::Serialize;
 use std::cmp::Reverse;
 
 /// A lesser site takes about this many bytes of JSON, besides its name and its stack.
 const BYTES_OF_A_SITE: usize = 55;
+const MOST_LINES: usize = 500;
 
 /// The totals of all the sites, on the page or not.
 #[derive(Serialize)]
@@ -25,11 +26,49 @@ pub struct HeapData {
     unfreed_bytes: u64,
     /// The most live bytes in each equal part of the run.
     over_time: Vec<u64>,
+    /// The lines that held most at the peak.
+    at_peak: HeapLines,
+    /// The lines that left most unfreed.
+    unfreed: HeapLines,
+}
+
+/// One of the heap's totals, divided by the lines that the sites are named for.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct HeapLines {
+    shown: Vec<HeapLine>,
+    /// How many lines have any of it.
+    count: usize,
+}
+
+/// One line's part of a total, summed over all the call stacks that lead to it.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct HeapLine {
+    /// The line, unless no call stack was seen.
+    frame: Option<u32>,
+    bytes: u64,
+}
+
+impl HeapLines {
+    fn new(report: &Report, measure: fn(Allocated) -> u64, code: &mut CodeTable) -> HeapLines {
+        let mut by_line = Frequencies::default();
+        for (index, site) in report.heap_sites().filter(|&(_, site)| measure(site) > 0) {
+            by_line.add(report.profile.objects[index].site, measure(site));
+        }
+        let count = by_line.distinct();
+        let mut shown = Vec::new();
+        for (line, bytes) in by_line.by_frequency().into_iter().take(MOST_LINES) {
+            let frame = line.map(|line| code.frame(line));
+            shown.push(HeapLine { frame, bytes });
+        }
+        HeapLines { shown, count }
+    }
 }
 
 impl HeapData {
     /// Sums up the heap.
-    pub fn new(report: &Report) -> HeapData {
+    pub fn new(report: &Report, code: &mut CodeTable) -> HeapData {
         let total = report.heap_total();
         HeapData {
             site_count: report.heap_sites().count(),
@@ -38,6 +77,8 @@ impl HeapData {
             peak_bytes: total.peak_bytes,
             unfreed_bytes: total.unfreed_bytes,
             over_time: report.heap_over_time(),
+            at_peak: HeapLines::new(report, |site| site.peak_bytes, code),
+            unfreed: HeapLines::new(report, |site| site.unfreed_bytes, code),
         }
     }
 }

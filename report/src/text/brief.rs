@@ -50,12 +50,12 @@ fn write_finding(
         let source = names::line_of_source(profile.stacks.frame(line.frame));
         write_labelled(page, line.role, &source)?;
     }
-    page.paragraph("     -> ", &brief_advice::text(finding))?;
+    page.paragraph("     -> ", &brief_advice::text(profile, finding))?;
 
     let change = brief::change(profile, finding);
     let mut effect = format!("{}: {}", change.measure, change.before.text);
     if let Some(after) = change.after {
-        effect += &format!(", and {} after the fix", after.text);
+        effect += &format!(", and a predicted {} after the fix", after.text);
     }
     let gain = finding.gain.map(outlook::gain).unwrap_or_default();
     page.paragraph("     ", &format!("{effect}. {gain}"))

@@ -4,7 +4,7 @@ use super::verdict::NOTABLE_RELIEF;
 use crate::report::Report;
 use crate::units::{self, percent};
 use memprof_analysis::diagnosis::{
-    Finding, FindingDetail, Pattern, Promise, Topic, accessing_lines,
+    ContendedLines, Finding, FindingDetail, Pattern, Promise, Topic, accessing_lines,
 };
 use memprof_profile::{FrameId, ObjectIndex, Profile};
 use serde::Serialize;
@@ -95,15 +95,20 @@ pub fn key_line(report: &Report, finding: &Finding) -> Option<KeyLine> {
 
     match &finding.detail {
         FindingDetail::Placement(_) => first_touch.or(allocation).or_else(access),
-        FindingDetail::FalseSharing(lines) | FindingDetail::TrueSharing(lines) => {
-            let uses = lines.busiest.parts.iter().flat_map(|part| &part.uses);
-            let busiest_writer = uses.max_by_key(|(_, counts)| counts.writes);
-            let frame = busiest_writer.and_then(|(&(_, frame), _)| frame);
-            line("written at", frame).or(allocation)
+        // A layout is changed where the memory is made, and a shared value where it is written.
+        FindingDetail::FalseSharing(lines) => {
+            allocation.or(line("written at", writing_line(lines)))
         }
+        FindingDetail::TrueSharing(lines) => line("written at", writing_line(lines)).or(allocation),
         FindingDetail::SparseUse(_) => access().or(allocation),
         _ => allocation.or(first_touch),
     }
+}
+
+fn writing_line(lines: &ContendedLines) -> Option<FrameId> {
+    let uses = lines.busiest.parts.iter().flat_map(|part| &part.uses);
+    let (&(_, frame), _) = uses.max_by_key(|(_, counts)| counts.writes)?;
+    frame
 }
 
 /// What a finding's fix is predicted to change.

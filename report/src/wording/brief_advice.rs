@@ -1,16 +1,19 @@
-//! Words a finding's advice in one sentence. A condition on which the advice is safe stays in it.
+//! Words a finding's advice in brief. A condition on which the advice is safe stays in it.
 
-use super::names;
+use super::{names, padding};
 use crate::units;
 use memprof_analysis::diagnosis::{Advice, Finding, FindingDetail, Hindrance};
+use memprof_profile::Profile;
 
 /// A sentence names this many fields.
 const FIELDS_NAMED: usize = 4;
 
 /// Says what to do first, or why there is nothing to do.
-pub fn text(finding: &Finding) -> String {
+pub fn text(profile: &Profile, finding: &Finding) -> String {
     let mut clause = match &finding.advice[..] {
         [] => without_advice(finding).to_owned(),
+        // What to align or to part is the whole of that advice.
+        [Advice::Pad(Some(layout)), ..] => return padding::text(profile, Some(layout)),
         [
             pin @ (Advice::PinThreadsFirst
             | Advice::PinTurnTakersTogether

@@ -43,7 +43,7 @@ fn false_sharing_between_elements_is_told_by_their_fields() {
 
     assert_eq!(report["findings"][0]["pattern"], "false-sharing");
     assert_contains(&report["findings"][0]["advice"], "alignas(64)");
-    let printed = scratch.run_memreport(&[]);
+    let printed = scratch.run_memreport(&["--verbose"]);
     assert_contains(&printed, "squares");
     assert_contains(&printed, ", at contended.c:");
 }
@@ -75,7 +75,7 @@ fn the_words_of_one_mutex_are_not_to_be_parted() {
     let scratch = Scratch::default();
     let report = profile(&scratch, "mutex");
     assert_eq!(only_line(&report)["pattern"], "true-sharing");
-    assert_lacks(&scratch.run_memreport(&[]), "mutex at offset");
+    assert_lacks(&scratch.run_memreport(&["--verbose"]), "mutex at offset");
 }
 
 #[test]

@@ -99,11 +99,14 @@ fn generated_by_java() {
 
     scratch.record(&[], &["java", "Summer"]);
     let switches = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit"];
-    assert_contains(&scratch.run_memreport(&[]).replace("\n", " "), switches[1]);
+    assert_contains(
+        &scratch.run_memreport(&["--verbose"]).replace("\n", " "),
+        switches[1],
+    );
 
     scratch.record(&[], &["java", switches[0], switches[1], "Summer"]);
     assert_above(samples_in(&scratch, "Summer.sumScattered"), 50);
-    assert_lacks(&scratch.run_memreport(&[]), "has no names");
+    assert_lacks(&scratch.run_memreport(&["--verbose"]), "has no names");
 }
 
 #[test]
@@ -118,7 +121,7 @@ fn generated_by_node() {
          for (const end = Date.now() + 400; Date.now() < end; ) bumpScattered();",
     );
     scratch.record(&[], &["node", "app.js"]);
-    assert_contains(&scratch.run_memreport(&[]), "--perf-basic-prof");
+    assert_contains(&scratch.run_memreport(&["--verbose"]), "--perf-basic-prof");
 
     scratch.record(&[], &["node", "--perf-basic-prof", "app.js"]);
     assert_above(samples_in(&scratch, "bumpScattered"), 50);

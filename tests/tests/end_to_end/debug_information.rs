@@ -57,7 +57,7 @@ fn a_site_with_no_symbol_is_named_for_its_nearest_named_caller() {
     let atlas = report.sized(ATLAS_BYTES);
     assert_contains(&atlas["name"], "explore");
     assert!(atlas["variable"].is_null() && atlas["type"].is_null());
-    assert_contains(&scratch.run_memreport(&[]), "lib.so is stripped");
+    assert_contains(&scratch.run_memreport(&["--verbose"]), "lib.so is stripped");
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn the_package_that_has_the_names_is_named() {
     let scratch = Scratch::default();
     let compress = "head -c 3000000 /dev/urandom >noise; exec /usr/bin/bzip2 noise";
     scratch.record(&[], &["sh", "-c", compress]);
-    assert_contains(&scratch.run_memreport(&[]), "libbz2-1.0-dbgsym");
+    assert_contains(&scratch.run_memreport(&["--verbose"]), "libbz2-1.0-dbgsym");
 }
 
 /// A debuginfod server on the loopback address.

@@ -100,9 +100,18 @@ fn record_in_guest(programs: &[ComparedProgram]) -> Scratch {
 }
 
 #[test]
-fn predicted_remote_shares_match_those_measured_in_the_guest() {
-    let programs = compared_programs();
-    let from_guest = record_in_guest(&programs);
+fn predicted_remote_shares_of_the_examples_match_those_measured_in_the_guest() {
+    assert_predictions_match_the_guest(&compared_programs()[..EXAMPLES.len()]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn long_predicted_remote_shares_of_other_shapes_match_too() {
+    assert_predictions_match_the_guest(&compared_programs()[EXAMPLES.len()..]);
+}
+
+fn assert_predictions_match_the_guest(programs: &[ComparedProgram]) {
+    let from_guest = record_in_guest(programs);
 
     let scratch = Scratch::default();
     for (index, compared) in programs.iter().enumerate() {

@@ -3,6 +3,7 @@
 
 // These modules have no tests. They hold what several of the others need.
 mod cases;
+mod grid;
 mod on_request;
 mod paged;
 mod perf_data;
@@ -46,6 +47,7 @@ mod losses;
 mod measuring;
 mod mpi;
 mod outputs;
+mod page;
 mod page_faults;
 mod page_sizes;
 mod piped_plans;
@@ -63,6 +65,7 @@ mod services;
 mod shared_memory;
 mod single_step;
 mod stacks;
+mod summary;
 mod synthetic;
 mod topology;
 mod variables;

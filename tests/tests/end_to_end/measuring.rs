@@ -64,6 +64,7 @@ fn the_comparison_page_draws_synthetic_timings() {
         timed_trial("default", 1.0),
         timed_trial("same", 1.002),
         timed_trial("slow", 2.0),
+        timed_trial("fast", 0.5),
         failed_trial,
     ];
     let comparison = Comparison::new(vec!["app".into()], trials);
@@ -71,5 +72,8 @@ fn the_comparison_page_draws_synthetic_timings() {
     let scratch = Scratch::default();
     let mut page = File::create(scratch.path("page.html")).unwrap();
     comparison.write_html(&mut page).unwrap();
-    scratch.browse("comparison", "page.html");
+    scratch.browse(
+        "page.html",
+        &["placementsAreCompared", "everyViewFits", "theThemeIsKept"],
+    );
 }

@@ -62,10 +62,14 @@ fn four_ranks_of_open_mpi_give_one_report() {
         .map(|difference| count(&difference["rank"]))
         .collect();
     assert_eq!(differing_ranks, [3]);
+    // Each rank makes one segment of Open MPI's and maps the others, which is no difference.
+    for difference in list(&merged["job"]["differences"]) {
+        assert_lacks(text(&difference["text"]), "vader_segment");
+    }
 
     let summary = scratch.run_memreport(&[]);
     assert_contains(&summary, "allocates 32.0 MiB against 4.0 MiB");
-    scratch.browse_report("ranks");
+    scratch.browse_report(&[], &["ranksAreOnThreadsAndObjects", "everyViewFits"]);
 }
 
 #[test]

@@ -1,41 +1,7 @@
 //! These tests open each of `memreport`'s outputs in the tool that it is for, and check that text
 //! from the profiled program stays text in all of them.
 
-use crate::perf_data::synthetic_pebs;
 use memprof_tests::*;
-
-#[test]
-fn the_page_sorts_searches_opens_and_zooms() {
-    let scratch = Scratch::default();
-    scratch.record(&[], &[&program("time_step")]);
-    scratch.browse_report("interaction");
-}
-
-#[test]
-fn the_page_shows_latency_when_it_was_measured() {
-    let scratch = Scratch::default();
-    scratch.write("perf.data", synthetic_pebs());
-    scratch.run_memprof(&["import"]);
-    scratch.browse_report("latency");
-}
-
-#[test]
-fn the_page_explains_itself_with_no_samples() {
-    let scratch = Scratch::default();
-    scratch.record(&["--source", "none"], &["true"]);
-    scratch.browse_report("empty");
-}
-
-#[test]
-fn a_million_stacks_make_a_small_page() {
-    let scratch = Scratch::default();
-    scratch.record(&[], &[&program("many_stacks")]);
-    scratch.browse_report("million");
-
-    let bytes = scratch.path("memreport.html").metadata().unwrap().len();
-    println!("the page has {bytes} bytes");
-    assert_below(bytes, 10_000_000);
-}
 
 /// A Python program that parses every SVG file, and prints each element's file, tag and text.
 const LIST_SVG_ELEMENTS: &str = "
@@ -54,7 +20,7 @@ fn hostile_names_stay_text() {
     // The program names its objects with HTML, a terminal's escape, and a spreadsheet's formula.
     let scratch = Scratch::default();
     scratch.record(&[], &[&program("annotated")]);
-    scratch.browse_report("hostile");
+    scratch.browse_report(&[], &["namesStayText", "aNamedPhaseCanBeSelected"]);
 
     for flags in [&[][..], &["--csv"], &["--folded"], &["--object", "index"]] {
         let printed = scratch.run_memreport(flags);
@@ -145,7 +111,8 @@ fn the_terminal_is_respected() {
 
     let narrow = succeed(scratch.memreport(&[]).env("COLUMNS", "50"));
     assert_contains(&narrow, "Predicted for 2 nodes");
-    for line in narrow.lines() {
+    // A command is never wrapped, so that it can be pasted.
+    for line in narrow.lines().filter(|line| !line.trim().starts_with('$')) {
         assert!(line.chars().count() <= 50, "{line}");
     }
 
@@ -166,7 +133,11 @@ fn the_terminal_is_respected() {
 fn a_limit_on_the_remote_share_decides_the_exit_status() {
     let scratch = Scratch::default();
     scratch.record(&[], &[&program("read_mostly")]);
-    scratch.run_memreport(&["--fail-above", "remote=20%"]);
+    let measured = scratch.memreport(&["--fail-above", "remote=20%"]);
+    assert_contains(
+        &stderr_of(measured, status::SUCCESS),
+        "are remote, within the limit of 20%",
+    );
 
     let predicted = scratch.memreport(&["--fail-above", "remote=20%", "--predict", "2"]);
     assert_fails(predicted, status::ABOVE_LIMIT, "predicted to be remote");

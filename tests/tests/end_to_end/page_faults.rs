@@ -73,8 +73,8 @@ fn full_mode_has_every_stack_and_latency() {
 
     let stacks = scratch.run_memreport(&["--folded", "--metric", "faults"]);
     assert_contains(&stacks, "main;minor;touch;[minor (");
-    assert_contains(&scratch.run_memreport(&[]), "took at least");
-    scratch.browse_report("faults");
+    assert_contains(&scratch.run_memreport(&["--verbose"]), "took at least");
+    scratch.browse_report(&[], &["faultsAreTimed"]);
 }
 
 #[test]

@@ -50,8 +50,8 @@ pub fn start_of_file(fields: u64) -> Vec<u8> {
     file.extend(attributes(fields));
     file.extend(topology());
     file.extend(command_name(b"app\0\0\0\0\0"));
-    file.extend(mapping(FAR_START, b"/far\0\0\0\0"));
-    file.extend(mapping(NEAR_START, b"/near\0\0\0"));
+    file.extend(mapping(FAR_START, MAPPING_BYTES, b"/far\0\0\0\0"));
+    file.extend(mapping(NEAR_START, MAPPING_BYTES, b"/near\0\0\0"));
     file
 }
 
@@ -127,9 +127,10 @@ fn command_name(padded_name: &[u8; 8]) -> Vec<u8> {
     record(RECORD_COMM, MISC_USER, &body)
 }
 
-fn mapping(start: u64, padded_path: &[u8; 8]) -> Vec<u8> {
+/// Returns the record of a mapping of data.
+pub fn mapping(start: u64, length: u64, padded_path: &[u8; 8]) -> Vec<u8> {
     let file_offset = 0;
-    let mut body = words(&[TASK, start, MAPPING_BYTES, file_offset]);
+    let mut body = words(&[TASK, start, length, file_offset]);
     body.extend(padded_path);
     record(RECORD_MMAP, MISC_USER | MISC_DATA_MAPPING, &body)
 }

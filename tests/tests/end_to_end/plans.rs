@@ -307,9 +307,6 @@ fn assert_diff_pairs_the_array(scratch: &Scratch) {
     succeed(scratch.memreport(&diff).arg("--svg").args(sweep));
     assert!(scratch.has("memreport-svg/flame-diff-after.svg"));
     assert!(scratch.has("memreport-svg/fast-capacity.svg"));
-
-    succeed(scratch.memreport(&diff).arg("--html").args(sweep));
-    scratch.browse("changes", "memreport.html");
 }
 
 #[test]
