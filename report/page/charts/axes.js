@@ -1,12 +1,8 @@
 // Axes whose ticks are at round values.
 
-import { byteUnit, timeUnit } from "page/ui/format.js";
+import { SHORT_NUMBERS, byteUnit, timeUnit } from "page/ui/format.js";
 
 const TICKS = 5;
-const SHORT_NUMBERS = new Intl.NumberFormat("en", {
-  notation: "compact",
-  maximumSignificantDigits: 3,
-});
 
 /**
  * @typedef {object} Axis

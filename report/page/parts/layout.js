@@ -97,8 +97,8 @@ export function cacheLineCard({ summary, parts }, position) {
           count,
           "Samples of a thread that was waiting for the value to change",
         ),
-        { heading: "Readers", style: "text", cell: ({ readers }) => threadList(readers) },
-        { heading: "Writers", style: "text", cell: ({ writers }) => threadList(writers) },
+        { heading: "Readers", style: "words", cell: ({ readers }) => threadList(readers) },
+        { heading: "Writers", style: "words", cell: ({ writers }) => threadList(writers) },
         {
           heading: "At",
           style: "name",

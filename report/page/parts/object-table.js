@@ -11,7 +11,7 @@ import { ALL_SAMPLES, placesOf, samples } from "page/model/selection.js";
 import { findingLink, objectLink } from "page/parts/links.js";
 import { placeColumns } from "page/parts/places.js";
 import { html } from "page/ui/dom.js";
-import { bytes, capitalised, count, duration, percent } from "page/ui/format.js";
+import { bytes, capitalised, count, duration, percent, shortCount } from "page/ui/format.js";
 import { numberColumn, table } from "page/ui/table.js";
 
 /** @typedef {{ object: PageObject, places: number[] | null }} Row */
@@ -103,7 +103,7 @@ function measuredColumns(selection, objects) {
     ? numberColumn(
         "Cycles lost",
         (/** @type {Row} */ row) => row.object.usage?.cost,
-        count,
+        shortCount,
         "The latency of the accesses that were not local",
       )
     : numberColumn(
@@ -128,6 +128,7 @@ function measuredColumns(selection, objects) {
         "Stores",
         ({ object }) =>
           object.usage && d3.sum(object.usage.stores?.levels ?? [], (level) => level.samples),
+        shortCount,
       ),
   ];
 }
@@ -148,7 +149,7 @@ export function objectTable(selection, objects, { shown, searches }) {
       NAME_COLUMN,
       {
         heading: "Pattern",
-        style: "text",
+        style: "words",
         value: ({ object }) => object.label?.name ?? null,
         cell: patternCell,
       },
@@ -175,7 +176,11 @@ export function objectTable(selection, objects, { shown, searches }) {
           "The resident bytes that were in use",
         ),
       objects.some(({ faults }) => faults?.minor) &&
-        numberColumn("Faults", ({ object: { faults } }) => faults && faults.minor + faults.major),
+        numberColumn(
+          "Faults",
+          ({ object: { faults } }) => faults && faults.minor + faults.major,
+          shortCount,
+        ),
     ],
   });
 }

@@ -5,6 +5,11 @@ export const UNKNOWN = "–";
 
 const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
 const WHOLE_NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+export const SHORT_NUMBERS = new Intl.NumberFormat("en", {
+  notation: "compact",
+  maximumSignificantDigits: 3,
+});
+const LEAST_SHORTENED = 1_000_000;
 /** A smaller share would be rounded to 0%. */
 const HALF_A_PERCENT = 0.005;
 
@@ -13,6 +18,14 @@ const HALF_A_PERCENT = 0.005;
 /** @param {Figure} number */
 export function count(number) {
   return typeof number === "number" ? WHOLE_NUMBERS.format(number) : UNKNOWN;
+}
+
+/**
+ * Keeps a count to a few characters, for a table that has many columns.
+ * @param {Figure} number
+ */
+export function shortCount(number) {
+  return number && number >= LEAST_SHORTENED ? SHORT_NUMBERS.format(number) : count(number);
 }
 
 /**

@@ -15,7 +15,8 @@ const GROWTH = 4;
  * @property {string} heading
  * @property {(row: Row) => Child} cell
  * @property {(row: Row) => string | number | null} [value] What it sorts by, if it can.
- * @property {"name" | "text"} [style] A number, which has neither, is set to the right.
+ * @property {"name" | "words" | "text"} [style] A name may break anywhere, words only between
+ *   them, and a text not at all. A number, which has no style, is set to the right.
  * @property {string} [meaning]
  */
 
@@ -94,7 +95,8 @@ export function table({ id, rows, search, summary, shown = USUAL_ROWS, ...option
 
     for (const [position, heading] of [...head.children].entries()) {
       const order = state.isDescending ? "descending" : "ascending";
-      heading.ariaSort = columns[position].heading === state.sortedBy ? order : null;
+      const isSorted = columns[position].heading === state.sortedBy;
+      heading.setAttribute("aria-sort", isSorted ? order : "none");
     }
     more.hidden = inView.length === matches.length;
     const isPlainlyWhole = more.hidden && !search;

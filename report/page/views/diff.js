@@ -88,6 +88,7 @@ function changeColumn(heading, figure, format, isNotable = () => false) {
   const of = (state) => state && figure(state);
   return {
     heading,
+    style: "words",
     value: ({ before, after }) => Math.abs((of(after) ?? 0) - (of(before) ?? 0)),
     cell: (row) =>
       html(
@@ -156,7 +157,7 @@ function objectChanges({ rows, row_count: rowCount }, measure) {
           (row) => row.has_other_bytes,
         ),
         changeColumn("Faults", (state) => state.faults, count),
-        { heading: "Pattern", style: "text", value: patterns, cell: patterns },
+        { heading: "Pattern", style: "words", value: patterns, cell: patterns },
       ],
     }),
     note(

@@ -1,28 +1,16 @@
 // The first screen: the verdict, the machine with its traffic, and the ranked findings.
 
 /** @import { Finding } from "page/model/data.js" */
-/** @import { Child } from "page/ui/dom.js" */
-/** @import { GainData, MachineData, TrafficData } from "page/types.js" */
+/** @import { GainData, MachineData } from "page/types.js" */
 import { data, findings, objects } from "page/model/data.js";
-import { PLACES } from "page/model/places.js";
 import { wholeRun } from "page/model/selection.js";
 import { findingCard, gainTexts } from "page/parts/finding.js";
 import { findingLink, lineLink, link } from "page/parts/links.js";
-import { machinePicture, placeOfRoute } from "page/parts/machine.js";
 import { objectTable } from "page/parts/object-table.js";
-import { placeLegend } from "page/parts/places.js";
-import { html, refill } from "page/ui/dom.js";
-import { count, counted, percent } from "page/ui/format.js";
-import {
-  card,
-  command,
-  note,
-  predictedTag,
-  switcher,
-  tile,
-  tiles,
-  warnings,
-} from "page/ui/widgets.js";
+import { machineCard } from "page/parts/traffic.js";
+import { html } from "page/ui/dom.js";
+import { counted, percent } from "page/ui/format.js";
+import { card, command, note, tile, tiles, warnings } from "page/ui/widgets.js";
 
 const OBJECTS_SHOWN = 5;
 /** The pictures of a machine with more nodes than this need the whole width. */
@@ -99,99 +87,11 @@ function startHere(finding) {
   return html(
     "p",
     { class: "start" },
-    html("strong", {}, "Start with ", findingLink(finding, "finding 1")),
-    line && [", at ", lineLink(line.frame)],
-    `. ${finding.remedy}`,
+    html("strong", {}, "Start with ", findingLink(finding, finding.title)),
+    html("br"),
+    finding.remedy,
+    line && [" See ", lineLink(line.frame), "."],
   );
-}
-
-/** @param {MachineData} machine */
-function machineCard(machine) {
-  const { now, advised, planned } = machine;
-  if (now.routes.length === 0) {
-    return card(
-      "The machine",
-      machinePicture(machine, now),
-      note("No access to memory is known to have gone from one node to another."),
-    );
-  }
-  const title = data.predicted
-    ? `An imagined machine of ${machine.nodes.length} nodes`
-    : "The machine";
-  const futures = [];
-  if (planned) futures.push({ text: "Under the plan", traffic: planned, remark: PLAN });
-  if (advised)
-    futures.push({ text: "With the fixes", traffic: advised, remark: planned ? FIXES : NO_PLAN });
-
-  const routes = [now, ...futures.map(({ traffic }) => traffic)].flatMap(
-    (traffic) => traffic.routes,
-  );
-  const names = routes.map((route) =>
-    placeOfRoute(
-      machine.nodes.find(({ id }) => id === route.to),
-      route.is_local,
-    ),
-  );
-  const hosts =
-    machine.host_count > 1 &&
-    note(`The traffic of ${count(machine.host_count)} hosts is laid over one machine.`);
-  return html(
-    "section",
-    { id: "machine", class: "card" },
-    html(
-      "div",
-      { class: "controls" },
-      html("h3", { class: "grow" }, title, " ", data.predicted && predictedTag()),
-      placeLegend(PLACES.map(({ name }) => Number(names.some((used) => used === name)))),
-    ),
-    html(
-      "div",
-      { class: "pictures" },
-      picture(
-        machine,
-        now,
-        html("strong", {}, "Now"),
-        "A band is as wide as its share of the accesses.",
-      ),
-      futures.length > 0 && futurePicture(machine, futures),
-    ),
-    hosts,
-  );
-}
-
-const PLAN = "Predicted. A plan, from memreport --plan, needs no change to the program.";
-const FIXES = "Predicted, if all the advice on placement is followed.";
-const NO_PLAN = "Predicted. A plan cannot do this: it takes the advice below.";
-
-/**
- * @param {MachineData} machine
- * @param {TrafficData} traffic
- * @param {Child} heading
- * @param {string} remark
- */
-function picture(machine, traffic, heading, remark) {
-  const share = html("span", {}, `${percent(traffic.non_local)} not local`);
-  return html(
-    "figure",
-    {},
-    html("figcaption", {}, heading, share),
-    machinePicture(machine, traffic),
-    note(remark),
-  );
-}
-
-/**
- * @param {MachineData} machine
- * @param {{ text: string, traffic: TrafficData, remark: string }[]} futures
- */
-function futurePicture(machine, futures) {
-  const share = html("span");
-  const body = html("div");
-  const buttons = switcher(futures, ({ traffic, remark }) => {
-    refill(share, `${percent(traffic.non_local)} not local`);
-    refill(body, machinePicture(machine, traffic), note(remark));
-  });
-  return html("figure", {}, html("figcaption", {}, buttons, share), body);
 }
 
 function topObjects() {

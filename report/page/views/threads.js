@@ -45,7 +45,7 @@ export function threadsView(selection) {
       ),
     timeline(selection),
     card(null, threadCharts(selection, threads)),
-    card(null, threadTable(selection, threads)),
+    card(null, threadTable(selection, threads), note("A thread that has no sample is not listed.")),
   ];
 }
 
@@ -202,7 +202,7 @@ export function threadTable(selection, threads) {
     columns: [
       {
         heading: "Thread",
-        style: "name",
+        style: "text",
         value: ({ thread }) => thread.tid,
         cell: ({ position, thread }) => threadLink(position, `${thread.tid} ${thread.name}`),
       },

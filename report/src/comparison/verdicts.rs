@@ -58,7 +58,7 @@ pub fn conclusion(trials: &[JudgedTrial]) -> String {
         .filter_map(|judged| Some((ratio(judged)?, judged)));
     match faster.min_by(|left, right| left.0.total_cmp(&right.0)) {
         Some((ratio, fastest)) if ratio < 1.0 => format!(
-            "The fastest placement is {}: {} than the default.",
+            "The fastest placement is {}, which {} than the default.",
             fastest.trial.name, fastest.verdict
         ),
         _ if trials.iter().all(|judged| judged.ratio.is_none()) => {

@@ -53,6 +53,7 @@ const MODULES: &[(&str, &str)] = page_files![
     "parts/source.js",
     "parts/thread-rows.js",
     "parts/timeline.js",
+    "parts/traffic.js",
     "report.js",
     "ui/colours.js",
     "ui/dom.js",

@@ -77,7 +77,8 @@ pub struct KeyLine {
     pub frame: FrameId,
 }
 
-/// Returns the line that causes a finding's problem, or else the nearest that is known.
+/// Returns the line that causes a finding's problem. If the user cannot edit that, as when it is in
+/// a library, this is the next most telling one.
 pub fn key_line(report: &Report, finding: &Finding) -> Option<KeyLine> {
     let line = |role, frame: Option<FrameId>| {
         Some(KeyLine {
@@ -87,22 +88,26 @@ pub fn key_line(report: &Report, finding: &Finding) -> Option<KeyLine> {
     };
     let first_touch = line("first touch at", finding.first_touched_at.first().copied());
     let allocation = line("allocated at", finding.allocated_at.first().copied());
-    let access = || {
-        let samples = report.analysis.samples_of(*finding.objects.first()?);
-        let lines = accessing_lines(report.profile, samples);
+    let access = finding.objects.first().and_then(|&object| {
+        let lines = accessing_lines(report.profile, report.analysis.samples_of(object));
         line("used at", lines.most_frequent())
-    };
+    });
+    let write = |lines| line("written at", writing_line(lines));
 
-    match &finding.detail {
-        FindingDetail::Placement(_) => first_touch.or(allocation).or_else(access),
+    let candidates = match &finding.detail {
         // A layout is changed where the memory is made, and a shared value where it is written.
-        FindingDetail::FalseSharing(lines) => {
-            allocation.or(line("written at", writing_line(lines)))
-        }
-        FindingDetail::TrueSharing(lines) => line("written at", writing_line(lines)).or(allocation),
-        FindingDetail::SparseUse(_) => access().or(allocation),
-        _ => allocation.or(first_touch),
-    }
+        FindingDetail::FalseSharing(lines) => [allocation, write(lines), access],
+        FindingDetail::TrueSharing(lines) => [write(lines), allocation, access],
+        FindingDetail::SparseUse(_) => [access, allocation, first_touch],
+        FindingDetail::Placement(_) => [first_touch, allocation, access],
+        _ => [allocation, first_touch, access],
+    };
+    let can_be_edited = |line: &KeyLine| {
+        let frame = report.profile.stacks.frame(line.frame);
+        frame.source.line.is_some() && frame.is_the_users() && !frame.is_in_package
+    };
+    let mut known = candidates.into_iter().flatten();
+    known.clone().find(can_be_edited).or(known.next())
 }
 
 fn writing_line(lines: &ContendedLines) -> Option<FrameId> {

@@ -67,6 +67,9 @@ fn step(advice: &Advice) -> String {
             needs_small_pages,
         } => parallel_first_touch(*hindrance, *needs_small_pages),
         Advice::SmallPages => "use small pages for this memory".into(),
+        Advice::Promote { users } if users.len() != 1 => {
+            "keep it in the DRAM of the nodes that use it".into()
+        }
         Advice::Promote { users } => format!("keep it in the DRAM of {}", names::nodes(users)),
         Advice::Demote { node, .. } => format!("if DRAM is short, bind it to node {node}"),
         Advice::Pad(_) => "give each thread's data a cache line of its own".into(),

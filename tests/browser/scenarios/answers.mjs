@@ -1,5 +1,6 @@
 // Checks the pages that answer one question: a diff, a limit on DRAM, a filter, a comparison.
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { background, chart, follow, open, pointAt, text } from "../browser.mjs";
 
 export async function aDiffNamesBothRuns(page, { diff }) {
@@ -59,7 +60,7 @@ export async function theFilterIsNamed(page) {
 export async function placementsAreCompared(page) {
   assert.match(
     await text(page, "main h2"),
-    /^The fastest placement is fast: takes 4\d\.\d% less time/,
+    /^The fastest placement is fast, which takes 4\d\.\d% less time/,
   );
   const inOrder = /same.*no significant difference\s+slow.*more time[^]*<b>broken.*not timed/;
   assert.match(await text(page, "#times"), inOrder);
@@ -67,4 +68,12 @@ export async function placementsAreCompared(page) {
     await pointAt(page, chart(page, "The median time"), 0.5, 0.1),
     /^default\nMedian of 10 runs: 1\.045 s/,
   );
+}
+
+/** `plan.toml` lies beside the page, and its comments have the planner's own prediction. */
+export async function thePictureIsThatOfThePlan(page) {
+  const plan = readFileSync(new URL("plan.toml", page.url()), "utf8").replaceAll("\n# ", " ");
+  const [, before, after] = plan.match(/from (\d+%) not local to (<?\d+%)/);
+  const captions = await page.locator("#machine figcaption > span").allInnerTexts();
+  assert.deepEqual(captions, [`${before} not local`, `${after} not local`]);
 }

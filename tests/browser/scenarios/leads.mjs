@@ -21,7 +21,7 @@ export async function theFirstScreenHasTheVerdict(page, { verdict, predicted }) 
   assert.ok(figures[1].includes(percent(verdict.gain.estimate || verdict.gain.at_most)));
 
   const machine = await text(page, "#machine");
-  assert.match(machine, /imagined[^]*Now[^]*Socket 1[^]*Under the plan/);
+  assert.match(machine, /imagined[^]*Now[^]*Socket 1[^]*Under the plan[^]*Predicted/);
   assert.ok(machine.includes(`${percent(verdict.non_local_before)} not local`));
 
   const first = page.locator("#ranked article", { hasText: "partitioned" });

@@ -30,9 +30,16 @@ export async function manyThreadsAreGroupedByNode(page) {
 export async function estimatesAreMarked(page, json) {
   const [first] = json.objects;
   await openObject(page, first.id);
-  assert.equal(await text(page, ".tile .value"), withCommas(first.samples));
+  const loads = first.samples - first.stores.samples;
+  assert.equal(await text(page, ".tile .value"), withCommas(loads));
   assert.match(await text(page, "#timeline"), /~ is estimated from the 100,000 samples/);
-  assert.deepEqual(await column(page, "#by-line", "Samples"), [`~${withCommas(first.samples)}`]);
+
+  // One line makes all the object's accesses, so its estimates add up to the exact count.
+  const [ofLoads] = await column(page, "#by-line", "Loads");
+  const [ofStores] = await column(page, "#by-line", "Stores");
+  assert.match(ofLoads, /^~/);
+  assert.equal(number(ofLoads) + number(ofStores), first.samples);
+  assert.ok(Math.abs(number(ofLoads) - loads) < 0.05 * loads);
 }
 
 export async function theHeapHasTrueTotals(page, json) {

@@ -47,7 +47,9 @@ fn the_page_of_48_threads_has_them_all_and_selects_times_and_phases() {
     let scratch = Scratch::default();
     write_grid(&scratch, "serial", FirstToucher::MainThread, 40_000);
     scratch.save_json(&["--from", "0.9s", "--to", "1.1s"]);
+    scratch.run_memreport(&["--plan", "-o", "plan.toml"]);
     let scenarios = [
+        "thePictureIsThatOfThePlan",
         "allFortyEightThreadsAreDrawn",
         "draggingSelectsATime",
         "aPhaseCanBeSelected",
@@ -86,7 +88,12 @@ fn the_page_of_256_threads_on_8_nodes_is_small_and_can_be_read() {
         samples: 1_000_000,
     };
     let scratch = Scratch::default();
-    write_recording(&Scenario::random(1, size), &scratch.path("big")).unwrap();
+    // Hardware samples give the tables their most columns.
+    let scenario = Scenario {
+        has_hardware_samples: true,
+        ..Scenario::random(1, size)
+    };
+    write_recording(&scenario, &scratch.path("big")).unwrap();
     scratch.save_json(&[]);
     let scenarios = [
         "manyThreadsAreGroupedByNode",
