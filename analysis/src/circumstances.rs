@@ -26,7 +26,7 @@ pub struct SampleCircumstances {
     pub user: Option<NodeId>,
     /// The node that has its page.
     pub home: Option<NodeId>,
-    /// Where the page is, seen from the thread.
+    /// Where the page is, seen from the thread. What the verdict leaves out counts as cached.
     pub locality: Locality,
 }
 
@@ -43,8 +43,14 @@ impl Circumstances {
                 phase: None,
                 user: access.user,
                 home: access.home,
-                locality: access.locality,
+                locality: match access.locality {
+                    Locality::Store => Locality::Store,
+                    _ => Locality::Cached,
+                },
             });
+        }
+        for access in analysis.predicted_or_measured().headline_accesses(&view) {
+            of_samples[access.id as usize].locality = access.locality;
         }
 
         let mut phases = Vec::new();

@@ -59,6 +59,8 @@ pub struct ObjectChange {
 
 /// One object in one run.
 pub struct ObjectState {
+    /// Its position in its own run's profile.
+    pub index: ObjectIndex,
     /// Its id, as reports show it.
     pub id: String,
     /// How many samples fell on it.
@@ -146,6 +148,7 @@ fn programs(profile: &Profile) -> BTreeSet<&str> {
 /// How much an object changed. Earlier fields count for more.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct ChangeSize {
+    is_notable: bool,
     non_local_difference: u64,
     sample_difference: u64,
     samples_after: u64,
@@ -155,6 +158,7 @@ struct ChangeSize {
 impl ChangeSize {
     fn of(change: &ObjectChange, sample_scale: f64) -> ChangeSize {
         ChangeSize {
+            is_notable: change.is_notable(),
             non_local_difference: change.difference(|state| state.places.non_local(), sample_scale),
             sample_difference: change.difference(|state| state.samples, sample_scale),
             samples_after: change.after.as_ref().map_or(0, |state| state.samples),
@@ -164,6 +168,12 @@ impl ChangeSize {
 }
 
 impl ObjectChange {
+    /// Tells whether it says more than that a few samples fell here or there.
+    pub fn is_notable(&self) -> bool {
+        let mut states = self.before.iter().chain(&self.after);
+        states.any(|state| state.samples >= ENOUGH_SAMPLES) || self.has_other_bytes()
+    }
+
     /// Tells whether the object was in both runs, and allocated notably more or less in the later.
     pub fn has_other_bytes(&self) -> bool {
         let bytes = |state: &Option<ObjectState>| state.as_ref()?.bytes;
@@ -229,6 +239,7 @@ impl<'a> ComparedRun<'a> {
         let verdict = self.analysis.predicted_or_measured().verdict(index);
         let has_faults = crate::kernel::faults::were_recorded(profile);
         ObjectState {
+            index,
             id: object.id_text(),
             samples: object.tally().samples,
             places: verdict.places,

@@ -71,7 +71,6 @@ const possibleSections = [
     path: "threads",
     title: "Threads",
     view: threadsView,
-    size: data.thread_count,
     item: { prefix: "thread", view: threadView },
   },
   job && {

@@ -68,6 +68,7 @@ export type DiffData = {
   before: DiffRun,
   after: DiffRun,
   headline: string,
+  conclusion: string,
   is_predicted: boolean,
   warnings: Array<string>,
   findings: Array<FindingFateData>,
@@ -90,6 +91,7 @@ export type DiffRow = {
 export type DiffRun = {
   name: string,
   headline: string,
+  times: string,
   non_local: number | null,
   boxes: FlameBoxes,
   other_totals: Array<number>,
@@ -140,6 +142,7 @@ export type FieldsData = {
 export type FindingData = {
   pattern: string,
   is_predicted: boolean,
+  is_about_placement: boolean,
   title: string,
   remedy: string,
   key_line: KeyLineData | null,
@@ -158,6 +161,7 @@ export type FindingData = {
 export type FindingFateData = {
   pattern: string,
   title: string,
+  is_predicted: boolean,
   fate: string,
 };
 
@@ -194,6 +198,7 @@ export type FrameData = {
 export type GainData = {
   estimate: number | null,
   at_most: number,
+  condition: string | null,
   basis: string,
 };
 
@@ -290,12 +295,6 @@ export type MatrixCell = {
   samples: number,
 };
 
-export type NamedPhase = {
-  name: string,
-  start: number,
-  end: number,
-};
-
 export type NextStep = {
   purpose: string,
   command: string,
@@ -337,7 +336,7 @@ export type ObjectLabel = {
 
 export type PhasesData = {
   inferred: Array<string>,
-  named: Array<NamedPhase>,
+  named: Array<string>,
   named_count: number,
 };
 
@@ -381,6 +380,7 @@ export type ReportData = {
   findings: Array<FindingData>,
   finding_count: number,
   objects: Array<ObjectData>,
+  leading_objects: Array<number>,
   object_count: number,
   lesser_sites: LesserSites,
   heap: HeapData,
@@ -441,6 +441,7 @@ export type SampleTable = {
   weights: Array<number>,
   times: Array<number>,
   phases: Array<number | null>,
+  named_phases: Array<number | null>,
   objects: Array<number | null>,
   offsets: Array<number | null>,
   threads: Array<number | null>,
@@ -525,5 +526,7 @@ export type VerdictData = {
   non_local: number | null,
   placement_gain: GainData | null,
   other_gain: GainData | null,
+  greater_cost: string | null,
+  plan_command: string,
   next_step: NextStep | null,
 };

@@ -29,6 +29,8 @@ pub(crate) struct DiffSide {
     pub name: String,
     /// How long it was, and how many threads and samples it had.
     pub headline: String,
+    /// How much time it took.
+    pub times: String,
     /// Its flame graph, with its own weights.
     pub flame: PrunedTree,
     /// The other run's own weight for each box of that graph.
@@ -41,14 +43,17 @@ pub(crate) struct FindingChange {
     pub pattern: &'static str,
     /// What it is about, in brief.
     pub title: String,
+    pub is_predicted: bool,
     pub fate: FindingFate,
 }
 
 /// Which of the two runs have a finding.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum FindingFate {
     /// Only the earlier has it.
     Gone,
+    /// Only the earlier has it, but the later could not have shown it.
+    Unknown,
     /// The later has a finding of the same kind about some of the same objects.
     Remains,
     /// Only the later has it.

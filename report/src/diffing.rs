@@ -1,12 +1,11 @@
 //! Compares two reports, for `--diff`.
 
-use crate::diff::{Diff, DiffSide, FindingChange, FindingFate, StackWeights};
+use crate::diff::{Diff, DiffSide, StackWeights};
 use crate::flame::{BOXES_ON_A_PAGE, Metric, Tree};
 use crate::report::Report;
-use crate::wording;
-use memprof_analysis::diagnosis::Finding;
+use crate::{finding_changes, wording};
 use memprof_analysis::diff::{ComparedRun, RunChanges};
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 
 impl Diff {
     /// Works out what has changed between an earlier run and a later one.
@@ -33,7 +32,7 @@ impl Diff {
             warnings: wording::changes::warnings(before, after, &changes),
             before: DiffSide::new(before, after, metric),
             after: DiffSide::new(after, before, metric),
-            findings: finding_changes(before, after, &changes),
+            findings: finding_changes::list(before, after, &changes),
             scale,
             changes,
             metric,
@@ -48,67 +47,9 @@ impl DiffSide {
         DiffSide {
             name: wording::overview::run_name(own.profile),
             headline: wording::overview::headline(own),
+            times: wording::changes::times(own.profile),
             other_totals: Tree::without_lines(other, metric).totals_for(&flame),
             flame,
-        }
-    }
-}
-
-fn finding_changes(before: &Report, after: &Report, changes: &RunChanges) -> Vec<FindingChange> {
-    let mut later_ids = HashMap::new();
-    for change in &changes.objects {
-        if let Some((old, new)) = change.before.as_ref().zip(change.after.as_ref()) {
-            later_ids.insert(&old.id, &new.id);
-        }
-    }
-    let is_same = |old: &Finding, new: &Finding| {
-        if old.topic() != new.topic() {
-            return false;
-        }
-        let new_ids = object_ids(after, new);
-        let old_ids = object_ids(before, old);
-        let mut successors = old_ids.iter().filter_map(|id| later_ids.get(id));
-        old_ids.is_empty() || successors.any(|&id| new_ids.contains(id))
-    };
-
-    let old_findings = before.analysis.ranked_findings();
-    let new_findings = after.analysis.ranked_findings();
-    let mut list = Vec::new();
-    for old in &old_findings {
-        if !new_findings
-            .iter()
-            .any(|new| is_same(old.finding, new.finding))
-        {
-            list.push(FindingChange::new(before, old.finding, FindingFate::Gone));
-        }
-    }
-    for new in &new_findings {
-        let fate = if old_findings
-            .iter()
-            .any(|old| is_same(old.finding, new.finding))
-        {
-            FindingFate::Remains
-        } else {
-            FindingFate::New
-        };
-        list.push(FindingChange::new(after, new.finding, fate));
-    }
-    list
-}
-
-fn object_ids(report: &Report, finding: &Finding) -> HashSet<String> {
-    let objects = finding.objects.iter();
-    objects
-        .map(|&index| report.profile.objects[index].id_text())
-        .collect()
-}
-
-impl FindingChange {
-    fn new(report: &Report, finding: &Finding, fate: FindingFate) -> FindingChange {
-        FindingChange {
-            pattern: wording::names::topic(finding.topic()),
-            title: wording::brief::title(report.profile, finding),
-            fate,
         }
     }
 }

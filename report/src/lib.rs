@@ -17,6 +17,7 @@ pub mod comparison;
 pub mod csv;
 mod diff;
 mod diffing;
+mod finding_changes;
 pub mod flame;
 mod gate;
 mod heap;

@@ -14,10 +14,13 @@ use memprof_analysis::ranks::Ranks;
 use memprof_analysis::{Analysis, Prediction, rank_objects};
 use memprof_profile::{Filter, ObjectIndex, Profile, Tally};
 use memprof_trace::sample::Source;
+use std::collections::HashSet;
 use std::sync::OnceLock;
 
 /// An object can be asked for by the start of its id, if that has at least this many digits.
 const SHORTEST_ID_PREFIX: usize = 6;
+/// A short list of objects has this many of one finding before those of the next.
+const OBJECTS_OF_A_FINDING: usize = 3;
 
 /// A profile and what was concluded from it, ready to be rendered.
 pub struct Report<'a> {
@@ -64,7 +67,8 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// Returns the most costly object with this id, name or variable, or else with it in its name.
+    /// Returns the most costly object with this id, name or variable, or else with it in its name
+    /// or on its line of source.
     pub fn find_object(&self, wanted: &str) -> Result<ObjectIndex, String> {
         let may_be_id = wanted.len() >= SHORTEST_ID_PREFIX;
         let profile = self.profile;
@@ -76,8 +80,18 @@ impl<'a> Report<'a> {
                 || profile.name_of(index) == wanted
                 || profile.title_of(index) == wanted
         });
-        match exact.or_else(|| self.first_ranked(|index| profile.title_of(index).contains(wanted)))
-        {
+        // Python's arrays have no variables of their own, but their lines show the names.
+        let is_on_its_line = |index: ObjectIndex| {
+            let site = profile.objects[index]
+                .site
+                .map(|site| profile.stacks.frame(site));
+            let text = site.and_then(|frame| frame.source.text.as_ref());
+            text.is_some_and(|text| text.contains(wanted))
+        };
+        let found = exact
+            .or_else(|| self.first_ranked(|index| profile.title_of(index).contains(wanted)))
+            .or_else(|| self.first_ranked(is_on_its_line));
+        match found {
             Some(index) => Ok(index),
             None => Err(format!(
                 "no object has the id `{wanted}` or that in its name; `memreport --csv` lists \
@@ -101,6 +115,22 @@ impl<'a> Report<'a> {
     /// Returns the exact totals of an object's samples.
     pub(crate) fn tally(&self, object: ObjectIndex) -> &'a Tally {
         self.profile.objects[object].tally()
+    }
+
+    /// Returns the sampled objects for a short list: the first few of each finding, and then the
+    /// most costly. Cost is only about placement, and so would miss what other findings are about.
+    pub(crate) fn leading_objects(&self, most: usize) -> Vec<ObjectIndex> {
+        let findings = self.analysis.ranked_findings();
+        let of_findings = findings
+            .iter()
+            .flat_map(|found| found.finding.objects.iter().take(OBJECTS_OF_A_FINDING));
+        let mut seen = HashSet::new();
+        let candidates = of_findings.chain(&self.ranking).copied();
+        let sampled = candidates.filter(|&index| self.tally(index).samples > 0);
+        sampled
+            .filter(|&index| seen.insert(index))
+            .take(most)
+            .collect()
     }
 
     /// Tells whether the user asked for only a part of the run.

@@ -7,6 +7,7 @@
 #define PART (WORDS / WORKERS)
 
 static int is_free;
+static cpu_set_t all_cpus;
 static long *field, *table, *histories[WORKERS];
 static pthread_barrier_t barrier;
 
@@ -39,14 +40,16 @@ static void run_on_cpu(int cpu) {
     cpu_set_t chosen;
     CPU_ZERO(&chosen);
     CPU_SET(cpu, &chosen);
-    if (!is_free) sched_setaffinity(0, sizeof chosen, &chosen);
+    sched_setaffinity(0, sizeof chosen, &chosen);
 }
 
 static void *work(void *argument) {
     const int worker = (intptr_t)argument;
     run_on_cpu(worker);
-    /* The scheduler has spread the workers by the time that all have come here. */
     pthread_barrier_wait(&barrier);
+    /* Left to itself, the scheduler may start two workers on the main thread's CPU. The shared table
+     * is then so often local that pinning them apart would harm it, and the planner refuses. */
+    if (is_free) sched_setaffinity(0, sizeof all_cpus, &all_cpus);
     long *scratch;
     make_scratch(&scratch);
 
@@ -62,7 +65,8 @@ static void *work(void *argument) {
 
 int main(int argc, char **argv) {
     is_free = argc == 2 && strcmp(argv[1], "free") == 0;
-    run_on_cpu(0);
+    sched_getaffinity(0, sizeof all_cpus, &all_cpus);
+    if (!is_free) run_on_cpu(0);
     make_field();
     make_table();
     make_histories();

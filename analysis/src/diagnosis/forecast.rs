@@ -4,7 +4,7 @@
 use super::advice::Advice;
 use super::finding::{Finding, Topic};
 use super::gain::Gain;
-use super::verdict::{Diagnosis, WhyNoFindings};
+use super::verdict::{Diagnosis, ENOUGH_FOR_A_RUN, WhyNoFindings};
 use crate::traffic::{Access, NodeView, Traffic, TrafficSum};
 use crate::what_if::{Fix, Placement, WhatIf};
 use memprof_profile::{ObjectIndex, ObjectKind};
@@ -101,6 +101,25 @@ impl Diagnosis {
         let findings = self.findings.iter();
         let others = findings.filter(|finding| !finding.topic().is_about_placement());
         others.filter_map(|finding| finding.gain).reduce(Gain::plus)
+    }
+
+    /// Tells whether it could have had a finding of some kind, for these objects. If not, the lack
+    /// of one shows nothing.
+    pub fn can_judge(&self, topic: Topic, objects: &[ObjectIndex]) -> bool {
+        let is_undecided = self.shortage.as_ref().is_some_and(|shortage| {
+            objects
+                .iter()
+                .any(|object| shortage.objects.contains(object))
+        });
+        let has_few_samples = self.places.known() + self.places.cached < ENOUGH_FOR_A_RUN;
+        match self.why_no_findings() {
+            // Page faults are counted, and not sampled.
+            _ if topic == Topic::Reallocated => true,
+            _ if has_few_samples => false,
+            _ if !topic.is_about_placement() => true,
+            WhyNoFindings::PageNodesUnknown | WhyNoFindings::CpusUnknown => false,
+            _ => self.nodes > 1 && !is_undecided,
+        }
     }
 
     fn placement_findings(&self) -> impl Iterator<Item = &Finding> {

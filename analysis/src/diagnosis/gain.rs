@@ -37,6 +37,8 @@ pub enum GainBasis {
     Latency,
     /// Only the load on the busiest node's memory would change, and samples do not show its cost.
     NodeLoad,
+    /// It is a sum, and the bound of some of its parts rests on [`Self::NodeLoad`].
+    PartlyNodeLoad,
     /// The time that was spent on cache lines that threads fight over.
     ContendedLines,
     /// The time that the kernel spent on page faults that need not happen.
@@ -44,13 +46,18 @@ pub enum GainBasis {
 }
 
 impl Gain {
-    /// Adds the gain of a fix to other objects. The basis stays that of the first.
+    /// Adds the gain of a fix to other objects. A condition on either bound stays on the sum.
     pub(super) fn plus(self, other: Gain) -> Gain {
+        let basis = match (self.basis, other.basis) {
+            (own, others) if own == others => own,
+            (GainBasis::NodeLoad, _) | (_, GainBasis::NodeLoad) => GainBasis::PartlyNodeLoad,
+            (own, _) => own,
+        };
         let estimates = self.estimate.into_iter().chain(other.estimate);
         Gain {
             estimate: estimates.reduce(|sum, more| (sum + more).min(1.0)),
             at_most: (self.at_most + other.at_most).min(1.0),
-            basis: self.basis,
+            basis,
         }
     }
 

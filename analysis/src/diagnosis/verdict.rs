@@ -25,7 +25,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 /// With fewer samples than this, a run is not called well placed.
-const ENOUGH_FOR_A_RUN: u64 = 3 * ENOUGH_SAMPLES;
+pub(super) const ENOUGH_FOR_A_RUN: u64 = 3 * ENOUGH_SAMPLES;
 
 /// What is wrong with a run's use of memory, as measured or as predicted.
 pub struct Diagnosis {
@@ -364,7 +364,8 @@ impl Verdict {
         non_local_proportion(self.places, self.observed)
     }
 
-    fn headline_places(&self) -> Places {
+    /// Returns its part of [`Diagnosis::headline_places`].
+    pub fn headline_places(&self) -> Places {
         let all = self.places;
         let left_out = if self.is_assumed_cached() {
             all

@@ -9,7 +9,7 @@ use super::cold_range::UseBySlice;
 use super::decision::{CapacityPoint, ObjectDemand, Obstacle};
 use super::dram::{Claim, Dram};
 use super::footprints::{
-    EMPTY_FOOTPRINT, add_footprint, footprint_of, mean_bytes, peak, remove_footprint,
+    EMPTY_FOOTPRINT, add_footprint, footprint_of, mean_bytes, peak, remove_footprint, spare_part,
 };
 use super::subjects::obstacle;
 use crate::analysis::Analysis;
@@ -95,6 +95,7 @@ impl Demand {
             .as_ref()
             .map_or(0, |residency| residency.unlisted_bytes);
         let mut fixed = [unlisted_bytes; FOOTPRINT_PERIODS];
+        let mut of_allocators = EMPTY_FOOTPRINT;
         for &index in objects {
             let object = &profile.objects[index];
             let footprint = footprint_of(profile, object);
@@ -104,10 +105,20 @@ impl Demand {
             );
             if can_have_a_rule && peak(&footprint) >= FEWEST_MOVABLE_BYTES {
                 movable.insert(index, footprint);
+            } else if object.kind == ObjectKind::Allocator {
+                add_footprint(&mut of_allocators, &footprint);
             } else if object.kind != ObjectKind::Pool {
                 add_footprint(&mut fixed, &footprint);
             }
         }
+        let mut of_objects = fixed;
+        for footprint in movable.values() {
+            add_footprint(&mut of_objects, footprint);
+        }
+        add_footprint(
+            &mut fixed,
+            &spare_part(profile, &of_allocators, &of_objects),
+        );
 
         let usages = usages_of(analysis, objects, &movable)?;
         let ranks_by_waiting = has_enough_waiting(profile);

@@ -13,7 +13,12 @@ pub const EMPTY_FOOTPRINT: Footprint = [0; FOOTPRINT_PERIODS];
 /// program has named in it.
 pub fn footprint_of(profile: &Profile, object: &Object) -> Footprint {
     let live = match (&object.details().footprint, object.allocated) {
-        (Some(footprint), _) => Some(**footprint),
+        // A footprint allows for a block that came before its forerunner went, which the peak may
+        // rule out.
+        (Some(footprint), Some(allocated)) => {
+            Some(footprint.map(|bytes| bytes.min(allocated.live_bytes)))
+        }
+        (Some(footprint), None) => Some(**footprint),
         (None, Some(allocated)) => Some([allocated.bytes; FOOTPRINT_PERIODS]),
         (None, None) => None,
     };
@@ -56,6 +61,29 @@ fn may_have_gone_unseen(profile: &Profile, object: &Object) -> bool {
         ObjectKind::File => profile.residency.is_some() && object.faults().minor > 0,
         _ => false,
     }
+}
+
+/// Returns the part of the allocators' pages that is resident beside those of the objects.
+///
+/// An allocator makes its next blocks of the pages that it has kept, so a census can find a page
+/// spare that an object has later in the same period. Together they take no more than the fullest
+/// census found.
+pub fn spare_part(
+    profile: &Profile,
+    of_allocators: &Footprint,
+    of_objects: &Footprint,
+) -> Footprint {
+    let Some(residency) = &profile.residency else {
+        return *of_allocators;
+    };
+    let most = residency
+        .by_node
+        .total()
+        .saturating_sub(residency.code_bytes);
+    std::array::from_fn(|period| {
+        let room = most.saturating_sub(of_objects[period]);
+        of_allocators[period].min(room)
+    })
 }
 
 /// Returns a share of a footprint, and at most all of it.

@@ -60,7 +60,7 @@ pub struct MemreportArguments {
     /// Add the evidence, and all the sections that the short summary leaves out
     #[arg(short, long)]
     pub(super) verbose: bool,
-    /// How many objects the terminal summary lists [default: 5, or 15 with --verbose or --diff]
+    /// How many objects the summary lists [default: 5, or up to 15 with --verbose or --diff]
     #[arg(long, value_name = "N")]
     pub(super) top: Option<usize>,
     /// Leave the text of the program's source out of the page
@@ -181,8 +181,10 @@ impl MemreportArguments {
     /// Returns the arguments that would choose and shape the same report in another format.
     pub(super) fn shaping_arguments(&self) -> Vec<String> {
         let mut words = filter_flags(&self.filters.filter());
-        if let Some(Prediction::For(machine)) = self.predict {
-            words.push(format!("--predict={}", machine.nodes));
+        match self.predict {
+            Some(Prediction::For(machine)) => words.push(format!("--predict={}", machine.nodes)),
+            Some(Prediction::Off) => words.push("--predict=off".into()),
+            Some(Prediction::IfOneNode) | None => {}
         }
         match self.huge_pages {
             Some(HugePageSetting::Always) => words.push("--huge-pages=always".into()),

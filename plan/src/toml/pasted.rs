@@ -4,15 +4,30 @@
 /// Markdown puts a block of code between two lines that start with one of these.
 const FENCES: [&str; 2] = ["```", "~~~"];
 
-/// Returns the text with each line of a Markdown fence left empty.
+/// Returns the text with its Markdown fences left empty. So is the text around them, unless some of
+/// that could be part of the plan.
 pub(super) fn without_fences(text: &str) -> String {
-    let is_fence = |line: &str| {
-        let line = line.trim_start();
-        FENCES.iter().any(|fence| line.starts_with(fence))
-    };
-    let lines = text.split('\n');
+    let mut is_inside = false;
+    let mut lines = Vec::new();
+    for line in text.split('\n') {
+        let start = line.trim_start();
+        let is_fence = FENCES.iter().any(|fence| start.starts_with(fence));
+        is_inside ^= is_fence;
+        lines.push((if is_fence { "" } else { line }, is_inside));
+    }
+
+    let has_fence = lines.iter().any(|&(_, is_inside)| is_inside);
+    let mut outside = lines.iter().filter(|&&(_, is_inside)| !is_inside);
+    let is_amid_prose = has_fence && !outside.any(|(line, _)| line.contains(['=', '[']));
     let kept: Vec<&str> = lines
-        .map(|line| if is_fence(line) { "" } else { line })
+        .into_iter()
+        .map(|(line, is_inside)| {
+            if is_amid_prose && !is_inside {
+                ""
+            } else {
+                line
+            }
+        })
         .collect();
     kept.join("\n")
 }

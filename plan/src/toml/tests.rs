@@ -243,16 +243,34 @@ fn a_plan_that_was_pasted_reads_like_a_clean_one() {
 
     for pasted in [
         clean.replace(' ', "\u{a0}"),
-        clean.replace(" < ", "\u{a0}<\u{a0}"),
         clean.replace(" = ", "\u{202f}=\u{200b} "),
         clean.replace("= \"", "= \u{201c}").replace('"', "\u{201d}"),
     ] {
         assert_eq!(read(&pasted).rules[0].rule, expected.rule, "{pasted}");
     }
+
+    // This is TOML as it stands, so the site keeps its text, and yet it names the same calls.
+    let pasted = read(&clean.replace(" < ", "\u{a0}<\u{a0}"));
+    let RuleSubject::Sites { sites, .. } = &pasted.rules[0].rule.subject else {
+        panic!("the rule has no sites");
+    };
+    assert!(crate::site::calls(&sites[0]).eq(crate::site::calls("f < main")));
+
     for fence in ["```", "  ~~~"] {
-        let found = &read(&format!("{fence}toml\n{clean}{fence}\n")).rules[0];
+        let found = &read(&format!(
+            "Try this:\n{fence}toml\n{clean}{fence}\nGood luck."
+        ))
+        .rules[0];
         assert_eq!(found.rule, expected.rule);
-        assert_eq!(found.line, expected.line + 1);
+        assert_eq!(found.line, expected.line + 2);
+        assert_eq!(
+            read(&format!("{clean}{fence}")).rules[0].rule,
+            expected.rule
+        );
+
+        let (_, rule) = clean.split_once("[[place]]").unwrap();
+        let added_to = format!("{clean}{fence}\n[[place]]{rule}{fence}\n");
+        assert_eq!(read(&added_to).rules.len(), 2);
     }
 }
 

@@ -16,7 +16,7 @@ const SHORTEST_DRAG = 4;
 
 /**
  * @typedef {object} Brush
- * @property {Span[]} selected
+ * @property {Span | null} selected
  * @property {(span: Span) => void} onSelect
  */
 
@@ -48,7 +48,7 @@ export function plot(options, ...below) {
     { class: `area ${brush ? "brushable" : ""}`, style: `height:${height}px` },
     y?.ticks.map(({ at }) => html("i", { class: "rule", style: `bottom:${css(at)}` })),
     marks.toSvg(title),
-    brush?.selected.map(selectedSpan),
+    brush?.selected && selectedSpan(brush.selected),
   );
   followPointer(area, options);
 

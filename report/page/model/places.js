@@ -8,7 +8,11 @@ export const PLACES = [
   { name: "local", meaning: "in the memory of the thread's own node" },
   { name: "remote", meaning: "in another node's DRAM or cache" },
   { name: "tiered", meaning: "in memory that is not DRAM, such as CXL" },
-  { name: "cached", meaning: "in a cache of the thread's own node" },
+  {
+    name: "cached",
+    meaning:
+      "in a cache of the thread's own node; a prediction also counts what is likely cached, and threads' own stacks",
+  },
   { name: "unknown", meaning: "the node of the page or of the thread is not known" },
 ].map((place) => ({ ...place, colour: `var(--${place.name})` }));
 

@@ -15,7 +15,7 @@ export const BINS = data.heap.over_time.length;
 /**
  * @typedef {object} Selection
  * @property {number[]} ids The positions of its samples, in the lists of `samples`.
- * @property {Span[]} spans Its stretches of the run. The list is empty if it has all of the time.
+ * @property {Span | null} span Its stretch of the run, if it is limited to one.
  * @property {boolean} isWhole
  * @property {string} text Says what it is.
  * @property {boolean} isPredicted
@@ -29,42 +29,59 @@ export const BINS = data.heap.over_time.length;
  * @returns {Selection}
  */
 export function selectionOf(parameters) {
-  const phase = Number(parameters.get("phase") ?? NaN);
-  const phaseName = data.phases.inferred[phase];
-  const { spans, text } = timesOf(parameters);
-  const isSelected = Array(samples.steps).fill(spans.length === 0);
-  for (const { start, end } of spans) {
-    isSelected.fill(true, Math.floor(start * samples.steps), Math.ceil(end * samples.steps));
-  }
+  const conditions = [
+    phaseCondition(parameters.get("phase"), data.phases.inferred, samples.phases),
+    phaseCondition(
+      parameters.get("named"),
+      data.phases.named.map((name) => `"${name}"`),
+      samples.named_phases,
+    ),
+    timeCondition(parameters),
+  ].filter((condition) => condition !== null);
 
   const predicted = parameters.get("nodes") === "measured" ? null : data.predicted;
-  /** @param {number} id */
-  const isInPhase = (id) => !phaseName || samples.phases[id] === phase;
   return {
-    ids: ALL_SAMPLES.filter((id) => isSelected[samples.times[id]] && isInPhase(id)),
-    spans,
-    isWhole: spans.length === 0 && !phaseName,
-    text: [phaseName, text].filter(Boolean).join(", ") || "the whole run",
+    ids: ALL_SAMPLES.filter((id) => conditions.every(({ holdsFor }) => holdsFor(id))),
+    span: conditions.at(-1)?.span ?? null,
+    isWhole: conditions.length === 0,
+    text: conditions.map(({ text }) => text).join(", ") || "the whole run",
     isPredicted: predicted !== null,
     routes: (predicted && samples.predicted) ?? samples.measured,
     machine: predicted ?? data.measured,
   };
 }
 
-/** @param {URLSearchParams} parameters */
-function timesOf(parameters) {
-  const name = parameters.get("named");
-  const named = data.phases.named.filter((phase) => phase.name === name);
-  if (named.length > 0) return { spans: named, text: `"${name}"` };
+/** @typedef {{ text: string, holdsFor: (id: number) => boolean, span?: Span }} Condition */
 
-  const { seconds } = data.run;
-  const from = Math.max(0, Number(parameters.get("from") ?? NaN));
-  const to = Math.min(seconds, Number(parameters.get("to") ?? NaN));
-  if (from < to) {
-    const span = { start: from / seconds, end: to / seconds };
-    return { spans: [span], text: `${duration(from)} to ${duration(to)}` };
-  }
-  return { spans: [], text: "" };
+/**
+ * @param {string | null} parameter
+ * @param {string[]} names
+ * @param {(number | null)[]} phases The phase of each sample.
+ * @returns {Condition | null}
+ */
+function phaseCondition(parameter, names, phases) {
+  const phase = Number(parameter ?? NaN);
+  return names[phase] ? { text: names[phase], holdsFor: (id) => phases[id] === phase } : null;
+}
+
+/**
+ * Samples' times are in steps of the run, so the stretch is moved to the nearest ones.
+ * @param {URLSearchParams} parameters
+ * @returns {Condition | null}
+ */
+function timeCondition(parameters) {
+  const { steps } = samples;
+  const stepSeconds = data.run.seconds / steps;
+  /** @param {string} name */
+  const stepOf = (name) => Math.round(Number(parameters.get(name) ?? NaN) / stepSeconds);
+  const first = Math.max(0, stepOf("from"));
+  const end = Math.min(steps, stepOf("to"));
+  if (!(first < end)) return null;
+  return {
+    text: `${duration(first * stepSeconds)} to ${duration(end * stepSeconds)}`,
+    holdsFor: (id) => samples.times[id] >= first && samples.times[id] < end,
+    span: { start: first / steps, end: end / steps },
+  };
 }
 
 /**

@@ -11,10 +11,14 @@ import { command, predictedTag, tag, withCode } from "page/ui/widgets.js";
  * Returns a gain's figure, and what that is a share of.
  * @param {GainData} gain
  */
-export function gainTexts({ estimate, at_most: atMost }) {
-  // An estimate of nothing means that no sample caught a thread waiting, and says little.
-  if (!estimate) return { value: `≤ ${percent(atMost)}`, detail: "of the CPU time; a bound only" };
-  return { value: percent(estimate), detail: `of the CPU time; at most ${percent(atMost)}` };
+export function gainTexts({ estimate, at_most: atMost, condition }) {
+  const proviso = condition ? `, ${condition}` : "";
+  if (estimate === null)
+    return { value: `≤ ${percent(atMost)}`, detail: `of the CPU time${proviso}` };
+  return {
+    value: percent(estimate),
+    detail: `of the CPU time; at most ${percent(atMost)}${proviso}`,
+  };
 }
 
 /**

@@ -4,7 +4,7 @@
 /** @import { Selection } from "page/model/selection.js" */
 /** @import { Column, Search } from "page/ui/table.js" */
 import { currentAddress } from "page/model/address.js";
-import { stacksHaving } from "page/model/code.js";
+import { stacksHaving, textOf } from "page/model/code.js";
 import { data } from "page/model/data.js";
 import { noPlaces, notLocalShare } from "page/model/places.js";
 import { ALL_SAMPLES, placesOf, samples } from "page/model/selection.js";
@@ -13,6 +13,7 @@ import { placeColumns } from "page/parts/places.js";
 import { html } from "page/ui/dom.js";
 import { bytes, capitalised, count, duration, percent, shortCount } from "page/ui/format.js";
 import { numberColumn, table } from "page/ui/table.js";
+import { tag } from "page/ui/widgets.js";
 
 /** @typedef {{ object: PageObject, places: number[] | null }} Row */
 
@@ -23,7 +24,7 @@ import { numberColumn, table } from "page/ui/table.js";
 export function objectSearch(scope) {
   return {
     label: "Search objects",
-    covers: `the names, types, fields, patterns, findings, allocating stacks and accessing stacks of ${scope}`,
+    covers: `the names, types, fields, patterns, findings, lines, allocating stacks and accessing stacks of ${scope}`,
     text: currentAddress().parameters.get("search"),
     matcher(wanted) {
       const hasIt = stacksHaving(wanted);
@@ -36,10 +37,13 @@ export function objectSearch(scope) {
 }
 
 /** @param {PageObject} object */
-function wordsOf({ name, id, kind, contents, label, findings, usage }) {
+function wordsOf({ name, id, kind, contents, label, findings, usage, site }) {
   const fields = usage?.fields?.shown.map((field) => field.name) ?? [];
   const patterns = findings.map(({ pattern }) => pattern);
-  return [name, id, kind, contents, label?.name, ...patterns, ...fields].join("\n").toLowerCase();
+  const line = site === null ? null : textOf(site);
+  return [name, id, line, kind, contents, label?.name, ...patterns, ...fields]
+    .join("\n")
+    .toLowerCase();
 }
 
 /** @type {Column<{ object: PageObject }>} */
@@ -47,10 +51,7 @@ export const NAME_COLUMN = {
   heading: "Object",
   style: "name",
   value: ({ object }) => object.name,
-  cell: ({ object }) => [
-    objectLink(object),
-    object.kind !== "heap" && html("span", { class: "faint" }, ` ${object.kind}`),
-  ],
+  cell: ({ object }) => [objectLink(object), object.kind !== "heap" && [" ", tag(object.kind)]],
 };
 
 /**
@@ -156,7 +157,7 @@ export function objectTable(selection, objects, { shown, searches }) {
       ...placeColumns(selection, rows, { isExact: selection.isWhole }),
       ...measuredColumns(selection, objects),
       numberColumn(
-        "Live bytes",
+        "Peak bytes",
         ({ object }) => object.blocks?.live_bytes,
         bytes,
         "The most bytes that were alive at once",

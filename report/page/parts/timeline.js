@@ -40,15 +40,14 @@ export function nameBin(bin) {
  * Returns the options that make a chart one of time.
  * @param {Selection} selection
  */
-export function alongTime({ spans }) {
+export function alongTime({ span: selected }) {
   /** @param {number} share */
   const time = (share) => Number((share * data.run.seconds).toPrecision(TIME_DIGITS));
   /** @param {Span} span */
-  const onSelect = ({ start, end }) =>
-    changeParameters({ from: time(start), to: time(end), named: null });
+  const onSelect = ({ start, end }) => changeParameters({ from: time(start), to: time(end) });
   return {
     x: secondsAxis(data.run.seconds, { isExact: true }),
-    brush: { selected: spans, onSelect },
+    brush: { selected, onSelect },
     nameBar: nameBin,
   };
 }
@@ -122,26 +121,21 @@ function controls(selection, ids, title) {
 
 function phaseChoice() {
   const { inferred, named, named_count: namedCount } = data.phases;
-  const options = [{ value: "", text: "All" }];
-  const ofFirst =
-    namedCount > named.length
-      ? `, in the first ${count(named.length)} of ${count(namedCount)} named stretches`
-      : "";
-  for (const name of new Set(named.map((phase) => phase.name))) {
-    options.push({ value: `named=${name}`, text: `"${name}"${ofFirst}` });
-  }
-  for (const [position, name] of inferred.entries()) {
-    options.push({ value: `phase=${position}`, text: capitalised(name) });
-  }
-
-  const present = [...currentAddress().parameters].map(([name, value]) => `${name}=${value}`);
-  const chosen = options.find(({ value }) => present.includes(value))?.value ?? "";
+  const options = [
+    { value: "", text: "All" },
+    ...named.map((name, position) => ({ value: `named=${position}`, text: `"${name}"` })),
+    ...inferred.map((name, position) => ({ value: `phase=${position}`, text: capitalised(name) })),
+  ];
+  const present = currentAddress().parameters.toString().split("&");
+  const chosen = options.findLast(({ value }) => present.includes(value))?.value ?? "";
   /** @param {string} value */
-  function choose(value) {
-    const [parameter, ...rest] = value.split("=");
-    changeParameters(value ? { ...NO_SELECTION, [parameter]: rest.join("=") } : NO_SELECTION);
-  }
-  return options.length > 1 && choice("Phase", options, chosen, choose);
+  const choose = (value) =>
+    changeParameters({ ...NO_SELECTION, ...Object.fromEntries(new URLSearchParams(value)) });
+  const label =
+    namedCount > named.length
+      ? `Phase (${count(named.length)} of ${count(namedCount)} names)`
+      : "Phase";
+  return options.length > 1 && choice(label, options, chosen, choose);
 }
 
 /**

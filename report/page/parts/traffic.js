@@ -1,6 +1,7 @@
 // The machine's traffic as it is, beside what is predicted under the plan or with the fixes.
 
 /** @import { MachineData, TrafficData } from "page/types.js" */
+/** @import { Child } from "page/ui/dom.js" */
 import { data } from "page/model/data.js";
 import { PLACES } from "page/model/places.js";
 import { machinePicture, placeOfRoute } from "page/parts/machine.js";
@@ -9,11 +10,11 @@ import { html, refill } from "page/ui/dom.js";
 import { count, percent } from "page/ui/format.js";
 import { card, note, predictedTag, switcher } from "page/ui/widgets.js";
 
-const PLAN = "A plan, from memreport --plan, needs no change to the program.";
+const PLAN = ["With no change to the program, by ", html("code", {}, data.verdict.plan_command)];
 const FIXES = "This follows all the advice on placement.";
 const NO_PLAN = "A plan cannot do this: it takes the advice below.";
 
-/** @typedef {{ text: string, traffic: TrafficData, remark: string }} State */
+/** @typedef {{ text: string, traffic: TrafficData, remark: Child }} State */
 
 /** @param {MachineData} machine */
 export function machineCard(machine) {
@@ -31,7 +32,7 @@ export function machineCard(machine) {
   const future = html("figure");
   /** @param {State} state */
   const showFuture = (state) =>
-    refill(future, picture(machine, state, `Predicted. ${state.remark}`));
+    refill(future, picture(machine, state, ["Predicted. ", state.remark]));
   const buttons = futures.length > 0 && switcher(futures, showFuture);
 
   const present = picture(
@@ -58,7 +59,7 @@ export function machineCard(machine) {
 /**
  * @param {MachineData} machine
  * @param {Omit<State, "remark">} state
- * @param {string} remark
+ * @param {Child} remark
  */
 function picture(machine, { text, traffic }, remark) {
   const share = html("span", {}, `${percent(traffic.non_local)} not local`);

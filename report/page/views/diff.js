@@ -11,7 +11,17 @@ import { findingLink, objectLink } from "page/parts/links.js";
 import { html, refill } from "page/ui/dom.js";
 import { UNKNOWN, bytes, count, counted, percent } from "page/ui/format.js";
 import { table } from "page/ui/table.js";
-import { card, columns, legend, note, switcher, tag, tile, warnings } from "page/ui/widgets.js";
+import {
+  card,
+  columns,
+  legend,
+  note,
+  predictedTag,
+  switcher,
+  tag,
+  tile,
+  warnings,
+} from "page/ui/widgets.js";
 
 const GREW = 25;
 const SHRANK = 203;
@@ -27,6 +37,7 @@ const shade = (hue, strength) => `hsl(${hue} 85% ${94 - 30 * strength}%)`;
  * @param {DiffData} diff
  */
 export function diffView(selection, diff) {
+  const hasNodes = Boolean(diff.before.non_local || diff.after.non_local);
   const measure = diff.is_predicted ? "Not local (predicted)" : "Not local";
   /**
    * @param {string} side
@@ -36,10 +47,11 @@ export function diffView(selection, diff) {
     card(
       [`${side}: `, html("code", {}, run.name)],
       note(run.headline),
-      tile(measure, percent(run.non_local)),
+      html("p", {}, `It took ${run.times}.`),
+      hasNodes && tile(measure, percent(run.non_local)),
     );
   return [
-    html("h2", {}, "Change"),
+    html("h2", { class: "verdict-title" }, diff.conclusion),
     warnings("Warnings", [...diff.warnings, ...data.run.warnings.map((text) => `after: ${text}`)]),
     columns(runCard("Before", diff.before), runCard("After", diff.after)),
     card(
@@ -56,7 +68,7 @@ export function diffView(selection, diff) {
 /** @param {DiffData} diff */
 function findingTable(diff) {
   // The later run's findings are last, in their own order.
-  const goneCount = diff.findings.filter(({ fate }) => fate === "gone").length;
+  const goneCount = diff.findings.length - data.finding_count;
   const rows = diff.findings.map((row, position) => ({
     ...row,
     finding: findings[position - goneCount],
@@ -70,7 +82,15 @@ function findingTable(diff) {
         style: "name",
         cell: ({ finding, title }) => (finding ? findingLink(finding, title) : title),
       },
-      { heading: "Pattern", style: "text", cell: ({ pattern }) => pattern },
+      {
+        heading: "Pattern",
+        style: "text",
+        cell: ({ pattern, is_predicted: isPredicted }) => [
+          pattern,
+          " ",
+          isPredicted && predictedTag(),
+        ],
+      },
       { heading: "Now", style: "text", cell: ({ fate }) => tag(fate) },
     ],
   });

@@ -14,6 +14,9 @@ const WORDS = {
     "The first access to a page. Linux puts the page on the node of the thread that makes it.",
   Phase:
     "A part of the run with one set of working threads and one kind of work. It may come round many times.",
+  Stalled: "The time in which a timer caught threads waiting for memory that was not local.",
+  "Likely cached":
+    "Small or hot enough to stay in a cache. A timer cannot see a hit, so this is reasoned.",
   Plan: "A file that says on which nodes a later run is to put its objects and threads.",
 };
 

@@ -115,7 +115,8 @@ function matrix({ machine }, cells, format) {
     ),
     note(
       "Weight off the diagonal is traffic that is not local, and weight in one column is an overloaded node. ",
-      "Unlike the verdict, this also counts stacks and objects that are likely cached.",
+      machine === data.measured &&
+        "Unlike the verdict, this also counts stacks and objects that are likely cached.",
     ),
   ];
 }

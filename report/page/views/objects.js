@@ -13,7 +13,7 @@ export function objectsView(selection) {
   const leftOut = data.object_count - objects.length;
   const lesser = objects.length - data.objects.length;
   const order = selection.isWhole
-    ? "The most costly come first. "
+    ? "Those whose distance from their users costs most come first. "
     : `Those with most samples in ${selection.text} come first. Patterns, sizes and faults are of the whole run. `;
   const scope =
     leftOut > 0

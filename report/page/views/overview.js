@@ -12,7 +12,6 @@ import { html } from "page/ui/dom.js";
 import { counted, percent } from "page/ui/format.js";
 import { card, command, note, tile, tiles, warnings } from "page/ui/widgets.js";
 
-const OBJECTS_SHOWN = 5;
 /** The pictures of a machine with more nodes than this need the whole width. */
 const NODES_IN_A_SMALL_PICTURE = 4;
 
@@ -20,14 +19,15 @@ export function overviewView() {
   const { verdict, run } = data;
   const machine = data.predicted ?? data.measured;
   const leftOut = data.finding_count - findings.length;
+  const isOneNode = machine.nodes.length <= 1;
   const isLarge = machine.nodes.length > NODES_IN_A_SMALL_PICTURE;
   return [
     warnings(run.is_complete ? "Warnings" : "This recording is incomplete", run.warnings),
     html(
       "div",
-      { class: `first-screen ${isLarge ? "large" : ""}` },
+      { class: `first-screen ${isLarge || isOneNode ? "stacked" : ""}` },
       verdictCard(machine),
-      machineCard(machine),
+      !isOneNode && machineCard(machine),
     ),
     findings.length > 0 && html("h2", {}, "Findings, the greatest gain first"),
     html(
@@ -55,26 +55,36 @@ function gainTile(label, gain) {
 }
 
 /** @param {MachineData} machine */
-function verdictCard({ advised }) {
+function shareTile({ advised, planned }) {
+  const { non_local: now, placement } = data.verdict;
+  if (now === null || placement === "one-node") return null;
+  const label = data.predicted ? "Not local (predicted)" : "Not local";
+  if (!advised) return tile(label, percent(now));
+  const states = data.predicted ? "now and if fixed" : "measured, and predicted if fixed";
+  const underPlan = planned && `; ${percent(planned.non_local)} under the plan`;
+  return tile(label, `${percent(now)} → ${percent(advised.non_local)}`, [states, underPlan]);
+}
+
+/** @param {MachineData} machine */
+function verdictCard(machine) {
   const { verdict } = data;
-  const hasShare = verdict.non_local !== null && verdict.placement !== "one-node";
-  const share = [percent(verdict.non_local), advised && ` → ${percent(advised.non_local)}`];
-  const isFixed = data.predicted ? "now and if fixed" : "measured, and predicted if fixed";
+  const ofPlacement = [
+    shareTile(machine),
+    gainTile("Estimated gain: placement", verdict.placement_gain),
+  ];
+  const others = findings.filter(
+    ({ gain, is_about_placement: isPlacement }) => gain && !isPlacement,
+  );
+  const otherName = (others.length === 1 && verdict.greater_cost?.toLowerCase()) || "other fixes";
+  const ofOthers = gainTile(`Estimated gain: ${otherName}`, verdict.other_gain);
+  const isWorthActing = verdict.placement === "matters" || verdict.greater_cost !== null;
   return html(
     "section",
-    {
-      id: "verdict",
-      class: `card verdict ${findings.length > 0 ? "has-findings" : verdict.placement}`,
-    },
+    { id: "verdict", class: `card verdict ${isWorthActing ? "worth-acting" : verdict.placement}` },
     html("h2", { class: "verdict-title" }, verdict.title),
     html("p", {}, verdict.reasons),
-    tiles(
-      hasShare &&
-        tile(data.predicted ? "Not local (predicted)" : "Not local", share, advised && isFixed),
-      gainTile("Estimated gain: placement", verdict.placement_gain),
-      gainTile("Estimated gain: other fixes", verdict.other_gain),
-    ),
-    findings.length > 0 && startHere(findings[0]),
+    tiles(verdict.greater_cost ? [ofOthers, ofPlacement] : [ofPlacement, ofOthers]),
+    isWorthActing && startHere(findings[0]),
   );
 }
 
@@ -95,13 +105,11 @@ function startHere(finding) {
 }
 
 function topObjects() {
-  const sampled = objects.filter(({ usage }) => usage).slice(0, OBJECTS_SHOWN);
-  return (
-    sampled.length > 0 &&
-    card(
-      "The most costly objects",
-      objectTable(wholeRun(data.predicted !== null), sampled, { shown: OBJECTS_SHOWN }),
-      html("p", {}, link("objects", `All ${counted(data.object_count, "object")}`)),
-    )
+  const leading = data.leading_objects.map((position) => objects[position]);
+  if (leading.length === 0) return null;
+  return card(
+    "Top objects",
+    objectTable(wholeRun(data.predicted !== null), leading, { shown: leading.length }),
+    html("p", {}, link("objects", `All ${counted(data.object_count, "object")}`)),
   );
 }

@@ -1,6 +1,6 @@
 //! What has changed since another recording, and what would change with less DRAM.
 
-use super::code::{CodeTable, shortened};
+use super::code::{CodeTable, bytes_of_text, shortened};
 use super::flames::FlameBoxes;
 use super::positions::Positions;
 use crate::diff::{Diff, DiffSide};
@@ -11,7 +11,10 @@ use memprof_analysis::diff::ObjectState;
 use memprof_profile::{Places, Profile};
 use serde::Serialize;
 
-const MOST_ROWS: usize = 15_000;
+/// A row takes about this many bytes of JSON, besides its name.
+const BYTES_OF_A_ROW: usize = 280;
+/// This many rows are kept, however little room there is.
+const FEWEST_ROWS: usize = 500;
 
 /// The result of `--diff`.
 #[derive(Serialize)]
@@ -20,6 +23,8 @@ pub struct DiffData {
     before: DiffRun,
     after: DiffRun,
     headline: String,
+    /// What has become of the findings.
+    conclusion: String,
     /// The places are predicted, and not measured.
     is_predicted: bool,
     warnings: Vec<String>,
@@ -39,6 +44,7 @@ pub struct DiffData {
 struct DiffRun {
     name: String,
     headline: String,
+    times: String,
     non_local: Option<f64>,
     boxes: FlameBoxes,
     /// The other run's own weight for each box.
@@ -51,6 +57,7 @@ struct DiffRun {
 struct FindingFateData {
     pattern: &'static str,
     title: String,
+    is_predicted: bool,
     fate: &'static str,
 }
 
@@ -79,7 +86,7 @@ struct DiffState {
 }
 
 impl DiffData {
-    /// `report` is that of the later run.
+    /// `report` is that of the later run. It has no rows yet.
     pub fn new(
         report: &Report,
         diff: &Diff,
@@ -92,18 +99,8 @@ impl DiffData {
             findings.push(FindingFateData {
                 pattern: change.pattern,
                 title: shortened(&change.title),
+                is_predicted: change.is_predicted,
                 fate: wording::changes::fate(change.fate),
-            });
-        }
-        let mut rows = Vec::new();
-        for change in changes.objects.iter().take(MOST_ROWS) {
-            rows.push(DiffRow {
-                name: shortened(&change.name),
-                id: change.after.as_ref().map(|state| state.id.clone()),
-                before: change.before.as_ref().map(state),
-                after: change.after.as_ref().map(state),
-                is_significant: change.is_significant,
-                has_other_bytes: change.has_other_bytes(),
             });
         }
 
@@ -113,14 +110,34 @@ impl DiffData {
             before: run(&diff.before, changes.places_before, boxes_before),
             after: run(&diff.after, changes.places_after, boxes_after),
             headline: wording::changes::headline(changes),
+            conclusion: wording::changes::conclusion(&diff.findings),
             is_predicted: changes.is_predicted,
             warnings: diff.warnings.clone(),
             findings,
-            rows,
+            rows: Vec::new(),
             row_count: changes.objects.len(),
             flame_title: diff.metric.title(),
             flame_unit: diff.metric.unit(),
             scale: diff.scale,
+        }
+    }
+
+    /// Adds the objects' rows, for as long as `code` has room.
+    pub fn add_rows(&mut self, diff: &Diff, code: &mut CodeTable) {
+        for change in &diff.changes.objects {
+            if self.rows.len() >= FEWEST_ROWS && !code.has_room() {
+                break;
+            }
+            let name = shortened(&change.name);
+            code.bytes += BYTES_OF_A_ROW + bytes_of_text(&name);
+            self.rows.push(DiffRow {
+                name,
+                id: change.after.as_ref().map(|state| state.id.clone()),
+                before: change.before.as_ref().map(state),
+                after: change.after.as_ref().map(state),
+                is_significant: change.is_significant,
+                has_other_bytes: change.has_other_bytes(),
+            });
         }
     }
 }
@@ -129,6 +146,7 @@ fn run(side: &DiffSide, places: Places, boxes: FlameBoxes) -> DiffRun {
     DiffRun {
         name: shortened(&side.name),
         headline: side.headline.clone(),
+        times: side.times.clone(),
         non_local: places.non_local_share_if_known(),
         boxes,
         other_totals: side.other_totals.clone(),

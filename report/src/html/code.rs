@@ -22,6 +22,11 @@ pub fn shortened(text: &str) -> String {
     }
 }
 
+/// Returns how many bytes of the page a text takes, where each `<` is written as six.
+pub fn bytes_of_text(text: &str) -> usize {
+    text.len() + 5 * text.matches('<').count()
+}
+
 /// The frames and the stacks. A stack is one frame on top of its caller's stack, which is earlier.
 #[derive(Default, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -117,7 +122,7 @@ impl<'a> CodeTable<'a> {
             line: source.line,
             is_own: frame.is_the_users(),
         };
-        self.bytes += BYTES_OF_A_FRAME + data.function.len() + data.place.len();
+        self.bytes += BYTES_OF_A_FRAME + bytes_of_text(&data.function) + data.place.len();
         self.bytes += source.text.as_ref().map_or(0, String::len);
 
         let position = self.data.frames.len() as u32;

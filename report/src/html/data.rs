@@ -2,12 +2,13 @@
 
 use super::cache_lines::{self, CacheLineData};
 use super::changes::{DiffData, TieringData};
-use super::code::{CodeData, CodeTable, shortened};
+use super::code::{CodeData, CodeTable, bytes_of_text, shortened};
 use super::findings::{self, FindingData};
 use super::flames::{self, FlameData};
 use super::heap::{HeapData, LesserSites};
 use super::kernel::{CountersData, FaultsData};
 use super::machine::MachineData;
+use super::named_phases::NamedPhases;
 use super::objects::{self, ObjectData};
 use super::positions::Positions;
 use super::ranks::JobData;
@@ -24,11 +25,11 @@ use memprof_profile::Profile;
 use serde::Serialize;
 use std::io;
 
-/// The lesser sites of the heap get what all else leaves of this many bytes.
+/// The rows of a diff, and then the lesser sites of the heap, get what all else leaves of this many bytes.
 const BYTES_OF_THE_DATA: usize = 9_000_000;
 /// The stacks of the objects may take this many bytes, and so may those of the samples.
 const BYTES_OF_STACKS: usize = 1_000_000;
-const MOST_NAMED_PHASES: usize = 5000;
+const LEADING_OBJECTS: usize = 6;
 
 /// Everything that a report's page shows.
 #[derive(Serialize)]
@@ -41,6 +42,8 @@ pub struct ReportData {
     findings: Vec<FindingData>,
     finding_count: usize,
     objects: Vec<ObjectData>,
+    /// The few objects for the first screen.
+    leading_objects: Vec<usize>,
     /// How many objects there are, on the page or not.
     object_count: usize,
     lesser_sites: LesserSites,
@@ -90,20 +93,10 @@ struct RunData {
 struct PhasesData {
     /// The names of the inferred ones, the busiest first.
     inferred: Vec<String>,
-    /// Each lasts until the next one starts.
-    named: Vec<NamedPhase>,
+    /// The names that the program gave, in order of first use.
+    named: Vec<String>,
+    /// How many different names it gave.
     named_count: usize,
-}
-
-/// One stretch that the program named.
-#[derive(Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-struct NamedPhase {
-    name: String,
-    /// When it starts, as a share of the run.
-    start: f64,
-    /// When it ends.
-    end: f64,
 }
 
 /// What the hardware's words mean.
@@ -125,6 +118,7 @@ impl ReportData {
         let predicted_machine = predicted.map(|predicted| MachineData::new(report, predicted));
         let positions = Positions::new(report);
         let circumstances = Circumstances::new(analysis);
+        let named_phases = NamedPhases::new(&profile.phases);
 
         let mut code = CodeTable::new(profile);
         let findings = findings::list(report, &circumstances.phases, &positions, &mut code);
@@ -132,8 +126,10 @@ impl ReportData {
         code.allow(BYTES_OF_STACKS);
         let objects = objects::list(report, &positions, &mut code);
         code.allow(BYTES_OF_STACKS);
-        let samples = SampleTable::new(report, &circumstances, &positions, &mut code);
+        let samples =
+            SampleTable::new(report, &circumstances, &named_phases, &positions, &mut code);
 
+        let leading = report.leading_objects(LEADING_OBJECTS).into_iter();
         let diff = report.diff.as_ref();
         let tiering = report.tiering.as_ref();
         let mut data = ReportData {
@@ -144,6 +140,9 @@ impl ReportData {
             findings,
             finding_count: analysis.ranked_findings().len(),
             objects,
+            leading_objects: leading
+                .filter_map(|index| positions.of_object(index))
+                .collect(),
             object_count: report.ranking.len(),
             lesser_sites: LesserSites::default(),
             heap: HeapData::new(report, &mut code),
@@ -153,7 +152,7 @@ impl ReportData {
             thread_count: positions.thread_count,
             job: JobData::new(report, &positions),
             samples,
-            phases: phases(profile, &circumstances.phases),
+            phases: phases(profile, &circumstances.phases, &named_phases),
             flames: flames::list(report, &positions, &mut code),
             code: CodeData::default(),
             files: Vec::new(),
@@ -169,8 +168,12 @@ impl ReportData {
             },
         };
 
-        let taken = serde_json::to_vec(&data)?.len() + code.bytes + sources::MOST_BYTES;
+        let taken =
+            bytes_of_text(&serde_json::to_string(&data)?) + code.bytes + sources::MOST_BYTES;
         code.allow(BYTES_OF_THE_DATA.saturating_sub(taken));
+        if let Some((on_page, diff)) = data.diff.as_mut().zip(diff) {
+            on_page.add_rows(diff, &mut code);
+        }
         data.lesser_sites = LesserSites::new(profile, &positions.lesser_sites, &mut code);
         data.files = sources::gather(profile, &code, source);
         data.code = code.finish();
@@ -195,21 +198,11 @@ fn run(report: &Report, source: SourceText) -> RunData {
     }
 }
 
-fn phases(profile: &Profile, inferred: &[PhaseName]) -> PhasesData {
-    let share_of_run = |ns: u64| ns as f64 / profile.duration.0.max(1) as f64;
-    let mut named = Vec::new();
-    for (position, phase) in profile.phases.iter().enumerate().take(MOST_NAMED_PHASES) {
-        let next = profile.phases.get(position + 1);
-        named.push(NamedPhase {
-            name: shortened(&phase.name),
-            start: share_of_run(phase.start.0),
-            end: next.map_or(1.0, |next| share_of_run(next.start.0)),
-        });
-    }
+fn phases(profile: &Profile, inferred: &[PhaseName], named: &NamedPhases) -> PhasesData {
     let name = |phase| shortened(&names::phase(profile, phase));
     PhasesData {
         inferred: inferred.iter().map(name).collect(),
-        named,
-        named_count: profile.phases.len(),
+        named: named.names().map(shortened).collect(),
+        named_count: named.count(),
     }
 }

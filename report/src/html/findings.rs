@@ -20,6 +20,7 @@ pub struct FindingData {
     /// The name of its kind.
     pattern: &'static str,
     is_predicted: bool,
+    is_about_placement: bool,
     title: String,
     /// What to do first, in brief.
     remedy: String,
@@ -79,6 +80,7 @@ pub fn list(
         list.push(FindingData {
             pattern: names::topic(finding.topic()),
             is_predicted: diagnosis.is_predicted(),
+            is_about_placement: finding.topic().is_about_placement(),
             title: shortened(&brief::title(profile, finding)),
             remedy: brief_advice::text(profile, finding),
             key_line: brief::key_line(report, finding).map(|line| KeyLineData {
@@ -123,8 +125,11 @@ fn phase(profile: &Profile, own: &PhaseName, of_the_run: &[PhaseName]) -> Findin
     let is_the_same = |other: &PhaseName| {
         other.kind == own.kind && other.given == own.given && function(other) == function(own)
     };
+    let position = of_the_run.iter().position(is_the_same);
+    // A link has the name of what it leads to.
+    let named = position.map_or(own, |position| &of_the_run[position]);
     FindingPhase {
-        name: shortened(&names::phase(profile, own)),
-        position: of_the_run.iter().position(is_the_same),
+        name: shortened(&names::phase(profile, named)),
+        position,
     }
 }

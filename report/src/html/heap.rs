@@ -2,7 +2,7 @@
 //!
 //! A *site* is a heap object: all the blocks that one call stack allocates.
 
-use super::code::{CodeTable, shortened};
+use super::code::{CodeTable, bytes_of_text, shortened};
 use super::objects::usual_lifetime;
 use crate::report::Report;
 use memprof_analysis::counting::{Frequencies, share};
@@ -130,7 +130,7 @@ impl LesserSites {
             let allocated = object.allocated.unwrap_or_default();
             let name = shortened(&profile.title_of(index));
             list.stacks.push(code.stack(object.stack));
-            code.bytes += BYTES_OF_A_SITE + name.len();
+            code.bytes += BYTES_OF_A_SITE + bytes_of_text(&name);
 
             list.ids.push(object.id_text());
             list.names.push(name);

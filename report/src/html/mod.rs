@@ -11,7 +11,7 @@
 //! | `verdict`, `findings`, `machine` | The first screen |
 //! | `objects`, `usage`, `heap`, `cache_lines` | The memory |
 //! | `threads`, `ranks` | Its users |
-//! | `samples` | The samples from which the page works out any selection of time |
+//! | `samples`, `named_phases` | The samples from which the page works out any selection of time |
 //! | `code`, `sources`, `flames` | Frames, stacks and lines of source |
 //! | `kernel`, `changes` | Faults and counters; a diff, and limits on DRAM |
 
@@ -24,6 +24,7 @@ mod flames;
 mod heap;
 mod kernel;
 mod machine;
+mod named_phases;
 mod objects;
 mod positions;
 mod ranks;

@@ -5,6 +5,7 @@
 //! each run is drawn at random to stand for it. So each object's weights still add up to its count.
 
 use super::code::CodeTable;
+use super::named_phases::NamedPhases;
 use super::positions::Positions;
 use crate::report::Report;
 use memprof_analysis::circumstances::Circumstances;
@@ -29,6 +30,8 @@ pub struct SampleTable {
     weights: Vec<u64>,
     times: Vec<u16>,
     phases: Vec<Option<u8>>,
+    /// The phases that the program named. The list is empty if it named none.
+    named_phases: Vec<Option<usize>>,
     objects: Vec<Option<usize>>,
     /// A gather or a scatter has none, because its address is only the array's base.
     offsets: Vec<Option<u16>>,
@@ -73,6 +76,7 @@ impl SampleTable {
     pub fn new(
         report: &Report,
         circumstances: &Circumstances,
+        named_phases: &NamedPhases,
         positions: &Positions,
         code: &mut CodeTable,
     ) -> SampleTable {
@@ -96,6 +100,9 @@ impl SampleTable {
             table.weights.push(weight);
             table.times.push(step_of(sample.time.0, profile.duration.0));
             table.phases.push(known.phase);
+            if named_phases.count() > 0 {
+                table.named_phases.push(named_phases.at(sample.time));
+            }
             table
                 .objects
                 .push(positions.of_object(profile.object_of(sample)));

@@ -21,7 +21,7 @@ const LINES_OF_A_FIELD: usize = 3;
 pub struct UsageData {
     /// Its samples that were local, remote, tiered, cached and unknown.
     places: [u64; 5],
-    /// The same on the imagined nodes.
+    /// The same on the imagined nodes, where what placement cannot change counts as cached.
     predicted_places: Option<[u64; 5]>,
     /// The nanoseconds stalled, or the cycles of latency, on memory that was not local.
     cost: u64,
@@ -120,7 +120,8 @@ impl UsageData {
         let has_room_for_ranks = (position + 1) * profile.runs.len() <= MOST_RANK_PARTS;
         Some(UsageData {
             places: tally.places.counts(),
-            predicted_places: predicted.map(|predicted| predicted.verdict(index).places.counts()),
+            predicted_places: predicted
+                .map(|predicted| predicted.verdict(index).headline_places().counts()),
             cost: analysis.cost(index),
             write_share: tally.write_share(profile),
             thread_count: count_distinct(samples.iter().map(|sample| sample.thread)),

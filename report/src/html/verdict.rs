@@ -20,6 +20,10 @@ pub struct VerdictData {
     non_local: Option<f64>,
     placement_gain: Option<GainData>,
     other_gain: Option<GainData>,
+    /// The problem that costs more than placement does, if any.
+    greater_cost: Option<&'static str>,
+    /// The command that writes the plan.
+    plan_command: String,
     next_step: Option<NextStep>,
 }
 
@@ -29,14 +33,17 @@ pub struct VerdictData {
 pub struct GainData {
     estimate: Option<f64>,
     at_most: f64,
+    /// What must be so for the bound to be reached.
+    condition: Option<&'static str>,
     basis: &'static str,
 }
 
 impl From<Gain> for GainData {
     fn from(gain: Gain) -> GainData {
         GainData {
-            estimate: gain.estimate,
+            estimate: outlook::estimate(gain),
             at_most: gain.at_most,
+            condition: outlook::condition(gain),
             basis: outlook::basis(gain.basis),
         }
     }
@@ -54,6 +61,8 @@ impl VerdictData {
             non_local: diagnosis.headline_places().non_local_share_if_known(),
             placement_gain: diagnosis.placement_gain().map(GainData::from),
             other_gain: report.analysis.measured.other_gain().map(GainData::from),
+            greater_cost: verdict::greater_cost(report),
+            plan_command: next_step::planning(report),
             next_step: next_step::action(report),
         }
     }

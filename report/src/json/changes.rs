@@ -46,6 +46,7 @@ pub fn diff(diff: &Diff) -> Value {
         findings.push(json!({
             "pattern": change.pattern,
             "title": change.title,
+            "predicted": change.is_predicted,
             "fate": wording::changes::fate(change.fate),
         }));
     }

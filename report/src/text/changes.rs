@@ -3,6 +3,7 @@
 
 use super::page::Page;
 use crate::diff::{Diff, FindingChange};
+use crate::report::Report;
 use crate::section::Section;
 use crate::tiering::Tiering;
 use crate::units::{self, percent};
@@ -14,6 +15,7 @@ use std::io;
 
 /// A bar that stands for all the accesses has this many characters.
 const BAR_WIDTH: f64 = 40.0;
+const CHANGES_LISTED: usize = 15;
 
 /// Writes what is predicted for each limit on DRAM.
 pub fn write_tiering(page: &mut Page, profile: &Profile, tiering: &Tiering) -> io::Result<()> {
@@ -51,18 +53,27 @@ fn capacity_row(point: &CapacityPoint) -> Vec<String> {
     ]
 }
 
-/// Writes the change in the whole run, and in the `top` objects that changed most.
-pub fn write_diff(page: &mut Page, diff: &Diff, top: usize) -> io::Result<()> {
+/// Writes the change in the whole run, and in the `top` objects that changed most. If the user has
+/// not said how many, those with only a few samples are left out.
+pub fn write_diff(
+    page: &mut Page,
+    report: &Report,
+    diff: &Diff,
+    top: Option<usize>,
+) -> io::Result<()> {
     for warning in &diff.warnings {
         page.paragraph("  ! ", warning)?;
     }
     page.heading("Change")?;
-    page.paragraph("  before: ", &diff.before.name)?;
-    page.paragraph("  after:  ", &diff.after.name)?;
+    for (lead, side) in [("  before: ", &diff.before), ("  after:  ", &diff.after)] {
+        page.paragraph(lead, &format!("{}: {}", side.name, side.times))?;
+    }
     page.paragraph("  ", &wording::changes::headline(&diff.changes))?;
     write_finding_changes(page, &diff.findings)?;
 
     let objects = &diff.changes.objects;
+    let notable = objects.iter().filter(|change| change.is_notable()).count();
+    let top = top.unwrap_or(notable.clamp(1, CHANGES_LISTED));
     page.heading(&format!(
         "Objects, the greatest change first ({} of {})",
         top.min(objects.len()),
@@ -82,7 +93,10 @@ pub fn write_diff(page: &mut Page, diff: &Diff, top: usize) -> io::Result<()> {
         "pattern",
         "name",
     ];
-    let rows = objects.iter().take(top).map(change_row);
+    let rows = objects
+        .iter()
+        .take(top)
+        .map(|change| change_row(report, change));
     page.table(&headings, rows.collect())?;
     page.paragraph(
         "  ",
@@ -97,13 +111,23 @@ fn write_finding_changes(page: &mut Page, findings: &[FindingChange]) -> io::Res
     let mut section = Section::new("Findings");
     let rows = findings.iter().map(|change| {
         let fate = wording::changes::fate(change.fate).to_owned();
-        [fate, format!("[{}] {}", change.pattern, change.title)]
+        let mark = if change.is_predicted {
+            ", predicted"
+        } else {
+            ""
+        };
+        [fate, format!("[{}{mark}] {}", change.pattern, change.title)]
     });
     section.table(["now", "finding"], rows);
-    page.section(&section)
+    page.statement(&wording::changes::conclusion(findings))?;
+    page.parts(&section)
 }
 
-fn change_row(change: &ObjectChange) -> Vec<String> {
+fn change_row(report: &Report, change: &ObjectChange) -> Vec<String> {
+    let title = change
+        .after
+        .as_ref()
+        .map(|state| report.profile.title_of(state.index));
     let not_local = before_and_after(change, |state| cells::not_local(state.places));
     let bytes = before_and_after(change, |state| {
         cells::or_dash(state.bytes.map(units::bytes))
@@ -117,7 +141,7 @@ fn change_row(change: &ObjectChange) -> Vec<String> {
             cells::or_dash(state.minor_faults.map(units::count))
         }),
         before_and_after(change, |state| names::pattern(state.pattern).to_owned()),
-        change.name.to_string(),
+        title.unwrap_or_else(|| change.name.to_string()),
     ]
 }
 

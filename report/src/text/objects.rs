@@ -24,7 +24,7 @@ pub enum ObjectColumns {
     All,
 }
 
-/// Writes the `top` most costly of the sampled objects, if there are any.
+/// Writes `top` of the sampled objects, if there are any.
 pub fn write_objects(
     page: &mut Page,
     report: &Report,
@@ -41,12 +41,11 @@ pub fn write_objects(
         return Ok(());
     }
 
-    page.heading(&format!(
-        "Objects, most costly first ({} of {} sampled)",
+    let counts = format!(
+        "{} of {} sampled",
         top.min(sampled.len()),
         units::count(sampled.len() as u64)
-    ))?;
-    let shown = sampled.into_iter().take(top);
+    );
     match columns {
         ObjectColumns::Few => {
             let (share, pattern) = match report.analysis.predicted {
@@ -54,11 +53,15 @@ pub fn write_objects(
                 None => ("not local", "pattern"),
             };
             let headings = [report.measured_accesses(), share, "bytes", pattern, "name"];
-            let rows = shown.map(|index| short_row(report, index));
+            let leading = report.leading_objects(top).into_iter();
+            let rows = leading.map(|index| short_row(report, index));
+            page.heading(&format!("Top objects ({counts})"))?;
             page.table(&headings, rows.collect())
         }
         ObjectColumns::All => {
             let table = ObjectTable::new(report);
+            let shown = sampled.into_iter().take(top);
+            page.heading(&format!("Objects, most costly first ({counts})"))?;
             page.table(
                 &table.headings(),
                 shown.map(|index| table.row(index)).collect(),
@@ -73,7 +76,7 @@ fn short_row(report: &Report, index: ObjectIndex) -> Vec<String> {
     let live_bytes = object.allocated.map(|allocated| allocated.live_bytes);
     vec![
         units::count(object.tally().places.placed()),
-        cells::not_local(verdict.places),
+        cells::not_local(verdict.headline_places()),
         cells::or_dash(live_bytes.or(object.resident_bytes()).map(units::bytes)),
         pattern(report, index),
         report.profile.title_of(index),

@@ -188,6 +188,10 @@ fn identity(report: &Report, index: ObjectIndex) -> String {
         text += ", ";
         text += residency;
     }
+    if let Some(predicted) = &report.analysis.predicted {
+        let pattern = names::pattern(predicted.verdict(index).pattern);
+        text += &format!("; predicted for {} nodes: {pattern}", predicted.nodes);
+    }
     text
 }
 

@@ -34,7 +34,6 @@ pub fn write_summary(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let page = &mut Page { style, out };
-    let top = options.top.unwrap_or(OBJECTS_IN_FULL);
     let is_an_answer = report.diff.is_some() || report.tiering.is_some();
     if !is_an_answer && !options.is_verbose {
         return write_in_brief(page, report, options.top);
@@ -42,14 +41,14 @@ pub fn write_summary(
 
     write_head(page, report)?;
     if let Some(diff) = &report.diff {
-        changes::write_diff(page, diff, top)?;
+        changes::write_diff(page, report, diff, options.top)?;
     }
     if let Some(tiering) = &report.tiering {
         changes::write_tiering(page, report.profile, tiering)?;
     }
     if options.is_verbose {
         write_verdict(page, report)?;
-        write_sections(page, report, top)?;
+        write_sections(page, report, options.top.unwrap_or(OBJECTS_IN_FULL))?;
         write_next_step(page, report, "")?;
     }
     Ok(())

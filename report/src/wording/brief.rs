@@ -50,7 +50,7 @@ fn subject(profile: &Profile, objects: &[ObjectIndex]) -> String {
 pub fn meaning(topic: Topic) -> &'static str {
     match topic {
         Topic::Placement(pattern) => match pattern {
-            Pattern::Local => "placed about as well as it can be",
+            Pattern::Local => "well placed, or no other placement would gain enough",
             Pattern::RemoteAfterAllocation => "used from one node, and placed on another",
             Pattern::Alternating => "used by several nodes in turn",
             Pattern::ConcurrentReadMostly => "read by several nodes at once",

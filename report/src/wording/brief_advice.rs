@@ -14,19 +14,30 @@ pub fn text(profile: &Profile, finding: &Finding) -> String {
         [] => without_advice(finding).to_owned(),
         // What to align or to part is the whole of that advice.
         [Advice::Pad(Some(layout)), ..] => return padding::text(profile, Some(layout)),
-        [
-            pin @ (Advice::PinThreadsFirst
-            | Advice::PinTurnTakersTogether
-            | Advice::PinProcess { .. }),
-            main,
-            ..,
-        ] => {
-            format!("{}, then {}", step(pin), step(main))
-        }
-        [first, ..] => step(first),
+        // A finding's figures are for its lasting fix, which a plan may only come near.
+        [Advice::ApplyPlan(_), lasting @ ..] if !lasting.is_empty() => up_to_the_fix(lasting),
+        all => up_to_the_fix(all),
     };
     clause[..1].make_ascii_uppercase();
     clause + "."
+}
+
+/// Lists the steps that prepare for the fix, and then the fix. What follows that is optional.
+fn up_to_the_fix(advice: &[Advice]) -> String {
+    let only_prepares = |advice: &&Advice| {
+        matches!(
+            advice,
+            Advice::PinThreadsFirst
+                | Advice::PinTurnTakersTogether
+                | Advice::PinProcess { .. }
+                | Advice::ChangeMappingPolicy
+                | Advice::ChangeThreadPolicy
+                | Advice::StopBalancer
+        )
+    };
+    let preparations = advice.iter().take_while(only_prepares).count();
+    let steps: Vec<String> = advice.iter().take(preparations + 1).map(step).collect();
+    steps.join(", then ")
 }
 
 fn without_advice(finding: &Finding) -> &'static str {
@@ -87,7 +98,7 @@ fn step(advice: &Advice) -> String {
         Advice::ChangeThreadPolicy => "change the memory policy of the process".into(),
         Advice::ChangeCpuset { .. } => "let the cpuset have memory where the threads run".into(),
         Advice::FreeNode(node) => format!("make room on node {node}"),
-        Advice::StopBalancer => "place it with a policy, which the balancer leaves alone".into(),
+        Advice::StopBalancer => "keep the balancer off it with a policy or a plan".into(),
         Advice::UseSwitchOf(..) => "turn on the runtime's own switch for NUMA".into(),
     }
 }

@@ -3,11 +3,13 @@
 //! A long run's profile is *thinned*: it keeps only some samples, each standing for several. A
 //! proportion's `whole` then counts all that they stand for, and its `observed` only those kept.
 
-use crate::diff::FindingFate;
+use crate::diff::{FindingChange, FindingFate};
 use crate::report::Report;
 use crate::units;
 use memprof_analysis::counting::Proportion;
 use memprof_analysis::diff::{RunChanges, Significance};
+use memprof_analysis::kernel;
+use memprof_profile::Profile;
 
 /// Says how the share of samples that are not local has changed, and whether that means anything.
 pub fn headline(changes: &RunChanges) -> String {
@@ -21,7 +23,7 @@ pub fn headline(changes: &RunChanges) -> String {
     let judgement = match changes.significance() {
         Significance::Significant => "",
         Significance::TooFewSamples => " That is too few samples to tell.",
-        Significance::NotSignificant => " That is no significant difference.",
+        Significance::NotSignificant => " That is no significant difference in placement.",
     };
     format!(
         "{measure}: {before} before, {after} after.{judgement} Cached accesses, and threads' use \
@@ -79,7 +81,37 @@ pub fn warnings(before: &Report, after: &Report, changes: &RunChanges) -> Vec<St
 pub fn fate(fate: FindingFate) -> &'static str {
     match fate {
         FindingFate::Gone => "gone",
+        FindingFate::Unknown => "unknown",
         FindingFate::Remains => "remains",
         FindingFate::New => "new",
     }
+}
+
+/// Says how long a run took under the profiler, and how much of its CPU time was the kernel's.
+pub fn times(profile: &Profile) -> String {
+    let length = units::seconds(profile.duration.0);
+    match kernel::share_of_cpu_time(profile).map(units::percent) {
+        Some(share) => format!("{length} as recorded, with {share} of the CPU time in the kernel"),
+        None => format!("{length} as recorded"),
+    }
+}
+
+/// Sums up what has become of the findings.
+pub fn conclusion(findings: &[FindingChange]) -> String {
+    let phrases = [
+        (FindingFate::Gone, "gone"),
+        (FindingFate::Unknown, "that the later run cannot judge"),
+        (FindingFate::Remains, "in both runs"),
+        (FindingFate::New, "new"),
+    ];
+    let mut parts = Vec::new();
+    for (fate, phrase) in phrases {
+        if let count @ 1.. = findings.iter().filter(|change| change.fate == fate).count() {
+            parts.push(format!("{count} {phrase}"));
+        }
+    }
+    if parts.is_empty() {
+        return "Neither run has a finding.".to_owned();
+    }
+    format!("Findings: {}.", units::listed(&parts, parts.len()))
 }

@@ -4,7 +4,9 @@ use crate::printable::printable;
 use crate::units;
 use memprof_analysis::diagnosis::{Advice, Runtime};
 use memprof_profile::{Process, Profile};
+use memprof_trace::sample::Source;
 use memprof_trace::{NodeId, ProcessId};
+use std::collections::HashSet;
 
 /// A command names at most this many processes.
 const MOST_PIDS: usize = 512;
@@ -15,7 +17,7 @@ pub fn command(profile: &Profile, advice: &Advice) -> Option<String> {
     match advice {
         Advice::InterleaveEverything { nodes } => {
             let flags = format!("--{}={}", policy_over(nodes), node_list(nodes));
-            under_numactl(profile, first_process(profile)?, &flags)
+            under_numactl(profile, only_program(profile)?, &flags)
         }
         Advice::StartInterleaved { process, nodes } => {
             let flags = format!("--interleave={}", node_list(nodes));
@@ -94,6 +96,17 @@ pub fn first_process(profile: &Profile) -> Option<&Process> {
     profile.processes.iter().find(|process| process.is_listed)
 }
 
+/// Returns the process to start again, unless the recordings are of different commands.
+pub(super) fn only_program(profile: &Profile) -> Option<&Process> {
+    let first = first_process(profile)?;
+    let mut runs = HashSet::new();
+    let listed = profile.processes.iter().filter(|process| process.is_listed);
+    let mut starters = listed.filter(|process| runs.insert(process.run));
+    starters
+        .all(|starter| starter.command == first.command)
+        .then_some(first)
+}
+
 /// For a service, the advice's text gives the settings to put into its unit.
 fn under_numactl(profile: &Profile, process: &Process, flags: &str) -> Option<String> {
     if let Some(service) = service_of(profile, process) {
@@ -121,26 +134,32 @@ fn by_plan(profile: &Profile, running: &[ProcessId]) -> Option<String> {
     let folders: Option<Vec<&str>> = profile.folders.iter().map(|path| path.to_str()).collect();
     let planning = format!("memreport --plan -- {}", quoted(&folders?)?);
     if running.is_empty() {
-        let program = command_line(profile, first_process(profile)?)?;
+        let program = command_line(profile, only_program(profile)?)?;
         return Some(format!(
             "{planning} && memprof run --plan memprof-plan.toml -- {program}"
         ));
     }
 
-    let pid_of = |id: &ProcessId| profile.processes[id.index()].pid.to_string();
-    let pids: Vec<String> = running.iter().take(MOST_PIDS).map(pid_of).collect();
-    Some(format!(
-        "{planning} && memprof apply --plan memprof-plan.toml -p {}",
-        pids.join(",")
-    ))
+    Some(format!("{planning} && {}", applying(profile, running)))
 }
 
-/// Returns a process's command line. A job's is its launcher's, which is not known.
+/// Returns the command that applies the usual plan to some running processes.
+pub(super) fn applying(profile: &Profile, running: &[ProcessId]) -> String {
+    let pid_of = |id: &ProcessId| profile.processes[id.index()].pid.to_string();
+    let pids: Vec<String> = running.iter().take(MOST_PIDS).map(pid_of).collect();
+    format!(
+        "memprof apply --plan memprof-plan.toml -p {}",
+        pids.join(",")
+    )
+}
+
+/// Returns a process's command line. A job's is its launcher's, which is not known, and an import
+/// has only the program's name.
 pub(super) fn command_line(profile: &Profile, process: &Process) -> Option<String> {
     let setup = &profile.runs[process.run].setup;
     // A service that was running already may have written its status over its arguments.
     let is_a_title = setup.attached.is_some() && process.command.first()?.contains(' ');
-    if setup.rank.is_some() || is_a_title {
+    if setup.rank.is_some() || setup.source == Source::Import || is_a_title {
         return None;
     }
     let words: Vec<&str> = process.command.iter().map(String::as_str).collect();

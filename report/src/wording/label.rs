@@ -2,7 +2,7 @@
 
 use super::{brief, names};
 use memprof_analysis::Analysis;
-use memprof_analysis::diagnosis::{Diagnosis, Finding, Topic};
+use memprof_analysis::diagnosis::{Diagnosis, Finding, Pattern, Topic};
 use memprof_profile::ObjectIndex;
 use serde::Serialize;
 
@@ -32,14 +32,18 @@ impl ObjectLabel {
         }
 
         // The pattern of an object that lives in a cache does not matter.
-        let verdict = analysis.measured.verdict(index);
-        match names::residency(verdict) {
+        let diagnosis = analysis.predicted_or_measured();
+        let pattern = diagnosis.verdict(index).pattern;
+        match names::residency(analysis.measured.verdict(index)) {
             Some(name) => ObjectLabel {
                 name,
                 meaning: "small or hot enough to stay in a cache, so its node hardly matters",
                 is_predicted: false,
             },
-            None => ObjectLabel::of_topic(Topic::Placement(verdict.pattern), false),
+            None => {
+                let is_predicted = diagnosis.is_predicted() && pattern != Pattern::InsufficientData;
+                ObjectLabel::of_topic(Topic::Placement(pattern), is_predicted)
+            }
         }
     }
 

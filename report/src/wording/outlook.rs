@@ -89,20 +89,28 @@ fn conflict_between_phases(profile: &Profile, promise: &Promise) -> Option<Strin
 
 /// Says how much of the run's time a fix might save.
 pub fn gain(gain: Gain) -> String {
+    format!("Estimated gain: {}.", size_of_gain(gain))
+}
+
+/// Gives a gain's estimate and its bound, with any condition on that.
+pub fn size_of_gain(gain: Gain) -> String {
     let at_most = percent(gain.at_most);
-    match gain.estimate {
-        Some(estimate) => format!(
-            "Estimated gain: {} of the CPU time, and at most {at_most}.",
-            percent(estimate)
-        ),
-        None if gain.basis == GainBasis::NodeLoad => {
-            format!(
-                "Estimated gain: at most {at_most} of the CPU time, if that node's bandwidth is \
-                 the limit."
-            )
-        }
-        None => format!("Estimated gain: at most {at_most} of the CPU time."),
+    let condition = condition(gain).map_or(String::new(), |condition| format!(", {condition}"));
+    match estimate(gain).map(percent) {
+        Some(estimate) => format!("{estimate} of the CPU time, and at most {at_most}{condition}"),
+        None => format!("at most {at_most} of the CPU time{condition}"),
     }
+}
+
+/// An estimate of nothing means only that no sample caught a thread waiting, so it is not shown.
+pub fn estimate(gain: Gain) -> Option<f64> {
+    gain.estimate.filter(|&estimate| estimate > 0.0)
+}
+
+/// Says what must be so for a gain to come near its bound, if that is known.
+pub fn condition(gain: Gain) -> Option<&'static str> {
+    let rests_on_load = matches!(gain.basis, GainBasis::NodeLoad | GainBasis::PartlyNodeLoad);
+    rests_on_load.then_some("if the busiest node's bandwidth is the limit")
 }
 
 /// Says what an estimate of a gain rests on.
@@ -119,6 +127,10 @@ pub fn basis(basis: GainBasis) -> &'static str {
         GainBasis::NodeLoad => {
             "A bound only: the accesses come no nearer, and samples do not show whether the \
              busiest node's bandwidth is the limit."
+        }
+        GainBasis::PartlyNodeLoad => {
+            "An estimate for the fixes that bring memory nearer. The bound also counts those that \
+             only spread the load, whose gain samples do not show."
         }
         GainBasis::ContendedLines => {
             "An estimate: the time that threads were stalled on these cache lines. The bound \

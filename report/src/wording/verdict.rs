@@ -2,7 +2,7 @@
 
 use super::{diagnosis, outlook};
 use crate::report::Report;
-use crate::units::percent;
+use crate::units::{percent, share};
 use memprof_analysis::diagnosis::{Diagnosis, Gain, PlacementJudgement, Topic, WhyNoFindings};
 
 /// The load on the busiest node is mentioned if the fixes take this share of the accesses off it.
@@ -22,14 +22,20 @@ pub fn name(judgement: PlacementJudgement) -> &'static str {
 
 /// Gives the verdict in one or two short sentences.
 pub fn title(report: &Report) -> String {
-    let on_placement = judgement(report.analysis.predicted_or_measured());
+    let on_placement = judgement(report);
     match greater_cost(report) {
         Some(cost) => format!("{cost} is what to fix first. {on_placement}"),
         None => on_placement,
     }
 }
 
-fn judgement(diagnosis: &Diagnosis) -> String {
+fn judgement(report: &Report) -> String {
+    let diagnosis = report.analysis.predicted_or_measured();
+    let scope = if report.is_filtered() {
+        "the filtered part of this run"
+    } else {
+        "this run"
+    };
     let (measured, predicted) = match diagnosis.judgement() {
         PlacementJudgement::Matters => ("Placement matters", "Placement would matter"),
         PlacementJudgement::MattersLittle => {
@@ -46,18 +52,19 @@ fn judgement(diagnosis: &Diagnosis) -> String {
             return "Placement does not matter on this machine.".to_owned();
         }
         PlacementJudgement::NoFindings(_) => {
-            return "Placement cannot be judged from this run.".to_owned();
+            return format!("Placement cannot be judged from {scope}.");
         }
     };
-    if diagnosis.is_predicted() {
-        format!("{predicted} on {} nodes (predicted).", diagnosis.nodes)
-    } else {
-        format!("{measured} in this run.")
+    let nodes = diagnosis.nodes;
+    match (diagnosis.is_predicted(), report.is_filtered()) {
+        (true, true) => format!("{predicted} on {nodes} nodes, in {scope} (predicted)."),
+        (true, false) => format!("{predicted} on {nodes} nodes (predicted)."),
+        (false, _) => format!("{measured} in {scope}."),
     }
 }
 
 /// Names the problem of the first finding, if that costs more than all misplacement does.
-fn greater_cost(report: &Report) -> Option<&'static str> {
+pub fn greater_cost(report: &Report) -> Option<&'static str> {
     let analysis = &report.analysis;
     let first = analysis.ranked_findings().first()?.finding;
     let of_placement = analysis.predicted_or_measured().placement_gain();
@@ -91,6 +98,7 @@ pub fn reasons(report: &Report) -> String {
         _ => {
             sentences.push(share_not_local(diagnosis));
             sentences.extend(effect_of_advice(diagnosis));
+            sentences.extend(share_in_memory(diagnosis));
         }
     }
     sentences.extend(diagnosis::shortage_of(report.profile, diagnosis));
@@ -100,7 +108,12 @@ pub fn reasons(report: &Report) -> String {
 /// Says what a better placement might save, if there is one.
 pub fn gain(report: &Report) -> Option<String> {
     let gain = report.analysis.predicted_or_measured().placement_gain();
-    gain.map(outlook::gain)
+    gain.map(|gain| {
+        format!(
+            "Estimated gain from placement: {}.",
+            outlook::size_of_gain(gain)
+        )
+    })
 }
 
 fn on_one_node(report: &Report) -> String {
@@ -124,6 +137,18 @@ fn share_not_local(diagnosis: &Diagnosis) -> String {
     } else {
         format!("Of the accesses to memory, {share} are not local.")
     }
+}
+
+/// A large share that is not local can still cost little, if few accesses go to memory at all.
+fn share_in_memory(diagnosis: &Diagnosis) -> Option<String> {
+    let places = diagnosis.headline_places();
+    let in_memory = share(places.known(), places.known() + places.cached);
+    (places.cached > places.known()).then(|| {
+        format!(
+            "But only {} of the accesses go to memory; the rest are cached, or likely so.",
+            percent(in_memory)
+        )
+    })
 }
 
 fn effect_of_advice(diagnosis: &Diagnosis) -> Option<String> {

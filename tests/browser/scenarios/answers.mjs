@@ -73,7 +73,7 @@ export async function placementsAreCompared(page) {
 /** `plan.toml` lies beside the page, and its comments have the planner's own prediction. */
 export async function thePictureIsThatOfThePlan(page) {
   const plan = readFileSync(new URL("plan.toml", page.url()), "utf8").replaceAll("\n# ", " ");
-  const [, before, after] = plan.match(/from (\d+%) not local to (<?\d+%)/);
+  const [, before, after] = plan.match(/(\d+%) not local before, (<?\d+%) after/);
   const captions = await page.locator("#machine figcaption > span").allInnerTexts();
   assert.deepEqual(captions, [`${before} not local`, `${after} not local`]);
 }

@@ -16,9 +16,11 @@ import {
 export async function theFirstScreenHasTheVerdict(page, { verdict, predicted }) {
   assert.equal(await text(page, "#verdict h2"), verdict.text);
   assert.match(verdict.text, /Placement would matter on 2 nodes \(predicted\)/);
+  // A greater cost than placement comes first, if the run has one.
   const figures = await page.locator("#verdict .value").allInnerTexts();
-  assert.ok(figures[0].startsWith(`${percent(verdict.non_local_before)} → `), figures[0]);
-  assert.ok(figures[1].includes(percent(verdict.gain.estimate || verdict.gain.at_most)));
+  const shareAt = figures.findIndex((figure) => figure.includes(" → "));
+  assert.ok(figures[shareAt].startsWith(`${percent(verdict.non_local_before)} → `), `${figures}`);
+  assert.ok(figures[shareAt + 1].includes(percent(verdict.gain.estimate || verdict.gain.at_most)));
 
   const machine = await text(page, "#machine");
   assert.match(machine, /imagined[^]*Now[^]*Socket 1[^]*Under the plan[^]*Predicted/);

@@ -123,6 +123,5 @@ export async function aNamedPhaseCanBeSelected(page) {
   await changing(page, () => phases.selectOption({ label: '"serving"' }));
   await page.reload();
   assert.match(await text(page, "#timeline"), /Selected: "serving", with [1-9]/);
-  const { x } = await page.locator("#timeline .selected").boundingBox();
-  assert.ok(x > (await page.locator("#timeline .area").first().boundingBox()).x);
+  assert.equal(await phases.inputValue(), "named=0");
 }

@@ -28,6 +28,20 @@ fn a_sweep_says_how_much_can_leave_dram() {
 }
 
 #[test]
+fn an_array_that_is_reallocated_every_step_takes_room_once() {
+    let scratch = Scratch::default();
+    scratch.record(&[], &[&program("patterns"), "reallocated"]);
+
+    let report = scratch.report(&["--fast-capacity", "1MiB"]);
+    let objects = report.list("objects").iter();
+    let live_bytes = objects.filter_map(|object| object["live_bytes"].as_f64());
+    let array_bytes = live_bytes.fold(0.0, f64::max);
+    let all_bytes = number(&report["tiering"]["resident_bytes"]);
+    assert_at_least(all_bytes, 0.9 * array_bytes);
+    assert_below(all_bytes, 1.2 * array_bytes);
+}
+
+#[test]
 fn one_node_has_nothing_to_compare_but_has_a_bandwidth() {
     let scratch = Scratch::default();
     let compare = scratch.memprof(&["compare", "true"]);

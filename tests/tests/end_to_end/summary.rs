@@ -49,7 +49,7 @@ fn the_next_command_reads_the_same_part_of_the_same_recording() {
     write_grid(&scratch, "it's $placed", FirstToucher::ItsUser, 10_000);
     write_grid(&scratch, "newer", FirstToucher::MainThread, 10_000);
     let summary = scratch.run_memreport(&["--from", "650ms", "it's $placed"]);
-    assert_contains(&summary, "Memory is well placed");
+    assert_contains(&summary, "well placed in the filtered part of this run");
 
     let folder = built("");
     scratch.run_script(&format!("PATH={folder}:$PATH; {}", last_command(&summary)));
@@ -95,4 +95,32 @@ fn an_option_that_asks_one_question_prints_its_answer() {
     assert_contains(&changed, "after:  parallel (synthetic)");
     assert_contains(&changed, "gone  [partitioned] make_grid");
     assert_lacks(&changed, "How this was measured");
+}
+
+#[test]
+fn a_finding_is_not_called_gone_if_the_later_run_could_not_have_shown_it() {
+    let scratch = Scratch::default();
+    write_grid(&scratch, "serial", FirstToucher::MainThread, 10_000);
+    scratch.record(&[], &["true"]);
+
+    let report = scratch.report(&["--diff", "serial"]);
+    let change = &report["diff"]["findings"][0];
+    assert_eq!(change["pattern"], "partitioned");
+    assert_eq!(change["fate"], "unknown");
+    let summary = scratch.run_memreport(&["--diff", "serial"]);
+    assert_contains(&summary, "that the later run cannot judge");
+}
+
+#[test]
+fn the_next_command_starts_no_program_if_the_recordings_are_of_several() {
+    let scratch = Scratch::default();
+    let patterns = program("patterns");
+    succeed(&mut scratch.memprof(&["record", "-o", "busy", "--", &patterns, "reallocated"]));
+    succeed(&mut scratch.memprof(&["record", "-o", "idle", "--", "true"]));
+
+    let of_one = scratch.run_memreport(&["busy"]);
+    assert_contains(last_command(&of_one), "patterns reallocated");
+    let of_both = scratch.run_memreport(&["idle", "busy"]);
+    assert_contains(&of_both, "[reallocated]");
+    assert_eq!(last_command(&of_both), "memreport --html idle busy");
 }
