@@ -47,8 +47,9 @@ static void *work(void *argument) {
     const int worker = (intptr_t)argument;
     run_on_cpu(worker);
     pthread_barrier_wait(&barrier);
-    /* Left to itself, the scheduler may start two workers on the main thread's CPU. The shared table
-     * is then so often local that pinning them apart would harm it, and the planner refuses. */
+    /* Left to itself, the scheduler may start two workers on the main thread's CPU. The shared
+     * table is then so often local that pinning them apart would harm it, and the planner refuses.
+     */
     if (is_free) sched_setaffinity(0, sizeof all_cpus, &all_cpus);
     long *scratch;
     make_scratch(&scratch);

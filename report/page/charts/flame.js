@@ -1,4 +1,4 @@
-// A flame graph, with callers above what they call. Each box is a button, so the keyboard works too.
+// A flame graph, with callers above what they call. Each box is a button, for the keyboard.
 
 /** @import { FlameBoxes } from "page/types.js" */
 /** @import { Child } from "page/ui/dom.js" */

@@ -30,7 +30,7 @@ export function isNotLocal(place) {
 }
 
 /**
- * Returns the share of the samples that went to memory on a known node, and not to the thread's own.
+ * Returns the share of the samples in memory on a known node that were not on the thread's own.
  * @param {Places} places
  */
 export function notLocalShare([local, remote, tiered]) {

@@ -17,7 +17,7 @@ import { note, swatch } from "page/ui/widgets.js";
 export const MOST_LABELS = 64;
 const LABELLED_ROW_PIXELS = 15;
 const TALLEST_ROW_PIXELS = 28;
-/** A chart of few threads is stretched towards this height, and one of many is squeezed to the other. */
+/** A chart of few threads is stretched to this height, and one of many squeezed to the other. */
 const SHORT_CHART_PIXELS = 180;
 const TALL_CHART_PIXELS = 512;
 

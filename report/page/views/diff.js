@@ -202,7 +202,7 @@ function flameCard(selection, diff) {
   // What has gone shows only in the earlier graph, so the heavier of the two comes first.
   if (diff.after.boxes.totals[0] >= diff.before.boxes.totals[0] * diff.scale) sides.reverse();
 
-  // Lines and objects are known only of the later run, so an earlier box leads where its namesake does.
+  // Only the later run has lines and objects, so an earlier box leads where its namesake does.
   const laterBoxes = new Map(boxesOf(diff.after.boxes).map((box) => [box.name, box]));
   const holder = html("div");
   const format = diff.flame_unit === "bytes" ? bytes : count;

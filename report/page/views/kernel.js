@@ -1,5 +1,5 @@
-// The kernel's side of the run: page faults, balancing, and what moved. The sentences and the tables
-// come ready-made, as the terminal has them.
+// The kernel's side of the run: page faults, balancing, and what moved. The sentences and the
+// tables come ready-made, as the terminal has them.
 
 /** @import { Selection } from "page/model/selection.js" */
 /** @import { FaultsData, SectionPart } from "page/types.js" */

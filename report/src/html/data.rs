@@ -25,7 +25,7 @@ use memprof_profile::Profile;
 use serde::Serialize;
 use std::io;
 
-/// The rows of a diff, and then the lesser sites of the heap, get what all else leaves of this many bytes.
+/// The rows of a diff, and then the heap's lesser sites, get what is left of this many bytes.
 const BYTES_OF_THE_DATA: usize = 9_000_000;
 /// The stacks of the objects may take this many bytes, and so may those of the samples.
 const BYTES_OF_STACKS: usize = 1_000_000;
