@@ -98,8 +98,16 @@ impl PlacedPages {
                 pages.0.adopt(common.number, &common.stretch);
             }
         }
+        // Only format 1 has runs that go on into further stretches. They share one limit, so that
+        // many damaged ones take no more memory than one.
+        let mut spare_stretches = MOST_STRETCHES_OF_A_FAULT;
         for entry in saved.own {
-            pages.insert(entry.range, entry.value);
+            let stretches = stretches_of(&entry.range);
+            let further = stretches.end.saturating_sub(stretches.start + 1);
+            if let Some(rest) = spare_stretches.checked_sub(further as usize) {
+                spare_stretches = rest;
+                pages.insert(entry.range, entry.value);
+            }
         }
         pages
     }

@@ -260,6 +260,7 @@ fn nonsense_in_a_checkpoint_does_no_harm() {
         }
         assert!(render(&recording));
     }
+    assert!(peak_memory_bytes() < 2 << 30, "{}", peak_memory_bytes());
 }
 
 #[test]
