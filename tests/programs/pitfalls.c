@@ -99,8 +99,12 @@ static void *produce(void *unused) {
     pthread_t consumer;
     long *words = filled(subject(WORDS), BYTES);
     pthread_create(&consumer, NULL, consume, words);
-    /* This is the producer's other work, which shows that the two run at once. */
-    FOR_SECONDS(0.04) KEEP(0);
+    /* This is the producer's other work, which shows that the two run at once. It comes in several
+     * parts, so that a late start of the consumer cannot make them seem to take turns. */
+    for (int part = 0; part < 4; part++) {
+        usleep(100000);
+        FOR_SECONDS(0.01) KEEP(0);
+    }
     pthread_join(consumer, NULL);
     return unused;
 }

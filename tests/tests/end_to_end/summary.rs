@@ -103,11 +103,11 @@ fn a_finding_is_not_called_gone_if_the_later_run_could_not_have_shown_it() {
     write_grid(&scratch, "serial", FirstToucher::MainThread, 10_000);
     scratch.record(&[], &["true"]);
 
-    let report = scratch.report(&["--diff", "serial"]);
+    let report = scratch.report(&["--diff", "serial", "recording"]);
     let change = &report["diff"]["findings"][0];
     assert_eq!(change["pattern"], "partitioned");
     assert_eq!(change["fate"], "unknown");
-    let summary = scratch.run_memreport(&["--diff", "serial"]);
+    let summary = scratch.run_memreport(&["--diff", "serial", "recording"]);
     assert_contains(&summary, "that the later run cannot judge");
 }
 
