@@ -94,7 +94,7 @@ fn tracepoint_counts_agree_with_perf_and_moved_objects_show_it() {
     assert_balancing_is_explained(&report["balancing"]);
     assert_moves_are_seen(&report);
 
-    let summary = scratch.run_memreport(&["--process", "wandering"]);
+    let summary = scratch.run_memreport(&["--verbose", "--process", "wandering"]);
     assert_contains(&summary, "hint faults, system-wide");
     assert_contains(&summary, "make_stranded");
 }
