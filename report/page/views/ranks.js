@@ -2,6 +2,7 @@
 
 /** @import { Selection } from "page/model/selection.js" */
 /** @import { JobData, RankDifference } from "page/types.js" */
+/** @import { Column } from "page/ui/table.js" */
 import { data, objects } from "page/model/data.js";
 import { placesOf, samples } from "page/model/selection.js";
 import { BY_LINE, BY_OBJECT, breakdown } from "page/parts/breakdowns.js";
@@ -20,6 +21,14 @@ function rankOf(id) {
   const thread = samples.threads[id];
   return thread === null ? null : data.threads[thread].rank;
 }
+
+/** @type {Column<{ rank: number }>} */
+const RANK_COLUMN = {
+  heading: "Rank",
+  style: "text",
+  value: ({ rank }) => rank,
+  cell: ({ rank }) => rankLink(rank),
+};
 
 const UNSEEN_THREADS =
   data.thread_count > data.threads.length &&
@@ -47,12 +56,7 @@ export function ranksView(selection, job) {
         rows,
         shown: 16,
         columns: [
-          {
-            heading: "Rank",
-            style: "text",
-            value: ({ rank }) => rank,
-            cell: ({ rank }) => rankLink(rank),
-          },
+          RANK_COLUMN,
           { heading: "Host", style: "name", value: ({ host }) => host, cell: ({ host }) => host },
           ...placeColumns(selection, rows, { isExact }),
           numberColumn("Peak heap", (rank) => rank.peak_heap_bytes, bytes),
@@ -78,12 +82,7 @@ function differencesCard(rows, ifNone) {
       id: "rank-differences",
       rows,
       columns: [
-        {
-          heading: "Rank",
-          style: "text",
-          value: ({ rank }) => rank,
-          cell: ({ rank }) => rankLink(rank),
-        },
+        RANK_COLUMN,
         {
           heading: "Object",
           style: "name",

@@ -61,7 +61,7 @@ fn placement(judged: &JudgedTrial) -> PlacementData {
         seconds: trial.seconds.clone(),
         median: judged.median_seconds,
         interval: interval.map(|interval| [interval.low, interval.high]),
-        significant_ratio: judged.ratio.filter(|_| judged.significant == Some(true)),
+        significant_ratio: judged.significant_ratio(),
         verdict: judged.verdict.clone(),
         shares: trial.shares,
         problem: trial.problem.clone(),

@@ -50,12 +50,18 @@ pub fn judge(trials: Vec<Trial>) -> Vec<JudgedTrial> {
     all
 }
 
+impl JudgedTrial {
+    /// Returns its median divided by the default's, if the two were told apart.
+    pub fn significant_ratio(&self) -> Option<f64> {
+        self.ratio.filter(|_| self.significant == Some(true))
+    }
+}
+
 /// Names the fastest placement, if any was shown to beat the default.
 pub fn conclusion(trials: &[JudgedTrial]) -> String {
-    let ratio = |judged: &JudgedTrial| judged.ratio.filter(|_| judged.significant == Some(true));
     let faster = trials
         .iter()
-        .filter_map(|judged| Some((ratio(judged)?, judged)));
+        .filter_map(|judged| Some((judged.significant_ratio()?, judged)));
     match faster.min_by(|left, right| left.0.total_cmp(&right.0)) {
         Some((ratio, fastest)) if ratio < 1.0 => format!(
             "The fastest placement is {}, which {} than the default.",
